@@ -1,0 +1,237 @@
+// Editor types for workflow scripts. Use them with `"lib": ["es2023"]` and `"types": []`: a script has neither the
+// DOM nor Node, and their `console` and `URL` clash with the ones declared here.
+
+/** The literal in `export const meta = { … }`. It is read from the source and never executed. */
+interface WorkflowMeta {
+  /** Must match the file's name for the workflow to be found by name. */
+  name: string;
+  description: string;
+  whenToUse?: string;
+  /** For display; a script may also use undeclared phases. A phase's `model` is the default for its calls. */
+  phases?: readonly (string | { title: string; detail?: string; model?: string })[];
+  /** Limits here lower the user's settings and never raise them. Unknown keys are errors. */
+  pi?: {
+    version?: 1;
+    maxConcurrency?: number;
+    maxAgents?: number;
+    timeoutMs?: number;
+    /** Of scoped phases and combinators: 16 by default, at most 64. */
+    maxNestingDepth?: number;
+    /** A JSON Schema that `args` must meet before anything is spent. */
+    inputSchema?: Workflow.Schema;
+    /** `phase` applies to each phase and `agent` to each call. */
+    budgets?: { run?: Workflow.Limits; phase?: Workflow.Limits; agent?: { maxTokens?: number; maxTurns?: number } };
+    /** For transient failures such as 429, 5xx and stalls. The defaults are 3, 500, 30000 and 0.2. */
+    retry?: { maxAttempts?: number; baseDelayMs?: number; maxDelayMs?: number; jitter?: number };
+    /** With `"throw"`, a failed agent rejects instead of giving `null`, and combinators rethrow. */
+    onFailure?: "null" | "throw";
+  };
+}
+
+declare namespace Workflow {
+  type Schema = object | boolean;
+  type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
+  interface Limits {
+    /** Everything that the provider reports, cache reads and writes included. */
+    maxTokens?: number;
+    maxCostUsd?: number;
+    maxTimeMs?: number;
+    maxAgents?: number;
+  }
+
+  interface AgentOptions {
+    /** The call's name on screens and in failure reports. The default is the start of the prompt. */
+    label?: string;
+    /** The phase of this call alone. */
+    phase?: string;
+    /** A JSON Schema with any root. The call gives the validated value instead of text. */
+    schema?: Schema;
+    /** Replaces the default of `read`, `grep`, `find` and `ls`. `git` must be named. */
+    tools?: readonly ("read" | "grep" | "find" | "ls" | "git" | (string & {}))[];
+    /** `provider/id`, a fuzzy name or an alias. The default is the user's current model. */
+    model?: string;
+    /** Clamped to what the model supports. */
+    thinking?: Thinking;
+    /** Another name for `thinking`. */
+    effort?: Thinking;
+    /** A built-in type, or the name of a Markdown agent definition. */
+    agentType?: "general-purpose" | "Explore" | "Plan" | (string & {});
+    /** All tokens of this call, input included. Without `maxTurns`, it also limits the call to 8 turns. */
+    maxTokens?: number;
+    maxTurns?: number;
+    timeoutMs?: number;
+    /** A folder inside the project. */
+    cwd?: string;
+    /** Has no effect on a read-only agent. */
+    isolation?: "worktree";
+  }
+
+  /** What `agent()` rejects with. */
+  interface CallError extends Error {
+    kind: "invalid_call" | "policy_denied" | "budget_exhausted";
+  }
+
+  interface ParallelOptions {
+    /** How many items may be in progress at once. */
+    concurrency?: number;
+  }
+
+  interface PipelineOptions<Item> extends ParallelOptions {
+    /** Names an item on screens. */
+    key?: (item: Item, index: number) => string;
+  }
+
+  type Stage<Previous, Item, Next> = (previous: Previous, item: Item, index: number) => Next;
+  type Outcomes<Last> = Promise<(Awaited<Last> | null)[]>;
+  type Settled<Task> = Awaited<Task extends () => infer Result ? Result : Task> | null;
+
+  /**
+   * The value that a schema describes. In a plain constant `"string"` widens to `string`, so such a schema keeps its
+   * shape, but every property counts as present and every leaf is `any`.
+   */
+  type Value<S> = S extends { enum: readonly (infer Member)[] }
+    ? Member
+    : S extends { const: infer Constant }
+      ? Constant
+      : S extends { type: infer Name }
+        ? string extends Name
+          ? Shape<S, any>
+          : Named<S, Name extends readonly (infer Each)[] ? Each : Name>
+        : Shape<S, any>;
+
+  type Named<S, Name> = Name extends keyof Leaves ? Shape<S, Leaves[Name], Name> : any;
+
+  interface Leaves {
+    string: string;
+    number: number;
+    integer: number;
+    boolean: boolean;
+    null: null;
+    array: any[];
+    object: Record<string, any>;
+  }
+
+  type Shape<S, Otherwise, Name = "array" | "object"> = ["array", S] extends [Name, { items: infer Item }]
+    ? Value<Item>[]
+    : ["object", S] extends [Name, { properties: infer Properties }]
+      ? Fields<Properties, S extends { required: readonly (infer Key)[] } ? Key : never>
+      : Otherwise;
+
+  type Fields<P, Present> = { -readonly [K in keyof P as K extends Present ? K : never]: Value<P[K]> } & {
+    -readonly [K in keyof P as K extends Present ? never : K]?: Value<P[K]>;
+  };
+
+  /** `any` would swallow the `| null` of a result, so a root of unknown shape is a loose object or array. */
+  type Answer<S> = unknown extends Value<S> ? any[] & Record<string, any> : Value<S>;
+}
+
+/**
+ * Runs an agent and gives its answer, checked against `schema`, or `null` if it fails. The agent sees only the prompt
+ * and the project. A bad option, a refused tool or a spent budget rejects with a {@link Workflow.CallError}.
+ */
+declare function agent<const S extends Workflow.Schema>(
+  prompt: string,
+  options: Workflow.AgentOptions & { schema: S },
+): Promise<Workflow.Answer<S> | null>;
+/** Runs an agent and gives its final text, or `null` if it fails. */
+declare function agent(prompt: string, options?: Workflow.AgentOptions): Promise<string | null>;
+
+/** Sets the phase of the later calls in this scope. Inside an item, it does not reach other items. */
+declare function phase(title: string): void;
+/** Runs `fn` in a phase, which holds across `await`, and gives its value. */
+declare function phase<Result>(title: string, fn: () => Result): Result;
+
+/** Runs functions side by side and waits for all. Results keep their order, with `null` where one threw. */
+declare function parallel<Tasks extends readonly unknown[] | []>(
+  tasks: Tasks,
+  options?: Workflow.ParallelOptions,
+): Promise<{ -readonly [K in keyof Tasks]: Workflow.Settled<Tasks[K]> }>;
+
+/**
+ * Takes each item through the stages without waiting for the other items. A stage gets `(previous, item, index)`.
+ * A throw ends the item as `null`; a `null` that is returned goes on to the next stage.
+ */
+declare function pipeline<Item, A>(
+  items: readonly Item[],
+  first: Workflow.Stage<Item, Item, A>,
+  options?: Workflow.PipelineOptions<Item>,
+): Workflow.Outcomes<A>;
+declare function pipeline<Item, A, B>(
+  items: readonly Item[],
+  first: Workflow.Stage<Item, Item, A>,
+  second: Workflow.Stage<Awaited<A>, Item, B>,
+  options?: Workflow.PipelineOptions<Item>,
+): Workflow.Outcomes<B>;
+declare function pipeline<Item, A, B, C>(
+  items: readonly Item[],
+  first: Workflow.Stage<Item, Item, A>,
+  second: Workflow.Stage<Awaited<A>, Item, B>,
+  third: Workflow.Stage<Awaited<B>, Item, C>,
+  options?: Workflow.PipelineOptions<Item>,
+): Workflow.Outcomes<C>;
+declare function pipeline<Item>(
+  items: readonly Item[],
+  ...stages: (Workflow.Stage<any, Item, unknown> | Workflow.PipelineOptions<Item>)[]
+): Workflow.Outcomes<any>;
+
+/**
+ * Runs another workflow within this run's limits and gives its result. A relative `scriptPath` is looked for beside
+ * the calling script, then in the project. A child cannot call `workflow()` itself.
+ */
+declare function workflow(target: string | { scriptPath: string }, args?: unknown): Promise<any>;
+
+/** Writes a line to the journal and the screen. */
+declare function log(message: unknown): void;
+
+/** Each method does what `log()` does. */
+declare const console: Record<"log" | "warn" | "error", (...values: unknown[]) => void>;
+
+/** The launch's argument, deeply frozen: parsed JSON for an object or array, otherwise text, or `undefined`. */
+declare const args: any;
+
+/** The run's output tokens. */
+declare const budget: {
+  /** The launcher's cap, or `null` if there is none. */
+  readonly total: number | null;
+  /** Covers the calls delivered so far, replayed ones too, and not those still running. */
+  spent(): number;
+  /** `Infinity` if there is no cap. */
+  remaining(): number;
+};
+
+/** Parses a URL. Scripts have no network. */
+declare class URL {
+  constructor(url: string | URL, base?: string | URL);
+  static canParse(url: string | URL, base?: string | URL): boolean;
+  readonly href: string;
+  readonly origin: string;
+  readonly protocol: string;
+  readonly username: string;
+  readonly password: string;
+  readonly host: string;
+  readonly hostname: string;
+  readonly port: string;
+  readonly pathname: string;
+  readonly search: string;
+  readonly searchParams: URLSearchParams;
+  readonly hash: string;
+  toString(): string;
+  toJSON(): string;
+}
+
+/** Parses a query string. */
+declare class URLSearchParams {
+  constructor(init?: string | Record<string, string> | Iterable<readonly [string, string]>);
+  get(name: string): string | null;
+  getAll(name: string): string[];
+  has(name: string): boolean;
+  keys(): IterableIterator<string>;
+  values(): IterableIterator<string>;
+  entries(): IterableIterator<[string, string]>;
+  [Symbol.iterator](): IterableIterator<[string, string]>;
+  toString(): string;
+}
+
+/** Makes a deep copy, for example of `args`, that can be changed. */
+declare function structuredClone<Value>(value: Value): Value;
