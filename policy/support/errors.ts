@@ -1,0 +1,68 @@
+/** Every kind of failure that a user can see. docs/troubleshooting.md explains each. */
+export const ERROR_KINDS = [
+  "usage",
+  "not_found",
+  "invalid_file",
+  "invalid_script",
+  "invalid_args",
+  "invalid_call",
+  "policy_denied",
+  "not_approved",
+  "wrong_state",
+  "script_error",
+  "sandbox_limit",
+  "budget_exhausted",
+  "auth",
+  "quota",
+  "storage",
+  "cancelled",
+  "interrupted",
+  "skipped",
+  "provider",
+  "schema",
+  "empty_answer",
+  "output_limit",
+  "agent_limit",
+  "timeout",
+  "stalled",
+  "host_lost",
+  "gate",
+  "conflict",
+  "workspace",
+  "verification",
+  "cluster",
+  "internal",
+] as const;
+
+export type ErrorKind = (typeof ERROR_KINDS)[number];
+
+/** A failure as plain data, fit for the journal and for crossing a process. */
+export interface Failure {
+  kind: ErrorKind;
+  message: string;
+  line?: number;
+}
+
+export class WorkflowError extends Error {
+  override readonly name = "WorkflowError";
+  readonly kind: ErrorKind;
+  readonly line: number | undefined;
+
+  constructor(kind: ErrorKind, message: string, line?: number) {
+    super(message);
+    this.kind = kind;
+    this.line = line;
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;
+
+export function failureOf(error: unknown, otherwise: ErrorKind = "internal"): Failure {
+  // By name: after /reload, a live run still throws the class of the modules that started it.
+  if (!(error instanceof Error) || error.name !== "WorkflowError")
+    return { kind: otherwise, message: messageOf(error) };
+  const { kind, message, line } = error as WorkflowError;
+  return line === undefined ? { kind, message } : { kind, message, line };
+}

@@ -1,0 +1,74 @@
+import { randomUUID } from "node:crypto";
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { codeOf, messageOf, WorkflowError } from "./errors.ts";
+
+export const MIB = 1024 * 1024;
+export const PRIVATE_FILE = 0o600;
+export const PRIVATE_FOLDER = 0o700;
+
+export const isMissing = (error: unknown): boolean => codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR";
+
+/** A file's text, or undefined if there is no such file. Any other trouble is an error that names the file. */
+export function readText(path: string, { maxBytes = 64 * MIB, keepBom = false } = {}): string | undefined {
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) throw new Error("it is not a regular file");
+    if (stats.size > maxBytes) throw new Error(`it has ${stats.size} bytes, and the limit is ${maxBytes / MIB} MiB`);
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: keepBom }).decode(readFileSync(path));
+  } catch (error) {
+    if (isMissing(error)) return undefined;
+    const isEncoding = codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA";
+    throw new WorkflowError(
+      "invalid_file",
+      `Cannot read ${path}: ${isEncoding ? "it is not UTF-8 text. Save it as UTF-8" : messageOf(error)}.`,
+    );
+  }
+}
+
+export function readJson(path: string): unknown {
+  const text = readText(path);
+  try {
+    return text === undefined ? undefined : JSON.parse(text);
+  } catch (error) {
+    throw new WorkflowError("invalid_file", `${path} is not valid JSON: ${messageOf(error)}`);
+  }
+}
+
+/** The names in a folder, sorted; none if there is no such folder. */
+export function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder).sort();
+  } catch (error) {
+    if (isMissing(error)) return [];
+    throw new WorkflowError("invalid_file", `Cannot list ${folder}: ${messageOf(error)}`);
+  }
+}
+
+/** Runs a write, and reports its failure as a storage error that names the file. */
+export function writing<T>(path: string, write: () => T): T {
+  try {
+    return write();
+  } catch (error) {
+    const cause = codeOf(error) === "ENOSPC" ? "the disk is full" : messageOf(error);
+    throw new WorkflowError("storage", `Cannot write ${path}: ${cause}.`);
+  }
+}
+
+/** A reader sees the old content or the new, never a part. */
+export function writeAtomic(path: string, content: string | Uint8Array, mode = PRIVATE_FILE): void {
+  writing(path, () => {
+    mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_FOLDER });
+    const draft = `${path}.${randomUUID()}.tmp`;
+    try {
+      writeFileSync(draft, content, { mode });
+      renameSync(draft, path);
+    } catch (error) {
+      rmSync(draft, { force: true });
+      throw error;
+    }
+  });
+}
+
+export const writeJson = (path: string, value: unknown): void =>
+  writeAtomic(path, `${JSON.stringify(value, null, 2)}\n`);

@@ -1,0 +1,35 @@
+/** @import { ErrorKind } from "../../../policy/support/errors.ts" */
+/** @import { Thrown } from "../protocol.ts" */
+import { show } from "./values.mjs";
+
+/** A script can put a `kind` on any error. Only these are the runtime's. @type {WeakMap<object, ErrorKind>} */
+const kinds = new WeakMap();
+/** Errors that the journal already holds, and that must not be counted twice. @type {WeakSet<object>} */
+const recorded = new WeakSet();
+
+/** @type {(kind: ErrorKind, message: string, error?: Error) => Error} */
+export function runtimeError(kind, message, error = new Error()) {
+  kinds.set(error, kind);
+  return Object.assign(error, { kind, message });
+}
+
+/** @type {<T>(error: T) => T} */
+export function markRecorded(error) {
+  if (error instanceof Object) recorded.add(error);
+  return error;
+}
+
+export const isRecorded = (/** @type {any} */ error) => recorded.has(error);
+
+const MAX_MESSAGE_LENGTH = 4000;
+
+/** @returns {Thrown} */
+export function describeThrown(/** @type {unknown} */ error) {
+  if (!(error instanceof Error)) return { message: show(error).slice(0, MAX_MESSAGE_LENGTH), stack: "" };
+  const stack = show(error.stack).slice(0, MAX_MESSAGE_LENGTH);
+  if (error.message === "stack overflow") {
+    return { kind: "sandbox_limit", message: "The script overflowed its stack. Look for endless recursion.", stack };
+  }
+  const prefix = error.name === "Error" ? "" : `${show(error.name)}: `;
+  return { kind: kinds.get(error), message: (prefix + show(error.message)).slice(0, MAX_MESSAGE_LENGTH), stack };
+}

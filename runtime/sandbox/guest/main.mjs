@@ -1,0 +1,53 @@
+// The two doors into the heap, which the worker calls.
+/** @import { GuestSetup } from "../protocol.ts" */
+/** @import { CompiledScript } from "./requests.mjs" */
+import { cloneValue } from "./clone.mjs";
+import { combinatorLimits, parallel, phase, pipeline } from "./combinators.mjs";
+import { describeThrown } from "./errors.mjs";
+import { parse, send } from "./host.mjs";
+import { lockDown } from "./lockdown.mjs";
+import { log, scriptConsole } from "./logging.mjs";
+import { agent, requestState, runScript, settle, workflow } from "./requests.mjs";
+import { currentScope, enter } from "./scope.mjs";
+import { ScriptSearchParams, ScriptUrl } from "./url.mjs";
+
+/** @param {number | null} total */
+const budgetOf = (total) =>
+  Object.freeze({
+    total,
+    spent: () => requestState.outputTokens,
+    remaining: () => (total === null ? Number.POSITIVE_INFINITY : Math.max(0, total - requestState.outputTokens)),
+  });
+
+/** @type {(json: string, script: CompiledScript) => void} */
+export function start(json, script) {
+  /** @type {GuestSetup} */
+  const setup = parse(json);
+  combinatorLimits.maxItems = setup.maxItems;
+  requestState.optionNames = setup.optionNames;
+  lockDown();
+  Object.assign(globalThis, {
+    agent,
+    phase,
+    parallel,
+    pipeline,
+    workflow,
+    log,
+    console: scriptConsole,
+    args: setup.args,
+    budget: budgetOf(setup.outputBudget),
+    structuredClone: cloneValue,
+    URL: ScriptUrl,
+    URLSearchParams: ScriptSearchParams,
+  });
+  enter({ workflow: 0, branch: 0, stage: 0, depth: 0, setup });
+  runScript(currentScope(), script).then(
+    (value) => send({ type: "returned", value }),
+    (error) => send({ type: "threw", error: describeThrown(error) }),
+  );
+}
+
+/** @type {(json: string, script: CompiledScript) => void} */
+export function deliver(json, script) {
+  settle(parse(json), script);
+}

@@ -1,0 +1,105 @@
+// agent() and workflow(): the calls that the run answers.
+/** @import { Delivery, ScriptMessage } from "../protocol.ts" */
+/** @import { Scope } from "./scope.mjs" */
+import { describeThrown, isRecorded, markRecorded, runtimeError } from "./errors.mjs";
+import { send } from "./host.mjs";
+import { currentScope, placeOf, within } from "./scope.mjs";
+import { prepareArgs, show, toJsonValue } from "./values.mjs";
+
+/** @typedef {(args: unknown) => () => Promise<unknown>} CompiledScript */
+/** @typedef {{ resolve(value: unknown): void, reject(error: unknown): void, scope: Scope, site: Error }} Waiter */
+
+/** @type {Map<number, Waiter>} */
+const waiting = new Map();
+let nextId = 1;
+export const requestState = { optionNames: /** @type {string[]} */ ([]), outputTokens: 0 };
+
+/** @param {(id: number, scope: Scope) => ScriptMessage} describe */
+function request(describe) {
+  return new Promise((resolve, reject) => {
+    const id = nextId++;
+    // A copy, as a child starts in the phase of its call. The error is made now, while the stack has the script's line.
+    const scope = { ...currentScope() };
+    send(describe(id, scope));
+    waiting.set(id, { resolve, reject, scope, site: new Error() });
+  });
+}
+
+/** @type {(prompt: unknown, options: any) => { options: Record<string, unknown>, unknownOptions: string[] }} */
+function readOptions(prompt, options) {
+  if (typeof prompt !== "string") {
+    const came = prompt instanceof Promise ? "a promise: await it" : show(prompt).slice(0, 80);
+    throw new TypeError(`the prompt must be text, but is ${came}`);
+  }
+  if (typeof options !== "object" || Array.isArray(options)) {
+    throw new TypeError(`the options must be an object, but are ${show(options).slice(0, 80)}`);
+  }
+  const given = Object.keys(options).filter((key) => options[key] !== undefined && options[key] !== null);
+  const isKnown = (/** @type {string} */ key) => requestState.optionNames.includes(key);
+  const known = Object.fromEntries(given.filter(isKnown).map((key) => [key, options[key]]));
+  return { options: toJsonValue(known, "options"), unknownOptions: given.filter((key) => !isKnown(key)) };
+}
+
+/** @type {(prompt: unknown, options?: unknown) => Promise<unknown>} */
+export function agent(prompt, options) {
+  return request((id, scope) => {
+    const text = typeof prompt === "string" ? toJsonValue(prompt, "A prompt") : "";
+    const call = { type: /** @type {const} */ ("agent"), id, place: placeOf(scope), prompt: text };
+    try {
+      // `prompts.map(agent)` passes an index here.
+      return { ...call, ...readOptions(prompt, typeof options === "number" ? {} : (options ?? {})) };
+    } catch (error) {
+      return { ...call, options: {}, unknownOptions: [], invalid: show(/** @type {Error} */ (error)?.message) };
+    }
+  });
+}
+
+/** @type {(target: unknown, args?: unknown) => Promise<unknown>} */
+export function workflow(target, args) {
+  return request((id, scope) => {
+    const call = { type: /** @type {const} */ ("workflow"), id, place: placeOf(scope) };
+    try {
+      return { ...call, target: toJsonValue(target, "the name"), args: toJsonValue(args, "args") };
+    } catch (error) {
+      return { ...call, invalid: show(/** @type {Error} */ (error)?.message) };
+    }
+  });
+}
+
+/** @type {(scope: Scope, script: CompiledScript) => Promise<unknown>} */
+export async function runScript(scope, script) {
+  const result = await within(scope, script(prepareArgs(scope.setup.args)));
+  return toJsonValue(result, "result") ?? null;
+}
+
+/** @type {(scope: Scope, script: CompiledScript) => Promise<unknown>} */
+async function runChild(scope, script) {
+  try {
+    const result = await runScript(scope, script);
+    send({ type: "workflow_ended", workflow: scope.workflow });
+    return result;
+  } catch (error) {
+    send({
+      type: "workflow_ended",
+      workflow: scope.workflow,
+      error: isRecorded(error) ? undefined : describeThrown(error),
+    });
+    throw markRecorded(error);
+  }
+}
+
+/** @type {(delivery: Delivery, script: CompiledScript) => void} */
+export function settle(delivery, script) {
+  const waiter = waiting.get(delivery.id);
+  if (!waiter) return;
+  waiting.delete(delivery.id);
+  requestState.outputTokens += delivery.outputTokens ?? 0;
+  if ("error" in delivery) {
+    waiter.reject(markRecorded(runtimeError(delivery.error.kind, delivery.error.message, waiter.site)));
+  } else if ("child" in delivery) {
+    const scope = { ...waiter.scope, workflow: delivery.id, phase: undefined, setup: delivery.child };
+    waiter.resolve(runChild(scope, script));
+  } else {
+    waiter.resolve(delivery.value);
+  }
+}

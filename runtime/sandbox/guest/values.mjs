@@ -1,0 +1,74 @@
+import { host, parse, stringify } from "./host.mjs";
+
+/** @type {(path: string, key: string, holder: unknown) => string} */
+function pathTo(path, key, holder) {
+  if (Array.isArray(holder)) return `${path}[${key}]`;
+  return /^[A-Za-z_$][\w$]*$/.test(key) ? `${path}.${key}` : `${path}[${stringify(key)}]`;
+}
+
+/** @param {any} value */
+function faultOf(value) {
+  if (typeof value === "function") return "a function: use the data that it gives";
+  if (typeof value === "bigint") return "a BigInt: convert it with Number() or String()";
+  if (typeof value === "symbol") return "a symbol: use a string";
+  return typeof value === "object" && typeof value?.then === "function" ? "a promise: await it" : undefined;
+}
+
+/** JSON.stringify would make "{}" of these, and lose them without a word. */
+function withoutLoss(/** @type {unknown} */ value) {
+  if (value instanceof Set) return [...value];
+  if (value instanceof Map)
+    return [...value.keys()].every((key) => !(key instanceof Object)) ? Object.fromEntries(value) : [...value];
+  return value instanceof Error ? { ...value, name: value.name, message: value.message } : value;
+}
+
+/**
+ * A copy of `root` as plain JSON. What JSON cannot hold is an error that names its path.
+ * @param {unknown} root
+ * @param {string} name
+ */
+export function toJsonValue(root, name) {
+  /** @type {{ original: unknown, holder: unknown, path: string }[]} */
+  const open = [];
+  let length = 0;
+  const text = stringify(root, function (key, value) {
+    while (open.length > 0 && open.at(-1)?.holder !== this) open.pop();
+    const parent = open.at(-1);
+    const path = () => (parent ? pathTo(parent.path, key, this) : name);
+    length += 1 + (Array.isArray(this) ? 0 : key.length) + (typeof value === "string" ? value.length : 0);
+    if (length > host.valueBytes) host.tooLarge(name);
+    const fault = faultOf(value);
+    if (fault) throw new TypeError(`${path()} is ${fault}`);
+    if (typeof value !== "object" || value === null) return value;
+    const cycle = open.find(({ original }) => original === value);
+    if (cycle) throw new TypeError(`${path()} is a cycle: it refers back to ${cycle.path}`);
+    const holder = withoutLoss(value);
+    open.push({ original: value, holder, path: path() });
+    return holder;
+  });
+  return text === undefined ? undefined : parse(text);
+}
+
+/** @type {<T>(value: T) => T} */
+function deepFreeze(value) {
+  if (value instanceof Object) for (const part of Object.values(Object.freeze(value))) deepFreeze(part);
+  return value;
+}
+
+/** Scripts that expect their args as text put them in a prompt or call JSON.parse on them, and both still work. */
+export function prepareArgs(/** @type {unknown} */ args) {
+  if (args instanceof Object && !Array.isArray(args)) {
+    Object.defineProperty(args, Symbol.toPrimitive, { value: () => stringify(args) });
+  }
+  return deepFreeze(args);
+}
+
+/** Any value as text, for a log line. It never throws. */
+export function show(/** @type {unknown} */ value) {
+  try {
+    if (typeof value !== "object" || value instanceof Error) return String(value);
+    return stringify(value, (_key, part) => withoutLoss(part)) ?? "undefined";
+  } catch {
+    return "[object]";
+  }
+}

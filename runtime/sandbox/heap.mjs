@@ -1,0 +1,134 @@
+// One QuickJS heap, with its limits. It is never disposed: the thread's end frees it.
+/** @import { QuickJSContext, QuickJSHandle } from "quickjs-emscripten" */
+/** @import { Program, Thrown, WorkerCommand, WorkerSetup, WorkerTurn } from "./protocol.ts" */
+import { readFileSync } from "node:fs";
+import { newQuickJSWASMModule, newVariant, RELEASE_SYNC } from "quickjs-emscripten";
+import { answerUrlQuestion } from "./url-service.mjs";
+
+const MIB = 1024 * 1024;
+const WASM_PAGE_BYTES = 65_536;
+const STACK_BYTES = MIB;
+const MAX_TURN_CHARACTERS = 128 * MIB;
+
+/**
+ * QuickJS's own memory limit does not hold, so the heap gets all its pages at once and can never grow. Pages cost
+ * nothing until they are touched.
+ * @param {number} bytes
+ * @param {() => void} onFull
+ */
+function fixedMemory(bytes, onFull) {
+  const pages = bytes / WASM_PAGE_BYTES;
+  const memory = new /** @type {any} */ (globalThis).WebAssembly.Memory({ initial: pages, maximum: pages });
+  memory.grow = () => {
+    onFull();
+    throw new RangeError("The heap is full");
+  };
+  return memory;
+}
+
+/**
+ * Loads the script's globals, and returns their `start` and `deliver`.
+ * @param {QuickJSContext} vm
+ * @param {QuickJSHandle} host
+ */
+function loadGuest(vm, host) {
+  const read = (/** @type {string} */ name) => readFileSync(new URL(`guest/${name}`, import.meta.url), "utf8");
+  vm.setProp(vm.global, "host", host);
+  vm.runtime.setModuleLoader(read);
+  const guest = vm.unwrapResult(vm.evalCode(read("main.mjs"), "main.mjs", { type: "module" }));
+  vm.runtime.removeModuleLoader();
+  return { start: vm.getProp(guest, "start"), deliver: vm.getProp(guest, "deliver") };
+}
+
+/** The inner function lets a script declare its own `args`. It opens on the first line, so that lines keep their numbers. */
+const asFunction = (/** @type {Program} */ { body }) => `(args => async function () { "use strict"; ${body}\n})`;
+
+/**
+ * @param {WorkerSetup} setup
+ * @returns {Promise<(command: WorkerCommand) => WorkerTurn>}
+ */
+export async function createHeap({ limits, stopFlag }) {
+  /** @type {WorkerTurn} */
+  let turn = { messages: [] };
+  let turnCharacters = 0;
+  let deadline = Number.POSITIVE_INFINITY;
+  let jobCount = 0;
+  let requests = 0;
+
+  /** @type {(message: string, kind?: Thrown["kind"]) => Error} */
+  const stop = (message, kind = "sandbox_limit") => {
+    turn.fatal ??= { kind, message, stack: "" };
+    return new Error(message);
+  };
+  const tooLarge = (/** @type {string} */ what) =>
+    stop(`${what} is larger than ${limits.valueBytes / MIB} MiB, the limit for a value that leaves the script.`);
+  const mustStop = () => {
+    if (Atomics.load(stopFlag, 0)) stop("The script was stopped.", "cancelled");
+    if (performance.now() > deadline) {
+      stop(
+        `The script computed for ${limits.turnMs / 1000} seconds without waiting for an agent. Look for an endless loop.`,
+      );
+    }
+    return turn.fatal !== undefined;
+  };
+
+  const wasmMemory = fixedMemory(limits.heapBytes, () =>
+    stop(`The script ran out of memory: its heap is limited to ${limits.heapBytes / MIB} MiB.`),
+  );
+  const quickJs = await newQuickJSWASMModule(newVariant(RELEASE_SYNC, { wasmMemory }));
+  const runtime = quickJs.newRuntime({ maxStackSizeBytes: STACK_BYTES, interruptHandler: mustStop });
+  const vm = runtime.newContext();
+
+  /** @type {Record<string, (argument: QuickJSHandle) => QuickJSHandle | undefined>} */
+  const hostFunctions = {
+    send(argument) {
+      const json = vm.getString(argument);
+      turnCharacters += json.length;
+      if (Buffer.byteLength(json) > limits.valueBytes + 1024) throw tooLarge("A prompt or result");
+      if (turnCharacters > MAX_TURN_CHARACTERS) throw stop("The script sent over 128 MiB of prompts without waiting.");
+      if (/^\{"type":"(agent|workflow)"/.test(json) && ++requests > limits.maxRequests) {
+        throw stop("The script kept calling agents long after it had passed maxAgents.", "budget_exhausted");
+      }
+      if (!turn.fatal) turn.messages.push(json);
+      return undefined;
+    },
+    tooLarge(what) {
+      throw tooLarge(vm.getString(what));
+    },
+    jobCount: () => vm.newNumber(jobCount),
+    url: (question) => vm.newString(JSON.stringify(answerUrlQuestion(JSON.parse(vm.getString(question))))),
+  };
+  const host = vm.newObject();
+  for (const [name, run] of Object.entries(hostFunctions)) vm.setProp(host, name, vm.newFunction(name, run));
+  vm.setProp(host, "valueBytes", vm.newNumber(limits.valueBytes));
+  const guest = loadGuest(vm, host);
+
+  /** @param {WorkerCommand} command */
+  function play({ type, json, program }) {
+    const script = program && vm.unwrapResult(vm.evalCode(asFunction(program), program.path, { type: "global" }));
+    const event = vm.newString(json);
+    if (turn.fatal) return;
+    vm.unwrapResult(vm.callFunction(guest[type], vm.undefined, event, script ?? vm.undefined)).dispose();
+    event.dispose();
+    script?.dispose();
+    // One job at a time: scopes count them, and an async loop that catches its interrupts must still end.
+    while (runtime.hasPendingJob() && !mustStop()) {
+      jobCount++;
+      vm.unwrapResult(runtime.executePendingJobs(1));
+    }
+  }
+
+  return (command) => {
+    turn = { messages: [] };
+    turnCharacters = 0;
+    deadline = performance.now() + limits.turnMs;
+    try {
+      play(command);
+    } catch (error) {
+      const { message, cause } = /** @type {Error & { cause?: { stack?: string } }} */ (error);
+      stop(message, error instanceof RangeError ? "sandbox_limit" : "script_error");
+      if (turn.fatal) turn.fatal.stack = String(cause?.stack ?? "");
+    }
+    return turn;
+  };
+}

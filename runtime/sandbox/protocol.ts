@@ -1,0 +1,127 @@
+// All that crosses between a script and its run. Every value travels as JSON text.
+import { type Static, Type } from "typebox";
+import { ERROR_KINDS, type Failure } from "../../policy/support/errors.ts";
+import { type Tagged, taggedParser } from "../../policy/support/format.ts";
+
+/** Where in the script something happened. */
+const Place = Type.Object({
+  /** 0 for the launched script, else the id of the request that started the child. */
+  workflow: Type.Integer(),
+  phase: Type.Optional(Type.String()),
+  /** The line of work: every item of a combinator forks its own. */
+  branch: Type.Integer(),
+  /** The sum of the pipeline stages that it is inside. */
+  stage: Type.Integer(),
+  item: Type.Optional(Type.String()),
+});
+export type Place = Static<typeof Place>;
+
+const Thrown = Type.Object({
+  message: Type.String(),
+  stack: Type.String(),
+  /** Set if the runtime made the error. */
+  kind: Type.Optional(Type.Enum(ERROR_KINDS)),
+});
+export type Thrown = Static<typeof Thrown>;
+
+const MESSAGES = {
+  agent: Type.Object({
+    id: Type.Integer(),
+    place: Place,
+    prompt: Type.String(),
+    options: Type.Record(Type.String(), Type.Unknown()),
+    unknownOptions: Type.Array(Type.String()),
+    /** Why the call could not even be sent. */
+    invalid: Type.Optional(Type.String()),
+  }),
+  workflow: Type.Object({
+    id: Type.Integer(),
+    place: Place,
+    target: Type.Optional(Type.Unknown()),
+    args: Type.Optional(Type.Unknown()),
+    invalid: Type.Optional(Type.String()),
+  }),
+  workflow_ended: Type.Object({ workflow: Type.Integer(), error: Type.Optional(Thrown) }),
+  phase: Type.Object({ workflow: Type.Integer(), title: Type.String() }),
+  log: Type.Object({ workflow: Type.Integer(), level: Type.Enum(["info", "warn", "error"]), message: Type.String() }),
+  dropped: Type.Object({ place: Place, label: Type.String(), error: Thrown }),
+  /** The items take the branches from `first` to `first + count - 1`. */
+  fork: Type.Object({ parent: Type.Integer(), first: Type.Integer(), count: Type.Integer() }),
+  join: Type.Object({ parent: Type.Integer(), first: Type.Integer(), count: Type.Integer() }),
+  returned: Type.Object({ value: Type.Unknown() }),
+  threw: Type.Object({ error: Thrown }),
+};
+
+export type ScriptMessage = Tagged<typeof MESSAGES>;
+export type MessageOf<Tag> = Extract<ScriptMessage, { type: Tag }>;
+
+/** A script can bend the built-ins that its globals use, so nothing from the heap is taken on trust. */
+export const parseScriptMessage = taggedParser(MESSAGES, "script_error");
+
+export interface Program {
+  path: string;
+  body: string;
+}
+
+/** How one script, the launched one or a child, is set up. */
+export interface WorkflowSetup {
+  args: unknown;
+  maxDepth: number;
+  /** How many items a combinator runs at once if failures throw; null if they give null. */
+  failFastWidth: number | null;
+}
+
+export interface GuestSetup extends WorkflowSetup {
+  optionNames: string[];
+  maxItems: number;
+  outputBudget: number | null;
+}
+
+/** The answer to one request of the script. */
+export type Delivery = { id: number; outputTokens?: number } & (
+  | { value: unknown }
+  | { error: Failure }
+  | { child: WorkflowSetup }
+);
+
+export interface Limits {
+  heapBytes: number;
+  valueBytes: number;
+  turnMs: number;
+  /** Past this many requests the script is taken to be in a loop that ignores its errors. */
+  maxRequests: number;
+}
+
+export interface WorkerSetup {
+  limits: Limits;
+  /** Becomes 1 to stop the script, where ending the thread is not enough. */
+  stopFlag: Int32Array;
+}
+
+/** One event for the script. `json` is a GuestSetup for "start" and a Delivery for "deliver". */
+export interface WorkerCommand {
+  type: "start" | "deliver";
+  json: string;
+  program?: Program;
+}
+
+/** What the script did with one event, until it had nothing left to do. */
+export interface WorkerTurn {
+  messages: string[];
+  fatal?: Thrown;
+}
+
+/** The worker's functions, as the script's globals see them. */
+export interface GuestHost {
+  send(json: string): void;
+  /** Ends the run, in a way that the script cannot catch. */
+  tooLarge(what: string): never;
+  /** How many jobs the heap has started. */
+  jobCount(): number;
+  /** Answers a UrlQuestion with JSON. */
+  url(json: string): string;
+  valueBytes: number;
+}
+
+export type UrlQuestion =
+  { url: string; base?: string; set?: [string, string] } | { parseQuery: string } | { formatQuery: [string, string][] };

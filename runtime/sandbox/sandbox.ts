@@ -1,0 +1,73 @@
+import { Worker } from "node:worker_threads";
+import { messageOf } from "../../policy/support/errors.ts";
+import { MIB } from "../../policy/support/files.ts";
+import { MAX_VALUE_BYTES } from "../script/args.ts";
+import type { Delivery, GuestSetup, Limits, Program, WorkerCommand, WorkerSetup, WorkerTurn } from "./protocol.ts";
+
+const HEAP_BYTES = 256 * MIB;
+const TURN_MS = 10_000;
+/** QuickJS cannot be interrupted inside a built-in, so a turn that overstays this much loses its thread. */
+const TURN_GRACE_MS = 1000;
+
+/** One run's script, on its own thread. It takes one event at a time, and no method rejects. */
+export class Sandbox {
+  readonly #worker: Worker;
+  readonly #stopFlag = new Int32Array(new SharedArrayBuffer(4));
+  readonly #booted: Promise<WorkerTurn>;
+  readonly #turnMs: number;
+  #answer: (turn: WorkerTurn) => void = () => {};
+  #fatal: WorkerTurn["fatal"];
+
+  constructor(limits: Pick<Limits, "maxRequests"> & Partial<Limits>) {
+    const workerData: WorkerSetup = {
+      limits: { heapBytes: HEAP_BYTES, valueBytes: MAX_VALUE_BYTES, turnMs: TURN_MS, ...limits },
+      stopFlag: this.#stopFlag,
+    };
+    this.#turnMs = workerData.limits.turnMs;
+    this.#booted = this.#nextTurn();
+    this.#worker = new Worker(new URL("./worker.mjs", import.meta.url), {
+      workerData,
+      execArgv: [],
+      // The thread's stack must outlast QuickJS's own, or deep recursion breaks the heap instead of throwing.
+      resourceLimits: { stackSizeMb: 64 },
+    });
+    this.#worker.on("message", (turn: WorkerTurn) => this.#answer(turn));
+    this.#worker.on("error", (error) => this.#end("sandbox_limit", `The script's sandbox failed: ${messageOf(error)}`));
+  }
+
+  async start({ path, body }: Program, setup: GuestSetup): Promise<WorkerTurn> {
+    await this.#booted;
+    return this.#play({ type: "start", json: JSON.stringify(setup), program: { path, body } });
+  }
+
+  deliver(delivery: Delivery, child?: Program): Promise<WorkerTurn> {
+    const program = child && { path: child.path, body: child.body };
+    return this.#play({ type: "deliver", json: JSON.stringify(delivery), program });
+  }
+
+  stop(): void {
+    this.#end("cancelled", "The script was stopped.");
+  }
+
+  #nextTurn(): Promise<WorkerTurn> {
+    return new Promise((resolve) => {
+      this.#answer = resolve;
+    });
+  }
+
+  async #play(command: WorkerCommand): Promise<WorkerTurn> {
+    if (this.#fatal) return { messages: [], fatal: this.#fatal };
+    const turn = this.#nextTurn();
+    const overstay = `The script computed for ${this.#turnMs / 1000} seconds without waiting for an agent.`;
+    const watchdog = setTimeout(() => this.#end("sandbox_limit", overstay), this.#turnMs + TURN_GRACE_MS);
+    this.#worker.postMessage(command);
+    return turn.finally(() => clearTimeout(watchdog));
+  }
+
+  #end(kind: "sandbox_limit" | "cancelled", message: string): void {
+    this.#fatal ??= { kind, message, stack: "" };
+    Atomics.store(this.#stopFlag, 0, 1);
+    void this.#worker.terminate();
+    this.#answer({ messages: [], fatal: this.#fatal });
+  }
+}

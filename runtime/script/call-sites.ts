@@ -1,0 +1,89 @@
+import type { AnyNode, CallExpression, Program } from "acorn";
+import { fullAncestor } from "acorn-walk";
+import { keyOf, literalValue, NotLiteral } from "./literal.ts";
+
+/** What the source says about its calls, before any of them runs. */
+export interface CallSites {
+  /** For each agent() call, those of its options that are written as literals. */
+  agents: { offset: number; options: Record<string, unknown> }[];
+  /** Each workflow() call; `target` is undefined where it is computed. */
+  children: { offset: number; target: unknown }[];
+}
+
+interface Binding {
+  scope: AnyNode;
+  /** Set for `const name = …`. */
+  init: AnyNode | undefined;
+}
+
+const isFunction = ({ type }: AnyNode) => type.includes("Function");
+const opensScope = (node: AnyNode) =>
+  isFunction(node) || /^(Program|BlockStatement|For\w*Statement|CatchClause|SwitchStatement)$/.test(node.type);
+const isPattern = ({ type }: AnyNode) => type.endsWith("Pattern") || type === "RestElement";
+
+/** The binding that a name in a pattern declares; none if the pattern is only assigned to. */
+function bindingOf(name: AnyNode, ancestors: AnyNode[]): Binding | undefined {
+  const at = ancestors.findLastIndex((node) => node !== name && !isPattern(node));
+  const owner = ancestors[at];
+  if (!owner || !/Declarator|Function|Class|Catch/.test(owner.type)) return undefined;
+  const declaration = ancestors[at - 1];
+  const kind = owner.type === "VariableDeclarator" && declaration?.type === "VariableDeclaration" && declaration.kind;
+  const namesItself = owner.type === "FunctionDeclaration" && owner.id === name;
+  const outer = ancestors.slice(0, namesItself ? at : at + 1);
+  const scope = outer.findLast(kind === "var" ? isFunction : opensScope) ?? (ancestors[0] as AnyNode);
+  const isConstant = owner.type === "VariableDeclarator" && kind === "const" && owner.id === name;
+  return { scope, init: (isConstant && owner.init) || undefined };
+}
+
+function collect(tree: Program) {
+  const bindings = new Map<string, Map<AnyNode, Binding>>();
+  const calls: { call: CallExpression; name: string; scopes: AnyNode[] }[] = [];
+  fullAncestor(tree, (node, _state, ancestors, role) => {
+    if (node.type === "Identifier" && role === "VariablePattern") {
+      const binding = bindingOf(node, ancestors);
+      if (binding) bindings.set(node.name, (bindings.get(node.name) ?? new Map()).set(binding.scope, binding));
+    } else if (node.type === "CallExpression" && node.callee.type === "Identifier") {
+      const { name } = node.callee;
+      if (name === "agent" || name === "workflow")
+        calls.push({ call: node, name, scopes: ancestors.filter(opensScope) });
+    }
+  });
+  const lookUp = (name: string, scopes: AnyNode[]) =>
+    scopes.map((scope) => bindings.get(name)?.get(scope)).findLast((binding) => binding);
+  return { calls: calls.sort((a, b) => a.call.start - b.call.start), lookUp };
+}
+
+export function findCallSites(tree: Program): CallSites {
+  const { calls, lookUp } = collect(tree);
+  const sites: CallSites = { agents: [], children: [] };
+  for (const { call, name, scopes } of calls) {
+    if (lookUp(name, scopes)) continue;
+    // A constant counts only if it is a literal by itself, so no chain of names can make the work explode.
+    const constant = (identifier: string) => tryLiteral(lookUp(identifier, scopes)?.init);
+    const [first, second] = call.arguments;
+    if (name === "workflow") sites.children.push({ offset: call.start, target: tryLiteral(first, constant) });
+    else sites.agents.push({ offset: call.start, options: literalOptions(second, constant) });
+  }
+  return sites;
+}
+
+function tryLiteral(node: AnyNode | undefined, constants?: (name: string) => unknown): unknown {
+  try {
+    return node && literalValue(node, constants);
+  } catch (error) {
+    if (error instanceof NotLiteral) return undefined;
+    throw error;
+  }
+}
+
+function literalOptions(node: AnyNode | undefined, constants: (name: string) => unknown): Record<string, unknown> {
+  if (node?.type !== "ObjectExpression") return { ...(tryLiteral(node, constants) as object | undefined) };
+  const options = new Map<string, unknown>();
+  for (const property of node.properties) {
+    const key = property.type === "Property" ? keyOf(property) : undefined;
+    // A spread or a computed key may replace anything that stands before it.
+    if (key === undefined || property.type !== "Property") options.clear();
+    else options.set(key, tryLiteral(property.value, constants));
+  }
+  return Object.fromEntries(options);
+}

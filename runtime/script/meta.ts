@@ -1,0 +1,73 @@
+import { type Static, Type } from "typebox";
+import { AnyJsonSchema, Format, Options, PositiveInteger } from "../../policy/support/format.ts";
+
+const Text = Type.String({ pattern: "\\S" });
+
+const Budget = Options({
+  maxTokens: PositiveInteger(),
+  maxCostUsd: Type.Number({ exclusiveMinimum: 0 }),
+  maxTimeMs: PositiveInteger(),
+  maxAgents: PositiveInteger(),
+});
+export type Budget = Static<typeof Budget>;
+
+const Retry = Options({
+  maxAttempts: PositiveInteger(10),
+  baseDelayMs: Type.Number({ minimum: 0, maximum: 3_600_000 }),
+  maxDelayMs: Type.Number({ minimum: 0, maximum: 3_600_000 }),
+  jitter: Type.Number({ minimum: 0, maximum: 1 }),
+});
+export type RetryPolicy = Required<Static<typeof Retry>>;
+
+const PiMeta = Options({
+  version: Type.Literal(1),
+  maxConcurrency: PositiveInteger(),
+  maxAgents: PositiveInteger(),
+  timeoutMs: PositiveInteger(),
+  maxNestingDepth: PositiveInteger(64),
+  inputSchema: AnyJsonSchema,
+  permissions: Options({ write: Type.Boolean(), shell: Type.Boolean(), network: Type.Boolean() }),
+  budgets: Options({
+    run: Budget,
+    phase: Budget,
+    agent: Options({ maxTokens: PositiveInteger(), maxTurns: PositiveInteger() }),
+  }),
+  retry: Retry,
+  onFailure: Type.Enum(["null", "throw"]),
+});
+
+export const PhaseSchema = Type.Object({
+  title: Type.String(),
+  detail: Type.Optional(Type.String()),
+  model: Type.Optional(Type.String()),
+});
+export type Phase = Static<typeof PhaseSchema>;
+
+const MetaSchema = Type.Object({
+  name: Text,
+  description: Text,
+  whenToUse: Type.Optional(Type.String()),
+  phases: Type.Optional(Type.Array(Type.Unsafe<string | Phase>({ ...PhaseSchema, type: ["string", "object"] }))),
+  pi: Type.Optional(PiMeta),
+});
+export const metaFormat = new Format(MetaSchema);
+
+export interface Meta {
+  name: string;
+  description: string;
+  whenToUse: string | undefined;
+  phases: Phase[];
+  pi: Static<typeof PiMeta>;
+}
+
+export function normalizeMeta({ name, description, whenToUse, phases = [], pi = {} }: Static<typeof MetaSchema>): Meta {
+  return {
+    name: name.trim(),
+    description,
+    whenToUse,
+    phases: phases.map((phase) =>
+      typeof phase === "string" ? { title: phase } : { title: phase.title, detail: phase.detail, model: phase.model },
+    ),
+    pi,
+  };
+}

@@ -1,0 +1,71 @@
+import { createContext, Script } from "node:vm";
+import type { Options } from "ajv";
+import { Ajv2019 } from "ajv/dist/2019.js";
+import { Ajv2020 } from "ajv/dist/2020.js";
+import formats from "ajv-formats";
+import { codeOf, messageOf } from "../../policy/support/errors.ts";
+import { describeProblems, type JsonSchema } from "../../policy/support/format.ts";
+
+/** Says what is wrong with a value; nothing if it is valid. `root` is the value's name in those sentences. */
+export type Validator = (value: unknown, root: string) => string[];
+
+const MAX_CACHED = 200;
+const CHECK_TIMEOUT_MS = 1000;
+const validators = new Map<string, Validator>();
+
+/** Patterns such as "[\w\-\_]+" are everyday JavaScript, but errors under the "u" flag that JSON Schema asks for. */
+const regExp = Object.assign(
+  (pattern: string, flags: string) => {
+    try {
+      return new RegExp(pattern, flags);
+    } catch {
+      return new RegExp(pattern);
+    }
+  },
+  { code: "new RegExp" },
+);
+
+// Compiling finds a malformed keyword by itself. The meta-schema would also refuse harmless things, and slowly.
+const OPTIONS: Options = {
+  allErrors: true,
+  verbose: true,
+  strict: false,
+  logger: false,
+  meta: false,
+  validateSchema: false,
+  code: { regExp, optimize: false },
+};
+
+const timedContext = createContext({ work: undefined as unknown });
+const runWork = new Script("work()");
+
+/** A script's pattern can backtrack for hours, and it runs outside the sandbox. */
+function withinTime(work: () => string[], root: string): string[] {
+  timedContext.work = work;
+  try {
+    return runWork.runInContext(timedContext, { timeout: CHECK_TIMEOUT_MS });
+  } catch (error) {
+    const timedOut = codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT";
+    return [`${root} could not be checked: ${timedOut ? "a pattern in the schema is too slow" : messageOf(error)}.`];
+  } finally {
+    timedContext.work = undefined;
+  }
+}
+
+/** Compiles a script's JSON Schema, of any draft from 6 on. Throws ajv's own error if it is malformed. */
+export function compileSchema(schema: JsonSchema): Validator {
+  const text = JSON.stringify(schema);
+  const cached = validators.get(text);
+  if (cached) return cached;
+
+  // One ajv for each schema: an instance keeps all that it has compiled, and refuses a second use of an $id.
+  const ajv = text.includes('"prefixItems":') ? new Ajv2020(OPTIONS) : new Ajv2019(OPTIONS);
+  formats.default(ajv.removeKeyword("id") as Ajv2019);
+  const validate = ajv.compile(typeof schema === "boolean" ? schema : { ...schema, $async: false });
+  const validator: Validator = (value, root) =>
+    withinTime(() => (validate(value) ? [] : describeProblems(validate.errors, root)), root);
+
+  if (validators.size >= MAX_CACHED) validators.clear();
+  validators.set(text, validator);
+  return validator;
+}
