@@ -1,0 +1,99 @@
+// The contract between a run and whatever runs its agents. It is all messages, so the agent may be anywhere.
+// The agent's side decides nothing: it asks before every request, and the run permits, delays or cancels.
+import { type Static, Type } from "typebox";
+import { ERROR_KINDS } from "../../policy/support/errors.ts";
+import type { JsonSchema, Tagged } from "../../policy/support/format.ts";
+import { UsageSchema } from "./usage.ts";
+
+export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+export type Thinking = (typeof THINKING_LEVELS)[number];
+
+export const FailureSchema = Type.Object({
+  kind: Type.Enum(ERROR_KINDS),
+  message: Type.String(),
+  line: Type.Optional(Type.Integer()),
+});
+
+/** A read-only tool call and a hash of what it gave, so that a rerun can tell whether it would give the same. */
+export const ObservationSchema = Type.Object({
+  tool: Type.String(),
+  input: Type.Record(Type.String(), Type.Unknown()),
+  /** Relative to the project. */
+  cwd: Type.String(),
+  hash: Type.String(),
+});
+export type Observation = Static<typeof ObservationSchema>;
+
+export interface AttemptSpec {
+  prompt: string;
+  systemPrompt: string;
+  contextFiles: { path: string; content: string }[];
+  model: { provider: string; id: string };
+  thinking: Thinking;
+  schema?: JsonSchema;
+  tools: string[];
+  root: string;
+  /** Relative to `root`. */
+  cwd: string;
+  /** Whether a budget needs each request's input estimated. */
+  isMetered: boolean;
+  /** How often a busy agent must show that it is alive. */
+  pulseMs: number;
+}
+
+const RequestFault = Type.Object({
+  cause: Type.Enum(["transient", "rate_limit", "stalled", "auth", "quota", "permanent"]),
+  message: Type.String(),
+  retryAfterMs: Type.Optional(Type.Number({ minimum: 0 })),
+});
+export type RequestFault = Static<typeof RequestFault>;
+
+const ATTEMPT_EVENTS = {
+  /** The agent waits for a `permit`. Only a request for a "turn" counts against maxTurns. */
+  request: Type.Object({
+    purpose: Type.Enum(["turn", "feedback", "compaction"]),
+    inputTokens: Type.Number({ minimum: 0 }),
+  }),
+  /** One for each permit. After `fault` or `wasCut` the agent asks to send the same request again. */
+  reply: Type.Object({
+    usage: UsageSchema,
+    fault: Type.Optional(RequestFault),
+    /** The permit's cap ended the reply. */
+    wasCut: Type.Boolean(),
+    /** An estimate, if the reply broke off before the provider reported its usage. */
+    unreportedOutput: Type.Optional(Type.Number({ minimum: 0 })),
+  }),
+  /** A sign of life, with a description when a tool starts. */
+  activity: Type.Object({ text: Type.Optional(Type.String()) }),
+  transcript: Type.Object({ message: Type.Unknown() }),
+  /** Always the last event, and always sent. It has `answer`, or `failure`, or neither if it was cancelled. */
+  ended: Type.Object({
+    answer: Type.Optional(Type.Object({ value: Type.Unknown() })),
+    failure: Type.Optional(FailureSchema),
+    partial: Type.Optional(Type.String()),
+    lastValue: Type.Optional(Type.Unknown()),
+    /** Absent if the agent used a tool that cannot be repeated without it. */
+    observations: Type.Optional(Type.Array(ObservationSchema)),
+  }),
+};
+export type AttemptEvent = Tagged<typeof ATTEMPT_EVENTS>;
+export type EventOf<Tag> = Extract<AttemptEvent, { type: Tag }>;
+export type AttemptEnd = Omit<EventOf<"ended">, "type">;
+
+export type AttemptCommand =
+  | { type: "permit"; maxOutput: number | null }
+  /** Gives up the request in flight, which then fails as stalled. */
+  | { type: "interrupt" }
+  | { type: "steer"; text: string }
+  | { type: "cancel" };
+
+export interface Attempt {
+  send(command: AttemptCommand): void;
+}
+
+export interface AgentExecutor {
+  /** A hint that an attempt is likely soon. */
+  warm(): void;
+  /** Never throws, and emits nothing before it returns. `ended` follows a `cancel` within 2 seconds. */
+  start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt;
+}

@@ -1,0 +1,36 @@
+import { type AssistantMessage, isRetryableAssistantError, type ProviderResponse } from "@earendil-works/pi-ai";
+import { clip } from "../../../policy/support/text.ts";
+import type { RequestFault } from "../executor.ts";
+
+const OUT_OF_CREDIT =
+  /insufficient.quota|credit balance|billing|out of budget|usage.?limit|exceeded your current quota/i;
+const BAD_CREDENTIALS = /no api key|invalid.{0,8}api.?key|unauthori[sz]ed|authentication|oauth|not configured/i;
+const REFUSED_CONTENT = /moderat|flagged|content.policy/i;
+
+function retryAfterOf(headers: Record<string, string>): number | undefined {
+  const milliseconds = Number(headers["retry-after-ms"] ?? Number(headers["retry-after"]) * 1000);
+  return milliseconds > 0 && Number.isFinite(milliseconds) ? milliseconds : undefined;
+}
+
+function causeOf(reply: AssistantMessage, text: string, status: number | undefined): RequestFault["cause"] {
+  // pi calls an error retryable unless its text tells of a spent allowance, whatever the status.
+  const isAllowanceSpent = () => !isRetryableAssistantError({ ...reply, errorMessage: `429 ${text}` });
+  if (status === 401 || (status === 403 && !REFUSED_CONTENT.test(text))) return "auth";
+  if (status === 429) return isAllowanceSpent() ? "quota" : "rate_limit";
+  if (status === 402 || OUT_OF_CREDIT.test(text)) return "quota";
+  if (status !== undefined) return status === 408 || status >= 500 ? "transient" : "permanent";
+  if (isRetryableAssistantError(reply)) return /rate.?limit|too many requests/i.test(text) ? "rate_limit" : "transient";
+  return BAD_CREDENTIALS.test(text) ? "auth" : "permanent";
+}
+
+/** The one place where a provider's error gets its cause. */
+export function faultOf(reply: AssistantMessage, response: ProviderResponse | undefined): RequestFault {
+  const text = reply.errorMessage ?? "The request failed";
+  const stated = Number(/^([45]\d\d)\b/.exec(text)?.[1]) || undefined;
+  const status = response && response.status >= 400 ? response.status : stated;
+  return {
+    cause: causeOf(reply, text, status),
+    message: clip(status && !text.includes(String(status)) ? `${status} ${text}` : text, 2000),
+    retryAfterMs: response && retryAfterOf(response.headers),
+  };
+}

@@ -1,0 +1,67 @@
+import { statSync } from "node:fs";
+import {
+  type AgentSession,
+  createAgentSession,
+  DefaultResourceLoader,
+  SessionManager,
+  type ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
+import { type Authority, createGuard } from "../../../policy/guard.ts";
+import { checkPath } from "../../../policy/paths.ts";
+import { WorkflowError } from "../../../policy/support/errors.ts";
+import type { AttemptSpec } from "../executor.ts";
+import type { Services } from "./services.ts";
+
+async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, settings }: Services) {
+  const loader = new DefaultResourceLoader({
+    cwd: authority.cwd,
+    agentDir,
+    settingsManager: settings,
+    noExtensions: true,
+    noSkills: true,
+    noPromptTemplates: true,
+    noThemes: true,
+    noContextFiles: true,
+    extensionFactories: [createGuard(authority)],
+    agentsFilesOverride: () => ({ agentsFiles: spec.contextFiles }),
+    systemPromptOverride: () => spec.systemPrompt,
+    appendSystemPromptOverride: () => [],
+  });
+  await loader.reload();
+  // pi would carry on without an extension that failed to load.
+  const [fault] = loader.getExtensions().errors;
+  if (fault) throw new WorkflowError("policy_denied", `The agent's guard did not load: ${fault.error}`);
+  return loader;
+}
+
+/** A guarded session that has exactly the given tools, and that leaves nothing in pi's session list. */
+export async function openSession(
+  spec: AttemptSpec,
+  authority: Authority,
+  tools: ToolDefinition[],
+  services: Services,
+): Promise<AgentSession> {
+  await services.ready;
+  const { provider, id } = spec.model;
+  const model = services.models.getModel(provider, id);
+  if (!model) {
+    const fix = "A virtual model exists only in your own session: name a real one with --model.";
+    throw new WorkflowError("provider", `The agent host has no model ${provider}/${id}. ${fix}`);
+  }
+  checkPath(authority.cwd, "read", authority);
+  if (!statSync(authority.cwd, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new WorkflowError("invalid_call", `cwd: the project has no folder "${spec.cwd}".`);
+  }
+  const { session } = await createAgentSession({
+    cwd: authority.cwd,
+    model,
+    thinkingLevel: spec.thinking,
+    modelRuntime: services.models,
+    settingsManager: services.settings,
+    sessionManager: SessionManager.inMemory(authority.cwd),
+    resourceLoader: await loadGuard(spec, authority, services),
+    tools: [...authority.tools],
+    customTools: tools,
+  });
+  return session;
+}

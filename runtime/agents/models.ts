@@ -1,0 +1,79 @@
+import type { Api, Model } from "@earendil-works/pi-ai";
+import { type ModelRuntime, resolveCliModel } from "@earendil-works/pi-coding-agent";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { someOf } from "../../policy/support/text.ts";
+import type { Thinking } from "./executor.ts";
+
+export interface ModelChoice {
+  model: Model<Api>;
+  /** From a suffix, as in "sonnet:high". */
+  thinking?: Thinking | undefined;
+}
+
+export const modelName = ({ provider, id }: { provider: string; id: string }): string => `${provider}/${id}`;
+
+function matchAmong(name: string, models: readonly Model<Api>[]): ModelChoice | string | undefined {
+  // pi's own matching, shown only these models.
+  const modelRuntime = { getModels: () => models, hasConfiguredAuth: () => true } as unknown as ModelRuntime;
+  const { model, thinkingLevel, error } = resolveCliModel({ cliModel: name, modelRuntime });
+  // pi makes up a model for an unknown id under a known provider.
+  const known = models.find((candidate) => candidate.provider === model?.provider && candidate.id === model.id);
+  return known ? { model: known, thinking: thinkingLevel } : error?.includes("ambiguous") ? error : undefined;
+}
+
+/** The models that a run may use, as they were at its launch. */
+export class ModelCatalog {
+  readonly #models: readonly Model<Api>[];
+  readonly #aliases: Map<string, string>;
+  readonly #settingsPath: string;
+  readonly #homeProvider: string | undefined;
+  readonly #chosen = new Map<string, ModelChoice>();
+
+  constructor(
+    models: readonly Model<Api>[],
+    aliases: Record<string, string>,
+    settingsPath: string,
+    homeProvider?: string,
+  ) {
+    this.#models = models;
+    this.#aliases = new Map(Object.entries(aliases).map(([alias, target]) => [alias.trim().toLowerCase(), target]));
+    this.#settingsPath = settingsPath;
+    this.#homeProvider = homeProvider;
+  }
+
+  exactly(name: string): Model<Api> | undefined {
+    return this.#models.find((model) => modelName(model) === name);
+  }
+
+  /** Throws an `invalid_call` that says how to add an alias. It never falls back on another model. */
+  choose(name: string): ModelChoice {
+    const key = name.trim().toLowerCase();
+    const choice = this.#chosen.get(key) ?? this.#find(name.trim(), this.#aliases.get(key)?.trim());
+    this.#chosen.set(key, choice);
+    return choice;
+  }
+
+  #find(name: string, alias: string | undefined): ModelChoice {
+    const wanted = alias ?? name;
+    const exact = this.#models.filter((model) =>
+      [model.id, modelName(model)].some((id) => id.toLowerCase() === wanted.toLowerCase()),
+    );
+    const candidates = exact.length > 0 ? exact : this.#models;
+    // Where several providers have the model, the one that the user is paying already is the likely meaning.
+    const atHome = matchAmong(
+      wanted,
+      candidates.filter((model) => model.provider === this.#homeProvider),
+    );
+    const match = typeof atHome === "object" ? atHome : matchAmong(wanted, candidates);
+    if (typeof match === "object") return match;
+
+    const names = this.#models.map(modelName);
+    const subject = alias ? `"${name}", which modelAliases turns into "${alias}"` : `"${name}"`;
+    const example = JSON.stringify({ modelAliases: { [name]: names[0] ?? "provider/id" } });
+    throw new WorkflowError(
+      "invalid_call",
+      `${match ? "More than one" : "No"} model matches ${subject}. Available: ${someOf(names, 12) || "none"}. ` +
+        `Name one of those, or set modelAliases in ${this.#settingsPath}, as in ${example}.`,
+    );
+  }
+}

@@ -1,0 +1,51 @@
+import { createReadStream } from "node:fs";
+import { readFile, stat } from "node:fs/promises";
+import {
+  createFindToolDefinition,
+  createGrepToolDefinition,
+  createLsToolDefinition,
+  createReadToolDefinition,
+  detectSupportedImageMimeTypeFromFile,
+  type ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
+import type { Authority } from "../../../policy/guard.ts";
+import { checkPath } from "../../../policy/paths.ts";
+import { WorkflowError } from "../../../policy/support/errors.ts";
+import { lazy } from "../../../policy/support/lazy.ts";
+
+/** pi's read tries other spellings of a missing file, after the guard has had its look. This checks the one it chose. */
+function createReadTool(authority: Authority) {
+  return createReadToolDefinition(authority.cwd, {
+    operations: {
+      async access(path) {
+        checkPath(path, "read", authority);
+        // A pipe or a device would block one of the few threads that all agents of the host share.
+        if (!(await stat(path)).isFile()) throw new Error(`${path} is not a file. For a folder, use ls.`);
+      },
+      readFile: (path) => readFile(path),
+      createReadStream: (path) => createReadStream(path),
+      detectImageMimeType: detectSupportedImageMimeTypeFromFile,
+    },
+  });
+}
+
+const loadGit = lazy(() => import("./git.ts"));
+
+const FACTORIES = new Map<string, (authority: Authority) => unknown>([
+  ["read", createReadTool],
+  ["grep", ({ cwd }) => createGrepToolDefinition(cwd)],
+  ["find", ({ cwd }) => createFindToolDefinition(cwd)],
+  ["ls", ({ cwd }) => createLsToolDefinition(cwd)],
+  ["git", async (authority) => (await loadGit()).createGitTool(authority)],
+]);
+
+/** The agent's tools, by exact name. pi would read a name as a pattern, and drop an unknown one without a word. */
+export function createTools(authority: Authority): Promise<ToolDefinition[]> {
+  return Promise.all(
+    authority.tools.map(async (name) => {
+      const create = FACTORIES.get(name);
+      if (!create) throw new WorkflowError("invalid_call", `There is no tool "${name}".`);
+      return (await create(authority)) as ToolDefinition;
+    }),
+  );
+}

@@ -1,0 +1,76 @@
+// The part of the fold that follows a run's changes to the code. It goes on after the run's end, for apply and undo.
+import { someOf } from "../../policy/support/text.ts";
+import type { FactOf, JournalEvent } from "./events.ts";
+
+export interface Change {
+  changeId: string;
+  callId: string;
+  /** Relative to the repository's root. */
+  files: string[];
+  /** The trees before and after it. */
+  from: string;
+  to: string;
+  /** "merged" once it is part of the run's result. */
+  placement: "merged" | "apart" | "conflict";
+}
+
+export interface Changes {
+  /** Absent if the run had no workspace. */
+  base?: FactOf<"workspace_opened">;
+  /** The base with every merged change. */
+  resultTree?: string;
+  byId: Map<string, Change>;
+  /** Those that have not been undone, the latest last. */
+  applies: FactOf<"changes_applied">[];
+  wereDiscarded: boolean;
+}
+
+export const noChanges = (): Changes => ({ byId: new Map(), applies: [], wereDiscarded: false });
+
+export function changeList({ byId, applies }: Changes) {
+  const applied = new Set(applies.flatMap(({ changeIds }) => changeIds));
+  return [...byId.values()].map(({ changeId, callId, files, placement }) => {
+    return { changeId, callId, files, state: applied.has(changeId) ? ("applied" as const) : placement };
+  });
+}
+
+export const hasUnappliedWork = (changes: Changes): boolean =>
+  !changes.wereDiscarded && changeList(changes).some(({ state }) => state !== "applied");
+
+export const conflictMessage = ({ changeIds, files }: FactOf<"changes_conflicted">): string =>
+  `It conflicts with other work in ${someOf(files)}, and is kept apart as ${someOf(changeIds)}.`;
+
+/** Returns whether the event was about changes. */
+export function applyChangeEvent(changes: Changes, event: JournalEvent): boolean {
+  const place = (changeIds: string[], placement: Change["placement"]) => {
+    for (const changeId of changeIds) Object.assign(changes.byId.get(changeId) ?? {}, { placement });
+  };
+  switch (event.type) {
+    case "workspace_opened":
+      Object.assign(changes, { base: event, resultTree: event.tree });
+      return true;
+    case "change_stored": {
+      const { changeId, callId, files, from, to } = event;
+      changes.byId.set(changeId, { changeId, callId, files, from, to, placement: "apart" });
+      return true;
+    }
+    case "changes_merged":
+      changes.resultTree = event.tree;
+      place(event.changeIds, "merged");
+      return true;
+    case "changes_conflicted":
+      place(event.changeIds, "conflict");
+      return true;
+    case "changes_applied":
+      changes.applies.push(event);
+      return true;
+    case "apply_undone":
+      changes.applies.pop();
+      return true;
+    case "changes_discarded":
+      changes.wereDiscarded = true;
+      return true;
+    default:
+      return false;
+  }
+}

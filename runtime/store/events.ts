@@ -1,0 +1,143 @@
+// The journal's vocabulary, format version 1. Released runs hold these for good: add, but never change or remove.
+import { type Static, Type } from "typebox";
+import { type Tagged, taggedParser } from "../../policy/support/format.ts";
+import { FailureSchema } from "../agents/executor.ts";
+import { UsageSchema } from "../agents/usage.ts";
+import { PhaseSchema } from "../script/meta.ts";
+
+export const END_STATUSES = ["completed", "failed", "cancelled", "budget_exhausted", "interrupted"] as const;
+export type EndStatus = (typeof END_STATUSES)[number];
+export const RUN_STATUSES = ["queued", "running", "paused", ...END_STATUSES] as const;
+export type RunStatus = (typeof RUN_STATUSES)[number];
+
+const CALL_END_STATUSES = ["completed", "failed", "skipped", "cancelled", "budget_exhausted"] as const;
+export type CallEndStatus = (typeof CALL_END_STATUSES)[number];
+
+export const Sha256 = Type.String({ pattern: "^[0-9a-f]{64}$" });
+
+const ObjectId = Type.String({ pattern: "^[0-9a-f]{40,64}$" });
+
+/** A small value itself, or the hash that names a large one in values/. */
+export type Stored = { value: unknown } | { hash: string };
+const Stored = Type.Unsafe<Stored>({
+  type: "object",
+  properties: { hash: Sha256 },
+  oneOf: [{ required: ["value"] }, { required: ["hash"] }],
+});
+
+/** What an earlier run knew about one call. */
+const PastCall = Type.Object({
+  fingerprint: Type.String(),
+  /** Its place in the order of delivery. */
+  order: Type.Integer(),
+  answer: Type.Optional(Type.Object({ value: Stored, usage: UsageSchema, observations: Type.Optional(Stored) })),
+  /** Why it has no answer to give. */
+  why: Type.Optional(Type.String()),
+  /** The script asked again after it had failed, so the later answer can stand in for it. */
+  wasRepeated: Type.Optional(Type.Boolean()),
+  wasSteered: Type.Optional(Type.Boolean()),
+});
+export type PastCall = Static<typeof PastCall>;
+
+const BudgetInForce = Type.Partial(
+  Type.Object({ outputTokens: Type.Number(), maxTokens: Type.Number(), maxCostUsd: Type.Number() }),
+);
+export type BudgetInForce = Static<typeof BudgetInForce>;
+
+const callId = Type.String({ pattern: "^c[0-9]+$" });
+const changeId = Type.String({ pattern: "^d[0-9]+$" });
+/** 0 for the launched script; any other number is a child. */
+const workflow = Type.Integer();
+
+const EVENTS = {
+  run_started: Type.Object({
+    description: Type.String(),
+    phases: Type.Array(PhaseSchema),
+    budget: BudgetInForce,
+    /** What the approval warned about. It stays on screen while the run lasts. */
+    cautions: Type.Array(Type.String()),
+  }),
+  /** A resumed run begins with all that its predecessors knew, so that it never needs them again. */
+  call_inherited: Type.Object({ call: PastCall }),
+  child_known: Type.Object({ key: Type.String(), path: Type.String(), sourceHash: Sha256 }),
+  child_started: Type.Object({
+    workflow,
+    name: Type.String(),
+    phases: Type.Array(PhaseSchema),
+    parentPhase: Type.Optional(Type.String()),
+  }),
+  child_ended: Type.Object({ workflow }),
+  phase: Type.Object({ workflow, title: Type.String() }),
+  log: Type.Object({ workflow, level: Type.Enum(["info", "warn", "error"]), message: Type.String() }),
+  warning: Type.Object({ message: Type.String() }),
+  /** A failure that belongs to no call: an item that threw, or a child that was refused or threw. */
+  work_lost: Type.Object({ label: Type.String(), failure: FailureSchema }),
+  call_queued: Type.Object({
+    callId,
+    workflow,
+    label: Type.String(),
+    prompt: Stored,
+    phase: Type.Optional(Type.String()),
+    /** These two are absent if the call was invalid. */
+    fingerprint: Type.Optional(Type.String()),
+    model: Type.Optional(Type.String()),
+    /** The inherited call that it matched, by position. */
+    claims: Type.Optional(Type.Integer({ minimum: 0 })),
+    replays: Type.Optional(Type.Boolean()),
+    /** Why a call of a resumed run runs live. */
+    why: Type.Optional(Type.String()),
+  }),
+  attempt_started: Type.Object({ callId, attempt: Type.Integer({ minimum: 1 }) }),
+  call_activity: Type.Object({ callId, text: Type.String() }),
+  call_usage: Type.Object({ callId, usage: UsageSchema }),
+  call_retrying: Type.Object({ callId, message: Type.String(), delayMs: Type.Number() }),
+  call_steered: Type.Object({ callId, text: Type.String() }),
+  call_ended: Type.Object({
+    callId,
+    status: Type.Enum(CALL_END_STATUSES),
+    /** Absent for a replay, whose value is in the call that it claims. */
+    value: Type.Optional(Stored),
+    observations: Type.Optional(Stored),
+    failure: Type.Optional(FailureSchema),
+    partial: Type.Optional(Type.String()),
+    lastValue: Type.Optional(Stored),
+  }),
+  call_delivered: Type.Object({ callId }),
+  /** The checkout as the run found it. `tree` holds the uncommitted work too; `prefix` is the project's subfolder. */
+  workspace_opened: Type.Object({
+    commit: ObjectId,
+    branch: Type.Optional(Type.String()),
+    tree: ObjectId,
+    prefix: Type.String(),
+    dirty: Type.Array(Type.String()),
+  }),
+  change_stored: Type.Object({ changeId, callId, from: ObjectId, to: ObjectId, files: Type.Array(Type.String()) }),
+  /** They have reached the run's result, which is now `tree`. */
+  changes_merged: Type.Object({ changeIds: Type.Array(changeId), tree: ObjectId }),
+  changes_conflicted: Type.Object({ changeIds: Type.Array(changeId), files: Type.Array(Type.String()) }),
+  /** With the checkout's tree on either side, for undo. */
+  changes_applied: Type.Object({ changeIds: Type.Array(changeId), before: ObjectId, after: ObjectId }),
+  apply_undone: Type.Object({}),
+  changes_discarded: Type.Object({}),
+  paused: Type.Object({}),
+  unpaused: Type.Object({}),
+  run_ended: Type.Object({
+    status: Type.Enum(END_STATUSES),
+    result: Type.Optional(Stored),
+    error: Type.Optional(FailureSchema),
+  }),
+};
+
+export type Fact = Tagged<typeof EVENTS>;
+export type FactOf<Tag> = Extract<Fact, { type: Tag }>;
+/** `at` is in milliseconds since 1970. */
+export type JournalEvent = Fact & { at: number };
+
+const stamped = Object.entries(EVENTS).map(([tag, { properties }]) => [
+  tag,
+  Type.Object({ ...properties, at: Type.Number() }),
+]);
+export const parseEvent = taggedParser(Object.fromEntries(stamped), "invalid_file") as unknown as (
+  value: unknown,
+  where: string,
+) => JournalEvent;

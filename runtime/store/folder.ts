@@ -1,0 +1,87 @@
+import { appendFileSync, existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import {
+  MIB,
+  PRIVATE_FILE,
+  PRIVATE_FOLDER,
+  readText,
+  writeAtomic,
+  writeJson,
+  writing,
+} from "../../policy/support/files.ts";
+import { sha256 } from "../../policy/support/hash.ts";
+import type { Stored } from "./events.ts";
+import { type RunRecord, readRecord } from "./record.ts";
+
+const MAX_INLINE_BYTES = MIB / 4;
+
+/** The files of one run. Nothing in them points outside the folder for what a resume needs. */
+export class RunFolder {
+  readonly dir: string;
+
+  constructor(dir: string) {
+    this.dir = dir;
+  }
+
+  path(name: "workflow.js" | "draft.js" | "policy.json" | "run.json" | "journal.jsonl" | "result.json"): string {
+    return join(this.dir, name);
+  }
+
+  transcriptPath(callId: string, attempt: number): string {
+    return join(this.dir, "agents", `${callId}-${attempt}.jsonl`);
+  }
+
+  patchPath(changeId: string): string {
+    return join(this.dir, "changes", `${changeId}.patch`);
+  }
+
+  create(): void {
+    writing(this.dir, () => mkdirSync(join(this.dir, "agents"), { recursive: true, mode: PRIVATE_FOLDER }));
+  }
+
+  readRecord(): RunRecord {
+    return readRecord(this.path("run.json"));
+  }
+
+  writeRecord(record: RunRecord): void {
+    writeJson(this.path("run.json"), record);
+  }
+
+  appendTranscript(callId: string, attempt: number, lines: string): void {
+    const path = this.transcriptPath(callId, attempt);
+    writing(path, () => appendFileSync(path, lines, { mode: PRIVATE_FILE }));
+  }
+
+  readSource(sourceHash: string): string {
+    return readVerified(this.path("workflow.js"), sourceHash);
+  }
+
+  putText(text: string): string {
+    const hash = sha256(text);
+    const path = join(this.dir, "values", hash);
+    if (!existsSync(path)) writeAtomic(path, text);
+    return hash;
+  }
+
+  getText(hash: string): string {
+    return readVerified(join(this.dir, "values", hash), hash);
+  }
+
+  put(value: unknown): Stored {
+    const json = JSON.stringify(value);
+    return Buffer.byteLength(json) > MAX_INLINE_BYTES ? { hash: this.putText(json) } : { value };
+  }
+
+  get(stored: Stored): unknown {
+    return "hash" in stored ? JSON.parse(this.getText(stored.hash)) : stored.value;
+  }
+}
+
+function readVerified(path: string, hash: string): string {
+  const text = readText(path, { keepBom: true });
+  if (text === undefined) throw new WorkflowError("invalid_file", `${path} is missing.`);
+  if (sha256(text) !== hash)
+    throw new WorkflowError("invalid_file", `${path} has been changed since the run stored it.`);
+  return text;
+}

@@ -1,0 +1,105 @@
+import type { Failure } from "../../policy/support/errors.ts";
+import type { Usage } from "../agents/usage.ts";
+import { changeList } from "./changes.ts";
+import type { RunStatus } from "./events.ts";
+import type { RunFolder } from "./folder.ts";
+import type { RunRecord } from "./record.ts";
+import { elapsedMs, emptyState, emptyTally, type LostWork, type RunState, type Tally } from "./state.ts";
+
+/** A run, live or stored, as every screen and command reads it. */
+export interface RunView {
+  folder: RunFolder;
+  record: RunRecord;
+  state: RunState;
+}
+
+/** What --json prints and result.json stores. Fields may be added, but none changed or removed. */
+export interface Outcome {
+  runId: string | null;
+  name: string | null;
+  status: RunStatus | "refused";
+  result: unknown;
+  error: Failure | null;
+  warnings: string[];
+  calls: ReturnType<typeof countsOf>;
+  failures: (Omit<LostWork, "lastValue"> & { value?: unknown })[];
+  usage: Usage & { logicalOutput: number; physicalOutput: number };
+  changes: ReturnType<typeof changeList>;
+  runDir: string | null;
+  elapsedMs: number;
+  resumedFrom?: string;
+  /** In a resumed run or a rerun: each call that was paid for, and why. */
+  live?: { callId: string; label: string; reason: string }[];
+}
+
+function countsOf({ total, completed, replayed, failed, skipped, cancelled, budget_exhausted }: Tally) {
+  return { total, completed, replayed, failed, skipped, cancelled, budgetExhausted: budget_exhausted };
+}
+
+function usageOf({ usage, replayedOutput }: RunState): Outcome["usage"] {
+  const costUsd = Math.round(usage.costUsd * 1e9) / 1e9;
+  return { ...usage, costUsd, logicalOutput: usage.output + replayedOutput, physicalOutput: usage.output };
+}
+
+export function outcomeOf({ folder, record, state }: RunView): Outcome {
+  const live = [...state.calls.values()].flatMap(({ callId, label, why }) =>
+    why ? { callId, label, reason: why } : [],
+  );
+  return {
+    runId: record.runId,
+    name: record.name,
+    status: state.status,
+    result: state.result ? folder.get(state.result) : null,
+    error: state.error ?? null,
+    warnings: [...state.warnings],
+    calls: countsOf(state.tally),
+    failures: state.failures.map(({ lastValue, ...failure }) =>
+      lastValue ? { ...failure, value: folder.get(lastValue) } : failure,
+    ),
+    usage: usageOf(state),
+    changes: changeList(state.changes),
+    runDir: folder.dir,
+    elapsedMs: elapsedMs(state, Date.now()),
+    ...(record.resumedFrom && { resumedFrom: record.resumedFrom, live }),
+  };
+}
+
+export function refusalOf(error: Failure, name: string | null = null): Outcome {
+  return {
+    ...{ runId: null, name, status: "refused", result: null, error, warnings: [], calls: countsOf(emptyTally()) },
+    ...{ failures: [], usage: usageOf(emptyState()), changes: [], runDir: null, elapsedMs: 0 },
+  };
+}
+
+/** The outcome so far, with its phases, their calls, and the log. */
+export function snapshotOf(view: RunView) {
+  const { phases, children, logs } = view.state;
+  const childName = (workflow: number) => children.get(workflow)?.name;
+  return {
+    ...outcomeOf(view),
+    phases: [...phases.values()].map(({ title, detail, workflow, tally, calls }) => ({
+      title,
+      detail,
+      workflow: childName(workflow),
+      counts: countsOf(tally),
+      calls: calls.map(
+        ({ callId, label, status, model, isReplayed, wasSteered, attempts, usage, note, startedAt, endedAt }) => ({
+          ...{ callId, label, status, model, replayed: isReplayed, steered: wasSteered },
+          ...{ attempts, usage, note, startedAt, endedAt },
+        }),
+      ),
+    })),
+    logs: logs.map(({ at, level, message, workflow }) => ({ at, level, message, workflow: childName(workflow) })),
+  };
+}
+
+const EXIT_CODES: Partial<Record<Outcome["status"], number>> = {
+  failed: 1,
+  refused: 2,
+  budget_exhausted: 4,
+  cancelled: 130,
+  interrupted: 130,
+};
+
+export const exitCodeOf = ({ status, failures }: Outcome): number =>
+  EXIT_CODES[status] ?? (failures.length > 0 ? 3 : 0);

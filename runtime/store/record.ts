@@ -1,0 +1,61 @@
+import { type Static, Type } from "typebox";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { readJson } from "../../policy/support/files.ts";
+import { Format, PositiveInteger } from "../../policy/support/format.ts";
+import { FailureSchema, THINKING_LEVELS } from "../agents/executor.ts";
+import { RUN_STATUSES, Sha256 } from "./events.ts";
+
+export const FORMAT_VERSION = 1;
+
+const Caps = Type.Partial(
+  Type.Object({
+    outputTokens: PositiveInteger(),
+    maxTokens: PositiveInteger(),
+    maxCostUsd: Type.Number({ exclusiveMinimum: 0 }),
+    concurrency: PositiveInteger(),
+  }),
+);
+/** What a launcher may set without editing the script. */
+export type Caps = Static<typeof Caps>;
+
+const RunRecordSchema = Type.Object({
+  formatVersion: Type.Literal(FORMAT_VERSION),
+  runId: Type.String(),
+  name: Type.String(),
+  project: Type.String(),
+  scriptPath: Type.String(),
+  sourceHash: Sha256,
+  args: Type.Optional(Type.Unknown()),
+  model: Type.String(),
+  thinking: Type.Enum(THINKING_LEVELS),
+  /** A person's caps replace the script's; a model's only lower them. */
+  caps: Type.Object({ person: Caps, model: Caps }),
+  /** Of the context files that the agents were given. */
+  contextHash: Sha256,
+  resumedFrom: Type.Optional(Type.String()),
+  owner: Type.Object({ pid: Type.Integer({ minimum: 1 }), host: Type.String() }),
+  createdAt: Type.String(),
+  status: Type.Enum(RUN_STATUSES),
+  endedAt: Type.Optional(Type.String()),
+  error: Type.Optional(FailureSchema),
+  /** The user has been told that the run was interrupted, or has resumed it. */
+  wasAnnounced: Type.Optional(Type.Boolean()),
+});
+
+/** The content of run.json. */
+export type RunRecord = Static<typeof RunRecordSchema>;
+const recordFormat = new Format(RunRecordSchema);
+
+export function readRecord(path: string): RunRecord {
+  const value = readJson(path);
+  if (value === undefined) throw new WorkflowError("invalid_file", `${path} is missing.`);
+  const version = (value as { formatVersion?: unknown } | null)?.formatVersion;
+  if (typeof version === "number" && version > FORMAT_VERSION) {
+    const fix = "Update pi-workflow-runtime to open it.";
+    throw new WorkflowError(
+      "invalid_file",
+      `${path} has format version ${version}, newer than ${FORMAT_VERSION}. ${fix}`,
+    );
+  }
+  return recordFormat.parse(value, "invalid_file", `${path} is damaged`);
+}

@@ -1,0 +1,51 @@
+// A quick look over the stored runs. It is read at every start of pi, so it loads no validator and trusts no field.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { namesIn } from "../../policy/support/files.ts";
+import type { RunRecord } from "./record.ts";
+
+export interface RunEntry {
+  runId: string;
+  dir: string;
+  /** run.json, unchecked; empty if it cannot be read. */
+  glance: Partial<RunRecord>;
+}
+
+export const runsFolderOf = (agentDir: string): string => join(agentDir, "workflow-runs");
+
+export function runDirsIn(agentDir: string): Omit<RunEntry, "glance">[] {
+  const root = runsFolderOf(agentDir);
+  return namesIn(root).flatMap((session) =>
+    namesIn(join(root, session))
+      .filter((name) => !name.startsWith("."))
+      .map((runId) => ({ runId, dir: join(root, session, runId) })),
+  );
+}
+
+function glanceAt(dir: string): Partial<RunRecord> {
+  try {
+    return { ...JSON.parse(new TextDecoder().decode(readFileSync(join(dir, "run.json")))) };
+  } catch {
+    return {};
+  }
+}
+
+/** Every stored run, the newest first. */
+export function indexRuns(agentDir: string): RunEntry[] {
+  const createdAt = ({ glance }: RunEntry) => Date.parse(String(glance.createdAt)) || 0;
+  return runDirsIn(agentDir)
+    .map((entry) => ({ ...entry, glance: glanceAt(entry.dir) }))
+    .sort((a, b) => createdAt(b) - createdAt(a));
+}
+
+/** Whether the run may have been cut off without the user having heard of it. */
+export const mayNeedRecovery = ({ glance }: RunEntry): boolean =>
+  glance.status !== undefined &&
+  (glance.endedAt === undefined || (glance.status === "interrupted" && !glance.wasAnnounced));
+
+const DAY_MS = 86_400_000;
+
+export const isOlderThan = (time: number, days: number): boolean => time < Date.now() - days * DAY_MS;
+
+export const hasExpired = ({ glance }: RunEntry, retentionDays: number): boolean =>
+  isOlderThan(Date.parse(String(glance.endedAt ?? glance.createdAt)), retentionDays);
