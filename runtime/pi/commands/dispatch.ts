@@ -1,0 +1,57 @@
+import { type Failure, failureOf, WorkflowError } from "../../../policy/support/errors.ts";
+import { didYouMean } from "../../../policy/support/text.ts";
+import { refusalOf } from "../../store/outcome.ts";
+import type { Session } from "../desk.ts";
+import { answer, complain } from "../output.ts";
+import { type Command, wordCountOf } from "./command.ts";
+import { printOutcome, run } from "./launching.ts";
+import { firstWord, parseLine } from "./line.ts";
+import { COMMANDS, helpText, usageOf } from "./table.ts";
+
+/** The subcommand that the line starts with, and the rest of the line. */
+export function findCommand(line: string): [Command | undefined, string] {
+  const [first = "", afterFirst] = firstWord(line);
+  const [second, afterSecond] = firstWord(afterFirst);
+  const named = (name: string) => COMMANDS.find((command) => command.name === name.toLowerCase());
+  const pair = named(`${first} ${second}`);
+  return pair ? [pair, afterSecond] : named(first) ? [named(first), afterFirst] : [undefined, line];
+}
+
+async function execute(command: Command, text: string, session: Session): Promise<void> {
+  const line = parseLine(text, command.flags, wordCountOf(command));
+  const missing = command.operands.slice(line.words.length).find((operand) => !operand.isOptional);
+  if (missing) throw new WorkflowError("usage", `<${missing.name}> is missing.`);
+  if (line.rest && !command.takesArgs) throw new WorkflowError("usage", `"${line.rest}" is too much.`);
+  await command.run(line, session);
+}
+
+/** A word that is no workflow may be a misspelt subcommand. */
+function withHelp(failure: Failure, command: Command | undefined, line: string): Failure {
+  if (failure.kind === "usage") return { ...failure, message: `${failure.message}\n${usageOf(command ?? run)}` };
+  if (command || failure.kind !== "not_found") return failure;
+  const [word = ""] = firstWord(line);
+  const nearest = didYouMean(
+    word,
+    COMMANDS.map(({ name }) => name),
+  );
+  const message = nearest ? `There is no subcommand or workflow "${word}".${nearest}` : failure.message;
+  return { ...failure, message: `${message}\n${helpText()}` };
+}
+
+/** Never throws: pi would swallow the error and exit with 0. */
+export async function runCommand(line: string, session: Session): Promise<void> {
+  if (/^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return answer(session, helpText());
+  const [named, rest] = findCommand(line);
+  const command = named ?? run;
+  try {
+    await execute(command, rest, session);
+  } catch (error) {
+    const failure = failureOf(error);
+    const { ctx } = session;
+    if (ctx.hasUI && failure.kind === "not_approved")
+      return answer(session, failure.message.replace("The user did", "You did"));
+    complain(ctx, withHelp(failure, named, line), command.launches || failure.kind === "usage" ? 2 : 1);
+    if (command.launches && !ctx.hasUI)
+      await printOutcome(refusalOf(failure), /(^|\s)--json(\s|$)/i.test(rest), session);
+  }
+}

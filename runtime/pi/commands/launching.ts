@@ -1,0 +1,119 @@
+// The commands that start a run.
+import { WorkflowError } from "../../../policy/support/errors.ts";
+import { Library } from "../../library/discovery.ts";
+import type { ReplayMode } from "../../run/history.ts";
+import { readScript } from "../../script/parse.ts";
+import type { Outcome } from "../../store/outcome.ts";
+import { resultTextOf } from "../../ui/result.ts";
+import { describeOutcome } from "../../ui/summary.ts";
+import type { Session } from "../desk.ts";
+import { type LaunchIntent, launch, waitFor } from "../launch.ts";
+import { RESULT_MESSAGE } from "../names.ts";
+import { answer, writeStderr, writeStdout } from "../output.ts";
+import { findRun } from "../runs.ts";
+import { placesOf } from "../startup.ts";
+import type { Command } from "./command.ts";
+import { LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
+import type { ParsedLine } from "./line.ts";
+import { CALL, RUN, SCRIPT } from "./operands.ts";
+
+/** With no UI: the whole outcome, as one message in pi's JSON stream, or on stdout. */
+export async function printOutcome(outcome: Outcome, asJson: boolean, { pi, ctx }: Session): Promise<void> {
+  if (ctx.mode === "json") {
+    const content = describeOutcome(outcome).join("\n");
+    pi.sendMessage({ customType: RESULT_MESSAGE, content, display: true, details: outcome }, { triggerTurn: false });
+  } else if (asJson) {
+    await writeStdout(JSON.stringify(outcome, null, 2));
+  } else if (outcome.status === "completed" || outcome.result !== null) {
+    await writeStdout(resultTextOf(outcome.result));
+  }
+}
+
+/** A cap that lands in the args would silently not hold. */
+function misplacedFlags(args: string): string[] {
+  const flags = /^[[{]/.test(args)
+    ? []
+    : Object.keys(LAUNCH_FLAGS).filter((name) => new RegExp(`\\s--${name}(=|\\s|$)`).test(args));
+  return flags.map(
+    (name) => `--${name} stands after the args, so it is part of them. A flag goes straight after the name.`,
+  );
+}
+
+export async function start(
+  { flags, rest }: ParsedLine,
+  session: Session,
+  what: Pick<LaunchIntent, "script" | "from">,
+) {
+  const intent = {
+    by: "person",
+    args: rest || undefined,
+    warnings: misplacedFlags(rest),
+    ...launchOptionsOf(flags),
+    ...what,
+  } as const;
+  const run = await launch(intent, session);
+  const { runId, name } = run.record;
+  if (session.ctx.hasUI) return answer(session, `Started the workflow ${name}. Run: ${runId}`);
+  const outcome = await waitFor(run);
+  writeStderr(describeOutcome(outcome).join("\n"));
+  await printOutcome(outcome, flags.has("json"), session);
+}
+
+function replayModeOf(typed = "content"): ReplayMode {
+  const mode = typed.toLowerCase();
+  if (mode === "content" || mode === "prefix") return mode;
+  throw new WorkflowError("usage", `--replay must be "content" or "prefix", but is "${typed}".`);
+}
+
+const LAUNCHING = { flags: LAUNCH_FLAGS, launches: true, takesArgs: true };
+
+export const run: Command = {
+  ...LAUNCHING,
+  name: "run",
+  summary: "Run a saved workflow or a script file",
+  operands: [SCRIPT],
+  run: (line, session) =>
+    start(line, session, { script: new Library(placesOf(session.ctx)).open(line.words[0] as string) }),
+};
+
+export const resume: Command = {
+  ...LAUNCHING,
+  name: "resume",
+  summary: "Unpause a run, or go on from its journal and pay only for what is unfinished",
+  operands: [RUN],
+  flags: { ...LAUNCH_FLAGS, script: "<path>", replay: "prefix" },
+  async run(line, session) {
+    const { flags, words, rest } = line;
+    const reference = words[0] as string;
+    const { live } = findRun(reference, session);
+    const changesSomething = rest !== "" || [...flags.keys()].some((name) => name !== "json" && name !== "yes");
+    if (live?.state.status === "paused" && !changesSomething) {
+      live.setPaused(false);
+      return answer(session, `The run ${live.record.runId} goes on.`);
+    }
+    const path = flags.get("script");
+    const script = path === undefined ? undefined : readScript(new Library(placesOf(session.ctx)).pathOf(path));
+    return start(line, session, {
+      script,
+      from: { kind: "resume", reference, replay: replayModeOf(flags.get("replay")) },
+    });
+  },
+};
+
+export const rerun: Command = {
+  ...LAUNCHING,
+  name: "rerun",
+  summary: "Run it again on today's files, and pay only for the agents whose files changed",
+  operands: [RUN],
+  run: (line, session) => start(line, session, { from: { kind: "rerun", reference: line.words[0] as string } }),
+};
+
+export const retry: Command = {
+  ...LAUNCHING,
+  name: "retry",
+  summary: "Resume a run, and run one of its calls again",
+  operands: [RUN, CALL],
+  takesArgs: false,
+  run: (line, session) =>
+    start(line, session, { from: { kind: "resume", reference: line.words[0] as string, retry: line.words[1] } }),
+};

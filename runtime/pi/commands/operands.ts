@@ -1,0 +1,31 @@
+import { getAgentDir } from "@earendil-works/pi-coding-agent";
+import { Library } from "../../library/discovery.ts";
+import { indexRuns } from "../../store/run-index.ts";
+import { findRun } from "../runs.ts";
+import { placesOf } from "../startup.ts";
+import type { Choice, Operand } from "./command.ts";
+
+export const SCRIPT = {
+  name: "name|path",
+  choices: ({ ctx }) =>
+    new Library(placesOf(ctx)).list().workflows.map(({ script: { meta } }) => [meta.name, meta.description]),
+} satisfies Operand;
+
+export const RUN = {
+  name: "run",
+  choices: ({ ctx }) => [
+    ["last", "This project's latest run"],
+    ...indexRuns(getAgentDir())
+      .filter(({ glance }) => glance.project === ctx.cwd)
+      .map(({ runId, glance }): Choice => [runId, `${glance.name} · ${glance.status}`]),
+  ],
+} satisfies Operand;
+
+export const CALL: Operand = {
+  name: "call",
+  choices: (session, [run]) =>
+    [...findRun(run, session).view.state.calls.values()].map(({ callId, status, label }) => [
+      callId,
+      `${status} · ${label}`,
+    ]),
+};

@@ -1,0 +1,84 @@
+import { existsSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { type ExtensionContext, loadProjectContextFiles, parseArgs } from "@earendil-works/pi-coding-agent";
+import { AgentTypes } from "../agents/agent-types.ts";
+import type { HostLaunch } from "../agents/host-process.ts";
+import { ModelCatalog, modelName } from "../agents/models.ts";
+import { HostPool } from "../agents/pool.ts";
+import { Library } from "../library/discovery.ts";
+import { agentTypeFolders, type Places, userSettingsPath } from "../library/places.ts";
+import { loadSettings } from "../library/settings.ts";
+import type { Environment } from "../run/environment.ts";
+import { Scheduler } from "../run/scheduler.ts";
+import type { Binding } from "./output.ts";
+import { placesOf } from "./startup.ts";
+
+const SHARED = Symbol.for("pi-workflow-runtime.shared");
+const globals = globalThis as { [SHARED]?: { scheduler: Scheduler; pool: HostPool } };
+
+/** One of each for the process, however many sessions and reloads it sees. */
+export function shared() {
+  globals[SHARED] ??= { scheduler: new Scheduler(), pool: new HostPool() };
+  return globals[SHARED];
+}
+
+const commandLine = () => parseArgs(process.argv.slice(2));
+
+/** A host loads the user's extensions only if one of them provides a model: they cost time, and may have side effects. */
+function hostLaunchOf(ctx: ExtensionContext, { agentDir, isTrusted }: Places): HostLaunch {
+  const { extensions = [], noExtensions, apiKey, offline } = commandLine();
+  const registered = new Set(ctx.modelRegistry.getRegisteredProviderIds());
+  const needsExtensions = ctx.modelRegistry.getAvailable().some(({ provider }) => registered.has(provider));
+  const given = extensions.flatMap((source) => ["-e", existsSync(source) ? resolve(source) : source]);
+  const withExtensions = [
+    isTrusted ? "--approve" : "--no-approve",
+    ...(noExtensions ? ["--no-extensions"] : []),
+    ...given,
+  ];
+  const changedAt = (name: string) => statSync(join(agentDir, name), { throwIfNoEntry: false })?.mtimeMs;
+  const { model } = ctx;
+  const keyed = apiKey && keyedProvider(ctx);
+  return {
+    cwd: ctx.cwd,
+    flags: [
+      ...(needsExtensions ? withExtensions : ["--no-approve", "--no-extensions"]),
+      ...(offline ? ["--offline"] : []),
+      // pi does not start without a model, and with only --api-key it would find none.
+      ...(apiKey && model ? ["--model", modelName(model)] : []),
+    ],
+    apiKey: apiKey && keyed ? { provider: keyed, key: apiKey } : undefined,
+    configStamp: ["auth.json", "models.json", "settings.json"].map(changedAt).join(),
+  };
+}
+
+/** The provider that got --api-key at start-up. The user may have switched models since. */
+const keyedProvider = ({ modelRegistry }: ExtensionContext) =>
+  [...new Set(modelRegistry.getAvailable().map(({ provider }) => provider))].find(
+    (provider) => modelRegistry.getProviderAuthStatus(provider).source === "runtime",
+  );
+
+/** `project` is for continuing a run of another folder, which this session has no reason to trust. */
+export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environment {
+  const here = placesOf(ctx);
+  const places = project === here.project ? here : { ...here, project, isTrusted: false };
+  const { settings, warnings } = loadSettings(places);
+  const available = ctx.modelRegistry.getAvailable();
+  const scoped = ctx.scopedModels.length > 0 ? ctx.scopedModels.map(({ model }) => model) : available;
+  const catalogOf = (models: typeof available) =>
+    new ModelCatalog(models, settings.modelAliases, userSettingsPath(places), ctx.model?.provider);
+  const { scheduler, pool } = shared();
+  return {
+    ...{ project, agentDir: places.agentDir, settings, warnings, scheduler },
+    sessionId: ctx.sessionManager.getSessionId(),
+    model: ctx.model && modelName(ctx.model),
+    thinking: pi.getThinkingLevel(),
+    models: catalogOf(scoped),
+    allModels: catalogOf(available),
+    agentTypes: new AgentTypes(agentTypeFolders(places)),
+    contextFiles: commandLine().noContextFiles
+      ? []
+      : loadProjectContextFiles({ cwd: project, agentDir: places.agentDir }),
+    library: new Library(places),
+    executor: pool.executor(hostLaunchOf(ctx, here), settings.agentsPerProcess),
+  };
+}

@@ -1,0 +1,88 @@
+// The one way to start a run, for commands and tools alike.
+import { existsSync } from "node:fs";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import type { Environment } from "../run/environment.ts";
+import type { Continuation } from "../run/past.ts";
+import { type LaunchRequest, planLaunch, withLatestPast } from "../run/plan.ts";
+import { Run } from "../run/run.ts";
+import { exitCodeOf, type Outcome } from "../store/outcome.ts";
+import { isOpen } from "../store/state.ts";
+import { acknowledgeRun, openRun } from "../store/stored-run.ts";
+import { followProgress } from "../ui/progress.ts";
+import { approve, childApprovalFor } from "./approval.ts";
+import type { Session } from "./desk.ts";
+import { environmentOf } from "./environment.ts";
+import { findRun, ownedElsewhere } from "./runs.ts";
+import { isEnabled } from "./startup.ts";
+
+export interface LaunchIntent extends Omit<LaunchRequest, "from"> {
+  from?: (Omit<Continuation, "run"> & { reference: string }) | undefined;
+  /** Remarks on how it was typed. */
+  warnings?: string[];
+}
+
+/** A run that is still going has to end before another can take over its journal. */
+async function continuationOf(
+  { reference, ...how }: NonNullable<LaunchIntent["from"]>,
+  session: Session,
+): Promise<Continuation> {
+  const { view, live } = findRun(reference, session);
+  if (!live && isOpen(view.state.status)) throw ownedElsewhere(view);
+  if (live) {
+    const question = "End it and start over from its journal? Finished calls are kept; those under way start again.";
+    const isWanted = await session.ctx.ui.confirm(`The run ${live.record.runId} is still going`, question);
+    if (!isWanted) throw new WorkflowError("not_approved", `The run ${live.record.runId} goes on unchanged.`);
+  }
+  return { ...how, run: openRun(view.folder.dir) };
+}
+
+/** A continued run stays in its own project, unless that has gone. */
+function environmentFor(from: Continuation | undefined, session: Session): Environment {
+  const home = from?.run.record.project ?? session.ctx.cwd;
+  if (home === session.ctx.cwd) return environmentOf(session);
+  const env = environmentOf(session, existsSync(home) ? home : undefined);
+  env.warnings.push(
+    env.project === home
+      ? `The run goes on in its own project, ${home}.`
+      : `The run's project, ${home}, is gone. It goes on in ${env.project}.`,
+  );
+  return env;
+}
+
+/** Throws the refusal, if there is one. Until it returns, nothing has been spent. */
+export async function launch(intent: LaunchIntent, session: Session, signal?: AbortSignal): Promise<Run> {
+  const { ctx, desk } = session;
+  if (!isEnabled(ctx))
+    throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
+  const from = intent.from && (await continuationOf(intent.from, session));
+  const env = environmentFor(from, session);
+  env.warnings.push(...(intent.warnings ?? []));
+  const request = { ...intent, from };
+  // The host boots while the script is checked and the person decides. A replay may need none.
+  if (!from && intent.script?.text.includes("agent")) env.executor.warm();
+  const plan = await approve(await planLaunch(request, env), request, env, session, signal);
+
+  const predecessor = from && desk.liveRun(from.run.record.runId);
+  if (predecessor) await desk.supersede(predecessor);
+  // It went on while the person was deciding, and what it finished meanwhile must not be paid for again.
+  const current = from && isOpen(from.run.state.status) ? await withLatestPast(plan, from, env) : plan;
+  if (from) await acknowledgeRun(from.run.folder.dir).catch(() => {});
+
+  const run = new Run(current, env, childApprovalFor(current, request, env, session));
+  desk.adopt(run, ctx.hasUI ? intent.by : "launcher");
+  return run;
+}
+
+/** With no UI the launcher waits, and the outcome is pi's exit code. */
+export async function waitFor(run: Run, signal?: AbortSignal): Promise<Outcome> {
+  const abort = () => void run.abort();
+  followProgress(run, process.stderr);
+  // A second Ctrl+C finds no listener, and ends pi at once.
+  process.once("SIGINT", abort);
+  signal?.addEventListener("abort", abort);
+  const outcome = await run.done;
+  process.off("SIGINT", abort);
+  signal?.removeEventListener("abort", abort);
+  process.exitCode = exitCodeOf(outcome);
+  return outcome;
+}

@@ -1,0 +1,3 @@
+export const APPROVE_FLAG = "approve-workflows";
+export const RESULT_MESSAGE = "workflow-result";
+export const OUTPUT_MESSAGE = "workflow-output";

@@ -1,0 +1,33 @@
+// Finding the run that a command or a tool means.
+import { basename } from "node:path";
+import { getAgentDir } from "@earendil-works/pi-coding-agent";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import type { Run } from "../run/run.ts";
+import type { RunView } from "../store/outcome.ts";
+import { isOpen } from "../store/state.ts";
+import { locateRun, openRun } from "../store/stored-run.ts";
+import type { Session } from "./desk.ts";
+
+export function findRun(
+  reference: string | undefined,
+  { ctx, desk }: Session,
+): { view: RunView; live: Run | undefined } {
+  const dir = locateRun(getAgentDir(), ctx.cwd, reference || "last");
+  const live = desk.liveRun(basename(dir));
+  return { view: live ?? openRun(dir), live };
+}
+
+export const ownedElsewhere = ({ record }: RunView) =>
+  new WorkflowError(
+    "wrong_state",
+    `The run ${record.runId} belongs to another pi (process ${record.owner.pid} on ${record.owner.host}). ` +
+      "Control it there; /workflow status watches it from here.",
+  );
+
+/** A run that this pi can control, or an error that says why it cannot. */
+export function findLiveRun(reference: string | undefined, session: Session): Run {
+  const { view, live } = findRun(reference, session);
+  if (live) return live;
+  if (isOpen(view.state.status)) throw ownedElsewhere(view);
+  throw new WorkflowError("wrong_state", `The run ${view.record.runId} has already ended: ${view.state.status}.`);
+}

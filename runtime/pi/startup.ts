@@ -1,0 +1,45 @@
+// The looks that every start of pi takes. They validate nothing, and load the real thing only if there is work for it.
+import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { readJson } from "../../policy/support/files.ts";
+import { lazy } from "../../policy/support/lazy.ts";
+import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
+import { hasExpired, indexRuns, mayNeedRecovery } from "../store/run-index.ts";
+
+const loadRecovery = lazy(() => import("./recovery.ts"));
+
+export const placesOf = (ctx: ExtensionContext): Places => ({
+  project: ctx.cwd,
+  isTrusted: ctx.isProjectTrusted(),
+  agentDir: getAgentDir(),
+});
+
+/** A damaged file is reported at the next launch. */
+function glanceAt(path: string): Record<string, unknown> {
+  try {
+    return { ...(readJson(path) as object) };
+  } catch {
+    return {};
+  }
+}
+
+export function isEnabled(ctx: ExtensionContext): boolean {
+  const places = placesOf(ctx);
+  const paths = [userSettingsPath(places), ...(places.isTrusted ? [projectSettingsPath(places)] : [])];
+  return paths.every((path) => glanceAt(path).enabled !== false);
+}
+
+/** Tells of interrupted runs and removes expired ones. With a UI it does so behind the prompt. */
+export async function tidyUp(ctx: ExtensionContext): Promise<void> {
+  const places = placesOf(ctx);
+  const tidy = async () => {
+    const entries = indexRuns(places.agentDir);
+    const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
+    const cutOff = entries.filter((entry) => entry.glance.project === places.project && mayNeedRecovery(entry));
+    const expired = entries.filter((entry) => hasExpired(entry, days));
+    if (cutOff.length + expired.length > 0) await (await loadRecovery()).recover(ctx, places, cutOff, expired);
+  };
+  // Housekeeping must never keep pi from starting. A run that cannot be read says so when it is asked for.
+  const tidyQuietly = () => tidy().catch(() => {});
+  if (ctx.hasUI) setTimeout(tidyQuietly, 50).unref();
+  else await tidyQuietly();
+}

@@ -1,0 +1,70 @@
+// These words go with every request of the main agent, so they are few. The guide has the rest.
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { type Static, Type } from "typebox";
+import { AUTHORING_GUIDE } from "../library/places.ts";
+
+const Text = (description?: string) => Type.Optional(Type.String(description ? { description } : {}));
+
+const RunParameters = Type.Object({
+  scriptPath: Text(),
+  script: Text("The source"),
+  name: Text("A saved workflow"),
+  args: Type.Optional(Type.Unknown({ description: "JSON or text" })),
+  resumeFromRunId: Text("Reuse that run's finished calls"),
+  budget: Type.Optional(Type.Integer({ description: "Cap on output tokens" })),
+  maxCostUsd: Type.Optional(Type.Number()),
+  confirmRun: Type.Boolean({ description: "Must be true" }),
+});
+export type RunInput = Static<typeof RunParameters>;
+
+const StatusParameters = Type.Object({
+  runId: Text("Default: the latest"),
+  action: Type.Optional(
+    Type.Unsafe<"pause" | "unpause" | "abort">({ type: "string", enum: ["pause", "unpause", "abort"] }),
+  ),
+});
+export type StatusInput = Static<typeof StatusParameters>;
+
+interface Opened<Session> {
+  session: Session;
+  app: {
+    runTool(input: RunInput, session: Session, signal: AbortSignal | undefined): Promise<ToolAnswer>;
+    statusTool(input: StatusInput, session: Session): Promise<ToolAnswer>;
+  };
+}
+
+export interface ToolAnswer {
+  content: { type: "text"; text: string }[];
+  details: unknown;
+  terminate?: boolean;
+}
+
+export function registerTools<Session>(
+  pi: ExtensionAPI,
+  open: (ctx: ExtensionContext) => Promise<Opened<Session>>,
+): void {
+  pi.registerTool({
+    name: "workflow_run",
+    label: "Workflow",
+    description:
+      "Run a workflow: a JavaScript script that fans a job too big for one conversation out over many agents. " +
+      "It costs many tokens, so use it only when the user wants that scale. Give scriptPath, script or name. " +
+      `Before you write a script, read the workflow-authoring skill: ${AUTHORING_GUIDE}. ` +
+      "The result comes to you by itself; do not poll.",
+    parameters: RunParameters,
+    async execute(_id, input, signal, _onUpdate, ctx) {
+      const { app, session } = await open(ctx);
+      return app.runTool(input, session, signal);
+    },
+  });
+  pi.registerTool({
+    name: "workflow_status",
+    label: "Workflow status",
+    description: "See a workflow run's progress or outcome, or control it.",
+    parameters: StatusParameters,
+    async execute(_id, input, _signal, _onUpdate, ctx) {
+      const { app, session } = await open(ctx);
+      return app.statusTool(input, session);
+    },
+  });
+}

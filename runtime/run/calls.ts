@@ -1,0 +1,193 @@
+// The stages of an agent() call: check, count, replay or run, record, answer.
+import { type ErrorKind, type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
+import { clip, didYouMean, headline } from "../../policy/support/text.ts";
+import type { AttemptEnd } from "../agents/executor.ts";
+import { modelName } from "../agents/models.ts";
+import type { Delivery, MessageOf } from "../sandbox/protocol.ts";
+import { MAX_VALUE_BYTES } from "../script/args.ts";
+import type { CallEndStatus, FactOf } from "../store/events.ts";
+import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
+import type { RunContext } from "./context.ts";
+import type { Frame } from "./frame.ts";
+import { type Claim, History } from "./history.ts";
+import type { Inbox } from "./inbox.ts";
+import { type Call, LiveCall } from "./live-call.ts";
+import { amountsOf } from "./pricing.ts";
+
+const MAX_LABEL_LENGTH = 200;
+const MAX_PARTIAL_LENGTH = 65_536;
+const MAX_UNKNOWN_OPTIONS = 50;
+
+const STATUS_BY_KIND: Partial<Record<ErrorKind, CallEndStatus>> = {
+  budget_exhausted: "budget_exhausted",
+  agent_limit: "budget_exhausted",
+  cancelled: "cancelled",
+  interrupted: "cancelled",
+  skipped: "skipped",
+};
+const ALWAYS_REJECTS: ErrorKind[] = ["invalid_call", "policy_denied", "budget_exhausted"];
+
+const nameOf = (option: unknown) =>
+  typeof option === "string" || typeof option === "number" ? clip(String(option), MAX_LABEL_LENGTH) : undefined;
+
+function failureDelivery(id: number, failure: Failure, frame: Frame): Delivery {
+  const rejects = ALWAYS_REJECTS.includes(failure.kind) || frame.script.meta.pi.onFailure === "throw";
+  return rejects ? { id, error: failure } : { id, value: null };
+}
+
+export class Calls {
+  readonly #context: RunContext;
+  readonly #inbox: Inbox;
+  readonly #history: History | undefined;
+  readonly #open = new Map<string, LiveCall>();
+  readonly #running = new Set<Promise<void>>();
+  readonly #unknownOptions = new Set<string>();
+  #unstarted: (() => void)[] = [];
+  #count = 0;
+
+  constructor(context: RunContext, inbox: Inbox) {
+    const { from, inherited } = context.plan;
+    this.#context = context;
+    this.#inbox = inbox;
+    this.#history = from && new History(inherited, from.replay ?? "content");
+  }
+
+  admit(message: MessageOf<"agent">, frame: Frame): void {
+    const { id, place, prompt, options } = message;
+    const { recorder, folder } = this.#context;
+    const callId = `c${++this.#count}`;
+    const phase = nameOf(options.phase) ?? place.phase;
+    const label = nameOf(options.label) || (place.item ? `${place.item}: ` : "") + headline(prompt, 60) || callId;
+    const queued: FactOf<"call_queued"> = {
+      type: "call_queued",
+      callId,
+      workflow: place.workflow,
+      label,
+      phase,
+      prompt: folder.put(prompt),
+    };
+    const allowances = frame.allowancesOf(phase);
+
+    const spec = this.#check(message, frame, phase);
+    const refusal = "kind" in spec ? spec : allowances.map((allowance) => allowance.refusal).find(Boolean);
+    if (refusal || "kind" in spec) {
+      recorder.record(queued);
+      recorder.record(this.#endOf(callId, { failure: refusal }));
+      this.#inbox.addImmediate({ open: () => ({ id, error: refusal as Failure }) });
+      return;
+    }
+    for (const allowance of allowances) allowance.countCall();
+
+    const fingerprint = fingerprintOf(prompt, spec);
+    const claim = this.#history?.claim(fingerprint);
+    const origin =
+      claim && ("answer" in claim ? { claims: claim.index, replays: true } : { claims: claim.index, why: claim.why });
+    recorder.record({ ...queued, fingerprint, model: modelName(spec.model), ...origin });
+    const call = { callId, prompt, spec, frame, allowances, priority: place.stage };
+    if (claim && "answer" in claim) this.#replay(id, call, claim);
+    else this.#enlist(id, call);
+  }
+
+  /** Live calls wait until the replays at hand are through: those may end the script, and they count against budgets. */
+  startEnlisted(): void {
+    for (const start of this.#unstarted.splice(0)) start();
+  }
+
+  find(callId: string): LiveCall {
+    const call = this.#open.get(callId);
+    if (!call) throw new WorkflowError("wrong_state", `The call ${callId} is not queued or running.`);
+    return call;
+  }
+
+  /** Settles when every call has its end record. */
+  async stopAll(failure: Failure, { sparingThoseAtWork = false } = {}): Promise<void> {
+    for (const call of this.#open.values()) if (!sparingThoseAtWork || !call.isAtWork) call.stop(failure);
+    this.startEnlisted();
+    await Promise.all(this.#running);
+  }
+
+  #check(
+    { options, unknownOptions, invalid, prompt }: MessageOf<"agent">,
+    frame: Frame,
+    phase?: string,
+  ): CallSpec | Failure {
+    const { recorder, env } = this.#context;
+    for (const name of unknownOptions.map((option) => clip(option, 60))) {
+      if (this.#unknownOptions.has(name) || this.#unknownOptions.size >= MAX_UNKNOWN_OPTIONS) continue;
+      this.#unknownOptions.add(name);
+      recorder.warn(`agent() has no option "${name}", so it is ignored.${didYouMean(name, OPTION_NAMES)}`);
+    }
+    if (invalid || !prompt.trim())
+      return { kind: "invalid_call", message: `agent(): ${invalid ?? "the prompt is empty"}.` };
+    try {
+      const spec = specOf(options, frame.defaultsOf(phase), env);
+      for (const warning of spec.warnings) recorder.warn(warning);
+      return spec;
+    } catch (error) {
+      return failureOf(error, "invalid_call");
+    }
+  }
+
+  #replay(id: number, { callId, allowances }: Call, { order, answer }: Extract<Claim, { answer: unknown }>): void {
+    const { recorder, ledger, folder } = this.#context;
+    ledger.charge(
+      allowances.flatMap(({ account }) => account ?? []),
+      amountsOf(answer.usage),
+    );
+    recorder.record({ type: "call_ended", callId, status: "completed" });
+    const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
+    this.#inbox.addReplay(order, { callId, open });
+  }
+
+  #enlist(id: number, call: Call): void {
+    const live = new LiveCall(this.#context, call);
+    this.#open.set(call.callId, live);
+    this.#unstarted.push(() => {
+      const running: Promise<void> = live
+        .run()
+        .then((end) => this.#conclude(id, call, live, end))
+        .catch((error) => this.#context.fail(failureOf(error)))
+        .finally(() => this.#running.delete(running));
+      this.#running.add(running);
+    });
+  }
+
+  #conclude(id: number, { callId, frame }: Call, live: LiveCall, attempted: AttemptEnd): void {
+    const { recorder } = this.#context;
+    const isTooLarge = attempted.answer && Buffer.byteLength(JSON.stringify(attempted.answer.value)) > MAX_VALUE_BYTES;
+    const end: AttemptEnd = isTooLarge
+      ? {
+          failure: {
+            kind: "sandbox_limit",
+            message: "The answer is larger than 16 MiB. It is in the call's transcript.",
+          },
+        }
+      : attempted;
+    this.#open.delete(callId);
+    recorder.commit(this.#endOf(callId, end));
+    const outputTokens = recorder.state.calls.get(callId)?.usage.output;
+    const delivery = end.failure ? failureDelivery(id, end.failure, frame) : { id, value: end.answer?.value };
+    this.#inbox.addLive({ callId, open: () => ({ ...delivery, outputTokens }), afterwards: () => live.leave() });
+  }
+
+  #endOf(callId: string, { answer, failure, partial, lastValue, observations }: AttemptEnd): FactOf<"call_ended"> {
+    const put = (value: unknown) => (value === undefined ? undefined : this.#context.folder.put(value));
+    if (!failure)
+      return {
+        type: "call_ended",
+        callId,
+        status: "completed",
+        value: put(answer?.value),
+        observations: put(observations),
+      };
+    const status = STATUS_BY_KIND[failure.kind] ?? "failed";
+    return {
+      type: "call_ended",
+      callId,
+      status,
+      failure,
+      partial: partial && clip(partial, MAX_PARTIAL_LENGTH),
+      lastValue: put(lastValue),
+    };
+  }
+}

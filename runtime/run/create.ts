@@ -1,0 +1,96 @@
+import { randomInt } from "node:crypto";
+import { rmSync } from "node:fs";
+import { isAbsolute, join } from "node:path";
+import { writeAtomic, writeJson } from "../../policy/support/files.ts";
+import { modelName } from "../agents/models.ts";
+import type { Script } from "../script/parse.ts";
+import { RunFolder } from "../store/folder.ts";
+import { takeOwnership, thisOwner } from "../store/ownership.ts";
+import { FORMAT_VERSION, type RunRecord } from "../store/record.ts";
+import { runsFolderOf } from "../store/run-index.ts";
+import type { Environment } from "./environment.ts";
+import { contextHashOf } from "./past.ts";
+import type { Plan } from "./plan.ts";
+import { Recorder } from "./recorder.ts";
+
+/** No letters that look like digits or spell words. */
+const ID_ALPHABET = "23456789bcdfghjkmnpqrstvwxz";
+const newRunId = () => Array.from({ length: 8 }, () => ID_ALPHABET[randomInt(ID_ALPHABET.length)]).join("");
+
+export interface RunFiles {
+  folder: RunFolder;
+  record: RunRecord;
+  recorder: Recorder;
+  releaseOwnership: () => void;
+}
+
+export function recordChild(
+  { folder, recorder }: Pick<RunFiles, "folder" | "recorder">,
+  key: string,
+  child: Script,
+): void {
+  recorder.record({ type: "child_known", key, path: child.path, sourceHash: folder.putText(child.source) });
+}
+
+function recordStart(plan: Plan, files: Pick<RunFiles, "folder" | "recorder">): void {
+  const { folder, recorder } = files;
+  const { description, phases } = plan.script.meta;
+  recorder.record({ type: "run_started", description, phases, budget: plan.limits.budget, cautions: plan.cautions });
+  for (const message of plan.warnings) recorder.warn(message);
+  for (const [key, child] of plan.children) recordChild(files, key, child);
+  for (const { callId: _idInTheOldRun, ...call } of plan.inherited) {
+    for (const stored of [call.answer?.value, call.answer?.observations]) {
+      if (plan.from && stored && "hash" in stored) folder.putText(plan.from.run.folder.getText(stored.hash));
+    }
+    recorder.record({ type: "call_inherited", call });
+  }
+  recorder.flush();
+}
+
+/** A script that came as text gets a copy that may be edited for a resume; workflow.js must stay as it is. */
+function scriptPathOf({ path, source }: Script, folder: RunFolder): string {
+  if (isAbsolute(path)) return path;
+  writeAtomic(folder.path("draft.js"), source);
+  return folder.path("draft.js");
+}
+
+/** Makes the run's folder. run.json comes last, so that a run which can be found has all its past. */
+export function createRunFiles(plan: Plan, env: Environment, onOwnershipLost: () => void): RunFiles {
+  const runId = newRunId();
+  const folder = new RunFolder(join(runsFolderOf(env.agentDir), env.sessionId, runId));
+  const { script, defaults } = plan;
+  folder.create();
+  const releaseOwnership = takeOwnership(folder, onOwnershipLost);
+  let recorder: Recorder | undefined;
+  try {
+    writeAtomic(folder.path("workflow.js"), script.source);
+    writeJson(folder.path("policy.json"), defaults.grant);
+    recorder = new Recorder(folder.path("journal.jsonl"));
+    recordStart(plan, { folder, recorder });
+    const record: RunRecord = {
+      formatVersion: FORMAT_VERSION,
+      runId,
+      name: script.meta.name,
+      project: env.project,
+      scriptPath: scriptPathOf(script, folder),
+      sourceHash: script.hash,
+      args: plan.args,
+      model: modelName(defaults.model.model),
+      thinking: defaults.thinking,
+      caps: plan.caps,
+      contextHash: plan.from?.kind === "resume" ? plan.from.run.record.contextHash : contextHashOf(env),
+      resumedFrom: plan.from?.run.record.runId,
+      owner: thisOwner(),
+      createdAt: new Date().toISOString(),
+      status: "running",
+    };
+    folder.writeRecord(record);
+    return { folder, record, recorder, releaseOwnership };
+  } catch (error) {
+    const failed = { type: "run_ended", status: "failed" } as const;
+    recorder?.close(failed, () => failed);
+    releaseOwnership();
+    rmSync(folder.dir, { recursive: true, force: true });
+    throw error;
+  }
+}

@@ -1,0 +1,28 @@
+import type { AgentTypes } from "../agents/agent-types.ts";
+import type { AgentExecutor, AttemptSpec, Thinking } from "../agents/executor.ts";
+import type { ModelCatalog } from "../agents/models.ts";
+import type { Library } from "../library/discovery.ts";
+import type { Settings } from "../library/settings.ts";
+import type { Scheduler } from "./scheduler.ts";
+
+/** All that a run needs of the user's pi, taken at launch. It stays good after /reload and /new. */
+export interface Environment {
+  project: string;
+  agentDir: string;
+  sessionId: string;
+  settings: Settings;
+  /** What was wrong with the settings. */
+  warnings: string[];
+  /** The user's current model, as provider/id. */
+  model: string | undefined;
+  thinking: Thinking;
+  /** pi's scoped models: those that a script may name. */
+  models: ModelCatalog;
+  /** Every model with credentials: those that a person may name. */
+  allModels: ModelCatalog;
+  agentTypes: AgentTypes;
+  contextFiles: AttemptSpec["contextFiles"];
+  library: Library;
+  executor: AgentExecutor;
+  scheduler: Scheduler;
+}

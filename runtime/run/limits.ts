@@ -1,0 +1,64 @@
+import type { Settings } from "../library/settings.ts";
+import type { Meta, RetryPolicy } from "../script/meta.ts";
+import type { BudgetInForce } from "../store/events.ts";
+import type { Caps, RunRecord } from "../store/record.ts";
+
+export const DEFAULT_RETRY: RetryPolicy = { maxAttempts: 3, baseDelayMs: 500, maxDelayMs: 30_000, jitter: 0.2 };
+export const DEFAULT_NESTING_DEPTH = 16;
+export const MIN_ITEM_LIMIT = 4096;
+
+const CAUTION_AGENTS = 25;
+const CAUTION_TOKENS = 1_500_000;
+
+export interface RunLimits {
+  concurrency: number;
+  maxAgents: number;
+  timeoutMs: number;
+  budget: BudgetInForce;
+}
+
+/** The lowest of the limits that are set. */
+export function lowest(first: number, ...others: (number | undefined)[]): number;
+export function lowest(...limits: (number | undefined)[]): number | undefined;
+export function lowest(...limits: (number | undefined)[]): number | undefined {
+  const set = limits.filter((limit) => limit !== undefined);
+  return set.length > 0 ? Math.min(...set) : undefined;
+}
+
+/** A launcher's new caps take the place of the stored ones of their kind, whoever set those. */
+export function mergeCaps(
+  stored: RunRecord["caps"] | undefined,
+  by: "person" | "model",
+  caps: Caps,
+): RunRecord["caps"] {
+  const given = Object.fromEntries(Object.entries(caps).filter(([, value]) => value !== undefined));
+  const kept = (old: Caps = {}) => Object.fromEntries(Object.entries(old).filter(([kind]) => !(kind in given)));
+  const merged = { person: kept(stored?.person), model: kept(stored?.model) };
+  return { ...merged, [by]: { ...merged[by], ...given } };
+}
+
+/** A script only lowers the settings. A person's flag replaces the script's limit; a model's only lowers it. */
+export function limitsOf({ pi }: Meta, settings: Settings, { person, model }: RunRecord["caps"]): RunLimits {
+  const run = pi.budgets?.run ?? {};
+  return {
+    concurrency: person.concurrency ?? lowest(settings.maxConcurrent, pi.maxConcurrency),
+    maxAgents: lowest(settings.maxAgents, pi.maxAgents, run.maxAgents),
+    timeoutMs: lowest(settings.timeoutMinutes * 60_000, pi.timeoutMs, run.maxTimeMs),
+    budget: {
+      outputTokens: lowest(person.outputTokens, model.outputTokens),
+      maxTokens: lowest(person.maxTokens ?? run.maxTokens, model.maxTokens),
+      maxCostUsd: lowest(person.maxCostUsd ?? run.maxCostUsd, model.maxCostUsd),
+    },
+  };
+}
+
+/** What is large enough to be pointed out before approval. */
+export function cautionsOf({ pi }: Meta, { budget, concurrency }: RunLimits, caps: RunRecord["caps"]): string[] {
+  const wide = caps.person.concurrency ?? (pi.maxConcurrency && concurrency) ?? 0;
+  const agents = Math.max(lowest(pi.maxAgents, pi.budgets?.run?.maxAgents) ?? 0, wide);
+  const tokens = Math.max(budget.maxTokens ?? 0, budget.outputTokens ?? 0);
+  return [
+    ...(agents > CAUTION_AGENTS ? [`Large run: it asks for up to ${agents.toLocaleString("en-US")} agents.`] : []),
+    ...(tokens > CAUTION_TOKENS ? [`Large run: it asks for up to ${tokens.toLocaleString("en-US")} tokens.`] : []),
+  ];
+}

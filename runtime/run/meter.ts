@@ -1,0 +1,127 @@
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { Failure } from "../../policy/support/errors.ts";
+import { count } from "../../policy/support/text.ts";
+import type { EventOf } from "../agents/executor.ts";
+import { modelName } from "../agents/models.ts";
+import { NO_USAGE, totalTokens } from "../agents/usage.ts";
+import type { RunContext } from "./context.ts";
+import type { Account, Amounts, Ask, Holder } from "./ledger.ts";
+import { amountsOf, describeAmount, hasPrice, priceRequest, shortageFailure } from "./pricing.ts";
+import type { OwnLimits } from "./system-prompt.ts";
+
+/** OpenAI's Responses API raises a lower cap to this. */
+const RESPONSES_MIN_OUTPUT = 16;
+
+/** Holds one call to its own limits and to its budgets, request by request. */
+export class Meter {
+  readonly #context: RunContext;
+  readonly #accounts: Account[];
+  readonly #model: Model<Api>;
+  readonly #own: OwnLimits;
+  #holder: Holder | undefined;
+  #tokens = 0;
+  #turns = 0;
+  /** How far the provider's count of input has been above our estimate. */
+  #underestimate = 1;
+  #last: { request: EventOf<"request">; ask: Ask; cap: number } | undefined;
+  /** The cap that cut the last reply, if one did. */
+  #cutAt: number | undefined;
+
+  constructor(context: RunContext, accounts: Account[], model: Model<Api>, own: OwnLimits) {
+    this.#context = context;
+    this.#accounts = accounts;
+    this.#model = model;
+    this.#own = own;
+  }
+
+  get isMetered(): boolean {
+    return this.#accounts.length > 0 || this.#own.maxTokens !== undefined;
+  }
+
+  /** Reserves a new attempt's quanta, or says why it cannot start. */
+  open(): Failure | undefined {
+    this.#turns = 0;
+    this.#cutAt = undefined;
+    if (!hasPrice(this.#model) && this.#accounts.some((account) => account.limits.cost !== undefined)) {
+      this.#context.recorder.warn(`${modelName(this.#model)} has no price, so a dollar cap does not limit it.`);
+    }
+    const opened = this.#context.ledger.open(this.#accounts, {
+      tokens: this.#own.maxTokens,
+      output: this.#own.maxTokens,
+    });
+    if ("measure" in opened) return shortageFailure(opened);
+    this.#holder = opened;
+    return undefined;
+  }
+
+  close(): void {
+    if (this.#holder) this.#context.ledger.close(this.#holder);
+    this.#holder = undefined;
+  }
+
+  /** Answers with the request's output cap (null for none), or with why it may not be sent. It may take a while. */
+  admit(request: EventOf<"request">, answer: (verdict: { cap: number | null } | Failure) => void): void {
+    const { maxTokens = Number.POSITIVE_INFINITY, maxTurns = Number.POSITIVE_INFINITY } = this.#own;
+    const inputTokens = Math.ceil(request.inputTokens * this.#underestimate);
+    const ask: Ask = {
+      ...priceRequest(this.#model, inputTokens),
+      maxOutput: Math.min(this.#model.maxTokens, maxTokens - this.#tokens - inputTokens),
+      minOutput: Math.max((this.#cutAt ?? 0) + 1, this.#model.api.includes("responses") ? RESPONSES_MIN_OUTPUT : 1),
+      wantsAll: this.#cutAt !== undefined,
+    };
+    const ownLimit = (limit: string): Failure => ({
+      kind: "agent_limit",
+      message: `The agent met its limit of ${limit}.`,
+    });
+    if (request.purpose === "turn" && this.#turns >= maxTurns)
+      answer(ownLimit(`${count(maxTurns, "turn")} (maxTurns)`));
+    else if (this.isMetered && ask.maxOutput < ask.minOutput)
+      answer(ownLimit(`${count(maxTokens, "token")} (maxTokens)`));
+    else if (this.#holder) {
+      this.#context.ledger.request(this.#holder, ask, (decision) => {
+        if ("measure" in decision) return answer(shortageFailure(decision));
+        this.#last = { request, ask, cap: decision.cap };
+        answer({ cap: this.isMetered ? decision.cap : null });
+      });
+    }
+  }
+
+  /** The request that was last admitted, if it is still open, was never sent. */
+  refund(): void {
+    if (this.#holder?.isInFlight) this.#context.ledger.settle(this.#holder, amountsOf(NO_USAGE));
+  }
+
+  /** Charges the reply to the request that was last admitted. */
+  settle(reply: EventOf<"reply">): void {
+    if (!this.#holder?.isInFlight || !this.#last) return;
+    const { request, ask, cap } = this.#last;
+    const used =
+      reply.unreportedOutput === undefined
+        ? amountsOf(reply.usage)
+        : estimateOf(ask, Math.min(cap, reply.unreportedOutput));
+    const reportedInput = totalTokens(reply.usage) - reply.usage.output;
+    if (request.inputTokens > 0) this.#underestimate = Math.max(1, reportedInput / request.inputTokens);
+    if (!reply.fault) this.#cutAt = reply.wasCut ? cap : undefined;
+    if (!reply.fault && !reply.wasCut && request.purpose === "turn") this.#turns++;
+    this.#tokens += used.tokens;
+    this.#context.ledger.settle(this.#holder, used);
+    this.#reportOverruns();
+  }
+
+  /** A provider that ignores caps, or an input far above its estimate, can pass a limit. That is never left unsaid. */
+  #reportOverruns(): void {
+    const warn = (limit: string) =>
+      this.#context.recorder.warn(`${limit} was passed: a request used more than was reserved.`);
+    if (this.#tokens > (this.#own.maxTokens ?? Number.POSITIVE_INFINITY)) warn("An agent's maxTokens");
+    for (const account of this.#accounts) {
+      const measure = account.measures.find((candidate) => account.left(candidate) < 0);
+      if (measure) warn(`The budget of ${account.name}, ${describeAmount(measure, account.limits[measure] ?? 0)},`);
+    }
+  }
+}
+
+const estimateOf = ({ input, perOutputToken }: Ask, output: number): Amounts => ({
+  output,
+  tokens: input.tokens + output,
+  cost: input.cost + output * perOutputToken.cost,
+});

@@ -1,0 +1,81 @@
+// What a new run takes over from a stored one.
+import { grantFormat } from "../../policy/grant.ts";
+import { secretsOf } from "../../policy/paths.ts";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { hashJson } from "../../policy/support/hash.ts";
+import { lazy } from "../../policy/support/lazy.ts";
+import { didYouMean, someOf } from "../../policy/support/text.ts";
+import { parseScript, type Script } from "../script/parse.ts";
+import type { RunState } from "../store/state.ts";
+import type { StoredRun } from "../store/stored-run.ts";
+import type { Environment } from "./environment.ts";
+import { type KnownCall, knownCallsOf, type ReplayMode } from "./history.ts";
+
+const loadRerun = lazy(() => import("./rerun.ts"));
+
+export interface Continuation {
+  run: StoredRun;
+  /** A rerun checks the project's files; a resume never looks at them. */
+  kind: "resume" | "rerun";
+  replay?: ReplayMode | undefined;
+  /** A call, by id or label, that runs again whatever it answered. */
+  retry?: string | undefined;
+}
+
+/** Without the paths, so that a checkout may move. */
+export const contextHashOf = ({ contextFiles }: Environment): string =>
+  hashJson(contextFiles.map(({ content }) => content));
+
+export const storedScriptOf = ({ folder, record }: StoredRun): Script =>
+  parseScript(folder.readSource(record.sourceHash), record.scriptPath);
+
+export function storedChildrenOf({ folder, events }: StoredRun): Map<string, Script> {
+  const known = events.filter((event) => event.type === "child_known");
+  return new Map(known.map(({ key, path, sourceHash }) => [key, parseScript(folder.getText(sourceHash), path)]));
+}
+
+export function storedGrantOf({ folder }: StoredRun) {
+  const grant = grantFormat.read(folder.path("policy.json"));
+  if (!grant) throw new WorkflowError("invalid_file", `${folder.path("policy.json")} is missing.`);
+  return grant;
+}
+
+/** A call by its id, with or without the "c", or by a label that only it has. */
+export function findCallId(state: RunState, reference: string): string {
+  const id = `c${reference.replace(/^c/i, "")}`;
+  if (state.calls.has(id)) return id;
+  const calls = [...state.calls.values()];
+  const labelled = calls.filter(({ label }) => label === reference).map(({ callId }) => callId);
+  if (labelled.length === 1) return labelled[0] as string;
+  if (labelled.length > 1)
+    throw new WorkflowError("usage", `Several calls are labelled "${reference}": ${someOf(labelled)}.`);
+  const nearest = didYouMean(
+    reference,
+    calls.slice(0, 2000).map(({ label }) => label),
+  );
+  throw new WorkflowError(
+    "not_found",
+    `The run has no call "${reference}". Its calls are c1 to c${calls.length}.${nearest}`,
+  );
+}
+
+export async function inheritedCalls({ run, kind, retry }: Continuation, env: Environment): Promise<KnownCall[]> {
+  const calls = knownCallsOf(run.events);
+  const discard = (which: KnownCall[], why: string) => {
+    for (const call of which) Object.assign(call, { answer: undefined, why, wasRepeated: undefined });
+  };
+  if (retry !== undefined) {
+    const callId = findCallId(run.state, retry);
+    discard(
+      calls.filter((call) => call.callId === callId),
+      "it was retried",
+    );
+  }
+  if (kind === "rerun" && run.record.contextHash !== contextHashOf(env)) {
+    discard(calls, "the context files changed");
+  } else if (kind === "rerun") {
+    const { dropStaleAnswers } = await loadRerun();
+    await dropStaleAnswers(calls, run.folder, { root: env.project, secrets: secretsOf(env.agentDir) });
+  }
+  return calls;
+}

@@ -1,0 +1,137 @@
+// Everything that a launch does before approval. A plan spends nothing and writes nothing.
+import type { ConsentSubject } from "../../policy/consent.ts";
+import { childGrantOf, type Grant, grantFor } from "../../policy/grant.ts";
+import { failureOf, WorkflowError } from "../../policy/support/errors.ts";
+import { hashJson } from "../../policy/support/hash.ts";
+import type { AgentType } from "../agents/agent-definition.ts";
+import { type ModelChoice, modelName } from "../agents/models.ts";
+import { normalizeArgs } from "../script/args.ts";
+import type { Script } from "../script/parse.ts";
+import type { Caps, RunRecord } from "../store/record.ts";
+import { openRun } from "../store/stored-run.ts";
+import type { CallDefaults, CallSpec } from "./call-spec.ts";
+import { childTargetOf, loadChild } from "./children.ts";
+import type { Environment } from "./environment.ts";
+import type { KnownCall } from "./history.ts";
+import { cautionsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
+import { type Continuation, inheritedCalls, storedChildrenOf, storedGrantOf, storedScriptOf } from "./past.ts";
+import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
+
+export interface LaunchRequest {
+  by: "person" | "model";
+  /** May be left out where a stored run is continued. */
+  script?: Script | undefined;
+  args?: unknown;
+  caps: Caps;
+  /** Those that the person added in the approval dialog. */
+  approverCaps?: Caps | undefined;
+  /** For the calls that name none. */
+  model?: string | undefined;
+  /** Only a person may give these. */
+  tools?: string[] | undefined;
+  from?: Continuation | undefined;
+  /** `check` judges a script, and needs no args for it. */
+  skipsMissingArgs?: boolean;
+}
+
+export interface Plan {
+  script: Script;
+  args: unknown;
+  defaults: CallDefaults;
+  caps: RunRecord["caps"];
+  limits: RunLimits;
+  /** The children that are approved with it, by their target's key. */
+  children: Map<string, Script>;
+  agentTypes: AgentType[];
+  /** Every model that the source is seen to use. */
+  models: string[];
+  from: Continuation | undefined;
+  inherited: KnownCall[];
+  warnings: string[];
+  cautions: string[];
+  consent: ConsentSubject;
+}
+
+function defaultModelOf({ model, from }: LaunchRequest, env: Environment): ModelChoice {
+  const name = model ?? from?.run.record.model ?? env.model;
+  if (name === undefined) throw new WorkflowError("usage", "pi has no model. Choose one with /model, or pass --model.");
+  if (model !== undefined) return env.allModels.choose(model);
+  const known = env.allModels.exactly(name);
+  if (!known) throw new WorkflowError("auth", `The model ${name} is not available here. Use /login, or pass --model.`);
+  return { model: known };
+}
+
+function grantOf({ tools, from }: LaunchRequest, script: Script): Grant {
+  const stored = from && storedGrantOf(from.run);
+  const carried = from?.run.record.sourceHash === script.hash ? stored : undefined;
+  return grantFor(script.meta.pi.permissions, tools ?? carried?.defaultTools);
+}
+
+/** A child that does not exist is no refusal, as a script may catch that. One that is broken is. */
+function gatherChildren(script: Script, targets: unknown[], stored: Map<string, Script>, env: Environment) {
+  const children = new Map(stored);
+  const warnings: string[] = [];
+  for (const given of targets) {
+    try {
+      const target = childTargetOf(given);
+      if (!children.has(target.key)) children.set(target.key, loadChild(target, script, env));
+    } catch (error) {
+      const { kind, message } = failureOf(error);
+      if (kind !== "not_found") throw error;
+      warnings.push(`workflow(${JSON.stringify(given)}) will fail if it is reached. ${message}`);
+    }
+  }
+  return { children, warnings };
+}
+
+export function preflightChild(child: Script, defaults: CallDefaults, env: Environment): CallSpec[] {
+  return preflight(child, { ...defaults, grant: childGrantOf(defaults.grant, child.meta) }, env).calls;
+}
+
+export function consentSubjectOf(script: Script, grant: Grant, env: Environment, inputs: object): ConsentSubject {
+  return { project: env.project, sourceHash: script.hash, policyHash: hashJson(grant), inputsHash: hashJson(inputs) };
+}
+
+export async function planLaunch(request: LaunchRequest, env: Environment): Promise<Plan> {
+  const { from } = request;
+  const stored = from?.run.record;
+  const script = request.script ?? (from && storedScriptOf(from.run));
+  if (!script) throw new WorkflowError("usage", "Give scriptPath, script, name or resumeFromRunId.");
+  const args = request.args === undefined ? stored?.args : normalizeArgs(request.args);
+  const model = defaultModelOf(request, env);
+  const thinking = model.thinking ?? stored?.thinking ?? env.thinking;
+  const defaults = { grant: grantOf(request, script), model, thinking };
+
+  const own = preflight(script, defaults, env);
+  if (args !== undefined || !request.skipsMissingArgs) checkArgs(script, args);
+  const storedChildren = from && !request.script ? storedChildrenOf(from.run) : new Map();
+  const { children, warnings } = gatherChildren(script, own.children, storedChildren, env);
+  const calls = [...own.calls, ...[...children.values()].flatMap((child) => preflightChild(child, defaults, env))];
+  if (stored && stored.model !== modelName(model.model)) {
+    warnings.push(`The default model was ${stored.model}, so the calls that used it run again.`);
+  }
+
+  const caps = mergeCaps(mergeCaps(stored?.caps, request.by, request.caps), "person", request.approverCaps ?? {});
+  const limits = limitsOf(script.meta, env.settings, caps);
+  const agentTypes = definitionsOf(calls);
+  const { write, shell } = defaults.grant.permissions;
+  const inputs = {
+    children: [...children].map(([key, { hash }]) => [key, hash]),
+    agentTypes,
+    args: write || shell ? args : null,
+  };
+  return {
+    ...{ script, args, defaults, caps, limits, children, agentTypes, from },
+    models: [...new Set([model, ...calls].map((choice) => modelName(choice.model)))],
+    inherited: from ? await inheritedCalls(from, env) : [],
+    warnings: [...new Set([...env.warnings, ...warnings, ...calls.flatMap((call) => call.warnings)])],
+    cautions: cautionsOf(script.meta, limits, caps),
+    consent: consentSubjectOf(script, defaults.grant, env, inputs),
+  };
+}
+
+/** The same plan, with the journal of the run that it continues read again. */
+export async function withLatestPast(plan: Plan, from: Continuation, env: Environment): Promise<Plan> {
+  const latest = { ...from, run: openRun(from.run.folder.dir) };
+  return { ...plan, from: latest, inherited: await inheritedCalls(latest, env) };
+}

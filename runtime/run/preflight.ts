@@ -1,0 +1,61 @@
+// The checks that need no more than the source, so that a script is refused before it spends anything.
+import { failureOf, messageOf, WorkflowError } from "../../policy/support/errors.ts";
+import type { AgentType } from "../agents/agent-definition.ts";
+import { findCallSites } from "../script/call-sites.ts";
+import type { Script } from "../script/parse.ts";
+import { compileSchema } from "../script/schema.ts";
+import { sourceError } from "../script/source-error.ts";
+import { type CallDefaults, type CallSpec, OPTION_NAMES, specOf } from "./call-spec.ts";
+import type { Environment } from "./environment.ts";
+
+export interface Preflight {
+  /** Each agent() call as far as its literal options tell. */
+  calls: CallSpec[];
+  /** The literal targets of its workflow() calls. */
+  children: unknown[];
+}
+
+export function preflight(script: Script, defaults: CallDefaults, env: Environment): Preflight {
+  const at = <T>(offset: number, check: () => T): T => {
+    try {
+      return check();
+    } catch (error) {
+      const { kind, message } = failureOf(error, "invalid_script");
+      throw sourceError(script, offset, kind, message);
+    }
+  };
+  const { phases, pi } = script.meta;
+  const metaOffset = script.tree.body[0]?.start ?? 0;
+  for (const { model } of phases) at(metaOffset, () => model && specOf({ model }, defaults, env));
+  at(metaOffset, () => inputValidatorOf(pi.inputSchema));
+
+  const sites = findCallSites(script.tree);
+  const calls = sites.agents.map(({ offset, options }) => {
+    const literal = Object.entries(options).filter(([name, value]) => OPTION_NAMES.includes(name) && value != null);
+    return at(offset, () => specOf(Object.fromEntries(literal), defaults, env));
+  });
+  return { calls, children: sites.children.map(({ target }) => target).filter((target) => target !== undefined) };
+}
+
+function inputValidatorOf(schema: Script["meta"]["pi"]["inputSchema"]) {
+  try {
+    return schema === undefined ? undefined : compileSchema(schema);
+  } catch (error) {
+    throw new Error(`meta.pi.inputSchema is not a valid JSON Schema: ${messageOf(error)}.`);
+  }
+}
+
+export function checkArgs({ meta }: Script, args: unknown): void {
+  const validate = inputValidatorOf(meta.pi.inputSchema);
+  // No args at all suit a schema whose properties are all optional.
+  if (!validate || (args === undefined && validate({}, "args").length === 0)) return;
+  const problems = validate(args, "args");
+  if (problems.length === 0) return;
+  const missing = args === undefined ? validate({}, "args").filter((problem) => problem.endsWith("is missing.")) : [];
+  const detail = (missing.length > 0 ? missing : problems).join(" ");
+  throw new WorkflowError("invalid_args", `The args do not meet the inputSchema of ${meta.name}: ${detail}`);
+}
+
+/** The definitions that the calls name, each once. */
+export const definitionsOf = (calls: readonly CallSpec[]): AgentType[] =>
+  [...new Set(calls.map(({ type }) => type))].filter((type) => type.path);

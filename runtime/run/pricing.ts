@@ -1,0 +1,47 @@
+// Between the world's units (tokens, dollars, a model's price list) and the ledger's whole numbers.
+import type { Api, Model } from "@earendil-works/pi-ai";
+import type { Failure } from "../../policy/support/errors.ts";
+import { count } from "../../policy/support/text.ts";
+import { totalTokens, type Usage } from "../agents/usage.ts";
+import type { BudgetInForce } from "../store/events.ts";
+import { Account, type Amounts, type Ask, type Measure, type Shortage } from "./ledger.ts";
+
+const UNITS_PER_DOLLAR = 1e9;
+/** Prices are in dollars for a million tokens. */
+const unitsPerToken = (price: number) => Math.ceil(Math.max(0, price) * (UNITS_PER_DOLLAR / 1e6) - 1e-6);
+
+/** Undefined if the budget limits none of the ledger's measures. */
+export function accountFor(name: string, { outputTokens, maxTokens, maxCostUsd }: BudgetInForce): Account | undefined {
+  const cost = maxCostUsd === undefined ? undefined : Math.round(maxCostUsd * UNITS_PER_DOLLAR);
+  const account = new Account(name, { output: outputTokens, tokens: maxTokens, cost });
+  return account.measures.length > 0 ? account : undefined;
+}
+
+export const amountsOf = (usage: Usage): Amounts => ({
+  output: usage.output,
+  tokens: totalTokens(usage),
+  cost: Math.round(usage.costUsd * UNITS_PER_DOLLAR),
+});
+
+export const hasPrice = ({ cost }: Model<Api>): boolean => cost.input > 0 || cost.output > 0;
+
+/** At the dearest rates that could apply: any input may be written to the cache, and may reach a higher tier. */
+export function priceRequest({ cost }: Model<Api>, inputTokens: number): Pick<Ask, "input" | "perOutputToken"> {
+  const rates = [cost, ...(cost.tiers ?? []).filter((tier) => inputTokens * 1.25 > tier.inputTokensAbove)];
+  const input = unitsPerToken(Math.max(...rates.flatMap((rate) => [rate.input, rate.cacheWrite])));
+  const output = unitsPerToken(Math.max(...rates.map((rate) => rate.output)));
+  return {
+    input: { output: 0, tokens: inputTokens, cost: inputTokens * input },
+    perOutputToken: { output: 1, tokens: 1, cost: output },
+  };
+}
+
+export function describeAmount(measure: Measure, amount: number): string {
+  if (measure === "cost") return `$${amount / UNITS_PER_DOLLAR}`;
+  return count(amount, measure === "output" ? "output token" : "token");
+}
+
+export function shortageFailure({ account, measure }: Shortage): Failure {
+  const limit = describeAmount(measure, account.limits[measure] ?? 0);
+  return { kind: "budget_exhausted", message: `The budget of ${account.name}, ${limit}, does not cover this call.` };
+}

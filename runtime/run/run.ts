@@ -1,0 +1,171 @@
+import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
+import { duration } from "../../policy/support/text.ts";
+import type { EndStatus, FactOf, JournalEvent } from "../store/events.ts";
+import type { RunFolder } from "../store/folder.ts";
+import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
+import type { RunRecord } from "../store/record.ts";
+import { closingFacts, type RunState } from "../store/state.ts";
+import { writeEnding } from "../store/stored-run.ts";
+import { RunClock } from "./clock.ts";
+import { Conductor, type ScriptEnd } from "./conductor.ts";
+import type { ChildApproval, RunContext } from "./context.ts";
+import { createRunFiles, type RunFiles } from "./create.ts";
+import type { Environment } from "./environment.ts";
+import { Ledger } from "./ledger.ts";
+import type { Plan } from "./plan.ts";
+
+interface Ending {
+  status: EndStatus;
+  error?: Failure | undefined;
+  value?: unknown;
+}
+
+/** What the calls that are still open are told. */
+function cancellationFor({ status, error }: Ending): Failure {
+  if (status === "interrupted") return { kind: "interrupted", message: "The run ended before this call did." };
+  if (!error) return { kind: "cancelled", message: "The script returned without waiting for this call." };
+  return {
+    kind: "cancelled",
+    message: status === "cancelled" ? "The run was aborted." : "The run ended before this call did.",
+  };
+}
+
+/** A live run. It ends exactly once, and the first reason wins. */
+export class Run implements RunView {
+  readonly folder: RunFolder;
+  readonly record: RunRecord;
+  readonly state: RunState;
+  /** Never rejects. When it settles, the run's files are complete and its agents have stopped. */
+  readonly done: Promise<Outcome>;
+  readonly #files: RunFiles;
+  readonly #context: RunContext;
+  readonly #conductor: Conductor;
+  readonly #ending = new AbortController();
+  readonly #finish: (outcome: Outcome) => void;
+  #storageFailure: Failure | undefined;
+
+  /** Throws if the run's folder cannot be made. Otherwise the run is under way. */
+  constructor(plan: Plan, env: Environment, approveChild: ChildApproval) {
+    this.#files = createRunFiles(plan, env, () => this.interrupt("The run's lock was taken away or removed."));
+    const { folder, record, recorder } = this.#files;
+    [this.folder, this.record, this.state] = [folder, record, recorder.state];
+    ({ promise: this.done, resolve: this.#finish } = Promise.withResolvers<Outcome>());
+
+    const { concurrency, timeoutMs } = plan.limits;
+    env.scheduler.setLimit(env.settings.globalMaxConcurrent);
+    this.#context = {
+      ...{ plan, env, folder, recorder, approveChild, clock: new RunClock(), throttle: { until: 0 } },
+      ledger: new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency)),
+      lane: env.scheduler.openLane(concurrency),
+      ending: this.#ending.signal,
+      fail: (error) => this.#fail(error),
+      halt: (error) => this.#end({ status: "failed", error }, true),
+    };
+    recorder.onFailure = (error) => this.#fail(error);
+    const timeIsUp: Failure = { kind: "budget_exhausted", message: `The run's time, ${duration(timeoutMs)}, is up.` };
+    this.#context.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
+    this.#conductor = new Conductor(this.#context);
+    this.#conductor.play().then(
+      (end) => end && this.#end(this.#endingOf(end)),
+      (error) => this.#fail(failureOf(error)),
+    );
+  }
+
+  /** A listener must not throw. */
+  subscribe(listener: (event: JournalEvent) => void): () => void {
+    const { listeners } = this.#context.recorder;
+    listeners.add(listener);
+    return () => listeners.delete(listener);
+  }
+
+  abort(): Promise<Outcome> {
+    this.#end({ status: "cancelled", error: { kind: "cancelled", message: "The run was aborted." } });
+    return this.done;
+  }
+
+  interrupt(message: string): Promise<Outcome> {
+    this.#end({ status: "interrupted", error: { kind: "interrupted", message } });
+    return this.done;
+  }
+
+  /** New calls are held back and the clock stands still. The open calls go on to their end. */
+  setPaused(isPaused: boolean): void {
+    const { lane, clock, recorder } = this.#context;
+    if (this.#ending.signal.aborted) throw new WorkflowError("wrong_state", `The run ${this.record.runId} is ending.`);
+    if (isPaused === (this.state.status === "paused")) return;
+    this.folder.writeRecord(Object.assign(this.record, { status: isPaused ? "paused" : "running" }));
+    recorder.commit({ type: isPaused ? "paused" : "unpaused" });
+    if (isPaused) clock.stop();
+    else clock.start();
+    lane.hold(isPaused);
+  }
+
+  /** The message is in the journal before the agent has it, so a resume never replays a steered answer. */
+  steer(callId: string, text: string): void {
+    const call = this.#conductor.calls.find(callId);
+    this.#context.recorder.commit({ type: "call_steered", callId, text });
+    call.steer(text);
+  }
+
+  skip(callId: string): void {
+    this.#conductor.calls.find(callId).stop({ kind: "skipped", message: "The call was skipped." });
+  }
+
+  #fail(error: Failure): void {
+    if (error.kind === "storage") this.#storageFailure ??= error;
+    this.#end({ status: "failed", error });
+  }
+
+  #endingOf(end: ScriptEnd): Ending {
+    const shortage = this.state.failures.find(({ kind }) => kind === "budget_exhausted");
+    const error = "error" in end ? end.error : undefined;
+    const value = "value" in end ? end.value : undefined;
+    if (!shortage && error?.kind !== "budget_exhausted")
+      return { status: error ? "failed" : "completed", error, value };
+    if (error && error.kind !== "budget_exhausted")
+      this.#context.recorder.warn(`The script then threw: ${error.message}`);
+    return {
+      status: "budget_exhausted",
+      error: shortage ? { kind: shortage.kind, message: shortage.message } : error,
+      value,
+    };
+  }
+
+  #end(ending: Ending, sparingThoseAtWork = false): void {
+    const isFirst = !this.#ending.signal.aborted;
+    this.#ending.abort();
+    this.#context.lane.hold(true);
+    // A later reason changes no status, but still stops the agents that the first one spared.
+    const stopped = this.#conductor.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
+    if (isFirst) void stopped.then(() => this.#close(ending));
+  }
+
+  #close({ status, error, value }: Ending): void {
+    const { recorder, clock, env, lane } = this.#context;
+    clock.stop();
+    env.scheduler.closeLane(lane);
+    let fact: FactOf<"run_ended"> = { type: "run_ended", status, error };
+    // The result stays in the outcome even when there is no room for it on disk.
+    const unstored = (failure: Failure): FactOf<"run_ended"> => {
+      const result = value === undefined ? undefined : { value };
+      return status === "completed" ? { ...fact, status: "failed", error: failure, result } : { ...fact, result };
+    };
+    try {
+      if (value !== undefined) fact.result = this.folder.put(value);
+      if (this.#storageFailure) fact = unstored(this.#storageFailure);
+    } catch (storageError) {
+      fact = unstored(failureOf(storageError));
+    }
+    for (const missing of closingFacts(this.state, fact).slice(0, -1)) recorder.record(missing);
+    recorder.close(fact, unstored);
+
+    const outcome = outcomeOf(this);
+    try {
+      writeEnding(this, outcome);
+    } catch (storageError) {
+      outcome.warnings.push(failureOf(storageError).message);
+    }
+    this.#files.releaseOwnership();
+    this.#finish(outcome);
+  }
+}

@@ -1,0 +1,84 @@
+// What a person is told before a run spends anything.
+import { PERMISSIONS } from "../../policy/grant.ts";
+import { count, duration, headline, someOf } from "../../policy/support/text.ts";
+import type { Environment } from "../run/environment.ts";
+import type { Plan } from "../run/plan.ts";
+import type { Budget } from "../script/meta.ts";
+import type { Script } from "../script/parse.ts";
+import { dollars, joinFacts, printableLine } from "./text.ts";
+
+export type Fact = [label: string, text: string];
+
+function describeBudget({
+  outputTokens,
+  maxTokens,
+  maxCostUsd,
+  maxTimeMs,
+  maxAgents,
+  maxTurns,
+}: Budget & { outputTokens?: number; maxTurns?: number }) {
+  return [
+    maxCostUsd && dollars(maxCostUsd),
+    outputTokens && count(outputTokens, "output token"),
+    maxTokens && count(maxTokens, "token"),
+    maxTurns && count(maxTurns, "turn"),
+    maxAgents && count(maxAgents, "agent"),
+    maxTimeMs && duration(maxTimeMs),
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+function describeAuthority({ defaults: { grant } }: Plan): string {
+  const granted = PERMISSIONS.filter((permission) => grant.permissions[permission]);
+  return `${granted.length > 0 ? granted.join(", ") : "read-only, inside the project"}. Default tools: ${grant.defaultTools.join(", ") || "none"}`;
+}
+
+function describePast({ from, inherited }: Plan): Fact[] {
+  if (!from) return [];
+  const reusable = inherited.filter(({ answer }) => answer).length;
+  const text = `${from.run.record.runId}: ${reusable} of its ${count(inherited.length, "call")} can be replayed`;
+  return [[from.kind === "rerun" ? "Reruns" : "Resumes", text]];
+}
+
+export function describeChild({ path, meta }: Script): Fact[] {
+  return [
+    ["Script", path],
+    ["Does", headline(meta.description, 300)],
+    ["Phases", headline(meta.phases.map(({ title }) => title).join(" → "), 300)],
+  ];
+}
+
+export function describePlan(plan: Plan, { project }: Environment): Fact[] {
+  const { script, args, limits } = plan;
+  const { phase, agent } = script.meta.pi.budgets ?? {};
+  const budgets = [
+    describeBudget(limits.budget) || "no cap",
+    phase && `each phase ${describeBudget(phase)}`,
+    agent && `each agent ${describeBudget(agent)}`,
+  ];
+  const facts: Fact[] = [
+    ...describeChild(script),
+    ["Args", args === undefined ? "" : headline(JSON.stringify(args), 300)],
+    ...describePast(plan),
+    ["Project", plan.from ? project : ""],
+    ["Children", someOf([...plan.children.values()].map(({ path }) => path))],
+    [
+      "Agents",
+      someOf(
+        plan.agentTypes.map(({ name }) => name),
+        10,
+      ),
+    ],
+    ["Model", plan.models.join(", ")],
+    ["Authority", describeAuthority(plan)],
+    ["Limits", `${limits.concurrency} at once, ${count(limits.maxAgents, "agent")}, ${duration(limits.timeoutMs)}`],
+    ["Budget", joinFacts(budgets)],
+    ...[...plan.cautions, ...plan.warnings].map((warning): Fact => ["Warning", warning]),
+  ];
+  return facts;
+}
+
+/** Each fact stays on its own line, so that no text in a script can pose as another. */
+export const factLines = (facts: Fact[]): string[] =>
+  facts.filter(([, text]) => text).map(([label, text]) => `${`${label}:`.padEnd(11)}${printableLine(text)}`);

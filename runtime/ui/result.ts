@@ -1,0 +1,42 @@
+import { join } from "node:path";
+import { clip } from "../../policy/support/text.ts";
+import type { Outcome } from "../store/outcome.ts";
+import { RESULT_HEADING } from "./cards.ts";
+import { describeOutcome } from "./summary.ts";
+
+const MAX_RESULT_LENGTH = 24_000;
+const MAX_LISTED = 100;
+const MAX_PARTIAL_LENGTH = 2000;
+
+export const resultTextOf = (result: unknown): string =>
+  typeof result === "string" ? result : JSON.stringify(result, null, 2);
+
+/** The outcome for a conversation. Whatever is large is cut, and the text says where the whole is. */
+export function resultMessageOf(outcome: Outcome, progress: string[] = [], reader: "person" | "model" = "model") {
+  const hasResult = outcome.status === "completed" || outcome.result !== null;
+  const pretty = hasResult ? resultTextOf(outcome.result) : "";
+  const whole =
+    pretty.length > MAX_RESULT_LENGTH && typeof outcome.result !== "string" ? JSON.stringify(outcome.result) : pretty;
+  const isCut = whole.length > MAX_RESULT_LENGTH;
+  const shown = clip(whole, MAX_RESULT_LENGTH);
+  const resultPath = join(outcome.runDir ?? "", "result.json");
+  const note = `The result has ${whole.length} characters and is cut below. The whole is in ${resultPath}`;
+  const lines = [...describeOutcome(outcome, reader), ...progress, ...(isCut ? [note] : [])];
+
+  const failures = outcome.failures.slice(0, MAX_LISTED).map(({ partial, value, ...failure }) => ({
+    ...failure,
+    partial: partial && clip(partial, MAX_PARTIAL_LENGTH),
+    value: (JSON.stringify(value) ?? "").length > MAX_PARTIAL_LENGTH ? undefined : value,
+  }));
+  return {
+    content: lines.join("\n") + (hasResult ? RESULT_HEADING + shown : ""),
+    details: {
+      ...outcome,
+      result: isCut ? shown : outcome.result,
+      failures,
+      live: outcome.live?.slice(0, MAX_LISTED),
+      isCut,
+      resultPath,
+    },
+  };
+}

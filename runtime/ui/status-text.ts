@@ -1,0 +1,51 @@
+import { duration } from "../../policy/support/text.ts";
+import { totalTokens } from "../agents/usage.ts";
+import type { RunView } from "../store/outcome.ts";
+import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally } from "../store/state.ts";
+import { dollars, joinFacts, tokens } from "./text.ts";
+
+const MAX_PHASES = 20;
+const MAX_RUNNING = 5;
+
+export const endedCount = ({ total, queued, running }: Tally): number => total - queued - running;
+export const lostCount = (tally: Tally): number => endedCount(tally) - tally.completed;
+
+/** "running 1m12s", "41/60", "1 failed", "312k tokens", "$0.84 of $2.00". Queued calls count in the total. */
+export function vitalsOf(state: RunState, now: number): string[] {
+  const { tally, usage, budget, failures, replayedOutput } = state;
+  const of = (limit: number | undefined, show: (amount: number) => string) =>
+    limit === undefined ? "" : ` of ${show(limit)}`;
+  return [
+    `${state.status.replace("_", " ")} ${duration(Math.floor(elapsedMs(state, now) / 1000) * 1000).replace("0ms", "0s")}`,
+    `${endedCount(tally)}/${tally.total}`,
+    failures.length > 0 ? `${failures.length} failed` : "",
+    `${tokens(totalTokens(usage))}${of(budget.maxTokens, tokens)} tokens`,
+    budget.outputTokens === undefined
+      ? ""
+      : `${tokens(usage.output + replayedOutput)}${of(budget.outputTokens, tokens)} output`,
+    `${dollars(usage.costUsd)}${of(budget.maxCostUsd, dollars)}`,
+  ].filter(Boolean);
+}
+
+export function phaseMark({ tally, hasBegun }: PhaseState): "·" | "▶" | "✗" | "✓" {
+  if (tally.queued + tally.running > 0) return "▶";
+  return lostCount(tally) > 0 ? "✗" : hasBegun ? "✓" : "·";
+}
+
+export function phaseName(state: RunState, { workflow, title }: PhaseState): string {
+  return [state.children.get(workflow)?.name, title].filter(Boolean).join(" › ") || "Agents";
+}
+
+export function describeProgress({ state, record }: RunView): string[] {
+  const phases = [...state.phases.values()].slice(0, MAX_PHASES).map((phase) => {
+    const { tally } = phase;
+    return `${phaseMark(phase)} ${joinFacts([`${phaseName(state, phase)} ${endedCount(tally)}/${tally.total}`, lostCount(tally) > 0 && `${lostCount(tally)} failed`])}`;
+  });
+  if (!isOpen(state.status)) return phases;
+  const running = [...state.running]
+    .slice(0, MAX_RUNNING)
+    .map(({ callId, label, note }) => `● ${joinFacts([`${callId} ${label}`, note])}`);
+  const owner =
+    record.owner.pid === process.pid ? [] : [`It belongs to pi process ${record.owner.pid} on ${record.owner.host}.`];
+  return [...phases, ...running, ...state.logs.slice(-3).map(({ message }) => `Log: ${message}`), ...owner];
+}

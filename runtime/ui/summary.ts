@@ -1,0 +1,73 @@
+// A run's outcome in words, the same for a person and for a model.
+import { clip, count, duration, headline, someOf } from "../../policy/support/text.ts";
+import { totalTokens } from "../agents/usage.ts";
+import type { Outcome } from "../store/outcome.ts";
+import { dollars, joinFacts, tokens } from "./text.ts";
+
+const MAX_GROUPS = 10;
+
+/** Entries with the same reason share a line: "429 from the provider (audit:a.ts, audit:b.ts)". */
+function grouped(entries: { label: string; reason: string }[]): string[] {
+  const groups = [...Map.groupBy(entries, ({ reason }) => reason)];
+  const lines = groups
+    .slice(0, MAX_GROUPS)
+    .map(([reason, members]) => `${reason} (${someOf(members.map(({ label }) => label))})`);
+  return groups.length > MAX_GROUPS
+    ? [...lines, `and ${groups.length - MAX_GROUPS} more reasons, in result.json`]
+    : lines;
+}
+
+function describeCounts({ calls, failures }: Outcome): string {
+  const dropped = failures.filter(({ callId }) => callId === null).length;
+  const open = calls.total - calls.completed - calls.failed - calls.skipped - calls.cancelled - calls.budgetExhausted;
+  const others = {
+    failed: calls.failed,
+    skipped: calls.skipped,
+    cancelled: calls.cancelled,
+    "over budget": calls.budgetExhausted,
+    open,
+  };
+  return [
+    `${calls.completed} completed${calls.replayed > 0 ? ` (${calls.replayed} replayed)` : ""}`,
+    ...Object.entries(others).flatMap(([what, amount]) => (amount > 0 ? `${amount} ${what}` : [])),
+    ...(dropped > 0 ? [count(dropped, "other failure")] : []),
+  ].join(", ");
+}
+
+const STATUS_WORDS: Partial<Record<Outcome["status"], string>> = {
+  running: "is running",
+  queued: "is queued",
+  paused: "is paused",
+  cancelled: "was cancelled",
+  interrupted: "was interrupted",
+  refused: "was refused",
+  budget_exhausted: "ran out of budget",
+};
+
+function nextStep({ status, failures, runId }: Outcome, reader: "person" | "model"): string | undefined {
+  const isResumable =
+    status === "completed"
+      ? failures.some(({ callId }) => callId)
+      : !["running", "queued", "paused", "refused"].includes(status);
+  if (!isResumable) return undefined;
+  const how = reader === "model" ? `workflow_run with resumeFromRunId "${runId}"` : `/workflow resume ${runId}`;
+  return `To pay only for what is missing: ${how}${status === "budget_exhausted" ? ", with a higher limit" : ""}`;
+}
+
+export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "person"): string[] {
+  const { name, status, runId, error, failures, warnings, usage, live = [] } = outcome;
+  if (status === "refused") return [`The workflow was refused: ${error?.message}`];
+  const verdict =
+    status === "completed" && failures.length > 0 ? "completed with failures" : (STATUS_WORDS[status] ?? status);
+  const spent = [`${tokens(totalTokens(usage))} tokens`, dollars(usage.costUsd), duration(outcome.elapsedMs)];
+  const lost = failures.map(({ label, message }) => ({ label, reason: headline(message, 400) }));
+  return [
+    `The workflow ${name} ${verdict}. Run: ${runId}`,
+    joinFacts([describeCounts(outcome), ...spent]),
+    ...(error ? [`Error (${error.kind}): ${clip(error.message, 4000)}`] : []),
+    ...grouped(lost).map((line) => `Failed: ${line}`),
+    ...grouped(live).map((line) => `Ran live: ${line}`),
+    ...warnings.map((warning) => `Warning: ${warning}`),
+    nextStep(outcome, reader),
+  ].filter((line) => line !== undefined);
+}

@@ -1,0 +1,23 @@
+// biome-ignore lint/suspicious/noControlCharactersInRegex: finding them is the point
+const CONTROLS = /[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
+
+function spell(control: string): string {
+  const code = control.charCodeAt(0);
+  return code > 0xff ? `\\u${code.toString(16)}` : `\\x${code.toString(16).padStart(2, "0")}`;
+}
+
+/** Text that a terminal shows and does not obey. Newlines and tabs stay. */
+export const printable = (text: string): string => text.replaceAll("\r\n", "\n").replace(CONTROLS, spell);
+
+/** The same, on one line. */
+export const printableLine = (text: string): string => printable(text).replace(/[\n\t\u2028\u2029]+/g, " ");
+
+export function tokens(amount: number): string {
+  if (amount < 1000) return String(amount);
+  const [scaled, unit] = amount < 999_500 ? [amount / 1e3, "k"] : [amount / 1e6, "M"];
+  return `${scaled < 9.95 ? scaled.toFixed(1).replace(/\.0$/, "") : Math.round(scaled)}${unit}`;
+}
+
+export const dollars = (amount: number): string => `$${amount.toFixed(amount > 0 && amount < 0.01 ? 4 : 2)}`;
+
+export const joinFacts = (facts: (string | false | undefined)[]): string => facts.filter(Boolean).join(" · ");
