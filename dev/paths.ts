@@ -1,0 +1,7 @@
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const PACKAGE_ROOT = fileURLToPath(new URL("..", import.meta.url)).replace(/[\\/]$/, "");
+
+/** The pi to run: the development dependency, unless PI_CLI names another one's script. */
+export const PI_CLI = process.env.PI_CLI ?? join(PACKAGE_ROOT, "node_modules", ".bin", "pi");
