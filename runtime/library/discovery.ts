@@ -50,6 +50,10 @@ export class Library {
     return resolveLikePi(typed.trim(), this.#places.project);
   }
 
+  read(typedPath: string): Script {
+    return readScript(this.pathOf(typedPath));
+  }
+
   /** A path is told from a name by a separator or a script's ending. */
   open(nameOrPath: string): Script {
     return /[\\/]/.test(nameOrPath) || SCRIPT_FILE.test(nameOrPath)

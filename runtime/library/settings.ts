@@ -7,7 +7,7 @@ import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsP
 export const MAX_CONCURRENCY = 256;
 const Positive = Type.Number({ exclusiveMinimum: 0 });
 
-const SettingsSchema = Type.Object({
+export const SETTINGS_SCHEMA = Type.Object({
   enabled: Type.Boolean(),
   maxConcurrent: PositiveInteger(MAX_CONCURRENCY),
   globalMaxConcurrent: Nullable(PositiveInteger()),
@@ -18,10 +18,10 @@ const SettingsSchema = Type.Object({
   agentsPerProcess: PositiveInteger(MAX_CONCURRENCY),
   modelAliases: Type.Record(Type.String(), Type.String({ minLength: 1 })),
 });
-export type Settings = Static<typeof SettingsSchema>;
+export type Settings = Static<typeof SETTINGS_SCHEMA>;
 type Field = keyof Settings;
 
-const DEFAULTS: Settings = {
+export const DEFAULT_SETTINGS: Settings = {
   enabled: true,
   maxConcurrent: 16,
   globalMaxConcurrent: null,
@@ -33,9 +33,9 @@ const DEFAULTS: Settings = {
   modelAliases: {},
 };
 
-const USER_ONLY: Field[] = ["retentionDays", "agentsPerProcess", "modelAliases"];
+export const USER_ONLY: Field[] = ["retentionDays", "agentsPerProcess", "modelAliases"];
 const fileFormat = new Format(Type.Object({}));
-const fieldsFormat = new Format(Type.Partial(SettingsSchema));
+const fieldsFormat = new Format(Type.Partial(SETTINGS_SCHEMA));
 
 /** The file's good fields. Each bad one is a warning, and falls back alone. */
 function readFields(path: string, warnings: string[]): Partial<Settings> {
@@ -46,9 +46,9 @@ function readFields(path: string, warnings: string[]): Partial<Settings> {
     warnings.push(`${messageOf(error).replace(/\.?$/, ".")} Its settings are ignored.`);
   }
   const isGood = ([field, value]: [string, unknown]) => {
-    const [problem] = Object.hasOwn(DEFAULTS, field)
+    const [problem] = Object.hasOwn(DEFAULT_SETTINGS, field)
       ? fieldsFormat.problems({ [field]: value })
-      : [`there is no setting "${field}".${didYouMean(field, Object.keys(DEFAULTS))}`];
+      : [`there is no setting "${field}".${didYouMean(field, Object.keys(DEFAULT_SETTINGS))}`];
     if (problem) warnings.push(`${path}: ${problem} It is ignored.`);
     return !problem;
   };
@@ -60,7 +60,7 @@ const rank = (value: unknown) => (value === null ? Number.POSITIVE_INFINITY : Nu
 
 export function loadSettings(places: Places): { settings: Settings; warnings: string[] } {
   const warnings: string[] = [];
-  const settings = { ...DEFAULTS, ...readFields(userSettingsPath(places), warnings) };
+  const settings = { ...DEFAULT_SETTINGS, ...readFields(userSettingsPath(places), warnings) };
   const path = projectSettingsPath(places);
   for (const [field, value] of Object.entries(places.isTrusted ? readFields(path, warnings) : {}) as [
     Field,

@@ -31,8 +31,8 @@ async function remember(ctx: ExtensionContext, { agentDir }: Environment, subjec
   );
 }
 
-const isApprovedWithoutUi = ({ pi }: Session, { by }: LaunchRequest) =>
-  by === "person" || pi.getFlag(APPROVE_FLAG) === true;
+const isApprovedWithoutUi = ({ pi }: Session, { by, needsConsent }: LaunchRequest) =>
+  !needsConsent && (by === "person" || pi.getFlag(APPROVE_FLAG) === true);
 
 const needsSomeone = (what: string) =>
   new WorkflowError(

@@ -17,6 +17,8 @@ import { isEnabled } from "./startup.ts";
 
 export interface LaunchIntent extends Omit<LaunchRequest, "from"> {
   from?: (Omit<Continuation, "run"> & { reference: string }) | undefined;
+  /** The folder to run in, if it is not pi's own. */
+  project?: string | undefined;
   /** Remarks on how it was typed. */
   warnings?: string[];
 }
@@ -37,8 +39,8 @@ async function continuationOf(
 }
 
 /** A continued run stays in its own project, unless that has gone. */
-function environmentFor(from: Continuation | undefined, session: Session): Environment {
-  const home = from?.run.record.project ?? session.ctx.cwd;
+function environmentFor(from: Continuation, session: Session): Environment {
+  const home = from.run.record.project;
   if (home === session.ctx.cwd) return environmentOf(session);
   const env = environmentOf(session, existsSync(home) ? home : undefined);
   env.warnings.push(
@@ -55,7 +57,7 @@ export async function launch(intent: LaunchIntent, session: Session, signal?: Ab
   if (!isEnabled(ctx))
     throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
   const from = intent.from && (await continuationOf(intent.from, session));
-  const env = environmentFor(from, session);
+  const env = from ? environmentFor(from, session) : environmentOf(session, intent.project);
   env.warnings.push(...(intent.warnings ?? []));
   const request = { ...intent, from };
   // The host boots while the script is checked and the person decides. A replay may need none.

@@ -1,7 +1,7 @@
 import { failureOf, WorkflowError } from "../../policy/support/errors.ts";
 import { Library } from "../library/discovery.ts";
 import { AUTHORING_GUIDE } from "../library/places.ts";
-import { parseScript, readScript, type Script } from "../script/parse.ts";
+import { parseScript, type Script } from "../script/parse.ts";
 import { outcomeOf } from "../store/outcome.ts";
 import { resultMessageOf } from "../ui/result.ts";
 import { describeProgress } from "../ui/status-text.ts";
@@ -16,7 +16,7 @@ const say = (text: string) => [{ type: "text" as const, text }];
 
 function scriptOf({ scriptPath, script, name }: Partial<RunInput>, { ctx }: Session): Script | undefined {
   const library = new Library(placesOf(ctx));
-  if (scriptPath?.trim()) return readScript(library.pathOf(scriptPath));
+  if (scriptPath?.trim()) return library.read(scriptPath);
   if (script?.trim()) return parseScript(script, "workflow.js");
   return name?.trim() ? library.find(name) : undefined;
 }

@@ -30,6 +30,8 @@ export interface LaunchRequest {
   /** Only a person may give these. */
   tools?: string[] | undefined;
   from?: Continuation | undefined;
+  /** With no UI, only remembered consent lets it run. */
+  needsConsent?: boolean;
   /** `check` judges a script, and needs no args for it. */
   skipsMissingArgs?: boolean;
 }
@@ -49,6 +51,8 @@ export interface Plan {
   inherited: KnownCall[];
   warnings: string[];
   cautions: string[];
+  /** What its agents may do, in words. */
+  authority: string[];
   consent: ConsentSubject;
 }
 
@@ -124,8 +128,16 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     ...{ script, args, defaults, caps, limits, children, agentTypes, from },
     models: [...new Set([model, ...calls].map((choice) => modelName(choice.model)))],
     inherited: from ? await inheritedCalls(from, env) : [],
-    warnings: [...new Set([...env.warnings, ...warnings, ...calls.flatMap((call) => call.warnings)])],
+    warnings: [
+      ...new Set([
+        ...env.warnings,
+        ...[script, ...children.values()].flatMap((file) => file.warnings ?? []),
+        ...warnings,
+        ...calls.flatMap((call) => call.warnings),
+      ]),
+    ],
     cautions: cautionsOf(script.meta, limits, caps),
+    authority: [],
     consent: consentSubjectOf(script, defaults.grant, env, inputs),
   };
 }

@@ -19,6 +19,8 @@ export interface Script extends SourceText {
   tree: Program;
   /** The text as a function's body, with every line where it was. */
   body: string;
+  /** What the user should know about the file that it came from. */
+  warnings?: string[];
 }
 
 const refusal = (file: SourceText, offset: number, message: string) =>

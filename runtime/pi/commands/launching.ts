@@ -2,7 +2,6 @@
 import { WorkflowError } from "../../../policy/support/errors.ts";
 import { Library } from "../../library/discovery.ts";
 import type { ReplayMode } from "../../run/history.ts";
-import { readScript } from "../../script/parse.ts";
 import type { Outcome } from "../../store/outcome.ts";
 import { resultTextOf } from "../../ui/result.ts";
 import { describeOutcome } from "../../ui/summary.ts";
@@ -92,7 +91,7 @@ export const resume: Command = {
       return answer(session, `The run ${live.record.runId} goes on.`);
     }
     const path = flags.get("script");
-    const script = path === undefined ? undefined : readScript(new Library(placesOf(session.ctx)).pathOf(path));
+    const script = path === undefined ? undefined : new Library(placesOf(session.ctx)).read(path);
     return start(line, session, {
       script,
       from: { kind: "resume", reference, replay: replayModeOf(flags.get("replay")) },
