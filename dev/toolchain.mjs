@@ -26,8 +26,19 @@ const PROGRAMS = [
   { name: "Node 22.19 or newer", conda: "nodejs>=22.19,<23", isThere: () => works("node", "-e", NEW_ENOUGH) },
   { name: "ripgrep (rg)", conda: "ripgrep", isThere: () => works("rg", "--version") },
   { name: "fd", conda: "fd-find", isThere: () => works("fd", "--version") || works("fdfind", "--version") },
-  ...(forTests ? [{ name: "tmux", conda: "tmux", isThere: () => works("tmux", "-V") }] : []),
 ];
+if (forTests) {
+  PROGRAMS.push(
+    { name: "tmux", conda: "tmux", isThere: () => works("tmux", "-V") },
+    { name: "valkey-server", conda: "valkey-server", isThere: () => works("valkey-server", "--version") },
+  );
+}
+if (forTests && process.platform === "linux") {
+  PROGRAMS.push(
+    { name: "bubblewrap", conda: "bubblewrap", isThere: () => works("bwrap", "--version") },
+    { name: "socat", conda: "socat", isThere: () => works("socat", "-V") },
+  );
+}
 
 /** @type {(message: string) => never} */
 function giveUp(message) {

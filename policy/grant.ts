@@ -1,63 +1,104 @@
+// What one run may do, and which tools that lets a call name.
 import { type Static, Type } from "typebox";
+import { type Ceiling, PERMISSIONS, type Permission, type Permissions } from "./ceiling.ts";
 import { WorkflowError } from "./support/errors.ts";
-import { Format } from "./support/format.ts";
+import { Format, Nullable } from "./support/format.ts";
 import { didYouMean } from "./support/text.ts";
+import { DEFAULT_TOOLS, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
 
-export const PERMISSIONS = ["write", "shell", "network"] as const;
-export type Permission = (typeof PERMISSIONS)[number];
+const Names = Type.Array(Type.String());
 
-export const DEFAULT_TOOLS = ["read", "grep", "find", "ls"];
-
-const NEEDS = new Map<string, Permission | null>([
-  ...[...DEFAULT_TOOLS, "git"].map((tool) => [tool, null] as const),
-  ["write", "write"],
-  ["edit", "write"],
-  ["apply_patch", "write"],
-  ["bash", "shell"],
-  ["fetch_content", "network"],
-]);
-
-const GrantSchema = Type.Object({
+/** The optional parts stand only where they apply, so that a consent outlasts changes to the rest of the ceiling. */
+export const GrantSchema = Type.Object({
   schemaVersion: Type.Literal(1),
   permissions: Type.Object({ write: Type.Boolean(), shell: Type.Boolean(), network: Type.Boolean() }),
-  defaultTools: Type.Array(Type.String()),
+  defaultTools: Names,
+  shell: Type.Optional(Type.Object({ allowlist: Nullable(Names), isSandboxed: Type.Boolean() })),
+  hosts: Type.Optional(Names),
+  extensionTools: Type.Optional(Names),
+  worktree: Type.Optional(Type.Object({ copy: Names, setup: Type.Array(Names) })),
+  inPlace: Type.Optional(Type.Boolean()),
 });
 
 /** A run's effective policy, as policy.json stores it. */
 export type Grant = Static<typeof GrantSchema>;
 export const grantFormat = new Format(GrantSchema);
 
-export function grantFor(asked: Partial<Record<Permission, boolean>> = {}, defaultTools = DEFAULT_TOOLS): Grant {
-  const wanted = PERMISSIONS.filter((permission) => asked[permission]);
-  if (wanted.length > 0) {
-    throw new WorkflowError(
-      "policy_denied",
-      `The workflow asks for ${wanted.join(" and ")}, but agents can only read.`,
-    );
-  }
-  const grant: Grant = { schemaVersion: 1, permissions: { write: false, shell: false, network: false }, defaultTools };
-  checkTools(defaultTools, grant);
-  return grant;
+export interface Wishes {
+  /** The script's meta.pi.permissions. */
+  permissions?: Partial<Permissions> | undefined;
+  /** A person's --tools. They ask for the permissions that they need. */
+  defaultTools?: string[] | undefined;
+  inPlace?: boolean | undefined;
 }
 
-export function isGranted(tool: string, grant: Grant): boolean {
-  const need = NEEDS.get(tool);
-  return need === null || (need !== undefined && grant.permissions[need]);
+const denied = (message: string) => new WorkflowError("policy_denied", message);
+
+function permissionsFor({ permissions = {}, defaultTools = [] }: Wishes): Permissions {
+  const wants = (permission: Permission) =>
+    permissions[permission] === true || defaultTools.some((tool) => needOf(tool) === permission);
+  return { write: wants("write"), shell: wants("shell"), network: wants("network") };
 }
 
-export function checkTools(tools: readonly string[], grant: Grant): void {
-  for (const tool of tools.filter((name) => !isGranted(name, grant))) {
-    const need = NEEDS.get(tool);
-    if (need) throw new WorkflowError("policy_denied", `The tool "${tool}" needs the ${need} permission.`);
-    throw new WorkflowError("invalid_call", `There is no tool "${tool}".${didYouMean(tool, NEEDS.keys())}`);
-  }
+/** Throws unless the ceiling allows all that is asked for. */
+export function grantFor(wishes: Wishes, ceiling: Ceiling): Grant {
+  const permissions = permissionsFor(wishes);
+  const barred = PERMISSIONS.find((permission) => permissions[permission] && !ceiling.permissions[permission]);
+  if (barred) throw denied(`The workflow needs the ${barred} permission. ${ceiling.whyNot(barred)}`);
+  if (wishes.inPlace && !ceiling.allowInPlace)
+    throw denied(`--in-place needs allowInPlace. ${ceiling.whyNot("allowInPlace")}`);
+  return {
+    schemaVersion: 1,
+    permissions,
+    defaultTools: wishes.defaultTools ?? DEFAULT_TOOLS,
+    ...(permissions.shell && { shell: ceiling.shell, worktree: ceiling.worktree }),
+    ...(permissions.network && { hosts: ceiling.hosts }),
+    ...(ceiling.extensionTools.length > 0 && { extensionTools: ceiling.extensionTools }),
+    ...(wishes.inPlace && { inPlace: true }),
+  };
 }
 
-export const isReadOnly = (tool: string): boolean => NEEDS.get(tool) === null;
-
+/** A child has what it declares, and what the run's default tools need. It can never have more than its parent. */
 export function childGrantOf(
   parent: Grant,
-  { pi }: { pi: { permissions?: Partial<Record<Permission, boolean>> } },
+  child: { name: string; pi: { permissions?: Partial<Permissions> } },
 ): Grant {
-  return grantFor(pi.permissions, parent.defaultTools);
+  const permissions = permissionsFor({ permissions: child.pi.permissions, defaultTools: parent.defaultTools });
+  const beyond = PERMISSIONS.find((permission) => permissions[permission] && !parent.permissions[permission]);
+  if (beyond)
+    throw denied(`The child ${child.name} needs the ${beyond} permission. Add it to its parent's meta.pi.permissions.`);
+  return {
+    ...parent,
+    permissions,
+    shell: permissions.shell ? parent.shell : undefined,
+    hosts: permissions.network ? parent.hosts : undefined,
+  };
+}
+
+export const hasWorkspace = ({ permissions, inPlace }: Grant): boolean =>
+  (permissions.write || permissions.shell) && !inPlace;
+
+/** Why a call may not have the tool; undefined if it may. `installed` are the tools of the user's extensions. */
+export function objectionTo(
+  tool: string,
+  grant: Grant,
+  installed: ReadonlyMap<string, unknown>,
+): WorkflowError | undefined {
+  if (!isOwnTool(tool) && !installed.has(tool)) {
+    const nearest = didYouMean(tool, [...OWN_TOOLS, ...installed.keys()]);
+    return new WorkflowError(
+      "invalid_call",
+      `There is no tool "${tool}".${nearest || ` Tools go by exact name: ${OWN_TOOLS.join(", ")}.`}`,
+    );
+  }
+  if (!isOwnTool(tool) && !grant.extensionTools?.includes(tool)) {
+    return denied(
+      `The tool "${tool}" is not in extensionTools of workflow-policy.json. The user can add it with /workflow-setup.`,
+    );
+  }
+  const need = needOf(tool);
+  if (!need || grant.permissions[need]) return undefined;
+  return denied(
+    `The tool "${tool}" needs the ${need} permission. Declare it in meta: pi: { permissions: { ${need}: true } }.`,
+  );
 }

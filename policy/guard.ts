@@ -1,12 +1,19 @@
-import { relative } from "node:path";
+import { join, relative } from "node:path";
 import type { ExtensionFactory, ToolCallEventResult } from "@earendil-works/pi-coding-agent";
-import { type Access, type Bounds, checkPath, resolveLikePi } from "./paths.ts";
+import { checkUrl } from "./hosts.ts";
+import { type Access, type Bounds, checkPath, isInside, resolveLikePi } from "./paths.ts";
 import { messageOf, WorkflowError } from "./support/errors.ts";
+import { needOf } from "./tools.ts";
 
 /** All that one agent may do. It is fixed before the agent starts. */
 export interface Authority extends Bounds {
   cwd: string;
   tools: readonly string[];
+  hosts?: readonly string[] | undefined;
+  /** The project that `root` is a copy of. A path into it means the same file in the copy. */
+  standsFor?: string | undefined;
+  /** Where the git tool finds a worktree's repository. The .git beside the files is the agent's to tamper with. */
+  gitEnv?: Record<string, string> | undefined;
 }
 
 const PATH_ACCESS = new Map<string, Access>([
@@ -15,17 +22,40 @@ const PATH_ACCESS = new Map<string, Access>([
   ["find", "read"],
   ["git", "read"],
   ["grep", "search"],
+  ["write", "write"],
+  ["edit", "write"],
 ]);
 
-/** Throws unless the call is allowed. It rewrites `input.path`, so that the tool opens the very path that was checked. */
+/** Whatever may be a URL, at any depth: the value of a key such as "url", and any text that starts like one. */
+function urlsIn(value: unknown, key = ""): string[] {
+  if (typeof value === "string")
+    return value && (/(url|uri|href|link)s?$/i.test(key) || /^\s*[a-z]+:\/\/\S+\s*$/i.test(value)) ? [value] : [];
+  if (Array.isArray(value)) return value.flatMap((item) => urlsIn(item, key));
+  return value instanceof Object ? Object.entries(value).flatMap(([name, part]) => urlsIn(part, name)) : [];
+}
+
+/** The absolute path that the argument means for this agent, once it has passed the check. */
+function admitPath(argument: string, access: Access, authority: Authority): string {
+  const { cwd, root, standsFor } = authority;
+  const given = resolveLikePi(argument, cwd);
+  const path =
+    standsFor && !isInside(root, given) && isInside(standsFor, given) ? join(root, relative(standsFor, given)) : given;
+  checkPath(path, access, authority);
+  return path;
+}
+
+/**
+ * Throws unless the call is allowed. It rewrites `input.path`, so that the tool opens the very path that was checked.
+ * bash, apply_patch and fetch_content hold themselves to their rules as they work, gates and redirects included.
+ */
 export function admitToolCall(tool: string, input: Record<string, unknown>, authority: Authority): void {
   if (!authority.tools.includes(tool)) {
     throw new WorkflowError("policy_denied", `This agent may not use ${tool}. It has: ${authority.tools.join(", ")}.`);
   }
+  if (needOf(tool) === "network") for (const url of urlsIn(input)) checkUrl(url, authority.hosts ?? []);
   const access = PATH_ACCESS.get(tool);
   if (!access) return;
-  const path = resolveLikePi(String(input.path || "."), authority.cwd);
-  checkPath(path, access, authority);
+  const path = admitPath(String(input.path || "."), access, authority);
   if (input.path) input.path = `./${relative(authority.cwd, path)}`;
 }
 

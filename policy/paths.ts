@@ -10,6 +10,8 @@ export interface Bounds {
   root: string;
   /** Files and folders that stay out of reach even when they lie inside the root. */
   secrets: readonly string[];
+  /** Files that may be read but not written. */
+  unwritable?: readonly string[];
 }
 
 const SECRET_NAMES = [
@@ -22,6 +24,7 @@ const SECRET_NAMES = [
   "workflow-policy.json",
   "workflow-consents.json",
   "workflow-schedules.json",
+  "workflow-schedule-locks",
 ];
 
 export const secretsOf = (agentDir: string): string[] => SECRET_NAMES.map((name) => join(agentDir, name));
@@ -67,7 +70,10 @@ function isSymlink(path: string): boolean {
 }
 
 /** `search` reads every file below the path. */
-export type Access = "read" | "search";
+export type Access = "read" | "search" | "write";
+
+/** Also as macOS and Windows read the name: in any case, with invisible characters, or in its short form. */
+const isGitFolder = (name: string) => /^(\.git[. ]*|git~1)$/i.test(name.replace(/\p{Cf}/gu, ""));
 
 /** Throws unless the absolute `path` is within bounds, both as written and through its symlinks. */
 export function checkPath(path: string, access: Access, bounds: Bounds): void {
@@ -78,6 +84,12 @@ export function checkPath(path: string, access: Access, bounds: Bounds): void {
   }
   const real = realLocation(path);
   if (!isInside(root, real)) throw deny("leads outside the project through a symlink.");
+  if (access === "write") {
+    const ways = [relative(bounds.root, path), relative(root, real)].map((way) => way.split(sep));
+    if (ways.some((names) => names.some(isGitFolder))) throw deny("is inside .git, which no agent may write.");
+    if (bounds.unwritable?.some((file) => realLocation(file) === real))
+      throw deny("is the project's policy, which no agent may write.");
+  }
   for (const secret of bounds.secrets.map((name) => realLocation(name))) {
     if (isInside(secret, real)) throw deny("holds pi's credentials or policy, which no agent may reach.");
     if (access === "search" && isInside(real, secret)) {

@@ -10,7 +10,7 @@ export async function withLock<T>(path: string, work: () => T | Promise<T>): Pro
   const release = await lockfile
     .lock(path, {
       realpath: false,
-      stale: 10_000,
+      stale: 5000,
       retries: { retries: 40, minTimeout: 20, maxTimeout: 500 },
       // The default handler throws from a timer, which would end pi.
       onCompromised: () => {},

@@ -1,6 +1,7 @@
 // The contract between a run and whatever runs its agents. It is all messages, so the agent may be anywhere.
 // The agent's side decides nothing: it asks before every request, and the run permits, delays or cancels.
 import { type Static, Type } from "typebox";
+import type { Grant } from "../../policy/grant.ts";
 import { ERROR_KINDS } from "../../policy/support/errors.ts";
 import type { JsonSchema, Tagged } from "../../policy/support/format.ts";
 import { UsageSchema } from "./usage.ts";
@@ -32,6 +33,15 @@ export interface AttemptSpec {
   thinking: Thinking;
   schema?: JsonSchema;
   tools: string[];
+  /** Those of the tools that an extension has, each with that extension's path. */
+  borrowed: Record<string, string>;
+  shell?: Grant["shell"];
+  hosts?: string[] | undefined;
+  gate?: string | undefined;
+  /** The agent works on this tree, not in `root` itself. */
+  workspace?: { callId: string; tree: string; isWriter: boolean; runsCommands: boolean } | undefined;
+  /** Set once it has been given a worktree, in which `root` then lies. */
+  worktree?: { top: string; gitDir: string; standsFor: string };
   root: string;
   /** Relative to `root`. */
   cwd: string;
@@ -72,6 +82,7 @@ const ATTEMPT_EVENTS = {
     failure: Type.Optional(FailureSchema),
     partial: Type.Optional(Type.String()),
     lastValue: Type.Optional(Type.Unknown()),
+    warnings: Type.Optional(Type.Array(Type.String())),
     /** Absent if the agent used a tool that cannot be repeated without it. */
     observations: Type.Optional(Type.Array(ObservationSchema)),
   }),

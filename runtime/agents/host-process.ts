@@ -1,9 +1,11 @@
 import type { ChildProcess } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { headline } from "../../policy/support/text.ts";
 import type { Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
 import { batched, type FromHost, HOST_MARK, type ToHost } from "./host-protocol.ts";
+import { sweep } from "./shell/sweep.ts";
 
 /** How to start a host. Equal launches share their hosts. */
 export interface HostLaunch {
@@ -36,6 +38,9 @@ export class HostProcess {
   readonly #onIdle: () => void;
   /** What was sent before the host could listen; undefined once it does. */
   #early: ToHost[] | undefined = [];
+  /** In the environment of every command that its agents run. */
+  readonly #mark = randomUUID();
+  #hasRunCommands = false;
   #nextId = 1;
   #stderr = "";
   #isEnding = false;
@@ -44,7 +49,7 @@ export class HostProcess {
     this.#onIdle = onIdle;
     const subprocess = execa(process.execPath, [...piScript(), ...HOST_FLAGS, ...flags, "-e", HOST_EXTENSION], {
       cwd,
-      env: { [HOST_MARK]: "1" },
+      env: { [HOST_MARK]: this.#mark },
       // The host exits when its stdin closes, so it never outlives us.
       stdin: "pipe",
       stdout: "ignore",
@@ -67,6 +72,7 @@ export class HostProcess {
     this.#child.once("exit", () => {
       this.#isEnding = true;
       this.#signal("SIGKILL");
+      if (this.#hasRunCommands) sweep(this.#mark);
       // Something that escaped the group may hold the pipe open.
       setTimeout(() => this.#child.stderr?.destroy(), 100).unref();
     });
@@ -87,6 +93,7 @@ export class HostProcess {
   start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt {
     const id = this.#nextId++;
     this.#listeners.set(id, onEvent);
+    this.#hasRunCommands ||= spec.shell !== undefined;
     this.#send({ type: "start", id, spec });
     return { send: (command) => (command.type === "cancel" ? this.#cancel(id) : this.#send({ ...command, id })) };
   }

@@ -5,19 +5,30 @@ const IDLE_MS = 5000;
 
 /** The agent hosts of one pi process. They start on demand, fill up one by one, and exit when idle. */
 export class HostPool {
-  readonly #hosts = new Map<HostProcess, { launchKey: string; idleTimer: NodeJS.Timeout }>();
+  readonly #hosts = new Map<
+    HostProcess,
+    { launchKey: string; idleTimer: NodeJS.Timeout; sandboxHosts?: string | undefined }
+  >();
 
   executor(launch: HostLaunch, agentsPerProcess: number): AgentExecutor {
     const launchKey = JSON.stringify(launch);
-    const hostWithRoom = () => {
+    // A host has one network filter for its OS sandbox. The first sandboxed agent sets it.
+    const hostWithRoom = (sandboxHosts?: string): HostProcess => {
       for (const [host, entry] of this.#hosts) {
-        if (entry.launchKey === launchKey && host.isUsable && host.load < agentsPerProcess) return host;
+        const suits =
+          entry.launchKey === launchKey &&
+          (sandboxHosts === undefined || (entry.sandboxHosts ?? sandboxHosts) === sandboxHosts);
+        if (!suits || !host.isUsable || host.load >= agentsPerProcess) continue;
+        entry.sandboxHosts ??= sandboxHosts;
+        entry.idleTimer.refresh();
+        return host;
       }
-      return this.#spawn(launch, launchKey);
+      return this.#spawn(launch, launchKey, sandboxHosts);
     };
     return {
-      warm: () => void this.#hosts.get(hostWithRoom())?.idleTimer.refresh(),
-      start: (spec, onEvent) => hostWithRoom().start(spec, onEvent),
+      warm: () => void hostWithRoom(),
+      start: (spec, onEvent) =>
+        hostWithRoom(spec.shell?.isSandboxed ? (spec.hosts ?? []).join() : undefined).start(spec, onEvent),
     };
   }
 
@@ -25,10 +36,10 @@ export class HostPool {
     await Promise.all([...this.#hosts.keys()].filter((host) => host.load === 0).map((host) => host.stop()));
   }
 
-  #spawn(launch: HostLaunch, launchKey: string): HostProcess {
+  #spawn(launch: HostLaunch, launchKey: string, sandboxHosts: string | undefined): HostProcess {
     const host = new HostProcess(launch, () => idleTimer.refresh());
     const idleTimer: NodeJS.Timeout = setTimeout(() => host.load === 0 && host.stop(), IDLE_MS).unref();
-    this.#hosts.set(host, { launchKey, idleTimer });
+    this.#hosts.set(host, { launchKey, idleTimer, sandboxHosts });
     void host.exited.then(() => {
       clearTimeout(idleTimer);
       this.#hosts.delete(host);

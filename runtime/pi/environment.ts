@@ -1,6 +1,14 @@
 import { existsSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { type ExtensionContext, loadProjectContextFiles, parseArgs } from "@earendil-works/pi-coding-agent";
+import { isAbsolute, join, resolve } from "node:path";
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  loadProjectContextFiles,
+  parseArgs,
+  type ToolInfo,
+} from "@earendil-works/pi-coding-agent";
+import { loadCeiling } from "../../policy/ceiling.ts";
+import { isOwnTool } from "../../policy/tools.ts";
 import { AgentTypes } from "../agents/agent-types.ts";
 import type { HostLaunch } from "../agents/host-process.ts";
 import { ModelCatalog, modelName } from "../agents/models.ts";
@@ -57,6 +65,19 @@ const keyedProvider = ({ modelRegistry }: ExtensionContext) =>
     (provider) => modelRegistry.getProviderAuthStatus(provider).source === "runtime",
   );
 
+/** Not those that could launch a workflow or call other tools, nor an extension's own version of one that we guard. */
+function installedToolsOf(pi: ExtensionAPI): Map<string, string> {
+  const isBorrowable = ({ name, sourceInfo }: ToolInfo) =>
+    name.startsWith("mcp__") ||
+    (isAbsolute(sourceInfo.path) && !name.startsWith("workflow_") && (!isOwnTool(name) || name === "fetch_content"));
+  return new Map(
+    pi
+      .getAllTools()
+      .filter(isBorrowable)
+      .map(({ name, sourceInfo }) => [name, sourceInfo.path]),
+  );
+}
+
 /** `project` is for continuing a run of another folder, which this session has no reason to trust. */
 export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environment {
   const here = placesOf(ctx);
@@ -67,13 +88,16 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environm
   const catalogOf = (models: typeof available) =>
     new ModelCatalog(models, settings.modelAliases, userSettingsPath(places), ctx.model?.provider);
   const { scheduler, pool } = shared();
+  const ceiling = loadCeiling(places);
+  warnings.push(...ceiling.problems);
   return {
-    ...{ project, agentDir: places.agentDir, settings, warnings, scheduler },
+    ...{ project, agentDir: places.agentDir, settings, warnings, scheduler, ceiling },
     sessionId: ctx.sessionManager.getSessionId(),
     model: ctx.model && modelName(ctx.model),
     thinking: pi.getThinkingLevel(),
     models: catalogOf(scoped),
     allModels: catalogOf(available),
+    installedTools: installedToolsOf(pi),
     agentTypes: new AgentTypes(agentTypeFolders(places)),
     contextFiles: commandLine().noContextFiles
       ? []

@@ -5,14 +5,17 @@ import type { Environment } from "../run/environment.ts";
 import type { Continuation } from "../run/past.ts";
 import { type LaunchRequest, planLaunch, withLatestPast } from "../run/plan.ts";
 import { Run } from "../run/run.ts";
+import { takeSnapshot } from "../run/workspace-plan.ts";
 import { exitCodeOf, type Outcome } from "../store/outcome.ts";
+import { indexRuns } from "../store/run-index.ts";
 import { isOpen } from "../store/state.ts";
-import { acknowledgeRun, openRun } from "../store/stored-run.ts";
+import { openRun } from "../store/stored-run.ts";
 import { followProgress } from "../ui/progress.ts";
 import { approve, childApprovalFor } from "./approval.ts";
 import type { Session } from "./desk.ts";
 import { environmentOf } from "./environment.ts";
 import { findRun, ownedElsewhere } from "./runs.ts";
+import { settleRun } from "./settle.ts";
 import { isEnabled } from "./startup.ts";
 
 export interface LaunchIntent extends Omit<LaunchRequest, "from"> {
@@ -51,6 +54,15 @@ function environmentFor(from: Continuation, session: Session): Environment {
   return env;
 }
 
+/** What a later run has finished is in that run's journal, not in this one's. */
+function successorWarnings(from: Continuation | undefined, { agentDir }: Environment): string[] {
+  const runId = from?.run.record.runId;
+  const later = runId && indexRuns(agentDir).find(({ glance }) => glance.resumedFrom === runId);
+  return later
+    ? [`The run ${runId} was already continued as ${later.runId}. To keep what that one finished, continue it instead.`]
+    : [];
+}
+
 /** Throws the refusal, if there is one. Until it returns, nothing has been spent. */
 export async function launch(intent: LaunchIntent, session: Session, signal?: AbortSignal): Promise<Run> {
   const { ctx, desk } = session;
@@ -58,7 +70,7 @@ export async function launch(intent: LaunchIntent, session: Session, signal?: Ab
     throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
   const from = intent.from && (await continuationOf(intent.from, session));
   const env = from ? environmentFor(from, session) : environmentOf(session, intent.project);
-  env.warnings.push(...(intent.warnings ?? []));
+  env.warnings.push(...(intent.warnings ?? []), ...successorWarnings(from, env));
   const request = { ...intent, from };
   // The host boots while the script is checked and the person decides. A replay may need none.
   if (!from && intent.script?.text.includes("agent")) env.executor.warm();
@@ -67,10 +79,11 @@ export async function launch(intent: LaunchIntent, session: Session, signal?: Ab
   const predecessor = from && desk.liveRun(from.run.record.runId);
   if (predecessor) await desk.supersede(predecessor);
   // It went on while the person was deciding, and what it finished meanwhile must not be paid for again.
-  const current = from && isOpen(from.run.state.status) ? await withLatestPast(plan, from, env) : plan;
-  if (from) await acknowledgeRun(from.run.folder.dir).catch(() => {});
+  const current = plan.from && isOpen(plan.from.run.state.status) ? await withLatestPast(plan, plan.from, env) : plan;
+  if (from) await settleRun(from.run.folder.dir, ctx).catch(() => {});
 
-  const run = new Run(current, env, childApprovalFor(current, request, env, session));
+  const snapshot = current.checkout && (await takeSnapshot(current.checkout, current.from, env));
+  const run = new Run(current, env, childApprovalFor(current, request, env, session), snapshot);
   desk.adopt(run, ctx.hasUI ? intent.by : "launcher");
   return run;
 }

@@ -4,8 +4,8 @@ import type { Places } from "../library/places.ts";
 import { loadSettings } from "../library/settings.ts";
 import { removeExpiredRuns } from "../store/retention.ts";
 import type { RunEntry } from "../store/run-index.ts";
-import { acknowledgeRun } from "../store/stored-run.ts";
 import { warn } from "./output.ts";
+import { settleRun } from "./settle.ts";
 
 export async function recover(
   ctx: ExtensionContext,
@@ -16,7 +16,7 @@ export async function recover(
   await removeExpiredRuns(expired, loadSettings(places).settings.retentionDays);
   const interrupted = [];
   for (const { dir } of cutOff) {
-    const run = await acknowledgeRun(dir).catch(() => undefined);
+    const run = await settleRun(dir, ctx).catch(() => undefined);
     if (run?.state.status === "interrupted") interrupted.push(run);
   }
   const [latest, ...others] = interrupted;

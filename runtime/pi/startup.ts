@@ -1,4 +1,6 @@
 // The looks that every start of pi takes. They validate nothing, and load the real thing only if there is work for it.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../../policy/support/files.ts";
 import { lazy } from "../../policy/support/lazy.ts";
@@ -34,7 +36,11 @@ export async function tidyUp(ctx: ExtensionContext): Promise<void> {
   const tidy = async () => {
     const entries = indexRuns(places.agentDir);
     const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
-    const cutOff = entries.filter((entry) => entry.glance.project === places.project && mayNeedRecovery(entry));
+    const cutOff = entries.filter(
+      (entry) =>
+        entry.glance.project === places.project &&
+        (mayNeedRecovery(entry) || existsSync(join(entry.dir, "applying.json"))),
+    );
     const expired = entries.filter((entry) => hasExpired(entry, days));
     if (cutOff.length + expired.length > 0) await (await loadRecovery()).recover(ctx, places, cutOff, expired);
   };

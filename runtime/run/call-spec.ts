@@ -2,11 +2,13 @@
 import { relative, resolve, sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { Type } from "typebox";
-import { checkTools, DEFAULT_TOOLS, type Grant, isGranted, isReadOnly } from "../../policy/grant.ts";
+import { type Grant, objectionTo } from "../../policy/grant.ts";
 import { isInside, realLocation } from "../../policy/paths.ts";
+import { checkSimpleCommand } from "../../policy/shell-rule.ts";
 import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
 import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../policy/support/format.ts";
 import { hashJson, sha256 } from "../../policy/support/hash.ts";
+import { changesFiles, DEFAULT_TOOLS, isReadOnly } from "../../policy/tools.ts";
 import type { AgentType } from "../agents/agent-definition.ts";
 import { THINKING_LEVELS, type Thinking } from "../agents/executor.ts";
 import { type ModelChoice, modelName } from "../agents/models.ts";
@@ -38,6 +40,12 @@ export interface CallSpec {
   model: Model<Api>;
   thinking: Thinking;
   tools: string[];
+  gate: string | undefined;
+  /** It may change files, by a tool or by its gate. */
+  isWriter: boolean;
+  /** Its change is kept apart. */
+  isIsolated: boolean;
+  grant: Grant;
   schema: JsonSchema | undefined;
   /** Relative to the project. */
   cwd: string;
@@ -63,14 +71,31 @@ function chooseModel(type: AgentType, named: string | undefined, { models }: Env
   }
 }
 
+export function checkTools(tools: readonly string[], grant: Grant, { installedTools }: Environment): void {
+  const objection = tools.map((tool) => objectionTo(tool, grant, installedTools)).find(Boolean);
+  if (objection) throw objection;
+}
+
+/** The host holds the command to the shell rule again. This is so that the refusal comes before the agent is paid. */
+function checkGate(gate: string | undefined, { shell }: Grant): void {
+  if (gate === undefined) return;
+  if (!shell)
+    throw new WorkflowError(
+      "policy_denied",
+      "gate needs the shell permission. Declare it in meta: pi: { permissions: { shell: true } }.",
+    );
+  if (shell.allowlist) checkSimpleCommand(gate, shell.allowlist);
+}
+
 function chooseTools(
   type: AgentType,
   named: string[] | undefined,
   grant: Grant,
+  env: Environment,
 ): { tools: string[]; warnings: string[] } {
   const suitsType = (tool: string) => !type.disallowedTools?.includes(tool) && (!type.isReadOnly || isReadOnly(tool));
   if (named) {
-    checkTools(named, grant);
+    checkTools(named, grant, env);
     const barred = named.find((tool) => !suitsType(tool));
     if (barred) throw new WorkflowError("policy_denied", `The agent type ${type.name} may not use ${barred}.`);
     return { tools: [...new Set(named)], warnings: [] };
@@ -78,7 +103,7 @@ function chooseTools(
   const wanted = (
     type.tools ?? (type.isReadOnly ? [...DEFAULT_TOOLS, ...grant.defaultTools] : grant.defaultTools)
   ).filter(suitsType);
-  const cut = wanted.filter((tool) => !isGranted(tool, grant));
+  const cut = wanted.filter((tool) => objectionTo(tool, grant, env.installedTools));
   return {
     tools: [...new Set(wanted.filter((tool) => !cut.includes(tool)))],
     warnings:
@@ -111,28 +136,39 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   if (options.thinking && options.effort && options.thinking !== options.effort) {
     throw invalid("thinking and effort are the same option, and here they differ. Give one.");
   }
-  if (options.gate !== undefined) checkTools(["bash"], defaults.grant);
+  checkGate(options.gate, defaults.grant);
   checkSchema(options.schema);
   const type = env.agentTypes.find(options.agentType || undefined);
   const { model, thinking } = chooseModel(type, options.model, env) ?? defaults.model;
+  const { tools, warnings } = chooseTools(type, options.tools, defaults.grant, env);
+  const isWriter = tools.some(changesFiles) || options.gate !== undefined;
+  if (isWriter && options.isolation && defaults.grant.inPlace)
+    warnings.push("isolation has no effect in place: the agents share the checkout.");
   return {
     type,
     model,
     thinking: type.thinking ?? options.thinking ?? options.effort ?? thinking ?? defaults.thinking,
-    ...chooseTools(type, options.tools, defaults.grant),
+    ...{ tools, warnings, isWriter, gate: options.gate, grant: defaults.grant },
+    isIsolated: isWriter && options.isolation === "worktree",
     schema: options.schema,
     cwd: folderOf(options.cwd, env.project),
     limits: { maxTokens: options.maxTokens, maxTurns: type.maxTurns ?? options.maxTurns, timeoutMs: options.timeoutMs },
   };
 }
 
-/** Covers all that can change the answer. Stored runs depend on it: for an existing call it must never change. */
-export function fingerprintOf(prompt: string, { type, model, thinking, tools, schema, cwd, limits }: CallSpec): string {
+/**
+ * Covers all that can change the answer. `tree` is the code that the call sees, once that differs from the run's base.
+ * Stored runs depend on it: for an existing call it must never change.
+ */
+export function fingerprintOf(prompt: string, spec: CallSpec, tree?: string): string {
+  const { type, model, thinking, tools, schema, cwd, limits, gate, isWriter, grant } = spec;
   return hashJson({
     prompt: sha256(prompt),
     // A built-in type counts by name, so that a release may reword it.
     agent: type.path ? sha256(type.instructions) : type.name,
     model: modelName(model),
-    ...{ thinking, tools: tools.toSorted(), schema, cwd, limits },
+    // What a writer did in the checkout is in no worktree, and the other way round.
+    inPlace: isWriter ? grant.inPlace : undefined,
+    ...{ thinking, tools: tools.toSorted(), schema, cwd, limits, gate, tree },
   }).slice(0, 32);
 }

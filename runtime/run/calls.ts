@@ -5,6 +5,7 @@ import type { AttemptEnd } from "../agents/executor.ts";
 import { modelName } from "../agents/models.ts";
 import type { Delivery, MessageOf } from "../sandbox/protocol.ts";
 import { MAX_VALUE_BYTES } from "../script/args.ts";
+import { changeIdOf } from "../store/changes.ts";
 import type { CallEndStatus, FactOf } from "../store/events.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
 import type { RunContext } from "./context.ts";
@@ -42,6 +43,8 @@ export class Calls {
   readonly #open = new Map<string, LiveCall>();
   readonly #running = new Set<Promise<void>>();
   readonly #unknownOptions = new Set<string>();
+  /** For each writer whose change is to be merged, the branch that it was called in. */
+  readonly #destinations = new Map<string, number>();
   #unstarted: (() => void)[] = [];
   #count = 0;
 
@@ -52,9 +55,9 @@ export class Calls {
     this.#history = from && new History(inherited, from.replay ?? "content");
   }
 
-  admit(message: MessageOf<"agent">, frame: Frame): void {
+  async admit(message: MessageOf<"agent">, frame: Frame): Promise<void> {
     const { id, place, prompt, options } = message;
-    const { recorder, folder } = this.#context;
+    const { recorder, folder, workspace } = this.#context;
     const callId = `c${++this.#count}`;
     const phase = nameOf(options.phase) ?? place.phase;
     const label = nameOf(options.label) || (place.item ? `${place.item}: ` : "") + headline(prompt, 60) || callId;
@@ -78,19 +81,37 @@ export class Calls {
     }
     for (const allowance of allowances) allowance.countCall();
 
-    const fingerprint = fingerprintOf(prompt, spec);
+    const tree = workspace?.branches.treeOf(place.branch);
+    const fingerprint = fingerprintOf(prompt, spec, tree === workspace?.base.fact.tree ? undefined : tree);
     const claim = this.#history?.claim(fingerprint);
     const origin =
       claim && ("answer" in claim ? { claims: claim.index, replays: true } : { claims: claim.index, why: claim.why });
-    recorder.record({ ...queued, fingerprint, model: modelName(spec.model), ...origin });
-    const call = { callId, prompt, spec, frame, allowances, priority: place.stage };
-    if (claim && "answer" in claim) this.#replay(id, call, claim);
+    recorder.record({
+      ...queued,
+      fingerprint,
+      model: modelName(spec.model),
+      isWriter: spec.isWriter || undefined,
+      ...origin,
+    });
+    const call = { callId, prompt, spec, frame, allowances, priority: place.stage, tree };
+    if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
+    if (claim && "answer" in claim) await this.#replay(id, call, claim);
     else this.#enlist(id, call);
   }
 
   /** Live calls wait until the replays at hand are through: those may end the script, and they count against budgets. */
   startEnlisted(): void {
     for (const start of this.#unstarted.splice(0)) start();
+  }
+
+  /** A completed writer's change enters its scope just before the script hears of it. Any other's stays apart. */
+  async mergeChangeOf(callId: string): Promise<void> {
+    const { recorder, workspace } = this.#context;
+    const { calls, changes } = recorder.state;
+    const [branch, change] = [this.#destinations.get(callId), changes.byId.get(changeIdOf(callId))];
+    this.#destinations.delete(callId);
+    if (branch !== undefined && change && calls.get(callId)?.status === "completed")
+      await workspace?.branches.deliver(branch, change);
   }
 
   find(callId: string): LiveCall {
@@ -128,8 +149,14 @@ export class Calls {
     }
   }
 
-  #replay(id: number, { callId, allowances }: Call, { order, answer }: Extract<Claim, { answer: unknown }>): void {
-    const { recorder, ledger, folder } = this.#context;
+  async #replay(
+    id: number,
+    { callId, allowances }: Call,
+    { index, order, answer }: Extract<Claim, { answer: unknown }>,
+  ): Promise<void> {
+    const { recorder, ledger, folder, plan, workspace } = this.#context;
+    const change = plan.inherited[index]?.change;
+    if (change) await workspace?.keep(callId, change.from, change.to);
     ledger.charge(
       allowances.flatMap(({ account }) => account ?? []),
       amountsOf(answer.usage),

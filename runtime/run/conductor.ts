@@ -1,4 +1,5 @@
 // Plays the script: one event in, and everything that it caused handled in order, before the next.
+import { once } from "node:events";
 import { setImmediate as yieldToPi } from "node:timers/promises";
 import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
 import { headline } from "../../policy/support/text.ts";
@@ -77,6 +78,8 @@ export class Conductor {
 
       const letter = await this.#inbox.next(ending);
       if (!letter) return undefined;
+      if (letter.callId) await this.calls.mergeChangeOf(letter.callId);
+      if (ending.aborted) return undefined;
       if (letter.callId) recorder.record({ type: "call_delivered", callId: letter.callId });
       this.#unanswered--;
       afterwards = letter.afterwards;
@@ -119,6 +122,10 @@ export class Conductor {
       }
       case "dropped":
         return recorder.record({ type: "work_lost", label: message.label, failure: this.#locate(message.error) });
+      case "fork":
+        return this.#context.workspace?.branches.fork(message);
+      case "join":
+        return this.#context.workspace?.branches.join(message);
       case "phase":
       case "log":
         return recorder.record(message);
@@ -171,8 +178,11 @@ export class Conductor {
     if (!child) {
       const script = loadChild(target, plan.script, env);
       preflightChild(script, plan.defaults, env);
-      child = await approveChild(script, ending).then(() => script, failureOf);
+      // A dialog that nobody answers must not hold up the run's end.
+      const ended = once(ending, "abort").then((): Failure => ({ kind: "cancelled", message: "The run ended first." }));
+      child = await Promise.race([approveChild(script, ending).then(() => script, failureOf), ended]);
       this.#children.set(target.key, child);
+      for (const warning of script.warnings ?? []) this.#context.recorder.warn(warning);
       if (child === script) recordChild(this.#context, target.key, script);
     }
     if ("kind" in child) throw new WorkflowError(child.kind, child.message);

@@ -1,6 +1,7 @@
 import type { Failure } from "../../policy/support/errors.ts";
 import type { Script } from "../script/parse.ts";
 import type { RunFolder } from "../store/folder.ts";
+import type { Workspace } from "../workspace/workspace.ts";
 import type { RunClock } from "./clock.ts";
 import type { Environment } from "./environment.ts";
 import type { Ledger } from "./ledger.ts";
@@ -17,6 +18,8 @@ export interface RunContext {
   env: Environment;
   folder: RunFolder;
   recorder: Recorder;
+  /** Absent if the agents only read, or work in place. */
+  workspace: Workspace | undefined;
   clock: RunClock;
   ledger: Ledger;
   lane: Lane;

@@ -1,13 +1,14 @@
 import { randomInt } from "node:crypto";
-import { rmSync } from "node:fs";
+import { renameSync, rmSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
-import { writeAtomic, writeJson } from "../../policy/support/files.ts";
+import { writeAtomic, writeJson, writing } from "../../policy/support/files.ts";
 import { modelName } from "../agents/models.ts";
 import type { Script } from "../script/parse.ts";
 import { RunFolder } from "../store/folder.ts";
 import { takeOwnership, thisOwner } from "../store/ownership.ts";
 import { FORMAT_VERSION, type RunRecord } from "../store/record.ts";
 import { runsFolderOf } from "../store/run-index.ts";
+import type { Base } from "../workspace/base.ts";
 import type { Environment } from "./environment.ts";
 import { contextHashOf } from "./past.ts";
 import type { Plan } from "./plan.ts";
@@ -44,7 +45,6 @@ function recordStart(plan: Plan, files: Pick<RunFiles, "folder" | "recorder">): 
     }
     recorder.record({ type: "call_inherited", call });
   }
-  recorder.flush();
 }
 
 /** A script that came as text gets a copy that may be edited for a resume; workflow.js must stay as it is. */
@@ -55,7 +55,12 @@ function scriptPathOf({ path, source }: Script, folder: RunFolder): string {
 }
 
 /** Makes the run's folder. run.json comes last, so that a run which can be found has all its past. */
-export function createRunFiles(plan: Plan, env: Environment, onOwnershipLost: () => void): RunFiles {
+export function createRunFiles(
+  plan: Plan,
+  env: Environment,
+  base: Base | undefined,
+  onOwnershipLost: () => void,
+): RunFiles {
   const runId = newRunId();
   const folder = new RunFolder(join(runsFolderOf(env.agentDir), env.sessionId, runId));
   const { script, defaults } = plan;
@@ -67,6 +72,11 @@ export function createRunFiles(plan: Plan, env: Environment, onOwnershipLost: ()
     writeJson(folder.path("policy.json"), defaults.grant);
     recorder = new Recorder(folder.path("journal.jsonl"));
     recordStart(plan, { folder, recorder });
+    if (base) {
+      writing(folder.changesDir, () => renameSync(base.stagingDir, folder.changesDir));
+      recorder.record(base.fact);
+    }
+    recorder.flush();
     const record: RunRecord = {
       formatVersion: FORMAT_VERSION,
       runId,

@@ -1,3 +1,4 @@
+import type { Ceiling } from "../../policy/ceiling.ts";
 import type { AgentTypes } from "../agents/agent-types.ts";
 import type { AgentExecutor, AttemptSpec, Thinking } from "../agents/executor.ts";
 import type { ModelCatalog } from "../agents/models.ts";
@@ -20,6 +21,9 @@ export interface Environment {
   models: ModelCatalog;
   /** Every model with credentials: those that a person may name. */
   allModels: ModelCatalog;
+  ceiling: Ceiling;
+  /** The tools of the user's extensions and MCP servers, each with the path of the extension that has it. */
+  installedTools: ReadonlyMap<string, string>;
   agentTypes: AgentTypes;
   contextFiles: AttemptSpec["contextFiles"];
   library: Library;

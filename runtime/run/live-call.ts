@@ -1,6 +1,6 @@
-import { isReadOnly } from "../../policy/grant.ts";
 import type { Failure } from "../../policy/support/errors.ts";
 import { duration } from "../../policy/support/text.ts";
+import { isReadOnly } from "../../policy/tools.ts";
 import type { AttemptEnd, RequestFault } from "../agents/executor.ts";
 import { modelName } from "../agents/models.ts";
 import type { Allowance } from "./allowance.ts";
@@ -21,6 +21,8 @@ export interface Call {
   frame: Frame;
   allowances: Allowance[];
   priority: number;
+  /** The code that it sees, in a run with a workspace. */
+  tree: string | undefined;
 }
 
 /** A call that no earlier run can answer: its wait for a slot, its attempts, and its retries. */
@@ -136,7 +138,7 @@ export class LiveCall implements SupervisedCall {
       end = await this.#attempt(number);
       const isTransient = end.failure?.kind === "host_lost" || end.failure?.kind === "stalled";
       // Starting over repeats the agent's tools, which is safe only if they change nothing.
-      const mayRestart = spec.tools.every(isReadOnly) || !this.#supervisor?.hasSpent;
+      const mayRestart = (!spec.isWriter && spec.tools.every(isReadOnly)) || !this.#supervisor?.hasSpent;
       if (!end.failure || !isTransient || !mayRestart || number >= frame.retry.maxAttempts || this.#stopped) break;
       await this.#backOff(end.failure);
     }
@@ -145,7 +147,9 @@ export class LiveCall implements SupervisedCall {
 
   async #attempt(number: number): Promise<AttemptEnd> {
     const { env, recorder } = this.#context;
-    const { callId, prompt, spec, frame } = this.#call;
+    const { callId, prompt, spec, frame, tree } = this.#call;
+    const { tools, gate, isWriter, grant } = spec;
+    const runsCommands = tools.includes("bash") || gate !== undefined;
     const shortage = this.meter.open();
     if (shortage) return { failure: shortage };
     recorder.record({ type: "attempt_started", callId, attempt: number });
@@ -155,11 +159,15 @@ export class LiveCall implements SupervisedCall {
       contextFiles: env.contextFiles,
       model: { provider: spec.model.provider, id: spec.model.id },
       ...{ thinking: spec.thinking, schema: spec.schema, tools: spec.tools, root: env.project, cwd: spec.cwd },
+      borrowed: Object.fromEntries([...env.installedTools].filter(([tool]) => tools.includes(tool))),
+      ...{ gate, shell: runsCommands ? grant.shell : undefined, hosts: grant.hosts },
+      workspace: tree === undefined ? undefined : { callId, tree, isWriter, runsCommands },
       isMetered: this.meter.isMetered,
     });
     for (const text of this.#steering) this.#supervisor.steer(text);
     const end = await this.#supervisor.ended;
     this.meter.close();
+    for (const warning of end.warnings ?? []) recorder.warn(warning);
     return end;
   }
 }

@@ -61,8 +61,11 @@ export function findCallId(state: RunState, reference: string): string {
 
 export async function inheritedCalls({ run, kind, retry }: Continuation, env: Environment): Promise<KnownCall[]> {
   const calls = knownCallsOf(run.events);
+  const changes = new Map([...run.state.changes.byId.values()].map(({ callId, from, to }) => [callId, { from, to }]));
+  for (const call of calls) call.change ??= call.answer && changes.get(call.callId ?? "");
   const discard = (which: KnownCall[], why: string) => {
-    for (const call of which) Object.assign(call, { answer: undefined, why, wasRepeated: undefined });
+    for (const call of which)
+      Object.assign(call, { answer: undefined, change: undefined, why, wasRepeated: undefined });
   };
   if (retry !== undefined) {
     const callId = findCallId(run.state, retry);
@@ -71,6 +74,11 @@ export async function inheritedCalls({ run, kind, retry }: Continuation, env: En
       "it was retried",
     );
   }
+  if (kind === "rerun")
+    discard(
+      calls.filter(({ change }) => change),
+      "it changed files",
+    );
   if (kind === "rerun" && run.record.contextHash !== contextHashOf(env)) {
     discard(calls, "the context files changed");
   } else if (kind === "rerun") {

@@ -9,13 +9,15 @@ import { normalizeArgs } from "../script/args.ts";
 import type { Script } from "../script/parse.ts";
 import type { Caps, RunRecord } from "../store/record.ts";
 import { openRun } from "../store/stored-run.ts";
-import type { CallDefaults, CallSpec } from "./call-spec.ts";
+import type { Checkout } from "../workspace/checkout.ts";
+import { type CallDefaults, type CallSpec, checkTools } from "./call-spec.ts";
 import { childTargetOf, loadChild } from "./children.ts";
 import type { Environment } from "./environment.ts";
 import type { KnownCall } from "./history.ts";
 import { cautionsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
 import { type Continuation, inheritedCalls, storedChildrenOf, storedGrantOf, storedScriptOf } from "./past.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
+import { cautionsAbout, checkSite, describeAuthority, hasLostBase } from "./workspace-plan.ts";
 
 export interface LaunchRequest {
   by: "person" | "model";
@@ -29,6 +31,7 @@ export interface LaunchRequest {
   model?: string | undefined;
   /** Only a person may give these. */
   tools?: string[] | undefined;
+  inPlace?: boolean | undefined;
   from?: Continuation | undefined;
   /** With no UI, only remembered consent lets it run. */
   needsConsent?: boolean;
@@ -48,6 +51,8 @@ export interface Plan {
   /** Every model that the source is seen to use. */
   models: string[];
   from: Continuation | undefined;
+  /** The repository to snapshot, if agents may change files and do not work in place. */
+  checkout: Checkout | undefined;
   inherited: KnownCall[];
   warnings: string[];
   cautions: string[];
@@ -65,10 +70,18 @@ function defaultModelOf({ model, from }: LaunchRequest, env: Environment): Model
   return { model: known };
 }
 
-function grantOf({ tools, from }: LaunchRequest, script: Script): Grant {
+/** A person's --tools and --in-place carry over only to the very source that they were given for. */
+function grantOf({ tools, inPlace, from }: LaunchRequest, script: Script, env: Environment): Grant {
   const stored = from && storedGrantOf(from.run);
   const carried = from?.run.record.sourceHash === script.hash ? stored : undefined;
-  return grantFor(script.meta.pi.permissions, tools ?? carried?.defaultTools);
+  const wishes = {
+    permissions: script.meta.pi.permissions,
+    defaultTools: tools ?? carried?.defaultTools,
+    inPlace: inPlace ?? carried?.inPlace,
+  };
+  const grant = grantFor(wishes, env.ceiling);
+  checkTools(grant.defaultTools, grant, env);
+  return grant;
 }
 
 /** A child that does not exist is no refusal, as a script may catch that. One that is broken is. */
@@ -97,14 +110,14 @@ export function consentSubjectOf(script: Script, grant: Grant, env: Environment,
 }
 
 export async function planLaunch(request: LaunchRequest, env: Environment): Promise<Plan> {
-  const { from } = request;
+  let { from } = request;
   const stored = from?.run.record;
   const script = request.script ?? (from && storedScriptOf(from.run));
   if (!script) throw new WorkflowError("usage", "Give scriptPath, script, name or resumeFromRunId.");
   const args = request.args === undefined ? stored?.args : normalizeArgs(request.args);
   const model = defaultModelOf(request, env);
   const thinking = model.thinking ?? stored?.thinking ?? env.thinking;
-  const defaults = { grant: grantOf(request, script), model, thinking };
+  const defaults = { grant: grantOf(request, script, env), model, thinking };
 
   const own = preflight(script, defaults, env);
   if (args !== undefined || !request.skipsMissingArgs) checkArgs(script, args);
@@ -113,6 +126,14 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const calls = [...own.calls, ...[...children.values()].flatMap((child) => preflightChild(child, defaults, env))];
   if (stored && stored.model !== modelName(model.model)) {
     warnings.push(`The default model was ${stored.model}, so the calls that used it run again.`);
+  }
+
+  const checkout = await checkSite(defaults.grant, env);
+  if (from && hasLostBase(from, defaults.grant)) {
+    warnings.push(
+      "The run's snapshot is not used, so this is a rerun: it starts from today's files, and its writers run again.",
+    );
+    from = { ...from, kind: "rerun" };
   }
 
   const caps = mergeCaps(mergeCaps(stored?.caps, request.by, request.caps), "person", request.approverCaps ?? {});
@@ -125,7 +146,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     args: write || shell ? args : null,
   };
   return {
-    ...{ script, args, defaults, caps, limits, children, agentTypes, from },
+    ...{ script, args, defaults, caps, limits, children, agentTypes, from, checkout },
     models: [...new Set([model, ...calls].map((choice) => modelName(choice.model)))],
     inherited: from ? await inheritedCalls(from, env) : [],
     warnings: [
@@ -136,8 +157,8 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
         ...calls.flatMap((call) => call.warnings),
       ]),
     ],
-    cautions: cautionsOf(script.meta, limits, caps),
-    authority: [],
+    cautions: [...cautionsAbout(defaults.grant, from), ...cautionsOf(script.meta, limits, caps)],
+    authority: describeAuthority(defaults.grant),
     consent: consentSubjectOf(script, defaults.grant, env, inputs),
   };
 }

@@ -1,6 +1,6 @@
 import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
 import { duration } from "../../policy/support/text.ts";
-import type { EndStatus, FactOf, JournalEvent } from "../store/events.ts";
+import type { EndStatus, Fact, FactOf, JournalEvent } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
 import type { RunRecord } from "../store/record.ts";
@@ -13,6 +13,7 @@ import { createRunFiles, type RunFiles } from "./create.ts";
 import type { Environment } from "./environment.ts";
 import { Ledger } from "./ledger.ts";
 import type { Plan } from "./plan.ts";
+import type { Snapshot } from "./workspace-plan.ts";
 
 interface Ending {
   status: EndStatus;
@@ -40,21 +41,29 @@ export class Run implements RunView {
   readonly #files: RunFiles;
   readonly #context: RunContext;
   readonly #conductor: Conductor;
+  /** Settles when the conductor has nothing more to record. */
+  readonly #played: Promise<unknown>;
   readonly #ending = new AbortController();
   readonly #finish: (outcome: Outcome) => void;
   #storageFailure: Failure | undefined;
 
   /** Throws if the run's folder cannot be made. Otherwise the run is under way. */
-  constructor(plan: Plan, env: Environment, approveChild: ChildApproval) {
-    this.#files = createRunFiles(plan, env, () => this.interrupt("The run's lock was taken away or removed."));
+  constructor(plan: Plan, env: Environment, approveChild: ChildApproval, snapshot?: Snapshot) {
+    this.#files = createRunFiles(plan, env, snapshot?.base, () =>
+      this.interrupt("The run's lock was taken away or removed."),
+    );
     const { folder, record, recorder } = this.#files;
     [this.folder, this.record, this.state] = [folder, record, recorder.state];
     ({ promise: this.done, resolve: this.#finish } = Promise.withResolvers<Outcome>());
 
     const { concurrency, timeoutMs } = plan.limits;
     env.scheduler.setLimit(env.settings.globalMaxConcurrent);
+    const workspace =
+      snapshot &&
+      new snapshot.Workspace(snapshot.base, folder, plan.defaults.grant, env.agentDir, (fact) => this.#commit(fact));
     this.#context = {
-      ...{ plan, env, folder, recorder, approveChild, clock: new RunClock(), throttle: { until: 0 } },
+      env: workspace ? { ...env, executor: workspace.around(env.executor) } : env,
+      ...{ plan, workspace, folder, recorder, approveChild, clock: new RunClock(), throttle: { until: 0 } },
       ledger: new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency)),
       lane: env.scheduler.openLane(concurrency),
       ending: this.#ending.signal,
@@ -65,7 +74,7 @@ export class Run implements RunView {
     const timeIsUp: Failure = { kind: "budget_exhausted", message: `The run's time, ${duration(timeoutMs)}, is up.` };
     this.#context.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
     this.#conductor = new Conductor(this.#context);
-    this.#conductor.play().then(
+    this.#played = this.#conductor.play().then(
       (end) => end && this.#end(this.#endingOf(end)),
       (error) => this.#fail(failureOf(error)),
     );
@@ -111,6 +120,12 @@ export class Run implements RunView {
     this.#conductor.calls.find(callId).stop({ kind: "skipped", message: "The call was skipped." });
   }
 
+  /** Throws if the fact is not on disk, so that a worktree is not given up for a change that was not stored. */
+  #commit(fact: Fact): void {
+    this.#context.recorder.commit(fact);
+    if (this.#storageFailure) throw new WorkflowError("storage", this.#storageFailure.message);
+  }
+
   #fail(error: Failure): void {
     if (error.kind === "storage") this.#storageFailure ??= error;
     this.#end({ status: "failed", error });
@@ -137,7 +152,11 @@ export class Run implements RunView {
     this.#context.lane.hold(true);
     // A later reason changes no status, but still stops the agents that the first one spared.
     const stopped = this.#conductor.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
-    if (isFirst) void stopped.then(() => this.#close(ending));
+    if (!isFirst) return;
+    void Promise.all([stopped, this.#played])
+      .then(() => this.#context.workspace?.close())
+      .catch((error) => this.#context.recorder.warn(failureOf(error).message))
+      .then(() => this.#close(ending));
   }
 
   #close({ status, error, value }: Ending): void {

@@ -74,3 +74,6 @@ export function applyChangeEvent(changes: Changes, event: JournalEvent): boolean
       return false;
   }
 }
+
+/** A call makes at most one change: that of c7 is d7. */
+export const changeIdOf = (callId: string): string => callId.replace("c", "d");

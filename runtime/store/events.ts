@@ -31,6 +31,8 @@ const PastCall = Type.Object({
   /** Its place in the order of delivery. */
   order: Type.Integer(),
   answer: Type.Optional(Type.Object({ value: Stored, usage: UsageSchema, observations: Type.Optional(Stored) })),
+  /** The trees before and after its work, if it changed files. */
+  change: Type.Optional(Type.Object({ from: ObjectId, to: ObjectId })),
   /** Why it has no answer to give. */
   why: Type.Optional(Type.String()),
   /** The script asked again after it had failed, so the later answer can stand in for it. */
@@ -81,6 +83,8 @@ const EVENTS = {
     /** These two are absent if the call was invalid. */
     fingerprint: Type.Optional(Type.String()),
     model: Type.Optional(Type.String()),
+    /** It may write or run commands. */
+    isWriter: Type.Optional(Type.Boolean()),
     /** The inherited call that it matched, by position. */
     claims: Type.Optional(Type.Integer({ minimum: 0 })),
     replays: Type.Optional(Type.Boolean()),

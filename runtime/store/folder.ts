@@ -32,8 +32,23 @@ export class RunFolder {
     return join(this.dir, "agents", `${callId}-${attempt}.jsonl`);
   }
 
+  /** The run's private repositories and its patches. */
+  get changesDir(): string {
+    return join(this.dir, "changes");
+  }
+
+  /** Its worktrees, while it runs. */
+  get workDir(): string {
+    return join(this.dir, "work");
+  }
+
+  /** Exists only while its changes are being written to the checkout. */
+  get applyingPath(): string {
+    return join(this.dir, "applying.json");
+  }
+
   patchPath(changeId: string): string {
-    return join(this.dir, "changes", `${changeId}.patch`);
+    return join(this.changesDir, `${changeId}.patch`);
   }
 
   create(): void {

@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
 import { rm, rmdir } from "node:fs/promises";
 import { dirname } from "node:path";
+import { hasUnappliedWork } from "./changes.ts";
 import { hasExpired, isOlderThan, type RunEntry } from "./run-index.ts";
 import { isOpen } from "./state.ts";
 import { openRun } from "./stored-run.ts";
@@ -8,7 +10,8 @@ import { openRun } from "./stored-run.ts";
 export async function removeExpiredRuns(entries: readonly RunEntry[], retentionDays: number): Promise<void> {
   for (const { dir } of entries.filter((entry) => hasExpired(entry, retentionDays))) {
     try {
-      const { state, record } = openRun(dir);
+      const { state, record, folder } = openRun(dir);
+      if (hasUnappliedWork(state.changes) || existsSync(folder.workDir) || existsSync(folder.applyingPath)) continue;
       if (isOpen(state.status) || (record.endedAt === undefined && !isOlderThan(state.updatedAt, retentionDays)))
         continue;
       await rm(dir, { recursive: true, force: true });

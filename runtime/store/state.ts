@@ -16,6 +16,7 @@ export interface CallState {
   model: string | undefined;
   status: CallStatus;
   isReplayed: boolean;
+  isWriter: boolean;
   wasSteered: boolean;
   attempts: number;
   /** What this run paid for it. */
@@ -138,7 +139,12 @@ function queueCall(state: RunState, event: FactOf<"call_queued">): void {
   const replay = event.replays ? state.inherited[event.claims ?? -1] : undefined;
   const call: CallState = {
     ...{ callId, label, phase, model, why, status: "queued", attempts: 0, usage: NO_USAGE },
-    ...{ isReplayed: replay !== undefined, wasSteered: false, note: replay?.note ?? "" },
+    ...{
+      isReplayed: replay !== undefined,
+      isWriter: event.isWriter === true,
+      wasSteered: false,
+      note: replay?.note ?? "",
+    },
   };
   state.calls.set(callId, call);
   state.replayedOutput += replay?.output ?? 0;

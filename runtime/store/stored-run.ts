@@ -2,7 +2,7 @@ import { WorkflowError } from "../../policy/support/errors.ts";
 import { writeJson } from "../../policy/support/files.ts";
 import { withLock } from "../../policy/support/lock.ts";
 import { didYouMean, someOf } from "../../policy/support/text.ts";
-import type { EndStatus, JournalEvent } from "./events.ts";
+import type { EndStatus, Fact, JournalEvent } from "./events.ts";
 import { RunFolder } from "./folder.ts";
 import { JournalWriter, mendJournalTail, readJournal } from "./journal.ts";
 import { type Outcome, outcomeOf, type RunView } from "./outcome.ts";
@@ -73,22 +73,38 @@ export function writeEnding({ folder, record, state }: RunView, outcome: Outcome
   }
 }
 
+function append(run: StoredRun, events: JournalEvent[]): void {
+  const path = run.folder.path("journal.jsonl");
+  mendJournalTail(path);
+  const journal = new JournalWriter(path);
+  for (const event of events) journal.append(event);
+  journal.flush();
+  journal.close();
+}
+
+const withStoredRun = <T>(dir: string, work: (run: StoredRun) => T | Promise<T>) =>
+  withLock(new RunFolder(dir).path("run.json"), () => work(openRun(dir)));
+
 /** Completes the files of a run whose owner is gone, and notes that the user knows. Returns it if they did not. */
 export function acknowledgeRun(dir: string): Promise<StoredRun | undefined> {
-  return withLock(new RunFolder(dir).path("run.json"), () => {
-    const run = openRun(dir);
+  return withStoredRun(dir, (run) => {
     const isSettled =
       run.record.endedAt !== undefined && (run.state.status !== "interrupted" || run.record.wasAnnounced);
     if (isOpen(run.state.status) || isSettled) return undefined;
-    const path = run.folder.path("journal.jsonl");
-    mendJournalTail(path);
-    const journal = new JournalWriter(path);
-    for (const event of run.unwritten) journal.append(event);
-    journal.flush();
-    journal.close();
+    append(run, run.unwritten);
     run.record.wasAnnounced = true;
     writeEnding(run, outcomeOf(run));
     removeDeadLock(run.folder);
     return run;
+  });
+}
+
+/** Adds what happens to an ended run's changes to its journal, and to its result.json. */
+export function amendRun(dir: string, factsFor: (run: StoredRun) => Fact[] | Promise<Fact[]>): Promise<void> {
+  return withStoredRun(dir, async (run) => {
+    const events = (await factsFor(run)).map((fact) => ({ ...fact, at: Date.now() }));
+    append(run, [...run.unwritten, ...events]);
+    for (const event of events) applyEvent(run.state, event);
+    writeEnding(run, outcomeOf(run));
   });
 }

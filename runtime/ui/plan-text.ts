@@ -1,5 +1,5 @@
 // What a person is told before a run spends anything.
-import { PERMISSIONS } from "../../policy/grant.ts";
+import { PERMISSIONS } from "../../policy/ceiling.ts";
 import { count, duration, headline, someOf } from "../../policy/support/text.ts";
 import type { Environment } from "../run/environment.ts";
 import type { Plan } from "../run/plan.ts";

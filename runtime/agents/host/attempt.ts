@@ -1,19 +1,22 @@
-import { resolve } from "node:path";
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
-import { secretsOf } from "../../../policy/paths.ts";
-import { type Failure, failureOf, messageOf } from "../../../policy/support/errors.ts";
+import { type Failure, failureOf, messageOf, WorkflowError } from "../../../policy/support/errors.ts";
 import { lazy } from "../../../policy/support/lazy.ts";
 import { headline } from "../../../policy/support/text.ts";
 import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec, EventOf } from "../executor.ts";
+import type { Shell } from "../shell/shell.ts";
 import { Observer } from "../tools/observer.ts";
 import { createTools } from "../tools/toolset.ts";
+import { startBorrowedTools, stopBorrowedTools } from "./borrowed-tools.ts";
 import { Requests, textOf } from "./requests.ts";
 import type { Services } from "./services.ts";
-import { openSession } from "./session.ts";
+import { authorityOf, openSession } from "./session.ts";
 import type { StructuredOutput } from "./structured.ts";
 
 const loadStructured = lazy(() => import("./structured.ts"));
+const loadShell = lazy(() => import("../shell/shell.ts"));
+
+const GATE_ROUNDS = 3;
 const AS_WRITTEN = { expandPromptTemplates: false };
 
 function describeToolCall(tool: string, input: Record<string, unknown> | undefined): string {
@@ -30,20 +33,22 @@ export class HostedAttempt {
   readonly #observer: Observer;
   /** Steering that the session has not been given yet. */
   readonly #steering: string[] = [];
+  readonly #cancelled = new AbortController();
+  #shell: Shell | undefined;
   #session: AgentSession | undefined;
   #structured: StructuredOutput | undefined;
   #lastReply: AssistantMessage | undefined;
   #lastText = "";
   /** The last reply called no tool, so compacting now would only cost money. */
   #hasStopped = false;
-  #isCancelled = false;
+  #owesGate = false;
   #lastPulse = 0;
 
   constructor(spec: AttemptSpec, services: Services, emit: (event: AttemptEvent) => void) {
     this.#spec = spec;
     this.#services = services;
     this.#emit = emit;
-    this.#observer = new Observer(spec.cwd);
+    this.#observer = new Observer(spec);
     this.#requests = new Requests({
       isMetered: spec.isMetered,
       emit,
@@ -56,13 +61,12 @@ export class HostedAttempt {
   async run(): Promise<void> {
     let end: AttemptEnd;
     try {
-      await this.#converse(await this.#open());
-      end = this.#verdict();
+      end = await this.#work(await this.#open());
     } catch (error) {
       const failure = failureOf(error, /api key|authenticat/i.test(messageOf(error)) ? "auth" : "internal");
       end = { failure };
     }
-    this.#session?.dispose();
+    await this.#close();
     const unfinished = end.answer
       ? {}
       : { partial: this.#lastText || undefined, lastValue: this.#structured?.lastValue };
@@ -74,7 +78,8 @@ export class HostedAttempt {
     else if (command.type === "interrupt") this.#requests.interrupt();
     else if (command.type === "steer") this.#steering.push(command.text);
     else {
-      this.#isCancelled = true;
+      this.#cancelled.abort();
+      this.#shell?.close();
       this.#requests.cancel();
       void this.#session?.abort();
     }
@@ -82,28 +87,81 @@ export class HostedAttempt {
 
   async #open(): Promise<AgentSession> {
     const spec = this.#spec;
-    const bounds = { root: spec.root, secrets: secretsOf(this.#services.agentDir), cwd: resolve(spec.root, spec.cwd) };
-    const tools = (await createTools({ ...bounds, tools: spec.tools })).map((tool) => this.#observer.watch(tool));
+    const { agentDir, providerConfigs } = this.#services;
+    const authority = authorityOf(spec, agentDir);
+    const plain = spec.tools.filter((tool) => tool !== "bash" && !Object.hasOwn(spec.borrowed, tool));
+    const own = await createTools({ ...authority, tools: plain });
+    if (spec.shell) {
+      const setup = {
+        rule: spec.shell,
+        workTree: spec.worktree?.top ?? spec.root,
+        pulseMs: spec.pulseMs,
+        pulse: () => this.#emit({ type: "activity" }),
+      };
+      this.#shell = await (await loadShell()).Shell.open({ ...setup, authority, agentDir, providerConfigs });
+      if (spec.tools.includes("bash")) own.push(this.#shell.createTool());
+    }
+    const tools = own.map((tool) => this.#observer.watch(tool));
     if (spec.schema !== undefined) {
-      const { StructuredOutput } = await loadStructured();
-      this.#structured = new StructuredOutput(spec.schema);
+      this.#structured = new (await loadStructured()).StructuredOutput(spec.schema);
       tools.push(this.#structured.tool);
     }
-    const session = await openSession(spec, { ...bounds, tools: tools.map(({ name }) => name) }, tools, this.#services);
+    const names = [...tools.map(({ name }) => name), ...Object.keys(spec.borrowed)];
+    const session = await openSession(spec, { ...authority, tools: names }, tools, this.#services);
+    this.#session = session;
     session.agent.streamFunction = this.#requests.wrap(session.agent.streamFunction);
     session.subscribe((event) => this.#watch(event));
-    this.#session = session;
+    await startBorrowedTools(session, spec.borrowed, this.#cancelled.signal);
     return session;
   }
 
-  async #converse(session: AgentSession): Promise<void> {
-    let message: string | undefined = this.#spec.prompt;
-    while (message !== undefined && !this.#isCancelled) {
+  async #converse(session: AgentSession, opening: string): Promise<void> {
+    const { signal } = this.#cancelled;
+    let message: string | undefined = opening;
+    while (message !== undefined && !signal.aborted) {
       this.#hasStopped = false;
       await session.prompt(message, AS_WRITTEN);
-      if (this.#structured?.isSettled || this.#lastReply?.stopReason === "error" || this.#isCancelled) return;
+      if (this.#structured?.isSettled || this.#lastReply?.stopReason === "error" || signal.aborted) return;
       message = this.#steering.splice(0).join("\n\n") || this.#structured?.rejectProse();
       if (this.#structured?.isSettled) return;
+    }
+  }
+
+  /** The agent works until it answers. If its gate then fails, it is told so and works on. */
+  async #work(session: AgentSession): Promise<AttemptEnd> {
+    const { gate, prompt } = this.#spec;
+    await this.#converse(session, prompt);
+    for (let round = 1; ; round++) {
+      const end = this.#verdict();
+      if (gate === undefined || !end.answer) return end;
+      if (!this.#shell) throw new WorkflowError("policy_denied", "gate needs the shell permission.");
+      this.#emit({ type: "activity", text: headline(`gate ${gate}`, 120) });
+      const { passed, output } = await this.#shell.runGate(gate, this.#cancelled.signal);
+      if (this.#cancelled.signal.aborted) return {};
+      if (passed) return end;
+      if (round > GATE_ROUNDS)
+        return {
+          failure: {
+            kind: "gate",
+            message: `"${gate}" still fails after ${GATE_ROUNDS} rounds:\n${output.slice(-2000)}`,
+          },
+        };
+      if (this.#structured) this.#structured.accepted = undefined;
+      this.#owesGate = true;
+      await this.#converse(
+        session,
+        `Your work must pass \`${gate}\`, and it does not. Mend the cause, then answer again.\n\n${output}`,
+      );
+    }
+  }
+
+  async #close(): Promise<void> {
+    try {
+      this.#shell?.close();
+      if (this.#session) await stopBorrowedTools(this.#session, this.#spec.borrowed);
+      this.#session?.dispose();
+    } catch (error) {
+      console.error(error);
     }
   }
 
@@ -111,7 +169,7 @@ export class HostedAttempt {
     const failed = (kind: Failure["kind"], message: string) => ({ failure: { kind, message } });
     const reply = this.#lastReply;
     if (this.#structured?.accepted) return { answer: this.#structured.accepted };
-    if (this.#isCancelled || !reply) return {};
+    if (this.#cancelled.signal.aborted || !reply) return {};
     if (reply.stopReason === "error") return failed("provider", reply.errorMessage ?? "The request failed.");
     if (this.#structured) return failed("schema", this.#structured.failureMessage);
     if (reply.stopReason === "length") {
@@ -125,9 +183,10 @@ export class HostedAttempt {
     const structured = this.#structured;
     if (structured?.isSettled) return undefined;
     if (isCompaction) return this.#hasStopped ? undefined : "compaction";
-    if (!structured?.owesCorrection) return "turn";
-    structured.owesCorrection = false;
-    return "feedback";
+    const isFeedback = this.#owesGate || structured?.owesCorrection;
+    this.#owesGate = false;
+    if (structured) structured.owesCorrection = false;
+    return isFeedback ? "feedback" : "turn";
   }
 
   #noteReply(reply: AssistantMessage, purpose: string): void {

@@ -5,6 +5,8 @@ export interface Services {
   agentDir: string;
   models: ModelRuntime;
   settings: SettingsManager;
+  /** What extensions have said about their providers, which may name the variables that hold keys. */
+  providerConfigs: string;
   /** Settles when the models have their credentials. */
   ready: Promise<void>;
 }
@@ -41,6 +43,12 @@ export async function createServices(ctx: ExtensionContext): Promise<Services> {
     agentDir,
     models: await createModels(ctx),
     settings: createSettings(ctx.cwd, agentDir),
+    providerConfigs: JSON.stringify(
+      ctx.modelRegistry.getRegisteredProviderIds().map((id) => {
+        const { apiKey, headers } = ctx.modelRegistry.getRegisteredProviderConfig(id) ?? {};
+        return { apiKey, headers };
+      }),
+    ),
     ready: Promise.resolve(),
   };
 }

@@ -1,16 +1,28 @@
 import { statSync } from "node:fs";
+import { resolve } from "node:path";
 import {
   type AgentSession,
+  CONFIG_DIR_NAME,
   createAgentSession,
   DefaultResourceLoader,
   SessionManager,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { type Authority, createGuard } from "../../../policy/guard.ts";
-import { checkPath } from "../../../policy/paths.ts";
+import { checkPath, secretsOf } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../../policy/support/errors.ts";
 import type { AttemptSpec } from "../executor.ts";
+import { extensionPathsOf, mcpExtensionsFor } from "./borrowed-tools.ts";
 import type { Services } from "./services.ts";
+
+export function authorityOf({ root, cwd, tools, hosts, worktree }: AttemptSpec, agentDir: string): Authority {
+  return {
+    ...{ root, tools, hosts, cwd: resolve(root, cwd), secrets: secretsOf(agentDir), standsFor: worktree?.standsFor },
+    gitEnv: worktree && { GIT_DIR: worktree.gitDir, GIT_WORK_TREE: worktree.top },
+    // In a worktree such a change is harmless until it is applied, and apply points it out.
+    unwritable: worktree ? [] : [resolve(root, CONFIG_DIR_NAME, "workflow-policy.json")],
+  };
+}
 
 async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, settings }: Services) {
   const loader = new DefaultResourceLoader({
@@ -22,7 +34,9 @@ async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, se
     noPromptTemplates: true,
     noThemes: true,
     noContextFiles: true,
-    extensionFactories: [createGuard(authority)],
+    additionalExtensionPaths: extensionPathsOf(spec.borrowed),
+    // The guard comes last, so that no other extension can alter a call after its check.
+    extensionFactories: [...mcpExtensionsFor(spec.borrowed, agentDir), createGuard(authority)],
     agentsFilesOverride: () => ({ agentsFiles: spec.contextFiles }),
     systemPromptOverride: () => spec.systemPrompt,
     appendSystemPromptOverride: () => [],
@@ -30,7 +44,8 @@ async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, se
   await loader.reload();
   // pi would carry on without an extension that failed to load.
   const [fault] = loader.getExtensions().errors;
-  if (fault) throw new WorkflowError("policy_denied", `The agent's guard did not load: ${fault.error}`);
+  if (fault)
+    throw new WorkflowError("policy_denied", `The agent did not start, as ${fault.path} did not load: ${fault.error}`);
   return loader;
 }
 

@@ -31,7 +31,14 @@ const SAFE_CONFIG = [
   "log.showSignature=false",
   "core.quotePath=false",
 ];
-const PLAIN_DIFF = ["--no-ext-diff", "--no-textconv", "--no-color", "--relative", "--submodule=short"];
+const PLAIN_DIFF = [
+  "--no-ext-diff",
+  "--no-textconv",
+  "--no-color",
+  "--relative",
+  "--submodule=short",
+  "--ignore-submodules=dirty",
+];
 
 /** Each end is forced to be a commit: a blob or a tree, named by its hash, could lie outside the project. */
 function commitsOf(revision: string): string {
@@ -51,7 +58,7 @@ function argumentsFor(input: Input, { cwd, root, secrets }: Authority): string[]
   const summary = input.summary ? ["--numstat"] : [];
   switch (input.command) {
     case "status":
-      return ["status", "--short", "--branch", "--untracked-files=all", ...paths];
+      return ["status", "--short", "--branch", "--ignore-submodules=dirty", "--untracked-files=all", ...paths];
     case "diff":
       return ["diff", ...PLAIN_DIFF, ...summary, ...(input.staged ? ["--cached"] : []), ...revision, ...paths];
     case "log": {
@@ -84,7 +91,7 @@ export function createGitTool(authority: Authority) {
         ["--no-pager", "--no-optional-locks", ...config, ...argumentsFor(input, authority)],
         {
           cwd: authority.root,
-          env: { GIT_NO_LAZY_FETCH: "1", GIT_TERMINAL_PROMPT: "0" },
+          env: { ...authority.gitEnv, GIT_NO_LAZY_FETCH: "1", GIT_TERMINAL_PROMPT: "0" },
           stdin: "ignore",
           cancelSignal: signal,
           timeout: TIMEOUT_MS,

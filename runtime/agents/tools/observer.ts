@@ -4,7 +4,7 @@ import type { AgentToolResult, ExtensionToolContext, ToolDefinition } from "@ear
 import { admitToolCall } from "../../../policy/guard.ts";
 import type { Bounds } from "../../../policy/paths.ts";
 import { messageOf } from "../../../policy/support/errors.ts";
-import type { Observation } from "../executor.ts";
+import type { AttemptSpec, Observation } from "../executor.ts";
 import { createTools } from "./toolset.ts";
 
 const REPEATABLE = new Set(["read", "grep", "find", "ls", "git"]);
@@ -25,8 +25,10 @@ export class Observer {
   observations: Observation[] | undefined = [];
   readonly #cwd: string;
 
-  constructor(cwd: string) {
+  constructor({ cwd, borrowed, gate }: AttemptSpec) {
     this.#cwd = cwd;
+    // Neither passes through `watch`.
+    if (gate !== undefined || Object.keys(borrowed).length > 0) this.observations = undefined;
   }
 
   watch(tool: ToolDefinition): ToolDefinition {

@@ -1,10 +1,12 @@
 import { createReadStream } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import {
+  createEditToolDefinition,
   createFindToolDefinition,
   createGrepToolDefinition,
   createLsToolDefinition,
   createReadToolDefinition,
+  createWriteToolDefinition,
   detectSupportedImageMimeTypeFromFile,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
@@ -30,16 +32,22 @@ function createReadTool(authority: Authority) {
 }
 
 const loadGit = lazy(() => import("./git.ts"));
+const loadApplyPatch = lazy(() => import("./apply-patch.ts"));
+const loadFetch = lazy(() => import("./fetch-content.ts"));
 
 const FACTORIES = new Map<string, (authority: Authority) => unknown>([
   ["read", createReadTool],
   ["grep", ({ cwd }) => createGrepToolDefinition(cwd)],
   ["find", ({ cwd }) => createFindToolDefinition(cwd)],
   ["ls", ({ cwd }) => createLsToolDefinition(cwd)],
+  ["write", ({ cwd }) => createWriteToolDefinition(cwd)],
+  ["edit", ({ cwd }) => createEditToolDefinition(cwd)],
+  ["apply_patch", async (authority) => (await loadApplyPatch()).createApplyPatchTool(authority)],
+  ["fetch_content", async (authority) => (await loadFetch()).createFetchTool(authority)],
   ["git", async (authority) => (await loadGit()).createGitTool(authority)],
 ]);
 
-/** The agent's tools, by exact name. pi would read a name as a pattern, and drop an unknown one without a word. */
+/** The tools that need nothing but the authority, by exact name. pi would read a name as a pattern, and drop an unknown one without a word. */
 export function createTools(authority: Authority): Promise<ToolDefinition[]> {
   return Promise.all(
     authority.tools.map(async (name) => {

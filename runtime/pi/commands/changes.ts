@@ -1,3 +1,52 @@
-import type { Command } from "./command.ts";
+import { lazy } from "../../../policy/support/lazy.ts";
+import { changeList } from "../../store/changes.ts";
+import { findRun } from "../runs.ts";
+import type { Command, Operand } from "./command.ts";
+import { JSON_FLAG } from "./flags.ts";
+import { RUN } from "./operands.ts";
 
-export const CHANGE_COMMANDS: Command[] = [];
+const loadApplying = lazy(() => import("./applying.ts"));
+const loadTidying = lazy(() => import("./tidying.ts"));
+const loadSetup = lazy(() => import("./setup.ts"));
+
+const CHANGES: Operand = {
+  name: "change",
+  isOptional: true,
+  repeats: true,
+  choices: (session, [run]) =>
+    changeList(findRun(run, session).view.state.changes).map(({ changeId, state, files }) => [
+      changeId,
+      `${state} · ${files.join(", ")}`,
+    ]),
+};
+
+export const CHANGE_COMMANDS: Command[] = [
+  {
+    name: "worktrees",
+    summary: "List the changes that a run's agents made",
+    operands: [{ ...RUN, isOptional: true }],
+    flags: JSON_FLAG,
+    run: async (line, session) => (await loadTidying()).listChanges(line, session),
+  },
+  {
+    name: "apply",
+    summary: "Review a run's changes, verify them, and write them to the checkout",
+    operands: [RUN, CHANGES],
+    flags: { undo: null, "no-verify": null, yes: null },
+    run: async (line, session) => (await loadApplying()).apply(line, session),
+  },
+  {
+    name: "cleanup",
+    summary: "Remove a run's worktrees, and its changes once they are applied",
+    operands: [RUN],
+    flags: { force: null, yes: null },
+    run: async (line, session) => (await loadTidying()).cleanUp(line, session),
+  },
+  {
+    name: "setup",
+    summary: "Set what workflow agents may do (also /workflow-setup)",
+    operands: [],
+    flags: {},
+    run: async (_line, session) => (await loadSetup()).runSetup(session),
+  },
+];

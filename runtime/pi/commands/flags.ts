@@ -13,6 +13,7 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   concurrency: "<n>",
   model: "<model>",
   tools: "<a,b>",
+  "in-place": null,
 };
 
 export const LAUNCH_FLAGS: FlagSet = { ...ADJUSTABLE_FLAGS, ...JSON_FLAG, yes: null };
@@ -39,7 +40,7 @@ function dollars(flags: Flags, name: string): number | undefined {
   throw new WorkflowError("usage", `--${name} must be dollars above 0, such as 2.50, but is "${typed}".`);
 }
 
-export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "model" | "tools"> {
+export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace"> {
   const caps = {
     outputTokens: wholeNumber(flags, "budget"),
     maxTokens: wholeNumber(flags, "max-tokens"),
@@ -53,6 +54,7 @@ export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "mod
   return {
     caps: Object.fromEntries(Object.entries(caps).filter(([, value]) => value !== undefined)),
     model: flags.get("model"),
+    inPlace: flags.has("in-place") || undefined,
     tools: tools && [...new Set(tools)],
   };
 }

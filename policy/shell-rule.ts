@@ -1,0 +1,58 @@
+// shellMode "simple": an allowed program's bare name, then literal words, and nothing else.
+import { parse, type Word, type WordPart } from "unbash";
+import { WorkflowError } from "./support/errors.ts";
+
+const MAX_COMMAND_LENGTH = 100_000;
+
+export const describeShellRule = (allowlist: readonly string[]): string =>
+  `Each command is one program and literal arguments. The programs: ${allowlist.join(", ") || "none"}. ` +
+  "There is no shell: no pipes, ;, &&, redirects, $variables, $(…), unquoted globs, ~, comments, A=b or cd.";
+
+const isLiteral = (part: WordPart): boolean =>
+  part.type === "Literal" ||
+  part.type === "SingleQuoted" ||
+  (part.type === "DoubleQuoted" && part.parts.every(isLiteral));
+
+function faultIn(word: Word): string | undefined {
+  const odd = word.parts?.find((part) => !isLiteral(part));
+  if (odd) return `${odd.text} would be expanded`;
+  return word.text.startsWith("~") ? "~ would be expanded" : undefined;
+}
+
+/** The command's words, or what is wrong with it. */
+function wordsOf(command: string): Word[] | string {
+  if (command.length > MAX_COMMAND_LENGTH || command.includes("\0")) return "it is too long or is not text";
+  const { commands, errors } = parse(command);
+  if (errors?.length) return `it does not parse: ${errors[0]?.message}`;
+  const [statement, ...others] = commands;
+  if (!statement) return "it is empty";
+  const simple = statement.command;
+  if (others.length > 0 || statement.background || simple.type !== "Command")
+    return "it is more than one plain command";
+  if (!simple.name || simple.prefix.length > 0) return "something stands before the program";
+  const words = [simple.name, ...simple.suffix];
+  if (!words.every((word) => word.type === "Word")) return "it has a redirect or an assignment";
+  // Whatever the parser passed over, such as a comment or a ";", lies between the words.
+  const gaps = [...words, undefined].map((word, index) => command.slice(words[index - 1]?.end ?? 0, word?.pos));
+  const stray = gaps.find((gap) => !/^(?:[ \t]|\\\n)*$/.test(gap));
+  return stray ? `it has "${stray.trim()}" outside its words` : (words.map(faultIn).find(Boolean) ?? words);
+}
+
+/** The argv to start, with no shell in between. Throws `policy_denied` with the rule. */
+export function checkSimpleCommand(command: string, allowlist: readonly string[]): [string, ...string[]] {
+  const refuse = (why: string) =>
+    new WorkflowError(
+      "policy_denied",
+      `The command is refused: ${why}. ${describeShellRule(allowlist)} (shellAllowlist and shellMode in workflow-policy.json)`,
+    );
+  let words: Word[] | string;
+  try {
+    words = wordsOf(command.trim());
+  } catch {
+    throw refuse("it does not parse");
+  }
+  if (typeof words === "string") throw refuse(words);
+  const [program, ...rest] = words as [Word, ...Word[]];
+  if (!allowlist.includes(program.text)) throw refuse(`${program.text} is not an allowed program`);
+  return [program.value, ...rest.map(({ value }) => value)];
+}

@@ -1,0 +1,27 @@
+import type { Permission } from "./ceiling.ts";
+
+export const DEFAULT_TOOLS = ["read", "grep", "find", "ls"];
+
+const NEEDS = new Map<string, Permission | undefined>([
+  ...[...DEFAULT_TOOLS, "git"].map((tool) => [tool, undefined] as const),
+  ["write", "write"],
+  ["edit", "write"],
+  ["apply_patch", "write"],
+  ["bash", "shell"],
+  ["fetch_content", "network"],
+]);
+
+/** The tools that come with pi or with this package. All others are an extension's. */
+export const OWN_TOOLS = [...NEEDS.keys()];
+export const isOwnTool = (tool: string): boolean => NEEDS.has(tool);
+
+/** Nothing but its name tells that an extension's tool goes out to the web. */
+const SOUNDS_NETWORKED = /search|fetch|web|browse|crawl|scrape/i;
+
+export const needOf = (tool: string): Permission | undefined =>
+  NEEDS.has(tool) ? NEEDS.get(tool) : SOUNDS_NETWORKED.test(tool) ? "network" : undefined;
+
+export const changesFiles = (tool: string): boolean => needOf(tool) === "write" || needOf(tool) === "shell";
+
+/** Known to change nothing, so that it is safe to use again. */
+export const isReadOnly = (tool: string): boolean => isOwnTool(tool) && !changesFiles(tool);

@@ -1,0 +1,67 @@
+// Tools of the user's extensions and MCP servers, loaded into one agent's session.
+
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type AgentSession,
+  createMcpExtension,
+  type ExtensionFactory,
+  type McpServerConfig,
+} from "@earendil-works/pi-coding-agent";
+import { WorkflowError } from "../../../policy/support/errors.ts";
+import { readJson } from "../../../policy/support/files.ts";
+
+/** By name: the path of the extension that has the tool. */
+export type BorrowedTools = Record<string, string>;
+
+const MCP_CONNECT_MS = 30_000;
+
+const isMcpTool = (tool: string): boolean => tool.startsWith("mcp__");
+
+export const extensionPathsOf = (tools: BorrowedTools): string[] => [
+  ...new Set(Object.entries(tools).flatMap(([tool, path]) => (isMcpTool(tool) ? [] : path))),
+];
+
+/** Starts only the servers that have the named tools, and only from the user's own file: a project's could run anything. */
+export function mcpExtensionsFor(tools: BorrowedTools, agentDir: string): ExtensionFactory[] {
+  const wanted = Object.keys(tools).filter(isMcpTool);
+  if (wanted.length === 0) return [];
+  const source = join(agentDir, "mcp.json");
+  const { mcpServers = {} } = (readJson(source) ?? {}) as { mcpServers?: Record<string, McpServerConfig> };
+  const servers = Object.entries(mcpServers)
+    .filter(([name]) => wanted.some((tool) => tool.startsWith(`mcp__${name.replaceAll("-", "_")}__`)))
+    .map(([name, config]) => ({
+      name,
+      source,
+      config: { ...config, exposure: "direct" as const, toolExposure: undefined },
+    }));
+  return [createMcpExtension({ loadConfig: () => ({ servers, errors: [], autoEnableCodemode: false }) })];
+}
+
+/** pi drops a tool that it does not have without a word, and the agent would then be paid to work without it. */
+export async function startBorrowedTools(
+  session: AgentSession,
+  tools: BorrowedTools,
+  signal: AbortSignal,
+): Promise<void> {
+  const names = Object.keys(tools);
+  if (names.length === 0) return;
+  await session.bindExtensions({});
+  const missing = () => names.find((name) => !session.getAllTools().some((tool) => tool.name === name));
+  // An MCP server's tools come when it has connected.
+  const deadline = AbortSignal.any([signal, AbortSignal.timeout(MCP_CONNECT_MS)]);
+  while (isMcpTool(missing() ?? "") && !deadline.aborted) await sleep(20);
+  const lacking = missing();
+  if (lacking) {
+    const hint = isMcpTool(lacking)
+      ? "Its server must be in the user's own mcp.json, and must connect."
+      : `It should come from ${tools[lacking]}.`;
+    throw new WorkflowError("invalid_call", `The tool ${lacking} did not load in the agent. ${hint}`);
+  }
+  session.setActiveToolsByName([...new Set([...session.getActiveToolNames(), ...names])]);
+}
+
+/** Without this event an MCP server would outlive its agent. */
+export async function stopBorrowedTools(session: AgentSession, tools: BorrowedTools): Promise<void> {
+  if (Object.keys(tools).length > 0) await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
+}

@@ -1,0 +1,106 @@
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { execa } from "execa";
+import { HOST_MARK } from "../host-protocol.ts";
+import { killGroup, sweep } from "./sweep.ts";
+
+/** A background process may keep the output open for ever, so it is read only this long after the command's exit. */
+const DRAIN_MS = 100;
+const MAX_TIMEOUT_SECONDS = 24 * 3600;
+const TAIL_LENGTH = 12_000;
+
+export interface CommandOptions {
+  onData(data: Buffer): void;
+  signal?: AbortSignal | undefined;
+  /** In seconds. */
+  timeout: number;
+}
+
+/** The commands of one agent, or of one verification. Whatever they leave running lives until `close`. */
+export class Processes {
+  readonly #mark = `${process.env[HOST_MARK] ?? "pi"}/${randomUUID()}`;
+  readonly #env: Record<string, string>;
+  readonly #groups = new Set<number>();
+  #hasRun = false;
+
+  constructor(env: Record<string, string>) {
+    this.#env = { ...env, [HOST_MARK]: `${this.#mark}/` };
+  }
+
+  /** Gives the exit code. It throws "aborted" or "timeout:<seconds>", which are the words that pi's bash tool expects. */
+  async run(
+    [program = "", ...words]: readonly string[],
+    cwd: string,
+    { onData, signal, timeout }: CommandOptions,
+  ): Promise<number> {
+    if (signal?.aborted) throw new Error("aborted");
+    const options = {
+      cwd,
+      env: this.#env,
+      extendEnv: false,
+      stdin: "ignore",
+      detached: true,
+      buffer: false,
+      reject: false,
+    } as const;
+    const subprocess = execa(program, words, options);
+    const child = subprocess.nodeChildProcess;
+    const { pid } = child;
+    if (pid === undefined) {
+      onData(
+        Buffer.from(
+          `${program}: ${(await subprocess).code === "ENOENT" ? "command not found" : "it could not be started"}\n`,
+        ),
+      );
+      return 127;
+    }
+    this.#hasRun = true;
+    this.#groups.add(pid);
+    for (const stream of [child.stdout, child.stderr]) stream?.on("data", onData);
+    const deadline = AbortSignal.timeout(Math.ceil(Math.min(timeout, MAX_TIMEOUT_SECONDS) * 1000));
+    const stop = () => killGroup(pid);
+    for (const reason of [deadline, signal]) reason?.addEventListener("abort", stop);
+
+    const [exitCode] = await once(child, "exit");
+    for (const reason of [deadline, signal]) reason?.removeEventListener("abort", stop);
+    const hasTimedOut = deadline.aborted;
+    await Promise.race([subprocess, sleep(DRAIN_MS)]);
+    for (const stream of [child.stdout, child.stderr]) stream?.off("data", onData).resume();
+    this.#forgetIfEmpty(pid);
+    if (signal?.aborted) throw new Error("aborted");
+    if (hasTimedOut) throw new Error(`timeout:${timeout}`);
+    return exitCode ?? 1;
+  }
+
+  close(): void {
+    for (const pid of this.#groups) killGroup(pid);
+    this.#groups.clear();
+    if (this.#hasRun) sweep(this.#mark);
+  }
+
+  /** The id of an empty group may be given to a stranger. */
+  #forgetIfEmpty(pid: number): void {
+    try {
+      process.kill(-pid, 0);
+    } catch {
+      this.#groups.delete(pid);
+    }
+  }
+}
+
+/** For a command that passes or fails: whether it passed, and the end of what it printed. */
+export async function verdictOf(
+  run: (onData: CommandOptions["onData"]) => Promise<number>,
+): Promise<{ passed: boolean; output: string }> {
+  const decoder = new TextDecoder();
+  let tail = "";
+  const onData = (data: Buffer) => {
+    tail = (tail + decoder.decode(data, { stream: true })).slice(-TAIL_LENGTH);
+  };
+  const ending = await run(onData).then(
+    (exitCode) => (exitCode === 0 ? undefined : `exit code ${exitCode}`),
+    (error: Error) => error.message.replace(/^timeout:(.*)/, "timed out after $1 seconds"),
+  );
+  return { passed: ending === undefined, output: [tail.trim(), ending && `(${ending})`].filter(Boolean).join("\n") };
+}

@@ -1,0 +1,46 @@
+// Our policy in the terms of @anthropic-ai/sandbox-runtime.
+import { isIP } from "node:net";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import type { SandboxRuntimeConfig } from "@anthropic-ai/sandbox-runtime";
+import { isPrivateHost, PRIVATE_RANGES } from "../../../policy/hosts.ts";
+import { isInside } from "../../../policy/paths.ts";
+
+export const quoteForShell = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+
+/** "*" has no spelling here. Where it is allowed, the sandbox's ask callback decides. */
+export function networkRules(hosts: readonly string[]): SandboxRuntimeConfig["network"] {
+  const spellings = (host: string) =>
+    isIP(host) === 6 ? [`[${host}]`] : isIP(host) || isPrivateHost(host) ? [host] : [host, `*.${host}`];
+  return {
+    allowedDomains: hosts.filter((host) => host !== "*").flatMap(spellings),
+    deniedDomains: [],
+    deniedResolvedAddresses: PRIVATE_RANGES,
+  };
+}
+
+export function fileRules(
+  writable: string[],
+  agentDir: string,
+  secrets: readonly string[],
+): SandboxRuntimeConfig["filesystem"] {
+  const hidden = [agentDir, join(homedir(), ".ssh")];
+  return {
+    denyRead: [...hidden, ...secrets.filter((secret) => writable.some((folder) => isInside(folder, secret)))],
+    // Worktrees lie in the agent directory, and pi keeps its rg and fd there.
+    allowRead: [
+      ...writable.filter((folder) => isInside(agentDir, folder) && folder !== agentDir),
+      join(agentDir, "bin"),
+    ],
+    allowWrite: writable,
+    denyWrite: [...hidden.filter((folder) => !writable.some((inner) => isInside(folder, inner))), "/tmp/claude"],
+  };
+}
+
+/** Caches go to the temp folder, as the home folder cannot be written. */
+export function withPreamble(command: string, tempDir: string, hosts: readonly string[]): string {
+  const temp = quoteForShell(tempDir);
+  // The sandbox has a loopback of its own, so a listed private host is reached only through its proxy.
+  const proxy = hosts.some(isPrivateHost) ? " NO_PROXY= no_proxy=" : "";
+  return `export TMPDIR=${temp} XDG_CACHE_HOME=${temp}/cache npm_config_cache=${temp}/npm${proxy}\n${command}`;
+}

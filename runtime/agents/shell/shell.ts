@@ -1,0 +1,108 @@
+import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createBashToolDefinition, type ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { Grant } from "../../../policy/grant.ts";
+import type { Authority } from "../../../policy/guard.ts";
+import { shellEnvironment } from "../../../policy/shell-env.ts";
+import { checkSimpleCommand, describeShellRule } from "../../../policy/shell-rule.ts";
+import { lazy } from "../../../policy/support/lazy.ts";
+import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
+import { fileRules, quoteForShell, withPreamble } from "./sandbox-rules.ts";
+
+const loadSandbox = lazy(() => import("./sandbox.ts"));
+
+/** A running command counts as activity, so these are what end one that hangs. */
+const DEFAULT_TIMEOUT_SECONDS = 600;
+const GATE_TIMEOUT_SECONDS = 1800;
+
+const SANDBOX_NOTICE =
+  "Commands run in a sandbox: they write only in the working tree and $TMPDIR, and reach only allowed hosts.";
+
+export interface ShellSetup {
+  rule: NonNullable<Grant["shell"]>;
+  authority: Authority;
+  /** The folder that a sandboxed command may write. */
+  workTree: string;
+  agentDir: string;
+  providerConfigs: string;
+  pulseMs: number;
+  pulse(): void;
+}
+
+/** One agent's commands, for its bash tool and its gate alike. */
+export class Shell {
+  readonly #setup: ShellSetup;
+  readonly #processes: Processes;
+  #tempDir: string | undefined;
+
+  private constructor(setup: ShellSetup) {
+    this.#setup = setup;
+    this.#processes = new Processes(shellEnvironment(process.env, setup.agentDir, setup.providerConfigs));
+  }
+
+  /** Throws if the sandbox is needed and does not start. */
+  static async open(setup: ShellSetup): Promise<Shell> {
+    if (setup.rule.isSandboxed) await (await loadSandbox()).startSandbox(setup.authority.hosts ?? []);
+    return new Shell(setup);
+  }
+
+  createTool(): ToolDefinition {
+    const { rule, authority } = this.#setup;
+    const tool = createBashToolDefinition(authority.cwd, {
+      exposeSessionEnvironment: false,
+      operations: {
+        exec: async (command, _cwd, { onData, signal, timeout }) => ({
+          exitCode: await this.#run(command, {
+            onData,
+            signal,
+            timeout: timeout && timeout > 0 ? timeout : DEFAULT_TIMEOUT_SECONDS,
+          }),
+        }),
+      },
+    });
+    const notices = [rule.allowlist && describeShellRule(rule.allowlist), rule.isSandboxed && SANDBOX_NOTICE];
+    const description = [
+      `Run a command in the working directory. The default timeout is ${DEFAULT_TIMEOUT_SECONDS} seconds.`,
+      ...notices,
+    ];
+    // In turn, so that no command can swap a path for a symlink between another tool's check and its work.
+    return {
+      ...tool,
+      description: description.filter(Boolean).join(" "),
+      executionMode: "sequential",
+    } as unknown as ToolDefinition;
+  }
+
+  runGate(command: string, signal: AbortSignal) {
+    return verdictOf((onData) => this.#run(command, { onData, signal, timeout: GATE_TIMEOUT_SECONDS }));
+  }
+
+  close(): void {
+    this.#processes.close();
+    if (this.#tempDir) rmSync(this.#tempDir, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  async #run(command: string, options: CommandOptions): Promise<number> {
+    const { rule, authority, workTree, agentDir, pulse, pulseMs } = this.#setup;
+    const start = (argv: readonly string[]) => this.#processes.run(argv, authority.cwd, options);
+    const argv = rule.allowlist && checkSimpleCommand(command, rule.allowlist);
+    const heartbeat = setInterval(pulse, pulseMs);
+    try {
+      if (argv && !rule.isSandboxed) return await start(argv);
+      this.#tempDir ??= realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-")));
+      const script = withPreamble(
+        argv ? argv.map(quoteForShell).join(" ") : command,
+        this.#tempDir,
+        authority.hosts ?? [],
+      );
+      return await (await loadSandbox()).inSandbox(
+        script,
+        fileRules([workTree, this.#tempDir], agentDir, authority.secrets),
+        start,
+      );
+    } finally {
+      clearInterval(heartbeat);
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import { existsSync } from "node:fs";
+import { WorkflowError } from "../../../policy/support/errors.ts";
+import { count, someOf } from "../../../policy/support/text.ts";
+import { changeList, hasUnappliedWork } from "../../store/changes.ts";
+import type { RunView } from "../../store/outcome.ts";
+import { isOpen } from "../../store/state.ts";
+import { amendRun, openRun, type StoredRun } from "../../store/stored-run.ts";
+import { printableLine } from "../../ui/text.ts";
+import { removeFolder } from "../../workspace/worktree.ts";
+import type { Session } from "../desk.ts";
+import { answer } from "../output.ts";
+import { findRun, ownedElsewhere } from "../runs.ts";
+import { settleRun } from "../settle.ts";
+import type { ParsedLine } from "./line.ts";
+
+/** The run, with all that a dead pi may have left in it stored. A run that is still going is refused. */
+export async function findEndedRun(reference: string | undefined, session: Session): Promise<StoredRun> {
+  const { view, live } = findRun(reference, session);
+  if (live)
+    throw new WorkflowError("wrong_state", `The run ${view.record.runId} is still going. Wait for it, or abort it.`);
+  if (isOpen(view.state.status)) throw ownedElsewhere(view);
+  await settleRun(view.folder.dir, session.ctx);
+  return openRun(view.folder.dir);
+}
+
+function describeChanges({ folder, record, state }: RunView) {
+  const { base, wereDiscarded } = state.changes;
+  const changes = changeList(state.changes).map((change) => ({
+    ...change,
+    label: state.calls.get(change.callId)?.label,
+    patch: wereDiscarded ? null : folder.patchPath(change.changeId),
+  }));
+  const data = {
+    runId: record.runId,
+    base: base && { commit: base.commit, branch: base.branch, dirty: base.dirty },
+    changes,
+  };
+  if (!base || changes.length === 0) return { data, text: `The run ${record.runId} has made no changes.` };
+  const origin = `${base.branch ?? "commit"} ${base.commit.slice(0, 8)}${base.dirty.length > 0 ? `, with ${count(base.dirty.length, "uncommitted file")}` : ""}`;
+  const rows = changes.map(({ changeId, state, label, files }) =>
+    printableLine(`  ${changeId.padEnd(5)} ${state.padEnd(8)} ${label}: ${someOf(files)}`),
+  );
+  const next = wereDiscarded
+    ? "Their patches have been cleaned up."
+    : `Patches: ${folder.changesDir}\nTo take the merged ones: /workflow apply ${record.runId}. Name others to take those.`;
+  return {
+    data,
+    text: [`The run ${record.runId} made ${count(changes.length, "change")} on ${origin}:`, ...rows, next].join("\n"),
+  };
+}
+
+export async function listChanges({ words, flags }: ParsedLine, session: Session): Promise<void> {
+  const { view } = findRun(words[0], session);
+  const { text, data } = describeChanges(
+    isOpen(view.state.status) ? view : await findEndedRun(view.record.runId, session),
+  );
+  return answer(session, text, data, flags.has("json"));
+}
+
+export async function cleanUp({ words, flags }: ParsedLine, session: Session): Promise<void> {
+  const { folder, record, state } = await findEndedRun(words[0], session);
+  const { runId } = record;
+  if (!existsSync(folder.changesDir)) return answer(session, `The run ${runId} has nothing to clean up.`);
+  const unapplied = changeList(state.changes)
+    .filter((change) => change.state !== "applied")
+    .map(({ changeId }) => changeId);
+  const isUnfinished = state.status !== "completed" || state.tally.completed < state.tally.total;
+  const worth = hasUnappliedWork(state.changes)
+    ? `unapplied changes (${someOf(unapplied)})`
+    : isUnfinished && "the snapshot that a resume needs";
+  if (worth && !flags.has("force"))
+    return answer(
+      session,
+      `The run ${runId} has no worktrees left, and keeps ${worth}. To remove that too, add --force.`,
+    );
+  if (
+    worth &&
+    session.ctx.hasUI &&
+    !(await session.ctx.ui.confirm(`Clean up the run ${runId}?`, `This deletes ${worth} for good.`))
+  ) {
+    return answer(session, "Nothing was removed.");
+  }
+  await amendRun(folder.dir, () => [{ type: "changes_discarded" }]);
+  await removeFolder(folder.changesDir);
+  return answer(session, `Removed the worktrees, patches and snapshot of the run ${runId}.`);
+}

@@ -1,0 +1,78 @@
+// The part of a launch that concerns the user's code and commands.
+import { existsSync } from "node:fs";
+import { PERMISSIONS } from "../../policy/ceiling.ts";
+import { type Grant, hasWorkspace } from "../../policy/grant.ts";
+import { lazy } from "../../policy/support/lazy.ts";
+import { someOf } from "../../policy/support/text.ts";
+import type { Base } from "../workspace/base.ts";
+import type { Checkout } from "../workspace/checkout.ts";
+import type { Workspace } from "../workspace/workspace.ts";
+import type { Environment } from "./environment.ts";
+import type { Continuation } from "./past.ts";
+
+const loadWorkspace = lazy(() => import("../workspace/workspace.ts"));
+const loadSandboxCli = lazy(() => import("../agents/shell/sandbox-cli.ts"));
+
+/** Refuses a grant that this machine or this project cannot honour. Gives the checkout, if the run will snapshot it. */
+export async function checkSite(grant: Grant, env: Environment): Promise<Checkout | undefined> {
+  const checkout = hasWorkspace(grant) ? await (await loadWorkspace()).inspectCheckout(env.project) : undefined;
+  if (grant.shell?.isSandboxed) await (await loadSandboxCli()).checkSandbox(env.agentDir);
+  return checkout;
+}
+
+/** Whether a resume has lost the snapshot that its run worked on, or no longer works on one. */
+export function hasLostBase({ kind, run }: Continuation, grant: Grant): boolean {
+  return (
+    kind === "resume" &&
+    run.state.changes.base !== undefined &&
+    !(hasWorkspace(grant) && existsSync(run.folder.changesDir))
+  );
+}
+
+export interface Snapshot {
+  base: Base;
+  Workspace: typeof Workspace;
+}
+
+export async function takeSnapshot(
+  checkout: Checkout,
+  from: Continuation | undefined,
+  env: Environment,
+): Promise<Snapshot> {
+  const { prepareBase, Workspace } = await loadWorkspace();
+  const resumed = from?.kind === "resume" ? from.run : undefined;
+  return { base: await prepareBase(checkout, env.agentDir, env.ceiling.worktree.copy, resumed), Workspace };
+}
+
+export function describeAuthority(grant: Grant): string[] {
+  const { permissions, defaultTools, shell, hosts, extensionTools, worktree } = grant;
+  const granted = PERMISSIONS.filter((permission) => permissions[permission]);
+  const programs = shell?.allowlist ? `only ${shell.allowlist.join(", ") || "no program"}` : "any command";
+  return [
+    `${granted.length > 0 ? granted.join(", ") : "read-only, inside the project"}. Default tools: ${defaultTools.join(", ") || "none"}`,
+    hasWorkspace(grant) && "Agents work in private worktrees. Your checkout changes only on /workflow apply.",
+    shell && `Shell: ${programs}, ${shell.isSandboxed ? "in the OS sandbox" : "with no OS sandbox"}.`,
+    hasWorkspace(grant) &&
+      worktree?.setup.length &&
+      `Set-up: ${worktree.setup.map((argv) => argv.join(" ")).join("; ")}`,
+    hosts && `Hosts: ${hosts.join(", ") || "none"}`,
+    extensionTools && `Extension tools: ${extensionTools.join(", ")}`,
+  ].filter((line) => typeof line === "string");
+}
+
+export function cautionsAbout(grant: Grant, from: Continuation | undefined): string[] {
+  const changesInPlace = grant.inPlace && (grant.permissions.write || grant.permissions.shell);
+  const calls = from?.kind === "resume" ? [...from.run.state.calls.values()] : [];
+  const unfinished = calls.filter((call) => call.isWriter && call.attempts > 0 && call.status !== "completed");
+  return [
+    ...(changesInPlace ? ["IN PLACE: agents change your checkout directly, with no review and no undo."] : []),
+    ...(unfinished.length > 0
+      ? [
+          `Unfinished calls that write or run commands start again: ${someOf(
+            unfinished.map(({ label }) => label),
+            10,
+          )}.`,
+        ]
+      : []),
+  ];
+}

@@ -1,0 +1,155 @@
+// The user's repository. Everything here only reads it.
+import { existsSync, realpathSync } from "node:fs";
+import { lstat } from "node:fs/promises";
+import { homedir } from "node:os";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
+import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
+import { readText } from "../../policy/support/files.ts";
+import { runsFolderOf } from "../store/run-index.ts";
+import { entriesOf, git, gitBytes, statusRows } from "./git.ts";
+
+/** merge-tree has written trees since then. */
+const MIN_GIT = [2, 38] as const;
+const STATS_AT_ONCE = 256;
+/** What git needs to judge files as it does at home. */
+const CARRIED_SETTINGS = "^(core\\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)|user\\.(name|email))$";
+
+const look = (args: string[], cwd: string, accept?: number[]) => git(["--no-optional-locks", ...args], { cwd, accept });
+
+export interface Checkout {
+  top: string;
+  /** The project's folder below `top`, with a final "/", or empty. */
+  prefix: string;
+  commonDir: string;
+  objectFormat: string;
+  commit: string;
+  branch: string | undefined;
+}
+
+/** Throws a refusal that names --in-place. */
+export async function inspectCheckout(project: string): Promise<Checkout> {
+  const refuse = (why: string) =>
+    new WorkflowError(
+      "workspace",
+      `Agents that write or run commands work on a git snapshot, but ${why}. A person may pass --in-place instead.`,
+    );
+  const version = await look(["version"], project).catch(() => "no git");
+  const [major = 0, minor = 0] = (/(\d+)\.(\d+)/.exec(version) ?? []).slice(1).map(Number);
+  if (major * 1000 + minor < MIN_GIT[0] * 1000 + MIN_GIT[1])
+    throw refuse(`that needs git ${MIN_GIT.join(".")}, and here is ${version}`);
+  const facts = await look(
+    ["rev-parse", "--show-toplevel", "--show-prefix", "--git-common-dir", "--show-object-format"],
+    project,
+  ).catch((error) => {
+    throw refuse(/not a git repo/.test(messageOf(error)) ? `${project} is not in a git repository` : messageOf(error));
+  });
+  const [top = "", prefix = "", commonDir = "", objectFormat = ""] = facts.split("\n");
+  const [commit, branch] = await Promise.all([
+    look(["rev-parse", "--quiet", "--verify", "HEAD"], top, [1]),
+    look(["symbolic-ref", "--quiet", "--short", "HEAD"], top, [1]),
+  ]);
+  if (!commit) throw refuse(`${top} has no commit yet`);
+  return {
+    top,
+    prefix,
+    commonDir: resolve(realpathSync(project), commonDir),
+    objectFormat,
+    commit,
+    branch: branch || undefined,
+  };
+}
+
+export const isNamedIn = (names: readonly string[], path: string): boolean =>
+  names.some((name) => `/${path}`.endsWith(`/${name.trim().replace(/^\.?\/|\/$/g, "")}`));
+
+/** The files that are tracked or not ignored. Those of submodules and nested repositories count as plain files. */
+async function filesBelow(top: string, folder: string, copied: readonly string[]): Promise<string[]> {
+  const [tracked, untracked] = await Promise.all([
+    look(["ls-files", "-z", "--stage"], join(top, folder)),
+    look(["ls-files", "-z", "--others", "--exclude-standard"], join(top, folder)),
+  ]);
+  const listed = [
+    ...entriesOf(tracked).map((row) => row.slice(row.indexOf("\t") + 1) + (row.startsWith("160000") ? "/" : "")),
+    // A node_modules that is a symlink is not ignored by "node_modules/". As a link it would expose the real one.
+    ...entriesOf(untracked).filter((path) => !isNamedIn(copied, path)),
+  ].map((path) => folder + path);
+  const nested = listed.filter((path) => path.endsWith("/") && existsSync(join(top, path, ".git")));
+  const inner = await Promise.all(nested.map((path) => filesBelow(top, path, copied)));
+  return [...listed.filter((path) => !path.endsWith("/")), ...inner.flat()];
+}
+
+/** What a snapshot holds. `also` adds paths even if they are ignored. pi's credentials and runs are never part of it. */
+export async function listFiles(
+  { top }: Checkout,
+  agentDir: string,
+  copied: readonly string[],
+  also: readonly string[] = [],
+) {
+  const home = realLocation(agentDir);
+  const hidden = [...secretsOf(home), runsFolderOf(home)]
+    .filter((path) => isInside(top, path))
+    .map((path) => relative(top, path));
+  const candidates = [...new Set([...(await filesBelow(top, "", copied)), ...also])].filter(
+    (path) => !hidden.some((secret) => path === secret || path.startsWith(`${secret}/`)),
+  );
+  return existingFiles(top, candidates);
+}
+
+/** Those of the paths that are a file or a symlink, and are not reached through a symlink. */
+export async function existingFiles(top: string, candidates: readonly string[]): Promise<string[]> {
+  const folders = new Map<string, Promise<boolean>>([[".", Promise.resolve(true)]]);
+  const statOf = (path: string) => lstat(join(top, path)).catch(() => undefined);
+  function isRealFolder(path: string): Promise<boolean> {
+    const known =
+      folders.get(path) ??
+      isRealFolder(dirname(path)).then(async (is) => is && (await statOf(path))?.isDirectory() === true);
+    folders.set(path, known);
+    return known;
+  }
+  const files: string[] = [];
+  for (let from = 0; from < candidates.length; from += STATS_AT_ONCE) {
+    const check = async (path: string) => {
+      const stats = (await isRealFolder(dirname(path))) ? await statOf(path) : undefined;
+      if (stats?.isFile() || stats?.isSymbolicLink()) files.push(path);
+    };
+    await Promise.all(candidates.slice(from, from + STATS_AT_ONCE).map(check));
+  }
+  return files;
+}
+
+/** The uncommitted paths, and the ignored ones that `copied` names. */
+export async function surveyCheckout({ top }: Checkout, copied: readonly string[]) {
+  const rows = statusRows(
+    await look(["status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all"], top),
+  );
+  const isCopied = ({ code, path }: (typeof rows)[number]) =>
+    (code === "!!" || code === "??") && basename(path) !== ".git" && isNamedIn(copied, path.replace(/\/$/, ""));
+  return {
+    dirty: rows.filter((row) => row.code !== "!!" && !isCopied(row)).map(({ path }) => path),
+    copies: rows.filter(isCopied).map(({ path }) => path.replace(/\/$/, "")),
+  };
+}
+
+/** What a private repository needs to look like this one. */
+export async function describeRepository({ top, commonDir }: Checkout) {
+  const [refs, index, settings, excludesFile] = await Promise.all([
+    look(["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"], top),
+    gitBytes(["ls-files", "-z", "--stage"], { cwd: top }),
+    look(["config", "-z", "--get-regexp", CARRIED_SETTINGS], top, [1]),
+    look(["config", "--type=path", "core.excludesFile"], top, [1]),
+  ]);
+  const globalExcludes =
+    excludesFile || join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git", "ignore");
+  const lenientText = (path: string) => (existsSync(path) && path !== "/dev/null" ? (readText(path) ?? "") : "");
+  return {
+    refs,
+    index: index.bytes,
+    settings: Object.fromEntries(entriesOf(settings).map((entry) => [...entry.split("\n"), "true"])) as Record<
+      string,
+      string
+    >,
+    excludes: [resolve(top, globalExcludes), join(commonDir, "info", "exclude")].map(lenientText).join("\n"),
+    shallow: lenientText(join(commonDir, "shallow")),
+  };
+}

@@ -1,0 +1,70 @@
+import { devNull } from "node:os";
+import { execa } from "execa";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { headline } from "../../policy/support/text.ts";
+
+export interface GitOptions {
+  cwd: string;
+  env?: Record<string, string>;
+  input?: string | Uint8Array;
+  /** Exit codes that are answers, not failures. */
+  accept?: number[];
+}
+
+/** No configuration but the repository's own, and an identity and a date of ours, so that equal commits are equal. */
+export const OUR_GIT: Record<string, string> = {
+  GIT_CONFIG_GLOBAL: devNull,
+  GIT_CONFIG_NOSYSTEM: "1",
+  GIT_ATTR_NOSYSTEM: "1",
+  ...Object.fromEntries(
+    ["AUTHOR", "COMMITTER"].flatMap((role) => [
+      [`GIT_${role}_NAME`, "pi workflow"],
+      [`GIT_${role}_EMAIL`, "workflow@localhost"],
+      [`GIT_${role}_DATE`, "2000-01-01T00:00:00Z"],
+    ]),
+  ),
+};
+
+/** pi may itself have been started by git, as from a hook, with variables that point at the user's repository. */
+const inherited = () =>
+  Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^GIT_(?!CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)$|EXEC_PATH$)/.test(name)),
+  );
+
+export async function gitBytes(args: string[], { cwd, env, input, accept = [] }: GitOptions) {
+  const result = await execa("git", ["-c", "core.fsmonitor=false", "-c", `core.hooksPath=${devNull}`, ...args], {
+    cwd,
+    env: { ...inherited(), LC_ALL: "C", ...env },
+    extendEnv: false,
+    encoding: "buffer",
+    stripFinalNewline: false,
+    maxBuffer: 2 ** 31 - 1,
+    reject: false,
+    ...(input === undefined ? { stdin: "ignore" } : { input }),
+  });
+  if (!result.failed || accept.includes(result.exitCode ?? -1))
+    return { bytes: Buffer.from(result.stdout), exitCode: result.exitCode };
+  const said = Buffer.from(result.stderr ?? []).toString() || result.shortMessage || "";
+  throw new WorkflowError(
+    /No space left/.test(said) ? "storage" : "workspace",
+    `git ${args.find((word) => !word.startsWith("-"))} failed: ${headline(said, 500)}`,
+  );
+}
+
+export const git = async (args: string[], options: GitOptions): Promise<string> =>
+  (await gitBytes(args, options)).bytes.toString().replace(/\n$/, "");
+
+/** The entries of output that was asked for with -z. */
+export const entriesOf = (output: string): string[] => output.split("\0").filter(Boolean);
+
+/** The rows of `git status --porcelain -z --no-renames`. `code` is its two letters. */
+export const statusRows = (output: string) =>
+  entriesOf(output).map((row) => ({ code: row.slice(0, 2), path: row.slice(3) }));
+
+export const configText = (settings: Record<string, string>): string =>
+  Object.entries(settings)
+    .map(
+      ([key, value]) =>
+        `[${key.slice(0, key.lastIndexOf("."))}]\n\t${key.slice(key.lastIndexOf(".") + 1)} = ${JSON.stringify(value)}\n`,
+    )
+    .join("");

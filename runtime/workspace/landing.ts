@@ -1,0 +1,105 @@
+// The only code that writes to the user's checkout. Each file changes by a rename, so it is always whole: old or new.
+import { constants } from "node:fs";
+import { chmod, copyFile, lstat, mkdir, mkdtemp, readlink, rename, rm, rmdir, symlink } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { realLocation } from "../../policy/paths.ts";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { someOf } from "../../policy/support/text.ts";
+import { existingFiles } from "./checkout.ts";
+import { entriesOf, git } from "./git.ts";
+import type { FileChange, TreeEntry, Trees } from "./trees.ts";
+import { removeFolder } from "./worktree.ts";
+
+/** One name for a folder's drafts, so that recovery can find one that a crash left. */
+const draftBeside = (path: string) => join(dirname(path), ".pi-workflow-draft");
+const keyOf = (entry: TreeEntry | undefined) => entry && `${entry.mode} ${entry.id}`;
+
+/** Each path's mode and content as it is on disk now. A missing file has no entry. */
+async function entriesOnDisk(trees: Trees, top: string, changes: FileChange[]): Promise<Map<string, string>> {
+  const tree = await trees.snapshot(
+    top,
+    await existingFiles(
+      top,
+      changes.map(({ path }) => path),
+    ),
+  );
+  const rows = entriesOf(await git(["ls-tree", "-r", "-z", tree], trees.options()));
+  return new Map(
+    rows.map((row) => [row.slice(row.indexOf("\t") + 1), row.slice(0, row.indexOf("\t")).replace(" blob", "")]),
+  );
+}
+
+const matches = (onDisk: string | undefined, entry: TreeEntry | undefined) => onDisk === keyOf(entry);
+
+async function removeFile(top: string, path: string): Promise<void> {
+  await rm(join(top, path));
+  for (let folder = dirname(path); folder !== "."; folder = dirname(folder)) {
+    if (
+      !(await rmdir(join(top, folder)).then(
+        () => true,
+        () => false,
+      ))
+    )
+      return;
+  }
+}
+
+async function placeFile(top: string, { path, before, after }: FileChange, staged: string): Promise<void> {
+  const target = join(top, path);
+  if (realLocation(dirname(target)) !== dirname(target))
+    throw new WorkflowError("conflict", `${dirname(target)} is behind a symlink.`);
+  await mkdir(dirname(target), { recursive: true });
+  const draft = draftBeside(target);
+  await rm(draft, { force: true });
+  if (after?.mode === "120000") {
+    await symlink(await readlink(staged), draft);
+  } else {
+    await copyFile(staged, draft, constants.COPYFILE_FICLONE);
+    // git knows only the executable bit. Who else may read the file stays as the user had it.
+    const kept = before && before.mode !== "120000" ? (await lstat(target)).mode & 0o7777 : undefined;
+    const executable = after?.mode === "100755";
+    if (kept !== undefined)
+      await chmod(
+        draft,
+        before?.mode === after?.mode ? kept : executable ? kept | ((kept & 0o444) >> 2) : kept & ~0o111,
+      );
+  }
+  await rename(draft, target);
+}
+
+export async function writeChanges(trees: Trees, top: string, changes: FileChange[]): Promise<void> {
+  const staging = await mkdtemp(join(trees.dir, "landing-"));
+  const written = changes.filter(({ after }) => after);
+  try {
+    await trees.withIndex(staging, async (options) => {
+      const input = written.map(({ path, after }) => `${keyOf(after)}\t${path}\0`).join("");
+      await git(["update-index", "-z", "--index-info"], { ...options, input });
+      await git(["checkout-index", "--all"], options);
+    });
+    // Deletions first: a file may be giving its name to a folder.
+    for (const { path } of changes.filter(({ after }) => !after)) await removeFile(top, path);
+    for (const change of written) await placeFile(top, change, join(staging, change.path));
+  } finally {
+    await removeFolder(staging);
+  }
+}
+
+/** Puts back the files that a landing had changed. One that the user has edited since is left alone. */
+export async function rollBack(trees: Trees, top: string, from: string, to: string): Promise<void> {
+  const reversed = await trees.changesBetween(to, from);
+  for (const { path } of reversed) await rm(draftBeside(join(top, path)), { force: true }).catch(() => {});
+  const onDisk = await entriesOnDisk(trees, top, reversed);
+  await writeChanges(
+    trees,
+    top,
+    reversed.filter(({ path, before }) => matches(onDisk.get(path), before)),
+  );
+}
+
+/** Throws, with nothing written, if a file that would change is not as it is in `from`. */
+export async function checkUntouched(trees: Trees, top: string, changes: FileChange[]): Promise<void> {
+  const onDisk = await entriesOnDisk(trees, top, changes);
+  const touched = changes.filter(({ path, before }) => !matches(onDisk.get(path), before)).map(({ path }) => path);
+  if (touched.length > 0)
+    throw new WorkflowError("conflict", `${someOf(touched)} changed meanwhile. Nothing was written; try again.`);
+}

@@ -1,0 +1,92 @@
+import { randomUUID } from "node:crypto";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { entriesOf, type GitOptions, git, gitBytes, OUR_GIT } from "./git.ts";
+import { treesDirIn } from "./repositories.ts";
+
+export interface FileChange {
+  path: string;
+  /** Undefined where the file does not exist. */
+  before: TreeEntry | undefined;
+  after: TreeEntry | undefined;
+}
+
+export interface TreeEntry {
+  mode: string;
+  id: string;
+}
+
+export type Merge = { tree: string } | { conflicts: string[] };
+
+/** A run's trees, and all that can be done with them without a working folder. */
+export class Trees {
+  /** The folder that holds the run's repositories. */
+  readonly dir: string;
+
+  constructor(dir: string) {
+    this.dir = dir;
+  }
+
+  options(env: Record<string, string> = {}, cwd = this.dir): GitOptions {
+    return { cwd, env: { ...OUR_GIT, GIT_DIR: treesDirIn(this.dir), ...env } };
+  }
+
+  /** Options for a command on the files in `folder`. It reads no .git there: an agent could have written that. */
+  over(folder: string, index: string): GitOptions {
+    return this.options({ GIT_WORK_TREE: folder, GIT_INDEX_FILE: index }, folder);
+  }
+
+  async withIndex<T>(folder: string, work: (options: GitOptions) => Promise<T>): Promise<T> {
+    const index = join(treesDirIn(this.dir), `${randomUUID()}.index`);
+    try {
+      return await work(this.over(folder, index));
+    } finally {
+      rmSync(index, { force: true });
+    }
+  }
+
+  /** Every file is hashed afresh: the user's index may hold other bytes than the disk, as with CRLF or LFS. */
+  snapshot(folder: string, files: readonly string[]): Promise<string> {
+    return this.withIndex(folder, async (options) => {
+      await git(["update-index", "--add", "--remove", "-z", "--stdin"], {
+        ...options,
+        input: files.map((file) => `${file}\0`).join(""),
+      });
+      return git(["write-tree"], options);
+    });
+  }
+
+  async changesBetween(from: string, to: string): Promise<FileChange[]> {
+    const fields = entriesOf(await git(["diff-tree", "-r", "-z", "--no-renames", from, to], this.options()));
+    const entry = (mode = "", id = "") => (mode === "000000" ? undefined : { mode, id });
+    return Array.from({ length: fields.length / 2 }, (_, index) => {
+      const [oldMode, newMode, oldId, newId] = (fields[index * 2] as string).slice(1).split(" ");
+      return { path: fields[index * 2 + 1] as string, before: entry(oldMode, oldId), after: entry(newMode, newId) };
+    });
+  }
+
+  /** One that `git apply` takes, binary files included; or, without `isBinary`, one for reading. */
+  async patch(from: string, to: string, { isBinary = true } = {}): Promise<Buffer> {
+    const flags = isBinary ? ["--binary", "--full-index"] : [];
+    return (
+      await gitBytes(["-c", "core.quotePath=false", "diff-tree", "-r", "-p", "-M", ...flags, from, to], this.options())
+    ).bytes;
+  }
+
+  /** Three-way, with no folder. */
+  async merge(base: string, ours: string, theirs: string): Promise<Merge> {
+    if (ours === base || ours === theirs) return { tree: theirs };
+    if (theirs === base) return { tree: ours };
+    // merge-tree takes commits, and finds their base itself.
+    const commit = (tree: string, ...parent: string[]) =>
+      git(["commit-tree", "-m", "workflow", ...parent, tree], this.options());
+    const parent = await commit(base);
+    const sides = await Promise.all([ours, theirs].map((tree) => commit(tree, "-p", parent)));
+    const { bytes, exitCode } = await gitBytes(
+      ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ...sides],
+      { ...this.options(), accept: [1] },
+    );
+    const [tree = "", ...conflicts] = entriesOf(bytes.toString());
+    return exitCode === 0 ? { tree } : { conflicts };
+  }
+}

@@ -1,0 +1,62 @@
+import { mkdtempSync, realpathSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Ceiling } from "../../policy/ceiling.ts";
+import { shellEnvironment } from "../../policy/shell-env.ts";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { Processes, verdictOf } from "../agents/shell/processes.ts";
+import { runSandboxed } from "../agents/shell/sandbox-cli.ts";
+import type { Step } from "./apply.ts";
+import { type Checkout, surveyCheckout } from "./checkout.ts";
+import type { Trees } from "./trees.ts";
+import { removeFolder } from "./worktree.ts";
+import { Worktrees } from "./worktrees.ts";
+
+const TIMEOUT_SECONDS = 3600;
+
+export interface Verification {
+  trees: Trees;
+  checkout: Checkout;
+  step: Step;
+  ceiling: Ceiling;
+  agentDir: string;
+  onStart(argv: string[]): void;
+}
+
+/** Runs the ceiling's commands on the merged result, away from the checkout. Throws `verification` at the first to fail. */
+export async function verify({ trees, checkout, step, ceiling, agentDir, onStart }: Verification): Promise<void> {
+  const { top, prefix } = checkout;
+  const { copies } = await surveyCheckout(checkout, ceiling.worktree.copy);
+  const dir = realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-verify-")));
+  const provisions = { agentDir, checkoutTop: top, copies, setup: ceiling.worktree.setup, prefix, baseTree: step.from };
+  const processes = new Processes(shellEnvironment(process.env, agentDir));
+  try {
+    const { worktree } = await new Worktrees(dir, trees, provisions).lease({
+      tree: step.to,
+      isWriter: true,
+      runsCommands: true,
+    });
+    const cwd = join(worktree.top, prefix);
+    const confinement = {
+      agentDir,
+      folder: worktree.top,
+      cwd,
+      hosts: ceiling.permissions.network ? ceiling.hosts : [],
+    };
+    for (const argv of [...ceiling.verification.user, ...ceiling.verification.project]) {
+      onStart(argv);
+      const { passed, output } = await verdictOf((onData) => {
+        const options = { onData, timeout: TIMEOUT_SECONDS };
+        return ceiling.shell.isSandboxed ? runSandboxed(argv, confinement, options) : processes.run(argv, cwd, options);
+      });
+      if (!passed)
+        throw new WorkflowError(
+          "verification",
+          `The verification "${argv.join(" ")}" failed, so nothing was changed.\n${output.slice(-4000)}`,
+        );
+    }
+  } finally {
+    processes.close();
+    await removeFolder(dir);
+  }
+}

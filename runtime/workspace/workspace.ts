@@ -1,0 +1,57 @@
+import { rmdir } from "node:fs/promises";
+import type { Grant } from "../../policy/grant.ts";
+import type { AgentExecutor } from "../agents/executor.ts";
+import type { Fact } from "../store/events.ts";
+import type { RunFolder } from "../store/folder.ts";
+import { type Base, storeChange } from "./base.ts";
+import { Branches } from "./branches.ts";
+import { inWorktrees, type WorktreeSite } from "./executor.ts";
+import { Trees } from "./trees.ts";
+import { Worktrees } from "./worktrees.ts";
+
+export { prepareBase } from "./base.ts";
+export { inspectCheckout } from "./checkout.ts";
+
+/** The code of one live run: its scopes' trees, its worktrees, and its changes. */
+export class Workspace implements WorktreeSite {
+  readonly base: Base;
+  readonly trees: Trees;
+  readonly worktrees: Worktrees;
+  readonly branches: Branches;
+  readonly prefix: string;
+  readonly #folder: RunFolder;
+  readonly #commit: (fact: Fact) => void;
+
+  /** `commit` must have the fact on disk when it returns, or throw. */
+  constructor(base: Base, folder: RunFolder, { worktree }: Grant, agentDir: string, commit: (fact: Fact) => void) {
+    const { checkout, copies, fact } = base;
+    this.base = base;
+    this.prefix = fact.prefix;
+    this.#folder = folder;
+    this.#commit = commit;
+    this.trees = new Trees(folder.changesDir);
+    this.branches = new Branches(this.trees, fact.tree, commit);
+    const provisions = {
+      agentDir,
+      checkoutTop: checkout.top,
+      copies,
+      setup: worktree?.setup ?? [],
+      prefix: fact.prefix,
+      baseTree: fact.tree,
+    };
+    this.worktrees = new Worktrees(folder.workDir, this.trees, provisions);
+  }
+
+  around(executor: AgentExecutor): AgentExecutor {
+    return inWorktrees(executor, this);
+  }
+
+  async keep(callId: string, from: string, to: string): Promise<void> {
+    this.#commit(await storeChange(this.#folder, callId, from, to));
+  }
+
+  async close(): Promise<void> {
+    await this.worktrees.close();
+    await rmdir(this.#folder.workDir).catch(() => {});
+  }
+}

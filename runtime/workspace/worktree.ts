@@ -1,0 +1,132 @@
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { type Static, Type } from "typebox";
+import { writeJson } from "../../policy/support/files.ts";
+import { Format } from "../../policy/support/format.ts";
+import { type GitOptions, git, statusRows } from "./git.ts";
+import { homeDirIn } from "./repositories.ts";
+import type { Trees } from "./trees.ts";
+
+const LeaseSchema = Type.Object({
+  callId: Type.String({ pattern: "^c[0-9]+$" }),
+  tree: Type.String({ pattern: "^[0-9a-f]+$" }),
+  provided: Type.Array(Type.String()),
+});
+const leaseFormat = new Format(LeaseSchema);
+
+export const removeFolder = (path: string): Promise<void> => rm(path, { recursive: true, force: true, maxRetries: 3 });
+
+/** One folder that agents take turns in. Beside the files lie our own index of them, and a note of who is writing. */
+export class Worktree {
+  readonly dir: string;
+  readonly top: string;
+  /** The tree that its files match. */
+  tree: string | undefined;
+  /** The paths that were copied in or made by set-up. They stay from turn to turn, and never enter a change. */
+  provided: string[] | undefined;
+  readonly #trees: Trees;
+  readonly #git: GitOptions;
+
+  constructor(dir: string, trees: Trees) {
+    this.dir = dir;
+    this.top = join(dir, "tree");
+    this.#trees = trees;
+    this.#git = trees.over(this.top, join(dir, "index"));
+  }
+
+  async moveTo(tree: string): Promise<void> {
+    if (tree === this.tree) return;
+    mkdirSync(this.top, { recursive: true });
+    this.tree = undefined;
+    await git(["read-tree", "-u", "--reset", tree], this.#git);
+    this.tree = tree;
+  }
+
+  /** A new .git for each agent, so that nothing but the tree passes from one to the next. */
+  async renewRepository(): Promise<void> {
+    await removeFolder(join(this.top, ".git"));
+    cpSync(homeDirIn(this.#trees.dir), join(this.top, ".git"), { recursive: true });
+  }
+
+  /** Takes whatever is here and is not in the tree as provided, and undoes any edit to the tree's own files. */
+  async adoptProvided(): Promise<void> {
+    const rows = await this.#status("normal");
+    this.provided = rows
+      .filter(({ code }) => code === "??" || code === "!!")
+      .map(({ path }) => path.replace(/\/$/, ""));
+    await git(["read-tree", "-u", "--reset", this.tree as string], this.#git);
+  }
+
+  /** While this note exists, the folder may hold work that is stored nowhere else. */
+  noteLease(callId: string): void {
+    writeJson(join(this.dir, "lease.json"), { callId, tree: this.tree, provided: this.provided ?? [] });
+  }
+
+  dropLease(): void {
+    rmSync(join(this.dir, "lease.json"), { force: true });
+  }
+
+  /** For a folder that a dead run left. */
+  takeOverLease(): Static<typeof LeaseSchema> | undefined {
+    const lease = leaseFormat.read(join(this.dir, "lease.json"));
+    rmSync(join(this.dir, "index.lock"), { force: true });
+    [this.tree, this.provided] = [undefined, lease?.provided];
+    return lease;
+  }
+
+  /** Stores the files as a tree, and clears away what a tree cannot hold. `ignored` and `branches` are what that loses. */
+  async capture(): Promise<{ tree: string; ignored: string[]; branches: string[] }> {
+    let rows = await this.#status("all");
+    // git would store a repository that the agent made as a bare pointer, or not at all.
+    for (let nested = this.#nestedIn(rows); nested.length > 0; nested = this.#nestedIn(rows)) {
+      await Promise.all(nested.map(removeFolder));
+      rows = await this.#status("all");
+    }
+    const own = rows.filter(({ path }) => !this.#isProvided(path));
+    if (this.tree === undefined || own.some(({ code }) => code !== "!!")) {
+      const spared = (this.provided ?? []).filter((path) =>
+        rows.some((row) => row.code === "??" && `${row.path}/`.startsWith(`${path}/`)),
+      );
+      // An agent may have removed the rule that ignored a provided path.
+      await git(["add", "--all", "--", ".", ...spared.map((path) => `:(exclude,literal)${path}`)], this.#git);
+      this.tree = await git(["write-tree"], this.#git);
+    }
+    const ignored = own.filter(({ code }) => code === "!!").map(({ path }) => path);
+    await Promise.all(ignored.map((path) => removeFolder(join(this.top, path))));
+    return { tree: this.tree, ignored, branches: this.#newBranches() };
+  }
+
+  #isProvided(path: string): boolean {
+    return this.provided?.some((provided) => `${path}/`.startsWith(`${provided}/`)) === true;
+  }
+
+  #nestedIn(rows: { code: string; path: string }[]): string[] {
+    const folders = rows.filter(({ code, path }) => code === "??" && path.endsWith("/") && !this.#isProvided(path));
+    return folders.map(({ path }) => join(this.top, path, ".git")).filter((path) => existsSync(path));
+  }
+
+  /** What differs between our index and the files. */
+  async #status(untracked: "all" | "normal") {
+    const flags = [
+      "--porcelain",
+      "-z",
+      "--no-renames",
+      "--ignore-submodules",
+      "--ignored=matching",
+      `--untracked-files=${untracked}`,
+    ];
+    return statusRows(await git(["status", ...flags], this.#git)).filter(({ code }) => code[1] !== " ");
+  }
+
+  #newBranches(): string[] {
+    const heads = join(this.top, ".git", "refs", "heads");
+    const packed = join(homeDirIn(this.#trees.dir), "packed-refs");
+    if (!existsSync(heads)) return [];
+    const known = existsSync(packed) ? readFileSync(packed, "utf8") : "";
+    const files = readdirSync(heads, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+    return files
+      .map((file) => join(file.parentPath, file.name).slice(heads.length + 1))
+      .filter((name) => !known.includes(` refs/heads/${name}\n`));
+  }
+}

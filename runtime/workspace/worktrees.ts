@@ -1,0 +1,111 @@
+import { join } from "node:path";
+import { shellEnvironment } from "../../policy/shell-env.ts";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { Processes, verdictOf } from "../agents/shell/processes.ts";
+import { copyIgnored } from "./copies.ts";
+import type { Trees } from "./trees.ts";
+import { removeFolder, Worktree } from "./worktree.ts";
+
+const SETUP_TIMEOUT_SECONDS = 1800;
+
+/** What a folder needs before commands can run in it. */
+export interface Provisions {
+  agentDir: string;
+  /** The checkout that the copies come from, and their paths in it. */
+  checkoutTop: string;
+  copies: string[];
+  setup: string[][];
+  prefix: string;
+  /** The tree that set-up runs on. It is the user's own, so no agent's code runs outside its policy. */
+  baseTree: string;
+}
+
+export interface Use {
+  tree: string;
+  isWriter: boolean;
+  runsCommands: boolean;
+}
+
+/** A run's worktrees. A folder is made only when all others are busy, so their number follows concurrency. */
+export class Worktrees {
+  readonly #dir: string;
+  readonly #trees: Trees;
+  readonly #provisions: Provisions;
+  readonly #idle: Worktree[] = [];
+  /** Readers of one tree share a folder. */
+  readonly #reading = new Map<string, { ready: Promise<Worktree>; readers: number }>();
+  #made = 0;
+
+  constructor(dir: string, trees: Trees, provisions: Provisions) {
+    this.#dir = dir;
+    this.#trees = trees;
+    this.#provisions = provisions;
+  }
+
+  /** A folder with the tree, and the function that gives it back. A writer calls that only once its work is stored. */
+  async lease(use: Use, signal?: AbortSignal): Promise<{ worktree: Worktree; release(): void }> {
+    if (use.isWriter) {
+      const worktree = await this.#prepare(use, signal);
+      return { worktree, release: () => void this.#idle.push(worktree) };
+    }
+    const shared = this.#reading.get(use.tree) ?? { ready: this.#prepare(use, signal), readers: 0 };
+    this.#reading.set(use.tree, shared);
+    shared.readers++;
+    const worktree = await shared.ready.catch((error) => {
+      this.#reading.delete(use.tree);
+      throw error;
+    });
+    const release = () => {
+      if (--shared.readers > 0) return;
+      this.#reading.delete(use.tree);
+      this.#idle.push(worktree);
+    };
+    return { worktree, release };
+  }
+
+  /** Removes every folder that was given back. One whose work could not be stored stays, for the next look at the run. */
+  async close(): Promise<void> {
+    await Promise.all(this.#idle.splice(0).map(({ dir }) => removeFolder(dir)));
+  }
+
+  async #prepare({ tree, runsCommands }: Use, signal?: AbortSignal): Promise<Worktree> {
+    // Provisions cost the most to make, so such folders are kept for those who need them.
+    const fitness = (idle: Worktree) =>
+      (Boolean(idle.provided) === runsCommands ? 2 : 0) + (idle.tree === tree ? 1 : 0);
+    this.#idle.sort((a, b) => fitness(a) - fitness(b));
+    const worktree = this.#idle.pop() ?? new Worktree(join(this.#dir, `w${++this.#made}`), this.#trees);
+    try {
+      if (runsCommands && !worktree.provided) await this.#provide(worktree, signal);
+      await worktree.moveTo(tree);
+      if (runsCommands) await worktree.renewRepository();
+      return worktree;
+    } catch (error) {
+      await removeFolder(worktree.dir);
+      throw error;
+    }
+  }
+
+  async #provide(worktree: Worktree, signal?: AbortSignal): Promise<void> {
+    const { agentDir, checkoutTop, copies, setup, prefix, baseTree } = this.#provisions;
+    worktree.provided = copies;
+    if (copies.length + setup.length === 0) return;
+    await worktree.moveTo(baseTree);
+    await Promise.all(copies.map((path) => copyIgnored(path, checkoutTop, worktree.top, signal)));
+    if (setup.length === 0) return;
+    await worktree.renewRepository();
+    const processes = new Processes(shellEnvironment(process.env, agentDir));
+    try {
+      for (const argv of setup) {
+        const cwd = join(worktree.top, prefix);
+        const { passed, output } = await verdictOf((onData) =>
+          processes.run(argv, cwd, { onData, signal, timeout: SETUP_TIMEOUT_SECONDS }),
+        );
+        if (!passed)
+          throw new WorkflowError("workspace", `worktree.setup failed at "${argv.join(" ")}":\n${output.slice(-2000)}`);
+      }
+    } finally {
+      processes.close();
+    }
+    await worktree.adoptProvided();
+  }
+}
