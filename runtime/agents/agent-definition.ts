@@ -1,3 +1,4 @@
+import { realpathSync } from "node:fs";
 import { basename } from "node:path";
 import { parseFrontmatter } from "@earendil-works/pi-coding-agent";
 import { Type } from "typebox";
@@ -52,11 +53,9 @@ const CLAUDE_TOOLS = new Map([
 
 function toolsOf(list: string | string[] | undefined): string[] | undefined {
   if (list === undefined) return undefined;
-  // "Bash(git diff:*)" names Bash; which commands may run is the policy's to say.
   const names = [list]
     .flat()
     .join(",")
-    .replace(/\([^)]*\)/g, "")
     .split(/[\s,]+/)
     .filter(Boolean);
   if (names.some((name) => name === "*" || name.toLowerCase() === "all")) return undefined;
@@ -64,6 +63,13 @@ function toolsOf(list: string | string[] | undefined): string[] | undefined {
     name.includes("__") ? name : (CLAUDE_TOOLS.get(name.toLowerCase()) ?? name.toLowerCase()),
   );
   return [...new Set(ours.filter((name) => name !== "none"))];
+}
+
+function tidied(key: string, value: string): string {
+  if (key === "thinking") return value.toLowerCase();
+  if (key === "max_turns") return value.replace(/["']/g, "");
+  // "Bash(git diff: *)" names Bash, and is no YAML. Which commands may run is the policy's to say.
+  return key.endsWith("tools") ? value.replace(/\([^()]*\)/g, "") : value;
 }
 
 /** Only our keys reach the YAML parser: real descriptions are often not valid YAML, and we have no use for them. */
@@ -80,7 +86,7 @@ function splitFrontmatter(text: string): { entries: string; body: string } {
     const [, spelling = "", value = ""] = /^([\w-]+)\s*:(.*)$/s.exec(entry.trim()) ?? [];
     const key = KEYS.get(spelling.toLowerCase().replace(/[-_]/g, ""));
     if (!key || !value.trim() || value.trim() === "*") return [];
-    return [[key, `${key}: ${key === "thinking" ? value.toLowerCase() : value}`] as const];
+    return [[key, `${key}: ${tidied(key, value)}`] as const];
   });
   return { entries: [...new Map(ours).values()].join("\n"), body: lines.slice(end + 1).join("\n") };
 }
@@ -89,11 +95,13 @@ function splitFrontmatter(text: string): { entries: string; body: string } {
 export function readAgentDefinition(path: string): { name: string; type: AgentType | Error } {
   let name = basename(path).slice(0, -".md".length);
   try {
+    // The text goes to a model, so a link in a repository must not be able to name a key file.
+    if (!/\.md$/i.test(realpathSync(path))) throw new Error("it is a symlink to a file that is not Markdown");
     const { entries, body } = splitFrontmatter(readText(path, { maxBytes: MIB }) ?? "");
     const { frontmatter } = parseFrontmatter(`---\n${entries}\n---`);
     name = String(frontmatter.name ?? name).trim();
     const { model, thinking, max_turns, tools, disallowed_tools } = frontmatterFormat.parse(
-      frontmatter,
+      Object.fromEntries(Object.entries(frontmatter).filter(([, value]) => value !== null)),
       "invalid_file",
       path,
     );

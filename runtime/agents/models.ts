@@ -2,13 +2,17 @@ import type { Api, Model } from "@earendil-works/pi-ai";
 import { type ModelRuntime, resolveCliModel } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../../policy/support/errors.ts";
 import { someOf } from "../../policy/support/text.ts";
-import type { Thinking } from "./executor.ts";
+import { THINKING_LEVELS, type Thinking } from "./executor.ts";
 
 export interface ModelChoice {
   model: Model<Api>;
   /** From a suffix, as in "sonnet:high". */
   thinking?: Thinking | undefined;
 }
+
+/** How Claude Code asks for a long context. In pi that is a property of the model. */
+const CONTEXT_SUFFIX = /\[1m\]$/i;
+const THINKING_SUFFIX = new RegExp(`^(.+):(${THINKING_LEVELS.join("|")})$`);
 
 export const modelName = ({ provider, id }: { provider: string; id: string }): string => `${provider}/${id}`;
 
@@ -48,15 +52,26 @@ export class ModelCatalog {
   /** Throws an `invalid_call` that says how to add an alias. It never falls back on another model. */
   choose(name: string): ModelChoice {
     const key = name.trim().toLowerCase();
-    const choice = this.#chosen.get(key) ?? this.#find(name.trim(), this.#aliases.get(key)?.trim());
+    const choice = this.#chosen.get(key) ?? this.#find(name.trim(), this.#aliasOf(key));
     this.#chosen.set(key, choice);
     return choice;
   }
 
+  /** An alias holds under a suffix too, as in "sonnet:high" and "opus[1m]". */
+  #aliasOf(key: string): string | undefined {
+    const bare = key.replace(CONTEXT_SUFFIX, "");
+    const whole = this.#aliases.get(key) ?? this.#aliases.get(bare);
+    if (whole) return whole.trim();
+    const [, stem = "", level] = THINKING_SUFFIX.exec(bare) ?? [];
+    const target = level && this.#aliases.get(stem)?.trim();
+    return target && `${target.replace(THINKING_SUFFIX, "$1")}:${level}`;
+  }
+
   #find(name: string, alias: string | undefined): ModelChoice {
-    const wanted = alias ?? name;
+    const wanted = alias ?? name.replace(CONTEXT_SUFFIX, "");
+    const spellings = [wanted.toLowerCase(), wanted.toLowerCase().replace(THINKING_SUFFIX, "$1")];
     const exact = this.#models.filter((model) =>
-      [model.id, modelName(model)].some((id) => id.toLowerCase() === wanted.toLowerCase()),
+      [model.id, modelName(model)].some((id) => spellings.includes(id.toLowerCase())),
     );
     const candidates = exact.length > 0 ? exact : this.#models;
     // Where several providers have the model, the one that the user is paying already is the likely meaning.

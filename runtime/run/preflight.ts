@@ -9,11 +9,15 @@ import { type CallDefaults, type CallSpec, OPTION_NAMES, specOf } from "./call-s
 import type { Environment } from "./environment.ts";
 
 export interface Preflight {
-  /** Each agent() call as far as its literal options tell. */
+  /** Each agent() call as far as its literal options tell, and one for each phase that has a model. */
   calls: CallSpec[];
   /** The literal targets of its workflow() calls. */
   children: unknown[];
 }
+
+/** As at run time: an empty option is none, and a label or a phase may be anything. */
+const isChecked = ([name, value]: [string, unknown]) =>
+  OPTION_NAMES.includes(name) && name !== "label" && name !== "phase" && (Boolean(value) || value === 0);
 
 export function preflight(script: Script, defaults: CallDefaults, env: Environment): Preflight {
   const at = <T>(offset: number, check: () => T): T => {
@@ -26,15 +30,16 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
   };
   const { phases, pi } = script.meta;
   const metaOffset = script.tree.body[0]?.start ?? 0;
-  for (const { model } of phases) at(metaOffset, () => model && specOf({ model }, defaults, env));
+  const byPhase = phases.flatMap(({ model }) => (model ? at(metaOffset, () => specOf({ model }, defaults, env)) : []));
   at(metaOffset, () => inputValidatorOf(pi.inputSchema));
 
   const sites = findCallSites(script.tree);
   const calls = sites.agents.map(({ offset, options }) => {
-    const literal = Object.entries(options).filter(([name, value]) => OPTION_NAMES.includes(name) && value != null);
+    const literal = Object.entries(options).filter(isChecked);
     return at(offset, () => specOf(Object.fromEntries(literal), defaults, env));
   });
-  return { calls, children: sites.children.map(({ target }) => target).filter((target) => target !== undefined) };
+  const children = sites.children.map(({ target }) => target).filter((target) => target !== undefined);
+  return { calls: [...byPhase, ...calls], children };
 }
 
 function inputValidatorOf(schema: Script["meta"]["pi"]["inputSchema"]) {

@@ -3,7 +3,7 @@
 /** @import { Program, Thrown, WorkerCommand, WorkerSetup, WorkerTurn } from "./protocol.ts" */
 import { readFileSync } from "node:fs";
 import { newQuickJSWASMModule, newVariant, RELEASE_SYNC } from "quickjs-emscripten";
-import { answerUrlQuestion } from "./url-service.mjs";
+import { answer } from "./answers.mjs";
 
 const MIB = 1024 * 1024;
 const WASM_PAGE_BYTES = 65_536;
@@ -96,7 +96,7 @@ export async function createHeap({ limits, stopFlag }) {
       throw tooLarge(vm.getString(what));
     },
     jobCount: () => vm.newNumber(jobCount),
-    url: (question) => vm.newString(JSON.stringify(answerUrlQuestion(JSON.parse(vm.getString(question))))),
+    ask: (question) => vm.newString(JSON.stringify(answer(JSON.parse(vm.getString(question))))),
   };
   const host = vm.newObject();
   for (const [name, run] of Object.entries(hostFunctions)) vm.setProp(host, name, vm.newFunction(name, run));

@@ -118,10 +118,20 @@ export interface GuestHost {
   tooLarge(what: string): never;
   /** How many jobs the heap has started. */
   jobCount(): number;
-  /** Answers a UrlQuestion with JSON. */
-  url(json: string): string;
+  /** Answers a Question with JSON. */
+  ask(json: string): string;
   valueBytes: number;
 }
 
-export type UrlQuestion =
-  { url: string; base?: string; set?: [string, string] } | { parseQuery: string } | { formatQuery: [string, string][] };
+interface Locale {
+  locales?: string;
+  options?: object;
+}
+
+export type Question =
+  | { url: string; base?: string; set?: [string, string] }
+  | { parseQuery: string }
+  | { formatQuery: [string, string][] }
+  | ({ compare: [string, string] } & Locale)
+  /** `number` is text, as JSON has no NaN. */
+  | ({ format: string; isDate: boolean; number: string } & Locale);

@@ -56,10 +56,15 @@ function collect(tree: Program) {
 export function findCallSites(tree: Program): CallSites {
   const { calls, lookUp } = collect(tree);
   const sites: CallSites = { agents: [], children: [] };
+  const values = new Map<AnyNode | undefined, unknown>();
+  const readOnce = (init: AnyNode | undefined) => {
+    if (!values.has(init)) values.set(init, tryLiteral(init));
+    return values.get(init);
+  };
   for (const { call, name, scopes } of calls) {
     if (lookUp(name, scopes)) continue;
     // A constant counts only if it is a literal by itself, so no chain of names can make the work explode.
-    const constant = (identifier: string) => tryLiteral(lookUp(identifier, scopes)?.init);
+    const constant = (identifier: string) => readOnce(lookUp(identifier, scopes)?.init);
     const [first, second] = call.arguments;
     if (name === "workflow") sites.children.push({ offset: call.start, target: tryLiteral(first, constant) });
     else sites.agents.push({ offset: call.start, options: literalOptions(second, constant) });

@@ -43,11 +43,23 @@ export const PhaseSchema = Type.Object({
 });
 export type Phase = Static<typeof PhaseSchema>;
 
+/** Scripts also write a phase as { name, description }, which Claude Code runs. */
+const WrittenPhase = Type.Partial(
+  Type.Object({ ...PhaseSchema.properties, name: Type.String(), description: Type.String() }),
+);
+type WrittenPhase = Static<typeof WrittenPhase>;
+const PhaseEntry = Type.Unsafe<string | WrittenPhase>({
+  ...WrittenPhase,
+  type: ["string", "object"],
+  if: { required: ["name"] },
+  else: { required: ["title"] },
+});
+
 const MetaSchema = Type.Object({
   name: Text,
   description: Text,
   whenToUse: Type.Optional(Type.String()),
-  phases: Type.Optional(Type.Array(Type.Unsafe<string | Phase>({ ...PhaseSchema, type: ["string", "object"] }))),
+  phases: Type.Optional(Type.Array(PhaseEntry)),
   pi: Type.Optional(PiMeta),
 });
 export const metaFormat = new Format(MetaSchema);
@@ -60,14 +72,18 @@ export interface Meta {
   pi: Static<typeof PiMeta>;
 }
 
+const phaseOf = ({ name = "", title = name, description, detail = description, model }: WrittenPhase): Phase => ({
+  title,
+  detail,
+  model,
+});
+
 export function normalizeMeta({ name, description, whenToUse, phases = [], pi = {} }: Static<typeof MetaSchema>): Meta {
   return {
     name: name.trim(),
     description,
     whenToUse,
-    phases: phases.map((phase) =>
-      typeof phase === "string" ? { title: phase } : { title: phase.title, detail: phase.detail, model: phase.model },
-    ),
+    phases: phases.map((phase) => (typeof phase === "string" ? { title: phase } : phaseOf(phase))),
     pi,
   };
 }

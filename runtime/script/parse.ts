@@ -59,7 +59,8 @@ function refuseModuleSyntax(file: SourceText, tree: Program, metaStatement: AnyN
   };
   const refuseExport = (node: AnyNode) => {
     if (node === metaStatement) return;
-    throw refusal(file, node.start, 'A workflow exports only meta. Remove "export" here.');
+    const fix = metaStatement ? 'Remove "export" here.' : `Begin with: ${META_EXAMPLE}`;
+    throw refusal(file, node.start, `A workflow exports only meta, as a const of its own. ${fix}`);
   };
   simple(tree, {
     ImportDeclaration: refuseImport,
@@ -106,6 +107,16 @@ export function parseScript(source: string, path: string): Script {
     throw new WorkflowError("invalid_script", `${path} is larger than 1 MiB. Pass bulky data in args instead.`);
   }
   const file = { path, text: source.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n") };
+  try {
+    return { source, hash: sha256(source), ...checked(file) };
+  } catch (error) {
+    // acorn builds chains such as a.b.c… in a loop, deeper than any walk over them can go.
+    if (error instanceof RangeError) throw refusal(file, 0, "An expression is nested too deeply. Split it up.");
+    throw error;
+  }
+}
+
+function checked(file: SourceText): Omit<Script, "source" | "hash"> {
   const tree = parseTree(file);
   const statement = tree.body.find(metaExpressionOf);
   refuseModuleSyntax(file, tree, statement);
@@ -118,7 +129,7 @@ export function parseScript(source: string, path: string): Script {
   }
   const unexported = `${file.text.slice(0, first.start)}      ${file.text.slice(first.start + "export".length)}`;
   const body = unexported.replace(/^#!/, "//");
-  return { ...file, source, hash: sha256(source), meta: readMeta(file, expression), tree, body };
+  return { ...file, meta: readMeta(file, expression), tree, body };
 }
 
 export function readScript(path: string): Script {

@@ -30,6 +30,9 @@ const OPTIONS: Options = {
   allErrors: true,
   verbose: true,
   strict: false,
+  // Or a field named "constructor" is found on every object, and 0.3 is no multiple of 0.1.
+  ownProperties: true,
+  multipleOfPrecision: 9,
   logger: false,
   meta: false,
   validateSchema: false,

@@ -7,8 +7,12 @@ const MAX_TRIES = 5;
 const NOT_AT_ROOT = ["anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref"];
 
 /** Providers take only a plain object as a tool's parameters. */
-const needsWrapping = (schema: JsonSchema) =>
-  typeof schema === "boolean" || schema.type !== "object" || NOT_AT_ROOT.some((keyword) => keyword in schema);
+function needsWrapping(schema: JsonSchema): boolean {
+  if (typeof schema === "boolean") return true;
+  // Properties with no type mean an object, though the schema would let any other value through unchecked.
+  const type = schema.type ?? (schema.properties && "object");
+  return type !== "object" || NOT_AT_ROOT.some((keyword) => keyword in schema);
+}
 
 function parametersFor(schema: JsonSchema): Record<string, unknown> {
   const {
@@ -16,7 +20,7 @@ function parametersFor(schema: JsonSchema): Record<string, unknown> {
     $id: _id,
     ...plain
   } = typeof schema === "boolean" ? ({} as Record<string, unknown>) : schema;
-  if (!needsWrapping(schema)) return { properties: {}, ...plain };
+  if (!needsWrapping(schema)) return { type: "object", properties: {}, ...plain };
   const moved = JSON.stringify(plain, (key, value) =>
     key === "$ref" && typeof value === "string"
       ? value.replace(/^#(?!\/(\$defs|definitions)\/)(?=\/|$)/, "#/properties/value")

@@ -5,7 +5,7 @@ import type { Session } from "../desk.ts";
 import { answer, complain } from "../output.ts";
 import { type Command, wordCountOf } from "./command.ts";
 import { printOutcome, run } from "./launching.ts";
-import { firstWord, parseLine } from "./line.ts";
+import { firstWord, parseLine, unquoteJson } from "./line.ts";
 import { COMMANDS, helpText, usageOf } from "./table.ts";
 
 /** The subcommand that the line starts with, and the rest of the line. */
@@ -22,7 +22,7 @@ async function execute(command: Command, text: string, session: Session): Promis
   const missing = command.operands.slice(line.words.length).find((operand) => !operand.isOptional);
   if (missing) throw new WorkflowError("usage", `<${missing.name}> is missing.`);
   if (line.rest && !command.takesArgs) throw new WorkflowError("usage", `"${line.rest}" is too much.`);
-  await command.run(line, session);
+  await command.run({ ...line, rest: unquoteJson(line.rest) }, session);
 }
 
 /** A word that is no workflow may be a misspelt subcommand. */
@@ -42,6 +42,7 @@ function withHelp(failure: Failure, command: Command | undefined, line: string):
 export async function runCommand(line: string, session: Session): Promise<void> {
   if (/^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return answer(session, helpText());
   const [named, rest] = findCommand(line);
+  if (named && /^(--help|-h)\s*$/i.test(rest)) return answer(session, `${named.summary}.\n${usageOf(named)}`);
   const command = named ?? run;
   try {
     await execute(command, rest, session);

@@ -1,5 +1,6 @@
 import { WorkflowError } from "../../../policy/support/errors.ts";
 import { didYouMean } from "../../../policy/support/text.ts";
+import { normalizeArgs } from "../../script/args.ts";
 
 /** Each flag's name, and the placeholder of its value; null if it takes none. */
 export type FlagSet = Record<string, string | null>;
@@ -20,6 +21,12 @@ const FLAG = /^(?:--|[—–])([a-z][\w-]*)(?:=|\s+|$)/i;
 export function firstWord(text: string): [word: string | undefined, rest: string] {
   const match = WORD.exec(text.trimStart());
   return match ? [match[1] ?? match[2] ?? match[3], text.trimStart().slice(match[0].length)] : [undefined, ""];
+}
+
+/** JSON in the quotes that a shell would need. Other text keeps its quotes. */
+export function unquoteJson(text: string): string {
+  const inner = /^'([[{].*)'$/s.exec(text)?.[1];
+  return inner !== undefined && normalizeArgs(inner) !== inner ? inner : text;
 }
 
 /** Flags stand before, between or straight after the first `wordCount` words. "--" ends them. */
@@ -45,7 +52,7 @@ export function parseLine(line: string, known: FlagSet, wordCount: number): Pars
         );
         throw new WorkflowError(
           "usage",
-          `There is no flag --${name} here.${nearest || ' If it is part of the args, put "--" before them.'}`,
+          `There is no flag --${name} here.${nearest} If it is part of the args, put "--" before them.`,
         );
       }
       parsed.rest = parsed.rest.slice(flag[0].length);

@@ -3,7 +3,7 @@
 import { describeThrown, isRecorded, runtimeError } from "./errors.mjs";
 import { send } from "./host.mjs";
 import { currentScope, placeOf, within } from "./scope.mjs";
-import { show } from "./values.mjs";
+import { glimpse, show } from "./values.mjs";
 
 const MAX_NAME_LENGTH = 200;
 const MAX_PHASES = 10_000;
@@ -22,10 +22,12 @@ function nested(/** @type {Scope} */ scope) {
   return { ...scope, depth: scope.depth + 1 };
 }
 
-/** @type {(title: unknown, work?: unknown) => unknown} */
-export function phase(title, work) {
+/** @type {(named: any, work?: unknown) => unknown} */
+export function phase(named, work) {
+  // An entry of meta.phases will do.
+  const title = named?.title ?? named;
   if (typeof title !== "string" && typeof title !== "number") {
-    throw new TypeError(`phase() takes a title as text, but got ${show(title).slice(0, 80)}`);
+    throw new TypeError(`phase() takes a title as text, but got ${glimpse(title)}`);
   }
   const scope = typeof work === "function" ? nested(currentScope()) : currentScope();
   scope.phase = String(title).slice(0, MAX_NAME_LENGTH);
@@ -42,7 +44,7 @@ export function phase(title, work) {
 function listOf(name, items) {
   if (typeof items !== "object" || typeof items?.[Symbol.iterator] !== "function") {
     const hint = items === null ? " An agent that fails gives null: check for it, or write `list ?? []`." : "";
-    throw new TypeError(`${name}() takes an array first, but got ${show(items).slice(0, 80)}.${hint}`);
+    throw new TypeError(`${name}() takes an array first, but got ${glimpse(items)}.${hint}`);
   }
   const list = [...items];
   if (list.length > combinatorLimits.maxItems) {
@@ -101,6 +103,10 @@ async function fanOut(name, items, concurrency, runItem) {
 
 /** @type {(thunks: unknown, options?: unknown) => Promise<unknown[]>} */
 export async function parallel(thunks, options) {
+  // Ignoring a function here would give an answer with the work not done.
+  if (typeof options === "function") {
+    throw new TypeError("parallel() takes one array of functions. To run a function on each item, use pipeline()");
+  }
   const concurrency = concurrencyOf("parallel", options);
   return fanOut("parallel", listOf("parallel", thunks), concurrency, (thunk) =>
     typeof thunk === "function" ? thunk() : thunk,

@@ -23,6 +23,13 @@ export const isRecorded = (/** @type {any} */ error) => recorded.has(error);
 
 const MAX_MESSAGE_LENGTH = 4000;
 
+/** What to do without the globals that other JavaScript has. @type {[RegExp, string][]} */
+const ADVICE = [
+  [/^'(require|fs|fetch|Bun|Deno)' is not/, "A script reaches no files or network: ask an agent."],
+  [/^'(process|__dirname|__filename)' is not/, "A script has no environment: pass the value in args."],
+  [/^'set(Timeout|Interval|Immediate)' is not/, "A script has no timers, and failed requests are retried for it."],
+];
+
 /** @returns {Thrown} */
 export function describeThrown(/** @type {unknown} */ error) {
   if (!(error instanceof Error)) return { message: show(error).slice(0, MAX_MESSAGE_LENGTH), stack: "" };
@@ -31,5 +38,8 @@ export function describeThrown(/** @type {unknown} */ error) {
     return { kind: "sandbox_limit", message: "The script overflowed its stack. Look for endless recursion.", stack };
   }
   const prefix = error.name === "Error" ? "" : `${show(error.name)}: `;
-  return { kind: kinds.get(error), message: (prefix + show(error.message)).slice(0, MAX_MESSAGE_LENGTH), stack };
+  const said = show(error.message);
+  const advice = error instanceof ReferenceError && ADVICE.find(([pattern]) => pattern.test(said))?.[1];
+  const message = `${prefix}${said}${advice ? `. ${advice}` : ""}`;
+  return { kind: kinds.get(error), message: message.slice(0, MAX_MESSAGE_LENGTH), stack };
 }

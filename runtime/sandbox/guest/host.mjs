@@ -1,5 +1,5 @@
 // The files in this folder run inside the QuickJS heap, as the script's globals.
-/** @import { GuestHost, ScriptMessage } from "../protocol.ts" */
+/** @import { GuestHost, Question, ScriptMessage } from "../protocol.ts" */
 
 /** @type {GuestHost} */
 export const host = Reflect.get(globalThis, "host");
@@ -10,3 +10,5 @@ export const { parse, stringify } = JSON;
 
 /** @param {ScriptMessage} message */
 export const send = (message) => host.send(stringify(message));
+
+export const ask = (/** @type {Question} */ question) => parse(host.ask(stringify(question)));

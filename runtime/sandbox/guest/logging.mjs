@@ -27,4 +27,12 @@ const logger =
   };
 
 export const log = logger("info");
-export const scriptConsole = { log, info: log, debug: log, warn: logger("warn"), error: logger("error") };
+export const scriptConsole = {
+  log,
+  info: log,
+  debug: log,
+  dir: log,
+  table: log,
+  warn: logger("warn"),
+  error: logger("error"),
+};

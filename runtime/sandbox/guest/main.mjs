@@ -9,6 +9,7 @@ import { lockDown } from "./lockdown.mjs";
 import { log, scriptConsole } from "./logging.mjs";
 import { agent, requestState, runScript, settle, workflow } from "./requests.mjs";
 import { currentScope, enter } from "./scope.mjs";
+import { addStandardBehaviour } from "./standard.mjs";
 import { ScriptSearchParams, ScriptUrl } from "./url.mjs";
 
 /** @param {number | null} total */
@@ -25,6 +26,7 @@ export function start(json, script) {
   const setup = parse(json);
   combinatorLimits.maxItems = setup.maxItems;
   requestState.optionNames = setup.optionNames;
+  addStandardBehaviour();
   lockDown();
   Object.assign(globalThis, {
     agent,
@@ -34,12 +36,13 @@ export function start(json, script) {
     workflow,
     log,
     console: scriptConsole,
-    args: setup.args,
     budget: budgetOf(setup.outputBudget),
     structuredClone: cloneValue,
     URL: ScriptUrl,
     URLSearchParams: ScriptSearchParams,
   });
+  // For a script that declares its own `args` from globalThis.args. A child must not get its parent's.
+  Object.defineProperty(globalThis, "args", { get: () => currentScope().setup.args });
   enter({ workflow: 0, branch: 0, stage: 0, depth: 0, setup });
   runScript(currentScope(), script).then(
     (value) => send({ type: "returned", value }),

@@ -4,7 +4,7 @@
 import { describeThrown, isRecorded, markRecorded, runtimeError } from "./errors.mjs";
 import { send } from "./host.mjs";
 import { currentScope, placeOf, within } from "./scope.mjs";
-import { prepareArgs, show, toJsonValue } from "./values.mjs";
+import { glimpse, prepareArgs, show, toJsonValue } from "./values.mjs";
 
 /** @typedef {(args: unknown) => () => Promise<unknown>} CompiledScript */
 /** @typedef {{ resolve(value: unknown): void, reject(error: unknown): void, scope: Scope, site: Error }} Waiter */
@@ -27,16 +27,17 @@ function request(describe) {
 
 /** @type {(prompt: unknown, options: any) => { options: Record<string, unknown>, unknownOptions: string[] }} */
 function readOptions(prompt, options) {
-  if (typeof prompt !== "string") {
-    const came = prompt instanceof Promise ? "a promise: await it" : show(prompt).slice(0, 80);
-    throw new TypeError(`the prompt must be text, but is ${came}`);
-  }
+  if (typeof prompt !== "string") throw new TypeError(`the prompt must be text, but is ${glimpse(prompt)}`);
   if (typeof options !== "object" || Array.isArray(options)) {
-    throw new TypeError(`the options must be an object, but are ${show(options).slice(0, 80)}`);
+    throw new TypeError(`the options must be an object, but are ${glimpse(options)}`);
   }
-  const given = Object.keys(options).filter((key) => options[key] !== undefined && options[key] !== null);
+  // `model: isHard && "opus"` and `model: args.model ?? ""` mean no model.
+  const given = Object.keys(options).filter((key) => ![undefined, null, false, ""].includes(options[key]));
   const isKnown = (/** @type {string} */ key) => requestState.optionNames.includes(key);
-  const known = Object.fromEntries(given.filter(isKnown).map((key) => [key, options[key]]));
+  // These two are only shown, so no value of theirs is worth failing a call for.
+  const read = (/** @type {string} */ key) =>
+    key === "label" || key === "phase" ? show(options[key].title ?? options[key]) : options[key];
+  const known = Object.fromEntries(given.filter(isKnown).map((key) => [key, read(key)]));
   return { options: toJsonValue(known, "options"), unknownOptions: given.filter((key) => !isKnown(key)) };
 }
 

@@ -75,4 +75,13 @@ Object.defineProperties(Promise.prototype, {
       return nativeThen.call(this, bind(current, onValue), bind(current, onError));
     },
   },
+  // QuickJS's own needs the constructor.
+  finally: {
+    /** @type {(this: Promise<unknown>, cleanUp: unknown) => Promise<unknown>} */
+    value(cleanUp) {
+      if (typeof cleanUp !== "function") return this.then();
+      const afterwards = () => Promise.resolve(cleanUp()).then(() => this);
+      return this.then(afterwards, afterwards);
+    },
+  },
 });

@@ -1,8 +1,5 @@
 // URL and URLSearchParams. The worker does the parsing; nothing here reaches a network.
-/** @import { UrlQuestion } from "../protocol.ts" */
-import { host, parse, stringify } from "./host.mjs";
-
-const ask = (/** @type {UrlQuestion} */ question) => parse(host.url(stringify(question)));
+import { ask } from "./host.mjs";
 
 /** The URL whose query a set of parameters reads and writes. @type {WeakMap<object, { search: string }>} */
 const owners = new WeakMap();

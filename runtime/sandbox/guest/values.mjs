@@ -1,5 +1,8 @@
 import { host, parse, stringify } from "./host.mjs";
 
+/** Deeper values would overflow the stack of whatever reads them next. */
+const MAX_DEPTH = 500;
+
 /** @type {(path: string, key: string, holder: unknown) => string} */
 function pathTo(path, key, holder) {
   if (Array.isArray(holder)) return `${path}[${key}]`;
@@ -42,6 +45,7 @@ export function toJsonValue(root, name) {
     if (typeof value !== "object" || value === null) return value;
     const cycle = open.find(({ original }) => original === value);
     if (cycle) throw new TypeError(`${path()} is a cycle: it refers back to ${cycle.path}`);
+    if (open.length >= MAX_DEPTH) throw new TypeError(`${name} is nested more than ${MAX_DEPTH} deep`);
     const holder = withoutLoss(value);
     open.push({ original: value, holder, path: path() });
     return holder;
@@ -72,3 +76,7 @@ export function show(/** @type {unknown} */ value) {
     return "[object]";
   }
 }
+
+/** What came in place of the expected, for an error's message. */
+export const glimpse = (/** @type {unknown} */ value) =>
+  value instanceof Promise ? "a promise: await it" : show(value).slice(0, 80);

@@ -1,0 +1,38 @@
+// Where QuickJS differs from the engine that scripts are written on, and a script would sort or word things otherwise.
+import { ask } from "./host.mjs";
+
+/** @type {(target: object, name: string, value: unknown) => void} */
+const define = (target, name, value) =>
+  void Object.defineProperty(target, name, { value, writable: true, configurable: true });
+
+/** @type {(items: any, map?: (item: unknown, index: number) => unknown) => Promise<unknown[]>} */
+async function fromAsync(items, map = (/** @type {unknown} */ item) => item) {
+  const list = [];
+  for await (const item of items[Symbol.asyncIterator] ? items : Array.from(items)) {
+    list.push(await map(item, list.length));
+  }
+  return list;
+}
+
+export function addStandardBehaviour() {
+  /** @type {(this: string, other: unknown, locales?: string, options?: object) => number} */
+  function localeCompare(other, locales, options) {
+    return ask({ compare: [String(this), String(other)], locales, options });
+  }
+  define(String.prototype, "localeCompare", localeCompare);
+
+  for (const [type, format] of /** @type {const} */ ([
+    [Number, "toLocaleString"],
+    [Date, "toLocaleString"],
+    [Date, "toLocaleDateString"],
+    [Date, "toLocaleTimeString"],
+  ])) {
+    /** @type {(this: number | Date, locales?: string, options?: object) => string} */
+    function toLocaleText(locales, options) {
+      return ask({ format, isDate: type === Date, number: String(Number(this)), locales, options });
+    }
+    define(type.prototype, format, toLocaleText);
+  }
+  define(Array, "fromAsync", fromAsync);
+  define(Error, "captureStackTrace", () => {});
+}
