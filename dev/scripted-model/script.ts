@@ -10,6 +10,8 @@ export interface Step {
   echoTool?: boolean;
   /** Says this many tokens, or as many as the request's cap allows. */
   words?: number;
+  /** Says it all, as a provider that takes no cap does. */
+  ignoresCap?: boolean;
   /** Fails with this HTTP status: always, or the first `times` times. */
   status?: number;
   times?: number;

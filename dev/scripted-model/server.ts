@@ -114,7 +114,7 @@ export class ScriptedModel {
   ) {
     const spoken = step.words ? "abc ".repeat(step.words) : step.echoTool ? (lastToolResult ?? "") : (step.say ?? "ok");
     const whole = step.tool ? JSON.stringify(step.args ?? {}) : spoken;
-    const text = whole.slice(0, cap * 4);
+    const text = step.ignoresCap ? whole : whole.slice(0, cap * 4);
     const usage = { prompt_tokens: input, completion_tokens: tokensIn(text) };
     this.inputTokens += usage.prompt_tokens;
     this.outputTokens += usage.completion_tokens;

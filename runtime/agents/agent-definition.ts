@@ -97,7 +97,9 @@ export function readAgentDefinition(path: string): { name: string; type: AgentTy
   try {
     // The text goes to a model, so a link in a repository must not be able to name a key file.
     if (!/\.md$/i.test(realpathSync(path))) throw new Error("it is a symlink to a file that is not Markdown");
-    const { entries, body } = splitFrontmatter(readText(path, { maxBytes: MIB }) ?? "");
+    const text = readText(path, { maxBytes: MIB });
+    if (!text?.trim()) throw new Error("it is empty");
+    const { entries, body } = splitFrontmatter(text);
     const { frontmatter } = parseFrontmatter(`---\n${entries}\n---`);
     name = String(frontmatter.name ?? name).trim();
     const { model, thinking, max_turns, tools, disallowed_tools } = frontmatterFormat.parse(

@@ -45,9 +45,10 @@ const asFunction = (/** @type {Program} */ { body }) => `(args => async function
 
 /**
  * @param {WorkerSetup} setup
+ * @param {(turn: WorkerTurn) => void} endEarly Reports a turn that is lost, but that may take long to notice it.
  * @returns {Promise<(command: WorkerCommand) => WorkerTurn>}
  */
-export async function createHeap({ limits, stopFlag }) {
+export async function createHeap({ limits, stopFlag }, endEarly) {
   /** @type {WorkerTurn} */
   let turn = { messages: [] };
   let turnCharacters = 0;
@@ -72,9 +73,12 @@ export async function createHeap({ limits, stopFlag }) {
     return turn.fatal !== undefined;
   };
 
-  const wasmMemory = fixedMemory(limits.heapBytes, () =>
-    stop(`The script ran out of memory: its heap is limited to ${limits.heapBytes / MIB} MiB.`),
-  );
+  const wasmMemory = fixedMemory(limits.heapBytes, () => {
+    if (turn.fatal) return;
+    stop(`The script ran out of memory: its heap is limited to ${limits.heapBytes / MIB} MiB.`);
+    // A script that catches this spends its time in built-ins, which no interrupt reaches.
+    endEarly(turn);
+  });
   const quickJs = await newQuickJSWASMModule(newVariant(RELEASE_SYNC, { wasmMemory }));
   const runtime = quickJs.newRuntime({ maxStackSizeBytes: STACK_BYTES, interruptHandler: mustStop });
   const vm = runtime.newContext();

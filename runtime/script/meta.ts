@@ -1,5 +1,5 @@
 import { type Static, Type } from "typebox";
-import { AnyJsonSchema, Format, Options, PositiveInteger } from "../../policy/support/format.ts";
+import { AnyJsonSchema, Format, Nullable, Options, PositiveInteger } from "../../policy/support/format.ts";
 
 const Text = Type.String({ pattern: "\\S" });
 
@@ -45,7 +45,13 @@ export type Phase = Static<typeof PhaseSchema>;
 
 /** Scripts also write a phase as { name, description }, which Claude Code runs. */
 const WrittenPhase = Type.Partial(
-  Type.Object({ ...PhaseSchema.properties, name: Type.String(), description: Type.String() }),
+  Type.Object({
+    title: Type.String(),
+    name: Type.String(),
+    detail: Nullable(Type.String()),
+    description: Nullable(Type.String()),
+    model: Nullable(Type.String()),
+  }),
 );
 type WrittenPhase = Static<typeof WrittenPhase>;
 const PhaseEntry = Type.Unsafe<string | WrittenPhase>({
@@ -72,10 +78,10 @@ export interface Meta {
   pi: Static<typeof PiMeta>;
 }
 
-const phaseOf = ({ name = "", title = name, description, detail = description, model }: WrittenPhase): Phase => ({
+const phaseOf = ({ name = "", title = name, description, detail, model }: WrittenPhase): Phase => ({
   title,
-  detail,
-  model,
+  detail: detail ?? description ?? undefined,
+  model: model ?? undefined,
 });
 
 export function normalizeMeta({ name, description, whenToUse, phases = [], pi = {} }: Static<typeof MetaSchema>): Meta {

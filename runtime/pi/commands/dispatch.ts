@@ -1,12 +1,13 @@
 import { type Failure, failureOf, WorkflowError } from "../../../policy/support/errors.ts";
 import { didYouMean } from "../../../policy/support/text.ts";
+import { normalizeArgs } from "../../script/args.ts";
 import { refusalOf } from "../../store/outcome.ts";
 import type { Session } from "../desk.ts";
-import { answer, complain } from "../output.ts";
+import { answer, complain, warn } from "../output.ts";
 import { type Command, wordCountOf } from "./command.ts";
 import { printOutcome, run } from "./launching.ts";
 import { firstWord, parseLine, unquoteJson } from "./line.ts";
-import { COMMANDS, helpText, usageOf } from "./table.ts";
+import { COMMANDS, helpText, synopsisOf, usageOf } from "./table.ts";
 
 /** The subcommand that the line starts with, and the rest of the line. */
 export function findCommand(line: string): [Command | undefined, string] {
@@ -22,7 +23,23 @@ async function execute(command: Command, text: string, session: Session): Promis
   const missing = command.operands.slice(line.words.length).find((operand) => !operand.isOptional);
   if (missing) throw new WorkflowError("usage", `<${missing.name}> is missing.`);
   if (line.rest && !command.takesArgs) throw new WorkflowError("usage", `"${line.rest}" is too much.`);
-  await command.run({ ...line, rest: unquoteJson(line.rest) }, session);
+  const rest = unquoteJson(line.rest);
+  // A script that finds no fields in its args may go on with its defaults, and spend on the wrong job.
+  if (/^'?\{/.test(rest) && normalizeArgs(rest) === rest) {
+    warn(session.ctx, 'The args are not valid JSON, so the script gets them as text. JSON looks like {"path": "src"}.');
+  }
+  await command.run({ ...line, rest }, session);
+}
+
+/** The mistake in a line that has only the first word of some subcommands right, such as "schedule lsit". */
+function halfCommandIn(line: string): Failure | undefined {
+  const [first = "", rest] = firstWord(line);
+  const start = `${first.toLowerCase()} `;
+  const family = COMMANDS.filter(({ name }) => name.startsWith(start));
+  if (family.length === 0) return undefined;
+  const seconds = family.map(({ name }) => name.slice(start.length));
+  const problem = `After "${first}" comes one of: ${seconds.join(", ")}.${didYouMean(firstWord(rest)[0] ?? "", seconds)}`;
+  return { kind: "usage", message: [problem, ...family.map(synopsisOf)].join("\n") };
 }
 
 /** A word that is no workflow may be a misspelt subcommand. */
@@ -43,6 +60,8 @@ export async function runCommand(line: string, session: Session): Promise<void> 
   if (/^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return answer(session, helpText());
   const [named, rest] = findCommand(line);
   if (named && /^(--help|-h)\s*$/i.test(rest)) return answer(session, `${named.summary}.\n${usageOf(named)}`);
+  const mistake = !named && halfCommandIn(line);
+  if (mistake) return complain(session.ctx, mistake, 2);
   const command = named ?? run;
   try {
     await execute(command, rest, session);

@@ -29,7 +29,7 @@ export function addStandardBehaviour() {
   ])) {
     /** @type {(this: number | Date, locales?: string, options?: object) => string} */
     function toLocaleText(locales, options) {
-      return ask({ format, isDate: type === Date, number: String(Number(this)), locales, options });
+      return ask({ format, isDate: type !== Number, number: String(Number(this)), locales, options });
     }
     define(type.prototype, format, toLocaleText);
   }
