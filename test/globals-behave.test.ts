@@ -1,0 +1,116 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { play } from "./support/play.ts";
+
+/** Evaluates expressions in one heap. Each gives its value, or the message of what it threw. */
+async function evaluate(expressions: string[]) {
+  const thunks = expressions.map((expression) => `async () => (${expression})`);
+  const { value, error } = await play(`
+    const results = [];
+    for (const thunk of [${thunks.join(",\n")}]) results.push(await thunk().catch((error) => String(error)));
+    return results`);
+  assert.equal(error, undefined);
+  return value;
+}
+
+async function check(rows: [string, unknown][]) {
+  const results = await evaluate(rows.map(([expression]) => expression));
+  for (const [index, [expression, expected]] of rows.entries()) {
+    if (expected instanceof RegExp) assert.match(results[index], expected, expression);
+    else assert.deepEqual(results[index], expected, expression);
+  }
+}
+
+test("a script has no way out, no way to run text, no clock and no chance", () => {
+  const absent = "process require fetch setTimeout setInterval eval Function WebAssembly std os host WeakRef Atomics";
+  const makers = ["() => {}", "async () => {}", "function* () {}", "async function* () {}", "agent", "Object", "URL"];
+  return check([
+    ...absent.split(" ").map((name) => [`typeof ${name}`, "undefined"]),
+    ...makers.map((maker) => [`(${maker}).constructor("return 1")`, /cannot run text as code/]),
+    ...["Date.now()", "Date()", "new Date()", "new (new Date(0).constructor)()", "new (class extends Date {})()"].map(
+      (call) => [call, /not available.*Pass the time in args/],
+    ),
+    ["Math.random()", /Math\.random\(\) is not available.* in args/],
+  ] as any);
+});
+
+test("everyday JavaScript gives what it gives in Node", async () => {
+  const expressions = [
+    "Promise.resolve(1).finally(() => 2)",
+    "Promise.reject(new Error('kept')).finally(() => 2)",
+    "Promise.resolve(1).finally(() => Promise.reject(new Error('replaced')))",
+    "Promise.resolve(1).finally()",
+    "Promise.allSettled([Promise.reject(1), 2])",
+    "Promise.any([Promise.reject(1), 2])",
+    "(async () => {})() instanceof Promise",
+    "Array.fromAsync([Promise.resolve(1), 2], (n, i) => n + i)",
+    "['b', 'A', 'a', 'B', 'é', 'f', '_x', 'src/a-b', 'src/a/b'].sort((a, b) => a.localeCompare(b))",
+    "['T10', 'T9'].sort((a, b) => a.localeCompare(b, undefined, { numeric: true }))",
+    "[(1234567.891).toLocaleString('en-US'), (0.25).toLocaleString('de', { style: 'percent' }), NaN.toLocaleString('en')]",
+    "new Date('2026-01-02T23:00Z').toLocaleDateString('en-GB', { dateStyle: 'long', timeZone: 'Asia/Tokyo' })",
+    "[new Date(0).toISOString(), Date.parse('2026-01-02'), Date.UTC(2026, 0), new Date(0) instanceof Date]",
+    "Object.groupBy([1, 2, 3].toReversed(), (n) => (n % 2 ? 'odd' : 'even'))",
+    "[...new Set([1, 2]).difference(new Set([2]))]",
+    "/(?<=#)(?<word>\\p{L}+)/u.exec('#été').groups.word",
+    "((u) => [u.hostname, u.pathname, u.searchParams.get('q'), u.origin])(new URL('../b?q=a+b', 'HTTPS://www.X.org:443/a/'))",
+    "((u) => (u.searchParams.delete('utm'), (u.hash = ''), u))(new URL('https://x.org/?utm=1&a=2#top'))",
+    "[URL.canParse('nope'), String(new URLSearchParams({ a: 'b c' }))]",
+    "((a) => ((a.self = a), ((b) => [b !== a, b.self === b, b.map.get(1)])(structuredClone(a))))({ map: new Map([[1, [2]]]) })",
+  ];
+  const inNode = expressions.map((expression) =>
+    new Function(`return (async () => (${expression}))().catch(String)`)(),
+  );
+  assert.deepEqual(await evaluate(expressions), JSON.parse(JSON.stringify(await Promise.all(inNode))));
+});
+
+test("combinators keep order, turn a throw into null, and refuse a shape that would skip the work", () =>
+  check([
+    ["parallel([() => agent('a'), () => { throw 1 }, agent('b'), 4])", ["a", null, "b", 4]],
+    ["[await parallel([]), await pipeline([], agent)]", [[], []]],
+    ["pipeline(['x', 'y'], (...all) => all.join(), (...all) => all.join('|'))", ["x,x,0|x|0", "y,y,1|y|1"]],
+    ["pipeline([1, 2], (n) => { if (n === 1) throw 1; return null }, (previous) => [previous])", [null, [null]]],
+    ["pipeline(new Set(['a']), agent)", ["a"]],
+    ["phase({ title: 'A' }, () => agent('a'))", "a"],
+    ["parallel(['a'], (item) => agent(item))", /use pipeline\(\)/],
+    ["pipeline(null, agent)", /got null\. An agent that fails gives null/],
+    ["pipeline(agent('a'), agent)", /got a promise: await it/],
+    ["pipeline([1], agent('a'))", /stage 1 must be a function/],
+    ["parallel([], { concurrency: 0 })", /concurrency must be a number from 1 up/],
+    ["parallel(Array(4097).fill(1))", /4097 items, and the limit is 4096/],
+    ["(function deep() { return phase('A', deep) })()", /nested more than 16 deep/],
+  ]));
+
+test("a pipeline has no barrier between stages, and concurrency holds items back", async () => {
+  const stages = "(n) => agent('first ' + n), (_, n) => agent('second ' + n)";
+  const { calls } = await play(`await pipeline([1, 2, 3], ${stages}, { concurrency: 2 })`, {
+    pick: (open) => open - 1,
+  });
+  assert.deepEqual(
+    calls.map(({ prompt }) => prompt),
+    ["first 1", "first 2", "second 2", "first 3", "second 3", "second 1"],
+  );
+});
+
+test("a result that JSON cannot hold is an error that names its path", async () => {
+  for (const [body, message] of [
+    ["return { items: [1, 2, Promise.resolve()] }", /result\.items\[2\] is a promise: await it/],
+    ["const a = { b: {} }; a.b.c = a; return a", /result\.b\.c is a cycle/],
+    ["return { 'a b': () => 1 }", /result\["a b"\] is a function/],
+    ["return [1n]", /result\[0\] is a BigInt/],
+    ["let a = []; for (let i = 0; i < 1e5; i++) a = [a]; return a", /result is nested more than 500 deep/],
+    ["return 'x'.repeat(17 << 20)", /result is larger than 16 MiB/],
+  ] as const) {
+    assert.match((await play(body)).error.message, message);
+  }
+  const { value } = await play("return [undefined, new Set([1]), new Map([['a', 1]]), '\\0\\ud83d']");
+  assert.deepEqual(value, [null, [1], { a: 1 }, "\0\ud83d"]);
+});
+
+test("work that cannot be interrupted, or that catches its interrupt, still ends", async () => {
+  for (const body of [
+    "for (;;) try { await (async () => { for (;;); })() } catch {}",
+    "return /(a+)+$/.test('a'.repeat(60) + 'b')",
+  ]) {
+    assert.match((await play(body, { limits: { turnMs: 200 } })).error.message, /computed for 0.2 seconds/);
+  }
+});

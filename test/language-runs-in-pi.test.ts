@@ -1,0 +1,286 @@
+import assert from "node:assert/strict";
+import { after, beforeEach, describe, test } from "node:test";
+import { Lab, plan, script } from "./support/lab.ts";
+
+const lab = await Lab.open({ after });
+const pi = await lab.rpc();
+beforeEach(() => {
+  lab.model.reset();
+  pi.resetDialogs();
+});
+
+const text = JSON.stringify;
+const prompts = () => lab.agentRequests.map(({ prompt }) => prompt);
+const gives = (...values) => text(plan(...values.map((args) => ({ tool: "StructuredOutput", args }))));
+const phasesOf = async ({ runId }) => (await pi.json(`/workflow status ${runId} --json`)).phases;
+
+describe("args", () => {
+  test("JSON text is parsed, other text stays as it is, and none is undefined", async () => {
+    const source = script("return [typeof args, args?.dir ?? args]");
+    for (const [typed, expected] of [
+      ['{"dir":"src"}', ["object", "src"]],
+      [`'{"dir":"src"}'`, ["object", "src"]],
+      ["fix the  login bug", ["string", "fix the  login bug"]],
+      ["", ["undefined", null]],
+    ] as const) {
+      assert.deepEqual((await pi.run(source, typed)).result, expected);
+    }
+  });
+
+  test("text that only looks like JSON gets a warning", async () => {
+    const { text } = await pi.command(`/workflow check audit {path: "src"}`);
+    assert.match(text, /not valid JSON, so the script gets them as text/);
+  });
+
+  test("they are deeply frozen, and a script that parses them again still works", async () => {
+    const body = "return [Object.isFrozen(args.a[0]), JSON.parse(args).a, globalThis.args === args]";
+    assert.deepEqual((await pi.run(script(body), '{"a":[{}]}')).result, [true, [{}], true]);
+  });
+
+  test("inputSchema refuses them before approval", async () => {
+    const inputSchema = { type: "object", properties: { n: { type: "integer" } }, required: ["n"] };
+    const source = script("return args.n", { pi: { inputSchema } });
+    await assert.rejects(pi.run(source, '{"n":"1"}'), /args\.n must be integer, but is "1"/);
+    await assert.rejects(pi.run(source), /args\.n is missing/);
+    assert.deepEqual(pi.dialogs, []);
+    assert.equal((await pi.run(source, '{"n":1}')).result, 1);
+  });
+});
+
+describe("agent()", () => {
+  test("any prompt arrives byte for byte, and so does a 5 MB answer", async () => {
+    const sent = ["- a list", "@name", "/review", "/workflow list", "!ls", " never call Date.now() or import fs\r\n"];
+    sent.push("é😀\0".repeat(30_000));
+    const answer = "0123456789".repeat(500_000);
+    lab.model.respond = ({ prompt }) => (prompt === "@name" ? { say: answer, ignoresCap: true } : undefined);
+    const { result } = await pi.run(script(`return (await Promise.all(${text(sent)}.map(agent)))[1]`));
+    assert.deepEqual(prompts().sort(), sent.sort());
+    assert.ok(result === answer);
+  });
+
+  test("HTTP 400, an empty answer and a limit of its own each give null and a recorded reason", async () => {
+    lab.model.respond = ({ prompt }) => (prompt === "hang" ? new Promise(() => {}) : undefined);
+    const { result, failures, status } = await pi.run(
+      script(`return [
+        await agent(${text(plan({ status: 400, error: "no such parameter" }))}),
+        await agent(${text(plan({ say: " " }))}),
+        await agent(${text(plan({ tool: "ls" }))}, { maxTurns: 2 }),
+        await agent("hang", { timeoutMs: 50 }),
+      ]`),
+    );
+    assert.deepEqual([status, result], ["completed", [null, null, null, null]]);
+    assert.deepEqual(
+      failures.map(({ kind }) => kind),
+      ["provider", "empty_answer", "agent_limit", "timeout"],
+    );
+    assert.match(failures[0].message, /400.*no such parameter/);
+  });
+
+  test("a bad call rejects with its kind, an empty option is none, and an unknown one warns once", async () => {
+    const { result, warnings } = await pi.run(
+      script(`
+        const bad = [{ maxTurns: 0 }, { tools: ["*"] }, { tools: ["bash"] }, { cwd: ".." }, { schema: { type: "text" } }];
+        const kinds = await parallel([...bad.map((o) => agent("p", o)), agent(""), agent(null)].map((p) => p.catch((e) => e.kind)));
+        await agent("p", { ticket: 1, model: false, effort: "", isolation: null, label: ["odd"] });
+        return [...kinds, await agent("p", { ticket: 2 })]`),
+    );
+    const [invalid, denied] = ["invalid_call", "policy_denied"];
+    assert.deepEqual(result, [invalid, invalid, denied, denied, invalid, invalid, invalid, "ok"]);
+    assert.deepEqual(warnings, ['agent() has no option "ticket", so it is ignored.']);
+    assert.equal(prompts().length, 2);
+  });
+
+  test("it works in its cwd, with the project's context files and the default tools alone", async () => {
+    lab.write("AGENTS.md", "House rule 7");
+    lab.write("sub/note.txt", "in sub");
+    const prompt = plan({ tool: "read", args: { path: "note.txt" } }, { echoTool: true });
+    assert.equal((await pi.run(script(`return agent(${text(prompt)}, { cwd: "sub" })`))).result, "in sub");
+    assert.match(lab.model.requests[0].system, /House rule 7/);
+    assert.deepEqual(Object.keys(lab.model.requests[0].tools).sort(), ["find", "grep", "ls", "read"]);
+  });
+
+  test('with onFailure "throw" a combinator starts no more items, and rethrows', async () => {
+    lab.model.respond = ({ prompt }) => (prompt === "b" ? { status: 400 } : undefined);
+    const body = 'await pipeline(["a", "b", "c"], (item) => agent(item), { concurrency: 1 })';
+    const { status, error } = await pi.run(script(body, { pi: { onFailure: "throw" } }));
+    assert.deepEqual([status, error.kind, error.line, prompts()], ["failed", "provider", 2, ["a", "b"]]);
+  });
+
+  test("a dropped item and a call left open are both reported", async () => {
+    const { failures, calls } = await pi.run(script('await parallel([() => null.x]);\nagent("forgotten")'));
+    assert.match(failures[0].message, /script-\d+\.js:2: TypeError/);
+    assert.deepEqual([failures[1].label, calls.cancelled], ["forgotten", 1]);
+  });
+
+  test("budget counts the output that has been delivered", async () => {
+    const body = `const before = [budget.total, String(budget.remaining())];
+      await agent(${text(plan({ words: 50 }))});
+      return [...before, budget.spent(), String(budget.remaining())]`;
+    assert.deepEqual((await pi.run(script(body))).result, [null, "Infinity", 50, "Infinity"]);
+    assert.deepEqual((await pi.run(script(body), "--budget 9000")).result, [9000, "9000", 50, "8950"]);
+  });
+
+  test("a helper called after an await is in its caller's phase, while another phase runs beside it", async () => {
+    const outcome = await pi.run(
+      script(`const ask = async (name) => { await agent(name + 1); await agent(name + 2) };
+        await Promise.all([phase("A", async () => { await null; await ask("a") }), phase("B", () => ask("b"))])`),
+    );
+    const labels = (await phasesOf(outcome)).map(({ title, calls }) => `${title}: ${calls.map(({ label }) => label)}`);
+    assert.deepEqual(labels, ["A: a1,a2", "B: b1,b2"]);
+  });
+});
+
+describe("structured output", () => {
+  const object = (properties, rest = {}) => ({
+    type: "object",
+    properties,
+    required: Object.keys(properties),
+    ...rest,
+  });
+  const tree = object({ kids: { type: "array", items: { $ref: "#" } } });
+  const draft7 = { $schema: "http://json-schema.org/draft-07/schema#", $id: "finding" };
+  /** A schema, whether the tool takes it as `value`, a value that it refuses, and one that it takes. */
+  const CASES: [object, boolean, unknown, unknown][] = [
+    [object({ n: { type: "number" } }), false, { n: null }, { n: 0.5 }],
+    [object({ n: { type: "integer" } }), false, { n: "3" }, { n: 3 }],
+    [object({ s: { type: "string" }, b: { type: "boolean" } }), false, { s: null, b: null }, { s: "", b: false }],
+    [object({ s: { type: ["string", "null"] } }), false, {}, { s: null }],
+    [object({ s: { type: "string", nullable: true } }), false, { s: 1 }, { s: null }],
+    [object({ a: { enum: ["x", 1] } }, { additionalProperties: false }), false, { a: 1, b: 2 }, { a: 1 }],
+    [object({ free: { type: "object" } }, draft7), false, { free: [] }, { free: { any: ["thing"] } }],
+    [{ properties: { a: { type: "string" } } }, false, { a: 1 }, { a: "x" }],
+    [{ type: "object", properties: { constructor: { type: "string" } } }, false, { constructor: 1 }, {}],
+    [
+      object({ at: { type: "string", format: "date" }, x: { format: "ours" } }),
+      false,
+      { at: "May", x: 1 },
+      { at: "2026-05-01", x: 1 },
+    ],
+    [object({ id: { type: "string", pattern: "^[\\w\\-\\_]+$" } }), false, { id: "a b" }, { id: "a-b" }],
+    [object({ score: { type: "number", multipleOf: 0.1 } }), false, { score: 0.25 }, { score: 0.3 }],
+    [tree, false, { kids: [{}] }, { kids: [{ kids: [] }] }],
+    [{ type: "array", items: { $ref: "#/$defs/n" }, $defs: { n: { type: "integer" } } }, true, ["1"], [1]],
+    [{ type: "array", items: { $ref: "#" } }, true, [1], [[], [[]]]],
+    [{ $ref: "#/definitions/a", definitions: { a: object({ a: { const: 1 } }) } }, true, { a: 2 }, { a: 1 }],
+    [{ type: "array", items: [{ type: "string" }] }, true, [1], ["a", 1]],
+    [{ type: "array", prefixItems: [{ type: "string" }], items: false }, true, ["a", 1], ["a"]],
+    [{ oneOf: [object({ a: {} }), object({ b: {} })] }, true, { a: 1, b: 1 }, { b: 1 }],
+    [{ enum: ["yes", "no"] }, true, "maybe", "no"],
+    [{ type: "boolean" }, true, "false", false],
+    [{ type: "integer" }, true, null, 0],
+  ];
+
+  test("every kind of schema refuses a wrong value, uncoerced, and takes the corrected one", async () => {
+    const calls = CASES.map(([schema, isWrapped, ...values]) => {
+      const prompt = gives(...values.map((value) => (isWrapped ? { value } : value)));
+      return `agent(${prompt}, { schema: ${text(schema)} })`;
+    });
+    const { result, failures } = await pi.run(script(`return Promise.all([${calls}])`));
+    assert.deepEqual([failures, result], [[], CASES.map((row) => row[3])]);
+    assert.equal(lab.agentRequests.length, CASES.length * 2);
+    for (const { tools } of lab.agentRequests) assert.equal(tools.StructuredOutput.type, "object");
+    const feedback = lab.agentRequests.map(({ lastToolResult }) => lastToolResult).join("\n");
+    assert.match(feedback, /^n must be number, but is null\.$/m);
+    assert.match(feedback, /^value must be "yes" or "no", but is "maybe"\.$/m);
+  });
+
+  test("after 5 tries the call gives null, and keeps the errors, the last value and the last text", async () => {
+    const { result, failures } = await pi.run(
+      script(`const schema = ${text(object({ n: { type: "number" } }))};
+        return [await agent(${gives({})}, { schema }), await agent(${text(plan({ say: "It is 4" }))}, { schema })]`),
+    );
+    assert.deepEqual([result, lab.agentRequests.length], [[null, null], 10]);
+    assert.deepEqual([failures[0].kind, failures[0].value, failures[1].partial], ["schema", {}, "It is 4"]);
+    assert.match(failures[0].message, /after 5 tries\. n is missing/);
+  });
+
+  test("prose is sent back, and an agent with no tools can still answer", async () => {
+    const prompt = plan({ say: "four" }, { tool: "StructuredOutput", args: { value: 4 } });
+    const body = `return agent(${text(prompt)}, { schema: { type: "integer" }, tools: [], maxTurns: 1 })`;
+    assert.equal((await pi.run(script(body))).result, 4);
+    assert.deepEqual(Object.keys(lab.agentRequests[0].tools), ["StructuredOutput"]);
+    assert.match(lab.agentRequests[1].messages.at(-1).text, /must be a call of the StructuredOutput tool/);
+  });
+
+  test("a value that the output limit cut short is never taken for the whole", async () => {
+    lab.model.respond = () => ({ tool: "StructuredOutput", args: { value: Array(20_000).fill("item") } });
+    const { result, failures } = await pi.run(
+      script('return agent("List", { schema: { type: "array" }, maxTurns: 2 })'),
+    );
+    assert.deepEqual([result, failures.length], [null, 1]);
+  });
+
+  test("a malformed literal schema is refused before approval", async () => {
+    const source = script('await agent("first")\nawait agent("p", { schema: { $ref: "#/$defs/gone" } })');
+    await assert.rejects(pi.run(source), /:3:7: schema is not a valid JSON Schema/);
+    assert.deepEqual([pi.dialogs, prompts()], [[], []]);
+  });
+});
+
+describe("child workflows", () => {
+  const save = (name, body, meta = {}) => lab.write(`.pi/workflows/${name}.js`, script(body, { name, ...meta }));
+  save("greet", 'phase("Greet"); log("hello"); return [await agent(`Greet ${args.who}`), globalThis.args.who]');
+
+  test("a known child, by name or by path, is approved with its parent and is part of its run", async () => {
+    lab.write("scripts/beside.mjs", script("return args", { name: "any-name" }));
+    const outcome = await pi.run(
+      script(`phase("Outer");
+        const results = [await workflow("greet", '{"who":"Ada"}'), await workflow({ scriptPath: "./beside.mjs" })];
+        await agent("Afterwards");
+        return results`),
+      '{"who":"parent"}',
+    );
+    assert.deepEqual([outcome.result, outcome.calls.total, pi.dialogs.length], [[["ok", "Ada"], null], 2, 1]);
+    const phases = (await phasesOf(outcome)).map(({ workflow, title, calls }) => [workflow, title, calls[0]?.label]);
+    assert.deepEqual(phases, [
+      [undefined, "Outer", "Afterwards"],
+      ["greet", "Greet", "Greet Ada"],
+    ]);
+  });
+
+  test("a computed child asks once when it is reached, and does not run if refused", async () => {
+    const source = script(
+      'return parallel(["A", "B"].map((who) => () => workflow(args, { who }).catch((e) => e.kind)))',
+    );
+    assert.deepEqual((await pi.run(source, "greet")).result, [
+      ["ok", "A"],
+      ["ok", "B"],
+    ]);
+    assert.equal(pi.dialogs.length, 2);
+    assert.match(pi.dialogs[1].title, /wants to run the workflow greet/);
+
+    lab.model.reset();
+    pi.answer = ({ title }) => (title.includes("wants to run") ? "Cancel" : "Run once");
+    assert.deepEqual([(await pi.run(source, "greet")).result, prompts()], [["policy_denied", "policy_denied"], []]);
+  });
+
+  test("a grandchild, a missing child, wrong args and a child's error each reject, and are reported", async () => {
+    save("middle", 'return workflow("greet", {})');
+    save("strict", "return 1", { pi: { inputSchema: { type: "array" } } });
+    save("thrower", '\nthrow new Error("no luck")');
+    const { result, failures } = await pi.run(
+      script(`const calls = [workflow("middle"), workflow("gone"), workflow("strict", {}), workflow("thrower")];
+        return Promise.all(calls.map((call) => call.catch((error) => error.message)))`),
+    );
+    assert.match(result.join("\n"), /cannot start another.*\n.*no workflow "gone".*\n.*must be array.*\nno luck/);
+    assert.equal(failures.length, 4);
+    assert.ok(failures.some(({ message }) => /thrower\.js:3: no luck/.test(message)));
+  });
+
+  test("a child's limits narrow its parent's, and never widen them", async () => {
+    const body = 'return parallel([1, 2, 3].map((n) => () => agent("p" + n)))';
+    save("narrow", body, { pi: { maxAgents: 1 } });
+    save("wide", body, { pi: { maxAgents: 50 } });
+    const parent = script('return [await workflow("narrow"), await workflow("wide")]', { pi: { maxAgents: 3 } });
+    assert.deepEqual((await pi.run(parent)).result, [
+      ["ok", null, null],
+      ["ok", "ok", null],
+    ]);
+  });
+
+  test("a fault in a known child refuses the launch", async () => {
+    save("faulty", 'await agent("p", { model: "nowhere" })');
+    await assert.rejects(pi.run(script('await agent("first"); await workflow("faulty")')), /faulty\.js:2:7: No model/);
+    assert.deepEqual(prompts(), []);
+  });
+});

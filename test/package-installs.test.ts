@@ -1,0 +1,82 @@
+// These two tests run npm, with the user's registry and cache.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { cpSync, existsSync, readdirSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { join } from "node:path";
+import { test } from "node:test";
+import { execa } from "execa";
+import { PACKAGE_ROOT } from "../dev/paths.ts";
+import { Lab, until } from "./support/lab.ts";
+
+async function openEmptyLab(t) {
+  const lab = await Lab.open(t, { piSettings: { packages: [] } });
+  // The lab has a home of its own, where npm would find neither.
+  const configured = async (key) => (await execa("npm", ["config", "get", key], { cwd: lab.home })).stdout;
+  const [userconfig, cache] = await Promise.all(["userconfig", "cache"].map(configured));
+  const inherited = Object.entries(process.env).filter(([name]) =>
+    /^(npm_config_registry|node_extra_ca_certs|(https?|no)_proxy)$/i.test(name),
+  );
+  const npm = { userconfig, cache, prefer_offline: "true", audit: "false", fund: "false" };
+  Object.assign(lab.env, Object.fromEntries(inherited));
+  for (const [key, value] of Object.entries(npm)) lab.env[`npm_config_${key}`] = value;
+  return lab;
+}
+
+async function installAndRun(lab: Lab, source: string) {
+  const installed = await lab.pi(["install", source]);
+  assert.equal(installed.exitCode, 0, String(installed.stderr));
+  const { stdout, stderr, exitCode } = await lab.print("/workflow run review-changes");
+  assert.equal(exitCode, 0, stderr);
+  assert.match(stdout, /Reviewed 2 of 2 files/);
+}
+
+function assertNoDevDependency(lab: Lab, modules: string) {
+  const { devDependencies } = JSON.parse(lab.read(join(PACKAGE_ROOT, "package.json")));
+  assert.ok(existsSync(join(modules, "acorn")));
+  assert.deepEqual(
+    Object.keys(devDependencies).filter((name) => existsSync(join(modules, name))),
+    [],
+  );
+}
+
+test("the tarball has no dev/ or test/, and runs a workflow from under node_modules", async (t) => {
+  const lab = await openEmptyLab(t);
+  const packed = await execa("npm", ["pack", "--json", "--pack-destination", lab.home], { cwd: PACKAGE_ROOT });
+  const [{ filename, files }] = JSON.parse(packed.stdout);
+  assert.deepEqual(
+    files.filter(({ path }) => /^(dev|test)\//.test(path)),
+    [],
+  );
+
+  await installAndRun(lab, `npm:pi-workflow-runtime@file:${join(lab.home, filename)}`);
+  assertNoDevDependency(lab, join(lab.agentDir, "npm", "node_modules"));
+});
+
+test("pi install from a git URL runs a workflow", async (t) => {
+  const lab = await openEmptyLab(t);
+  const served = join(lab.home, "served");
+  const repository = join(served, "owner", "repo");
+  const listed = await execa("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], {
+    cwd: PACKAGE_ROOT,
+  });
+  for (const path of listed.stdout.split("\0").filter((name) => name && existsSync(join(PACKAGE_ROOT, name)))) {
+    cpSync(join(PACKAGE_ROOT, path), join(repository, path));
+  }
+  for (const command of ["init", "add .", "commit -m Snapshot"]) lab.git("-C", repository, ...command.split(" "));
+
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address() as AddressInfo;
+  await once(probe.close(), "close");
+  const daemonPath = join(lab.git("--exec-path"), "git-daemon");
+  const options = ["--listen=127.0.0.1", `--port=${port}`, `--base-path=${served}`, "--export-all"];
+  const daemon = execa(daemonPath, options, { reject: false, stdio: "ignore" });
+  lab.onClose(() => daemon.kill());
+  const url = `git://127.0.0.1:${port}/owner/repo`;
+  await until(async () => !(await execa("git", ["ls-remote", url], { reject: false })).failed);
+
+  await installAndRun(lab, `git:${url}`);
+  const [host] = readdirSync(join(lab.agentDir, "git"), { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  assertNoDevDependency(lab, join(lab.agentDir, "git", host.name, "owner", "repo", "node_modules"));
+});

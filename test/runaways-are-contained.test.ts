@@ -1,0 +1,88 @@
+import assert from "node:assert/strict";
+import { after, beforeEach, describe, test } from "node:test";
+import { Lab, script, until } from "./support/lab.ts";
+import { descendantsOf, megabytesOf, stillAlive } from "./support/processes.ts";
+
+const lab = await Lab.open({ after });
+const pi = await lab.rpc();
+const pid = pi.child.pid as number;
+beforeEach(() => {
+  lab.model.reset();
+  lab.settings({});
+});
+
+describe("agent hosts", () => {
+  const FOUR = script("return parallel([1, 2, 3, 4].map((n) => () => agent(`p${n}`)))");
+  const OK = ["ok", "ok", "ok", "ok"];
+
+  /** Starts a run, and waits until its four agents are all held by the model. */
+  async function startHeld() {
+    const { promise, resolve: release } = Promise.withResolvers<undefined>();
+    lab.model.respond = () => promise;
+    const runId = await pi.start(pi.lineFor(FOUR));
+    await until(() => lab.model.open === 4);
+    return { runId, release, hosts: descendantsOf(pid) };
+  }
+
+  test("agents share one process, and if it dies another takes over", async () => {
+    const { runId, release, hosts } = await startHeld();
+    assert.equal(hosts.length, 1);
+    process.kill(hosts[0], "SIGKILL");
+    await until(() => lab.agentRequests.length === 8);
+    release(undefined);
+    const { result, failures } = await pi.outcome(runId);
+    assert.deepEqual([result, failures], [OK, []]);
+  });
+
+  test("agentsPerProcess spreads them out, and idle hosts exit", async () => {
+    lab.settings({ agentsPerProcess: 2 });
+    const { runId, release, hosts } = await startHeld();
+    assert.equal(hosts.length, 2);
+    release(undefined);
+    assert.deepEqual((await pi.outcome(runId)).result, OK);
+    await until(() => stillAlive(hosts).length === 0);
+  });
+});
+
+describe("a runaway script fails its run, while pi keeps answering and stays under 1 GB", () => {
+  test("an endless loop", async () => {
+    const runId = await pi.start(pi.lineFor(script("while (true) {}")));
+    assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "running");
+    const { status, error } = await pi.outcome(runId);
+    assert.deepEqual([status, error.kind], ["failed", "sandbox_limit"]);
+    assert.match(error.message, /computed for 10 seconds without waiting/);
+  });
+
+  for (const [name, body, message] of [
+    [
+      "endless allocation",
+      "const all = []; for (;;) try { all.push(new Array(1e6).fill(1)) } catch {}",
+      /out of memory.*256 MiB/,
+    ],
+    ["deep recursion", "const f = () => f() + 1; f()", /:2: The script overflowed its stack/],
+    ["a wait for nothing", "await new Promise(() => {})", /a promise that nothing can settle/],
+    [
+      "a timer",
+      "await new Promise((done) => setTimeout(done, 5))",
+      /:2: .*'setTimeout' is not defined\. A script has no timers/,
+    ],
+  ] as const) {
+    test(name, async () => {
+      let peak = megabytesOf(pid);
+      const watch = setInterval(() => {
+        peak = Math.max(peak, megabytesOf(pid));
+      }, 100);
+      const { status, error } = await pi.run(script(body)).finally(() => clearInterval(watch));
+      assert.equal(status, "failed");
+      assert.match(error.message, message);
+      assert.ok(peak > 0 && peak < 1024, `${peak} MB`);
+    });
+  }
+
+  test("abort ends a loop before its limit does, and the next run works", async () => {
+    const runId = await pi.start(pi.lineFor(script("while (true) {}")));
+    await pi.command(`/workflow abort ${runId}`);
+    assert.equal((await pi.outcome(runId)).status, "cancelled");
+    assert.equal((await pi.run(script("return 1"))).result, 1);
+  });
+});

@@ -1,0 +1,145 @@
+import assert from "node:assert/strict";
+import { mkdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { after, beforeEach, describe, test } from "node:test";
+import { Lab, script, until } from "./support/lab.ts";
+
+const lab = await Lab.open({ after });
+const pi = await lab.rpc();
+beforeEach(() => {
+  lab.model.reset();
+  lab.settings({});
+  lab.write(".pi/workflows.json", {});
+});
+
+const save = (path, name, body = "", meta = {}) => lab.write(path, script(body, { name, ...meta }));
+const resultOf = async (name) => (await pi.finish(`/workflow ${name}`)).result;
+
+describe("discovery", () => {
+  test("the first folder wins, and list says what it shadows", async () => {
+    const folders = [".pi", ".agents", ".claude", lab.agentDir, join(lab.home, ".claude")];
+    const paths = folders.map((folder) => save(`${folder}/workflows/twin.js`, "twin", "", { whenToUse: "On Fridays" }));
+    const { workflows } = await pi.json("/workflow list --json");
+    const { path, source, shadows } = workflows.find(({ name }) => name === "twin");
+    assert.deepEqual([source, path, ...shadows], ["project", ...paths]);
+    const bundled = workflows.filter(({ source }) => source === "bundled").map(({ name }) => name);
+    for (const name of ["audit", "deep-research-minimal", "review-changes"]) assert.ok(bundled.includes(name));
+    assert.ok(!bundled.includes("pipeline"));
+    assert.match((await pi.command("/workflow list")).text, /twin \(project: .*When: On Fridays.*Shadows/s);
+  });
+
+  test("a project's audit wins over the bundled one, and an edit counts at the next launch", async () => {
+    for (const version of [1, 2]) {
+      save(".pi/workflows/audit.js", "audit", `return ${version}`);
+      assert.equal(await resultOf("audit"), version);
+    }
+  });
+
+  test("a .mjs file with a BOM, CRLF and a comment gives the clean one's result", async () => {
+    const source = `\uFEFF// A comment\n${script("return `a\nb`", { name: "windows" })}`.replaceAll("\n", "\r\n");
+    lab.write(".agents/workflows/windows.mjs", source);
+    assert.equal(await resultOf("Windows"), "a\nb");
+  });
+
+  test("under .claude meta.name alone counts, and a name that is a subcommand needs run", async () => {
+    save(".claude/workflows/status.workflow.js", "status", 'return "ours"');
+    assert.equal(await resultOf("run status"), "ours");
+  });
+
+  test("each skipped file has its reason, and never gives way to one that it would shadow", async () => {
+    const folder = join(lab.project, ".pi/workflows");
+    save(`${folder}/mismatch.js`, "other");
+    for (const ending of ["js", "mjs"]) save(`${folder}/double.${ending}`, "double");
+    save(`${folder}/review-changes.js`, "review-changes", "if (");
+    symlinkSync(save(join(lab.home, "linked.js"), "linked"), `${folder}/linked.js`);
+    mkdirSync(`${folder}/folder.js`);
+    const { skipped } = await pi.json("/workflow list --json");
+    for (const [name, reason] of Object.entries({
+      "mismatch.js": /meta\.name "other", which does not match/,
+      "double.mjs": /duplicate of/,
+      "review-changes.js": /:3:1: Unexpected token/,
+      "linked.js": /symlink/,
+      "folder.js": /not a regular file/,
+    })) {
+      assert.match(skipped.find(({ path }) => path === join(folder, name)).reason, reason);
+    }
+    await assert.rejects(resultOf("review-changes"), /Unexpected token/);
+  });
+
+  test("a mistake gets the nearest match and the usage", async () => {
+    for (const [line, expected] of [
+      ["lsit", /Did you mean "list"\?.*\/workflow run </s],
+      ["run twim", /Did you mean "twin"\?/],
+      ["run", /<name\|path> is missing\.\nUsage: \/workflow run/],
+      ["run twin --concurrency 0", /from 1 to 256.*Usage:/s],
+      ["list all", /"all" is too much/],
+      ["run gone.js", /There is no file .*gone\.js/],
+    ] as const) {
+      const { text, isError } = await pi.command(`/workflow ${line}`);
+      assert.match(text, expected);
+      assert.equal(isError, true);
+    }
+    assert.match((await pi.command("/workflow check --help")).text, /^Do all that.*\nUsage: \/workflow check/);
+  });
+});
+
+describe("settings", () => {
+  const check = () => pi.json(`/workflow check --json ${save("wide.js", "wide", "", { pi: { maxConcurrency: 99 } })}`);
+
+  test("a bad field warns and falls back alone, and a script cannot raise a limit", async () => {
+    lab.settings({ maxConcurrent: 300, maxAgents: 7, timeoutMinute: 1 });
+    const { limits, warnings } = await check();
+    assert.deepEqual([limits.concurrency, limits.maxAgents, limits.timeoutMs], [16, 7, 3_600_000]);
+    assert.match(warnings.join("\n"), /maxConcurrent must be <= 256.*\n.*Did you mean "timeoutMinutes"/);
+  });
+
+  test("a project can only lower a limit", async () => {
+    lab.settings({ maxConcurrent: 8, maxAgents: 10 });
+    lab.write(".pi/workflows.json", { maxConcurrent: 2, maxAgents: 11, modelAliases: { a: "b" } });
+    const { limits, warnings } = await check();
+    assert.deepEqual([limits.concurrency, limits.maxAgents], [2, 10]);
+    assert.match(warnings.join("\n"), /maxAgents is ignored.*only lower.*\n.*modelAliases is ignored/);
+  });
+
+  test("a file that is not JSON is named, and the defaults hold", async () => {
+    lab.write(".pi/workflows.json", '{ "maxConcurrent": 2, }');
+    const { limits, warnings } = await check();
+    assert.equal(limits.concurrency, 16);
+    assert.match(warnings[0], /\.pi\/workflows\.json is not valid JSON/);
+  });
+
+  test("globalMaxConcurrent holds over all runs, and --concurrency within one", async () => {
+    lab.settings({ globalMaxConcurrent: 3 });
+    const { promise, resolve } = Promise.withResolvers<undefined>();
+    lab.model.respond = () => promise;
+    const line = (name, flags) => pi.lineFor(script(`await parallel([1, 2, 3, 4].map(() => agent("${name}")))`), flags);
+    const first = await pi.start(line("a", "--concurrency 1"));
+    await until(() => lab.model.open === 1);
+    const second = await pi.start(line("b", ""));
+    await until(() => lab.model.open === 3);
+    assert.deepEqual(
+      lab.agentRequests.map(({ prompt }) => prompt),
+      ["a", "b", "b"],
+    );
+    resolve(undefined);
+    for (const runId of [first, second]) assert.equal((await pi.outcome(runId)).calls.completed, 4);
+    assert.equal(lab.model.peak, 3);
+  });
+
+  test("an untrusted project's workflows and settings are not read, and enabled: false takes the tools away", async () => {
+    lab.settings({ enabled: false });
+    lab.write(".pi/workflows.json", { maxAgents: "broken" });
+    const untrusted = await lab.rpc(["--no-approve"]);
+    const { workflows, skipped, warnings } = await untrusted.json("/workflow list --json");
+    assert.deepEqual([workflows.filter(({ source }) => source === "project"), warnings], [[], []]);
+    assert.match(skipped[0].reason, /not trusted/);
+
+    await assert.rejects(untrusted.start("/workflow audit"), /Workflows are off/);
+    await untrusted.request({ type: "prompt", message: "hello" });
+    const { tools } = await until(() => lab.model.requests[0]);
+    assert.deepEqual(
+      Object.keys(tools).filter((name) => name.startsWith("workflow")),
+      [],
+    );
+  });
+});
