@@ -20,7 +20,7 @@ const line = isLive
   ? `/workflow run --max-cost ${LIVE_CAP_USD} workflows/audit.js ${JSON.stringify({ path })}`
   : `/workflow run workflows/audit.js ${JSON.stringify({ path, focus: FOCUS })}`;
 const notice = isLive
-  ? `This uses your own model and agent directory, and spends at most $${LIVE_CAP_USD}.`
+  ? `This uses your own model and agent directory, with a cap of $${LIVE_CAP_USD}.`
   : "The model is scripted: it follows one fixed rule and costs nothing. pi, the agents and their tool calls are real.\n" +
     "For your own model: npm start -- --live";
 

@@ -106,6 +106,13 @@ test("a result that JSON cannot hold is an error that names its path", async () 
   assert.deepEqual(value, [null, [1], { a: 1 }, "\0\ud83d"]);
 });
 
+test("the log takes any value, and stops at its limit with a warning", async () => {
+  const { messages } = await play("console.error('a', { b: new Set([1]) }); for (let i = 0; i < 10_005; i++) log(i)");
+  const logs = messages.filter(({ type }) => type === "log");
+  assert.deepEqual([logs[0].level, logs[0].message, logs.length], ["error", 'a {"b":[1]}', 10_001]);
+  assert.match(logs.at(-1).message, /The log is full/);
+});
+
 test("work that cannot be interrupted, or that catches its interrupt, still ends", async () => {
   for (const body of [
     "for (;;) try { await (async () => { for (;;); })() } catch {}",

@@ -78,6 +78,19 @@ describe("models", () => {
     await assert.rejects(pi.run(script("", { phases: [{ title: "A", model: "sonnet" }] })), /No model matches/);
   });
 
+  test("one that only a branch may use is a warning before approval", async () => {
+    const body = `const MODELS = { cheap: "haiku", dear: "fable" };
+      const model = args?.model ?? MODELS.dear;
+      await agent("p", { model });
+      await agent("p", { model: args ? "sonnet" : MODELS.cheap, agentType: args === "x" && "Explor" })`;
+    const { models, warnings } = await pi.json(`/workflow check --json ${lab.write("branches.js", script(body))}`);
+    assert.deepEqual(models, ["scripted/main", "scripted/small"]);
+    assert.deepEqual(
+      warnings.map((warning) => /^A call with (.*) will fail if it is reached/.exec(warning)?.[1]),
+      ['model "fable"', 'model "sonnet"', 'agentType "Explor"'],
+    );
+  });
+
   test("providers from an installed extension, from -e and with --api-key each get their own key", async () => {
     const requests = await requestsFor([{ model: "installed-model" }, { model: "given-model" }, {}]);
     assert.deepEqual(

@@ -9,7 +9,7 @@ import { type CallDefaults, type CallSpec, OPTION_NAMES, specOf } from "./call-s
 import type { Environment } from "./environment.ts";
 
 export interface Preflight {
-  /** Each agent() call as far as its literal options tell, and one for each phase that has a model. */
+  /** Each agent() call as far as its literal options tell, and each model or agent type that a call may use. */
   calls: CallSpec[];
   /** The literal targets of its workflow() calls. */
   children: unknown[];
@@ -38,8 +38,19 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
     const literal = Object.entries(options).filter(isChecked);
     return at(offset, () => specOf(Object.fromEntries(literal), defaults, env));
   });
+  // The script may never take that branch, so a fault in it is a warning.
+  const maybes = [...new Map(sites.maybes.map((maybe) => [`${maybe.option} ${maybe.value}`, maybe])).values()].map(
+    ({ option, value }) => {
+      try {
+        return specOf({ [option]: value }, defaults, env);
+      } catch (error) {
+        const warning = `A call with ${option} "${value}" will fail if it is reached. ${messageOf(error)}`;
+        return { ...specOf({}, defaults, env), warnings: [warning] };
+      }
+    },
+  );
   const children = sites.children.map(({ target }) => target).filter((target) => target !== undefined);
-  return { calls: [...byPhase, ...calls], children };
+  return { calls: [...byPhase, ...calls, ...maybes], children };
 }
 
 function inputValidatorOf(schema: Script["meta"]["pi"]["inputSchema"]) {

@@ -6,6 +6,8 @@ import { keyOf, literalValue, NotLiteral } from "./literal.ts";
 export interface CallSites {
   /** For each agent() call, those of its options that are written as literals. */
   agents: { offset: number; options: Record<string, unknown> }[];
+  /** The models and agent types that a call may come to use, as in `isHard ? "opus" : "sonnet"`. */
+  maybes: { option: string; value: string }[];
   /** Each workflow() call; `target` is undefined where it is computed. */
   children: { offset: number; target: unknown }[];
 }
@@ -55,7 +57,7 @@ function collect(tree: Program) {
 
 export function findCallSites(tree: Program): CallSites {
   const { calls, lookUp } = collect(tree);
-  const sites: CallSites = { agents: [], children: [] };
+  const sites: CallSites = { agents: [], maybes: [], children: [] };
   const values = new Map<AnyNode | undefined, unknown>();
   const readOnce = (init: AnyNode | undefined) => {
     if (!values.has(init)) values.set(init, tryLiteral(init));
@@ -66,10 +68,36 @@ export function findCallSites(tree: Program): CallSites {
     // A constant counts only if it is a literal by itself, so no chain of names can make the work explode.
     const constant = (identifier: string) => readOnce(lookUp(identifier, scopes)?.init);
     const [first, second] = call.arguments;
-    if (name === "workflow") sites.children.push({ offset: call.start, target: tryLiteral(first, constant) });
-    else sites.agents.push({ offset: call.start, options: literalOptions(second, constant) });
+    const offset = call.start;
+    if (name === "workflow") {
+      sites.children.push({ offset, target: tryLiteral(first, constant) });
+      continue;
+    }
+    const options = literalOptions(second, constant);
+    sites.agents.push({ offset, options });
+    for (const property of second?.type === "ObjectExpression" ? second.properties : []) {
+      if (property.type !== "Property") continue;
+      const option = keyOf(property);
+      if ((option !== "model" && option !== "agentType") || options[option] !== undefined) continue;
+      const written = property.value;
+      const origin = (written.type === "Identifier" && lookUp(written.name, scopes)?.init) || written;
+      for (const value of possibleTexts(origin, constant)) sites.maybes.push({ option, value });
+    }
   }
   return sites;
+}
+
+/** The texts that are written in the branches of a choice, or in a constant table. */
+function possibleTexts(node: AnyNode, constants: (name: string) => unknown): string[] {
+  const among = (...branches: AnyNode[]) => branches.flatMap((branch) => possibleTexts(branch, constants));
+  if (node.type === "ConditionalExpression") return among(node.consequent, node.alternate);
+  if (node.type === "LogicalExpression")
+    return node.operator === "&&" ? among(node.right) : among(node.left, node.right);
+  const value =
+    node.type === "MemberExpression" && !node.computed && node.property.type === "Identifier"
+      ? Object(tryLiteral(node.object, constants))[node.property.name]
+      : tryLiteral(node, constants);
+  return typeof value === "string" && value ? [value] : [];
 }
 
 function tryLiteral(node: AnyNode | undefined, constants?: (name: string) => unknown): unknown {

@@ -42,7 +42,10 @@ export function start(json, script) {
     URLSearchParams: ScriptSearchParams,
   });
   // For a script that declares its own `args` from globalThis.args. A child must not get its parent's.
-  Object.defineProperty(globalThis, "args", { get: () => currentScope().setup.args });
+  Object.defineProperty(globalThis, "args", {
+    get: () => currentScope().setup.args,
+    set: (args) => Object.assign(currentScope().setup, { args }),
+  });
   enter({ workflow: 0, branch: 0, stage: 0, depth: 0, setup });
   runScript(currentScope(), script).then(
     (value) => send({ type: "returned", value }),
