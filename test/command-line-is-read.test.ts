@@ -9,7 +9,7 @@ const gap = fc.constantFrom(" ", "  ", "\t", "\u00A0", "\n");
 const word = fc.stringMatching(/^[a-z0-9./$][a-z0-9./ :=-]{0,12}$/);
 const quoted = (text, quote) => (text.includes(" ") ? quote + text + quote : text);
 
-test("flags mean the same before or after the name, however they are typed, and the args stay exact", () => {
+test("flags mean the same before or after the name, however they are typed, and the args stay exact", async () => {
   const style = fc.record({
     dash: fc.constantFrom("--", "—", "–"),
     quote: fc.constantFrom('"', "'"),
@@ -19,7 +19,7 @@ test("flags mean the same before or after the name, however they are typed, and 
   });
   const flags = fc.uniqueArray(fc.tuple(fc.constantFrom(...Object.keys(FLAGS)), word), { selector: ([name]) => name });
   const args = fc.string({ unit: "grapheme" }).filter((text) => !/^\s*(--|[—–])/.test(text));
-  fc.assert(
+  await fc.assert(
     fc.property(style, flags, fc.nat(3), word, args, (how, given, position, name, rest) => {
       const typed = given.map(([flag, value]) => {
         const start = how.dash + (how.isUpper ? flag.toUpperCase() : flag);
@@ -40,15 +40,15 @@ const noise = fc
   .array(fc.oneof(fc.constantFrom("--", "--json", "--model", "--x", "=", '"', "'", " ", "--constructor"), fc.string()))
   .map((parts) => parts.join(""));
 
-test('after "--" everything is args', () => {
-  fc.assert(
+test('after "--" everything is args', async () => {
+  await fc.assert(
     fc.property(noise, (text) => assert.equal(parseLine(`audit -- ${text}`, FLAGS, 1).rest, text.trim())),
     RUNS,
   );
 });
 
-test("any line is read, or is a usage error", () => {
-  fc.assert(
+test("any line is read, or is a usage error", async () => {
+  await fc.assert(
     fc.property(noise, (line) => {
       try {
         assert.ok(line.trim().endsWith(parseLine(line, FLAGS, 1).rest));

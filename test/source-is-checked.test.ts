@@ -11,8 +11,8 @@ const parse = (source) => parseScript(source, "w.js");
 const optionsIn = (body) => findCallSites(parse(META + body).tree).agents.map(({ options }) => options);
 const asJson = (value) => JSON.parse(JSON.stringify(value));
 
-test("any JSON written as a literal is read back as it was", () => {
-  fc.assert(
+test("any JSON written as a literal is read back as it was", async () => {
+  await fc.assert(
     fc.property(fc.jsonValue({ stringUnit: "binary" }), (value) => {
       const text = JSON.stringify(value);
       assert.deepEqual(optionsIn(`agent("p", { schema: ${text} })`), [{ schema: JSON.parse(text) }]);
@@ -22,10 +22,10 @@ test("any JSON written as a literal is read back as it was", () => {
   );
 });
 
-test("a BOM, a shebang, comments and line endings change nothing, and an error keeps its line", () => {
+test("a BOM, a shebang, comments and line endings change nothing, and an error keeps its line", async () => {
   const preface = fc.array(fc.constantFrom("", "// import x", "/* export const meta = 1 */", '"use strict";', "\t"));
   const dress = fc.tuple(fc.boolean(), fc.boolean(), preface, fc.constantFrom("\n", "\r\n", "\r"));
-  fc.assert(
+  await fc.assert(
     fc.property(dress, ([hasBom, hasShebang, comments, ending]) => {
       const lines = [...(hasShebang ? ["#!/usr/bin/env node"] : []), ...comments, META.trim()];
       const sourceWith = (last) => (hasBom ? "\uFEFF" : "") + [...lines, last].join(ending);
@@ -38,7 +38,7 @@ test("a BOM, a shebang, comments and line endings change nothing, and an error k
   );
 });
 
-test("no text in a prompt or a comment gets a script refused", () => {
+test("no text in a prompt or a comment gets a script refused", async () => {
   const word = fc.constantFrom(
     "import fs from 'fs'",
     "export default",
@@ -48,7 +48,7 @@ test("no text in a prompt or a comment gets a script refused", () => {
     "*/",
     ": string",
   );
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(fc.oneof(word, fc.string())), (words) => {
       const text = words.join(" ");
       assert.deepEqual(optionsIn(`// ${text}\nawait agent(${JSON.stringify(text)})`), [{}]);
@@ -57,9 +57,9 @@ test("no text in a prompt or a comment gets a script refused", () => {
   );
 });
 
-test("a damaged source is accepted, or refused with its place: nothing else is thrown", () => {
+test("a damaged source is accepted, or refused with its place: nothing else is thrown", async () => {
   const source = `${META}const r = await parallel([1, 2].map((n) => () => agent(\`p \${n}\`, { model: "m" })))\nreturn { r }`;
-  fc.assert(
+  await fc.assert(
     fc.property(fc.nat(source.length), fc.nat(12), fc.string({ maxLength: 4 }), (at, length, inserted) => {
       try {
         findCallSites(parse(source.slice(0, at) + inserted + source.slice(at + length)).tree);
@@ -130,8 +130,8 @@ test("an option counts as a literal only where nothing can replace it", () => {
   }
 });
 
-test("args are parsed once if they are a JSON object or array, and otherwise left alone", () => {
-  fc.assert(
+test("args are parsed once if they are a JSON object or array, and otherwise left alone", async () => {
+  await fc.assert(
     fc.property(fc.jsonValue(), (value) => {
       const text = JSON.stringify(value);
       assert.deepEqual(normalizeArgs(text), value instanceof Object ? JSON.parse(text) : text);
