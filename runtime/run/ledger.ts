@@ -43,7 +43,9 @@ export interface Ask {
 }
 
 export type Shortage = { account: Account; measure: Measure };
-export type Decision = { cap: number } | Shortage;
+/** `limitedBy` is set if a budget has made the cap lower than the request asked for. */
+export type Permit = { cap: number; limitedBy?: Shortage };
+export type Decision = Permit | Shortage;
 
 /** One attempt's claim on its accounts. */
 export interface Holder {
@@ -59,7 +61,7 @@ const left: Allowance = (account, measure) => account.left(measure);
 const unreserved: Allowance = (account, measure) => account.left(measure) - account.reserved[measure];
 
 /** How many output tokens the allowance buys after the input, and which limit is the tightest. */
-function room({ accounts }: Holder, ask: Ask, allowance: Allowance): { cap: number; tightest: Shortage } {
+function room(accounts: readonly Account[], ask: Ask, allowance: Allowance): { cap: number; tightest: Shortage } {
   let least = {
     cap: Number.POSITIVE_INFINITY,
     tightest: { account: accounts[0] as Account, measure: "output" as Measure },
@@ -89,8 +91,18 @@ function hold(holder: Holder, amountOf: Allowance): void {
 
 const release = (holder: Holder) => hold(holder, () => 0);
 
-const neighboursOf = (holder: Holder) =>
-  holder.accounts.flatMap((account) => [...account.holders]).filter((other) => other !== holder);
+const holdersOf = (accounts: readonly Account[]) => accounts.flatMap((account) => [...account.holders]);
+
+/** In the `short` accounts only unused quanta stand in the way. Their attempts may be far from asking, so they yield. */
+function grant(holder: Holder, ask: Ask, wanted: Permit, short: readonly Account[]): Decision {
+  for (const other of holdersOf(short)) release(other);
+  const remains = room(short, ask, left);
+  if (remains.cap < ask.minOutput) return remains.tightest;
+  const permit = remains.cap < wanted.cap ? { cap: remains.cap, limitedBy: remains.tightest } : wanted;
+  holder.isInFlight = true;
+  hold(holder, (_account, measure) => ask.input[measure] + permit.cap * ask.perOutputToken[measure]);
+  return permit;
+}
 
 export class Ledger {
   readonly #quantum: Allowance;
@@ -156,14 +168,16 @@ export class Ledger {
     const answers: (() => void)[] = [];
     const queuedFor = new Set<Account>();
     for (const holder of [...this.#waiting]) {
+      if (holder.accounts.some((account) => queuedFor.has(account))) continue;
       const { ask, answer } = holder.waiting as NonNullable<Holder["waiting"]>;
-      const decision = holder.accounts.some((account) => queuedFor.has(account))
-        ? undefined
-        : this.#decide(holder, ask);
-      if (!decision) {
-        for (const account of holder.accounts) queuedFor.add(account);
+      const wanted = this.#wanted(holder, ask);
+      // Only these are waited for, so that one tight phase does not hold up the rest of its run.
+      const short = holder.accounts.filter((account) => room([account], ask, unreserved).cap < wanted.cap);
+      if (holdersOf(short).some((other) => other.isInFlight)) {
+        for (const account of short) queuedFor.add(account);
         continue;
       }
+      const decision = grant(holder, ask, wanted, short);
       this.#waiting.splice(this.#waiting.indexOf(holder), 1);
       holder.waiting = undefined;
       answers.push(() => answer(decision));
@@ -172,20 +186,12 @@ export class Ledger {
     for (const answer of answers) answer();
   }
 
-  #decide(holder: Holder, ask: Ask): Decision | undefined {
-    const neighbours = neighboursOf(holder);
-    const share = Math.max(room(holder, ask, this.#quantum).cap, USEFUL_CAP);
-    let cap = ask.wantsAll || neighbours.length === 0 ? ask.maxOutput : Math.min(ask.maxOutput, share);
-    if (room(holder, ask, unreserved).cap < cap) {
-      if (neighbours.some((other) => other.isInFlight)) return undefined;
-      // Only unused quanta stand in the way. Their attempts may be far from asking, so they are not waited for.
-      for (const other of neighbours) release(other);
-      const remains = room(holder, ask, left);
-      if (remains.cap < ask.minOutput) return remains.tightest;
-      cap = Math.min(cap, remains.cap);
-    }
-    holder.isInFlight = true;
-    hold(holder, (_account, measure) => ask.input[measure] + cap * ask.perOutputToken[measure]);
-    return { cap };
+  #wanted({ accounts }: Holder, ask: Ask): Permit {
+    const isAlone = accounts.every((account) => account.holders.size === 1);
+    const share = room(accounts, ask, this.#quantum);
+    const cap = Math.max(share.cap, USEFUL_CAP);
+    return ask.wantsAll || isAlone || cap >= ask.maxOutput
+      ? { cap: ask.maxOutput }
+      : { cap, limitedBy: share.tightest };
   }
 }

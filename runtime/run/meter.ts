@@ -5,7 +5,7 @@ import type { EventOf } from "../agents/executor.ts";
 import { modelName } from "../agents/models.ts";
 import { NO_USAGE, totalTokens } from "../agents/usage.ts";
 import type { RunContext } from "./context.ts";
-import type { Account, Amounts, Ask, Holder } from "./ledger.ts";
+import type { Account, Amounts, Ask, Holder, Permit } from "./ledger.ts";
 import { amountsOf, describeAmount, hasPrice, priceRequest, shortageFailure } from "./pricing.ts";
 import type { OwnLimits } from "./system-prompt.ts";
 
@@ -23,9 +23,9 @@ export class Meter {
   #turns = 0;
   /** How far the provider's count of input has been above our estimate. */
   #underestimate = 1;
-  #last: { request: EventOf<"request">; ask: Ask; cap: number } | undefined;
-  /** The cap that cut the last reply, if one did. */
-  #cutAt: number | undefined;
+  #last: { request: EventOf<"request">; ask: Ask; permit: Permit } | undefined;
+  /** The permit whose cap cut the last reply, if one did. */
+  #cutBy: Permit | undefined;
 
   constructor(context: RunContext, accounts: Account[], model: Model<Api>, own: OwnLimits) {
     this.#context = context;
@@ -41,7 +41,7 @@ export class Meter {
   /** Reserves a new attempt's quanta, or says why it cannot start. */
   open(): Failure | undefined {
     this.#turns = 0;
-    this.#cutAt = undefined;
+    this.#cutBy = undefined;
     if (!hasPrice(this.#model) && this.#accounts.some((account) => account.limits.cost !== undefined)) {
       this.#context.recorder.warn(`${modelName(this.#model)} has no price, so a dollar cap does not limit it.`);
     }
@@ -66,8 +66,11 @@ export class Meter {
     const ask: Ask = {
       ...priceRequest(this.#model, inputTokens),
       maxOutput: Math.min(this.#model.maxTokens, maxTokens - this.#tokens - inputTokens),
-      minOutput: Math.max((this.#cutAt ?? 0) + 1, this.#model.api.includes("responses") ? RESPONSES_MIN_OUTPUT : 1),
-      wantsAll: this.#cutAt !== undefined,
+      minOutput: Math.max(
+        (this.#cutBy?.cap ?? 0) + 1,
+        this.#model.api.includes("responses") ? RESPONSES_MIN_OUTPUT : 1,
+      ),
+      wantsAll: this.#cutBy !== undefined,
     };
     const ownLimit = (limit: string): Failure => ({
       kind: "agent_limit",
@@ -75,12 +78,14 @@ export class Meter {
     });
     if (request.purpose === "turn" && this.#turns >= maxTurns)
       answer(ownLimit(`${count(maxTurns, "turn")} (maxTurns)`));
-    else if (this.isMetered && ask.maxOutput < ask.minOutput)
-      answer(ownLimit(`${count(maxTokens, "token")} (maxTokens)`));
-    else if (this.#holder) {
+    else if (this.isMetered && ask.maxOutput < ask.minOutput) {
+      // If a budget cut the reply, it is the budget that the user must hear of.
+      const shortage = this.#cutBy?.limitedBy;
+      answer(shortage ? shortageFailure(shortage) : ownLimit(`${count(maxTokens, "token")} (maxTokens)`));
+    } else if (this.#holder) {
       this.#context.ledger.request(this.#holder, ask, (decision) => {
         if ("measure" in decision) return answer(shortageFailure(decision));
-        this.#last = { request, ask, cap: decision.cap };
+        this.#last = { request, ask, permit: decision };
         answer({ cap: this.isMetered ? decision.cap : null });
       });
     }
@@ -94,31 +99,44 @@ export class Meter {
   /** Charges the reply to the request that was last admitted. */
   settle(reply: EventOf<"reply">): void {
     if (!this.#holder?.isInFlight || !this.#last) return;
-    const { request, ask, cap } = this.#last;
+    const { request, ask, permit } = this.#last;
+    const { usage, unreportedOutput } = reply;
+    const reported = amountsOf(usage);
     const used =
-      reply.unreportedOutput === undefined
-        ? amountsOf(reply.usage)
-        : estimateOf(ask, Math.min(cap, reply.unreportedOutput));
-    const reportedInput = totalTokens(reply.usage) - reply.usage.output;
-    if (request.inputTokens > 0) this.#underestimate = Math.max(1, reportedInput / request.inputTokens);
-    if (!reply.fault) this.#cutAt = reply.wasCut ? cap : undefined;
-    if (!reply.fault && !reply.wasCut && request.purpose === "turn") this.#turns++;
+      unreportedOutput === undefined
+        ? reported
+        : higher(reported, estimateOf(ask, Math.min(permit.cap, unreportedOutput)));
+    const reportedInput = totalTokens(usage) - usage.output;
+    if (request.inputTokens > 0 && reportedInput > 0)
+      this.#underestimate = Math.max(1, reportedInput / request.inputTokens);
+    // A request that overflowed the context has no fault, as the session compacts, but has no reply either.
+    if (!reply.fault && (usage.output > 0 || unreportedOutput !== undefined)) {
+      this.#cutBy = reply.wasCut ? permit : undefined;
+      if (!reply.wasCut && request.purpose === "turn") this.#turns++;
+    }
     this.#tokens += used.tokens;
     this.#context.ledger.settle(this.#holder, used);
-    this.#reportOverruns();
+    this.#reportOverruns(used, estimateOf(ask, permit.cap));
   }
 
   /** A provider that ignores caps, or an input far above its estimate, can pass a limit. That is never left unsaid. */
-  #reportOverruns(): void {
+  #reportOverruns(used: Amounts, reserved: Amounts): void {
     const warn = (limit: string) =>
       this.#context.recorder.warn(`${limit} was passed: a request used more than was reserved.`);
     if (this.#tokens > (this.#own.maxTokens ?? Number.POSITIVE_INFINITY)) warn("An agent's maxTokens");
     for (const account of this.#accounts) {
-      const measure = account.measures.find((candidate) => account.left(candidate) < 0);
+      // Replays can take an account below zero too, and they spend nothing.
+      const measure = account.measures.find((which) => account.left(which) < 0 && used[which] > reserved[which]);
       if (measure) warn(`The budget of ${account.name}, ${describeAmount(measure, account.limits[measure] ?? 0)},`);
     }
   }
 }
+
+const higher = (a: Amounts, b: Amounts): Amounts => ({
+  output: Math.max(a.output, b.output),
+  tokens: Math.max(a.tokens, b.tokens),
+  cost: Math.max(a.cost, b.cost),
+});
 
 const estimateOf = ({ input, perOutputToken }: Ask, output: number): Amounts => ({
   output,

@@ -55,6 +55,14 @@ function capped([model, context, options]: Request, cap: number | null): Request
   return [{ ...model, maxTokens: cap }, context, { ...options, maxTokens, reasoning }];
 }
 
+/** Not if the model's limit, a full context or the request's own limit ended it: a higher cap would not help. */
+function wasCutBy(cap: number | null, [model, , options]: Request, { stopReason, usage }: AssistantMessage): boolean {
+  if (stopReason !== "length" || cap === null || cap >= model.maxTokens) return false;
+  if (usage.output > 0 && usage.output < cap / 2) return false;
+  const own = options?.maxTokens ?? Number.POSITIVE_INFINITY;
+  return cap < own || usage.output > own;
+}
+
 /**
  * Stands between a session and its provider. Each request waits for the run's permit, and is repeated for as long as
  * the run permits. The session sees only the last reply, whole: it has no use for deltas or for failed tries.
@@ -132,14 +140,14 @@ export class Requests {
     }
     this.#inFlight = undefined;
 
-    const wasCut = reply.stopReason === "length" && cap !== null && cap < request[0].maxTokens;
-    const report: EventOf<"reply"> = { type: "reply", usage: usageOf(reply), wasCut };
+    const report: EventOf<"reply"> = { type: "reply", usage: usageOf(reply), wasCut: wasCutBy(cap, request, reply) };
     const hasFailed = reply.stopReason === "error" || reply.stopReason === "aborted";
     if (hasFailed && inFlight.signal.aborted) report.fault = { cause: "stalled", message: "The provider went silent" };
     // An overflow goes to the session, which compacts.
     else if (hasFailed && !isContextOverflow(reply)) report.fault = faultOf(reply, response);
     const wasServed = !hasFailed || reply.content.length > 0 || inFlight.signal.aborted;
-    if (wasServed && report.usage.output === 0) report.unreportedOutput = estimateTokens(reply.content);
+    // Anthropic reports a token or two as a reply begins, and the true count only at its end.
+    if (wasServed && (hasFailed || report.usage.output === 0)) report.unreportedOutput = estimateTokens(reply.content);
     return { reply, report };
   }
 }
