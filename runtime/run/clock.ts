@@ -42,6 +42,8 @@ export class RunClock {
   #set(alarm: Alarm): void {
     alarm.setAt = performance.now();
     const ring = () => {
+      alarm.remainingMs -= MAX_TIMER_MS;
+      if (alarm.remainingMs > 0) return this.#set(alarm);
       this.#alarms.delete(alarm);
       alarm.ring();
     };

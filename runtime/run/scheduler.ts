@@ -36,6 +36,7 @@ export class Lane {
   readonly #dispatch: () => void;
   #isHeld = false;
   #away = 0;
+  #rests = 0;
 
   constructor(limit: number, dispatch: () => void) {
     this.limit = limit;
@@ -75,11 +76,20 @@ export class Lane {
     this.#away++;
     await wait();
     this.#away--;
+    this.#dispatch();
+  }
+
+  /** Starts no new call for as long as `wait` takes. */
+  async rest(wait: () => Promise<void>): Promise<void> {
+    this.#rests++;
+    await wait();
+    this.#rests--;
+    this.#dispatch();
   }
 
   /** Gives a slot to the first in line. False if there is none to give, or nobody to take it. */
   serveOne(): boolean {
-    const takesNewCalls = !this.#isHeld && this.#away < this.limit * MAX_AWAY_FACTOR;
+    const takesNewCalls = !this.#isHeld && this.#rests === 0 && this.#away < this.limit * MAX_AWAY_FACTOR;
     while (this.active < this.limit && this.#queues.size > 0) {
       const priority = Math.max(...this.#queues.keys());
       if (priority !== RETURNING && !takesNewCalls) return false;

@@ -27,11 +27,14 @@ export class Seat {
     if (this.#isGivenUp) return;
     this.#waking = new AbortController();
     const { signal } = this.#waking;
-    await this.#lanes.at(-1)?.whileAway(() => {
+    let seated: Promise<void> | undefined;
+    await this.#lanes.at(-1)?.whileAway(async () => {
       this.#release();
-      return sleep(milliseconds, undefined, { signal }).catch(() => {});
+      await sleep(milliseconds, undefined, { signal }).catch(() => {});
+      // In line before it stops counting as away, or a new call would take its place.
+      seated = this.take(RETURNING);
     });
-    await this.take(RETURNING);
+    await seated;
   }
 
   /** For good. It also ends any wait. */

@@ -68,29 +68,49 @@ export class Supervisor {
       this.#watchdog = setTimeout(() => this.#onSilence(), this.#stallMs);
     }
     this.#watchdog.refresh();
-    if (event.type === "request") void this.#onRequest(event);
+    if (event.type === "request") this.#onRequest(event);
     else if (event.type === "reply") this.#onReply(event);
     else if (event.type === "transcript") this.#transcript.add(event.message);
     else if (event.type === "ended") this.#onEnded(event);
     else if (event.text) this.#context.recorder.record({ type: "call_activity", callId, text: event.text });
   }
 
-  async #onRequest(request: EventOf<"request">): Promise<void> {
+  #onRequest(request: EventOf<"request">): void {
     if (this.#state !== "working") return;
     this.#state = "waiting";
+    void this.#permit(request);
+  }
+
+  async #permit(request: EventOf<"request">): Promise<void> {
     const isWanted = () => this.#state === "waiting";
     await this.#recovery;
-    const { throttle } = this.#context;
-    while (isWanted() && throttle.until > Date.now())
-      await sleep(throttle.until - Date.now(), undefined, { ref: false });
+    await this.#throttled();
     if (!isWanted()) return;
     this.#call.meter.admit(request, (verdict) => {
       if ("kind" in verdict) return this.#call.stop(verdict);
       if (!isWanted()) return this.#call.meter.refund();
+      // A 429 came while the request waited for its budget.
+      if (this.#context.throttle.until > Date.now()) {
+        this.#call.meter.refund();
+        return void this.#permit(request);
+      }
       this.#state = "requesting";
       this.hasSpent = true;
       this.#watchdog.refresh();
       this.#attempt.send({ type: "permit", maxOutput: verdict.cap });
+    });
+  }
+
+  async #throttled(): Promise<void> {
+    const { throttle } = this.#context;
+    while (throttle.until > Date.now()) await sleep(throttle.until - Date.now(), undefined, { ref: false });
+  }
+
+  #recover(fault: RequestFault): void {
+    // After a 429 a new call could send nothing, and would only keep a slot from other runs and use up its timeoutMs.
+    void this.#context.lane.rest(() => {
+      this.#recovery = this.#call.recover(fault);
+      return this.#throttled();
     });
   }
 
@@ -103,7 +123,7 @@ export class Supervisor {
     if (!wasCancelled) this.#state = "working";
     // Before the meter frees the reservation: a refusal of credentials must stop the requests that wait for it.
     if (!fault) this.#call.noteSuccess();
-    else if (!wasCancelled) this.#recovery = this.#call.recover(fault);
+    else if (!wasCancelled) this.#recover(fault);
     meter.settle(reply);
   }
 

@@ -7,8 +7,12 @@ const OUT_OF_CREDIT =
 const BAD_CREDENTIALS = /no api key|invalid.{0,8}api.?key|unauthori[sz]ed|authentication|oauth|not configured/i;
 const REFUSED_CONTENT = /moderat|flagged|content.policy/i;
 
-function retryAfterOf(headers: Record<string, string>): number | undefined {
-  const milliseconds = Number(headers["retry-after-ms"] ?? Number(headers["retry-after"]) * 1000);
+/** A provider that asks for a longer wait has a plan's limit in mind, and no retry will outlast that. */
+const LONGEST_RATE_LIMIT_MS = 10 * 60_000;
+
+/** Retry-After holds seconds or a date. */
+function retryAfterOf({ "retry-after": after = "", "retry-after-ms": exact }: Record<string, string>) {
+  const milliseconds = Number(exact ?? (/[a-z]/i.test(after) ? Date.parse(after) - Date.now() : Number(after) * 1000));
   return milliseconds > 0 && Number.isFinite(milliseconds) ? milliseconds : undefined;
 }
 
@@ -16,7 +20,7 @@ function causeOf(reply: AssistantMessage, text: string, status: number | undefin
   // pi calls an error retryable unless its text tells of a spent allowance, whatever the status.
   const isAllowanceSpent = () => !isRetryableAssistantError({ ...reply, errorMessage: `429 ${text}` });
   if (status === 401 || (status === 403 && !REFUSED_CONTENT.test(text))) return "auth";
-  if (status === 429) return isAllowanceSpent() ? "quota" : "rate_limit";
+  if (status === 429) return isAllowanceSpent() || OUT_OF_CREDIT.test(text) ? "quota" : "rate_limit";
   if (status === 402 || OUT_OF_CREDIT.test(text)) return "quota";
   if (status !== undefined) return status === 408 || status >= 500 ? "transient" : "permanent";
   if (isRetryableAssistantError(reply)) return /rate.?limit|too many requests/i.test(text) ? "rate_limit" : "transient";
@@ -28,9 +32,11 @@ export function faultOf(reply: AssistantMessage, response: ProviderResponse | un
   const text = reply.errorMessage ?? "The request failed";
   const stated = Number(/^([45]\d\d)\b/.exec(text)?.[1]) || undefined;
   const status = response && response.status >= 400 ? response.status : stated;
+  const cause = causeOf(reply, text, status);
+  const retryAfterMs = response && retryAfterOf(response.headers);
   return {
-    cause: causeOf(reply, text, status),
+    cause: cause === "rate_limit" && (retryAfterMs ?? 0) > LONGEST_RATE_LIMIT_MS ? "quota" : cause,
     message: clip(status && !text.includes(String(status)) ? `${status} ${text}` : text, 2000),
-    retryAfterMs: response && retryAfterOf(response.headers),
+    retryAfterMs,
   };
 }
