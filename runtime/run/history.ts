@@ -83,10 +83,12 @@ export class History {
   constructor(calls: readonly PastCall[], mode: ReplayMode) {
     this.#calls = calls;
     this.#mode = mode;
-    for (const [index, { fingerprint, wasRepeated }] of [...calls.entries()].reverse()) {
+    const answeredLater = new Set<string>();
+    for (const [index, { fingerprint, wasRepeated, answer }] of [...calls.entries()].reverse()) {
       const positions = this.#unclaimed.get(fingerprint) ?? [];
       // Passed over only for a later call that has an answer.
-      if (!wasRepeated || !positions.some((later) => calls[later]?.answer)) positions.push(index);
+      if (!wasRepeated || !answeredLater.has(fingerprint)) positions.push(index);
+      if (answer) answeredLater.add(fingerprint);
       this.#unclaimed.set(fingerprint, positions);
     }
   }

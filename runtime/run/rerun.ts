@@ -1,5 +1,5 @@
 // Rerun: a past answer stands only if everything that its agent saw is still the same.
-import { posix } from "node:path";
+import { relative, resolve } from "node:path";
 import { Type } from "typebox";
 import type { Bounds } from "../../policy/paths.ts";
 import { Format } from "../../policy/support/format.ts";
@@ -12,8 +12,8 @@ import type { KnownCall } from "./history.ts";
 const CHECKS_AT_ONCE = 8;
 const observationsFormat = new Format(Type.Array(ObservationSchema));
 
-function describeChange({ tool, input, cwd }: Observation): string {
-  const path = posix.join(cwd, String(input.path ?? "."));
+function describeChange({ tool, input, cwd }: Observation, root: string): string {
+  const path = relative(root, resolve(root, cwd, String(input.path ?? "."))) || ".";
   if (tool === "read") return `${path} changed`;
   const subject = input.pattern === undefined ? (input.command ?? "") : JSON.stringify(input.pattern);
   return `${`${tool} ${subject}`.trim()} in ${path} gives another result`;
@@ -34,7 +34,7 @@ export async function dropStaleAnswers(calls: KnownCall[], folder: RunFolder, bo
     if (!answer.observations) return "it used a tool that cannot be checked without running it";
     const changes = new Set<string>();
     for (const observation of observationsFormat.parse(folder.get(answer.observations), "invalid_file", folder.dir)) {
-      if ((await hashToday(observation)) !== observation.hash) changes.add(describeChange(observation));
+      if ((await hashToday(observation)) !== observation.hash) changes.add(describeChange(observation, bounds.root));
     }
     return changes.size > 0 ? someOf([...changes]) : undefined;
   }

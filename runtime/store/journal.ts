@@ -4,6 +4,7 @@ import { PRIVATE_FILE, writing } from "../../policy/support/files.ts";
 import { type JournalEvent, parseEvent } from "./events.ts";
 
 const NEWLINE = 0x0a;
+const decoder = new TextDecoder("utf-8", { fatal: true });
 
 /** Appends events in order. What is flushed survives the death of the process. */
 export class JournalWriter {
@@ -50,22 +51,30 @@ function readBytes(path: string): Buffer {
 /** A torn last line is dropped. Any other damage is an error that names the file and the line. */
 export function readJournal(path: string): JournalEvent[] {
   const bytes = readBytes(path);
-  const decoder = new TextDecoder();
   const events: JournalEvent[] = [];
+  const callIds = new Set<string>();
   for (let start = 0, number = 1; start < bytes.length; number++) {
     const newline = bytes.indexOf(NEWLINE, start);
-    const line = decoder.decode(bytes.subarray(start, newline < 0 ? undefined : newline));
+    const line = bytes.subarray(start, newline < 0 ? undefined : newline);
     start = newline < 0 ? bytes.length : newline + 1;
-    if (!line.trim()) continue;
     let value: unknown;
     try {
-      value = JSON.parse(line);
+      const text = decoder.decode(line);
+      if (!text.trim()) continue;
+      value = JSON.parse(text);
     } catch (error) {
       if (newline < 0) break;
       throw new WorkflowError("invalid_file", `${path}:${number} is damaged: ${messageOf(error)}`);
     }
-    events.push(parseEvent(value, `${path}:${number} is damaged`));
+    const event = parseEvent(value, `${path}:${number} is damaged`);
+    if (event.type === "call_queued") callIds.add(event.callId);
+    else if ("callId" in event && !callIds.has(event.callId))
+      throw new WorkflowError("invalid_file", `${path}:${number} is damaged: no earlier line queues ${event.callId}.`);
+    events.push(event);
   }
+  // Else a journal that has been emptied would pass for a run that did nothing, and a resume would pay for it all.
+  if (events[0]?.type !== "run_started")
+    throw new WorkflowError("invalid_file", `${path} is damaged: it does not begin with run_started.`);
   return events;
 }
 
@@ -75,7 +84,7 @@ export function mendJournalTail(path: string): void {
   const whole = bytes.lastIndexOf(NEWLINE) + 1;
   if (whole === bytes.length) return;
   try {
-    JSON.parse(bytes.subarray(whole).toString());
+    JSON.parse(decoder.decode(bytes.subarray(whole)));
   } catch {
     writing(path, () => truncateSync(path, whole));
     return;

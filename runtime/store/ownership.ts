@@ -1,5 +1,5 @@
-import { rmSync } from "node:fs";
-import { hostname } from "node:os";
+import { readFileSync, rmSync } from "node:fs";
+import { hostname, uptime } from "node:os";
 import { join } from "node:path";
 import lockfile from "proper-lockfile";
 import { codeOf, messageOf, WorkflowError } from "../../policy/support/errors.ts";
@@ -30,11 +30,15 @@ export function takeOwnership(folder: RunFolder, onLost: () => void): () => void
   }
 }
 
+/** A killed process keeps its id until its parent collects it, which in a container may be never. */
+const isZombie = (pid: number) =>
+  process.platform === "linux" && /\) Z [^)]*$/.test(readFileSync(`/proc/${pid}/stat`, "latin1"));
+
 function exists(pid: number): boolean {
   try {
-    return process.kill(pid, 0);
+    return process.kill(pid, 0) && !isZombie(pid);
   } catch (error) {
-    return codeOf(error) === "EPERM";
+    return codeOf(error) !== "ESRCH";
   }
 }
 
@@ -43,7 +47,9 @@ export function hasLiveOwner(folder: RunFolder, { pid, host }: RunRecord["owner"
   const isLocal = host === hostname();
   if (isLocal && !exists(pid)) return false;
   // In a container, the pi after a crash often has the very id of the one before.
-  const stale = isLocal && pid !== process.pid ? STALE_WHILE_ALIVE_MS : STALE_MS;
+  const isAnotherProcess = isLocal && pid !== process.pid;
+  // A lock from before the machine started is dead, whoever has that id now.
+  const stale = isAnotherProcess ? Math.min(STALE_WHILE_ALIVE_MS, uptime() * 1000) : STALE_MS;
   return lockfile.checkSync(folder.dir, { ...lockOptions(folder), stale });
 }
 

@@ -13,10 +13,19 @@ export interface RunEntry {
 
 export const runsFolderOf = (agentDir: string): string => join(agentDir, "workflow-runs");
 
+/** One folder that cannot be listed must not hide the runs in the others. */
+function runsOfSession(folder: string): string[] {
+  try {
+    return namesIn(folder);
+  } catch {
+    return [];
+  }
+}
+
 export function runDirsIn(agentDir: string): Omit<RunEntry, "glance">[] {
   const root = runsFolderOf(agentDir);
   return namesIn(root).flatMap((session) =>
-    namesIn(join(root, session))
+    runsOfSession(join(root, session))
       .filter((name) => !name.startsWith("."))
       .map((runId) => ({ runId, dir: join(root, session, runId) })),
   );
