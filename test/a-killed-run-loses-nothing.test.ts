@@ -1,0 +1,79 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import * as fc from "fast-check";
+import { indexRuns } from "../runtime/store/run-index.ts";
+import { Lab, script, until } from "./support/lab.ts";
+import { descendantsOf, stillAlive } from "./support/processes.ts";
+import { echo, eventsIn, numbered, promptsOf } from "./support/runs.ts";
+
+const twoStages = (items: string[]) =>
+  `pipeline(${JSON.stringify(items)}, (item) => agent(item), (answer) => agent("check " + answer))`;
+const [OWN, CHILDS] = [numbered(30, "own"), numbered(20, "child's")];
+const PROMPTS = [...OWN, ...CHILDS].flatMap((item) => [item, `check re ${item}`]);
+const RESULT = [CHILDS, OWN].map((items) => items.map((item) => `re check re ${item}`));
+
+/** After so many more calls have ended, with others on their way; or, for none, while the run replays and starts its host. */
+const KILL_POINTS = await fc.sample(fc.noBias(fc.record({ calls: fc.nat(4), delayMs: fc.nat(400) })), {
+  seed: 7,
+  numRuns: 20,
+});
+
+function answeredPrompts(dir: string): string[] {
+  const prompts = new Map(eventsIn(dir, "call_queued").map(({ callId, prompt }) => [callId, prompt.value]));
+  return eventsIn(dir, "call_ended").flatMap(({ callId, status }) =>
+    status === "completed" ? prompts.get(callId) : [],
+  );
+}
+
+test("killed at 20 points, pi leaves no process, and a new pi pays only for what the journal lacks", async (t) => {
+  const lab = await Lab.open(t);
+  lab.write("child.js", script(`return ${twoStages(CHILDS)}`, { name: "child" }));
+  lab.write("parent.js", script(`return Promise.all([workflow("child.js"), ${twoStages(OWN)}])`));
+  const answered = new Set<string>();
+  const killed: { runId: string; missing: string[] }[] = [];
+  let slowestExitMs = 0;
+
+  // Each pi resumes the run of the one before, and is the next to be killed.
+  for (const { calls, delayMs } of KILL_POINTS) {
+    let sent = 0;
+    lab.model.reset();
+    lab.model.respond = (request) => (++sent <= calls * 2 ? { ...echo(request), ms: sent * 5 } : new Promise(() => {}));
+    const previous = killed.at(-1)?.runId;
+    const pi = lab.pi(["-p", previous ? `/workflow resume ${previous}` : "/workflow run parent.js"]);
+    const { runId, dir } = await until(() =>
+      indexRuns(lab.agentDir).find(({ glance }) => glance.owner?.pid === pi.pid),
+    );
+    if (calls === 0) await sleep(delayMs);
+    else await until(() => eventsIn(dir, "call_ended").filter(({ value }) => value).length >= calls);
+    // Frozen first, so that it starts no process between the look and the kill.
+    process.kill(pi.pid as number, "SIGSTOP");
+    const children = descendantsOf(pi.pid as number);
+    assert.ok(calls === 0 || children.length > 0);
+    process.kill(pi.pid as number, "SIGKILL");
+    const killedAt = Date.now();
+    await pi;
+    await until(() => stillAlive(children).length === 0, "the agent host to exit by itself");
+    slowestExitMs = Math.max(slowestExitMs, Date.now() - killedAt);
+
+    assert.deepEqual(
+      promptsOf(lab).filter((prompt) => answered.has(prompt)),
+      [],
+    );
+    for (const prompt of answeredPrompts(dir)) answered.add(prompt);
+    killed.push({ runId, missing: PROMPTS.filter((prompt) => !answered.has(prompt)) });
+  }
+  t.diagnostic(`${answered.size} calls were journaled; the slowest host was gone after ${slowestExitMs} ms`);
+  assert.ok(answered.size > 0 && answered.size < PROMPTS.length);
+
+  const pi = await lab.rpc();
+  const hint = await pi.waitFor(({ method }) => method === "notify");
+  assert.match(hint.message, new RegExp(`^The workflow test was interrupted .* /workflow resume ${killed[19].runId}$`));
+  for (const { runId, missing } of killed) {
+    lab.model.reset();
+    lab.model.respond = echo;
+    assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "interrupted");
+    assert.deepEqual((await pi.finish(`/workflow resume ${runId}`)).result, RESULT);
+    assert.deepEqual(promptsOf(lab).sort(), missing.sort());
+  }
+});

@@ -1,0 +1,232 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { PRICES } from "../dev/scripted-model/server.ts";
+import { plan, script } from "./support/lab.ts";
+import { fanOut, holdReplies, numbered, promptsOf, sharedPi } from "./support/runs.ts";
+
+const FREE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+const { lab, pi } = await sharedPi([], {
+  models: [{ id: "main" }, { id: "free", cost: FREE }, { id: "narrow", contextWindow: 16_000 }],
+  piSettings: { compaction: { reserveTokens: 8000, keepRecentTokens: 100 } },
+});
+lab.write("note.txt", "the note");
+
+function eachWants(words: number) {
+  lab.model.reset();
+  lab.model.respond = ({ tools }) => (tools.workflow_run ? undefined : { words });
+}
+const dollarsSeen = () => (lab.model.inputTokens * PRICES.input + lab.model.outputTokens * PRICES.output) / 1e6;
+const tokensSeen = () => lab.model.inputTokens + lab.model.outputTokens;
+const assertWithin = (amount: number, low: number, high: number) =>
+  assert.ok(amount >= low && amount <= high, `${amount} is not from ${low} to ${high}`);
+const SIXTEEN = fanOut(numbered(16));
+const READ = { tool: "read", args: { path: "note.txt" } };
+
+test("16 agents that each want 15,000 tokens get 2,000 in all under --budget 2000, and pi exits with 4", async () => {
+  eachWants(15_000);
+  const outcome = await lab.json(`/workflow run ${lab.write("sixteen.js", SIXTEEN)} --json --budget 2000`);
+  assert.deepEqual([lab.model.outputTokens, outcome.usage.output], [2000, 2000]);
+  assert.deepEqual([outcome.exitCode, outcome.status, outcome.calls.budgetExhausted], [4, "budget_exhausted", 16]);
+  assert.deepEqual(outcome.result, Array(16).fill(null));
+  assert.deepEqual(
+    outcome.failures.flatMap(({ partial }: any) => partial ?? []),
+    ["abc ".repeat(2000)],
+  );
+  assert.match(outcome.stderr, /2,000 output tokens[\s\S]*\/workflow resume \w+, with a higher limit/);
+});
+
+test("the same holds under --max-cost and --max-tokens, and most of the cap is used", async () => {
+  eachWants(15_000);
+  const priced = await pi.run(SIXTEEN, "--max-cost 0.05");
+  assertWithin(dollarsSeen(), 0.04, 0.05);
+  assert.deepEqual([priced.status, priced.usage.costUsd.toFixed(6)], ["budget_exhausted", dollarsSeen().toFixed(6)]);
+  assert.ok(priced.failures.some(({ partial }: any) => partial));
+
+  eachWants(15_000);
+  const counted = await pi.run(SIXTEEN, "--max-tokens 5000");
+  assertWithin(tokensSeen(), 4500, 5000);
+  assert.deepEqual([counted.status, counted.warnings], ["budget_exhausted", []]);
+});
+
+test("13 of 16 agents finish under --budget 20000, and a higher cap pays only for the rest", async () => {
+  eachWants(1500);
+  const first = await pi.run(SIXTEEN, "--budget 20000");
+  assert.deepEqual([first.status, first.calls.completed, lab.model.outputTokens], ["budget_exhausted", 13, 20_000]);
+
+  eachWants(1500);
+  const same = await pi.finish(`/workflow resume ${first.runId}`);
+  assert.deepEqual([same.status, lab.model.outputTokens], ["budget_exhausted", 500], "replays count against the cap");
+
+  eachWants(1500);
+  const higher = await pi.finish(`/workflow resume ${same.runId} --budget 24000`);
+  assert.deepEqual([higher.status, higher.calls.replayed, lab.agentRequests.length], ["completed", 13, 3]);
+  assert.deepEqual([higher.usage.logicalOutput, higher.usage.physicalOutput], [24_000, 4500]);
+});
+
+test("a lone agent can use the whole of a budget, and the script sees it go", async () => {
+  eachWants(12_000);
+  const source = script(`await agent("write"); return [budget.total, budget.spent(), budget.remaining()]`);
+  const { status, result } = await pi.run(source, "--budget 12000");
+  assert.deepEqual([status, result, lab.agentRequests.length], ["completed", [12_000, 12_000, 0], 1]);
+});
+
+test("a reply that its share cut short is asked for once more, with the room", async () => {
+  const replies = holdReplies(lab);
+  const runId = await pi.start(pi.lineFor(fanOut(["long", "short"]), "--budget 100000"));
+  await replies.reach(2);
+  await replies.release("long", { words: 10_000 });
+  await replies.release("long", { words: 10_000 });
+  replies.open();
+  const { status, usage } = await pi.outcome(runId);
+  const caps = lab.agentRequests.filter(({ prompt }) => prompt === "long").map(({ cap }) => cap);
+  assert.deepEqual([status, caps, usage.output], ["completed", [8192, 16_384], lab.model.outputTokens]);
+});
+
+test("a refused call rejects, and the run is budget_exhausted whether the script catches that or not", async () => {
+  eachWants(100);
+  const caught = await pi.run(script(`return agent("a").catch((error) => error.kind)`), "--budget 50");
+  assert.deepEqual([caught.status, caught.result], ["budget_exhausted", "budget_exhausted"]);
+  const thrown = await pi.run(script(`await agent("a").catch(() => { throw new Error("mine") })`), "--budget 50");
+  assert.deepEqual([thrown.status, thrown.error.kind], ["budget_exhausted", "budget_exhausted"]);
+  assert.match(thrown.warnings[0], /then threw.*mine/);
+});
+
+test("a person's flag replaces the script's budget, and the model's arguments only lower it", async () => {
+  const source = fanOut(["a"], { budgets: { run: { maxCostUsd: 0.02 } } });
+  eachWants(3000);
+  assert.equal((await pi.run(source, "--max-cost 1")).status, "completed");
+  const launch = async (caps: object) => {
+    const { details } = await pi.tool("workflow_run", { script: source, confirmRun: true, ...caps });
+    return pi.outcome(details.runId);
+  };
+  assertWithin((await launch({ maxCostUsd: 1 })).usage.costUsd, 0.015, 0.02);
+  assertWithin((await launch({ maxCostUsd: 0.01 })).usage.costUsd, 0.005, 0.01);
+  assert.equal((await launch({ budget: 70 })).usage.output, 70);
+});
+
+// Each lets one call of about 1,000 tokens in and 1,000 out finish, and not two.
+for (const limit of [{ maxTokens: 3000 }, { maxCostUsd: 0.025 }, { maxAgents: 1 }]) {
+  const twice = `[await agent("a").then(() => "done"), await agent("b").catch((error) => error.message)]`;
+  const refusal = (owner: string) => new RegExp(`^done,The (budget|limit) of ${owner}, `);
+
+  test(`${Object.keys(limit)} holds for a run, for each phase apart, and for a child`, async () => {
+    eachWants(1000);
+    const run = await pi.run(script(`return ${twice}`, { pi: { budgets: { run: limit } } }));
+    assert.match(String(run.result), refusal("the run"));
+
+    const inPhases = `phase("One"); const one = ${twice}; phase("Two"); return [one, ${twice}]`;
+    const phases = await pi.run(script(inPhases, { pi: { budgets: { phase: limit } } }));
+    assert.match(String(phases.result[0]), refusal('the phase "One"'));
+    assert.match(String(phases.result[1]), refusal('the phase "Two"'));
+
+    lab.write("kid.js", script(`return ${twice}`, { name: "kid", pi: { budgets: { run: limit } } }));
+    const parent = await pi.run(script(`return [await workflow("kid.js"), (await agent("c")).length]`));
+    assert.match(String(parent.result[0]), refusal("the child kid"));
+    assert.equal(parent.result[1], 4000);
+    for (const { status } of [run, phases, parent]) assert.equal(status, "budget_exhausted");
+  });
+}
+
+test("a child cannot spend past its parent's cap", async () => {
+  eachWants(1000);
+  lab.write("rich.js", fanOut(["a", "b"], { budgets: { run: { maxTokens: 1_000_000 } } }));
+  await pi.run(script(`return workflow("rich.js")`), "--budget 1200");
+  assert.equal(lab.model.outputTokens, 1200);
+});
+
+test("maxTimeMs stops a run's script, but only the calls of a phase or a child", async () => {
+  holdReplies(lab, ({ prompt }) => prompt === "slow");
+  const slow = `agent("slow").catch((error) => error.message)`;
+  const run = await pi.run(script(`return ${slow}`, { pi: { budgets: { run: { maxTimeMs: 100 } } } }));
+  assert.deepEqual([run.result, run.error.message], [null, "The run's time, 100ms, is up."]);
+
+  const inPhase = `return [await phase("P", () => ${slow}), await agent("next")]`;
+  const phase = await pi.run(script(inPhase, { pi: { budgets: { phase: { maxTimeMs: 100 } } } }));
+  assert.deepEqual(phase.result, ['The time of the phase "P", 100ms, is up.', "re next"]);
+
+  lab.write("timed.js", script(`return ${slow}`, { name: "timed", pi: { budgets: { run: { maxTimeMs: 100 } } } }));
+  const child = await pi.run(script(`return [await workflow("timed.js"), await agent("next")]`));
+  assert.deepEqual(child.result, ["The time of the child timed, 100ms, is up.", "re next"]);
+  for (const { status } of [run, phase, child]) assert.equal(status, "budget_exhausted");
+
+  const own = await pi.run(fanOut(["slow"], {}, { timeoutMs: 100 }));
+  assert.deepEqual([own.status, own.result, own.failures[0].kind], ["completed", [null], "timeout"]);
+});
+
+test("an answer on the last turn completes; an agent that needs another gives null and is not retried", async () => {
+  const prompts = [plan(READ, { status: 500, times: 1, say: "in time" }), plan(READ)];
+  const limits = { budgets: { agent: { maxTurns: 2 } }, retry: { baseDelayMs: 1 } };
+  const { status, result, failures, calls } = await pi.run(fanOut(prompts, limits, { maxTurns: 50 }));
+  assert.deepEqual([status, result, calls.budgetExhausted], ["completed", ["in time", null], 1]);
+  assert.deepEqual([failures[0].kind, promptsOf(lab).length], ["agent_limit", 5]);
+  assert.match(lab.agentRequests[0].system, /You have 2 turns. Use tools sparingly/);
+});
+
+test("schema feedback and an overflowing request are no turns", async () => {
+  const structured = (n: unknown) => ({ tool: "StructuredOutput", args: { n } });
+  const schema = { type: "object", properties: { n: { type: "integer" } }, required: ["n"] };
+  const corrected = await pi.run(fanOut([plan(structured("x"), structured(7))], {}, { schema, maxTurns: 1 }));
+  assert.deepEqual(corrected.result, [{ n: 7 }]);
+
+  lab.write("page.txt", "some words\n".repeat(200));
+  const overflow = { status: 400, error: "prompt is too long: 300000 tokens > 200000 maximum" };
+  const steps = [{ tool: "read", args: { path: "page.txt" } }, overflow, { say: "fits" }];
+  lab.model.respond = ({ tools }) => (tools.read ? steps.shift() : { say: "A summary" });
+  assert.deepEqual((await pi.run(fanOut(["read it"], {}, { maxTurns: 2 }))).result, ["fits"]);
+});
+
+test("an agent's maxTokens keeps its text and its usage, and brings a limit of 8 turns", async () => {
+  eachWants(15_000);
+  const { status, failures, usage } = await pi.run(fanOut(["a"], {}, { maxTokens: 3000 }));
+  assertWithin(tokensSeen(), 2500, 3000);
+  assert.deepEqual([status, failures[0].kind, usage.output], ["completed", "agent_limit", lab.model.outputTokens]);
+  assert.equal(failures[0].partial, "abc ".repeat(usage.output));
+
+  lab.model.reset();
+  await pi.run(fanOut([plan(READ)], { budgets: { agent: { maxTokens: 1_000_000 } } }));
+  assert.equal(lab.agentRequests.length, 8);
+});
+
+test("a reply that the run's budget cut is blamed on that budget, though the agent has a limit too", async () => {
+  eachWants(15_000);
+  const { status, failures } = await pi.run(fanOut(["a"], {}, { maxTokens: 5000 }), "--budget 2000");
+  assert.deepEqual([status, failures[0].kind], ["budget_exhausted", "budget_exhausted"]);
+});
+
+test("compaction is capped and counted like any request", async () => {
+  lab.write("long.txt", "many words in a line\n".repeat(1500));
+  async function compacting(words: number, flags: string) {
+    lab.model.reset();
+    const steps = [{ tool: "read", args: { path: "long.txt" } }, READ, { say: "done" }];
+    lab.model.respond = ({ tools }) => (tools.read ? steps.shift() : { words });
+    const outcome = await pi.run(fanOut(["read it"], {}, { model: "narrow" }), flags);
+    assert.deepEqual([outcome.usage.input, outcome.usage.output], [lab.model.inputTokens, lab.model.outputTokens]);
+    return { ...outcome, summaries: lab.agentRequests.filter(({ tools }) => !tools.read) };
+  }
+  const roomy = await compacting(300, "--budget 5000");
+  assert.deepEqual([roomy.result, roomy.summaries.length > 0], [["done"], true]);
+  const tight = await compacting(300, "--budget 200");
+  assert.deepEqual([tight.status, tight.usage.output], ["budget_exhausted", 200]);
+});
+
+test("a reply that a full context cut is not paid for again, nor blamed on the budget", async () => {
+  eachWants(15_000);
+  const { status } = await pi.run(fanOut(["words ".repeat(6000)], {}, { model: "narrow" }), "--budget 16000");
+  assert.deepEqual([status, lab.agentRequests.filter(({ tools }) => tools.read).length], ["completed", 1]);
+});
+
+test("a dollar cap on a model with no price gives a warning", async () => {
+  const { warnings } = await pi.run(fanOut(["a"]), "--model free --max-cost 1");
+  assert.deepEqual(warnings, ["scripted/free has no price, so a dollar cap does not limit it."]);
+});
+
+test("what a run pays goes into pi's own total, and a replay adds nothing", async () => {
+  const total = async () => (await pi.request({ type: "get_session_stats" })).data;
+  eachWants(100);
+  const before = await total();
+  const { runId, usage } = await pi.run(fanOut(["a", "b"]));
+  await pi.finish(`/workflow resume ${runId}`);
+  const { tokens, cost } = await total();
+  assert.deepEqual([tokens.input - before.tokens.input, tokens.output - before.tokens.output], [usage.input, 200]);
+  assert.equal((cost - before.cost).toFixed(6), usage.costUsd.toFixed(6));
+});

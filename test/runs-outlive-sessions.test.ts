@@ -1,0 +1,77 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { indexRuns } from "../runtime/store/run-index.ts";
+import { until } from "./support/lab.ts";
+import { descendantsOf, stillAlive } from "./support/processes.ts";
+import { CONTROLS, dirOf, fanOut, holdReplies, journaled, promptsOf, sharedPi } from "./support/runs.ts";
+
+const { lab, pi } = await sharedPi(["-e", CONTROLS]);
+const recordIn = (dir: string) => JSON.parse(lab.read(join(dir, "run.json")));
+
+test("a run outlives /reload and /new, stays under control, and delivers its result once", async () => {
+  const replies = holdReplies(lab);
+  const runId = await pi.start(pi.lineFor(fanOut(["a", "b", "c"]), "--concurrency 1"));
+  await replies.reach(1);
+  await pi.command("/again");
+  await replies.release("a");
+  await pi.request({ type: "new_session" });
+  await replies.release("b");
+  assert.match((await pi.command(`/workflow pause ${runId}`)).text, /is paused/);
+  assert.match((await pi.command(`/workflow resume ${runId}`)).text, /goes on/);
+  replies.open();
+  assert.deepEqual((await pi.outcome(runId)).result, ["re a", "re b", "re c"]);
+  assert.deepEqual(promptsOf(lab), ["a", "b", "c"]);
+  const { messages } = (await pi.request({ type: "get_messages" })).data;
+  assert.equal(messages.filter(({ customType }: any) => customType === "workflow-result").length, 1);
+});
+
+test("another pi's run can be watched but not controlled, and Ctrl+C there cancels it with exit code 130", async () => {
+  const replies = holdReplies(lab);
+  const other = lab.pi(["-p", `/workflow run ${lab.write("theirs.js", fanOut(["a"]))}`]);
+  await replies.reach(1);
+  const [{ runId }] = indexRuns(lab.agentDir);
+  assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "running");
+  for (const command of ["pause", "abort", "resume", "rerun"]) {
+    const { text, isError } = await pi.command(`/workflow ${command} ${runId}`);
+    assert.ok(isError && text.includes(`belongs to another pi (process ${other.pid} `), text);
+  }
+  process.kill(other.pid as number, "SIGINT");
+  assert.equal((await other).exitCode, 130);
+  assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "cancelled");
+});
+
+test("quitting marks runs interrupted and leaves no process or lock; the next start in that project says so, once", async () => {
+  const replies = holdReplies(lab, ({ prompt }) => prompt === "b");
+  const runId = await pi.start(pi.lineFor(fanOut(["a", "b"])));
+  await replies.reach(1);
+  await journaled(lab, runId, "call_ended");
+  const children = descendantsOf(pi.child.pid as number);
+  // Not even a host that answers nothing may hold pi up.
+  for (const pid of children) process.kill(pid, "SIGSTOP");
+  pi.child.stdin?.end();
+  await once(pi.child, "exit");
+  const dir = dirOf(lab, runId);
+  assert.deepEqual([children.length > 0, stillAlive(children), recordIn(dir).status], [true, [], "interrupted"]);
+  assert.deepEqual(
+    readdirSync(dir).filter((name) => /lock|tmp/.test(name)),
+    [],
+  );
+  await until(() => lab.model.open === 0);
+
+  const startIn = async (cwd: string) => (await lab.pi(["-p", "hello"], { cwd })).stderr;
+  assert.equal(await startIn(lab.home), "");
+  const hint = `The workflow test was interrupted with 1 of 2 calls done. To go on: /workflow resume ${runId}`;
+  assert.equal(await startIn(lab.project), hint);
+
+  // The same start shows retention: the two runs of the tests above are made old, and one of them unreadable.
+  const [, old, damaged] = indexRuns(lab.agentDir).map((entry) => entry.dir);
+  const endedAt = new Date(Date.now() - 3 * 86_400_000).toISOString();
+  for (const aged of [old, damaged]) lab.write(join(aged, "run.json"), { ...recordIn(aged), endedAt });
+  lab.write(join(damaged, "journal.jsonl"), "not a journal\n");
+  lab.settings({ retentionDays: 2 });
+  assert.equal(await startIn(lab.project), "");
+  assert.deepEqual([dir, old, damaged].map(existsSync), [true, false, true]);
+});

@@ -1,0 +1,200 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { plan, script, until } from "./support/lab.ts";
+import { descendantsOf } from "./support/processes.ts";
+import {
+  dirOf,
+  echo,
+  eventsIn,
+  fanOut,
+  holdReplies,
+  journaled,
+  numbered,
+  promptsOf,
+  sharedPi,
+} from "./support/runs.ts";
+
+const { lab, pi } = await sharedPi();
+lab.write("note.txt", "the note");
+const READ = { tool: "read", args: { path: "note.txt" } };
+const QUICK = { retry: { baseDelayMs: 1 } };
+const statusOf = (runId: string) => pi.json(`/workflow status ${runId} --json`);
+
+test("429 twice and then success: the call completes, after waits that double, and repeats no tool", async () => {
+  const prompt = plan(READ, { status: 429, times: 2, echoTool: true });
+  const { result, failures, runDir } = await pi.run(fanOut([prompt], { retry: { baseDelayMs: 20, jitter: 0 } }));
+  assert.deepEqual([result, failures], [["the note"], []]);
+  assert.deepEqual(
+    [lab.agentRequests.map(({ turn }) => turn), eventsIn(runDir, "call_retrying").map(({ delayMs }) => delayMs)],
+    [
+      [0, 1, 1, 1],
+      [20, 40],
+    ],
+  );
+  assert.equal(eventsIn(runDir, "call_activity").length, 1);
+});
+
+test("500 for ever makes exactly maxAttempts requests, and a 400 makes one", async () => {
+  for (const [status, maxAttempts, requests] of [
+    [500, undefined, 3],
+    [503, 5, 5],
+    [500, 1, 1],
+    [400, 5, 1],
+  ]) {
+    lab.model.reset();
+    const outcome = await pi.run(fanOut([plan({ status })], { retry: { baseDelayMs: 1, maxAttempts } }));
+    assert.deepEqual(
+      [lab.agentRequests.length, outcome.result, outcome.failures[0].kind],
+      [requests, [null], "provider"],
+    );
+    assert.match(outcome.failures[0].message, new RegExp(`^${status}`));
+  }
+});
+
+test("only failures in a row count", async () => {
+  const flaky = { status: 500, times: 2 };
+  const prompt = plan({ ...flaky, ...READ }, { ...flaky, ...READ }, { ...flaky, say: "done" });
+  assert.deepEqual((await pi.run(fanOut([prompt], QUICK))).result, ["done"]);
+});
+
+for (const [name, flags] of Object.entries({ "a slot": "--concurrency 1", "the budget": "--budget 9000" })) {
+  test(`a 429 and its Retry-After hold back the calls that wait for ${name} too`, async () => {
+    const replies = holdReplies(lab);
+    const runId = await pi.start(pi.lineFor(fanOut(["a", "b", "c"], QUICK), flags));
+    await replies.reach(1);
+    const refusedAt = Date.now();
+    await replies.release(replies.prompts[0], { status: 429, headers: { "retry-after-ms": "400" } });
+    replies.open();
+    assert.equal((await pi.outcome(runId)).calls.completed, 3);
+    for (const { receivedAt } of lab.agentRequests.slice(1)) assert.ok(receivedAt >= refusedAt + 400);
+  });
+}
+
+test("a run that a 429 has slowed leaves its slots to other runs", async () => {
+  lab.settings({ globalMaxConcurrent: 1 });
+  const slowed = await pi.start(pi.lineFor(fanOut([plan({ status: 429, headers: { "retry-after": "120" } }), "b"])));
+  await journaled(lab, slowed, "call_retrying");
+  assert.deepEqual((await pi.run(fanOut(["c"]))).result, ["ok"]);
+  await pi.command(`/workflow abort ${slowed}`);
+  assert.equal(eventsIn(dirOf(lab, slowed), "attempt_started").length, 1);
+});
+
+test("a call that backs off holds no slot, and abort ends its wait", async () => {
+  const patient = { maxConcurrency: 1, retry: { baseDelayMs: 600_000, maxDelayMs: 600_000 } };
+  const runId = await pi.start(pi.lineFor(fanOut([plan({ status: 500 }), "b"], patient)));
+  await journaled(lab, runId, "call_ended");
+  await pi.command(`/workflow abort ${runId}`);
+  const { calls } = await pi.outcome(runId);
+  assert.deepEqual([calls.completed, calls.cancelled], [1, 1]);
+});
+
+const STOPPERS = [
+  ["auth", { status: 401, error: "Invalid API key" }],
+  ["quota", { status: 429, error: "You exceeded your current quota" }],
+  ["quota", { status: 400, error: "Your credit balance is too low" }],
+  ["quota", { status: 429, error: "This would exceed your rate limit", headers: { "retry-after": "14400" } }],
+] as const;
+for (const [kind, step] of STOPPERS) {
+  test(`${step.status} "${step.error}" stops dispatch, keeps the answer that was under way, and can be resumed`, async () => {
+    const replies = holdReplies(lab);
+    const runId = await pi.start(pi.lineFor(fanOut(numbered(6)), "--concurrency 2"));
+    await replies.reach(2);
+    await replies.release("job 1", step);
+    await journaled(lab, runId, "call_ended", 5);
+    replies.open();
+    const { status, error, calls } = await pi.outcome(runId);
+    assert.deepEqual([status, error.kind, calls.completed, lab.agentRequests.length], ["failed", kind, 1, 2]);
+    assert.ok(error.message.includes(step.error));
+    const resumed = await pi.finish(`/workflow resume ${runId}`);
+    assert.deepEqual([resumed.status, resumed.calls.replayed], ["completed", 1]);
+  });
+}
+
+test("a silent request is given up and sent again, and silence for ever fails as stalled", async () => {
+  await pi.run(fanOut(["wake the host"]));
+  lab.settings({ stallMinutes: 0.015 });
+  let silences = 0;
+  holdReplies(lab, ({ prompt }) => prompt === "never" || silences++ === 0);
+  const { result, failures } = await pi.run(fanOut(["once", "never"], { retry: { baseDelayMs: 1, maxAttempts: 2 } }));
+  assert.deepEqual([result, failures[0].kind], [["re once", null], "stalled"]);
+});
+
+test("when the agent host is killed, read-only calls start again in a new one", async () => {
+  const replies = holdReplies(lab);
+  const runId = await pi.start(pi.lineFor(fanOut(["a", "b", "c"], QUICK)));
+  await replies.release("a");
+  await replies.reach(2);
+  await journaled(lab, runId, "call_ended");
+  for (const pid of descendantsOf(pi.child.pid as number)) process.kill(pid, "SIGKILL");
+  await journaled(lab, runId, "call_retrying", 2);
+  replies.open();
+  const { result, failures } = await pi.outcome(runId);
+  assert.deepEqual([result, failures], [["re a", "re b", "re c"], []]);
+  assert.deepEqual(promptsOf(lab).sort(), ["a", "b", "b", "c", "c"]);
+});
+
+test("pause lets open calls end and holds back the rest, and resume goes on in the same run", async () => {
+  const replies = holdReplies(lab);
+  const runId = await pi.start(pi.lineFor(fanOut(["a", "b"]), "--concurrency 1"));
+  await replies.reach(1);
+  await pi.command(`/workflow pause ${runId}`);
+  replies.open();
+  await journaled(lab, runId, "call_delivered");
+  const { status, calls } = await statusOf(runId);
+  assert.deepEqual([status, calls.completed], ["paused", 1]);
+  assert.match((await pi.command(`/workflow resume ${runId}`)).text, /goes on/);
+  assert.deepEqual((await pi.outcome(runId)).result, ["re a", "re b"]);
+  const turns = eventsIn(dirOf(lab, runId)).filter(({ type }) => /paused|attempt_started/.test(type));
+  assert.deepEqual(
+    turns.map(({ type }) => type),
+    ["attempt_started", "paused", "unpaused", "attempt_started"],
+  );
+});
+
+test("a paused run's clock stands still", async () => {
+  holdReplies(lab);
+  const runId = await pi.start(pi.lineFor(fanOut(["a"], { timeoutMs: 2000 })));
+  await pi.command(`/workflow pause ${runId}`);
+  const { elapsedMs } = await statusOf(runId);
+  const pausedAt = Date.now();
+  await until(() => Date.now() > pausedAt + 2100);
+  const later = await statusOf(runId);
+  assert.deepEqual([later.status, later.elapsedMs], ["paused", elapsedMs]);
+  await pi.command(`/workflow resume ${runId}`);
+  assert.equal((await pi.outcome(runId)).status, "budget_exhausted");
+});
+
+test("the model pauses, unpauses and aborts with workflow_status, and abort hangs up on the provider", async () => {
+  const replies = holdReplies(lab);
+  const runId = await pi.start(pi.lineFor(fanOut(numbered(3)), "--concurrency 2"));
+  await replies.reach(2);
+  for (const [action, status] of Object.entries({ pause: "paused", unpause: "running", abort: "cancelled" }))
+    assert.equal((await pi.tool("workflow_status", { runId, action })).details.status, status);
+  await until(() => lab.model.open === 0);
+  assert.deepEqual([(await pi.outcome(runId)).calls.cancelled, lab.agentRequests.length], [3, 2]);
+  assert.match((await pi.command(`/workflow abort ${runId}`)).text, /already ended: cancelled/);
+});
+
+test("runs share globalMaxConcurrent evenly, however many calls the first has waiting", async () => {
+  lab.settings({ globalMaxConcurrent: 4 });
+  const replies = holdReplies(lab);
+  const first = await pi.start(pi.lineFor(fanOut(numbered(12, "first"))));
+  await replies.reach(4);
+  const second = await pi.start(pi.lineFor(fanOut(numbered(4, "second"))));
+  await journaled(lab, second, "call_queued", 4);
+  for (const prompt of numbered(4, "first")) {
+    await replies.release(prompt);
+    await replies.reach(4);
+  }
+  assert.deepEqual(replies.prompts.sort(), ["first 5", "first 6", "second 1", "second 2"]);
+  replies.open();
+  await Promise.all([pi.outcome(first), pi.outcome(second)]);
+  assert.equal(lab.model.peak, 4);
+});
+
+test("a parent holds no slot while its child works", async () => {
+  lab.model.respond = echo;
+  lab.write("child.js", fanOut(["a", "b"]));
+  const source = script(`return parallel([() => workflow("child.js"), () => agent("c")])`);
+  assert.deepEqual([(await pi.run(source, "--concurrency 1")).result, lab.model.peak], [[["re a", "re b"], "re c"], 1]);
+});

@@ -1,0 +1,170 @@
+// fixtures/runs-v1 was written by version 1 of the format, and must open for good. Never make it again to pass a test.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, utimesSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { after, beforeEach, test } from "node:test";
+import { execa } from "execa";
+import { PI_CLI } from "../dev/paths.ts";
+import { Lab, script, until } from "./support/lab.ts";
+import { fanOut, numbered, promptsOf } from "./support/runs.ts";
+
+const FIXTURE = join(import.meta.dirname, "fixtures", "runs-v1");
+const RESULT = { winner: "fast", length: 264_000, child: { note: "the note\n", count: { n: 3 } } };
+
+const lab = await Lab.open({ after });
+lab.settings({ retentionDays: 100_000 });
+const pi = await lab.rpc();
+const runs = join(lab.agentDir, "workflow-runs");
+beforeEach(() => {
+  lab.model.reset();
+  rmSync(runs, { recursive: true, force: true });
+});
+
+/** Copies the stored run in under that id, with these changes to its run.json. */
+function install(runId: string, record?: object) {
+  const dir = join(runs, "session", runId);
+  cpSync(join(FIXTURE, "run"), dir, { recursive: true });
+  const path = join(dir, "run.json");
+  if (record) lab.write(path, { ...JSON.parse(lab.read(path)), runId, project: lab.project, ...record });
+  return dir;
+}
+const edit = (path: string, change: (text: string) => string | Uint8Array) => lab.write(path, change(lab.read(path)));
+
+/** The stored run as it was just before its last call ended. */
+function installUnfinished(runId: string, owner: object) {
+  const dir = install(runId, { status: "running", endedAt: undefined, owner });
+  edit(join(dir, "journal.jsonl"), (text) => text.slice(0, text.lastIndexOf('{"type":"call_ended"') + 30));
+  mkdirSync(join(dir, "owner.lock"));
+  return dir;
+}
+const statusOf = async (runId: string) => (await pi.json(`/workflow status ${runId} --json`)).status;
+
+test("a stored version 1 run opens, and replays with no request for its finished calls", async () => {
+  install("n4j84ncc");
+  const { status, result, failures } = await pi.json("/workflow status n4j --json");
+  assert.deepEqual([status, result, failures[0].label], ["completed", { ...RESULT, last: null }, "Fail"]);
+  const resumed = await pi.finish("/workflow resume n4j");
+  assert.deepEqual([resumed.result, promptsOf(lab)], [{ ...RESULT, last: "ok" }, ["Fail"]]);
+  assert.match(resumed.warnings[0], /\/home\/user\/project, is gone/);
+
+  for (const name of ["", ...readdirSync(resumed.runDir, { recursive: true, encoding: "utf8" })])
+    assert.equal(statSync(join(resumed.runDir, name)).mode & 0o077, 0, `others can read ${name}`);
+});
+
+test("its recorded reads still hold for a rerun, and a changed script diverges", async () => {
+  const dir = install("stored", {});
+  lab.write("note.txt", "the note\n");
+  await pi.finish("/workflow rerun stored");
+  assert.deepEqual(promptsOf(lab), ["Fail"]);
+
+  lab.model.reset();
+  lab.write("child.js", script("return 'another child'"));
+  const changed = lab.write("changed.js", lab.read(join(dir, "workflow.js")).replace("at length", "briefly"));
+  const { result } = await pi.finish(`/workflow resume stored --script ${changed}`);
+  assert.deepEqual(result, { winner: "fast", length: 2, child: "another child", last: "ok" });
+  assert.deepEqual(promptsOf(lab), ["Write briefly", "Fail"]);
+});
+
+test("a stored version 1 consent still covers its script", async (t) => {
+  install("stored", {});
+  const consents = readFileSync(join(FIXTURE, "workflow-consents.json"), "utf8");
+  const path = lab.write(join(lab.agentDir, "workflow-consents.json"), consents.replace("/home/user", lab.home));
+  t.after(() => rmSync(path));
+  pi.resetDialogs();
+  await pi.finish("/workflow resume stored");
+  assert.deepEqual(pi.dialogs, []);
+});
+
+const largeValue = (dir: string) => join("values", readdirSync(join(dir, "values")).sort()[0]);
+const DAMAGE: [file: string | typeof largeValue, change: ((text: string) => string | Uint8Array) | null, RegExp][] = [
+  ["run.json", (text) => text.replace('"formatVersion":1', '"formatVersion":2'), /version 2, newer than 1. Update/],
+  ["run.json", (text) => text.slice(0, 50), /not valid JSON/],
+  ["run.json", (text) => text.replace('"model":"scripted/main",', ""), /is damaged: model is missing/],
+  ["run.json", null, /is missing/],
+  ["journal.jsonl", (text) => text.replace('"phase",', '"phase"'), /:3 is damaged/],
+  ["journal.jsonl", (text) => text.replace('"phase",', '"faze",'), /:3 is damaged: unknown type "faze"/],
+  ["journal.jsonl", (text) => Buffer.from(text.replace('"fast"', '"f\xffst"'), "latin1"), /:\d+ is damaged/],
+  ["journal.jsonl", (text) => text.replace(/.*"call_queued".*\n/, ""), /no earlier line queues c1/],
+  ["journal.jsonl", () => "", /does not begin with run_started/],
+  ["journal.jsonl", null, /Cannot read/],
+  ["workflow.js", (text) => `${text}// edited`, /has been changed/],
+  ["policy.json", () => "[]", /must be object/],
+  [largeValue, (text) => text.slice(1), /has been changed/],
+  [largeValue, null, /is missing/],
+];
+
+test("a damaged or newer run gives an error that names the file, spends nothing, and hides no other run", async () => {
+  install("sound", {});
+  symlinkSync("loop", join(runs, "loop"));
+  for (const [file, change, message] of DAMAGE) {
+    const dir = install("damaged", {});
+    const path = join(dir, typeof file === "string" ? file : file(dir));
+    if (change) edit(path, change);
+    else rmSync(path);
+    const { text, isError } = await pi.command("/workflow resume damaged");
+    assert.ok(isError && text.includes(path), text);
+    assert.match(text, message);
+    const listed = (await pi.json("/workflow list --json")).runs.map(({ runId }: any) => runId);
+    assert.deepEqual(listed.sort(), ["damaged", "sound"]);
+  }
+  assert.deepEqual(promptsOf(lab), []);
+});
+
+test("a journal and a run.json that an editor saved with a BOM and CRLF read the same", async () => {
+  const dir = install("saved", {});
+  for (const name of ["journal.jsonl", "run.json"])
+    edit(join(dir, name), (text) => `\uFEFF${text.replaceAll("\n", "\r\n")}\r\n`);
+  assert.deepEqual((await pi.finish("/workflow resume saved")).result, { ...RESULT, last: "ok" });
+});
+
+test("a torn last line is dropped, and resuming completes the dead run's files", async () => {
+  const dir = installUnfinished("torn", { pid: 1, host: "example" });
+  assert.equal(await statusOf("torn"), "running", "its lock is fresh");
+  utimesSync(join(dir, "owner.lock"), new Date(Date.now() - 60_000), new Date(Date.now() - 60_000));
+  assert.equal(await statusOf("torn"), "interrupted");
+  await pi.finish("/workflow resume torn");
+  assert.deepEqual([promptsOf(lab), lab.journal(dir).at(-1).status], [["Fail"], "interrupted"]);
+  assert.ok(!readdirSync(dir).includes("owner.lock"));
+});
+
+test("an owner that was killed but never collected is dead", { skip: process.platform !== "linux" }, async (t) => {
+  const parent = execa("sh", ["-c", "sleep 600 & echo $!; exec sleep 600"], { reject: false });
+  t.after(() => parent.kill());
+  const pid = Number(String(await once(parent.stdout, "data")));
+  installUnfinished("zombie", { pid, host: hostname() });
+  const whileAlive = await statusOf("zombie");
+  process.kill(pid, "SIGKILL");
+  await until(() => readFileSync(`/proc/${pid}/stat`, "utf8").includes(") Z "));
+  assert.deepEqual([whileAlive, await statusOf("zombie")], ["running", "interrupted"]);
+});
+
+test("a run that cannot be stored is refused before anything is spent", async () => {
+  lab.write(runs, "a file, where a folder should be");
+  const { text, isError } = await pi.command(pi.lineFor(fanOut(["a"])));
+  assert.ok(isError && text.includes(`Cannot write ${runs}`), text);
+  assert.deepEqual(promptsOf(lab), []);
+});
+
+test("a disk that fills up fails the run clearly, and what was stored is not paid for again", async () => {
+  lab.model.respond = () => ({ words: 25_000 / 4 });
+  const line = `/workflow run ${lab.write("big.js", fanOut(numbered(100)))} --json --concurrency 2`;
+  // No file may grow past 512 KiB, or 1 MiB in a shell that counts in larger blocks.
+  const limited = ["-c", 'ulimit -f 1024 && exec "$@"', "sh", process.execPath];
+  // The limit also sends a signal, which a full disk does not.
+  const deaf = lab.write("deaf.cjs", 'process.on("SIGXFSZ", () => {})');
+  const options = { cwd: lab.project, env: lab.env, extendEnv: false, reject: false, stdin: "ignore" } as const;
+  const { exitCode, signal, stdout, stderr } = await execa("sh", [...limited, "-r", deaf, PI_CLI, "-p", line], options);
+  assert.equal(exitCode, 1, `${signal} ${stderr}`);
+  const { runId, error, calls } = JSON.parse(stdout);
+  assert.equal(error.kind, "storage");
+  assert.match(error.message, /^Cannot write .*journal.jsonl/);
+  assert.ok(lab.agentRequests.length <= calls.completed + 2 && calls.cancelled > 50);
+
+  const stored = await pi.json(`/workflow status ${runId} --json`);
+  assert.deepEqual([stored.status, stored.error.kind, stored.calls.completed > 10], ["failed", "storage", true]);
+  lab.model.reset();
+  const resumed = await pi.finish(`/workflow resume ${runId}`);
+  assert.deepEqual([resumed.status, lab.agentRequests.length], ["completed", 100 - stored.calls.completed]);
+});
