@@ -2,17 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { plan, script, until } from "./support/lab.ts";
 import { descendantsOf } from "./support/processes.ts";
-import {
-  dirOf,
-  echo,
-  eventsIn,
-  fanOut,
-  holdReplies,
-  journaled,
-  numbered,
-  promptsOf,
-  sharedPi,
-} from "./support/runs.ts";
+import { dirOf, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf, sharedPi } from "./support/runs.ts";
 
 const { lab, pi } = await sharedPi();
 lab.write("note.txt", "the note");
@@ -47,7 +37,7 @@ test("500 for ever makes exactly maxAttempts requests, and a 400 makes one", asy
       [lab.agentRequests.length, outcome.result, outcome.failures[0].kind],
       [requests, [null], "provider"],
     );
-    assert.match(outcome.failures[0].message, new RegExp(`^${status}`));
+    assert.match(outcome.failures[0].message, new RegExp(`^${status} scripted failure`));
   }
 });
 
@@ -193,8 +183,7 @@ test("runs share globalMaxConcurrent evenly, however many calls the first has wa
 });
 
 test("a parent holds no slot while its child works", async () => {
-  lab.model.respond = echo;
   lab.write("child.js", fanOut(["a", "b"]));
   const source = script(`return parallel([() => workflow("child.js"), () => agent("c")])`);
-  assert.deepEqual([(await pi.run(source, "--concurrency 1")).result, lab.model.peak], [[["re a", "re b"], "re c"], 1]);
+  assert.deepEqual([(await pi.run(source, "--concurrency 1")).result, lab.model.peak], [[["ok", "ok"], "ok"], 1]);
 });

@@ -27,6 +27,18 @@ function causeOf(reply: AssistantMessage, text: string, status: number | undefin
   return BAD_CREDENTIALS.test(text) ? "auth" : "permanent";
 }
 
+/** pi quotes the body of the response. Its sentence is enough, unless a gateway has put the cause beside it. */
+function readable(text: string): string {
+  const [, status, json = ""] = /^(\d{3}):? (\{.*\})$/s.exec(text) ?? [];
+  try {
+    const body = JSON.parse(json);
+    const { message, metadata } = body.error ?? body;
+    return typeof message === "string" && message && !metadata ? `${status} ${message}` : text;
+  } catch {
+    return text;
+  }
+}
+
 /** The one place where a provider's error gets its cause. */
 export function faultOf(reply: AssistantMessage, response: ProviderResponse | undefined): RequestFault {
   const text = reply.errorMessage ?? "The request failed";
@@ -36,7 +48,7 @@ export function faultOf(reply: AssistantMessage, response: ProviderResponse | un
   const retryAfterMs = response && retryAfterOf(response.headers);
   return {
     cause: cause === "rate_limit" && (retryAfterMs ?? 0) > LONGEST_RATE_LIMIT_MS ? "quota" : cause,
-    message: clip(status && !text.includes(String(status)) ? `${status} ${text}` : text, 2000),
+    message: clip(status && !text.includes(String(status)) ? `${status} ${text}` : readable(text), 2000),
     retryAfterMs,
   };
 }
