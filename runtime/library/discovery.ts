@@ -4,10 +4,13 @@ import { isInside, realLocation, resolveLikePi } from "../../policy/paths.ts";
 import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
 import { namesIn } from "../../policy/support/files.ts";
 import { didYouMean, someOf } from "../../policy/support/text.ts";
+import { readLegacy } from "../script/legacy.ts";
 import { readScript, type Script } from "../script/parse.ts";
 import { type Places, projectWorkflowFolders, type WorkflowFolder, workflowFolders } from "./places.ts";
 
-const SCRIPT_FILE = /\.m?js$/i;
+const WORKFLOW_FILE = /\.(m?js|json)$/i;
+/** Hidden files, and those that give a folder of scripts its editor types. */
+const NO_WORKFLOW = /^(\.|(package|package-lock|[jt]sconfig)\.json$)/i;
 
 export interface SavedWorkflow {
   script: Script;
@@ -23,17 +26,30 @@ export interface SkippedFile {
 
 type Found = { key: string; path: string } & ({ script: Script } | { failure: Failure });
 
-const keyOf = (name: string) => name.trim().normalize("NFC").toLowerCase();
-const stemOf = (path: string) => basename(path, extname(path));
+export const keyOf = (name: string) => name.trim().normalize("NFC").toLowerCase();
+export const stemOf = (path: string) => basename(path, extname(path));
 const skip = (message: string) => new WorkflowError("invalid_file", message);
+
+export const isLegacy = (path: string): boolean => /\.json$/i.test(path);
+/** A path is told from a name by a separator or a workflow's ending. */
+export const isPath = (nameOrPath: string): boolean => /[\\/]/.test(nameOrPath) || WORKFLOW_FILE.test(nameOrPath);
+
+const readWorkflow = (path: string) => (isLegacy(path) ? readLegacy(path) : readScript(path));
+
+export function refuseEscape({ path, origin }: WorkflowFolder, { project }: Places): void {
+  if (origin === "project" && !isInside(realLocation(project), realLocation(path))) {
+    throw skip(`${path} is a symlink that escapes the project.`);
+  }
+}
 
 function readSaved(path: string, { isClaude }: WorkflowFolder): Script {
   const stats = lstatSync(path);
   if (stats.isSymbolicLink()) throw skip(`${path} is a symlink. Copy the file here, or launch it by its path.`);
-  const script = readScript(path);
+  const script = readWorkflow(path);
   const { name } = script.meta;
   if (!isClaude && keyOf(name) !== keyOf(stemOf(path))) {
-    throw skip(`${path} has the meta.name "${name}", which does not match the file's name. Rename one of them.`);
+    const field = isLegacy(path) ? "key" : "meta.name";
+    throw skip(`${path} has the ${field} "${name}", which does not match the file's name. Rename one of them.`);
   }
   return script;
 }
@@ -50,29 +66,27 @@ export class Library {
     return resolveLikePi(typed.trim(), this.#places.project);
   }
 
+  /** The one way to read a workflow by its path, be it a script or legacy JSON. */
   read(typedPath: string): Script {
-    return readScript(this.pathOf(typedPath));
+    return readWorkflow(this.pathOf(typedPath));
   }
 
-  /** A path is told from a name by a separator or a script's ending. */
   open(nameOrPath: string): Script {
-    return /[\\/]/.test(nameOrPath) || SCRIPT_FILE.test(nameOrPath)
-      ? readScript(this.pathOf(nameOrPath))
-      : this.find(nameOrPath);
+    return isPath(nameOrPath) ? this.read(nameOrPath) : this.find(nameOrPath);
   }
 
   /** A broken file of that name is an error. It never gives way to a workflow that it would have shadowed. */
   find(name: string): Script {
     const key = keyOf(name);
-    for (const folder of workflowFolders(this.#places)) {
-      const matches = this.#scan(folder, key).filter((found) => found.key === key);
+    for (const { scanned } of this.#tiers(key)) {
+      const matches = scanned.filter((found) => found.key === key);
       const found = matches.find((match) => "script" in match) ?? matches[0];
       if (found && "script" in found) return found.script;
       if (found) throw new WorkflowError(found.failure.kind, found.failure.message, found.failure.line);
     }
     const { workflows, skipped } = this.list();
     const names = workflows.map(({ script }) => script.meta.name);
-    const unread = skipped.filter(({ path }) => !SCRIPT_FILE.test(path)).map(({ failure }) => ` ${failure.message}`);
+    const unread = skipped.filter(({ path }) => !WORKFLOW_FILE.test(path)).map(({ failure }) => ` ${failure.message}`);
     throw new WorkflowError(
       "not_found",
       `There is no workflow "${name}".${didYouMean(name, names)} Saved: ${someOf(names, 12)}.${unread.join("")}`,
@@ -80,20 +94,19 @@ export class Library {
   }
 
   list(): { workflows: SavedWorkflow[]; skipped: SkippedFile[] } {
-    const winners = new Map<string, SavedWorkflow & { folder: WorkflowFolder }>();
+    const winners = new Map<string, SavedWorkflow & { tier: Found[] }>();
     const blocked = new Map<string, string>();
     const skipped: SkippedFile[] = this.#untrustedFolders();
     const pass = (path: string, message: string) => skipped.push({ path, failure: { kind: "invalid_file", message } });
-    for (const folder of workflowFolders(this.#places)) {
-      const scanned = this.#scan(folder);
+    for (const { origin, scanned } of this.#tiers()) {
       for (const found of scanned) {
         const winner = winners.get(found.key);
         if ("failure" in found) skipped.push(found);
-        else if (winner?.folder === folder) pass(found.path, `${found.path} is a duplicate of ${winner.script.path}.`);
+        else if (winner?.tier === scanned) pass(found.path, `${found.path} is a duplicate of ${winner.script.path}.`);
         else if (winner) winner.shadows.push(found.path);
         else if (blocked.has(found.key))
           pass(found.path, `${found.path} is shadowed by ${blocked.get(found.key)}, which was skipped.`);
-        else winners.set(found.key, { script: found.script, origin: folder.origin, shadows: [], folder });
+        else winners.set(found.key, { script: found.script, origin, shadows: [], tier: scanned });
       }
       for (const { key, path } of scanned) if (!winners.has(key) && !blocked.has(key)) blocked.set(key, path);
     }
@@ -103,20 +116,23 @@ export class Library {
     };
   }
 
+  /** In the order in which they win. A script comes before the legacy file beside it, which it was saved from. */
+  *#tiers(onlyKey?: string): Generator<{ origin: WorkflowFolder["origin"]; scanned: Found[] }> {
+    for (const folder of workflowFolders(this.#places)) {
+      const scanned = this.#scan(folder, onlyKey);
+      yield { origin: folder.origin, scanned: scanned.filter(({ path }) => !isLegacy(path)) };
+      yield { origin: folder.origin, scanned: scanned.filter(({ path }) => isLegacy(path)) };
+    }
+  }
+
   /** With `onlyKey`, files that cannot have that name are not read. */
   #scan(folder: WorkflowFolder, onlyKey?: string): Found[] {
     let paths: string[];
     try {
       paths = namesIn(folder.path)
-        .filter((name) => SCRIPT_FILE.test(name) && !name.startsWith("."))
+        .filter((name) => WORKFLOW_FILE.test(name) && !NO_WORKFLOW.test(name))
         .map((name) => join(folder.path, name));
-      if (
-        paths.length > 0 &&
-        folder.origin === "project" &&
-        !isInside(realLocation(this.#places.project), realLocation(folder.path))
-      ) {
-        throw skip(`${folder.path} is a symlink that escapes the project.`);
-      }
+      if (paths.length > 0) refuseEscape(folder, this.#places);
     } catch (error) {
       return [{ key: folder.path, path: folder.path, failure: failureOf(error, "invalid_file") }];
     }

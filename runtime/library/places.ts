@@ -2,7 +2,12 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
+import {
+  CONFIG_DIR_NAME,
+  hasTrustRequiringProjectResources,
+  ProjectTrustStore,
+  parseArgs,
+} from "@earendil-works/pi-coding-agent";
 
 export interface Places {
   project: string;
@@ -20,13 +25,23 @@ export interface WorkflowFolder {
 
 export const DEFAULT_RETENTION_DAYS = 14;
 
-const BUNDLED = fileURLToPath(new URL("../../workflows", import.meta.url));
+export const BUNDLED = fileURLToPath(new URL("../../workflows", import.meta.url));
 export const AUTHORING_GUIDE = join(BUNDLED, "skills", "workflow-authoring", "SKILL.md");
 
 const PROJECT_CONFIG_DIRS = [CONFIG_DIR_NAME, ".agents", ".claude"];
 
 export const userSettingsPath = ({ agentDir }: Places): string => join(agentDir, "workflows.json");
 export const projectSettingsPath = ({ project }: Places): string => join(project, CONFIG_DIR_NAME, "workflows.json");
+export const schedulesPath = (agentDir: string): string => join(agentDir, "workflow-schedules.json");
+
+/** The places of another folder. It is trusted if a pi that started there would trust it without asking. */
+export function placesAt(project: string, here: Places): Places {
+  if (project === here.project) return here;
+  const isTrusted =
+    parseArgs(process.argv.slice(2)).projectTrustOverride !== false &&
+    (new ProjectTrustStore(here.agentDir).get(project) ?? !hasTrustRequiringProjectResources(project));
+  return { ...here, project, isTrusted };
+}
 
 export const projectWorkflowFolders = ({ project }: Places): WorkflowFolder[] =>
   PROJECT_CONFIG_DIRS.map((dir) => ({

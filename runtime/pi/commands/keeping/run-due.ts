@@ -1,0 +1,139 @@
+import { statSync } from "node:fs";
+import { resolveLikePi } from "../../../../policy/paths.ts";
+import { failureOf, messageOf, WorkflowError } from "../../../../policy/support/errors.ts";
+import { count, didYouMean } from "../../../../policy/support/text.ts";
+import { type Claim, claimIfDue, type Pass } from "../../../library/claims.ts";
+import { Library } from "../../../library/discovery.ts";
+import { placesAt } from "../../../library/places.ts";
+import { dueTimeOf, isDue, type Schedule, Schedules } from "../../../library/schedules.ts";
+import { loadSettings } from "../../../library/settings.ts";
+import type { Run } from "../../../run/run.ts";
+import { exitCodeOf, type Outcome, refusalOf } from "../../../store/outcome.ts";
+import { resultTextOf } from "../../../ui/result.ts";
+import { describeOutcome } from "../../../ui/summary.ts";
+import type { Session } from "../../desk.ts";
+import { type LaunchIntent, launch, waitFor } from "../../launch.ts";
+import { answer, warn, writeStderr } from "../../output.ts";
+import { placesOf } from "../../startup.ts";
+import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
+import type { ParsedLine } from "../line.ts";
+import { consentAdviceFor, describeSchedule } from "./schedules.ts";
+import { confirm } from "./writing.ts";
+
+/** What came of one due entry. */
+interface Report {
+  scheduleId: string;
+  status: Outcome["status"] | Pass["reason"] | "started";
+  message: string;
+  runId?: string | null;
+  outcome?: Outcome;
+}
+
+const [CANCELLED, FAILED, REFUSED] = [130, 1, 2];
+/** One exit code has to stand for all the entries. */
+const GRAVEST_FIRST = [CANCELLED, FAILED, REFUSED, 4, 3];
+
+const exitCodeFor = ({ status, outcome }: Report) =>
+  outcome ? exitCodeOf(outcome) : status === "already_launched" ? FAILED : 0;
+
+function intentOf({ workflowName, args, cwd, flags = {} }: Schedule, { ctx }: Session): LaunchIntent {
+  const project = cwd === undefined ? ctx.cwd : resolveLikePi(cwd.trim(), ctx.cwd);
+  if (!statSync(project, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new WorkflowError("not_found", `Its cwd, ${project}, is not a folder.`);
+  }
+  const known = Object.keys(ADJUSTABLE_FLAGS);
+  const odd = Object.keys(flags).find((name) => !known.includes(name));
+  if (odd) throw new WorkflowError("invalid_file", `flags.${odd} is not a known flag.${didYouMean(odd, known)}`);
+  const places = placesAt(project, placesOf(ctx));
+  if (!loadSettings(places).settings.enabled) {
+    throw new WorkflowError("policy_denied", `Workflows are off in ${project}: workflows.json has "enabled": false.`);
+  }
+  return {
+    ...{ by: "person", needsConsent: true, project, args: args ?? undefined },
+    script: new Library(places).find(workflowName),
+    ...launchOptionsOf(new Map(Object.entries(flags))),
+  };
+}
+
+function describePass(pass: Pass): string {
+  if (pass.reason === "taken") return "Another pi has taken it.";
+  return pass.reason === "still_running"
+    ? `Its last run, ${pass.runId}, is still going. It stays due.`
+    : `A pi that has since died launched it. To go on with that run: /workflow resume ${pass.runId}`;
+}
+
+function reportRefusal(error: unknown, schedule: Schedule, { ctx }: Session): Report {
+  const failure = failureOf(error);
+  // The usual advice names a flag that does not count here.
+  if (failure.kind === "not_approved")
+    failure.message = ctx.hasUI ? "You did not approve it." : consentAdviceFor(schedule);
+  const message = `Refused, and still due. ${failure.message}`;
+  if (!ctx.hasUI) writeStderr(`${schedule.scheduleId}: ${message}`);
+  return {
+    scheduleId: schedule.scheduleId,
+    status: "refused",
+    message,
+    outcome: refusalOf(failure, schedule.workflowName),
+  };
+}
+
+async function launchClaimed({ schedule, lost, settle }: Claim, session: Session): Promise<Report> {
+  const { scheduleId } = schedule;
+  const { ctx } = session;
+  // If this write fails, the claim stays in the file, and the next run-due settles it.
+  const record = (runId?: string) => settle(runId).catch((error) => warn(ctx, messageOf(error)));
+  let run: Run;
+  try {
+    run = await launch(intentOf(schedule, session), session, lost);
+  } catch (error) {
+    await record();
+    return reportRefusal(error, schedule, session);
+  }
+  const { runId, name } = run.record;
+  const [outcome] = await Promise.all([ctx.hasUI ? undefined : waitFor(run), record(runId)]);
+  if (!outcome) return { scheduleId, status: "started", runId, message: `Started the workflow ${name}. Run: ${runId}` };
+  const summary = describeOutcome(outcome);
+  writeStderr(summary.join("\n"));
+  return { scheduleId, status: outcome.status, runId, message: summary[0] as string, outcome };
+}
+
+async function runEntry(schedule: Schedule, session: Session): Promise<Report> {
+  const { scheduleId } = schedule;
+  let claim: Claim | Pass;
+  try {
+    claim = await claimIfDue(scheduleId, placesOf(session.ctx).agentDir);
+  } catch (error) {
+    return reportRefusal(error, schedule, session);
+  }
+  if (!("reason" in claim)) return launchClaimed(claim, session);
+  const { reason, ...run } = claim;
+  const report = { scheduleId, status: reason, ...run, message: describePass(claim) };
+  if (exitCodeFor(report) !== 0 && !session.ctx.hasUI) writeStderr(`${scheduleId}: ${report.message}`);
+  return report;
+}
+
+function describeReport({ scheduleId, message, outcome }: Report): string {
+  const result = outcome?.result == null ? [] : [resultTextOf(outcome.result)];
+  return [`${scheduleId}: ${message}`, ...result].join("\n");
+}
+
+/** With no UI the entries run one after another, and each is claimed only when its turn has come. */
+export async function runDue({ flags }: ParsedLine, session: Session): Promise<void> {
+  const { ctx } = session;
+  const { valid, problems } = new Schedules(placesOf(ctx).agentDir);
+  for (const problem of problems) warn(ctx, problem);
+  const due = valid.filter(isDue).sort((a, b) => dueTimeOf(a).getTime() - dueTimeOf(b).getTime());
+  if (ctx.hasUI && due.length > 0) {
+    await confirm(`Launch ${count(due.length, "due schedule")}?`, due.flatMap(describeSchedule), flags, session);
+  }
+  const entries: Report[] = [];
+  const codes = new Set(problems.length > 0 ? [REFUSED] : []);
+  for (const schedule of due) {
+    const report = await runEntry(schedule, session);
+    entries.push(report);
+    if (codes.add(exitCodeFor(report)).has(CANCELLED)) break;
+  }
+  if (!ctx.hasUI) process.exitCode = GRAVEST_FIRST.find((code) => codes.has(code)) ?? 0;
+  const text = entries.map(describeReport).join("\n") || "Nothing is due.";
+  return answer(session, text, { entries, problems }, flags.has("json"));
+}

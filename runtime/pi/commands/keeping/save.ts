@@ -1,0 +1,31 @@
+import { isAbsolute } from "node:path";
+import { WorkflowError } from "../../../../policy/support/errors.ts";
+import { storedScriptOf } from "../../../run/past.ts";
+import { openRun } from "../../../store/stored-run.ts";
+import type { Session } from "../../desk.ts";
+import { answer } from "../../output.ts";
+import { findRun } from "../../runs.ts";
+import type { ParsedLine } from "../line.ts";
+import { childrenOf, givenToolsOf } from "./needs.ts";
+import { chooseScope, shelve } from "./writing.ts";
+
+export async function save({ words, flags }: ParsedLine, session: Session): Promise<void> {
+  const { folder, record, state } = findRun(words[0], session).view;
+  if (state.status !== "completed") {
+    const message = `Only a completed run can be saved, and the status of ${record.runId} is ${state.status}.`;
+    throw new WorkflowError("wrong_state", `${message} Its script is ${folder.path("workflow.js")}`);
+  }
+  const run = openRun(folder.dir);
+  const script = storedScriptOf(run);
+  const tools = givenToolsOf(run);
+  const scope = await chooseScope(`Save the workflow ${script.meta.name}?`, flags, session);
+  const relative = childrenOf(script.tree).filter(({ name, isPath }) => isPath && !isAbsolute(name));
+  const lines = [
+    ...(await shelve(script, { scope }, flags, session)),
+    ...(tools
+      ? [`The run had --tools ${tools.join(",")}, which is no part of the script. Give it at each launch.`]
+      : []),
+    ...relative.map(({ name }) => `Its child ${name} is not copied. It must lie beside the file or in the project.`),
+  ];
+  return answer(session, lines.join("\n"));
+}

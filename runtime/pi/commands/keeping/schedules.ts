@@ -1,0 +1,99 @@
+import { hasConsent } from "../../../../policy/consent.ts";
+import { WorkflowError } from "../../../../policy/support/errors.ts";
+import { headline } from "../../../../policy/support/text.ts";
+import { isPath } from "../../../library/discovery.ts";
+import { dueTimeOf, isDue, type Schedule, Schedules } from "../../../library/schedules.ts";
+import { describeRepeat, describeTime, localZone, parseTime, parseWhen } from "../../../library/when.ts";
+import { planLaunch } from "../../../run/plan.ts";
+import { printableLine } from "../../../ui/text.ts";
+import type { Session } from "../../desk.ts";
+import { environmentOf } from "../../environment.ts";
+import { answer } from "../../output.ts";
+import { placesOf } from "../../startup.ts";
+import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
+import type { ParsedLine } from "../line.ts";
+import { confirm } from "./writing.ts";
+
+const ID = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,63}$/u;
+
+const word = (text: string) => (/\s/.test(text) ? `"${text}"` : text);
+
+/** What follows "/workflow run" in the same launch, typed by hand. */
+function launchLineOf({ workflowName, flags = {}, args }: Schedule): string {
+  const typedFlags = Object.entries(flags).map(([name, value]) => `--${name} ${word(value)}`);
+  const typedArgs = args == null ? [] : [typeof args === "string" ? args : JSON.stringify(args)];
+  return printableLine([word(workflowName), ...typedFlags, ...typedArgs].join(" "));
+}
+
+export const consentAdviceFor = (schedule: Schedule): string =>
+  `With no UI it runs only with remembered consent. Start pi${schedule.cwd ? ` in ${schedule.cwd}` : ""}, ` +
+  `and choose "Always for this exact script" at: /workflow run ${launchLineOf(schedule)}`;
+
+export function describeSchedule(schedule: Schedule): string[] {
+  const { scheduleId, enabled, cwd, lastRunAt = "", lastRunId } = schedule;
+  const last = parseTime(lastRunAt);
+  const facts = [
+    `Runs: ${headline(launchLineOf(schedule), 200)}`,
+    cwd && `In:   ${cwd}`,
+    enabled && `Next: ${describeTime(dueTimeOf(schedule))}${isDue(schedule) ? ", which is due" : ""}`,
+    last && `Last: ${describeTime(last)}${lastRunId ? `, run ${lastRunId}` : ""}`,
+  ];
+  const title = `${scheduleId} (${describeRepeat(schedule)}${enabled ? "" : ", disabled"})`;
+  return [title, ...facts.filter(Boolean).map((fact) => `  ${fact}`)].map(printableLine);
+}
+
+export function listSchedules({ flags }: ParsedLine, session: Session): Promise<void> {
+  const { valid, problems } = new Schedules(placesOf(session.ctx).agentDir);
+  const lines = [...valid.flatMap(describeSchedule), ...problems.map((problem) => `Broken: ${problem}`)];
+  const data = { timeZone: localZone(), schedules: valid.map((entry) => ({ ...entry, due: isDue(entry) })), problems };
+  return answer(session, lines.join("\n") || "There are no schedules.", data, flags.has("json"));
+}
+
+function checkWords(id: string, name: string, args: string): void {
+  const mistake = (message: string) => new WorkflowError("usage", message);
+  if (!ID.test(id)) throw mistake(`<id> takes up to 64 letters, digits, ".", "-" and "_", but is "${id}".`);
+  if (isPath(name)) throw mistake(`<name> must be a saved workflow's name, but "${name}" is a path. Save it first.`);
+  // Nobody will be there to see that a cap did not hold.
+  const late = /^[[{]/.test(args) ? undefined : args.split(/[\s=]+/).find((part) => isLaunchFlag(part));
+  if (late) throw mistake(`${late} stands after the args, and would be part of them. Put it straight after <when>.`);
+}
+
+const isLaunchFlag = (typed: string) => typed.startsWith("--") && Object.hasOwn(ADJUSTABLE_FLAGS, typed.slice(2));
+
+export async function addSchedule({ words, flags, rest }: ParsedLine, session: Session): Promise<void> {
+  const [scheduleId, name, when] = words as [string, string, string];
+  checkWords(scheduleId, name, rest);
+  const { first, ...repeat } = parseWhen(when, new Date(), rest);
+  const env = environmentOf(session);
+  const script = env.library.find(name);
+  // What would be refused at three in the morning is refused now.
+  const plan = await planLaunch({ by: "person", script, args: rest || undefined, ...launchOptionsOf(flags) }, env);
+  const launchFlags = [...flags].filter(([flag]) => flag !== "yes");
+  const schedule: Schedule = {
+    ...{ schemaVersion: 1, scheduleId, workflowName: script.meta.name, args: plan.args ?? null },
+    ...{ nextRunAt: first.toISOString(), enabled: true, ...repeat, cwd: env.project },
+    flags: launchFlags.length > 0 ? Object.fromEntries(launchFlags) : undefined,
+  };
+  const advice = hasConsent(env.agentDir, plan.consent) ? [] : [consentAdviceFor(schedule)];
+
+  const before = new Schedules(env.agentDir);
+  if (before.has(scheduleId)) {
+    const old = before.get(scheduleId);
+    await confirm(`Replace the schedule ${scheduleId}?`, old ? describeSchedule(old) : [], flags, session);
+  }
+  await Schedules.change(env.agentDir, (schedules) => {
+    if (schedules.has(scheduleId)) {
+      if (!before.has(scheduleId)) throw new WorkflowError("conflict", `Another pi has just added ${scheduleId}.`);
+      schedules.remove(scheduleId);
+    }
+    schedules.add(schedule);
+  });
+  const reminder = "Nothing starts by itself: have cron, or a timer, call /workflow schedule run-due.";
+  return answer(session, [`Scheduled ${describeSchedule(schedule).join("\n")}`, reminder, ...advice].join("\n"));
+}
+
+export async function removeSchedule({ words }: ParsedLine, session: Session): Promise<void> {
+  const id = words[0] as string;
+  await Schedules.change(placesOf(session.ctx).agentDir, (schedules) => schedules.remove(id));
+  return answer(session, `Removed the schedule ${id}.`);
+}

@@ -1,0 +1,112 @@
+// The questions that come before a file is written.
+import { generateUnifiedPatch } from "@earendil-works/pi-coding-agent";
+import { messageOf, WorkflowError } from "../../../../policy/support/errors.ts";
+import { readText } from "../../../../policy/support/files.ts";
+import { clip, count } from "../../../../policy/support/text.ts";
+import { isLegacy, Library } from "../../../library/discovery.ts";
+import type { Places } from "../../../library/places.ts";
+import { type Scope, shelfPathOf, writeShared } from "../../../library/shelf.ts";
+import type { Script } from "../../../script/parse.ts";
+import { printable, printableLine } from "../../../ui/text.ts";
+import type { Session } from "../../desk.ts";
+import { placesOf } from "../../startup.ts";
+import type { Flags } from "../line.ts";
+
+const MAX_COMPARED_LINES = 4000;
+const MAX_SHOWN_LINES = 40;
+
+const declined = () => new WorkflowError("not_approved", "Nothing was changed.");
+
+/** Throws unless the person agrees. With no UI, --yes agrees. */
+export async function confirm(question: string, details: string[], flags: Flags, { ctx }: Session): Promise<void> {
+  if (ctx.hasUI) {
+    if (!(await ctx.ui.confirm(printableLine(question), printable(details.join("\n"))))) throw declined();
+  } else if (!flags.has("yes")) {
+    const fix = "There is no UI to ask in, so nothing was changed. To agree, add --yes.";
+    throw new WorkflowError("not_approved", [question, ...details, fix].join("\n"));
+  }
+}
+
+export function scopeFlagOf(flags: Flags): Scope | undefined {
+  const [scope, other] = (["project", "user"] as const).filter((name) => flags.has(name));
+  if (other) throw new WorkflowError("usage", "Give --project or --user, not both.");
+  return scope;
+}
+
+/** The flag's scope, or the person's choice. */
+export async function chooseScope(question: string, flags: Flags, { ctx }: Session): Promise<Scope> {
+  const given = scopeFlagOf(flags);
+  if (given) return given;
+  if (!ctx.hasUI) throw new WorkflowError("usage", "Give --project or --user.");
+  const choices = new Map<string | undefined, Scope>([["Save for me, in every project", "user"]]);
+  if (ctx.isProjectTrusted()) choices.set("Save in this project", "project");
+  const scope = choices.get(await ctx.ui.select(printable(question), [...choices.keys(), "Do not save"] as string[]));
+  if (!scope) throw declined();
+  return scope;
+}
+
+function describeDifference(path: string, before: string, after: string): string[] {
+  const [old = "", fresh = ""] = [before, after].map((text) => text.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n"));
+  if (old === fresh) return ["Only the line endings or the byte order mark differ."];
+  // Comparing takes the square of the length.
+  if (`${old}${fresh}`.split("\n").length > MAX_COMPARED_LINES) return ["The two are too long to compare here."];
+  const patch = generateUnifiedPatch(path, old, fresh, 2).trimEnd().split("\n");
+  const lines = patch.slice(patch.findIndex((line) => line.startsWith("@@")));
+  const more = lines.length > MAX_SHOWN_LINES ? [`… and ${count(lines.length - MAX_SHOWN_LINES, "more line")}`] : [];
+  return [...lines.slice(0, MAX_SHOWN_LINES).map((line) => clip(line, 200)), ...more];
+}
+
+interface Draft {
+  path: string;
+  content: string;
+  /** Asked, with `details`, even if nothing is replaced. */
+  question?: string | undefined;
+  details?: string[] | undefined;
+}
+
+/** Writes a file. One that differs is replaced only after its changes were shown. False if it was there already. */
+export async function writeReviewed({ path, content, question, details = [] }: Draft, flags: Flags, session: Session) {
+  const read = () => readText(path, { keepBom: true });
+  const before = read();
+  if (before === content) return false;
+  if (before !== undefined) {
+    await confirm(`Replace ${path}?`, [...details, ...describeDifference(path, before, content)], flags, session);
+  } else if (question) {
+    await confirm(question, [...details, `It goes to ${path}`], flags, session);
+  }
+  if (read() !== before) throw new WorkflowError("conflict", `${path} changed meanwhile, and is left as it is.`);
+  writeShared(path, content);
+  return true;
+}
+
+/** Whether the name now leads to the file, and what it led to before. */
+function describeStanding(name: string, path: string, places: Places): string[] {
+  const library = new Library(places);
+  try {
+    const winner = library.find(name).path;
+    if (winner !== path) return [`Here ${winner} has the same name, and wins over it.`];
+  } catch (error) {
+    return [`Here its name leads to another file: ${messageOf(error)}`];
+  }
+  const shadows = library.list().workflows.find(({ script }) => script.path === path)?.shadows ?? [];
+  return [
+    ...shadows.map((other) => `It wins over ${other}${isLegacy(other) ? ", which you can now delete" : ""}.`),
+    `To run it: /workflow run ${/\s/.test(name) ? `"${name}"` : name}`,
+  ];
+}
+
+/** Saves a script under its name. Gives the lines that say what came of it. */
+export async function shelve(
+  { meta: { name }, source }: Script,
+  { scope, ...review }: Pick<Draft, "question" | "details"> & { scope: Scope },
+  flags: Flags,
+  session: Session,
+): Promise<string[]> {
+  const places = placesOf(session.ctx);
+  const path = shelfPathOf(name, scope, places);
+  const isNew = await writeReviewed({ path, content: source, ...review }, flags, session);
+  return [
+    isNew ? `Saved ${name} as ${path}` : `${name} is already saved as ${path}`,
+    ...describeStanding(name, path, places),
+  ];
+}
