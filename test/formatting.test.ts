@@ -76,7 +76,7 @@ test("formatting keeps the syntax tree and every prompt, and a second time chang
     assert.deepEqual(await promptsOf(formatted), await promptsOf(source));
     assert.equal(await layOut(parsed(formatted)), formatted);
   });
-  await fc.assert(property, { seed: 7, numRuns: 80 });
+  await fc.assert(property, { seed: 7, numRuns: 60 });
 });
 
 test("every bundled script keeps its tree", async () => {

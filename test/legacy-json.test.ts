@@ -124,11 +124,12 @@ test("a broken file names itself and its field, and spends nothing", async () =>
   assert.match(warnings.join("\n"), /tasks\[0\]\.modle is not a known key\. Did you mean "model"\?/);
 });
 
-test("a BOM, CRLF, escapes, spacing and the order of keys give the same script", () => {
+test("a BOM, CRLF, escapes, spacing, the case of keywords and the order of keys give the same script", () => {
   const original = readFileSync(join(PACKAGE_ROOT, "workflows/legacy/deep-research-minimal.json"), "utf8");
   const value = { ...JSON.parse(original), description: "Café" };
   const forms = [
     JSON.stringify(value),
+    JSON.stringify(value).replace('"parallel"', '" Parallel "').replace('"grep"', '"Grep"'),
     `\uFEFF${JSON.stringify(value, null, "\t").replaceAll("\n", "\r\n")}\r\n`,
     JSON.stringify(Object.fromEntries(Object.entries(value).reverse())).replace("é", "\\u00e9"),
   ];

@@ -163,6 +163,7 @@ test("format tidies the user's and a trusted project's scripts, and no others", 
   await refuses(`/workflow format ${stray}`, /neither in this project nor/);
   await refuses("/workflow format link.js", /neither in this project nor/);
   await refuses(`/workflow format ${untrusted}`, /is not trusted/, otherPi);
+  await refuses("/workflow run tidy", /no workflow "tidy".*is not read, as the project is not trusted/, otherPi);
   await refuses("/workflow format audit", /is bundled/);
   await refuses(`/workflow format ${PACKAGE_ROOT}/workflows/legacy/deep-research-minimal.json`, /is legacy JSON/);
   await refuses(`/workflow format ${lab.write("broken.js", `${untidy})`)}`, /broken\.js:3/);

@@ -153,10 +153,18 @@ function checkTasks({ phases, defaults }: Legacy, path: string): void {
   }
 }
 
+/** Keywords count in any letter case, and with stray spaces. */
+function foldKeywords(key: string, value: unknown): unknown {
+  const fold = (word: unknown) => (typeof word === "string" ? word.trim().toLowerCase() : word);
+  if (key === "tools" && Array.isArray(value)) return value.map(fold);
+  return key === "mode" ? fold(value) : value;
+}
+
 /** The same JSON gives the same script, however it is spaced and wherever it lies. */
 export function readLegacy(path: string): Script {
-  const value = readJson(path);
-  if (value === undefined) throw new WorkflowError("not_found", `There is no file ${path}.`);
+  const given = readJson(path);
+  if (given === undefined) throw new WorkflowError("not_found", `There is no file ${path}.`);
+  const value: unknown = JSON.parse(JSON.stringify(given, foldKeywords));
   if ((value as { kind?: unknown } | null)?.kind === "pi-workflow-bundle") {
     throw new WorkflowError("invalid_script", `${path} is a bundle. To install it: /workflow bundle import`);
   }

@@ -1,5 +1,5 @@
 // The commands that only look. None spends anything.
-import { failureOf } from "../../../policy/support/errors.ts";
+import { failureOf, WorkflowError } from "../../../policy/support/errors.ts";
 import { Library } from "../../library/discovery.ts";
 import { loadSettings } from "../../library/settings.ts";
 import { planLaunch } from "../../run/plan.ts";
@@ -15,7 +15,7 @@ import { describeProgress } from "../../ui/status-text.ts";
 import { environmentOf } from "../environment.ts";
 import { answer } from "../output.ts";
 import { findRun } from "../runs.ts";
-import { placesOf } from "../startup.ts";
+import { isEnabled, placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
 import { ADJUSTABLE_FLAGS, JSON_FLAG, launchOptionsOf } from "./flags.ts";
 import { RUN, SCRIPT } from "./operands.ts";
@@ -81,6 +81,9 @@ export const check: Command = {
   takesArgs: true,
   launches: true,
   async run({ flags, words, rest }, session) {
+    if (!isEnabled(session.ctx)) {
+      throw new WorkflowError("policy_denied", 'A launch would be refused: workflows.json has "enabled": false.');
+    }
     const env = environmentOf(session);
     const script = env.library.open(words[0] as string);
     const plan = await planLaunch(

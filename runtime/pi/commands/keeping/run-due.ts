@@ -44,6 +44,8 @@ function intentOf({ workflowName, args, cwd, flags = {} }: Schedule, { ctx }: Se
   const known = Object.keys(ADJUSTABLE_FLAGS);
   const odd = Object.keys(flags).find((name) => !known.includes(name));
   if (odd) throw new WorkflowError("invalid_file", `flags.${odd} is not a known flag.${didYouMean(odd, known)}`);
+  const valued = Object.keys(flags).find((name) => ADJUSTABLE_FLAGS[name] === null && flags[name] !== "");
+  if (valued) throw new WorkflowError("invalid_file", `flags.${valued} takes no value. Write "", or leave it out.`);
   const places = placesAt(project, placesOf(ctx));
   if (!loadSettings(places).settings.enabled) {
     throw new WorkflowError("policy_denied", `Workflows are off in ${project}: workflows.json has "enabled": false.`);

@@ -20,7 +20,7 @@ const word = (text: string) => (/\s/.test(text) ? `"${text}"` : text);
 
 /** What follows "/workflow run" in the same launch, typed by hand. */
 function launchLineOf({ workflowName, flags = {}, args }: Schedule): string {
-  const typedFlags = Object.entries(flags).map(([name, value]) => `--${name} ${word(value)}`);
+  const typedFlags = Object.entries(flags).map(([name, value]) => `--${name} ${word(value)}`.trimEnd());
   const typedArgs = args == null ? [] : [typeof args === "string" ? args : JSON.stringify(args)];
   return printableLine([word(workflowName), ...typedFlags, ...typedArgs].join(" "));
 }

@@ -1,0 +1,70 @@
+import assert from "node:assert/strict";
+import { mkdirSync, rmSync, symlinkSync } from "node:fs";
+import { basename, join } from "node:path";
+import { after, beforeEach, test } from "node:test";
+import { Lab, script } from "./support/lab.ts";
+
+const lab = await Lab.open({ after });
+const pi = await lab.rpc();
+
+const FOLDERS = [
+  ...[".pi", ".agents", ".claude"].map((dir) => join(lab.project, dir)),
+  lab.agentDir,
+  join(lab.home, ".claude"),
+].map((dir) => join(dir, "workflows"));
+const [first, second, claude] = FOLDERS;
+beforeEach(() => {
+  for (const folder of FOLDERS) rmSync(folder, { recursive: true, force: true });
+});
+
+const put = (folder: string, file: string, name: string, meta = {}) =>
+  lab.write(join(folder, file), script("return 1", { name, ...meta }));
+const pathOf = async (name: string) => (await pi.json(`/workflow check --json ${name}`)).path;
+
+test("the first folder wins, the list says what it shadows, and an edit needs no reload", async () => {
+  const paths = FOLDERS.map((folder) => put(folder, "audit.mjs", "audit", { whenToUse: "On Fridays" }));
+  const audit = (await pi.json("/workflow list --json")).workflows.find(({ name }: any) => name === "audit");
+  assert.deepEqual([audit.source, audit.path, ...audit.shadows.slice(0, -1)], ["project", ...paths]);
+  assert.match((await pi.command("/workflow list")).text, /audit \(project: .*\n.*\n +When: On Fridays\n +Shadows /);
+  for (const path of paths) {
+    assert.equal(await pathOf("Audit"), path);
+    rmSync(path);
+  }
+  assert.equal(await pathOf("audit"), audit.shadows.at(-1));
+});
+
+test("a file's name must match, except under .claude and by path; each skipped file has its reason", async () => {
+  const foreign = put(claude, "anything.js", "renamed");
+  const mismatch = put(first, "mismatch.js", "other");
+  put(first, "twice.js", "twice");
+  put(first, "twice.mjs", "twice");
+  lab.write(join(first, "audit.js"), "export const meta = {");
+  mkdirSync(join(first, "folder.js"));
+  symlinkSync(put(lab.home, "link.js", "link"), join(first, "link.js"));
+  mkdirSync(join(second, ".."), { recursive: true });
+  symlinkSync(lab.home, second);
+
+  assert.deepEqual([await pathOf("renamed"), await pathOf(mismatch)], [foreign, mismatch]);
+  const { skipped } = await pi.json("/workflow list --json");
+  const reasons = {
+    "mismatch.js": /meta\.name "other", which does not match/,
+    "twice.mjs": /is a duplicate of/,
+    "audit.js": /audit\.js:1:\d+: /,
+    "folder.js": /not a regular file/,
+    "link.js": /is a symlink/,
+    workflows: /escapes the project/,
+  };
+  for (const [file, reason] of Object.entries(reasons)) {
+    assert.match(skipped.find(({ path }: any) => basename(path) === file).reason, reason);
+  }
+  await assert.rejects(pathOf("audit"), /audit\.js:1:/, "a broken file never gives way to the bundled one");
+  await assert.rejects(pathOf("twise"), /Did you mean "twice"/);
+});
+
+test("a workflow named like a subcommand needs run, and check refuses what a launch would", async () => {
+  put(first, "save.js", "save");
+  assert.match((await pi.command("/workflow save")).text, /<run> is missing/);
+  assert.equal((await pi.finish("/workflow run save")).result, 1);
+  lab.settings({ enabled: false });
+  await assert.rejects(pathOf("save"), /"enabled": false/);
+});
