@@ -29,7 +29,7 @@ test("prompts, comments, keys, a script's own names and guarded uses are no obst
   for (const body of bodies) assert.deepEqual(obstaclesOf(body), [], body);
 });
 
-test("a script comes out of any fence as it went in, and its lines keep the file's numbers", () => {
+test("a script comes out of any fence as it went in, and its lines keep the file's numbers", async () => {
   const lines = fc.array(fc.constantFrom("", "\tlog(1)  ", "/*\n```\n*/", "log(`é\n\t b`)", "// ~~~"), {
     maxLength: 5,
   });
@@ -41,7 +41,7 @@ test("a script comes out of any fence as it went in, and its lines keep the file
     assert.deepEqual([found.source, found.obstacles[0].line], [source, 4]);
     assert.equal(readForeign(source, "x.txt").source, source);
   });
-  fc.assert(property, { seed: 7 });
+  await fc.assert(property, { seed: 7 });
 });
 
 test("a file with several workflows, or with a syntax error, says where", () => {

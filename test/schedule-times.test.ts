@@ -46,7 +46,7 @@ test("a time that is wrong or ambiguous is refused with its cause", () => {
   for (const [when, message, args] of cases) assert.throws(() => parseWhen(when, now, args), message, when);
 });
 
-test("however many times were missed, the next is the first that is still to come", () => {
+test("however many times were missed, the next is the first that is still to come", async () => {
   const property = fc.property(
     fc.integer({ min: 1000, max: 1e9 }),
     fc.integer({ min: 0, max: 2e9 }),
@@ -58,7 +58,7 @@ test("however many times were missed, the next is the first that is still to com
       assert.equal(hour, (Math.floor(+later / 3_600_000) + 1) * 3_600_000);
     },
   );
-  fc.assert(property, {
+  await fc.assert(property, {
     seed: 7,
     examples: [
       [1000, 0],

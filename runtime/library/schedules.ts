@@ -76,7 +76,8 @@ export class Schedules {
     for (const [index, entry] of this.#entries.entries()) {
       const [root, id] = [`[${index}]`, idOf(entry)];
       const problems = scheduleFormat.problems(entry, root);
-      if (problems.length === 0) problems.push(...[timeProblems, misspeltKeys].flatMap((check) => check(entry as Schedule, root)));
+      if (problems.length === 0)
+        problems.push(...[timeProblems, misspeltKeys].flatMap((check) => check(entry as Schedule, root)));
       if (id && seen.has(keyOf(id))) problems.push(`${root}.scheduleId is that of an earlier entry.`);
       seen.add(keyOf(id));
       if (problems.length === 0) this.valid.push(entry as Schedule);
