@@ -1,5 +1,17 @@
 // The one door to everything that is loaded on first use.
-export { completeCommand } from "./commands/complete.ts";
+export { completeCommand, completeRun } from "./commands/complete.ts";
 export { runCommand } from "./commands/dispatch.ts";
 export { Desk } from "./desk.ts";
-export { runTool, statusTool } from "./tools.ts";
+export { REQUESTS, runTool, statusTool } from "./tools.ts";
+
+import { lazy } from "../../policy/support/lazy.ts";
+import { loadApprovalScreen } from "../ui/approval-dialog.ts";
+import type { Session } from "./desk.ts";
+
+const loadInspect = lazy(() => import("./inspect.ts"));
+const loadCards = lazy(() => import("../ui/cards.ts"));
+
+export const inspect = async (line: string, session: Session) => (await loadInspect()).inspect(line, session);
+
+/** For compiling them ahead of their first use. */
+export const loadScreens = () => Promise.all([loadInspect(), loadCards(), loadApprovalScreen()]);

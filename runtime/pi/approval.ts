@@ -43,7 +43,9 @@ const needsSomeone = (what: string) =>
 
 /** The plan with the flags that the person types, or the same plan if they type none that work. */
 async function adjusted(plan: Plan, request: LaunchRequest, env: Environment, ctx: ExtensionContext) {
-  const line = await ctx.ui.input("Change tools or budget", "--tools read,grep,git --budget 50000 --max-cost 2");
+  const known = Object.entries(ADJUSTABLE_FLAGS).map(([name, value]) => `--${name} ${value}`);
+  const title = ["Change tools or budget", ...known].join("\n");
+  const line = await ctx.ui.input(title, "--tools read,grep,git --budget 50000 --max-cost 2");
   try {
     const { flags, rest } = parseLine(line ?? "", ADJUSTABLE_FLAGS, 0);
     if (rest) throw new WorkflowError("usage", `"${rest}" is not a flag. Type, for example: --max-cost 2`);

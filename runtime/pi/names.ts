@@ -1,3 +1,4 @@
 export const APPROVE_FLAG = "approve-workflows";
+export const LAUNCH_ENTRY = "workflow-launch";
 export const RESULT_MESSAGE = "workflow-result";
 export const OUTPUT_MESSAGE = "workflow-output";

@@ -1,57 +1,131 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Component } from "@earendil-works/pi-tui";
 import { lazy } from "../../policy/support/lazy.ts";
 import { HOST_MARK } from "../agents/host-protocol.ts";
-import { renderResultCard } from "../ui/cards.ts";
+import type { Launch } from "../ui/cards.ts";
 import type { Desk } from "./desk.ts";
-import { APPROVE_FLAG, RESULT_MESSAGE } from "./names.ts";
+import { WorkflowMode } from "./mode.ts";
+import { APPROVE_FLAG, LAUNCH_ENTRY, RESULT_MESSAGE } from "./names.ts";
 import { isEnabled, tidyUp } from "./startup.ts";
-import { registerTools } from "./tool-definitions.ts";
+import { type Cards, registerTools } from "./tool-definitions.ts";
 import { compileOnce } from "./warm-up.ts";
 
 const loadApp = lazy(() => import("./app.ts"));
+const loadCards = lazy(() => import("../ui/cards.ts"));
 const loadHost = lazy(() => import("../agents/host/extension.ts"));
 
 /** Only globalThis outlives /reload. A desk waits here between one session's end and the next one's start. */
 const PARKED = Symbol.for("pi-workflow-runtime.parked");
 const globals = globalThis as { [PARKED]?: Desk | undefined };
 
+const METHODS = ["ping", "run", "status", "stop"] as const;
+const SESSION_WAIT_MS = 5000;
+
 export function register(pi: ExtensionAPI): void {
   if (process.env[HOST_MARK]) return;
+  const mode = new WorkflowMode(pi);
+  const started = Promise.withResolvers<void>();
   let desk: Desk | undefined;
   let sessionContext: ExtensionContext | undefined;
+  let cards: Cards | undefined;
 
   async function open(ctx: ExtensionContext) {
     const app = await loadApp();
     desk ??= new app.Desk({ pi, ctx });
-    return { app, session: { pi, ctx, desk } };
+    return { app, session: { pi, ctx, desk, mode } };
+  }
+  type Opened = Awaited<ReturnType<typeof open>>;
+
+  /** pi wants a card at once, but most sessions have none. The first is blank for the moment that its code takes to load. */
+  function card(draw: (loaded: Cards) => Component): Component {
+    if (cards) return draw(cards);
+    let drawn: Component | undefined;
+    const fillIn = (loaded: Cards) => {
+      [cards, drawn] = [loaded, draw(loaded)];
+      // Clearing a status is the one way to ask for a redraw from here.
+      sessionContext?.ui.setStatus(LAUNCH_ENTRY, undefined);
+    };
+    loadCards()
+      .then(fillIn)
+      .catch(() => {});
+    return { render: (width) => drawn?.render(width) ?? [], invalidate: () => drawn?.invalidate() };
+  }
+
+  function command(
+    name: string,
+    description: string,
+    act: (opened: Opened, line: string) => unknown,
+    completer?: "completeCommand" | "completeRun",
+  ) {
+    pi.registerCommand(name, {
+      description,
+      getArgumentCompletions: async (typed) => {
+        if (!sessionContext || !completer) return null;
+        const { app, session } = await open(sessionContext);
+        return app[completer](typed, session);
+      },
+      handler: async (line, ctx) => void (await act(await open(ctx), line)),
+    });
+  }
+
+  async function serve(method: (typeof METHODS)[number], request: object) {
+    if (method === "ping") return { version: 1, methods: [...METHODS] };
+    // The asker's session_start may come before ours. The wait is bounded, as it may be holding ours up.
+    if (!sessionContext) await Promise.race([started.promise, new Promise((go) => setTimeout(go, SESSION_WAIT_MS))]);
+    if (!sessionContext) throw new Error("pi has no session. Do not wait for a reply inside session_start.");
+    const { app, session } = await open(sessionContext);
+    return app.REQUESTS[method](request, session);
   }
 
   pi.registerFlag(APPROVE_FLAG, { type: "boolean", description: "With no UI, let the model launch workflows unasked" });
-  pi.registerMessageRenderer(RESULT_MESSAGE, renderResultCard);
-  pi.registerCommand("workflow", {
-    description: "Run, check, list and manage workflows",
-    getArgumentCompletions: async (typed) => {
-      if (!sessionContext) return null;
-      const { app, session } = await open(sessionContext);
-      return app.completeCommand(typed, session);
-    },
-    handler: async (line, ctx) => {
-      const { app, session } = await open(ctx);
-      await app.runCommand(line, session);
-    },
+  pi.registerMessageRenderer(RESULT_MESSAGE, (...given) => card(({ resultCard }) => resultCard(...given)));
+  pi.registerEntryRenderer<Launch>(LAUNCH_ENTRY, ({ data }, _options, theme) => {
+    return data && card(({ launchCard }) => launchCard(data, theme));
   });
+  command(
+    "workflow",
+    "Run, check, list and manage workflows",
+    ({ app, session }, line) => app.runCommand(line, session),
+    "completeCommand",
+  );
+  command(
+    "workflows",
+    "Watch and steer runs; see past runs, saved workflows, changes and settings",
+    ({ app, session }, line) => app.inspect(line, session),
+    "completeRun",
+  );
+  command("workflow-setup", "Set what workflow agents may do", ({ app, session }) => app.runCommand("setup", session));
+  command("workflow-clear", "Clear ended workflow runs from the screen", ({ session }) => session.desk.widget.clear());
+
+  for (const method of METHODS) {
+    const channel = `workflows:rpc:${method}`;
+    pi.events.on(channel, async (given) => {
+      const { requestId, ...request }: Record<string, unknown> = { ...(given as object) };
+      if (typeof requestId !== "string" && typeof requestId !== "number")
+        throw new Error(`A request on ${channel} needs a requestId, a string or a number.`);
+      const reply = await serve(method, request).then(
+        (data) => ({ success: true, data }),
+        (error: Error) => ({ success: false, error: error.message }),
+      );
+      pi.events.emit(`${channel}:reply:${requestId}`, reply);
+    });
+  }
 
   pi.on("session_start", async ({ reason }, ctx) => {
+    const isOn = isEnabled(ctx);
+    if (reason !== "startup") [desk, globals[PARKED]] = [globals[PARKED] ?? desk, undefined];
     sessionContext = ctx;
-    if (isEnabled(ctx)) {
-      registerTools(pi, open);
-      if (ctx.hasUI) await compileOnce(() => Promise.all([loadApp(), loadHost()]));
-    }
-    if (reason === "startup") return tidyUp(ctx);
-    [desk, globals[PARKED]] = [globals[PARKED] ?? desk, undefined];
     desk?.attach({ pi, ctx });
+    mode.restore(ctx, isOn);
+    started.resolve();
+    if (isOn) {
+      registerTools(pi, open, card);
+      if (ctx.hasUI) await compileOnce(async () => Promise.all([(await loadApp()).loadScreens(), loadHost()]));
+    }
+    if (reason === "startup") await tidyUp(ctx);
   });
+  pi.on("session_tree", (_event, ctx) => mode.restore(ctx, isEnabled(ctx)));
 
   pi.on("session_shutdown", async ({ reason }) => {
     sessionContext = undefined;

@@ -1,11 +1,14 @@
 // These words go with every request of the main agent, so they are few. The guide has the rest.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Component } from "@earendil-works/pi-tui";
 import { type Static, Type } from "typebox";
 import { AUTHORING_GUIDE } from "../library/places.ts";
 
+export type Cards = typeof import("../ui/cards.ts");
+
 const Text = (description?: string) => Type.Optional(Type.String(description ? { description } : {}));
 
-const RunParameters = Type.Object({
+export const RunParameters = Type.Object({
   scriptPath: Text(),
   script: Text("The source"),
   name: Text("A saved workflow"),
@@ -42,6 +45,7 @@ export interface ToolAnswer {
 export function registerTools<Session>(
   pi: ExtensionAPI,
   open: (ctx: ExtensionContext) => Promise<Opened<Session>>,
+  card: (draw: (cards: Cards) => Component) => Component,
 ): void {
   pi.registerTool({
     name: "workflow_run",
@@ -52,6 +56,9 @@ export function registerTools<Session>(
       `Before you write a script, read the workflow-authoring skill: ${AUTHORING_GUIDE}. ` +
       "The result comes to you by itself; do not poll.",
     parameters: RunParameters,
+    renderCall: (input, theme, { expanded }) => card(({ toolCallCard }) => toolCallCard(input, expanded, theme)),
+    renderResult: (result, { expanded }, theme) =>
+      card(({ toolAnswerCard }) => toolAnswerCard(result, expanded, theme)),
     async execute(_id, input, signal, _onUpdate, ctx) {
       const { app, session } = await open(ctx);
       return app.runTool(input, session, signal);
@@ -62,6 +69,8 @@ export function registerTools<Session>(
     label: "Workflow status",
     description: "See a workflow run's progress or outcome, or control it.",
     parameters: StatusParameters,
+    renderResult: (result, { expanded }, theme) =>
+      card(({ toolAnswerCard }) => toolAnswerCard(result, expanded, theme)),
     async execute(_id, input, _signal, _onUpdate, ctx) {
       const { app, session } = await open(ctx);
       return app.statusTool(input, session);

@@ -1,16 +1,19 @@
+import { Type } from "typebox";
 import { failureOf, WorkflowError } from "../../policy/support/errors.ts";
+import { Format, Options } from "../../policy/support/format.ts";
 import { Library } from "../library/discovery.ts";
 import { AUTHORING_GUIDE } from "../library/places.ts";
 import { parseScript, type Script } from "../script/parse.ts";
-import { outcomeOf } from "../store/outcome.ts";
+import { outcomeOf, snapshotOf } from "../store/outcome.ts";
+import { isOpen } from "../store/state.ts";
 import { resultMessageOf } from "../ui/result.ts";
 import { describeProgress } from "../ui/status-text.ts";
 import type { Session } from "./desk.ts";
 import { type LaunchIntent, launch, waitFor } from "./launch.ts";
 import { writeStderr } from "./output.ts";
-import { findLiveRun, findRun } from "./runs.ts";
+import { findLiveRun, findRun, ownedElsewhere } from "./runs.ts";
 import { placesOf } from "./startup.ts";
-import type { RunInput, StatusInput, ToolAnswer } from "./tool-definitions.ts";
+import { type RunInput, RunParameters, type StatusInput, type ToolAnswer } from "./tool-definitions.ts";
 
 const say = (text: string) => [{ type: "text" as const, text }];
 
@@ -89,3 +92,28 @@ export async function statusTool({ runId, action }: StatusInput, session: Sessio
   const { content, details } = resultMessageOf(outcomeOf(view), describeProgress(view));
   return { content: say(content), details };
 }
+
+// A misspelt cap must not be dropped in silence, so unknown fields are refused.
+const runRequest = new Format(Options(RunParameters.properties));
+const runReference = new Format(Type.Object({ runId: Type.String({ minLength: 1 }) }));
+
+/** What other extensions may ask on pi.events. They have a model's authority, and no more. */
+export const REQUESTS = {
+  async run(request: object, session: Session) {
+    const input = runRequest.parse(request, "usage", "workflows:rpc:run");
+    if (input.confirmRun === false) throw new WorkflowError("usage", "confirmRun is false, so nothing was launched.");
+    const run = await launch(intentOf(input, session), session);
+    // The model did not ask for it, so its result starts no turn.
+    if (session.ctx.hasUI) session.desk.redirect(run, "person");
+    return { runId: run.record.runId };
+  },
+  status(request: object, session: Session) {
+    const { runId } = runReference.parse(request, "usage", "workflows:rpc:status");
+    return structuredClone(snapshotOf(findRun(runId, session).view));
+  },
+  async stop(request: object, session: Session) {
+    const { view, live } = findRun(runReference.parse(request, "usage", "workflows:rpc:stop").runId, session);
+    if (!live && isOpen(view.state.status)) throw ownedElsewhere(view);
+    return { runId: view.record.runId, stopped: (await live?.abort())?.status === "cancelled" };
+  },
+};

@@ -1,33 +1,23 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Script } from "../script/parse.ts";
-import { type Fact, factLines } from "./plan-text.ts";
+import { lazy } from "../../policy/support/lazy.ts";
+import { type Approval, CHOICES, factLines, type Question } from "./plan-text.ts";
 import { printable, printableLine } from "./text.ts";
 
-export interface Question {
-  title: string;
-  facts: Fact[];
-  scripts: Script[];
-  canAdjust: boolean;
-}
-
-const CHOICES = new Map([
-  ["Run once", "once"],
-  ["Always for this exact script", "always"],
-  ["View script", "view"],
-  ["Change tools or budget", "adjust"],
-  ["Cancel", "cancel"],
-] as const);
+export const loadApprovalScreen = lazy(() => import("./approval-screen.ts"));
 
 /** Closing the dialog is Cancel. */
 export async function askApproval(
-  { ui }: ExtensionContext,
-  { title, facts, scripts, canAdjust }: Question,
+  { ui, mode }: ExtensionContext,
+  question: Question,
   signal?: AbortSignal,
-) {
-  const labels = [...CHOICES].filter(([, choice]) => canAdjust || choice !== "adjust").map(([label]) => label);
+): Promise<Approval> {
+  const { title, facts, scripts, canAdjust } = question;
+  const choices = CHOICES.filter(([, choice]) => canAdjust || choice !== "adjust");
+  if (mode === "tui") return (await loadApprovalScreen()).showApproval(ui, question, choices, signal);
+  const labels = choices.map(([label]) => label);
   for (;;) {
-    const label = await ui.select([printableLine(title), "", ...factLines(facts)].join("\n"), labels, { signal });
-    const choice = CHOICES.get(label as (typeof labels)[number]) ?? "cancel";
+    const picked = await ui.select([printableLine(title), "", ...factLines(facts)].join("\n"), labels, { signal });
+    const choice = choices.find(([label]) => label === picked)?.[1] ?? "cancel";
     if (choice !== "view") return choice;
     for (const { path, text } of scripts)
       await ui.editor(`${printableLine(path)} (for reading: edits are not kept)`, printable(text));

@@ -1,49 +1,116 @@
-// How a workflow's messages look in the transcript. pi loads this at start-up, to draw those of an old session.
-import { getMarkdownTheme, keyText, type MessageRenderer } from "@earendil-works/pi-coding-agent";
-import { Box, type Component, Markdown, Text, truncateToWidth } from "@earendil-works/pi-tui";
+// How a workflow looks in the transcript: the tool's call, the launch and the result.
+import { getMarkdownTheme, keyText, type Theme } from "@earendil-works/pi-coding-agent";
+import { Box, type Component, Markdown, Spacer, Text, truncateToWidth } from "@earendil-works/pi-tui";
+import { count, headline } from "../../policy/support/text.ts";
 import type { Outcome } from "../store/outcome.ts";
-import { printable } from "./text.ts";
+import { dollars, joinFacts, printable, printableLine, RESULT_HEADING } from "./text.ts";
 
-export const RESULT_HEADING = "\n\nResult:\n";
 const COLLAPSED_LINES = 16;
 
-function collapsed(inner: Component, hint: (hidden: number) => string): Component {
+/** What a session keeps of a launch. */
+export interface Launch {
+  runId: string;
+  name: string;
+  description: string;
+  phases: string;
+  model: string;
+  resumedFrom: string | undefined;
+}
+
+/** Text that takes its colours again after a change of theme. */
+function themed(paint: () => string): Component {
+  let text: Text | undefined;
+  return {
+    render(width) {
+      text ??= new Text(paint(), 0, 0);
+      return text.render(width);
+    },
+    invalidate() {
+      text = undefined;
+    },
+  };
+}
+
+function collapsed(inner: Component, theme: Theme): Component {
   return {
     invalidate: () => inner.invalidate(),
     render(width) {
       const lines = inner.render(width);
       if (lines.length <= COLLAPSED_LINES + 1) return lines;
-      return [...lines.slice(0, COLLAPSED_LINES), truncateToWidth(hint(lines.length - COLLAPSED_LINES), width)];
+      const hint = `… ${lines.length - COLLAPSED_LINES} more lines (${keyText("app.tools.expand")} to expand)`;
+      return [...lines.slice(0, COLLAPSED_LINES), truncateToWidth(theme.fg("dim", hint), width)];
     },
   };
 }
 
-export const renderResultCard: MessageRenderer<Outcome> = ({ content, details }, { expanded }, theme) => {
-  const [summary = "", ...rest] = printable(String(content)).split(RESULT_HEADING);
-  const [title = "", ...lines] = summary.split("\n");
-  const isClean = details?.status === "completed" && details.failures.length === 0;
-  const [color, mark] = isClean
-    ? (["success", "✓"] as const)
-    : details?.status === "failed"
-      ? (["error", "✗"] as const)
-      : (["warning", "!"] as const);
+function boxed(theme: Theme, ...children: Component[]): Component {
+  const card = new Box(1, 1, (text) => theme.bg("customMessageBg", text));
+  for (const child of children) card.addChild(child);
+  return card;
+}
+
+export function launchCard({ runId, name, description, phases, model, resumedFrom }: Launch, theme: Theme): Component {
+  const facts = joinFacts([`Run ${runId}`, resumedFrom && `goes on from ${resumedFrom}`, model]);
+  const paint = () => [
+    theme.bold(theme.fg("accent", `▶ ${printableLine(name)}`)),
+    printableLine(description),
+    ...(phases ? [theme.fg("muted", printableLine(phases))] : []),
+    theme.fg("dim", `${printableLine(facts)} · /workflows to watch and steer`),
+  ];
+  return boxed(
+    theme,
+    themed(() => paint().join("\n")),
+  );
+}
+
+/** The model is told to use its tool; a person has the command. */
+const forPerson = (text: string) =>
+  printable(text).replace(/workflow_run with resumeFromRunId "(\w+)"/, "/workflow resume $1");
+
+export function resultCard(
+  { content, details }: { content: unknown; details?: unknown },
+  { expanded }: { expanded: boolean },
+  theme: Theme,
+): Component {
+  const { status, failures = [], result }: Partial<Outcome> = details ?? {};
+  const [summary = "", ...rest] = String(content).split(RESULT_HEADING);
+  const [title = "", ...lines] = forPerson(summary).split("\n");
+  const isClean = status === "completed" && failures.length === 0;
+  const color = isClean ? "success" : status === "failed" ? "error" : "warning";
+  const mark = { success: "✓", error: "✗", warning: "!" }[color];
   const tint = (line: string) =>
     theme.fg(/^(Error|Failed)/.test(line) ? "error" : line.startsWith("Warning") ? "warning" : "muted", line);
-  // The model is told to use its tool; a person has the command.
-  const forPerson = lines.map((line) =>
-    line.replace(/workflow_run with resumeFromRunId "(\w+)"/, "/workflow resume $1"),
-  );
+  const head = themed(() => [theme.bold(theme.fg(color, `${mark} ${title}`)), ...lines.map(tint)].join("\n"));
+  if (rest.length === 0) return boxed(theme, head);
+  const text = printable(rest.join(RESULT_HEADING));
+  const body = typeof result === "string" ? new Markdown(text, 0, 0, getMarkdownTheme()) : new Text(text, 0, 0);
+  return boxed(theme, head, new Spacer(1), expanded ? body : collapsed(body, theme));
+}
 
-  const card = new Box(1, 1, (text) => theme.bg("customMessageBg", text));
-  card.addChild(
-    new Text([theme.bold(theme.fg(color, `${mark} ${title}`)), ...forPerson.map(tint), ""].join("\n").trimEnd(), 0, 0),
-  );
-  if (rest.length === 0) return card;
-  const result = rest.join(RESULT_HEADING);
-  const body =
-    typeof details?.result === "string" ? new Markdown(result, 0, 0, getMarkdownTheme()) : new Text(result, 0, 0);
-  const hint = (hidden: number) => theme.fg("dim", `… ${hidden} more lines (${keyText("app.tools.expand")} to expand)`);
-  card.addChild({ render: () => [""], invalidate() {} });
-  card.addChild(expanded ? body : collapsed(body, hint));
-  return card;
-};
+/** The input may be half there, or not what the schema says: pi draws it as the model writes it. */
+export function toolCallCard(input: Record<string, unknown> | undefined, isExpanded: boolean, theme: Theme): Component {
+  const { scriptPath, script, name, resumeFromRunId, args, budget, maxCostUsd } = input ?? {};
+  const source = typeof script === "string" ? script : "";
+  const subject = joinFacts([
+    String(scriptPath || (source && `a script of ${count(source.split("\n").length, "line")}`) || name || ""),
+    Boolean(resumeFromRunId) && `resume ${resumeFromRunId}`,
+    Boolean(args) && headline(JSON.stringify(args), 80),
+    typeof budget === "number" && count(budget, "output token"),
+    typeof maxCostUsd === "number" && dollars(maxCostUsd),
+  ]);
+  const title = () => `${theme.fg("toolTitle", theme.bold("workflow"))} ${theme.fg("accent", printableLine(subject))}`;
+  return themed(() => title() + (isExpanded && source ? `\n\n${printable(source)}` : ""));
+}
+
+export function toolAnswerCard(
+  { content, details }: { content: { type: string; text?: string }[]; details?: unknown },
+  isExpanded: boolean,
+  theme: Theme,
+): Component {
+  const { status, runId }: { status?: string; runId?: string } = details ?? {};
+  // The launch has a card of its own.
+  const isBrief = status === "async_launched" && !isExpanded;
+  const text = isBrief ? `Started run ${runId}` : content.map((part) => part.text ?? "").join("\n");
+  const body = themed(() => theme.fg("toolOutput", forPerson(text)));
+  return isExpanded ? body : collapsed(body, theme);
+}

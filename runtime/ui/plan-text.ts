@@ -7,7 +7,26 @@ import type { Budget } from "../script/meta.ts";
 import type { Script } from "../script/parse.ts";
 import { dollars, joinFacts, printableLine } from "./text.ts";
 
+/** A fact with no label goes on from the one before it. */
 export type Fact = [label: string, text: string];
+
+export interface Question {
+  title: string;
+  facts: Fact[];
+  scripts: Script[];
+  canAdjust: boolean;
+}
+
+export type Approval = "once" | "always" | "adjust" | "cancel";
+export type ApprovalChoice = [label: string, choice: Approval | "view"];
+
+export const CHOICES: ApprovalChoice[] = [
+  ["Run once", "once"],
+  ["Always for this exact script", "always"],
+  ["View script", "view"],
+  ["Change tools or budget", "adjust"],
+  ["Cancel", "cancel"],
+];
 
 function describeBudget({
   outputTokens,
@@ -72,6 +91,7 @@ export function describePlan(plan: Plan, { project }: Environment): Fact[] {
     ],
     ["Model", plan.models.join(", ")],
     ["Authority", describeAuthority(plan)],
+    ...plan.authority.map((line): Fact => ["", line]),
     ["Limits", `${limits.concurrency} at once, ${count(limits.maxAgents, "agent")}, ${duration(limits.timeoutMs)}`],
     ["Budget", joinFacts(budgets)],
     ...[...plan.cautions, ...plan.warnings].map((warning): Fact => ["Warning", warning]),
@@ -81,4 +101,4 @@ export function describePlan(plan: Plan, { project }: Environment): Fact[] {
 
 /** Each fact stays on its own line, so that no text in a script can pose as another. */
 export const factLines = (facts: Fact[]): string[] =>
-  facts.filter(([, text]) => text).map(([label, text]) => `${`${label}:`.padEnd(11)}${printableLine(text)}`);
+  facts.filter(([, text]) => text).map(([label, text]) => `${(label && `${label}:`).padEnd(11)}${printableLine(text)}`);

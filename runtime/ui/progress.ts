@@ -1,10 +1,18 @@
-// Progress for a pi with no UI: one plain line for each thing that happens.
+// Progress for a pi with no UI: one plain line for each thing that happens, and the totals.
+import { styleText } from "node:util";
 import { duration } from "../../policy/support/text.ts";
 import type { Run } from "../run/run.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunState } from "../store/state.ts";
-import { endedCount } from "./status-text.ts";
-import { printableLine } from "./text.ts";
+import { cut } from "./layout.ts";
+import { endedCount, vitalsOf } from "./status-text.ts";
+import { dollars, joinFacts, printableLine } from "./text.ts";
+
+const TERMINAL_TICK_MS = 250;
+/** A log gets the totals this often, so that a long call never looks like a hung job. */
+const LOG_TICK_MS = 30_000;
+const ERASE_LINE = "\r\x1b[2K";
+const MARK_STYLES = { "▶": "cyan", "✓": "green", "✗": "red", "↻": "yellow" } as const;
 
 function lineFor(event: JournalEvent, state: RunState): string | undefined {
   const call = "callId" in event ? state.calls.get(event.callId) : undefined;
@@ -16,7 +24,8 @@ function lineFor(event: JournalEvent, state: RunState): string | undefined {
     case "child_started":
       return `▶ ${event.name}`;
     case "log":
-      return `  ${inChild}${event.message}`;
+      // With its mark in front, no message can pose as a command to a CI runner.
+      return `  · ${inChild}${event.message}`;
     case "work_lost":
       return `  ✗ ${event.label}: ${event.failure.message}`;
     case "call_retrying":
@@ -27,15 +36,41 @@ function lineFor(event: JournalEvent, state: RunState): string | undefined {
         return undefined;
       const position = `[${endedCount(state.tally)}/${state.tally.total}]`;
       if (event.failure) return `  ✗ ${position} ${call.label}: ${call.note}`;
-      return `  ✓ ${position} ${call.label} (${duration(event.at - (call.startedAt ?? event.at))})`;
+      const took = duration(event.at - (call.startedAt ?? event.at));
+      return `  ✓ ${position} ${call.label} (${took}, ${dollars(call.usage.costUsd)})`;
     }
   }
   return undefined;
 }
 
-export function followProgress(run: Run, stream: NodeJS.WriteStream): void {
-  const write = (line: string | undefined) => line && stream.write(`${printableLine(line)}\n`);
+/** The richest form of the totals that fits. The cost is the last to go. */
+function totalsWithin(state: RunState, width: number): string {
+  const vitals = vitalsOf(state, Date.now());
+  const forms = [vitals, vitals.filter((vital) => !/(tokens|output)$/.test(vital)), vitals.slice(-1)].map(joinFacts);
+  return cut(forms.find((form) => form.length <= width) ?? "", width);
+}
+
+/** A terminal keeps the totals on its last line. A log gets no control sequence at all. */
+export function followProgress(run: Pick<Run, "record" | "state" | "subscribe">, stream: NodeJS.WriteStream): void {
+  const isTerminal = stream.isTTY && process.env.TERM !== "dumb";
+  const totals = () => styleText("dim", totalsWithin(run.state, (stream.columns || 80) - 1), { stream });
+  const tint = (mark: string) => styleText(MARK_STYLES[mark as keyof typeof MARK_STYLES], mark, { stream });
+  function write(line: string): void {
+    const text = printableLine(line);
+    stream.write(isTerminal ? `${ERASE_LINE}${text.replace(/(?<=^ *)[▶✓✗↻]/, tint)}\n${totals()}` : `${text}\n`);
+  }
+  const timer = isTerminal
+    ? setInterval(() => stream.write(ERASE_LINE + totals()), TERMINAL_TICK_MS)
+    : setInterval(() => write(`  … ${joinFacts(vitalsOf(run.state, Date.now()))}`), LOG_TICK_MS);
+  timer.unref();
+
   write(`Started the workflow ${run.record.name}. Run: ${run.record.runId}`);
   for (const caution of run.state.cautions) write(caution);
-  run.subscribe((event) => write(lineFor(event, run.state)));
+  run.subscribe((event) => {
+    const line = lineFor(event, run.state);
+    if (line) write(line);
+    if (event.type !== "run_ended") return;
+    clearInterval(timer);
+    if (isTerminal) stream.write(ERASE_LINE);
+  });
 }

@@ -1,8 +1,9 @@
 import { join } from "node:path";
-import { clip } from "../../policy/support/text.ts";
-import type { Outcome } from "../store/outcome.ts";
-import { RESULT_HEADING } from "./cards.ts";
+import { clip, headline } from "../../policy/support/text.ts";
+import type { Outcome, RunView } from "../store/outcome.ts";
+import type { Launch } from "./cards.ts";
 import { describeOutcome } from "./summary.ts";
+import { RESULT_HEADING } from "./text.ts";
 
 const MAX_RESULT_LENGTH = 24_000;
 const MAX_LISTED = 100;
@@ -39,4 +40,9 @@ export function resultMessageOf(outcome: Outcome, progress: string[] = [], reade
       resultPath,
     },
   };
+}
+
+export function launchOf({ record: { runId, name, model, resumedFrom }, state }: RunView): Launch {
+  const phases = headline([...state.phases.values()].map(({ title }) => title).join(" → "), 300);
+  return { runId, name, model, resumedFrom, phases, description: headline(state.description, 300) };
 }

@@ -1,8 +1,8 @@
-import { duration } from "../../policy/support/text.ts";
+import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { totalTokens } from "../agents/usage.ts";
 import type { RunView } from "../store/outcome.ts";
 import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally } from "../store/state.ts";
-import { dollars, joinFacts, tokens } from "./text.ts";
+import { clock, dollars, joinFacts, tokens } from "./text.ts";
 
 const MAX_PHASES = 20;
 const MAX_RUNNING = 5;
@@ -16,7 +16,7 @@ export function vitalsOf(state: RunState, now: number): string[] {
   const of = (limit: number | undefined, show: (amount: number) => string) =>
     limit === undefined ? "" : ` of ${show(limit)}`;
   return [
-    `${state.status.replace("_", " ")} ${duration(Math.floor(elapsedMs(state, now) / 1000) * 1000).replace("0ms", "0s")}`,
+    `${state.status.replace("_", " ")} ${clock(elapsedMs(state, now))}`,
     `${endedCount(tally)}/${tally.total}`,
     failures.length > 0 ? `${failures.length} failed` : "",
     `${tokens(totalTokens(usage))}${of(budget.maxTokens, tokens)} tokens`,
@@ -27,7 +27,15 @@ export function vitalsOf(state: RunState, now: number): string[] {
   ].filter(Boolean);
 }
 
-export function phaseMark({ tally, hasBegun }: PhaseState): "·" | "▶" | "✗" | "✓" {
+export const MARK_COLORS = { "·": "dim", "▶": "accent", "✗": "error", "✓": "success" } as const;
+
+export function statusColor({ status, failures }: { status: string; failures: unknown[] }): ThemeColor {
+  if (status === "failed") return "error";
+  if (status === "running" || status === "queued") return "accent";
+  return status === "completed" && failures.length === 0 ? "success" : "warning";
+}
+
+export function phaseMark({ tally, hasBegun }: Pick<PhaseState, "tally" | "hasBegun">): "·" | "▶" | "✗" | "✓" {
   if (tally.queued + tally.running > 0) return "▶";
   return lostCount(tally) > 0 ? "✗" : hasBegun ? "✓" : "·";
 }

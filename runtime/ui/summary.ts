@@ -54,6 +54,13 @@ function nextStep({ status, failures, runId }: Outcome, reader: "person" | "mode
   return `To pay only for what is missing: ${how}${status === "budget_exhausted" ? ", with a higher limit" : ""}`;
 }
 
+function describeChanges({ changes, runId }: Outcome): string | undefined {
+  const waiting = changes.filter(({ state }) => state !== "applied");
+  if (waiting.length === 0) return undefined;
+  const files = new Set(waiting.flatMap((change) => change.files)).size;
+  return `Not in the checkout yet: ${count(waiting.length, "change")} to ${count(files, "file")}. To review and apply: /workflow apply ${runId}`;
+}
+
 export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "person"): string[] {
   const { name, status, runId, error, failures, warnings, usage, live = [] } = outcome;
   if (status === "refused") return [`The workflow was refused: ${error?.message}`];
@@ -68,6 +75,7 @@ export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "
     ...grouped(lost).map((line) => `Failed: ${line}`),
     ...grouped(live).map((line) => `Ran live: ${line}`),
     ...warnings.map((warning) => `Warning: ${warning}`),
+    describeChanges(outcome),
     nextStep(outcome, reader),
   ].filter((line) => line !== undefined);
 }

@@ -1,5 +1,7 @@
+import { duration } from "../../policy/support/text.ts";
+
 // biome-ignore lint/suspicious/noControlCharactersInRegex: finding them is the point
-const CONTROLS = /[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
+const CONTROLS = /[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;
 
 function spell(control: string): string {
   const code = control.charCodeAt(0);
@@ -7,10 +9,11 @@ function spell(control: string): string {
 }
 
 /** Text that a terminal shows and does not obey. Newlines and tabs stay. */
-export const printable = (text: string): string => text.replaceAll("\r\n", "\n").replace(CONTROLS, spell);
+export const printable = (text: string): string =>
+  text.toWellFormed().replaceAll("\r\n", "\n").replace(CONTROLS, spell);
 
 /** The same, on one line. */
-export const printableLine = (text: string): string => printable(text).replace(/[\n\t\u2028\u2029]+/g, " ");
+export const printableLine = (text: string): string => printable(text).replace(/[\n\t]+/g, " ");
 
 export function tokens(amount: number): string {
   if (amount < 1000) return String(amount);
@@ -21,3 +24,12 @@ export function tokens(amount: number): string {
 export const dollars = (amount: number): string => `$${amount.toFixed(amount > 0 && amount < 0.01 ? 4 : 2)}`;
 
 export const joinFacts = (facts: (string | false | undefined)[]): string => facts.filter(Boolean).join(" · ");
+
+/** As one word of a /workflow line. */
+export const quoted = (word: string): string =>
+  /^[^\s"'-]\S*$/.test(word) ? word : word.includes('"') ? `'${word}'` : `"${word}"`;
+
+export const RESULT_HEADING = "\n\nResult:\n";
+
+/** Whole seconds, so that a clock on screen does not flicker. */
+export const clock = (milliseconds: number): string => (milliseconds < 1000 ? "0s" : duration(milliseconds));

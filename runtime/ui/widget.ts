@@ -1,75 +1,84 @@
-import type { ExtensionContext, Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { truncateToWidth } from "@earendil-works/pi-tui";
-import { clip } from "../../policy/support/text.ts";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { visibleWidth } from "@earendil-works/pi-tui";
+import { count } from "../../policy/support/text.ts";
 import type { RunView } from "../store/outcome.ts";
 import { isOpen, type RunState } from "../store/state.ts";
-import { endedCount, phaseMark, phaseName, vitalsOf } from "./status-text.ts";
-import { printableLine } from "./text.ts";
+import { confine, cut, flow, headlineOf, type Ink, NO_INK, wrapWithin } from "./layout.ts";
+import { endedCount, MARK_COLORS, phaseMark, phaseName } from "./status-text.ts";
 
 const KEY = "workflows";
 const MAX_RUNS = 3;
-const MAX_PHASES = 6;
+const MAX_PHASES = 8;
 const MAX_AGENTS = 2;
+const MAX_CAUTIONS = 3;
+const RPC_WIDTH = 120;
 /** RPC clients get every redraw as a message, so they get fewer. */
 const REDRAW_MS = { tui: 100, rpc: 1000 };
 
-type Paint = (color: ThemeColor, text: string) => string;
-export const MARK_COLORS = { "·": "dim", "▶": "accent", "✗": "error", "✓": "success" } as const;
-
-export function statusColor({ status, failures }: RunState): ThemeColor {
-  if (status === "failed") return "error";
-  if (status === "running" || status === "queued") return "accent";
-  return status === "completed" && failures.length === 0 ? "success" : "warning";
-}
-
-export function headlineOf({ record, state }: RunView, paint: Paint): string {
-  const [status = "", ...vitals] = vitalsOf(state, Date.now());
-  const painted = vitals.map((vital) => paint(vital.endsWith("failed") ? "error" : "muted", vital));
-  return [paint("text", printableLine(clip(record.name, 40))), paint(statusColor(state), status), ...painted].join(
-    paint("dim", " · "),
-  );
-}
-
-function detailsOf({ state }: RunView, paint: Paint): string[] {
+/** As many phases as fit on a line, and always the first that is at work. */
+function phaseStrip(state: RunState, ink: Ink, width: number): string {
   const phases = [...state.phases.values()];
-  const firstBusy = Math.max(
-    0,
-    phases.findIndex((phase) => phaseMark(phase) === "▶"),
-  );
-  const from = Math.max(0, Math.min(firstBusy - 1, phases.length - MAX_PHASES));
-  const strip = phases.slice(from, from + MAX_PHASES).map((phase) => {
+  const busy = phases.findIndex((phase) => phaseMark(phase) === "▶");
+  const current = Math.max(0, busy < 0 ? phases.findLastIndex(({ hasBegun }) => hasBegun) : busy);
+  const from = Math.max(0, current - 2);
+  const parts = phases.slice(from, from + MAX_PHASES).map((phase) => {
     const counts = phase.tally.total > 0 ? ` ${endedCount(phase.tally)}/${phase.tally.total}` : "";
     const mark = phaseMark(phase);
-    return `${paint(MARK_COLORS[mark], mark)} ${paint("muted", printableLine(clip(phaseName(state, phase), 30)) + counts)}`;
+    const name = cut(phaseName(state, phase), Math.min(30, width - counts.length - 2));
+    return `${ink.fg(MARK_COLORS[mark], mark)} ${ink.fg(mark === "·" ? "dim" : "muted", name + counts)}`;
   });
-  const agents = state.running
-    .values()
-    .take(MAX_AGENTS)
-    .map(({ label, note }) => {
-      return `${paint("accent", "●")} ${printableLine(clip(label, 60))} ${paint("dim", printableLine(clip(note, 80)))}`;
-    });
-  const log = state.logs.slice(-1).map(({ message }) => paint("dim", printableLine(clip(message, 160))));
-  return [strip.join("  "), ...agents, ...log].filter(Boolean);
+  const fitsFromStart = visibleWidth(parts.slice(0, current - from + 1).join("  ")) <= width;
+  return flow(fitsFromStart ? parts : parts.slice(current - from), "  ", width)[0] ?? "";
+}
+
+function detailsOf(state: RunState, ink: Ink, width: number): string[] {
+  const line = (mark: string, label: string, note: string) => {
+    const name = cut(label, Math.min(48, width - 2));
+    return `${mark} ${name}  ${ink.fg("dim", cut(note, width - 4 - visibleWidth(name)))}`.trimEnd();
+  };
+  const failed = state.failures.slice(-1).map(({ label, message }) => line(ink.fg("error", "✗"), label, message));
+  const running = state.running.values().take(MAX_AGENTS);
+  return [
+    phaseStrip(state, ink, width),
+    ...failed,
+    ...running.map(({ label, note }) => line(ink.fg("accent", "●"), label, note)),
+    ...state.logs.slice(-1).map(({ message }) => ink.fg("dim", cut(message, width))),
+  ].filter(Boolean);
 }
 
 /** A few lines, whatever the number and the size of the runs. */
-function linesOf(runs: RunView[], paint: Paint): string[] {
-  const shown = runs.slice(-MAX_RUNS).flatMap((run) => {
-    const isLive = isOpen(run.state.status);
-    const cautions = isLive ? run.state.cautions.map((caution) => paint("warning", caution)) : [];
-    const details = isLive && runs.length === 1 ? detailsOf(run, paint) : [];
-    return [headlineOf(run, paint), ...[...details, ...cautions].map((line) => `  ${line}`)];
+export function widgetLines(runs: RunView[], ink: Ink, width: number): string[] {
+  const live = runs.filter(({ state }) => isOpen(state.status));
+  const shown = [...live, ...runs.filter((run) => !live.includes(run))].slice(0, MAX_RUNS);
+  const lines = shown.flatMap((run) => {
+    const { state } = run;
+    if (!isOpen(state.status)) return headlineOf(run, ink, width);
+    const cautions = state.cautions.slice(0, MAX_CAUTIONS).flatMap((text) => wrapWithin(`! ${text}`, width - 2, 2));
+    const details = live.length === 1 ? detailsOf(state, ink, width - 2) : [];
+    const below = [...details, ...cautions.map((line) => ink.fg("warning", line))];
+    return [...headlineOf(run, ink, width), ...below.map((line) => `  ${line}`)];
   });
-  return runs.length > MAX_RUNS ? [...shown, paint("dim", `and ${runs.length - MAX_RUNS} more runs`)] : shown;
+  const more = runs.length - shown.length;
+  return confine(more > 0 ? [...lines, ink.fg("dim", `and ${count(more, "more run")}: /workflows`)] : lines, width);
 }
 
-/** The progress above the editor. An ended run stays until the next launch. */
+/** "/workflows: 2 running, 1 failed" */
+function statusOf(runs: RunView[]): string | undefined {
+  const groups = [...Map.groupBy(runs, ({ state }) => state.status.replace("_", " "))];
+  const counts = groups.map(([status, members]) => `${members.length} ${status}`);
+  return runs.length > 0 ? `/workflows: ${counts.join(", ")}` : undefined;
+}
+
+/** The progress above the editor, and in the footer. An ended run stays until the next launch. */
 export class Widget {
+  /** While the inspector shows all this and more. */
+  isHidden = false;
   #runs: RunView[] = [];
   #ctx: ExtensionContext | undefined;
   #requestRender: (() => void) | undefined;
   #timer: NodeJS.Timeout | undefined;
   #isDue = false;
+  #sent: { status?: string | undefined; lines?: string } = {};
 
   attach(ctx: ExtensionContext): void {
     this.#ctx = ctx.hasUI ? ctx : undefined;
@@ -78,7 +87,7 @@ export class Widget {
 
   detach(): void {
     clearTimeout(this.#timer);
-    [this.#ctx, this.#requestRender, this.#isDue] = [undefined, undefined, false];
+    [this.#ctx, this.#requestRender, this.#isDue, this.isHidden, this.#sent] = [undefined, undefined, false, false, {}];
   }
 
   show(run: RunView): void {
@@ -86,11 +95,19 @@ export class Widget {
     this.#draw();
   }
 
+  /** Takes the ended runs off the screen. */
+  clear(): void {
+    this.#runs = this.#runs.filter(({ state }) => isOpen(state.status));
+    this.#draw();
+  }
+
   /** Something changed. Redraws come at a bounded rate, however often this is called. */
-  touch(): void {
-    if (this.#isDue || !this.#ctx) return;
-    this.#isDue = true;
-    this.#drawIn(this.#ctx.mode === "tui" ? REDRAW_MS.tui : REDRAW_MS.rpc);
+  touch(isUrgent = false): void {
+    if (isUrgent) this.#draw();
+    else if (!this.#isDue && this.#ctx) {
+      this.#isDue = true;
+      this.#drawIn(this.#requestRender ? REDRAW_MS.tui : REDRAW_MS.rpc);
+    }
   }
 
   #drawIn(milliseconds: number): void {
@@ -99,23 +116,36 @@ export class Widget {
   }
 
   #draw(): void {
-    const ctx = this.#ctx;
+    clearTimeout(this.#timer);
     this.#isDue = false;
-    if (!ctx) return;
-    if (ctx.mode !== "tui")
-      ctx.ui.setWidget(
-        KEY,
-        linesOf(this.#runs, (_color, text) => text),
-      );
-    else if (this.#requestRender) this.#requestRender();
+    try {
+      if (this.#ctx) this.#drawOn(this.#ctx);
+    } catch {
+      // The session went stale without a word. That must reach neither the run nor, from a timer, pi.
+      this.detach();
+    }
+  }
+
+  #drawOn({ ui, mode }: ExtensionContext): void {
+    const status = statusOf(this.#runs);
+    if (status !== this.#sent.status) ui.setStatus(KEY, status);
+    this.#sent.status = status;
+    if (this.#runs.length === 0) {
+      [this.#requestRender, this.#sent] = [undefined, {}];
+      ui.setWidget(KEY, undefined);
+    } else if (mode !== "tui") {
+      const lines = widgetLines(this.#runs, NO_INK, RPC_WIDTH);
+      if (lines.join("\n") !== this.#sent.lines) ui.setWidget(KEY, lines);
+      this.#sent.lines = lines.join("\n");
+    } else if (this.#requestRender) this.#requestRender();
     else {
-      ctx.ui.setWidget(KEY, (tui, theme: Theme) => {
+      ui.setWidget(KEY, (tui, theme) => {
         this.#requestRender = () => tui.requestRender();
-        const lines = () => linesOf(this.#runs, (color, text) => theme.fg(color, text));
-        return { render: (width) => lines().map((line) => truncateToWidth(` ${line}`, width, "…")), invalidate() {} };
+        const render = (width: number) => widgetLines(this.#runs, theme, width - 2).map((line) => ` ${line}`);
+        return { render: (width) => (this.isHidden ? [] : render(width)), invalidate() {} };
       });
     }
     // The clock on it moves even when nothing happens.
-    if (ctx.mode === "tui" && this.#runs.some(({ state }) => state.status === "running")) this.#drawIn(1000);
+    if (this.#runs.some(({ state }) => state.status === "running")) this.#drawIn(mode === "tui" ? 1000 : 5000);
   }
 }

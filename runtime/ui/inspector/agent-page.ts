@@ -1,0 +1,140 @@
+// One agent: its prompt, its transcript as it grows, its result and its cost.
+import { type Static, Type } from "typebox";
+import { Format } from "../../../policy/support/format.ts";
+import { count, headline, someOf } from "../../../policy/support/text.ts";
+import { totalTokens } from "../../agents/usage.ts";
+import type { Stored } from "../../store/events.ts";
+import { type CallState, isOpen } from "../../store/state.ts";
+import { excerpt, storedText } from "../call-texts.ts";
+import { cut, flow, headlineOf, type Ink } from "../layout.ts";
+import { type Block, GAP, heading } from "../pager.ts";
+import { tokens } from "../text.ts";
+import { callActions } from "./controls.ts";
+import { callLook, type OpenedRun } from "./opened-run.ts";
+import { action, type TextPage, those } from "./page.ts";
+import { MAX_TEXT } from "./records.ts";
+import { Tail } from "./tail.ts";
+
+const BRIEF = { lines: 4, length: 400 };
+
+const Part = Type.Partial(
+  Type.Object({ text: Type.String(), thinking: Type.String(), name: Type.String(), arguments: Type.Unknown() }),
+);
+/** As much of pi's messages as is shown. */
+const MessageSchema = Type.Object({
+  role: Type.String(),
+  content: Type.Union([Type.String(), Type.Array(Part)]),
+  isError: Type.Optional(Type.Boolean()),
+  errorMessage: Type.Optional(Type.String()),
+});
+type Message = Static<typeof MessageSchema>;
+const messageFormat = new Format(MessageSchema);
+
+function brief(text: string): string {
+  const start = text.slice(0, BRIEF.length).split("\n").slice(0, BRIEF.lines).join("\n");
+  return start.length < text.trimEnd().length ? `${start} …` : start.trimEnd();
+}
+
+function blocksOf({ role, content, isError, errorMessage }: Message, isWhole: boolean): Block[] {
+  const whole = (text: string) => excerpt(text.trimEnd(), MAX_TEXT, "the run's agents folder");
+  const aside = isWhole ? whole : brief;
+  const parts: Static<typeof Part>[] = typeof content === "string" ? [{ text: content }] : content;
+  const blocks = parts.flatMap(({ text, thinking, name, arguments: input }): Block[] => {
+    if (name) return [{ text: `→ ${name} ${aside(JSON.stringify(input ?? {}))}`, color: "accent" }];
+    if (thinking) return [{ text: aside(thinking), color: "thinkingText" }];
+    if (!text) return [];
+    if (role === "toolResult") return [{ text: aside(text), color: isError ? "error" : "muted", indent: 2 }];
+    if (role === "compaction") return [{ text: `Compacted: ${aside(text)}`, color: "dim" }];
+    return [role === "user" ? { text: `» ${whole(text)}`, color: "warning" } : { text: whole(text) }];
+  });
+  return errorMessage ? [...blocks, { text: `✗ ${whole(errorMessage)}`, color: "error" }] : blocks;
+}
+
+function factsOf(call: CallState, ink: Ink, width: number): string[] {
+  const { callId, status, model, usage, attempts, isReplayed, wasSteered } = call;
+  const { mark, aside } = callLook(call);
+  const facts = those(
+    callId,
+    model,
+    aside || undefined,
+    !isReplayed && `${tokens(totalTokens(usage) - usage.output)} in, ${tokens(usage.output)} out`,
+    attempts > 1 && count(attempts, "attempt"),
+    wasSteered && "steered",
+  ).map((fact) => ink.fg("muted", cut(fact, width)));
+  return flow([ink.fg(mark[1], `${mark[0]} ${status.replace("_", " ")}`), ...facts], ink.fg("dim", " · "), width);
+}
+
+export function agentPage(run: OpenedRun, callId: string): TextPage {
+  const { folder } = run.view;
+  const transcripts: Tail<Message>[] = [];
+  const texts = new WeakMap<Stored, string>();
+  let drawn = new WeakMap<Message, Block[]>();
+  let isWhole = false;
+
+  function textOf(stored: Stored): Block {
+    if (!texts.has(stored)) texts.set(stored, storedText(folder, stored, MAX_TEXT));
+    return { text: texts.get(stored) ?? "" };
+  }
+
+  function attemptBlocks(index: number, call: CallState): Block[] {
+    const path = folder.transcriptPath(callId, index + 1);
+    transcripts[index] ??= new Tail(path, (value, where) => messageFormat.parse(value, "invalid_file", where));
+    const tail = transcripts[index];
+    // The first message is the prompt, and an answer in words is the result. Both have their own place.
+    const messages = tail.read().filter(({ role, content }, at, all) => {
+      const isLast = at === all.length - 1 && index === call.attempts - 1 && call.status === "completed";
+      const isAnswer = isLast && role === "assistant" && [content].flat().every((part) => Object(part).text);
+      return !(at === 0 && role === "user") && !isAnswer;
+    });
+    const blocks = messages.flatMap((message) => {
+      if (!drawn.has(message)) drawn.set(message, blocksOf(message, isWhole));
+      return drawn.get(message) ?? [];
+    });
+    if (tail.damaged.length > 0)
+      blocks.push({ text: `Damaged lines in ${path}: ${someOf(tail.damaged.map(String))}`, color: "warning" });
+    const title = call.attempts > 1 ? `Transcript of attempt ${index + 1}` : "Transcript";
+    return blocks.length > 0 ? [GAP, heading(title), ...blocks] : [];
+  }
+
+  function blocks(): Block[] {
+    const call = run.call(callId);
+    const { prompt, answer, steering = [] } = run.textsOf(callId) ?? {};
+    const failures = run.view.state.failures.filter((failure) => failure.callId === callId);
+    const section = (title: string, ...content: (Block | false | undefined)[]) =>
+      content.some(Boolean) ? [GAP, heading(title), ...those(...content)] : [];
+    const waiting =
+      call.status === "queued" ? "○ Waiting for a free slot" : `● ${call.note || "Waiting for the model"}`;
+    return [
+      ...section("Prompt", prompt && textOf(prompt)),
+      ...section("Ran live because", call.why !== undefined && { text: call.why }),
+      ...Array.from({ length: call.attempts }, (_, index) => attemptBlocks(index, call)).flat(),
+      ...section("Your messages", ...steering.map((text): Block => ({ text: `» ${text}`, color: "warning" }))),
+      ...section(call.isReplayed ? "Result, replayed from an earlier run" : "Result", answer && textOf(answer)),
+      ...failures.flatMap(({ kind, message, partial, lastValue }) => [
+        ...section(`Failure (${kind})`, { text: message, color: "error" }),
+        ...section("What it had said", partial !== undefined && { text: partial }, lastValue && textOf(lastValue)),
+      ]),
+      ...(isOpen(call.status) ? [GAP, { text: waiting, color: "dim" } as const] : []),
+    ].slice(1);
+  }
+
+  function toggle(): void {
+    [isWhole, drawn] = [!isWhole, new WeakMap()];
+  }
+
+  return {
+    title: headline(run.call(callId).label, 200),
+    startsAtEnd: isOpen(run.call(callId).status),
+    header: (ink, width) => [...headlineOf(run.view, ink, width), ...factsOf(run.call(callId), ink, width)],
+    blocks,
+    actions: () => [
+      ...callActions(run, callId),
+      action(
+        "w",
+        isWhole ? "brief" : "whole",
+        `Show tool calls and thinking ${isWhole ? "in brief" : "whole"}`,
+        toggle,
+      ),
+    ],
+  };
+}

@@ -1,0 +1,84 @@
+// What can be done to a run and to one of its calls. Only what applies now is offered.
+import { count, headline } from "../../../policy/support/text.ts";
+import type { Run } from "../../run/run.ts";
+import { hasUnappliedWork } from "../../store/changes.ts";
+import { isOpen } from "../../store/state.ts";
+import type { OpenedRun } from "./opened-run.ts";
+import { type Action, action, those } from "./page.ts";
+import { diffPage, journalPage, logPage, outcomePage, scriptPage } from "./records.ts";
+
+export function callActions(run: OpenedRun, callId: string): Action[] {
+  const { shell, live, runId } = run;
+  const { state } = run.view;
+  const call = run.call(callId);
+  const name = headline(call.label, 60);
+  const changeIds = [...state.changes.byId.values()].flatMap((one) => (one.callId === callId ? one.changeId : []));
+
+  async function steer(target: Run) {
+    const text = (await shell.ask(`Message to ${name}`))?.trim();
+    if (!text) return;
+    if (!isOpen(call.status)) return shell.tell(`${name} has ended, and did not get your message: ${text}`, "warning");
+    target.steer(callId, text);
+    shell.tell(`${name} gets your message after its next reply.`);
+  }
+  async function skip(target: Run) {
+    if (await shell.confirm(`Skip ${name}? The script goes on without its answer.`)) target.skip(callId);
+  }
+
+  const canAct = live !== undefined && isOpen(call.status);
+  const canRetry = !isOpen(call.status) && (live !== undefined || !isOpen(state.status));
+  return those(
+    canRetry &&
+      action("r", "retry", "Retry: resume the run, and run this agent again", () =>
+        shell.command(`retry ${runId} ${callId}`),
+      ),
+    canAct && action("k", "skip", "Skip this agent", () => skip(live)),
+    canAct && action("m", "steer", "Steer: send this agent a message", () => steer(live)),
+    changeIds.length > 0 &&
+      action("d", "diff", "Diff of this agent's changes", () => shell.open(diffPage(run, changeIds))),
+  );
+}
+
+function liveActions({ shell }: OpenedRun, live: Run): Action[] {
+  const isPaused = live.state.status === "paused";
+  async function stop() {
+    const question = `Stop ${live.record.name} and its ${count(live.state.tally.running, "running agent")}?`;
+    if (await shell.confirm(`${question} Finished calls are kept for a resume.`)) await live.abort();
+  }
+  return [
+    isPaused
+      ? action("p", "resume", "Resume the paused run", () => live.setPaused(false))
+      : action("p", "pause", "Pause: start no new agent", () => live.setPaused(true)),
+    action("x", "stop", "Stop the run and all its agents", stop),
+  ];
+}
+
+function endedActions({ shell, runId, view: { state } }: OpenedRun): Action[] {
+  async function save() {
+    const place = await shell.choose("Save the script for", ["project", "user"]);
+    if (place) await shell.command(`save ${runId} --${place}`);
+  }
+  const isWhole = state.status === "completed" && state.failures.length === 0;
+  return those(
+    !isWhole &&
+      action("p", "resume", "Resume, paying only for what is missing", () => shell.command(`resume ${runId}`)),
+    hasUnappliedWork(state.changes) &&
+      action("a", "apply", "Apply the run's changes to the checkout", () => shell.command(`apply ${runId}`)),
+    state.status === "completed" && action("s", "save", "Save the script as a workflow", save),
+  );
+}
+
+export function runActions(run: OpenedRun): Action[] {
+  const { shell, live, runId } = run;
+  const { status, changes } = run.view.state;
+  return those(
+    ...(!isOpen(status) ? endedActions(run) : live ? liveActions(run, live) : []),
+    changes.byId.size > 0 &&
+      action("d", "diff", "Diff of all the run's changes", () => shell.open(diffPage(run, [...changes.byId.keys()]))),
+    action("o", "outcome", "Outcome: result, failures and warnings", () => shell.open(outcomePage(run))),
+    action("l", "log", "Log of the script", () => shell.open(logPage(run))),
+    action("j", "journal", "Journal of the run", () => shell.open(journalPage(run))),
+    action("v", "script", "View the script", () => shell.open(scriptPage(run))),
+    action("e", "report", "Export an HTML report", () => shell.command(`report ${runId}`)),
+  );
+}

@@ -1,0 +1,65 @@
+import type { ThemeColor } from "@earendil-works/pi-coding-agent";
+import { WorkflowError } from "../../../policy/support/errors.ts";
+import type { Run } from "../../run/run.ts";
+import { type JournalEvent, parseEvent } from "../../store/events.ts";
+import type { RunView } from "../../store/outcome.ts";
+import type { CallState, CallStatus } from "../../store/state.ts";
+import { CallIndex, type CallTexts } from "../call-texts.ts";
+import { clock, dollars } from "../text.ts";
+import { type Look, type Shell, type Source, type Stage, those } from "./page.ts";
+import { Tail } from "./tail.ts";
+
+/** What the pages of one run share. It holds no state of the run's, as a live run may become a stored one. */
+export class OpenedRun {
+  readonly runId: string;
+  readonly shell: Shell;
+  readonly journal: Tail<JournalEvent>;
+  readonly #source: Source;
+  readonly #index = new CallIndex();
+
+  constructor({ shell, source }: Stage, runId: string) {
+    [this.runId, this.shell, this.#source] = [runId, shell, source];
+    this.journal = new Tail(this.view.folder.path("journal.jsonl"), parseEvent);
+  }
+
+  get view(): RunView {
+    return this.#source.view(this.runId);
+  }
+
+  get live(): Run | undefined {
+    return this.#source.liveRun(this.runId);
+  }
+
+  call(callId: string): CallState {
+    const call = this.view.state.calls.get(callId);
+    if (!call) throw new WorkflowError("not_found", `The run's journal has no call ${callId}.`);
+    return call;
+  }
+
+  textsOf(callId: string): CallTexts | undefined {
+    return this.#index.catchUp(this.journal.read()).byId.get(callId);
+  }
+}
+
+const MARKS: Record<CallStatus, [string, ThemeColor]> = {
+  queued: ["○", "dim"],
+  running: ["●", "accent"],
+  completed: ["✓", "success"],
+  failed: ["✗", "error"],
+  skipped: ["⊘", "warning"],
+  cancelled: ["⊘", "dim"],
+  budget_exhausted: ["$", "warning"],
+};
+
+export function callLook(call: CallState): Required<Omit<Look, "depth">> {
+  const { callId, label, status, note, usage, startedAt, endedAt = Date.now(), isReplayed, wasSteered, model } = call;
+  const spent = startedAt === undefined ? "" : `${clock(endedAt - startedAt)} ${dollars(usage.costUsd)}`;
+  const tags = those(isReplayed && "replayed", wasSteered && "steered");
+  return {
+    mark: isReplayed ? ["↺", "success"] : MARKS[status],
+    label,
+    note: (wasSteered ? "(steered) " : "") + (note || (status === "queued" ? status : "")),
+    aside: isReplayed ? "replayed" : spent,
+    keywords: [callId, status, model, ...tags].join(" "),
+  };
+}

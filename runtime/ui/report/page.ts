@@ -1,0 +1,115 @@
+// /workflow report: a run as one HTML file. It has no script and asks the network for nothing.
+import { readFileSync } from "node:fs";
+import { count, duration, someOf } from "../../../policy/support/text.ts";
+import { addUsage, NO_USAGE, totalTokens } from "../../agents/usage.ts";
+import { changeList } from "../../store/changes.ts";
+import { type CallState, elapsedMs, type RunState } from "../../store/state.ts";
+import type { StoredRun } from "../../store/stored-run.ts";
+import { excerpt, patchText, storedText } from "../call-texts.ts";
+import { diffKindOf } from "../pager.ts";
+import { phaseName, statusColor } from "../status-text.ts";
+import { clock, dollars, joinFacts, tokens } from "../text.ts";
+import { type Content, Html, html, percent, pre, section } from "./html.ts";
+import { timeline } from "./timeline.ts";
+
+/** How a report is told from a file of the user's. */
+export const REPORT_OPENING = "<!doctype html>\n<!-- A pi-workflow-runtime report -->\n";
+const MAX_TEXT = 1_000_000;
+
+function tiles(state: RunState): Html {
+  const { tally, usage, budget, failures } = state;
+  const tile = (name: string, value: string, note: string | false, tone = "") =>
+    html`<div class="card"><dt>${name}</dt><dd class="${tone}">${value}</dd><dd class="quiet">${note}</dd></div>`;
+  const started = `${new Date(state.startedAt).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+  const cached = usage.cacheRead > 0 && `${tokens(usage.cacheRead)} cached`;
+  return html`<dl class="tiles">${[
+    tile(
+      "Cost",
+      dollars(usage.costUsd),
+      budget.maxCostUsd === undefined ? "no cap" : `of ${dollars(budget.maxCostUsd)}`,
+    ),
+    tile("Calls completed", `${tally.completed}/${tally.total}`, tally.replayed > 0 && `${tally.replayed} replayed`),
+    tile("Failures", String(failures.length), false, failures.length > 0 ? "error" : ""),
+    tile("Tokens", tokens(totalTokens(usage)), joinFacts([`${tokens(usage.output)} output`, cached])),
+    tile("Time", duration(elapsedMs(state, state.updatedAt)), state.startedAt > 0 && `from ${started}`),
+  ]}</dl>`;
+}
+
+function costTable(title: string, state: RunState, nameOf: (call: CallState) => string): Html {
+  const rows = [...Map.groupBy(state.calls.values(), nameOf)].map(([name, calls]) => {
+    const usage = calls.reduce((sum, call) => addUsage(sum, call.usage), NO_USAGE);
+    const share = percent(usage.costUsd, state.usage.costUsd);
+    return html`<tr><th scope="row">${name}<i class="share" style="width:${share}"></i></th>
+<td>${calls.length}</td><td>${tokens(totalTokens(usage))}</td><td>${dollars(usage.costUsd)}</td></tr>`;
+  });
+  return html`<div class="card"><table><thead><tr><th>${title}</th><td>Calls</td><td>Tokens</td><td>Cost</td></tr></thead>
+<tbody>${rows}</tbody></table></div>`;
+}
+
+function failureList({ failures }: RunState): Html[] {
+  return [...Map.groupBy(failures, ({ kind, message }) => `${kind} ${message}`).values()].map((same) => {
+    const labels = same.map(({ callId, label }) =>
+      callId ? html`<a href="#${callId}">${label}</a>` : html`<span>${label}</span>`,
+    );
+    return html`<div class="card failure"><p><span class="badge error">${same[0]?.kind}</span> ${same[0]?.message}</p>
+<p class="labels">${labels}</p></div>`;
+  });
+}
+
+function diffs({ folder, state }: StoredRun): Html[] {
+  const changes = changeList(state.changes);
+  return changes.map(({ changeId, callId, files, state: placement }) => {
+    const lines = patchText(folder, changeId, MAX_TEXT).split(/\r?\n/);
+    return html`<details class="card change"${changes.length <= 5 && html` open`}><summary>
+<b>${changeId}</b> ${state.calls.get(callId)?.label} <span class="badge ${placement === "conflict" ? "error" : "accent"}">${placement}</span>
+<span class="quiet">${someOf(files)}</span></summary>
+<pre class="diff">${lines.map((line) => html`<span class="${diffKindOf(line)}">${line}\n</span>`)}</pre></details>`;
+  });
+}
+
+function sectionsOf(run: StoredRun): [title: string, content: Content][] {
+  const { folder, record, state } = run;
+  const hasCalls = state.calls.size > 0;
+  const costs = html`<div class="pair">${[
+    costTable("Phase", state, ({ phase }) => phaseName(state, phase)),
+    costTable("Model", state, ({ model }) => model ?? "none"),
+  ]}</div>`;
+  const log = state.logs.map(({ at, message }) => `${clock(at - state.startedAt).padStart(6)}  ${message}`).join("\n");
+  const args = typeof record.args === "string" ? record.args : JSON.stringify(record.args, null, 2);
+  const sections: [string, Content][] = [
+    ["Failures", state.failures.length > 0 && failureList(state)],
+    ["Result", state.result && pre(storedText(folder, state.result, MAX_TEXT))],
+    ["Cost", hasCalls && costs],
+    ["Timeline", hasCalls && timeline(run)],
+    ["Changes", state.changes.byId.size > 0 && diffs(run)],
+    ["Log", log && pre(excerpt(log, MAX_TEXT, "the run's journal.jsonl"))],
+    ["Args", args && pre(excerpt(args, MAX_TEXT, "the run's run.json"))],
+  ];
+  return sections.filter(([, content]) => content);
+}
+
+export function renderReport(run: StoredRun): string {
+  const { record, state } = run;
+  const style = new Html(readFileSync(new URL("./style.css", import.meta.url), "utf8"));
+  const sections = sectionsOf(run);
+  const failed = state.status === "completed" && state.failures.length > 0;
+  const status = state.status.replace("_", " ") + (failed ? ` with ${count(state.failures.length, "failure")}` : "");
+  const origin = joinFacts([
+    `Run ${record.runId}`,
+    record.resumedFrom && `goes on from ${record.resumedFrom}`,
+    record.model,
+  ]);
+  const page = html`<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>${record.name} · ${record.runId}</title>
+<style>${style}</style></head>
+<body><header><h1>${record.name} <span class="badge ${statusColor(state)}">${status}</span></h1>
+<p>${state.description}</p><p class="quiet">${origin}</p>
+<nav>${sections.map(([title]) => html`<a href="#${title.toLowerCase()}">${title}</a>`)}</nav></header>
+<main>${tiles(state)}
+${state.error && html`<p class="card failure"><span class="badge error">${state.error.kind}</span> ${state.error.message}</p>`}
+${[...state.warnings].map((warning) => html`<p class="card"><span class="badge warning">warning</span> ${warning}</p>`)}
+${sections.map(([title, content]) => section(title.toLowerCase(), title, content))}</main></body></html>\n`;
+  return REPORT_OPENING + page.markup;
+}

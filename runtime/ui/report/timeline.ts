@@ -1,0 +1,65 @@
+// Every call as a bar on the run's wall clock. Each opens to its prompt and its answer.
+import { count, duration } from "../../../policy/support/text.ts";
+import { totalTokens } from "../../agents/usage.ts";
+import type { CallState } from "../../store/state.ts";
+import type { StoredRun } from "../../store/stored-run.ts";
+import { CallIndex, storedText } from "../call-texts.ts";
+import { phaseTree } from "../phase-tree.ts";
+import { endedCount } from "../status-text.ts";
+import { dollars, joinFacts, tokens } from "../text.ts";
+import { type Html, html, percent, pre } from "./html.ts";
+
+/** The prompts and answers share this many characters, within these bounds for each. */
+const TEXT = { total: 10_000_000, least: 1000, most: 100_000 };
+
+const LEGEND = {
+  completed: "completed",
+  replayed: "replayed",
+  running: "running",
+  failed: "failed",
+  skipped: "skipped, cancelled or over budget",
+  queued: "waiting",
+};
+
+export function timeline({ folder, state, events }: StoredRun): Html {
+  const span = Math.max(1, state.updatedAt - state.startedAt);
+  const texts = new CallIndex().catchUp(events).byId;
+  const queuedAt = new Map(events.flatMap((event) => (event.type === "call_queued" ? [[event.callId, event.at]] : [])));
+  const failures = Map.groupBy(state.failures, ({ callId }) => callId);
+  const maxLength = Math.max(TEXT.least, Math.min(TEXT.most, Math.floor(TEXT.total / 2 / state.calls.size)));
+  const bar = (kind: string, from: number, to: number) =>
+    html`<i class="${kind}" style="left:${percent(from - state.startedAt, span)};width:${percent(to - from, span)}"></i>`;
+
+  function row(call: CallState): Html {
+    const { callId, label, status, model, usage, attempts, isReplayed, wasSteered, why } = call;
+    const { endedAt = state.updatedAt, startedAt = endedAt } = call;
+    const { prompt, answer, steering = [] } = texts.get(callId) ?? {};
+    const kind = isReplayed ? "replayed" : status;
+    const facts = joinFacts([
+      ...[callId, kind.replace("_", " "), model, `${tokens(totalTokens(usage))} tokens`],
+      ...[attempts > 1 && count(attempts, "attempt"), wasSteered && "steered", why && `ran live: ${why}`],
+    ]);
+    const part = (title: string, text: string | undefined) => text !== undefined && html`<h4>${title}</h4>${pre(text)}`;
+    return html`<details class="call" id="${callId}"><summary>
+<span class="label ${kind}" title="${label}">${label}</span>
+<span class="track">${bar("queued", queuedAt.get(callId) ?? startedAt, startedAt)}${status !== "queued" && bar(kind, startedAt, endedAt)}</span>
+<span class="figure">${attempts > 0 ? duration(endedAt - startedAt) : "–"}</span><span class="figure">${dollars(usage.costUsd)}</span>
+</summary><div class="body"><p class="quiet">${facts}</p>${[
+      part("Prompt", prompt && storedText(folder, prompt, maxLength)),
+      steering.map((text) => part("Steered", text)),
+      part("Answer", answer && storedText(folder, answer, maxLength)),
+      failures
+        .get(callId)
+        ?.map(({ message, partial }) => [part("Failure", message), part("What it had said", partial)]),
+    ]}</div></details>\n`;
+  }
+
+  const phases = phaseTree(state).map(({ title, depth, tally, phases: own, isSummary }) => {
+    const counts = tally.total > 0 ? `${endedCount(tally)}/${tally.total}` : "no calls";
+    return html`<h3 style="margin-left:${depth}rem">${title} <span class="quiet">${counts}</span></h3>
+${!isSummary && own.flatMap(({ calls }) => calls.map(row))}`;
+  });
+  const ticks = [0, 0.5, 1].map((share) => html`<span>${share > 0 ? duration(span * share) : "0"}</span>`);
+  const legend = Object.entries(LEGEND).map(([kind, words]) => html`<span><i class="${kind}"></i>${words}</span>`);
+  return html`<p class="legend">${legend}</p><div class="card"><div class="axis"><div>${ticks}</div></div>${phases}</div>`;
+}

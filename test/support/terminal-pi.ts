@@ -1,0 +1,85 @@
+// Real pi in a real terminal: a tmux server of its own, driven by keys and read as a person would see it.
+import { join } from "node:path";
+import { execa } from "execa";
+import { PI_CLI } from "../../dev/paths.ts";
+import { type Lab, until } from "./lab.ts";
+
+export class TerminalPi {
+  readonly #lab: Lab;
+
+  constructor(lab: Lab) {
+    this.#lab = lab;
+  }
+
+  /** The pane stays when pi exits, so that a crash can be read. */
+  static async launch(lab: Lab, { columns = 80, rows = 30, args = [] as string[] } = {}) {
+    const pi = new TerminalPi(lab);
+    const settings = ["extended-keys on", "remain-on-exit on", "status off", "default-terminal tmux-256color"];
+    const config = lab.write(join(lab.home, "tmux.conf"), settings.map((line) => `set -g ${line}\n`).join(""));
+    const window = ["-x", String(columns), "-y", String(rows), "-c", lab.project, "-e", "COLORTERM=truecolor"];
+    await pi.#tmux("-f", config, "new-session", "-d", ...window, process.execPath, PI_CLI, ...args);
+    lab.onClose(() => pi.#tmux("kill-server"));
+    return pi;
+  }
+
+  /** Gives a pi that takes commands. */
+  static async open(lab: Lab, options?: Parameters<typeof TerminalPi.launch>[1]) {
+    const pi = await TerminalPi.launch(lab, options);
+    await until(async () => {
+      await pi.keys("C-u");
+      await pi.type("/workflow-cl");
+      return /workflow-clear/.test(await pi.screen());
+    }, "pi to start");
+    await pi.keys("C-u");
+    return pi;
+  }
+
+  screen({ colours = false } = {}) {
+    return this.#tmux("capture-pane", "-p", ...(colours ? ["-e", "-N"] : []));
+  }
+
+  title() {
+    return this.#tmux("display-message", "-p", "#{pane_title}");
+  }
+
+  /** Waits until the screen matches all the patterns at once, and gives it. */
+  async sees(...patterns: RegExp[]) {
+    let screen = "";
+    const matches = async () => {
+      screen = await this.screen();
+      return patterns.every((pattern) => pattern.test(screen));
+    };
+    await until(matches).catch(() => {
+      throw new Error(`The screen never showed ${patterns.join(" and ")}:\n${screen}`);
+    });
+    return screen;
+  }
+
+  /** tmux's names: "Enter", "Down", "C-u", "p". */
+  keys(...names: string[]) {
+    return this.#tmux("send-keys", ...names);
+  }
+
+  type(text: string) {
+    return this.#tmux("send-keys", "-l", "--", text);
+  }
+
+  /** Pastes a line and sends it. Pasted text opens no list of completions to take the Enter. */
+  async enter(line: string) {
+    await this.type(`\x1b[200~${line}\x1b[201~\r`);
+  }
+
+  /** In the encoding that cannot be taken for the start of a sequence. */
+  escape() {
+    return this.type("\x1b[27u");
+  }
+
+  resize(columns: number, rows: number) {
+    return this.#tmux("resize-window", "-x", String(columns), "-y", String(rows));
+  }
+
+  async #tmux(...args: string[]) {
+    const socket = join(this.#lab.home, "tmux.socket");
+    return (await execa("tmux", ["-u", "-S", socket, ...args], { env: this.#lab.env, extendEnv: false })).stdout;
+  }
+}
