@@ -2,7 +2,7 @@
 //   CHROMIUM=/path/to/chromium tsx dev/inspector-picture.ts
 import { join } from "node:path";
 import { chromium } from "playwright-core";
-import { Lab, script, until } from "../test/support/lab.ts";
+import { Lab, script } from "../test/support/lab.ts";
 import { TerminalPi } from "../test/support/terminal-pi.ts";
 import { PACKAGE_ROOT } from "./paths.ts";
 import type { ModelRequest, Step } from "./scripted-model/script.ts";
@@ -23,7 +23,11 @@ const files = (await agent("List the route files", { label: "find routes" })).sp
 return pipeline(files,
   (file) => agent("Audit " + file, { label: "audit:" + file, phase: "Audit" }),
   (finding, file) => finding && agent("Verify " + file, { label: "verify:" + file, phase: "Verify" }))`,
-  { name: "audit-routes", description: "Find routes with no auth check", phases: ["Find", "Audit", "Verify", "Report"] },
+  {
+    name: "audit-routes",
+    description: "Find routes with no auth check",
+    phases: ["Find", "Audit", "Verify", "Report"],
+  },
 );
 
 const fileOf = (route: string) => `src/${route}.ts`;
@@ -52,12 +56,12 @@ try {
   await pi.enter("/workflows");
   await pi.sees(/Phases/);
   await pi.keys("Down");
-  await until(async () => /m steer/.test(await pi.screen()));
+  await pi.sees(/m steer/);
 
   // The inspector alone: pi's footer below it has the path of the throw-away project.
   const plain = (await pi.screen()).split("\n");
   const [top, bottom] = [/Runs +Saved/, /\? keys/].map((pattern) => plain.findIndex((line) => pattern.test(line)));
-  const page = await browser.newPage({ deviceScaleFactor: 1.5 });
+  const page = await browser.newPage({ deviceScaleFactor: 1 });
   await page.setContent(drawTerminal(await pi.screen({ colours: true }), { from: top, to: (bottom ?? 0) + 1 }));
   await page.locator("pre").screenshot({ path: join(PACKAGE_ROOT, "docs", "inspector.png") });
 } finally {

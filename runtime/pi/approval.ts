@@ -76,7 +76,8 @@ export async function approve(
     const { plan, request } = current;
     const scripts = [plan.script, ...plan.children.values()];
     const title = `Run the workflow ${plan.script.meta.name}?`;
-    const choice = await askApproval(ctx, { title, facts: describePlan(plan, env), scripts, canAdjust: true }, signal);
+    const question = { title, facts: describePlan(plan, env), scripts, canAdjust: true };
+    const choice = await session.desk.widget.giveWayTo(askApproval(ctx, question, signal));
     if (choice === "cancel") throw declined();
     if (choice === "always") await remember(ctx, env, plan.consent, plan.script);
     if (choice !== "adjust") return plan;
@@ -99,11 +100,8 @@ export function childApprovalFor(
     if ((!ctx.hasUI && mayRunUnasked) || isRemembered(ctx, env, subject)) return;
     if (!ctx.hasUI) throw needsSomeone(`The child workflow ${child.meta.name}`);
     const title = `${plan.script.meta.name} wants to run the workflow ${child.meta.name}. Run it?`;
-    const choice = await askApproval(
-      ctx,
-      { title, facts: describeChild(child), scripts: [child], canAdjust: false },
-      signal,
-    );
+    const question = { title, facts: describeChild(child), scripts: [child], canAdjust: false };
+    const choice = await desk.widget.giveWayTo(askApproval(ctx, question, signal));
     if (choice === "cancel")
       throw new WorkflowError("not_approved", `The user did not approve the child ${child.meta.name}.`);
     if (choice === "always") await remember(ctx, env, subject, child);

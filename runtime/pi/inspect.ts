@@ -43,10 +43,7 @@ function overheard(session: Session, inspector: Inspector): Session {
 async function showOnScreen(inspector: Inspector, session: Session): Promise<void> {
   const { widget } = session.desk;
   for (;;) {
-    widget.isHidden = true;
-    const line = await showInspector(session.ctx.ui, inspector).finally(() => {
-      widget.isHidden = false;
-    });
+    const line = await widget.giveWayTo(showInspector(session.ctx.ui, inspector));
     if (line === undefined) return;
     await runAndFollow(line, overheard(session, inspector), inspector);
   }

@@ -1,5 +1,5 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { type ExtensionAPI, type ExtensionContext, parseArgs } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
 import { lazy } from "../../policy/support/lazy.ts";
 import { HOST_MARK } from "../agents/host-protocol.ts";
@@ -21,6 +21,20 @@ const globals = globalThis as { [PARKED]?: Desk | undefined };
 
 const METHODS = ["ping", "run", "status", "stop"] as const;
 const SESSION_WAIT_MS = 5000;
+
+/** pi gives an extension's flag the word after it, even if that was meant as the prompt. */
+function checkApproveFlag({ hasUI, ui }: ExtensionContext): void {
+  if (typeof parseArgs(process.argv.slice(2)).unknownFlags.get(APPROVE_FLAG) !== "string") return;
+  if (!process.argv.includes(`--${APPROVE_FLAG}`)) return;
+  const message =
+    `pi took the word after --${APPROVE_FLAG} as its value, not as a prompt. ` +
+    `Put the flag before another one, as in: pi --${APPROVE_FLAG} -p "…"`;
+  if (hasUI) ui.notify(message, "warning");
+  else {
+    process.stderr.write(`${message}\n`);
+    process.exitCode = 2;
+  }
+}
 
 export function register(pi: ExtensionAPI): void {
   if (process.env[HOST_MARK]) return;
@@ -123,7 +137,9 @@ export function register(pi: ExtensionAPI): void {
       registerTools(pi, open, card);
       if (ctx.hasUI) await compileOnce(async () => Promise.all([(await loadApp()).loadScreens(), loadHost()]));
     }
-    if (reason === "startup") await tidyUp(ctx);
+    if (reason !== "startup") return;
+    checkApproveFlag(ctx);
+    await tidyUp(ctx);
   });
   pi.on("session_tree", (_event, ctx) => mode.restore(ctx, isEnabled(ctx)));
 

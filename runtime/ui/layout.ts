@@ -44,13 +44,16 @@ export function flow(parts: string[], separator: string, width: number): string[
   return lines;
 }
 
+const colorOf = (vital: string) =>
+  vital.endsWith("failed") ? "error" : /(skipped|cancelled|budget)$/.test(vital) ? "warning" : "muted";
+
 /** A run's name and totals. On a narrow screen they take more lines: the dollars are never what is cut. */
 export function headlineOf({ record, state }: RunView, ink: Ink, width: number): string[] {
   const [status = "", ...vitals] = vitalsOf(state, Date.now());
   const parts = [
     ink.bold(cut(record.name, Math.min(40, width))),
     ink.fg(statusColor(state), status),
-    ...vitals.map((vital) => ink.fg(vital.endsWith("failed") ? "error" : "muted", vital)),
+    ...vitals.map((vital) => ink.fg(colorOf(vital), vital)),
   ];
   return flow(parts, ink.fg("dim", " · "), width);
 }

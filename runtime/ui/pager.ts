@@ -11,7 +11,8 @@ export interface Block {
   text: string;
   form?: "heading" | "script" | "diff";
   color?: ThemeColor;
-  indent?: number;
+  /** Ours. It stands before the first line, and the others are indented as far. */
+  lead?: string;
 }
 
 export const GAP: Block = { text: "" };
@@ -63,11 +64,13 @@ function scriptLines(source: string, ink: Ink, width: number): string[] {
   );
 }
 
-function linesOf({ text, form, color = "text", indent = 0 }: Block, ink: Ink, width: number): string[] {
+function linesOf({ text, form, color = "text", lead = "" }: Block, ink: Ink, width: number): string[] {
   if (form === "script") return scriptLines(text, ink, width);
   if (form === "heading") return wrap(text, width).map((line) => ink.bold(ink.fg("accent", line)));
   const painted = (part: string, tint: ThemeColor) =>
-    wrap(part, width - indent).map((line) => " ".repeat(indent) + ink.fg(tint, line));
+    wrap(part, width - lead.length).map((line, nth) =>
+      ink.fg(tint, (nth === 0 ? lead : " ".repeat(lead.length)) + line),
+    );
   if (form !== "diff") return painted(text, color);
   return text.split(/\r?\n/).flatMap((line) => painted(line, DIFF_COLORS[diffKindOf(line)]));
 }
@@ -102,8 +105,7 @@ export class Pager {
     const before = width === this.#width ? this.#drawn : [];
     this.#drawn = blocks.map((block, index) => {
       const old = before[index];
-      const isSame =
-        old && (["text", "form", "color", "indent"] as const).every((key) => old.block[key] === block[key]);
+      const isSame = old && (["text", "form", "color", "lead"] as const).every((key) => old.block[key] === block[key]);
       return isSame ? old : { block, lines: linesOf(block, ink, width) };
     });
     this.#width = width;

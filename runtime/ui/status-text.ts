@@ -10,15 +10,22 @@ const MAX_RUNNING = 5;
 export const endedCount = ({ total, queued, running }: Tally): number => total - queued - running;
 export const lostCount = (tally: Tally): number => endedCount(tally) - tally.completed;
 
-/** "running 1m12s", "41/60", "1 failed", "312k tokens", "$0.84 of $2.00". Queued calls count in the total. */
+/** "41/60", "1 failed", "2 skipped". Queued calls count in the total, and what was stopped is not said to have failed. */
+export function countsOf({ tally, failures }: RunState): string[] {
+  const stopped = { skipped: tally.skipped, cancelled: tally.cancelled, "over budget": tally.budget_exhausted };
+  const failed = Object.values(stopped).reduce((rest, amount) => rest - amount, failures.length);
+  const lost = Object.entries({ failed, ...stopped }).filter(([, amount]) => amount > 0);
+  return [`${endedCount(tally)}/${tally.total}`, ...lost.map(([what, amount]) => `${amount} ${what}`)];
+}
+
+/** "running 1m12s", "41/60", "1 failed", "312k tokens", "$0.84 of $2.00". */
 export function vitalsOf(state: RunState, now: number): string[] {
-  const { tally, usage, budget, failures, replayedOutput } = state;
+  const { usage, budget, replayedOutput } = state;
   const of = (limit: number | undefined, show: (amount: number) => string) =>
     limit === undefined ? "" : ` of ${show(limit)}`;
   return [
     `${state.status.replace("_", " ")} ${clock(elapsedMs(state, now))}`,
-    `${endedCount(tally)}/${tally.total}`,
-    failures.length > 0 ? `${failures.length} failed` : "",
+    ...countsOf(state),
     `${tokens(totalTokens(usage))}${of(budget.maxTokens, tokens)} tokens`,
     budget.outputTokens === undefined
       ? ""

@@ -4,6 +4,7 @@ import { count } from "../../policy/support/text.ts";
 import type { RunView } from "../store/outcome.ts";
 import { isOpen, type RunState } from "../store/state.ts";
 import { confine, cut, flow, headlineOf, type Ink, NO_INK, wrapWithin } from "./layout.ts";
+import { phaseTree } from "./phase-tree.ts";
 import { endedCount, MARK_COLORS, phaseMark, phaseName } from "./status-text.ts";
 
 const KEY = "workflows";
@@ -17,7 +18,7 @@ const REDRAW_MS = { tui: 100, rpc: 1000 };
 
 /** As many phases as fit on a line, and always the first that is at work. */
 function phaseStrip(state: RunState, ink: Ink, width: number): string {
-  const phases = [...state.phases.values()];
+  const phases = phaseTree(state).flatMap((branch) => (branch.isSummary ? [] : branch.phases));
   const busy = phases.findIndex((phase) => phaseMark(phase) === "▶");
   const current = Math.max(0, busy < 0 ? phases.findLastIndex(({ hasBegun }) => hasBegun) : busy);
   const from = Math.max(0, current - 2);
@@ -64,15 +65,16 @@ export function widgetLines(runs: RunView[], ink: Ink, width: number): string[] 
 
 /** "/workflows: 2 running, 1 failed" */
 function statusOf(runs: RunView[]): string | undefined {
-  const groups = [...Map.groupBy(runs, ({ state }) => state.status.replace("_", " "))];
+  const wordsOf = ({ state: { status, failures } }: RunView) =>
+    status === "completed" && failures.length > 0 ? "completed with failures" : status.replace("_", " ");
+  const groups = [...Map.groupBy(runs, wordsOf)];
   const counts = groups.map(([status, members]) => `${members.length} ${status}`);
   return runs.length > 0 ? `/workflows: ${counts.join(", ")}` : undefined;
 }
 
 /** The progress above the editor, and in the footer. An ended run stays until the next launch. */
 export class Widget {
-  /** While the inspector shows all this and more. */
-  isHidden = false;
+  #screens = 0;
   #runs: RunView[] = [];
   #ctx: ExtensionContext | undefined;
   #requestRender: (() => void) | undefined;
@@ -87,12 +89,23 @@ export class Widget {
 
   detach(): void {
     clearTimeout(this.#timer);
-    [this.#ctx, this.#requestRender, this.#isDue, this.isHidden, this.#sent] = [undefined, undefined, false, false, {}];
+    [this.#ctx, this.#requestRender, this.#isDue, this.#screens, this.#sent] = [undefined, undefined, false, 0, {}];
   }
 
   show(run: RunView): void {
     this.#runs = [...this.#runs.filter(({ state }) => isOpen(state.status)), run];
     this.#draw();
+  }
+
+  /** Leaves its lines to a screen that needs the terminal's height. */
+  async giveWayTo<Result>(screen: Promise<Result>): Promise<Result> {
+    this.#screens++;
+    try {
+      return await screen;
+    } finally {
+      this.#screens = Math.max(0, this.#screens - 1);
+      this.#requestRender?.();
+    }
   }
 
   /** Takes the ended runs off the screen. */
@@ -142,7 +155,7 @@ export class Widget {
       ui.setWidget(KEY, (tui, theme) => {
         this.#requestRender = () => tui.requestRender();
         const render = (width: number) => widgetLines(this.#runs, theme, width - 2).map((line) => ` ${line}`);
-        return { render: (width) => (this.isHidden ? [] : render(width)), invalidate() {} };
+        return { render: (width) => (this.#screens > 0 ? [] : render(width)), invalidate() {} };
       });
     }
     // The clock on it moves even when nothing happens.

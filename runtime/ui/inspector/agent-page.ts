@@ -40,23 +40,24 @@ function blocksOf({ role, content, isError, errorMessage }: Message, isWhole: bo
   const aside = isWhole ? whole : brief;
   const parts: Static<typeof Part>[] = typeof content === "string" ? [{ text: content }] : content;
   const blocks = parts.flatMap(({ text, thinking, name, arguments: input }): Block[] => {
-    if (name) return [{ text: `→ ${name} ${aside(JSON.stringify(input ?? {}))}`, color: "accent" }];
+    if (name) return [{ lead: "→ ", text: `${name} ${aside(JSON.stringify(input ?? {}))}`, color: "accent" }];
     if (thinking) return [{ text: aside(thinking), color: "thinkingText" }];
     if (!text) return [];
-    if (role === "toolResult") return [{ text: aside(text), color: isError ? "error" : "muted", indent: 2 }];
+    if (role === "toolResult") return [{ text: aside(text), color: isError ? "error" : "muted", lead: "  " }];
     if (role === "compaction") return [{ text: `Compacted: ${aside(text)}`, color: "dim" }];
-    return [role === "user" ? { text: `» ${whole(text)}`, color: "warning" } : { text: whole(text) }];
+    return [role === "user" ? { lead: "» ", text: whole(text), color: "warning" } : { text: whole(text) }];
   });
   return errorMessage ? [...blocks, { text: `✗ ${whole(errorMessage)}`, color: "error" }] : blocks;
 }
 
 function factsOf(call: CallState, ink: Ink, width: number): string[] {
   const { callId, status, model, usage, attempts, isReplayed, wasSteered } = call;
-  const { mark, aside } = callLook(call);
+  const { mark, aside, cost } = callLook(call);
   const facts = those(
     callId,
     model,
     aside || undefined,
+    cost || undefined,
     !isReplayed && `${tokens(totalTokens(usage) - usage.output)} in, ${tokens(usage.output)} out`,
     attempts > 1 && count(attempts, "attempt"),
     wasSteered && "steered",
@@ -108,7 +109,7 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
       ...section("Prompt", prompt && textOf(prompt)),
       ...section("Ran live because", call.why !== undefined && { text: call.why }),
       ...Array.from({ length: call.attempts }, (_, index) => attemptBlocks(index, call)).flat(),
-      ...section("Your messages", ...steering.map((text): Block => ({ text: `» ${text}`, color: "warning" }))),
+      ...section("Your messages", ...steering.map((text): Block => ({ lead: "» ", text, color: "warning" }))),
       ...section(call.isReplayed ? "Result, replayed from an earlier run" : "Result", answer && textOf(answer)),
       ...failures.flatMap(({ kind, message, partial, lastValue }) => [
         ...section(`Failure (${kind})`, { text: message, color: "error" }),

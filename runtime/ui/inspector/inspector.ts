@@ -23,7 +23,7 @@ const MOVES: Hint[] = [
 ];
 
 function keysPage(actions: Action[]): Page {
-  const lineOf = ([key, help]: Hint): Block => ({ text: `${key.padEnd(4)} ${help}` });
+  const lineOf = ([key, help]: Hint): Block => ({ lead: key.padEnd(5), text: help });
   const here = actions.length > 0 ? [heading("Here"), ...actions.map(({ key, help }) => lineOf([key, help])), GAP] : [];
   return { title: "Keys", blocks: () => [...here, heading("Everywhere"), ...MOVES.map(lineOf)] };
 }

@@ -22,8 +22,8 @@ interface Menu {
 }
 
 function labelOf(row: Row): string {
-  const { mark, label, note = "", aside, depth = 0 } = row.look();
-  const text = joinFacts([those(mark?.[0], clip(label, 80)).join(" "), clip(note, 80), aside]);
+  const { mark, label, note = "", aside, cost, depth = 0 } = row.look();
+  const text = joinFacts([those(mark?.[0], clip(label, 80)).join(" "), clip(note, 80), aside, cost]);
   return "  ".repeat(depth) + printableLine(text);
 }
 

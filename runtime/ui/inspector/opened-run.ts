@@ -53,13 +53,14 @@ const MARKS: Record<CallStatus, [string, ThemeColor]> = {
 
 export function callLook(call: CallState): Required<Omit<Look, "depth">> {
   const { callId, label, status, note, usage, startedAt, endedAt = Date.now(), isReplayed, wasSteered, model } = call;
-  const spent = startedAt === undefined ? "" : `${clock(endedAt - startedAt)} ${dollars(usage.costUsd)}`;
+  const hasStarted = startedAt !== undefined;
   const tags = those(isReplayed && "replayed", wasSteered && "steered");
   return {
     mark: isReplayed ? ["↺", "success"] : MARKS[status],
     label,
     note: (wasSteered ? "(steered) " : "") + (note || (status === "queued" ? status : "")),
-    aside: isReplayed ? "replayed" : spent,
+    aside: hasStarted ? clock(endedAt - startedAt) : "",
+    cost: isReplayed ? "replayed" : hasStarted ? dollars(usage.costUsd) : "",
     keywords: [callId, status, model, ...tags].join(" "),
   };
 }

@@ -15,13 +15,14 @@ export interface Action {
   run(): unknown;
 }
 
-/** All its texts are anyone's, and are made printable when drawn. */
+/** Its label and note are anyone's, and are made printable when drawn. */
 export interface Look {
   mark?: [glyph: string, color: ThemeColor];
   label: string;
   note?: string;
-  /** Figures, at the right edge. */
+  /** Our own figures, at the right edge. */
   aside?: string;
+  cost?: string;
   depth?: number;
   /** What a filter finds it by, beside its label and note. */
   keywords?: string;

@@ -14,6 +14,9 @@ import { type ListPage, type Look, type Row, refreshed, type TextPage } from "./
 /** Of one text on a page. Wrapping more would hold pi up. */
 export const MAX_TEXT = 200_000;
 
+/** Fields of an event that are left for its own page. */
+const UNTELLING = ["workflow", "fingerprint", "sourceHash", "observations"];
+
 const headerFor = (run: OpenedRun) => (ink: Ink, width: number) => headlineOf(run.view, ink, width);
 
 export function outcomePage(run: OpenedRun): TextPage {
@@ -96,7 +99,9 @@ export function journalPage(run: OpenedRun): ListPage {
     run,
     "Event",
     ({ type, at, ...fields }) => {
-      const values = Object.entries(fields).flatMap(([name, value]) => (name === "workflow" ? [] : shown(value)));
+      const values = Object.entries(fields).flatMap(([name, value]) =>
+        UNTELLING.includes(name) ? [] : shown(Object(value).value ?? value),
+      );
       return { label: type, note: joinFacts(values), aside: clock(at - startedAt) };
     },
     (event) => JSON.stringify(event, null, 2),

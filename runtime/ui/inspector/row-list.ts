@@ -10,23 +10,30 @@ const indentOf = ({ depth = 0 }: Look) => Math.min(depth, MAX_INDENT) * 2;
 const leadOf = (look: Look) => indentOf(look) + (look.mark ? 2 : 0);
 export const labelWidthOf = (look: Look): number => leadOf(look) + visibleWidth(cut(look.label, 200));
 
-/** The widths of the label, the note and the figures. A note is left out where it would be a stub. */
+const widest = (looks: Look[], widthOf: (look: Look) => number) => Math.max(0, ...looks.map(widthOf));
+
+/** The widths of the label and of the figures, and the `room` that the label shares with the note. */
 function columnsFor(looks: Look[], width: number) {
-  const aside = Math.max(0, ...looks.map((look) => look.aside?.length ?? 0));
-  const room = width - (aside > 0 ? aside + 1 : 0);
-  const label = Math.min(Math.max(0, ...looks.map(labelWidthOf)), Math.max(Math.floor(room * 0.55), 24));
-  const hasNotes = looks.some(({ note }) => note) && room - label - 2 >= MIN_NOTE;
-  return hasNotes ? { label, note: room - label - 2, aside } : { label: room, note: 0, aside };
+  const aside = widest(looks, (look) => (look.aside ? look.aside.length + 1 : 0));
+  const cost = widest(looks, (look) => (look.cost ? look.cost.length + 1 : 0));
+  const room = width - aside - cost;
+  const label = Math.min(widest(looks, labelWidthOf), Math.max(Math.floor(room * 0.55), 24));
+  return { aside, cost, room, label };
 }
 
 function drawRow(look: Look, columns: ReturnType<typeof columnsFor>, ink: Ink): string {
-  const { mark, label, note = "", aside = "" } = look;
+  const { mark, label, note = "", aside = "", cost = "" } = look;
+  const { room } = columns;
+  const isFailure = mark?.[1] === "error";
+  // Why something failed matters more than a straight column. Any other note is left out where it would be a stub.
+  const needsRoom = isFailure && note.length > room - columns.label - 2;
+  const shared = needsRoom ? Math.min(columns.label, labelWidthOf(look)) : columns.label;
+  const labelWidth = note && room - shared - 2 >= MIN_NOTE ? shared : room;
   const lead = " ".repeat(indentOf(look)) + (mark ? `${ink.fg(mark[1], mark[0])} ` : "");
-  const parts = [pad(lead + ink.fg("text", cut(label, columns.label - leadOf(look))), columns.label)];
-  if (columns.note > 0)
-    parts.push(` ${ink.fg(mark?.[1] === "error" ? "error" : "muted", pad(cut(note, columns.note), columns.note))}`);
-  if (columns.aside > 0) parts.push(ink.fg("dim", cut(aside, columns.aside).padStart(columns.aside)));
-  return parts.join(" ");
+  const name = pad(lead + ink.fg("text", cut(label, labelWidth - leadOf(look))), labelWidth);
+  const remark =
+    labelWidth < room ? `  ${ink.fg(isFailure ? "error" : "muted", cut(note, room - labelWidth - 2))}` : "";
+  return pad(name + remark, room) + ink.fg("dim", aside.padStart(columns.aside) + cost.padStart(columns.cost));
 }
 
 export class RowList<Item extends Row = Row> {

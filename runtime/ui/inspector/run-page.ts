@@ -83,7 +83,7 @@ function headerOf(view: RunView, isOurs: boolean, ink: Ink, width: number): stri
   const remarks = those(error?.message, isOpen(status) && !isOurs && owner).flatMap((text) =>
     wrapWithin(text, width, 2),
   );
-  const log = isOpen(status) ? logs.slice(-1).map(({ message }) => ink.fg("dim", cut(message, width))) : [];
+  const log = isOpen(status) ? logs.slice(-1).map(({ message }) => ink.fg("dim", cut(`Log: ${message}`, width))) : [];
   const color = status === "failed" ? "error" : "warning";
   return [...headlineOf(view, ink, width), ...remarks.map((line) => ink.fg(color, line)), ...log];
 }

@@ -8,7 +8,7 @@ import { RunFolder } from "../../store/folder.ts";
 import { isOpen } from "../../store/state.ts";
 import { ago } from "../list-text.ts";
 import { type Block, GAP } from "../pager.ts";
-import { endedCount, statusColor } from "../status-text.ts";
+import { countsOf, statusColor } from "../status-text.ts";
 import { dollars, joinFacts, quoted } from "../text.ts";
 import { OpenedRun } from "./opened-run.ts";
 import {
@@ -35,12 +35,12 @@ function runLook(
   const state = source.peek(runId)?.state;
   const { status = glanced, failures = [] } = state ?? {};
   const color = statusColor({ status, failures });
-  const progress = state && `${endedCount(state.tally)}/${state.tally.total}`;
   return {
     mark: [{ accent: "▶", success: "✓", error: "✗" }[color as string] ?? "!", color],
     label: name,
-    note: joinFacts([status.replace("_", " "), progress, failures.length > 0 && `${failures.length} failed`, runId]),
-    aside: those(Date.parse(createdAt) > 0 && ago(createdAt), state && dollars(state.usage.costUsd)).join(" "),
+    note: joinFacts([status.replace("_", " "), ...(state ? countsOf(state) : []), runId]),
+    aside: Date.parse(createdAt) > 0 ? ago(createdAt) : "",
+    cost: state && dollars(state.usage.costUsd),
   };
 }
 
