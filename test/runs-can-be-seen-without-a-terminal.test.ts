@@ -1,0 +1,115 @@
+// Over RPC, in a CI log, and as a report.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { after, beforeEach, test } from "node:test";
+import { convert } from "html-to-text";
+import { Lab, plan, script, until } from "./support/lab.ts";
+
+const lab = await Lab.open({ after });
+const pi = await lab.rpc();
+beforeEach(() => {
+  lab.model.reset();
+  pi.resetDialogs();
+});
+
+const HOSTILE = `</pre><script>alert(1)</script>"><img src=x onerror=alert(2)>`;
+
+/** Answers /workflows' dialogs in turn: a pattern picks an option, and anything else is the answer itself. */
+async function browse(...answers: unknown[]) {
+  pi.resetDialogs();
+  pi.answer = ({ options }) => {
+    const answer = answers.shift();
+    return answer instanceof RegExp ? options.find((option: string) => answer.test(option)) : answer;
+  };
+  const { text, isError } = await pi.command("/workflows");
+  assert.deepEqual([answers, isError], [[], false], `${text} ${JSON.stringify(pi.dialogs.at(-1))}`);
+}
+
+test("over RPC the widget is a few plain lines, and the inspector is pi's dialogs", async () => {
+  const gate = Promise.withResolvers<any>();
+  lab.model.respond = () => gate.promise;
+  const source = script(
+    `phase("Ask"); return parallel([...Array(45).keys()].map((n) => () => agent("Ask " + n, { label: "same" })))`,
+  );
+  const runId = await pi.start(pi.lineFor(source, "--concurrency 2"));
+  const { widgetLines } = await pi.waitFor(
+    (event) => /0\/45/.test(event.widgetLines?.[0]) && event.widgetLines.length > 3,
+  );
+  assert.deepEqual(widgetLines.slice(1), ["  ▶ Ask 0/45", "  ● same", "  ● same"]);
+  await until(() => lab.model.open === 2);
+
+  await browse(/^Pause/, /^▶ Ask/, /^Next \(5 more\)/, /^Previous/, /^● same/, /^Steer/, "Be brief", /^Back/);
+  assert.match(pi.dialogs[5].title, /paused.*scripted\/main.*Prompt\nAsk 0/s);
+  assert.equal(new Set(pi.dialogs[2].options).size, pi.dialogs[2].options.length);
+  await browse(/^Filter/, "c45", /^○ same/, /^Skip/, true, /^Back/, /^Resume/);
+  gate.resolve({});
+
+  const { calls, result } = await pi.outcome(runId);
+  assert.deepEqual([calls.completed, calls.skipped, result[44]], [44, 1, null]);
+  assert.ok(
+    lab.agentRequests.some(({ prompt, messages }) => prompt === "Ask 0" && messages.at(-1)?.text === "Be brief"),
+  );
+  assert.match(pi.events.findLast(({ widgetKey }) => widgetKey === "workflows").widgetLines[0], /45\/45 · 1 skipped/);
+
+  await browse(/^Back/, /^Settings/, /^maxAgents/, /^Set it for the user/, "500");
+  assert.deepEqual(JSON.parse(lab.read(join(lab.agentDir, "workflows.json"))), { maxAgents: 500 });
+});
+
+test("/workflow-clear leaves a run that is still going", async () => {
+  lab.model.respond = () => new Promise(() => {});
+  const widget = () => pi.events.findLast(({ widgetKey }) => widgetKey === "workflows").widgetLines;
+  const status = () => pi.events.findLast(({ statusKey }) => statusKey === "workflows").statusText;
+  const runId = await pi.start(pi.lineFor(script(`await agent("Wait")`, { name: "slow" })));
+  await pi.run(script("return 1", { name: "quick" }));
+  assert.equal(status(), "/workflows: 1 running, 1 completed");
+  await pi.command("/workflow-clear");
+  assert.deepEqual([/slow/.test(widget().join()), /quick/.test(widget().join())], [true, false]);
+  await pi.command(`/workflow abort ${runId}`);
+  await pi.command("/workflow-clear");
+  assert.deepEqual([widget(), status()], [undefined, undefined]);
+});
+
+test("the report has the timeline, costs, failures and results, and all that a run said stays text", async () => {
+  const text = JSON.stringify(HOSTILE);
+  const body = `phase(${text}); log(${text})
+await agent(${JSON.stringify(plan({ status: 400, error: HOSTILE }))}, { label: "broken" })
+await agent("Small", { model: "small" })
+return agent(${JSON.stringify(plan({ say: HOSTILE }))}, { label: ${text} })`;
+  const { runId, runDir, usage } = await pi.run(script(body, { description: HOSTILE }), HOSTILE);
+  assert.equal(
+    (await pi.command(`/workflow report ${runId}`)).text,
+    `Wrote the report to ${join(runDir, "report.html")}`,
+  );
+
+  const page = lab.read(join(runDir, "report.html"));
+  assert.doesNotMatch(page, /<script|<img|<link|url\(|@import|href="[^#]/);
+  assert.equal(page.match(/<details class="call"/g)?.length, 3);
+  const selectors = ["h1", "h2", "h4"].map((selector) => ({ selector, options: { uppercase: false } }));
+  const shown = convert(page, { wordwrap: false, selectors });
+  for (const title of ["Result", "Answer"]) assert.ok(shown.includes(`${title}\n\n\n${HOSTILE}`), shown);
+  for (const part of ["completed with 1 failure", "scripted/small", "scripted/main", `$${usage.costUsd.toFixed(4)}`])
+    assert.ok(shown.includes(part), part);
+});
+
+test("a report replaces an earlier report, but a file of the user's only after a question", async () => {
+  const path = lab.write("notes.html", "mine");
+  pi.answer = () => false;
+  await pi.command("/workflow report last notes.html");
+  assert.equal(lab.read(path), "mine");
+  pi.resetDialogs();
+  await pi.command("/workflow report last notes.html");
+  await pi.command("/workflow report last notes.html");
+  assert.deepEqual([pi.dialogs.length, lab.read(path).startsWith("<!doctype html>")], [1, true]);
+  const written = (await pi.command('/workflow report last "new folder/"')).text.replace("Wrote the report to ", "");
+  assert.ok(existsSync(written) && /new folder\/workflow-\w+\.html$/.test(written), written);
+});
+
+test("a CI log gets one plain line for each thing that happens", async () => {
+  const body = `phase("Work"); log("::error::forged \\x1b[31m\\nline"); return agent("Go", { label: "go" })`;
+  const { stdout, stderr } = await lab.print(`/workflow run ${lab.write("ci.js", script(body))}`);
+  const [started, phase, log, call] = stderr.split("\n");
+  assert.match(started, /^Started the workflow test\. Run: \w+$/);
+  assert.deepEqual([stdout, phase, log], ["ok", "▶ Work", "  · ::error::forged \\x1b[31m line"]);
+  assert.match(call, /^ {2}✓ \[1\/1\] go \(\w+, \$0\.\d+\)$/);
+});
