@@ -240,3 +240,21 @@ test("a model's launch has its card, Escape refuses it, and the cards are there 
   await pi.sees(/Reloaded/, /▶ echo/, /✓ The workflow echo completed/);
   assert.equal(indexRuns(lab.agentDir).length, 4);
 });
+
+test("print mode in a terminal keeps the totals on its last line, and takes them away at the end", async (t) => {
+  const own = await Lab.open(t);
+  const gate = Promise.withResolvers<any>();
+  own.model.respond = ({ prompt }) => (prompt === "Second" ? gate.promise : undefined);
+  const path = own.write("two.js", script(`await agent("First"); return agent("Second")`));
+  const terminal = await TerminalPi.launch(own, {
+    columns: 40,
+    rows: 40,
+    args: ["-p", `/workflow run ${path} --max-cost 2`],
+  });
+  await terminal.sees(/✓ \[1\/1\] First.*\nrunning \d+s · 1\/2 · \$0\.\d+ of \$2\.00\s*$/);
+  gate.resolve({ say: "The answer" });
+  assert.doesNotMatch(
+    await terminal.sees(/✓ \[2\/2\] Second.*\nThe workflow test completed/, /^The answer/m),
+    /running/,
+  );
+});

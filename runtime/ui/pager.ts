@@ -1,6 +1,6 @@
 // A long text in a short window.
 import { highlightCode, type ThemeColor } from "@earendil-works/pi-coding-agent";
-import { type KeybindingsManager, parseKey, wrapTextWithAnsi } from "@earendil-works/pi-tui";
+import { type KeybindingsManager, matchesKey, parseKey, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import { type Ink, wrap } from "./layout.ts";
 import { printable } from "./text.ts";
 
@@ -30,7 +30,11 @@ const BOUND_KEYS = {
 /** The key's name, with the user's own bindings for lists taken as the keys that they stand for. */
 export function keyOf(data: string, keybindings: Pick<KeybindingsManager, "matches">): string {
   const bound = Object.entries(BOUND_KEYS).find(([id]) => keybindings.matches(data, `tui.select.${id as "up"}`));
-  return bound?.[1] ?? (parseKey(data) ?? "").replace(/^shift\+([a-z])$/, (_all, letter) => letter.toUpperCase());
+  // parseKey does not know these two as tmux and screen send them.
+  const edge = (["home", "end"] as const).find((key) => matchesKey(data, key));
+  return (
+    bound?.[1] ?? edge ?? (parseKey(data) ?? "").replace(/^shift\+([a-z])$/, (_all, letter) => letter.toUpperCase())
+  );
 }
 
 /** How many lines a key moves by, if it is one that moves. */

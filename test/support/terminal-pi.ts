@@ -1,5 +1,6 @@
 // Real pi in a real terminal: a tmux server of its own, driven by keys and read as a person would see it.
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { PI_CLI } from "../../dev/paths.ts";
 import { type Lab, until } from "./lab.ts";
@@ -26,8 +27,8 @@ export class TerminalPi {
   static async open(lab: Lab, options?: Parameters<typeof TerminalPi.launch>[1]) {
     const pi = await TerminalPi.launch(lab, options);
     await until(async () => {
-      await pi.keys("C-u");
-      await pi.type("/workflow-cl");
+      await pi.type("\x15/workflow-cl");
+      await sleep(300);
       return /workflow-clear/.test(await pi.screen());
     }, "pi to start");
     await pi.keys("C-u");
@@ -47,7 +48,8 @@ export class TerminalPi {
     let screen = "";
     const matches = async () => {
       screen = await this.screen();
-      return patterns.every((pattern) => pattern.test(screen));
+      // Each look starts a process.
+      return patterns.every((pattern) => pattern.test(screen)) || sleep(60, false);
     };
     await until(matches).catch(() => {
       throw new Error(`The screen never showed ${patterns.join(" and ")}:\n${screen}`);
