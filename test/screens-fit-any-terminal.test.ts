@@ -99,7 +99,7 @@ function assertFits(lines: string[], width: number) {
   }
 }
 
-test("every page holds any text, from 40 columns up", () => {
+test("every page holds any text, from 40 columns up", async () => {
   const TOUR =
     "home enter escape d escape o escape l escape j enter escape escape left up right enter escape ? escape escape 3";
   const sizes = fc.record({ width: fc.integer({ min: 40, max: 170 }), height: fc.integer({ min: 10, max: 40 }) });
@@ -115,7 +115,7 @@ test("every page holds any text, from 40 columns up", () => {
       assert.match(lines.at(-1) as string, /\? keys/);
     }
   });
-  fc.assert(holds, { seed: 6, numRuns: 40 });
+  await fc.assert(holds, { seed: 6, numRuns: 40 });
 });
 
 test("the widget is as short for a thousand calls as for a few, and for twenty runs as for four", () => {

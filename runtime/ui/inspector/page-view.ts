@@ -98,7 +98,7 @@ export class PageView {
     return true;
   }
 
-  /** Brings the rows up to date. Keys can come faster than redraws. */
+  /** Brings the rows up to date, before a redraw or for a key that comes sooner. */
   refresh(): void {
     const { page } = this;
     if ("rows" in page) {
@@ -125,7 +125,6 @@ export class PageView {
       const lines = this.#pager.render(page.blocks(), ink, width - 4, height).map((line) => ` ${line}`);
       return frame([{ title: page.title, lines, width: width - 2, note: this.#pager.position }], height, ink);
     }
-    this.refresh();
     const panes = this.hasGroups
       ? this.#groupedPanes(page as GroupedPage, ink, width)
       : [this.#rowsPane(this.#filter ? `Filter: ${this.#filter}` : page.title, page.empty, ink, width - 2)];

@@ -31,16 +31,18 @@ function tiles(state: RunState): Html {
     tile("Calls completed", `${tally.completed}/${tally.total}`, tally.replayed > 0 && `${tally.replayed} replayed`),
     tile("Failures", String(failures.length), false, failures.length > 0 ? "error" : ""),
     tile("Tokens", tokens(totalTokens(usage)), joinFacts([`${tokens(usage.output)} output`, cached])),
-    tile("Time", duration(elapsedMs(state, state.updatedAt)), state.startedAt > 0 && `from ${started}`),
+    tile("Time", duration(elapsedMs(state, state.updatedAt)), state.startedAt > 0 && started),
   ]}</dl>`;
 }
 
 function costTable(title: string, state: RunState, nameOf: (call: CallState) => string): Html {
+  // In cents, the parts of a small sum would not add up to it.
+  const digits = state.usage.costUsd < 1 ? 4 : 2;
   const rows = [...Map.groupBy(state.calls.values(), nameOf)].map(([name, calls]) => {
     const usage = calls.reduce((sum, call) => addUsage(sum, call.usage), NO_USAGE);
     const share = percent(usage.costUsd, state.usage.costUsd);
     return html`<tr><th scope="row">${name}<i class="share" style="width:${share}"></i></th>
-<td>${calls.length}</td><td>${tokens(totalTokens(usage))}</td><td>${dollars(usage.costUsd)}</td></tr>`;
+<td>${calls.length}</td><td>${tokens(totalTokens(usage))}</td><td>$${usage.costUsd.toFixed(digits)}</td></tr>`;
   });
   return html`<div class="card"><table><thead><tr><th>${title}</th><td>Calls</td><td>Tokens</td><td>Cost</td></tr></thead>
 <tbody>${rows}</tbody></table></div>`;

@@ -21,6 +21,9 @@ const LEGEND = {
   queued: "waiting",
 };
 
+const seconds = (milliseconds: number) =>
+  milliseconds < 60_000 ? `${(milliseconds / 1000).toFixed(1)}s` : duration(milliseconds);
+
 export function timeline({ folder, state, events }: StoredRun): Html {
   const span = Math.max(1, state.updatedAt - state.startedAt);
   const texts = new CallIndex().catchUp(events).byId;
@@ -43,7 +46,7 @@ export function timeline({ folder, state, events }: StoredRun): Html {
     return html`<details class="call" id="${callId}"><summary>
 <span class="label ${kind}" title="${label}">${label}</span>
 <span class="track">${bar("queued", queuedAt.get(callId) ?? startedAt, startedAt)}${status !== "queued" && bar(kind, startedAt, endedAt)}</span>
-<span class="figure">${attempts > 0 ? duration(endedAt - startedAt) : "–"}</span><span class="figure">${dollars(usage.costUsd)}</span>
+<span class="figure">${attempts > 0 ? seconds(endedAt - startedAt) : "–"}</span><span class="figure">${dollars(usage.costUsd)}</span>
 </summary><div class="body"><p class="quiet">${facts}</p>${[
       part("Prompt", prompt && storedText(folder, prompt, maxLength)),
       steering.map((text) => part("Steered", text)),
@@ -59,7 +62,7 @@ export function timeline({ folder, state, events }: StoredRun): Html {
     return html`<h3 style="margin-left:${depth}rem">${title} <span class="quiet">${counts}</span></h3>
 ${!isSummary && own.flatMap(({ calls }) => calls.map(row))}`;
   });
-  const ticks = [0, 0.5, 1].map((share) => html`<span>${share > 0 ? duration(span * share) : "0"}</span>`);
+  const ticks = [0, 0.5, 1].map((share) => html`<span>${share > 0 ? seconds(span * share) : "0"}</span>`);
   const legend = Object.entries(LEGEND).map(([kind, words]) => html`<span><i class="${kind}"></i>${words}</span>`);
   return html`<p class="legend">${legend}</p><div class="card"><div class="axis"><div>${ticks}</div></div>${phases}</div>`;
 }
