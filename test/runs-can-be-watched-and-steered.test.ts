@@ -98,6 +98,8 @@ test("the approval shows the plan and the script, takes a budget, and spends not
   await pi.sees(/--max-cost <usd>/);
   await pi.enter("--max-cost 9");
   await pi.sees(/Budget +\$9\.00/);
+  await pi.type("meant for the editor\r");
+  await pi.sees(/⏎ again to choose/);
   assert.equal(lab.model.requests.length, 0);
   await approve();
 });

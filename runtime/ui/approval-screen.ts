@@ -37,6 +37,8 @@ class ApprovalScreen implements Component {
   #source: Pager | undefined;
   #selected = 0;
   #height = 0;
+  /** The dialog can come up while the user is typing something else, whose Enter must not approve it. */
+  #stray: "typing" | "ignored" | undefined;
 
   constructor(question: Question, choices: ApprovalChoice[], terminal: Terminal) {
     [this.#question, this.#choices, this.#terminal] = [question, choices, terminal];
@@ -56,7 +58,11 @@ class ApprovalScreen implements Component {
     const key = keyOf(data, this.#terminal.keybindings);
     const step = stepOf(key, this.#height);
     const choice = this.#choices[this.#selected]?.[1] ?? "cancel";
-    if (this.#source) {
+    const wasTyping = this.#stray === "typing";
+    const isText = [...key].length === 1 || ["space", "backspace", ""].includes(key);
+    this.#stray = isText && !this.#source ? "typing" : undefined;
+    if (wasTyping && key === "enter") this.#stray = "ignored";
+    else if (this.#source) {
       if (step) this.#source.move(step);
       else if (["escape", "enter", "q"].includes(key)) this.#source = undefined;
     } else if (step && (key === "up" || key === "down"))
@@ -109,7 +115,11 @@ class ApprovalScreen implements Component {
     const rows = inOrder.length > this.#height ? factRows(weightyFirst, ink, width - 4) : inOrder;
     const lines = this.#facts.window(rows, this.#height);
     const { position } = this.#facts;
-    const hints: Hint[] = [["⏎", "choose"], position ? ["PgDn", "more"] : ["↑↓", "move"], ["esc", "cancel"]];
+    const hints: Hint[] = [
+      ["⏎", this.#stray === "ignored" ? "again to choose" : "choose"],
+      position ? ["PgDn", "more"] : ["↑↓", "move"],
+      ["esc", "cancel"],
+    ];
     return [
       ...this.#boxed(this.#question.title, lines, position, width),
       ...[...choices, hintLine(hints, ink, width - 1)].map((line) => ` ${line}`),

@@ -8,7 +8,7 @@ const MAX_PHASES = 20;
 const MAX_RUNNING = 5;
 
 export const endedCount = ({ total, queued, running }: Tally): number => total - queued - running;
-export const lostCount = (tally: Tally): number => endedCount(tally) - tally.completed;
+const lostCount = (tally: Tally): number => endedCount(tally) - tally.completed;
 
 /** "41/60", "1 failed", "2 skipped". Queued calls count in the total, and what was stopped is not said to have failed. */
 export function countsOf({ tally, failures }: RunState): string[] {

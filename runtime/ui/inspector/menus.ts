@@ -95,12 +95,15 @@ export class Menus implements Shell {
     const { page } = menu;
     const isRoot = this.#stack.length === 1;
     const readAll = (text: string) => this.#ui.editor(`${printableLine(page.title)} (edits are not kept)`, text);
+    const back: Entry = [isRoot ? "Close" : "Back", () => this.#stack.pop()];
     const entries = those<Entry>(
+      // A dialog's first choice is its default, which should not be one that spends or stops anything.
+      "blocks" in page && back,
       ...this.#rowEntries(menu),
       "blocks" in page && textOf(page).length > MAX_INLINE_TEXT && ["Read all of it", () => readAll(textOf(page))],
       ...(page.actions?.() ?? []).map(({ help, run }): Entry => [help, run]),
       !isRoot && ["Refresh", () => {}],
-      [isRoot ? "Close" : "Back", () => this.#stack.pop()],
+      !("blocks" in page) && back,
     );
     const unique = new Map<string, Entry[1]>();
     for (const [label, act] of entries.reverse()) {
