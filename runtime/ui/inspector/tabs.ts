@@ -122,7 +122,7 @@ function changesGroup(stage: Stage, runId: string): Group[] {
         ended("a", "apply", "Apply the run's changes to the checkout", () => shell.command(`apply ${runId}`)),
         placement !== "applied" &&
           ended("A", "apply one", "Apply this change alone", () => shell.command(`apply ${runId} ${changeId}`)),
-        ended("c", "clean up", "Clean up the run's worktrees", () => shell.command(`cleanup ${runId}`)),
+        ended("c", "clean up", "Clean up: discard the run's changes", () => shell.command(`cleanup ${runId} --force`)),
       );
     const look = () => ({ mark: CHANGE_MARKS[placement], label, note: someOf(files), aside: placement });
     return { key: `${runId} ${changeId}`, look, open, actions, isMenu: true };

@@ -1,0 +1,54 @@
+// Writing agents, real git, and real pi in tmux: here in pi's regular mode, where a line that is too wide ends pi.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { indexRuns } from "../runtime/store/run-index.ts";
+import { Lab, plan, script } from "./support/lab.ts";
+import { TerminalPi } from "./support/terminal-pi.ts";
+
+test("a change is read as a diff, reported, and applied or discarded from the inspector", async (t) => {
+  const lab = await Lab.open(t, { piSettings: { tuiMode: "regular", quietStartup: true } });
+  lab.write(join(lab.agentDir, "workflow-policy.json"), { schemaVersion: 1, permissions: { write: true } });
+  const writer = (path: string, content: string) =>
+    `() => agent(${JSON.stringify(plan({ tool: "write", args: { path, content } }, { say: "Written" }))}, { label: "${path}", tools: ["write"] })`;
+  const body = `await parallel([${writer("one.txt", "<script>審査\x1b[2J\n")}, ${writer("two.txt", "second\n")}])`;
+  lab.write("write.js", script(body, { name: "writer", pi: { permissions: { write: true } } }));
+  lab.write("one.txt", "old\n");
+  lab.git("init");
+  lab.git("add", ".");
+  lab.git("commit", "-m", "Start");
+
+  const pi = await TerminalPi.open(lab, { rows: 40 });
+  await pi.enter("/workflow run write.js --concurrency 1");
+  await pi.sees(/Authority +write/, /private worktrees/, /› Run once/);
+  await pi.keys("Enter");
+  await pi.sees(/Not in the checkout yet: 2 changes to 2 files/);
+
+  await pi.enter("/workflows");
+  await pi.sees(/› ✓ one\.txt/, /d diff/);
+  await pi.keys("e");
+  await pi.sees(/Phases/, /Wrote the report/);
+  await pi.keys("d");
+  await pi.resize(40, 40);
+  await pi.sees(/^│ -old +│$/m, /^│ \+<script>審査\\x1b\[2J +│$/m, /^╰─{38}╯$/m);
+  await pi.resize(80, 40);
+  const [{ dir }] = indexRuns(lab.agentDir);
+  assert.match(lab.read(join(dir, "report.html")), /<span class="added">\+&#60;script&#62;審査\\x1b\[2J/);
+
+  await pi.keys("3");
+  await pi.sees(/› \+ d1 one\.txt.*merged/, /A apply one/);
+  await pi.keys("A");
+  await pi.sees(/Apply 1 change/);
+  await pi.keys("Enter");
+  await pi.sees(/Apply it unverified\?/);
+  await pi.keys("Enter");
+  await pi.sees(/✓ d1 one\.txt.*applied/, /\+ d2 two\.txt.*merged/);
+  assert.equal(lab.read("one.txt"), "<script>審査\x1b[2J\n");
+
+  await pi.keys("c");
+  await pi.sees(/This deletes unapplied changes \(d2\)/);
+  await pi.keys("Enter");
+  await pi.sees(/No run has changes/);
+  assert.ok(!existsSync(join(lab.project, "two.txt")));
+});
