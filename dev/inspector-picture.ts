@@ -36,8 +36,8 @@ function respond({ prompt, turn }: ModelRequest): Step | Promise<Step> {
   const index = ROUTES.findIndex((route) => prompt.endsWith(fileOf(route)));
   const route = ROUTES[index];
   if (!route) return { say: ROUTES.map(fileOf).join(" ") };
-  if (route === "pay") return { status: 429, error: "Rate limit reached" };
   if (turn === 0) return { tool: "grep", args: { pattern: "requireAuth", path: fileOf(route) }, ms: 400 * index };
+  if (route === "pay") return { say: " " };
   if (SLOW.includes(route) || (prompt.startsWith("Verify") && index > 6)) return new Promise(() => {});
   return { say: FINDINGS[index % FINDINGS.length], ms: 1500 };
 }

@@ -55,7 +55,9 @@ export function patchText(folder: RunFolder, changeId: string, maxLength: number
   try {
     // A patch has the bytes of the user's files, which need not be UTF-8.
     const text = readFileSync(path, "utf8");
-    return excerpt(text.trimEnd(), maxLength, `the run's changes/${changeId}.patch`);
+    // Object ids tell a reader nothing.
+    const forReading = text.replace(/(?<=\n)index [0-9a-f]+\.\.[0-9a-f]+( \d+)?\n/g, "");
+    return excerpt(forReading.trimEnd(), maxLength, `the run's changes/${changeId}.patch`);
   } catch (error) {
     return isMissing(error) ? "The patch has been removed." : `Cannot read ${path}: ${messageOf(error)}`;
   }

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { PI_CLI } from "../../dev/paths.ts";
 import { type Lab, until } from "./lab.ts";
+import { descendantsOf, stillAlive } from "./processes.ts";
 
 export class TerminalPi {
   readonly #lab: Lab;
@@ -19,7 +20,7 @@ export class TerminalPi {
     const config = lab.write(join(lab.home, "tmux.conf"), settings.map((line) => `set -g ${line}\n`).join(""));
     const window = ["-x", String(columns), "-y", String(rows), "-c", lab.project, "-e", "COLORTERM=truecolor"];
     await pi.#tmux("-f", config, "new-session", "-d", ...window, process.execPath, PI_CLI, ...args);
-    lab.onClose(() => pi.#tmux("kill-server"));
+    lab.onClose(() => pi.#close());
     return pi;
   }
 
@@ -78,6 +79,13 @@ export class TerminalPi {
 
   resize(columns: number, rows: number) {
     return this.#tmux("resize-window", "-x", String(columns), "-y", String(rows));
+  }
+
+  /** pi still writes files as it ends, so the lab's folder must wait for it. */
+  async #close() {
+    const pids = descendantsOf(Number(await this.#tmux("display-message", "-p", "#{pid}")));
+    await this.#tmux("kill-server");
+    await until(() => stillAlive(pids).length === 0, "pi to end");
   }
 
   async #tmux(...args: string[]) {
