@@ -12,6 +12,7 @@ import { foldEvents } from "../runtime/store/state.ts";
 import { Inspector } from "../runtime/ui/inspector/inspector.ts";
 import { NO_INK } from "../runtime/ui/layout.ts";
 import { phaseTree } from "../runtime/ui/phase-tree.ts";
+import { followProgress } from "../runtime/ui/progress.ts";
 import { widgetLines } from "../runtime/ui/widget.ts";
 
 const dir = mkdtempSync(join(tmpdir(), "workflow-screens-"));
@@ -157,4 +158,27 @@ test("children nest under the phase that started them, and every call is in one 
     tree.flatMap(({ isSummary, phases }) => (isSummary ? [] : phases.flatMap(({ calls }) => calls))).length,
     4,
   );
+});
+
+test("a run that cannot be read any more is a message on its page, which can still be left", () => {
+  const view = viewOf(["a"]);
+  const inspector = inspectorOf(view);
+  Object.defineProperty(view, "state", { configurable: true, get: () => assert.fail("journal.jsonl:3 is damaged") });
+  assert.match(inspector.render(NO_INK, 40, 12).join("\n"), /│ journal\.jsonl:3 is damaged.*esc back/s);
+  inspector.press("4", "4");
+  assert.match(inspector.render(NO_INK, 40, 12).join("\n"), /maxConcurrent/);
+});
+
+test("a log gets the totals while nothing happens, and no more after the end", (t) => {
+  t.mock.timers.enable({ apis: ["setInterval"] });
+  const written: string[] = [];
+  let hear: any;
+  const subscribe = (listener: unknown) => {
+    hear = listener;
+  };
+  followProgress({ ...viewOf(["a"]), subscribe }, { write: (text: string) => written.push(text) } as any);
+  t.mock.timers.tick(60_000);
+  hear({ type: "run_ended" });
+  t.mock.timers.tick(60_000);
+  assert.equal(written.filter((line) => /^ {2}… running \d+s · 4\/6 · 3 failed .* of \$2\.00\n$/.test(line)).length, 2);
 });
