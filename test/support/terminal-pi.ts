@@ -4,7 +4,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { PI_CLI } from "../../dev/paths.ts";
 import { type Lab, until } from "./lab.ts";
-import { descendantsOf, stillAlive } from "./processes.ts";
 
 export class TerminalPi {
   readonly #lab: Lab;
@@ -83,9 +82,14 @@ export class TerminalPi {
 
   /** pi still writes files as it ends, so the lab's folder must wait for it. */
   async #close() {
-    const pids = descendantsOf(Number(await this.#tmux("display-message", "-p", "#{pid}")));
-    await this.#tmux("kill-server");
-    await until(() => stillAlive(pids).length === 0, "pi to end");
+    const ask = (name: string) => this.#tmux("display-message", "-p", `#{${name}}`);
+    const hasEnded = async () => (await ask("pane_dead")) === "1";
+    try {
+      if (!(await hasEnded())) await this.#tmux("run-shell", "kill #{pane_pid} || true");
+      await until(hasEnded, "pi to end");
+    } finally {
+      await this.#tmux("kill-server");
+    }
   }
 
   async #tmux(...args: string[]) {
