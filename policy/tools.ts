@@ -25,3 +25,18 @@ export const changesFiles = (tool: string): boolean => needOf(tool) === "write" 
 
 /** Known to change nothing, so that it is safe to use again. */
 export const isReadOnly = (tool: string): boolean => isOwnTool(tool) && !changesFiles(tool);
+
+/** Claude Code's names for the same tools. */
+const CLAUDE_NAMES = new Map([
+  ...["Read", "Grep", "LS", "Write", "Edit", "Bash"].map((name) => [name, name.toLowerCase()] as const),
+  ["Glob", "find"],
+  ["MultiEdit", "edit"],
+  ["WebFetch", "fetch_content"],
+  ["WebSearch", "web_search"],
+]);
+
+export const fromClaudeName = (tool: string): string => CLAUDE_NAMES.get(tool) ?? tool;
+
+/** For an agent definition, where letter case is not meant. */
+export const fromAnyName = (tool: string): string =>
+  [...CLAUDE_NAMES].find(([name]) => name.toLowerCase() === tool.toLowerCase())?.[1] ?? tool.toLowerCase();

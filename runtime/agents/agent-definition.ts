@@ -5,6 +5,7 @@ import { Type } from "typebox";
 import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
 import { MIB, readText } from "../../policy/support/files.ts";
 import { Format, PositiveInteger } from "../../policy/support/format.ts";
+import { fromAnyName } from "../../policy/tools.ts";
 import { THINKING_LEVELS, type Thinking } from "./executor.ts";
 
 export interface AgentType {
@@ -44,13 +45,6 @@ const KEYS = new Map([
   ["disallowedtools", "disallowed_tools"],
 ]);
 
-const CLAUDE_TOOLS = new Map([
-  ["glob", "find"],
-  ["multiedit", "edit"],
-  ["webfetch", "fetch_content"],
-  ["websearch", "web_search"],
-]);
-
 function toolsOf(list: string | string[] | undefined): string[] | undefined {
   if (list === undefined) return undefined;
   const names = [list]
@@ -59,9 +53,7 @@ function toolsOf(list: string | string[] | undefined): string[] | undefined {
     .split(/[\s,]+/)
     .filter(Boolean);
   if (names.some((name) => name === "*" || name.toLowerCase() === "all")) return undefined;
-  const ours = names.map((name) =>
-    name.includes("__") ? name : (CLAUDE_TOOLS.get(name.toLowerCase()) ?? name.toLowerCase()),
-  );
+  const ours = names.map((name) => (name.includes("__") ? name : fromAnyName(name)));
   return [...new Set(ours.filter((name) => name !== "none"))];
 }
 

@@ -1,6 +1,6 @@
 // A workflow as one JSON file that can be handed on.
 import { type Static, Type } from "typebox";
-import { PERMISSIONS } from "../../policy/grant.ts";
+import { PERMISSIONS } from "../../policy/ceiling.ts";
 import { WorkflowError } from "../../policy/support/errors.ts";
 import { readJson } from "../../policy/support/files.ts";
 import { Format } from "../../policy/support/format.ts";

@@ -43,14 +43,14 @@ const needsSomeone = (what: string) =>
 
 /** The plan with the flags that the person types, or the same plan if they type none that work. */
 async function adjusted(plan: Plan, request: LaunchRequest, env: Environment, ctx: ExtensionContext) {
-  const known = Object.entries(ADJUSTABLE_FLAGS).map(([name, value]) => `--${name} ${value}`);
+  const known = Object.entries(ADJUSTABLE_FLAGS).map(([name, value]) => `--${name} ${value ?? ""}`);
   const title = ["Change tools or budget", ...known].join("\n");
   const line = await ctx.ui.input(title, "--tools read,grep,git --budget 50000 --max-cost 2");
   try {
     const { flags, rest } = parseLine(line ?? "", ADJUSTABLE_FLAGS, 0);
     if (rest) throw new WorkflowError("usage", `"${rest}" is not a flag. Type, for example: --max-cost 2`);
-    const { caps, tools = request.tools, model = request.model } = launchOptionsOf(flags);
-    const changed = { ...request, tools, model, approverCaps: { ...request.approverCaps, ...caps } };
+    const { caps, tools = request.tools, model = request.model, inPlace = request.inPlace } = launchOptionsOf(flags);
+    const changed = { ...request, tools, model, inPlace, approverCaps: { ...request.approverCaps, ...caps } };
     return { request: changed, plan: await planLaunch(changed, env) };
   } catch (error) {
     warn(ctx, messageOf(error));
@@ -68,7 +68,7 @@ export async function approve(
 ) {
   const { ctx } = session;
   if (!ctx.hasUI && isApprovedWithoutUi(session, asked)) return first;
-  if (isRemembered(ctx, env, first.consent)) return first;
+  if (!first.liftsPersonsCap && isRemembered(ctx, env, first.consent)) return first;
   if (!ctx.hasUI) throw needsSomeone(`The workflow ${first.script.meta.name}`);
 
   let current = { plan: first, request: asked };

@@ -14,7 +14,7 @@ import type { HostLaunch } from "../agents/host-process.ts";
 import { ModelCatalog, modelName } from "../agents/models.ts";
 import { HostPool } from "../agents/pool.ts";
 import { Library } from "../library/discovery.ts";
-import { agentTypeFolders, type Places, userSettingsPath } from "../library/places.ts";
+import { agentTypeFolders, type Places, placesAt, userSettingsPath } from "../library/places.ts";
 import { loadSettings } from "../library/settings.ts";
 import type { Environment } from "../run/environment.ts";
 import { Scheduler } from "../run/scheduler.ts";
@@ -78,10 +78,10 @@ function installedToolsOf(pi: ExtensionAPI): Map<string, string> {
   );
 }
 
-/** `project` is for continuing a run of another folder, which this session has no reason to trust. */
+/** `project` is for a run in another folder than pi's own. */
 export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environment {
   const here = placesOf(ctx);
-  const places = project === here.project ? here : { ...here, project, isTrusted: false };
+  const places = placesAt(project, here);
   const { settings, warnings } = loadSettings(places);
   const available = ctx.modelRegistry.getAvailable();
   const scoped = ctx.scopedModels.length > 0 ? ctx.scopedModels.map(({ model }) => model) : available;

@@ -8,7 +8,7 @@ import { checkSimpleCommand } from "../../policy/shell-rule.ts";
 import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
 import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../policy/support/format.ts";
 import { hashJson, sha256 } from "../../policy/support/hash.ts";
-import { changesFiles, DEFAULT_TOOLS, isReadOnly } from "../../policy/tools.ts";
+import { changesFiles, DEFAULT_TOOLS, fromClaudeName, isReadOnly } from "../../policy/tools.ts";
 import type { AgentType } from "../agents/agent-definition.ts";
 import { THINKING_LEVELS, type Thinking } from "../agents/executor.ts";
 import { type ModelChoice, modelName } from "../agents/models.ts";
@@ -140,7 +140,7 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   checkSchema(options.schema);
   const type = env.agentTypes.find(options.agentType || undefined);
   const { model, thinking } = chooseModel(type, options.model, env) ?? defaults.model;
-  const { tools, warnings } = chooseTools(type, options.tools, defaults.grant, env);
+  const { tools, warnings } = chooseTools(type, options.tools?.map(fromClaudeName), defaults.grant, env);
   const isWriter = tools.some(changesFiles) || options.gate !== undefined;
   if (isWriter && options.isolation && defaults.grant.inPlace)
     warnings.push("isolation has no effect in place: the agents share the checkout.");

@@ -59,6 +59,8 @@ export interface Plan {
   /** What its agents may do, in words. */
   authority: string[];
   consent: ConsentSubject;
+  /** A model resumes with more than a person had allowed. No remembered consent covers that. */
+  liftsPersonsCap: boolean;
 }
 
 function defaultModelOf({ model, from }: LaunchRequest, env: Environment): ModelChoice {
@@ -158,6 +160,9 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
       ]),
     ],
     cautions: [...cautionsAbout(defaults.grant, from), ...cautionsOf(script.meta, limits, caps)],
+    liftsPersonsCap: (Object.keys(caps.model) as (keyof Caps)[]).some(
+      (kind) => (caps.model[kind] ?? 0) > (stored?.caps.person[kind] ?? Number.POSITIVE_INFINITY),
+    ),
     authority: describeAuthority(defaults.grant),
     consent: consentSubjectOf(script, defaults.grant, env, inputs),
   };

@@ -1,5 +1,4 @@
 // What a person is told before a run spends anything.
-import { PERMISSIONS } from "../../policy/ceiling.ts";
 import { count, duration, headline, someOf } from "../../policy/support/text.ts";
 import type { Environment } from "../run/environment.ts";
 import type { Plan } from "../run/plan.ts";
@@ -48,11 +47,6 @@ function describeBudget({
     .join(", ");
 }
 
-function describeAuthority({ defaults: { grant } }: Plan): string {
-  const granted = PERMISSIONS.filter((permission) => grant.permissions[permission]);
-  return `${granted.length > 0 ? granted.join(", ") : "read-only, inside the project"}. Default tools: ${grant.defaultTools.join(", ") || "none"}`;
-}
-
 function describePast({ from, inherited }: Plan): Fact[] {
   if (!from) return [];
   const reusable = inherited.filter(({ answer }) => answer).length;
@@ -90,8 +84,7 @@ export function describePlan(plan: Plan, { project }: Environment): Fact[] {
       ),
     ],
     ["Model", plan.models.join(", ")],
-    ["Authority", plan.authority[0] ?? describeAuthority(plan)],
-    ...plan.authority.slice(1).map((line): Fact => ["", line]),
+    ...plan.authority.map((line, index): Fact => [index === 0 ? "Authority" : "", line]),
     ["Limits", `${limits.concurrency} at once, ${count(limits.maxAgents, "agent")}, ${duration(limits.timeoutMs)}`],
     ["Budget", joinFacts(budgets)],
     ...[...plan.cautions, ...plan.warnings].map((warning): Fact => ["Warning", warning]),

@@ -4,7 +4,7 @@ import { hasConsent, rememberConsent } from "../../../policy/consent.ts";
 import { WorkflowError } from "../../../policy/support/errors.ts";
 import { hashJson } from "../../../policy/support/hash.ts";
 import { count, someOf } from "../../../policy/support/text.ts";
-import type { Places } from "../../library/places.ts";
+import { type Places, placesAt } from "../../library/places.ts";
 import { findCallId } from "../../run/past.ts";
 import { changeIdOf, changeList } from "../../store/changes.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
@@ -136,10 +136,7 @@ export async function apply(line: ParsedLine, session: Session): Promise<void> {
   if (state.changes.byId.size === 0) throw wrongState(`The run ${record.runId} has made no changes.`);
   if (!existsSync(folder.changesDir)) throw wrongState(`The changes of the run ${record.runId} have been cleaned up.`);
   const here = placesOf(ctx);
-  const places =
-    record.project !== here.project && existsSync(record.project)
-      ? { ...here, project: record.project, isTrusted: false }
-      : here;
+  const places = placesAt(existsSync(record.project) ? record.project : here.project, here);
   const ceiling = loadCeiling(places);
   const checkout = await inspectCheckout(places.project);
   const trees = treesOf(folder, checkout);

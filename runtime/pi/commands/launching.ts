@@ -52,6 +52,8 @@ export async function start(
   } as const;
   const run = await launch(intent, session);
   const { runId, name } = run.record;
+  // The TUI has a card for it.
+  if (session.ctx.mode === "tui") return;
   if (session.ctx.hasUI) return answer(session, `Started the workflow ${name}. Run: ${runId}`);
   const outcome = await waitFor(run);
   writeStderr(describeOutcome(outcome).join("\n"));

@@ -1,8 +1,9 @@
 // What a script takes from its surroundings, as far as its source tells, and whether that is here.
 import type { Program } from "acorn";
-import { DEFAULT_TOOLS, PERMISSIONS } from "../../../../policy/grant.ts";
+import { PERMISSIONS } from "../../../../policy/ceiling.ts";
 import { messageOf } from "../../../../policy/support/errors.ts";
 import { headline } from "../../../../policy/support/text.ts";
+import { DEFAULT_TOOLS } from "../../../../policy/tools.ts";
 import { modelName } from "../../../agents/models.ts";
 import { childTargetOf } from "../../../run/children.ts";
 import type { Environment } from "../../../run/environment.ts";
