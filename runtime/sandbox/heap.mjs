@@ -48,7 +48,7 @@ const asFunction = (/** @type {Program} */ { body }) => `(args => async function
  * @param {(turn: WorkerTurn) => void} endEarly Reports a turn that is lost, but that may take long to notice it.
  * @returns {Promise<(command: WorkerCommand) => WorkerTurn>}
  */
-export async function createHeap({ limits, stopFlag }, endEarly) {
+export async function createHeap({ limits, stopFlag, engine }, endEarly) {
   /** @type {WorkerTurn} */
   let turn = { messages: [] };
   let turnCharacters = 0;
@@ -79,7 +79,7 @@ export async function createHeap({ limits, stopFlag }, endEarly) {
     // A script that catches this spends its time in built-ins, which no interrupt reaches.
     endEarly(turn);
   });
-  const quickJs = await newQuickJSWASMModule(newVariant(RELEASE_SYNC, { wasmMemory }));
+  const quickJs = await newQuickJSWASMModule(newVariant(RELEASE_SYNC, { wasmMemory, wasmModule: engine }));
   const runtime = quickJs.newRuntime({ maxStackSizeBytes: STACK_BYTES, interruptHandler: mustStop });
   const vm = runtime.newContext();
 

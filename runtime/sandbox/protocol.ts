@@ -94,6 +94,8 @@ export interface Limits {
 
 export interface WorkerSetup {
   limits: Limits;
+  /** QuickJS, compiled. */
+  engine: object;
   /** Becomes 1 to stop the script, where ending the thread is not enough. */
   stopFlag: Int32Array;
 }

@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import { messageOf } from "../../policy/support/errors.ts";
 import { MIB } from "../../policy/support/files.ts";
@@ -8,6 +10,16 @@ const HEAP_BYTES = 256 * MIB;
 const TURN_MS = 10_000;
 /** QuickJS cannot be interrupted inside a built-in, so a turn that overstays this much loses its thread. */
 const TURN_GRACE_MS = 1000;
+
+let engine: object | undefined;
+
+/** Compiled once for all runs. Each gets a fresh instance, but keeps what V8 has optimised by then. */
+function compiledEngine(): object {
+  const fromQuickJs = createRequire(createRequire(import.meta.url).resolve("quickjs-emscripten"));
+  const { Module } = Reflect.get(globalThis, "WebAssembly");
+  engine ??= new Module(readFileSync(fromQuickJs.resolve("@jitl/quickjs-wasmfile-release-sync/wasm"))) as object;
+  return engine;
+}
 
 /** One run's script, on its own thread. It takes one event at a time, and no method rejects. */
 export class Sandbox {
@@ -21,6 +33,7 @@ export class Sandbox {
   constructor(limits: Pick<Limits, "maxRequests"> & Partial<Limits>) {
     const workerData: WorkerSetup = {
       limits: { heapBytes: HEAP_BYTES, valueBytes: MAX_VALUE_BYTES, turnMs: TURN_MS, ...limits },
+      engine: compiledEngine(),
       stopFlag: this.#stopFlag,
     };
     this.#turnMs = workerData.limits.turnMs;

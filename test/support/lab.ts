@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa, execaSync } from "execa";
-import { PACKAGE_ROOT, PI_CLI } from "../../dev/paths.ts";
+import { PACKAGE_ROOT, PI_CLI, PI_RUNTIME } from "../../dev/paths.ts";
 import { ScriptedModel } from "../../dev/scripted-model/server.ts";
 import { RpcPi } from "./rpc-pi.ts";
 
@@ -97,7 +97,7 @@ export class Lab {
   /** Starts pi with these arguments. Await it for `stdout`, `stderr` and `exitCode`. */
   pi(args: string[], { cwd = this.project, stdin = "ignore" as "ignore" | "pipe" } = {}) {
     const options = { cwd, stdin, env: this.env, extendEnv: false, reject: false, buffer: stdin === "ignore" } as const;
-    const subprocess = execa(process.execPath, [PI_CLI, ...args], options);
+    const subprocess = execa(PI_RUNTIME, [PI_CLI, ...args], options);
     this.onClose(async () => {
       subprocess.kill();
       await subprocess;

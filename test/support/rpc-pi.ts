@@ -43,8 +43,8 @@ export class RpcPi {
   }
 
   /** The first event from position `since` on that matches. */
-  async waitFor(matches: (event: any) => unknown, since = 0) {
-    const signal = AbortSignal.timeout(90_000);
+  async waitFor(matches: (event: any) => unknown, since = 0, limitMs = 90_000) {
+    const signal = AbortSignal.timeout(limitMs);
     for (let at = since; ; await once(this.#news, "news", { signal })) {
       for (; at < this.events.length; at++) if (matches(this.events[at])) return this.events[at];
       if (this.#hasExited) throw new Error(`pi exited while a test waited for ${matches}: ${this.stderr}`);

@@ -8,6 +8,7 @@ import {
 import { messageOf } from "../../../policy/support/errors.ts";
 import type { AttemptEvent, EventOf } from "../executor.ts";
 import type { Usage } from "../usage.ts";
+import { type CacheTurn, cacheTurnFor } from "./cache-gate.ts";
 import { estimateInput, estimateTokens } from "./estimate.ts";
 import { faultOf } from "./faults.ts";
 
@@ -71,6 +72,7 @@ export class Requests {
   readonly #owner: RequestOwner;
   readonly #cancelled = new AbortController();
   #onPermit: (cap: number | null) => void = () => {};
+  #cacheTurn: CacheTurn | undefined;
   #inFlight: AbortController | undefined;
 
   constructor(owner: RequestOwner) {
@@ -93,7 +95,7 @@ export class Requests {
 
   wrap(send: StreamFn): StreamFn {
     return async (...request) => {
-      const reply = await this.#obtain(send, request);
+      const reply = await this.#obtain(send, request).finally(() => this.#cacheTurn?.begin());
       const { stopReason } = reply;
       const stream = createAssistantMessageEventStream();
       if (stopReason === "error" || stopReason === "aborted")
@@ -108,6 +110,14 @@ export class Requests {
     const owner = this.#owner;
     const purpose = owner.purposeOf(request);
     const inputTokens = purpose && owner.isMetered ? estimateInput(request[1].messages) : 0;
+    this.#cacheTurn = purpose && cacheTurnFor(request[0], request[1].messages);
+    if (this.#cacheTurn?.wait && !this.#cancelled.signal.aborted) {
+      const { wait } = this.#cacheTurn;
+      await new Promise((go) => {
+        this.#onPermit = go;
+        void wait.then(go);
+      });
+    }
     while (purpose && !this.#cancelled.signal.aborted) {
       const cap = await new Promise<number | null>((resolve) => {
         this.#onPermit = resolve;
@@ -133,7 +143,10 @@ export class Requests {
     let reply: AssistantMessage;
     try {
       const stream = await send(model, context, { ...options, signal: inFlight.signal, maxRetries: 0, onResponse });
-      for await (const _event of stream) this.#owner.pulse();
+      for await (const _event of stream) {
+        this.#cacheTurn?.begin();
+        this.#owner.pulse();
+      }
       reply = await stream.result();
     } catch (error) {
       reply = emptyReply(request, "error", messageOf(error));

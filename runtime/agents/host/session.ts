@@ -63,7 +63,7 @@ export async function openSession(
     const fix = "A virtual model exists only in your own session: name a real one with --model.";
     throw new WorkflowError("provider", `The agent host has no model ${provider}/${id}. ${fix}`);
   }
-  checkPath(authority.cwd, "read", authority);
+  if (spec.cwd !== ".") checkPath(authority.cwd, "read", authority);
   if (!statSync(authority.cwd, { throwIfNoEntry: false })?.isDirectory()) {
     throw new WorkflowError("invalid_call", `cwd: the project has no folder "${spec.cwd}".`);
   }

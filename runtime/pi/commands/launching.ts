@@ -38,11 +38,7 @@ function misplacedFlags(args: string): string[] {
   );
 }
 
-export async function start(
-  { flags, rest }: ParsedLine,
-  session: Session,
-  what: Pick<LaunchIntent, "script" | "from">,
-) {
+async function start({ flags, rest }: ParsedLine, session: Session, what: Pick<LaunchIntent, "script" | "from">) {
   const intent = {
     by: "person",
     args: rest || undefined,

@@ -1,0 +1,36 @@
+// npm run bench [-- SECTION...]: one JSON line for each section. It needs Linux, and an otherwise idle machine.
+import { cpus } from "node:os";
+import { VERSION } from "@earendil-works/pi-coding-agent";
+import { benchFaults } from "./faults.ts";
+import { benchFairness, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
+import { benchScreens } from "./screens.ts";
+import { benchSpeed } from "./speed.ts";
+
+const SECTIONS = new Map<string, () => Promise<unknown>>([
+  ["speed", benchSpeed],
+  ["replay", benchReplay],
+  ["scale", benchScale],
+  ["soak", benchSoak],
+  ["fairness", benchFairness],
+  ["stored", benchStoredRuns],
+  ["faults", benchFaults],
+  ["screens", benchScreens],
+]);
+
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : [...SECTIONS.keys()];
+const unknown = wanted.find((name) => !SECTIONS.has(name));
+if (unknown || process.platform !== "linux") {
+  console.error(
+    unknown
+      ? `There is no section "${unknown}". There are: ${[...SECTIONS.keys()].join(", ")}.`
+      : "The benchmark reads /proc, so it needs Linux.",
+  );
+  process.exit(2);
+}
+
+console.log(
+  JSON.stringify({
+    machine: { cores: cpus().length, cpu: cpus()[0]?.model, node: process.version, pi: VERSION, model: "scripted" },
+  }),
+);
+for (const name of wanted) console.log(JSON.stringify({ [name]: await SECTIONS.get(name)?.() }));

@@ -1,0 +1,85 @@
+// Many calls, many runs, and a long life.
+import { cpSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { until } from "../../test/support/lab.ts";
+import { PACKAGE_ROOT } from "../paths.ts";
+import { fanOut, inLab, ours } from "./contenders.ts";
+import { costOf, handlesOf, measureTree } from "./process-tree.ts";
+import { rounded } from "./speed.ts";
+
+const [SOAK_RUNS, STORED_RUNS] = [200, 2000];
+
+export async function benchScale() {
+  const rows = [];
+  for (const agents of [1000, 10_000]) {
+    const { cpuMs, wallMs, peakMb } = await ours({ agents, atOnce: 64, latencyMs: 0 });
+    rows.push({ agents, cpuMsEach: rounded(cpuMs / agents), wallMs, peakMb });
+  }
+  return rows;
+}
+
+/** In a new pi, from the command to the result, so that it includes loading the package. */
+export const benchReplay = () =>
+  inLab([PACKAGE_ROOT], async (lab) => {
+    const { runId } = await lab.json(`/workflow run --json ${lab.write("test.js", fanOut(1000))}`);
+    const pi = await lab.rpc();
+    const pid = pi.child.pid as number;
+    lab.model.requests = [];
+    let replayed = 0;
+    const { wallMs } = await costOf(pid, async () => {
+      replayed = (await pi.finish(`/workflow resume ${runId}`)).calls.replayed;
+    });
+    return { replayed, wallMs, requests: lab.model.requests.length, hosts: measureTree(pid).processes - 1 };
+  });
+
+export const benchSoak = () =>
+  inLab([PACKAGE_ROOT], async (lab) => {
+    lab.model.keepsRequests = false;
+    const pi = await lab.rpc(["--no-session"]);
+    const pid = pi.child.pid as number;
+    const samples = [];
+    for (let run = 1; run <= SOAK_RUNS; run++) {
+      await pi.run(fanOut(4));
+      const { megabytes, processes } = measureTree(pid);
+      if (run % 40 === 0) samples.push({ run, megabytes, processes, ...handlesOf(pid) });
+    }
+    await until(() => measureTree(pid).processes === 1);
+    return { samples, afterIdle: { megabytes: measureTree(pid).megabytes, ...handlesOf(pid) } };
+  });
+
+/** Four equal runs under a global limit of 8: how many calls each has finished when the first has all of its 80. */
+export const benchFairness = () =>
+  inLab([PACKAGE_ROOT], async (lab) => {
+    lab.settings({ globalMaxConcurrent: 8 });
+    const { promise: allLaunched, resolve: open } = Promise.withResolvers<undefined>();
+    lab.model.respond = () => allLaunched;
+    lab.model.latencyMs = 100;
+    const pi = await lab.rpc();
+    const runIds = [];
+    for (let run = 0; run < 4; run++) runIds.push(await pi.start(pi.lineFor(fanOut(80))));
+    open(undefined);
+    const journals = (await Promise.all(runIds.map((runId) => pi.outcome(runId)))).map(({ runDir }) =>
+      lab.journal(runDir),
+    );
+    const firstEnd = Math.min(...journals.map((events) => events.at(-1).at));
+    return {
+      doneAtFirstEnd: journals.map(
+        (events) => events.filter(({ type, at }) => type === "call_ended" && at <= firstEnd).length,
+      ),
+    };
+  });
+
+export const benchStoredRuns = () =>
+  inLab([PACKAGE_ROOT], async (lab) => {
+    const { runDir } = await lab.json(`/workflow run --json ${lab.write("test.js", fanOut(4))}`);
+    for (let copy = 1; copy < STORED_RUNS; copy++)
+      cpSync(runDir, join(`${dirname(runDir)}-${copy % 200}`, `copy${copy}`), { recursive: true });
+    const pi = await lab.rpc();
+    await pi.command("/workflow help");
+    const timed = async (line: string) => (await costOf(pi.child.pid as number, () => pi.json(line))).wallMs;
+    return {
+      runs: STORED_RUNS,
+      statusMs: await timed("/workflow status --json"),
+      listMs: await timed("/workflow list --json"),
+    };
+  });

@@ -1,0 +1,100 @@
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { until } from "../../test/support/lab.ts";
+import { installInto } from "../install.ts";
+import { PACKAGE_ROOT } from "../paths.ts";
+import { coldPiEach, fanOut, floor, inLab, type Job, ours, RIVAL, rival } from "./contenders.ts";
+import type { Cost } from "./process-tree.ts";
+
+const FAN: Job = { agents: 256, atOnce: 8, latencyMs: 0 };
+const MORE_AGENTS = 1000;
+const COLD_AGENTS = 16;
+const [ROUNDS, START_ROUNDS] = [3, 15];
+
+const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
+export const rounded = (value: number) => Math.round(value * 100) / 100;
+
+/** The contenders take turns, so that a busy moment of the machine does not fall on one alone. */
+async function inTurns<Name extends string, Figures extends object>(
+  rounds: number,
+  contenders: Record<Name, () => Promise<Figures>>,
+) {
+  const entries = Object.entries<() => Promise<Figures>>(contenders).map(([name, run]) => ({
+    name,
+    run,
+    results: [] as Figures[],
+  }));
+  for (let round = 0; round < rounds; round++) for (const { run, results } of entries) results.push(await run());
+  const medians = (results: Figures[]) =>
+    Object.fromEntries(
+      Object.keys(results[0] ?? {}).map((key) => [
+        key,
+        median(results.map((result) => Number(Reflect.get(result, key)))),
+      ]),
+    );
+  return Object.fromEntries(entries.map(({ name, results }) => [name, medians(results)])) as Record<Name, Figures>;
+}
+
+const tokensOf = (body: unknown) => Math.ceil(JSON.stringify(body).length / 4);
+
+const startUp = (packages: string[]) => () =>
+  inLab(packages, async (lab) => {
+    const began = performance.now();
+    const pi = await lab.rpc(["--no-session"]);
+    const startMs = Math.round(performance.now() - began);
+    await pi.request({ type: "prompt", message: "Hello" });
+    return { startMs, mainTokens: tokensOf((await until(() => lab.model.requests[0])).body) };
+  });
+
+const agentTokens = () =>
+  inLab([PACKAGE_ROOT], async (lab) => {
+    await (await lab.rpc()).run(fanOut(1));
+    return tokensOf(lab.agentRequests[0]?.body);
+  });
+
+export async function benchSpeed() {
+  const scratch = mkdtempSync(join(tmpdir(), "workflow-bench-"));
+  try {
+    const dir = join(await installInto(scratch, RIVAL), RIVAL);
+    const each = (job: Job): Record<"ours" | "rival" | "floor", () => Promise<Cost>> => ({
+      ours: () => ours(job),
+      rival: () => rival(dir)(job),
+      floor: () => floor(job),
+    });
+    // pi compiles each extension once. That is not what is measured.
+    await inTurns(1, each({ ...FAN, agents: 1 }));
+
+    const start = await inTurns(START_ROUNDS, {
+      bare: startUp([]),
+      ours: startUp([PACKAGE_ROOT]),
+      rival: startUp([dir]),
+    });
+    const fan = await inTurns(ROUNDS, each(FAN));
+    const more = await inTurns(1, each({ ...FAN, agents: MORE_AGENTS }));
+    const slow = await inTurns(1, each({ ...FAN, latencyMs: 500 }));
+    const cold = await coldPiEach({ ...FAN, agents: COLD_AGENTS });
+    const row = (name: "ours" | "rival" | "floor") => ({
+      cpuMs: fan[name].cpuMs,
+      cpuMsEachFurther: rounded((more[name].cpuMs - fan[name].cpuMs) / (MORE_AGENTS - FAN.agents)),
+      wallMsSlowModel: slow[name].wallMs,
+      peakMb: fan[name].peakMb,
+    });
+    const added = (name: "ours" | "rival") => ({
+      addedStartMs: start[name].startMs - start.bare.startMs,
+      addedMainTokens: start[name].mainTokens - start.bare.mainTokens,
+    });
+    return {
+      ours: { ...row("ours"), ...added("ours"), agentTokens: await agentTokens() },
+      rival: {
+        version: JSON.parse(readFileSync(join(dir, "package.json"), "utf8")).version,
+        ...row("rival"),
+        ...added("rival"),
+      },
+      floor: row("floor"),
+      coldPiEach: { cpuMsEach: Math.round(cold.cpuMs / COLD_AGENTS), peakMb: cold.peakMb },
+    };
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
