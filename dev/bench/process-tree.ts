@@ -9,17 +9,16 @@ function orNothing<T>(read: () => T[]): T[] {
   try {
     return read();
   } catch {
-    // The process ended meanwhile.
+    // The process or thread ended meanwhile.
     return [];
   }
 }
 
 const childrenOf = (pid: number) =>
-  orNothing(() =>
-    readdirSync(`/proc/${pid}/task`).flatMap((task) =>
-      readFileSync(`/proc/${pid}/task/${task}/children`, "utf8").split(" ").filter(Boolean).map(Number),
-    ),
-  );
+  orNothing(() => readdirSync(`/proc/${pid}/task`))
+    .flatMap((task) => orNothing(() => readFileSync(`/proc/${pid}/task/${task}/children`, "utf8").split(" ")))
+    .filter(Boolean)
+    .map(Number);
 
 const treeOf = (pid: number): number[] => [pid, ...childrenOf(pid).flatMap(treeOf)];
 

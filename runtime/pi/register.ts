@@ -11,7 +11,18 @@ import { isEnabled, tidyUp } from "./startup.ts";
 import { type Cards, registerTools } from "./tool-definitions.ts";
 import { compileOnce } from "./warm-up.ts";
 
-const loadApp = lazy(() => import("./app.ts"));
+/** Loading blocks pi, so the app comes in parts, and pi has a turn after each. */
+const APP_PARTS = [
+  () => import("../library/settings.ts"),
+  () => import("../agents/pool.ts"),
+  () => import("../store/stored-run.ts"),
+  () => import("../run/plan.ts"),
+  () => import("../run/run.ts"),
+];
+const loadApp = lazy(async () => {
+  for (const load of APP_PARTS) await load().then(() => new Promise((go) => setImmediate(go)));
+  return import("./app.ts");
+});
 const loadCards = lazy(() => import("../ui/cards.ts"));
 const loadHost = lazy(() => import("../agents/host/extension.ts"));
 
