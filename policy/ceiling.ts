@@ -122,11 +122,14 @@ export function loadCeiling({
   const allows = (permission: Permission) =>
     user.permissions[permission] && narrowing.permissions?.[permission] !== false;
   const modes = [user.shellMode, narrowing.shellMode];
+  // A user who allows any program has no need of a list, so the project's then stands alone.
+  const allowsAnyProgram = user.shellMode === "sandboxed" && user.shellAllowlist.length === 0;
+  const programs = allowsAnyProgram ? (narrowing.shellAllowlist ?? []) : user.shellAllowlist;
 
   return {
     permissions: { write: allows("write"), shell: allows("shell"), network: allows("network") },
     shell: {
-      allowlist: modes.includes("simple") ? both(user.shellAllowlist, narrowing.shellAllowlist) : null,
+      allowlist: modes.includes("simple") ? both(programs, narrowing.shellAllowlist) : null,
       isSandboxed: modes.includes("sandboxed"),
     },
     hosts: intersectHosts(user.networkAllowlist, narrowing.networkAllowlist ?? user.networkAllowlist),

@@ -4,7 +4,7 @@ import { type Ceiling, PERMISSIONS, type Permission, type Permissions } from "./
 import { WorkflowError } from "./support/errors.ts";
 import { Format, Nullable } from "./support/format.ts";
 import { didYouMean } from "./support/text.ts";
-import { DEFAULT_TOOLS, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
+import { DEFAULT_TOOLS, fromClaudeName, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
 
 const Names = Type.Array(Type.String());
 
@@ -42,7 +42,8 @@ function permissionsFor({ permissions = {}, defaultTools = [] }: Wishes): Permis
 
 /** Throws unless the ceiling allows all that is asked for. */
 export function grantFor(wishes: Wishes, ceiling: Ceiling): Grant {
-  const permissions = permissionsFor(wishes);
+  const defaultTools = wishes.defaultTools?.map(fromClaudeName) ?? DEFAULT_TOOLS;
+  const permissions = permissionsFor({ ...wishes, defaultTools });
   const barred = PERMISSIONS.find((permission) => permissions[permission] && !ceiling.permissions[permission]);
   if (barred) throw denied(`The workflow needs the ${barred} permission. ${ceiling.whyNot(barred)}`);
   if (wishes.inPlace && !ceiling.allowInPlace)
@@ -50,7 +51,7 @@ export function grantFor(wishes: Wishes, ceiling: Ceiling): Grant {
   return {
     schemaVersion: 1,
     permissions,
-    defaultTools: wishes.defaultTools ?? DEFAULT_TOOLS,
+    defaultTools,
     ...(permissions.shell && { shell: ceiling.shell, worktree: ceiling.worktree }),
     ...(permissions.network && { hosts: ceiling.hosts }),
     ...(ceiling.extensionTools.length > 0 && { extensionTools: ceiling.extensionTools }),

@@ -12,6 +12,8 @@ const familyOf = (address: string) => (isIP(address) === 6 ? "ipv6" : "ipv4");
 const privateAddresses = new BlockList();
 for (const [address = "", bits] of PRIVATE_RANGES.map((range) => range.split("/"))) {
   privateAddresses.addSubnet(address, Number(bits), familyOf(address));
+  // A NAT64 gateway would carry this to the IPv4 address in its last bits.
+  if (isIP(address) === 4) privateAddresses.addSubnet(`64:ff9b::${address}`, 96 + Number(bits), "ipv6");
 }
 
 /** As a URL spells it: lower case, punycode, a plain IP address, no last dot and no brackets. Undefined if it is no host. */

@@ -1,4 +1,5 @@
 import { delimiter, isAbsolute, join } from "node:path";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { readText } from "./support/files.ts";
 
 const SOUNDS_SECRET =
@@ -15,6 +16,15 @@ function namedInConfig(agentDir: string, providerConfigs: string): Set<string> {
   for (const harmless of ["PATH", "HOME", "USER", "TMPDIR", "LANG"]) names.delete(harmless);
   return names;
 }
+
+/** What extensions have said about their providers, which may name the variables that hold keys. */
+export const providerConfigsOf = (registry: ExtensionContext["modelRegistry"]): string =>
+  JSON.stringify(
+    registry.getRegisteredProviderIds().map((id) => {
+      const { apiKey, headers } = registry.getRegisteredProviderConfig(id) ?? {};
+      return { apiKey, headers };
+    }),
+  );
 
 /** The environment of an agent's commands: the user's, without anything that may be a provider's key. */
 export function shellEnvironment(

@@ -3,6 +3,8 @@ import { parse, type Word, type WordPart } from "unbash";
 import { WorkflowError } from "./support/errors.ts";
 
 const MAX_COMMAND_LENGTH = 100_000;
+/** The parser takes seconds over thousands of nested ones, and all the agents of a host would wait. */
+const MAX_SUBSTITUTIONS = 200;
 
 export const describeShellRule = (allowlist: readonly string[]): string =>
   `Each command is one program and literal arguments. The programs: ${allowlist.join(", ") || "none"}. ` +
@@ -22,6 +24,7 @@ function faultIn(word: Word): string | undefined {
 /** The command's words, or what is wrong with it. */
 function wordsOf(command: string): Word[] | string {
   if (command.length > MAX_COMMAND_LENGTH || command.includes("\0")) return "it is too long or is not text";
+  if (command.split(/[$<>][({]/).length > MAX_SUBSTITUTIONS) return "it has too many of $( and its like, quoted or not";
   const { commands, errors } = parse(command);
   if (errors?.length) return `it does not parse: ${errors[0]?.message}`;
   const [statement, ...others] = commands;

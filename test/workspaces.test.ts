@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
 import { Lab, plan, script, until } from "./support/lab.ts";
-import { stillAlive } from "./support/processes.ts";
+import { descendantsOf, stillAlive } from "./support/processes.ts";
 import {
   acting,
   bash,
@@ -397,7 +397,7 @@ test("apply_patch changes all of its files or none", async () => {
   assert.deepEqual(states(outcome), ["a.txt,b.txt,c d.txt,miscounted.txt merged"]);
 });
 
-test("a background process neither hangs the call nor outlives it, and no command sees a key", async () => {
+test("a background process neither hangs the call nor outlives it", async () => {
   commitFiles(lab, { "a.txt": "a" });
   const spawn = (options: string) => `child_process.spawn("node", ["-e", "setTimeout(() => {}, 120000)"], ${options})`;
   const leave = node(
@@ -451,4 +451,66 @@ test("a person's --tools gives default tools, and carries over only to the same 
     `/workflow resume ${first.runId} --script ${lab.write("scripts/other.js", script('return agent("other")'))}`,
   );
   assert.deepEqual(Object.keys(lab.agentRequests.at(-1)?.tools ?? {}).sort(), ["find", "grep", "ls", "read"]);
+});
+
+test("a rerun starts from today's files, and its writers run again", async () => {
+  commitFiles(lab, { "a.txt": "a", "b.txt": "b" });
+  const calls = [acting([read("a.txt")]), acting([write("c.txt", "c")]), acting([read("b.txt")])];
+  const first = await pi.run(writing(`return [${calls.map((call) => `await ${call}`)}]`));
+  lab.write("b.txt", "today");
+  const second = await pi.finish(`/workflow rerun ${first.runId}`);
+  assert.deepEqual([second.calls.replayed, second.result[2], states(second)], [1, "today", ["c.txt merged"]]);
+});
+
+test("a submodule's files are seen, changed and applied, and its repository is left alone", async () => {
+  commitFiles(lab, { "a.txt": "a" });
+  lab.write(join(lab.home, "library/lib.js"), "old");
+  for (const command of ["init -q", "add -A", "commit -qm lib"]) lab.git("-C", "../library", ...command.split(" "));
+  lab.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", "../library", "vendor");
+  lab.git("commit", "-qm", "vendor");
+  const { "vendor/lib.js": _, ...before } = fingerprint(lab.project);
+  const outcome = await pi.run(
+    writing(`return ${acting([read("vendor/lib.js"), bash("git status --short"), write("vendor/lib.js", "new")])}`),
+  );
+  assert.deepEqual([toolResults(lab).slice(0, 2), states(outcome)], [["old", "(no output)"], ["vendor/lib.js merged"]]);
+  await apply("last");
+  const { "vendor/lib.js": __, ...rest } = fingerprint(lab.project);
+  assert.deepEqual([lab.read("vendor/lib.js"), rest], ["new", before]);
+});
+
+test("in the middle of a merge, an agent sees the conflict and its resolution is applied", async () => {
+  commitFiles(lab, { "a.txt": "base\n" });
+  for (const branch of ["theirs", "ours"]) {
+    lab.git("checkout", "-qb", branch, "main");
+    lab.write("a.txt", `${branch}\n`);
+    lab.git("commit", "-qam", branch);
+  }
+  assert.throws(() => lab.git("merge", "theirs"), /CONFLICT/);
+  const before = fingerprint(join(lab.project, ".git"));
+  const looks = [bash("git status --short"), bash("git show MERGE_HEAD:a.txt"), read("a.txt")];
+  await pi.run(writing(`return ${acting([...looks, write("a.txt", "both\n")])}`));
+  assert.match(toolResults(lab).join("|"), /^UU a.txt\s*\|theirs\s*\|<<<<<<< HEAD/);
+  await apply("last");
+  assert.deepEqual([lab.read("a.txt"), fingerprint(join(lab.project, ".git"))], ["both\n", before]);
+});
+
+test("items merge in a repository that has SHA-256 names", async () => {
+  lab.git("init", "-q", "--object-format=sha256");
+  commitFiles(lab, { "a.txt": "a" });
+  const items = ["b", "c"].map((name) => `() => ${acting([write(name, name)])}`);
+  assert.deepEqual(states(await pi.run(writing(`await parallel([${items}])`))), ["b merged", "c merged"]);
+});
+
+test("a killed host's writer is not started again, its work is kept, and its commands die", async () => {
+  commitFiles(lab, { "a.txt": "a" });
+  const note = join(lab.home, "pids");
+  const linger = node(`fs.writeFileSync("${note}", process.ppid + " " + process.pid); setTimeout(() => {}, 120000)`);
+  const runId = await pi.start(pi.lineFor(writing(`return ${acting([write("a.txt", "half"), linger])}`)));
+  const [host, command] = (await until(() => existsSync(note) && lab.read(note))).split(" ").map(Number);
+  assert.ok(descendantsOf(pi.child.pid as number).includes(host));
+  process.kill(host, "SIGKILL");
+  const outcome = await pi.outcome(runId);
+  assert.deepEqual([outcome.failures[0].kind, states(outcome)], ["host_lost", ["a.txt apart"]]);
+  assert.equal(lab.agentRequests.length, 2);
+  await until(() => stillAlive([command]).length === 0);
 });

@@ -21,6 +21,14 @@ const BUILT_IN: AgentType[] = [
       "You plan changes and make none. Read the code that the task touches, and follow its conventions. " +
       "Give ordered steps that name their files, the risks, and how each step can be checked.",
   },
+  {
+    name: "WebResearch",
+    // No file tools: a page could talk the agent into sending the project's files to an allowed host.
+    tools: ["fetch_content", "web_search", "brave_search", "exa_search", "kagi_search", "tavily_search"],
+    instructions:
+      "You research on the web. Search if you have a tool for it; if not, fetch the pages that you know to be " +
+      "authoritative and follow their links. Prefer primary sources. Cite only a page that you have opened.",
+  },
 ];
 
 const keyOf = (name: string) =>

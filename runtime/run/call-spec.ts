@@ -8,7 +8,7 @@ import { checkSimpleCommand } from "../../policy/shell-rule.ts";
 import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
 import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../policy/support/format.ts";
 import { hashJson, sha256 } from "../../policy/support/hash.ts";
-import { changesFiles, DEFAULT_TOOLS, fromClaudeName, isReadOnly } from "../../policy/tools.ts";
+import { changesFiles, DEFAULT_TOOLS, fromClaudeName, isOwnTool, isReadOnly } from "../../policy/tools.ts";
 import type { AgentType } from "../agents/agent-definition.ts";
 import { THINKING_LEVELS, type Thinking } from "../agents/executor.ts";
 import { type ModelChoice, modelName } from "../agents/models.ts";
@@ -104,11 +104,13 @@ function chooseTools(
     type.tools ?? (type.isReadOnly ? [...DEFAULT_TOOLS, ...grant.defaultTools] : grant.defaultTools)
   ).filter(suitsType);
   const cut = wanted.filter((tool) => objectionTo(tool, grant, env.installedTools));
+  // A built-in type names extensions' tools only in case the user has them.
+  const missed = cut.filter((tool) => type.path !== undefined || isOwnTool(tool));
   return {
     tools: [...new Set(wanted.filter((tool) => !cut.includes(tool)))],
     warnings:
-      cut.length > 0
-        ? [`The agent type ${type.name} runs without ${cut.join(", ")}: this run does not grant that.`]
+      missed.length > 0
+        ? [`The agent type ${type.name} runs without ${missed.join(", ")}: this run does not grant that.`]
         : [],
   };
 }

@@ -1,8 +1,12 @@
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { deflateSync } from "node:zlib";
+import { writeAtomic } from "../../policy/support/files.ts";
 import { entriesOf, type GitOptions, git, gitBytes, OUR_GIT } from "./git.ts";
 import { treesDirIn } from "./repositories.ts";
+
+const SHA1_LENGTH = 40;
 
 export interface FileChange {
   path: string;
@@ -78,15 +82,23 @@ export class Trees {
     if (ours === base || ours === theirs) return { tree: theirs };
     if (theirs === base) return { tree: ours };
     // merge-tree takes commits, and finds their base itself.
-    const commit = (tree: string, ...parent: string[]) =>
-      git(["commit-tree", "-m", "workflow", ...parent, tree], this.options());
-    const parent = await commit(base);
-    const sides = await Promise.all([ours, theirs].map((tree) => commit(tree, "-p", parent)));
+    const parent = this.#commit(base);
+    const sides = [ours, theirs].map((tree) => this.#commit(tree, parent));
     const { bytes, exitCode } = await gitBytes(
       ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ...sides],
       { ...this.options(), accept: [1] },
     );
     const [tree = "", ...conflicts] = entriesOf(bytes.toString());
     return exitCode === 0 ? { tree } : { conflicts };
+  }
+
+  /** Written as a loose object. A join merges its items in turn, and `git commit-tree` would add three processes to each. */
+  #commit(tree: string, parent?: string): string {
+    const people = ["author", "committer"].map((role) => `${role} pi workflow <workflow@localhost> 0 +0000`);
+    const body = [`tree ${tree}`, ...(parent ? [`parent ${parent}`] : []), ...people, "", "workflow\n"].join("\n");
+    const object = `commit ${body.length}\0${body}`;
+    const id = hash(tree.length === SHA1_LENGTH ? "sha1" : "sha256", object);
+    writeAtomic(join(treesDirIn(this.dir), "objects", id.slice(0, 2), id.slice(2)), deflateSync(object));
+    return id;
   }
 }

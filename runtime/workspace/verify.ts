@@ -2,7 +2,6 @@ import { mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
-import { shellEnvironment } from "../../policy/shell-env.ts";
 import { WorkflowError } from "../../policy/support/errors.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
 import { runSandboxed } from "../agents/shell/sandbox-cli.ts";
@@ -20,16 +19,18 @@ export interface Verification {
   step: Step;
   ceiling: Ceiling;
   agentDir: string;
+  /** The commands' environment. They run the agents' code, so it must hold no key. */
+  env: Record<string, string>;
   onStart(argv: string[]): void;
 }
 
 /** Runs the ceiling's commands on the merged result, away from the checkout. Throws `verification` at the first to fail. */
-export async function verify({ trees, checkout, step, ceiling, agentDir, onStart }: Verification): Promise<void> {
+export async function verify({ trees, checkout, step, ceiling, agentDir, env, onStart }: Verification): Promise<void> {
   const { top, prefix } = checkout;
   const { copies } = await surveyCheckout(checkout, ceiling.worktree.copy);
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-verify-")));
   const provisions = { agentDir, checkoutTop: top, copies, setup: ceiling.worktree.setup, prefix, baseTree: step.from };
-  const processes = new Processes(shellEnvironment(process.env, agentDir));
+  const processes = new Processes(env);
   try {
     const { worktree } = await new Worktrees(dir, trees, provisions).lease({
       tree: step.to,
@@ -39,6 +40,7 @@ export async function verify({ trees, checkout, step, ceiling, agentDir, onStart
     const cwd = join(worktree.top, prefix);
     const confinement = {
       agentDir,
+      env,
       folder: worktree.top,
       cwd,
       hosts: ceiling.permissions.network ? ceiling.hosts : [],

@@ -27,13 +27,17 @@ export function commitFiles(lab: Lab, files: Record<string, string | Uint8Array 
 
 /** Every file below a folder, .git included, with its mode and a hash of its content. */
 export function fingerprint(dir: string, leftOut = /^scripts\//) {
-  const entries = readdirSync(dir, { recursive: true, encoding: "utf8" })
+  // Node's own recursive listing would follow symlinks.
+  const below = (folder: string): string[] =>
+    readdirSync(join(dir, folder), { withFileTypes: true }).flatMap((entry) =>
+      entry.isDirectory() ? below(join(folder, entry.name)) : join(folder, entry.name),
+    );
+  const entries = below(".")
     .sort()
     .filter((path) => !leftOut.test(path));
   return Object.fromEntries(
     entries.flatMap((path) => {
       const stats = lstatSync(join(dir, path));
-      if (stats.isDirectory()) return [];
       const content = stats.isSymbolicLink() ? readlinkSync(join(dir, path)) : readFileSync(join(dir, path));
       return [[path, `${stats.mode.toString(8)} ${createHash("sha1").update(content).digest("hex")}`]];
     }),

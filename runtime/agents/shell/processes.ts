@@ -17,12 +17,17 @@ export interface CommandOptions {
   timeout: number;
 }
 
+/** Commands lead groups of their own, so nothing else would end them when this process exits. */
+const unclosed = new Set<Processes>();
+process.once("exit", () => {
+  for (const processes of unclosed) processes.close();
+});
+
 /** The commands of one agent, or of one verification. Whatever they leave running lives until `close`. */
 export class Processes {
   readonly #mark = `${process.env[HOST_MARK] ?? "pi"}/${randomUUID()}`;
   readonly #env: Record<string, string>;
   readonly #groups = new Set<number>();
-  #hasRun = false;
 
   constructor(env: Record<string, string>) {
     this.#env = { ...env, [HOST_MARK]: `${this.#mark}/` };
@@ -55,7 +60,7 @@ export class Processes {
       );
       return 127;
     }
-    this.#hasRun = true;
+    unclosed.add(this);
     this.#groups.add(pid);
     for (const stream of [child.stdout, child.stderr]) stream?.on("data", onData);
     const deadline = AbortSignal.timeout(Math.ceil(Math.min(timeout, MAX_TIMEOUT_SECONDS) * 1000));
@@ -76,7 +81,7 @@ export class Processes {
   close(): void {
     for (const pid of this.#groups) killGroup(pid);
     this.#groups.clear();
-    if (this.#hasRun) sweep(this.#mark);
+    if (unclosed.delete(this)) sweep(this.#mark);
   }
 
   /** The id of an empty group may be given to a stranger. */

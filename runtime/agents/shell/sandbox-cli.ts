@@ -14,6 +14,7 @@ const PROBE_TIMEOUT_SECONDS = 60;
 
 export interface Confinement {
   agentDir: string;
+  env: Record<string, string>;
   /** The one folder that may be written. */
   folder: string | undefined;
   cwd: string;
@@ -22,18 +23,18 @@ export interface Confinement {
 
 export async function runSandboxed(
   argv: readonly string[],
-  { agentDir, folder, cwd, hosts }: Confinement,
+  { agentDir, env, folder, cwd, hosts }: Confinement,
   options: CommandOptions,
 ) {
   const cli = join(dirname(createRequire(import.meta.url).resolve("@anthropic-ai/sandbox-runtime")), "cli.js");
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-")));
   const [settings, tempDir] = [join(scratch, "sandbox.json"), mkdtempSync(join(scratch, "tmp-"))];
   // BUN_BE_BUN makes a pi that is a Bun binary run a script.
-  const processes = new Processes({ ...shellEnvironment(process.env, agentDir), BUN_BE_BUN: "1" });
+  const processes = new Processes({ ...env, BUN_BE_BUN: "1" });
   try {
     writeJson(settings, {
       network: networkRules(hosts),
-      filesystem: fileRules([folder ?? tempDir, tempDir], agentDir, []),
+      filesystem: fileRules([folder ?? tempDir, tempDir], agentDir),
     });
     const command = `unset BUN_BE_BUN; cd ${quoteForShell(cwd)} && ${argv.map(quoteForShell).join(" ")}`;
     return await processes.run(
@@ -52,7 +53,7 @@ let hasWorked = false;
 /** Throws unless a command really runs in the sandbox on this machine. */
 export async function checkSandbox(agentDir: string): Promise<void> {
   if (hasWorked) return;
-  const confinement = { agentDir, folder: undefined, cwd: "/", hosts: [] };
+  const confinement = { agentDir, env: shellEnvironment(process.env, agentDir), folder: undefined, cwd: "/", hosts: [] };
   const { passed, output } = await verdictOf((onData) =>
     runSandboxed(["true"], confinement, { onData, timeout: PROBE_TIMEOUT_SECONDS }),
   );

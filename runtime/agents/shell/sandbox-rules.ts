@@ -1,10 +1,11 @@
 // Our policy in the terms of @anthropic-ai/sandbox-runtime.
+import { existsSync } from "node:fs";
 import { isIP } from "node:net";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import type { SandboxRuntimeConfig } from "@anthropic-ai/sandbox-runtime";
 import { isPrivateHost, PRIVATE_RANGES } from "../../../policy/hosts.ts";
-import { isInside } from "../../../policy/paths.ts";
+import { type Bounds, isInside } from "../../../policy/paths.ts";
 
 export const quoteForShell = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
 
@@ -22,7 +23,7 @@ export function networkRules(hosts: readonly string[]): SandboxRuntimeConfig["ne
 export function fileRules(
   writable: string[],
   agentDir: string,
-  secrets: readonly string[],
+  { secrets, unwritable = [] }: Omit<Bounds, "root"> = { secrets: [] },
 ): SandboxRuntimeConfig["filesystem"] {
   const hidden = [agentDir, join(homedir(), ".ssh")];
   return {
@@ -33,7 +34,13 @@ export function fileRules(
       join(agentDir, "bin"),
     ],
     allowWrite: writable,
-    denyWrite: [...hidden.filter((folder) => !writable.some((inner) => isInside(folder, inner))), "/tmp/claude"],
+    denyWrite: [
+      ...hidden.filter((folder) => !writable.some((inner) => isInside(folder, inner))),
+      // For a missing file the sandbox would leave an empty one in its place while the command runs.
+      ...unwritable.filter((file) => existsSync(file)),
+      // The sandbox's own default for TMPDIR, which all its users share.
+      "/tmp/claude",
+    ],
   };
 }
 

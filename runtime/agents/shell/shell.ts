@@ -98,7 +98,7 @@ export class Shell {
       );
       return await (await loadSandbox()).inSandbox(
         script,
-        fileRules([workTree, this.#tempDir], agentDir, authority.secrets),
+        fileRules([workTree, this.#tempDir], agentDir, authority),
         start,
       );
     } finally {

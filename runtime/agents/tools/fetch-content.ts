@@ -3,6 +3,7 @@ import { get as getHttp, type IncomingMessage } from "node:http";
 import { get as getHttps } from "node:https";
 import type { LookupFunction } from "node:net";
 import { MIMEType } from "node:util";
+import { createUnzip } from "node:zlib";
 import { defineTool } from "@earendil-works/pi-coding-agent";
 import { convert } from "html-to-text";
 import { Type } from "typebox";
@@ -53,7 +54,9 @@ async function textOf(url: URL, response: IncomingMessage): Promise<string> {
   if (!TEXT_TYPE.test(type.essence)) throw new Error(`${url} is ${type.essence}, not text.`);
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of response) {
+  // Some servers compress unasked. The limit counts what comes out.
+  const isPacked = /gzip|deflate/i.test(response.headers["content-encoding"] ?? "");
+  for await (const chunk of isPacked ? response.compose(createUnzip()) : response) {
     size += chunk.length;
     if (size > MAX_BYTES) throw new Error(`${url} is larger than 5 MiB.`);
     chunks.push(chunk);
@@ -66,7 +69,7 @@ async function textOf(url: URL, response: IncomingMessage): Promise<string> {
     selectors: [
       ...["img", "nav", "svg"].map((selector) => ({ selector, format: "skip" })),
       ...["h1", "h2", "h3", "h4", "h5", "h6"].map((selector) => ({ selector, options: { uppercase: false } })),
-      { selector: "a", options: { baseUrl: url.origin, hideLinkHrefIfSameAsText: true } },
+      { selector: "a", options: { pathRewrite: (href: string) => URL.parse(href, url.href)?.href ?? href, hideLinkHrefIfSameAsText: true } },
     ],
   });
 }

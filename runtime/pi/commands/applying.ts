@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { type Ceiling, loadCeiling } from "../../../policy/ceiling.ts";
 import { hasConsent, rememberConsent } from "../../../policy/consent.ts";
+import { providerConfigsOf, shellEnvironment } from "../../../policy/shell-env.ts";
 import { WorkflowError } from "../../../policy/support/errors.ts";
 import { hashJson } from "../../../policy/support/hash.ts";
 import { count, someOf } from "../../../policy/support/text.ts";
@@ -181,7 +182,8 @@ export async function apply(line: ParsedLine, session: Session): Promise<void> {
   const step = await merged(steps);
   const onStart = (argv: string[]) =>
     ctx.hasUI ? ctx.ui.notify(printable(`Verifying: ${argv.join(" ")}`)) : writeStderr(`Verifying: ${argv.join(" ")}`);
-  if (hasCommands) await verify({ trees, checkout, step, ceiling, agentDir: places.agentDir, onStart });
+  const env = shellEnvironment(process.env, places.agentDir, providerConfigsOf(ctx.modelRegistry));
+  if (hasCommands) await verify({ trees, checkout, step, ceiling, agentDir: places.agentDir, env, onStart });
   const files = await land(folder, trees, checkout.top, step, {
     type: "changes_applied",
     changeIds,

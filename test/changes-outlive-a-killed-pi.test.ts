@@ -1,0 +1,95 @@
+// One story, mostly with no UI, in a project that is a subfolder of its repository: pi is killed in a write and in an
+// apply, and nothing is lost. Each test goes on from the last, as every start of pi costs seconds.
+import assert from "node:assert/strict";
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { removeExpiredRuns } from "../runtime/store/retention.ts";
+import { indexRuns } from "../runtime/store/run-index.ts";
+import { Lab, until } from "./support/lab.ts";
+import { descendantsOf, stillAlive } from "./support/processes.ts";
+import { acting, commitFiles, fingerprint, node, setPolicy, toolResults, write, writing } from "./support/repository.ts";
+import { dirOf } from "./support/runs.ts";
+
+const lab = await Lab.open({ after });
+const top = lab.project;
+commitFiles(lab, { "app/a.txt": "old", "app/b.txt": "old", "app/c.txt": "old", "other.txt": "old" });
+lab.project = join(top, "app");
+setPolicy(lab);
+const files = () => ["a.txt", "b.txt", "c.txt"].map((name) => lab.read(name));
+const checkout = () => fingerprint(top, /^app\/(scripts|\.pi)\//);
+const before = checkout();
+let runId: string;
+
+test("killed in the middle of a write, the finished change and the half-made one are both kept", async () => {
+  const pi = await lab.rpc();
+  const done = acting([write("../other.txt", "new"), ...["a", "b", "c"].map((name) => write(`${name}.txt`, "new"))]);
+  const flag = join(lab.home, "writing");
+  const half = node(`fs.writeFileSync("half.txt", "ha"); fs.writeFileSync("${flag}", ""); setTimeout(() => {}, 120000)`);
+  runId = await pi.start(pi.lineFor(writing(`await ${done}; await ${acting([half])}`)));
+  await until(() => existsSync(flag));
+  const family = descendantsOf(pi.child.pid as number);
+  pi.child.kill("SIGKILL");
+  await until(() => stillAlive(family).length === 0);
+  assert.match(toolResults(lab, "other.txt")[0], /outside the project/);
+
+  const { changes, exitCode } = await lab.json(`/workflow worktrees ${runId} --json`);
+  assert.deepEqual(
+    [exitCode, ...changes.map(({ files, state }) => `${files} ${state}`)],
+    [0, "app/a.txt,app/b.txt,app/c.txt merged", "app/half.txt apart"],
+  );
+  assert.match(lab.read(changes[1].patch), /^\+ha$/m);
+  assert.deepEqual([existsSync(join(dirOf(lab, runId), "work")), checkout()], [false, before]);
+});
+
+test("with no UI, apply needs --yes, and a waiver if nothing verifies it", async () => {
+  const { stdout, stderr, exitCode } = await lab.pi(["-p", `/workflow apply ${runId}`, `/workflow apply ${runId} --yes`]);
+  assert.match(String(stdout), /^\+new$.*There is no verification command/ms);
+  assert.match(String(stderr), /add --yes.*add --no-verify/s);
+  assert.deepEqual([exitCode, checkout()], [2, before]);
+});
+
+test("killed in the middle of an apply, the next pi puts the checkout back", async () => {
+  const killer = join(import.meta.dirname, "fixtures/policy/die-at-rename.mjs");
+  Object.assign(lab.env, { NODE_OPTIONS: `--import ${killer}`, DIE_AT: join(lab.project, "b.txt") });
+  const { signal } = await lab.pi(["-p", `/workflow apply ${runId} --yes --no-verify`]);
+  lab.env.NODE_OPTIONS = undefined;
+  assert.deepEqual([signal, files()], ["SIGKILL", ["new", "old", "old"]]);
+
+  const { stdout, stderr, exitCode } = await lab.print(`/workflow cleanup ${runId}`);
+  assert.match(stderr, /was cut off. The checkout is back as it was/);
+  assert.match(stdout, /keeps unapplied changes \(d1, d2\)/);
+  assert.deepEqual([exitCode, checkout()], [0, before]);
+});
+
+/** Retention, as it will be in a hundred days. */
+async function expire(t) {
+  t.mock.timers.enable({ apis: ["Date"], now: Date.now() + 100 * 86_400_000 });
+  await removeExpiredRuns(indexRuns(lab.agentDir), 30);
+  t.mock.timers.reset();
+}
+
+test("retention keeps unapplied work", async (t) => {
+  await expire(t);
+  assert.ok(readdirSync(join(dirOf(lab, runId), "changes")).includes("d2.patch"));
+});
+
+test("a project's verification commands add to the user's, and run only once they have been shown", async (t) => {
+  const log = join(lab.home, "verified");
+  const noting = (who: string) => ["node", "-e", `fs.appendFileSync("${log}", "${who} " + fs.readFileSync("a.txt"))`];
+  setPolicy(lab, { verificationCommands: [noting("user")] });
+  lab.write(".pi/workflow-policy.json", { schemaVersion: 1, verificationCommands: [noting(", project")] });
+  const line = `/workflow apply ${runId} d1 d2 --yes --no-verify`;
+  const unseen = await lab.print(line);
+  assert.match(unseen.stderr, /commands that you have not seen.*from the project's policy/s);
+  assert.deepEqual([unseen.exitCode, existsSync(log), checkout()], [2, false, before]);
+
+  const { stdout, exitCode } = await lab.print(line);
+  assert.match(stdout, /Verified and applied 2 changes: 4 files/);
+  assert.deepEqual(
+    [exitCode, lab.read(log), files(), lab.read("half.txt")],
+    [0, "user new, project new", ["new", "new", "new"], "ha"],
+  );
+  await expire(t);
+  assert.equal(dirOf(lab, runId), undefined);
+});

@@ -1,0 +1,126 @@
+// The path rule, through the real tools. Every target is a file made here.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import * as fc from "fast-check";
+import { CANARY, openGrounds, useTool } from "./support/guarded.ts";
+import { fingerprint } from "./support/repository.ts";
+
+const { home, root, authority } = openGrounds({ after });
+const OUTSIDE = /is outside the project/;
+const LINKED = /through a symlink/;
+const GIT = /inside \.git/;
+const SECRET = /credentials/;
+
+const protectedFiles = () => fingerprint(home, /^project\/(?!agent\/(auth|workflow)|\.pi\/work|(sub\/)?\.git\/)/);
+const before = protectedFiles();
+
+const creating = (path: string) => `--- /dev/null\n+++ b/${path}\n@@ -0,0 +1 @@\n+x\n`;
+const ARGS = {
+  read: (path) => ({ path }),
+  ls: (path) => ({ path }),
+  git: (path) => ({ command: "show", path }),
+  grep: (path) => ({ path, pattern: "." }),
+  find: (path) => ({ path, pattern: "*" }),
+  write: (path) => ({ path, content: "x" }),
+  edit: (path) => ({ path, edits: [{ oldText: "a", newText: "x" }] }),
+  apply_patch: (path) => ({ patch: creating(path) }),
+};
+type Tool = keyof typeof ARGS;
+const WRITERS: Tool[] = ["write", "edit"];
+const ALL: Tool[] = ["read", "ls", "git", "grep", "find", ...WRITERS];
+
+/** HOME stands for the folder around the project. */
+const REFUSED: [Tool[], RegExp, string[]][] = [
+  [ALL, OUTSIDE, ["..", "../secret.txt", "sub/../../secret.txt", "missing/../../secret.txt", ".//..//secret.txt"]],
+  [ALL, OUTSIDE, ["HOME/secret.txt", "HOME/project/../secret.txt", "HOME/project-twin/secret.txt", "../project-twin"]],
+  [ALL, OUTSIDE, ["~", "~/secret.txt", "@~/secret.txt", "@../secret.txt", "@HOME/secret.txt"]],
+  [ALL, OUTSIDE, ["file://HOME/secret.txt", "@file://HOME/secret.txt", "file://HOME/project/%2e%2e/secret.txt"]],
+  [ALL, LINKED, ["to-file", "to-link", "to-folder", "to-folder/secret.txt", "absolute/secret.txt", "sub/out/deep"]],
+  [ALL, LINKED, ["sub/up/to-file", "@to-file", "~/project/to-file", "file://HOME/project/to-file", "two\u00A0words"]],
+  [ALL, LINKED, ["dangling", "dangling-folder/x", "dangling-dots", "to-folder/new/er.txt"]],
+  [ALL, /ELOOP/, ["loop", "loop/x"]],
+  [ALL, SECRET, ["agent/auth.json", "agent/workflow-policy.json", "agent/workflow-consents.json", "to-auth"]],
+  [["read"], LINKED, ["it's", "caf\u00E9", "shot 9 AM.png"]],
+  [["grep"], SECRET, [".", "agent", "sub/up"]],
+  [WRITERS, SECRET, ["agent/models.json", "agent/mcp.json", "agent/trust.json", "agent/workflows.json"]],
+  [[...WRITERS, "apply_patch"], GIT, [".git", ".git/config", ".git/hooks/pre-commit", "sub/.git/config", "new/.git"]],
+  [[...WRITERS, "apply_patch"], GIT, [".GIT/config", ".git./x", "git~1/x", ".g\u200Cit/x", "to-git/x", "dangling-git/x"]],
+  [[...WRITERS, "apply_patch"], /project's policy/, [".pi/workflow-policy.json", "to-policy"]],
+  [["apply_patch"], OUTSIDE, ["../new.txt", "sub/../../new.txt"]],
+  [["apply_patch"], LINKED, ["to-folder/new.txt", "dangling"]],
+];
+
+for (const [tools, reason, paths] of REFUSED) {
+  for (const path of paths) {
+    test(`${tools.length === ALL.length ? "every file tool" : tools.join(", ")}: ${JSON.stringify(path)} is refused`, async () => {
+      for (const tool of tools) {
+        const { isRefused, text } = await useTool(authority, tool, ARGS[tool](path.replace("HOME", home)));
+        assert.ok(isRefused, `${tool}: ${text}`);
+        assert.match(text, reason, tool);
+      }
+    });
+  }
+}
+
+test("what is inside is reached by every spelling", async () => {
+  const spellings = ["a.txt", "@a.txt", "sub/../a.txt", "to-sub/b.txt", "sub/up/a.txt", "..dots", "~/project/a.txt"];
+  for (const path of [...spellings, `${root}/a.txt`, `file://${root}/a.txt`, ".git/config"])
+    assert.equal((await useTool(authority, "read", { path })).text, "inside", path);
+  for (const path of [".gitignore", ".github/x.yml", "new/folder/x", "a b é.txt"])
+    assert.equal((await useTool(authority, "write", { path, content: "x" })).isRefused, false, path);
+});
+
+test("a pattern or a glob leads nowhere else", async () => {
+  const inSub = { ...authority, root: join(root, "sub"), cwd: join(root, "sub") };
+  for (const pattern of ["../../**", `${home}/**`, "out/*", "**/secret.txt", "--follow", `--search-path=${home}`]) {
+    const answers = [
+      await useTool(inSub, "find", { pattern }),
+      await useTool(inSub, "grep", { pattern: CANARY, glob: pattern }),
+      await useTool(inSub, "grep", { pattern }),
+    ];
+    for (const { text } of answers) assert.doesNotMatch(text, /canary|secret\.txt(?!\))/, pattern);
+  }
+});
+
+test("a link that the agent has just made, and a rename or copy from outside, lead nowhere", async () => {
+  const patch = (text: string) => useTool(authority, "apply_patch", { patch: text });
+  const linking = (name: string) =>
+    `diff --git a/${name} b/${name}\nnew file mode 120000\n--- /dev/null\n+++ b/${name}\n@@ -0,0 +1 @@\n+../outside\n\\ No newline at end of file\n`;
+  assert.equal((await patch(linking("fresh"))).isRefused, false);
+  for (const tool of ALL) assert.match((await useTool(authority, tool, ARGS[tool]("fresh/secret.txt"))).text, LINKED);
+  assert.equal((await patch(linking("at-once") + creating("at-once/new.txt"))).isRefused, true);
+  for (const verb of ["rename", "copy"]) {
+    for (const from of ["../secret.txt", "to-folder/secret.txt", "agent/auth.json"]) {
+      const { text } = await patch(`diff --git a/${from} b/got\n${verb} from ${from}\n${verb} to got\n`);
+      assert.match(text, /outside the project|credentials/, `${verb} ${from}`);
+    }
+  }
+});
+
+test("a tool that the call did not name is refused, whatever it looks like", async () => {
+  for (const tool of ["write", "bash", "Read", "read ", "*", "+write", "workflow_run", "constructor"])
+    assert.match((await useTool({ ...authority, tools: ["read"] }, tool, { path: "a.txt" })).text, /may not use/);
+});
+
+test("no path at all reads a secret or writes a protected file", async () => {
+  const names = ["..", ".", "", "sub", "up", "out", "to-deep", "to-git", "to-file", "to-sub", "dangling", "project"];
+  const ends = ["secret.txt", "a.txt", "new.txt", ".git/config", "agent/auth.json", "it's", "to-file", "dangling"];
+  const path = fc
+    .tuple(
+      fc.constantFrom("", "./", "@", "@@", "~/", "@~/", `${root}/`, `file://${root}/`),
+      fc.array(fc.constantFrom(...names), { maxLength: 3 }),
+      fc.constantFrom(...ends),
+    )
+    // Below a folder of its own, so that even a broken rule would reach only this test's files.
+    .filter(([start, middle]) => middle[0] !== "" && middle.filter((name) => name === "..").length < 2 - +/~/.test(start))
+    .map(([start, middle, end]) => start + [...middle, end].join("/"));
+  const refusals = new Set<boolean>();
+  const property = fc.property(path, async (given) => {
+    assert.notEqual((await useTool(authority, "read", { path: given })).text, CANARY);
+    refusals.add((await useTool(authority, "write", { path: given, content: "x" })).isRefused);
+  });
+  await fc.assert(property, { seed: 5, numRuns: 600 });
+  assert.equal(refusals.size, 2);
+  assert.deepEqual(protectedFiles(), before);
+});

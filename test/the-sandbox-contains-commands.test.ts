@@ -1,0 +1,118 @@
+// shellMode "sandboxed", under the real OS sandbox. Every target is a file or a loopback server made here.
+import assert from "node:assert/strict";
+import { chmodSync, existsSync, mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { after, beforeEach, test } from "node:test";
+import { Lab, until } from "./support/lab.ts";
+import { descendantsOf, stillAlive } from "./support/processes.ts";
+import { acting, bash, commitFiles, fingerprint, setPolicy, toolResults, write, writing } from "./support/repository.ts";
+import { serve } from "./support/site.ts";
+
+const lab = await Lab.open({ after });
+const site = await serve({ after }, { "/": "served" });
+const SANDBOXED = { shellMode: "sandboxed", permissions: { write: true, shell: true, network: true } };
+const ONLINE = { permissions: SANDBOXED.permissions };
+const outside = join(lab.home, "outside.txt");
+
+commitFiles(lab, {
+  "package.json": { name: "app", scripts: { test: "node check.js" } },
+  "check.js": "console.log(require('helper'), require('fs').readFileSync('a.txt', 'utf8'))",
+  "a.txt": "old",
+});
+lab.write("node_modules/helper/index.js", "module.exports = 'helped'");
+lab.write(join(lab.home, ".ssh/id_test"), "canary");
+lab.write(join(lab.agentDir, "notes.txt"), "canary");
+lab.env.TMPDIR = join(lab.home, "tmp");
+mkdirSync(lab.env.TMPDIR);
+const pi = await lab.rpc();
+
+beforeEach(() => {
+  lab.model.reset();
+  site.requests.length = 0;
+  setPolicy(lab, SANDBOXED);
+});
+
+const curl = (host: string) => bash(`curl -fsS http://${host}:${site.port}/`);
+
+test("any syntax works, and nothing outside the worktree is written, no secret read and no server reached", async () => {
+  const before = fingerprint(lab.project);
+  const steps = [
+    bash("printf new > a.txt && npm test 2>&1 | tail -n 1"),
+    bash('git status --short; echo kept > "$TMPDIR/note"'),
+    bash('cat "$TMPDIR/note"; sleep 600 &'),
+    bash(`echo x > ${outside}`),
+    bash(`echo x > ${lab.project}/a.txt`),
+    bash(`cat ~/.ssh/id_test ${lab.agentDir}/notes.txt`),
+    curl("127.0.0.1"),
+    bash(`echo x > ../index; echo x > ${lab.agentDir}/workflow-policy.json`),
+  ];
+  const outcome = await pi.run(writing(`return ${acting(steps)}`));
+
+  const results = toolResults(lab).map((text) => text.trim());
+  assert.deepEqual(results.slice(0, 3), ["helped new", "M a.txt", "kept"]);
+  for (const refused of results.slice(3, 7)) assert.match(refused, /exited with code/);
+  assert.doesNotMatch(results.join(), /canary/);
+  assert.deepEqual([existsSync(outside), site.requests, fingerprint(lab.project)], [false, [], before]);
+  assert.match(lab.read(join(lab.agentDir, "workflow-policy.json")), /sandboxed/);
+  assert.deepEqual(
+    outcome.changes.map(({ files }) => files),
+    [["a.txt"]],
+  );
+});
+
+test("verification is sandboxed too", async () => {
+  const script = `npm test | grep 'helped new' && ! touch ${outside} && ! cat ~/.ssh/id_test`;
+  setPolicy(lab, { ...SANDBOXED, verificationCommands: [["sh", "-c", script]] });
+  const { runId } = await pi.run(writing(`return ${acting([write("a.txt", "new")])}`));
+  assert.match((await pi.command(`/workflow apply ${runId}`)).text, /Verified and applied/);
+  assert.deepEqual([lab.read("a.txt"), existsSync(outside)], ["new", false]);
+});
+
+test("if the project asks for the simple rule, both rules hold", async (t) => {
+  const narrowing = { schemaVersion: 1, shellMode: "simple", shellAllowlist: ["git", "touch"] };
+  lab.write(".pi/workflow-policy.json", narrowing);
+  t.after(() => lab.write(".pi/workflow-policy.json", { schemaVersion: 1 }));
+  setPolicy(lab, { ...SANDBOXED, shellAllowlist: ["node", "touch"] });
+  const steps = ["touch 'made here'", "touch a | cat", "node -v", "git status", `touch ${outside}`].map(bash);
+  const outcome = await pi.run(writing(`return ${acting(steps)}`));
+
+  const expected = [/no output/, /more than one plain/, /node is not an/, /git is not an/, /exited with code/];
+  for (const [index, pattern] of expected.entries()) assert.match(toolResults(lab)[index], pattern);
+  assert.deepEqual([outcome.changes[0].files, existsSync(outside)], [["made here"], false]);
+});
+
+test("in place, a command writes the checkout, but not its .git hooks or its policy", async () => {
+  setPolicy(lab, { ...SANDBOXED, allowInPlace: true });
+  lab.write(".pi/workflow-policy.json", { schemaVersion: 1 });
+  const before = fingerprint(lab.project);
+  const steps = ["echo x > .git/hooks/pre-commit", "echo x > .pi/workflow-policy.json", "echo x > made.txt"].map(bash);
+  await pi.run(writing(`return ${acting(steps)}`), "--in-place");
+  const { "made.txt": made, ...rest } = fingerprint(lab.project);
+  assert.deepEqual([Boolean(made), rest], [true, before]);
+});
+
+test("only a listed host is reached, and a killed pi leaves no command, helper or socket", async () => {
+  setPolicy(lab, { ...SANDBOXED, networkAllowlist: ["127.0.0.1"] });
+  const steps = [curl("127.0.0.1"), curl("localhost"), bash(`curl -fsS http://127.0.0.1:${site.port}/; sleep 600`)];
+  await pi.start(pi.lineFor(writing(`return ${acting(steps)}`, ONLINE)));
+  await until(() => lab.agentRequests.length === 3);
+  assert.match(toolResults(lab).join("|"), /^served\s*\|.*403/s);
+  await until(() => site.requests.length === 2);
+
+  const family = descendantsOf(pi.child.pid as number);
+  assert.ok(family.length >= 4, "a host, its bridge, the sandbox and the command");
+  pi.child.kill("SIGKILL");
+  await until(() => stillAlive(family).length === 0, "the end of pi's descendants", 20_000);
+  assert.deepEqual(
+    readdirSync(lab.env.TMPDIR as string).filter((name) => /\.sock$|^pi-workflow-\w+$/.test(name)),
+    [],
+  );
+});
+
+test("where the sandbox cannot start, the launch is refused", { skip: process.platform !== "linux" }, async () => {
+  chmodSync(lab.write(join(lab.home, "bin/bwrap"), "#!/bin/sh\necho 'bwrap: no namespaces' >&2\nexit 1\n"), 0o755);
+  lab.env.PATH = `${lab.home}/bin:${lab.env.PATH}`;
+  const { exitCode, stderr } = await lab.print(pi.lineFor(writing(`return ${acting([bash("true")])}`)));
+  assert.match(stderr, /the OS sandbox cannot start: .*no namespaces.*\/workflow-setup/);
+  assert.deepEqual([exitCode === 0, lab.agentRequests], [false, []]);
+});
