@@ -19,6 +19,8 @@ interface WorkflowMeta {
     maxNestingDepth?: number;
     /** A JSON Schema that `args` must meet before anything is spent. */
     inputSchema?: Workflow.Schema;
+    /** What its calls may ask for, within the user's policy. All are false by default, and none gives a tool by itself. */
+    permissions?: { write?: boolean; shell?: boolean; network?: boolean };
     /** `phase` applies to each phase and `agent` to each call. */
     budgets?: { run?: Workflow.Limits; phase?: Workflow.Limits; agent?: { maxTokens?: number; maxTurns?: number } };
     /** For transient failures such as 429, 5xx and stalls. The defaults are 3, 500, 30000 and 0.2. */
@@ -31,6 +33,13 @@ interface WorkflowMeta {
 declare namespace Workflow {
   type Schema = object | boolean;
   type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
+  type Tool =
+    | ("read" | "grep" | "find" | "ls" | "git")
+    | ("write" | "edit" | "apply_patch")
+    | "bash"
+    | "fetch_content"
+    | (string & {});
 
   interface Limits {
     /** Everything that the provider reports, cache reads and writes included. */
@@ -47,8 +56,12 @@ declare namespace Workflow {
     phase?: string;
     /** A JSON Schema with any root. The call gives the validated value instead of text. */
     schema?: Schema;
-    /** Replaces the default of `read`, `grep`, `find` and `ls`. `git` must be named. */
-    tools?: readonly ("read" | "grep" | "find" | "ls" | "git" | (string & {}))[];
+    /**
+     * Replaces the default of `read`, `grep`, `find` and `ls`. `git` must be named. `write`, `edit` and `apply_patch` need
+     * the `write` permission, `bash` needs `shell`, and `fetch_content` needs `network`. Claude Code's exact names, such
+     * as `Read`, work too, and so do the extension tools that the user's policy lists.
+     */
+    tools?: readonly Tool[];
     /** `provider/id`, a fuzzy name or an alias. The default is the user's current model. */
     model?: string;
     /** Clamped to what the model supports. */
@@ -56,15 +69,17 @@ declare namespace Workflow {
     /** Another name for `thinking`. */
     effort?: Thinking;
     /** A built-in type, or the name of a Markdown agent definition. */
-    agentType?: "general-purpose" | "Explore" | "Plan" | (string & {});
+    agentType?: "general-purpose" | "Explore" | "Plan" | "WebResearch" | (string & {});
     /** All tokens of this call, input included. Without `maxTurns`, it also limits the call to 8 turns. */
     maxTokens?: number;
     maxTurns?: number;
     timeoutMs?: number;
     /** A folder inside the project. */
     cwd?: string;
-    /** Has no effect on a read-only agent. */
+    /** Keeps the call's change apart: no later agent sees it, and apply takes it only by name. No effect on a reader. */
     isolation?: "worktree";
+    /** A command that must pass once the agent has answered. It gets 3 rounds to mend a failure. Needs `shell`. */
+    gate?: string;
   }
 
   /** What `agent()` rejects with. */

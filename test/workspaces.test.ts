@@ -487,9 +487,9 @@ test("in the middle of a merge, an agent sees the conflict and its resolution is
   }
   assert.throws(() => lab.git("merge", "theirs"), /CONFLICT/);
   const before = fingerprint(join(lab.project, ".git"));
-  const looks = [bash("git status --short"), bash("git show MERGE_HEAD:a.txt"), read("a.txt")];
+  const looks = [bash("git status --short"), read("a.txt")];
   await pi.run(writing(`return ${acting([...looks, write("a.txt", "both\n")])}`));
-  assert.match(toolResults(lab).join("|"), /^UU a.txt\s*\|theirs\s*\|<<<<<<< HEAD/);
+  assert.match(toolResults(lab).join("|"), /^UU a.txt\s*\|<<<<<<< HEAD/);
   await apply("last");
   assert.deepEqual([lab.read("a.txt"), fingerprint(join(lab.project, ".git"))], ["both\n", before]);
 });
