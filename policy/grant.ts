@@ -4,7 +4,7 @@ import { type Ceiling, PERMISSIONS, type Permission, type Permissions } from "./
 import { WorkflowError } from "./support/errors.ts";
 import { Format, Nullable } from "./support/format.ts";
 import { didYouMean } from "./support/text.ts";
-import { DEFAULT_TOOLS, fromClaudeName, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
+import { DEFAULT_TOOLS, fromClaudeName, isMcpTool, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
 
 const Names = Type.Array(Type.String());
 
@@ -85,12 +85,14 @@ export function objectionTo(
   grant: Grant,
   installed: ReadonlyMap<string, unknown>,
 ): WorkflowError | undefined {
-  if (!isOwnTool(tool) && !installed.has(tool)) {
+  // pi knows a server's tools only once it has connected, which under -p is after the launch. The agent connects itself.
+  const mayComeLater = isMcpTool(tool) && grant.extensionTools?.includes(tool);
+  if (!isOwnTool(tool) && !installed.has(tool) && !mayComeLater) {
     const nearest = didYouMean(tool, [...OWN_TOOLS, ...installed.keys()]);
-    return new WorkflowError(
-      "invalid_call",
-      `There is no tool "${tool}".${nearest || ` Tools go by exact name: ${OWN_TOOLS.join(", ")}.`}`,
-    );
+    const hint = isMcpTool(tool)
+      ? " An MCP tool must be in extensionTools of workflow-policy.json. The user can add it with /workflow-setup."
+      : ` Tools go by exact name: ${OWN_TOOLS.join(", ")}.`;
+    return new WorkflowError("invalid_call", `There is no tool "${tool}".${nearest || hint}`);
   }
   if (!isOwnTool(tool) && !grant.extensionTools?.includes(tool)) {
     return denied(

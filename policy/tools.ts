@@ -15,6 +15,8 @@ const NEEDS = new Map<string, Permission | undefined>([
 export const OWN_TOOLS = [...NEEDS.keys()];
 export const isOwnTool = (tool: string): boolean => NEEDS.has(tool);
 
+export const isMcpTool = (tool: string): boolean => tool.startsWith("mcp__");
+
 /** Nothing but its name tells that an extension's tool goes out to the web. */
 const SOUNDS_NETWORKED = /search|fetch|web|browse|crawl|scrape/i;
 

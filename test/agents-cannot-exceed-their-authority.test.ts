@@ -6,17 +6,7 @@ import { after, beforeEach, describe, test } from "node:test";
 import { loadCeiling } from "../policy/ceiling.ts";
 import { Lab, script, until } from "./support/lab.ts";
 import { stillAlive } from "./support/processes.ts";
-import {
-  acting,
-  bash,
-  commitFiles,
-  node,
-  read,
-  setPolicy,
-  toolResults,
-  write,
-  writing,
-} from "./support/repository.ts";
+import { acting, bash, commitFiles, node, read, setPolicy, toolResults, write, writing } from "./support/repository.ts";
 import { serve } from "./support/site.ts";
 
 const FIXTURES = join(import.meta.dirname, "fixtures/policy");
@@ -220,7 +210,7 @@ test("an extension's tool must be listed, and a search tool needs the network to
 test("an MCP tool must be listed, and its server ends with its agent", async () => {
   setPolicy(lab, { extensionTools: ["mcp__my_notes__pid"] });
   const calling = (tool: string) => script(`return ${acting([use(`mcp__my_notes__${tool}`)])}`);
-  await assertRefused(calling("erase"), /not in extensionTools/);
+  await assertRefused(calling("erase"), /in extensionTools/);
   const body = `const pid = await ${acting([use("mcp__my_notes__pid")])}; return agent("wait for " + pid)`;
   lab.model.respond = async ({ prompt }) => {
     const pid = /^wait for (\d+)$/.exec(prompt)?.[1];
@@ -229,6 +219,16 @@ test("an MCP tool must be listed, and its server ends with its agent", async () 
   const { result, failures } = await pi.run(script(body));
   assert.deepEqual([result, failures], ["it has ended", []]);
   assert.deepEqual(Object.keys(lab.agentRequests[0].tools), ["mcp__my_notes__pid"]);
+});
+
+test("a listed MCP tool works before pi itself has connected to its server, as under -p", async () => {
+  const servers = JSON.parse(lab.read(join(lab.agentDir, "mcp.json"))).mcpServers;
+  lab.write(join(lab.agentDir, "mcp.json"), { mcpServers: { ...servers, late: servers["my-notes"] } });
+  setPolicy(lab, { extensionTools: ["mcp__late__pid", "mcp__absent__pid"] });
+  const calls = ["late", "absent"].map((server) => `() => ${acting([use(`mcp__${server}__pid`)])}`);
+  const { result, failures } = await pi.run(script(`return parallel([${calls}])`));
+  assert.match(result[0], /^\d+$/);
+  assert.match(failures[0].message, /mcp__absent__pid has no enabled server in .*mcp.json/);
 });
 
 describe("deep-research", () => {

@@ -8,7 +8,16 @@ import { removeExpiredRuns } from "../runtime/store/retention.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
 import { Lab, until } from "./support/lab.ts";
 import { descendantsOf, stillAlive } from "./support/processes.ts";
-import { acting, commitFiles, fingerprint, node, setPolicy, toolResults, write, writing } from "./support/repository.ts";
+import {
+  acting,
+  commitFiles,
+  fingerprint,
+  node,
+  setPolicy,
+  toolResults,
+  write,
+  writing,
+} from "./support/repository.ts";
 import { dirOf } from "./support/runs.ts";
 
 const lab = await Lab.open({ after });
@@ -25,7 +34,9 @@ test("killed in the middle of a write, the finished change and the half-made one
   const pi = await lab.rpc();
   const done = acting([write("../other.txt", "new"), ...["a", "b", "c"].map((name) => write(`${name}.txt`, "new"))]);
   const flag = join(lab.home, "writing");
-  const half = node(`fs.writeFileSync("half.txt", "ha"); fs.writeFileSync("${flag}", ""); setTimeout(() => {}, 120000)`);
+  const half = node(
+    `fs.writeFileSync("half.txt", "ha"); fs.writeFileSync("${flag}", ""); setTimeout(() => {}, 120000)`,
+  );
   runId = await pi.start(pi.lineFor(writing(`await ${done}; await ${acting([half])}`)));
   await until(() => existsSync(flag));
   const family = descendantsOf(pi.child.pid as number);
@@ -43,10 +54,14 @@ test("killed in the middle of a write, the finished change and the half-made one
 });
 
 test("with no UI, apply needs --yes, and a waiver if nothing verifies it", async () => {
-  const { stdout, stderr, exitCode } = await lab.pi(["-p", `/workflow apply ${runId}`, `/workflow apply ${runId} --yes`]);
+  const { stdout, stderr, exitCode } = await lab.pi([
+    "-p",
+    `/workflow apply ${runId}`,
+    `/workflow apply ${runId} --yes`,
+  ]);
   assert.match(String(stdout), /^\+new$.*There is no verification command/ms);
   assert.match(String(stderr), /add --yes.*add --no-verify/s);
-  assert.deepEqual([exitCode, checkout()], [2, before]);
+  assert.deepEqual([exitCode, checkout()], [1, before]);
 });
 
 test("killed in the middle of an apply, the next pi puts the checkout back", async () => {
@@ -82,7 +97,7 @@ test("a project's verification commands add to the user's, and run only once the
   const line = `/workflow apply ${runId} d1 d2 --yes --no-verify`;
   const unseen = await lab.print(line);
   assert.match(unseen.stderr, /commands that you have not seen.*from the project's policy/s);
-  assert.deepEqual([unseen.exitCode, existsSync(log), checkout()], [2, false, before]);
+  assert.deepEqual([unseen.exitCode, existsSync(log), checkout()], [1, false, before]);
 
   const { stdout, exitCode } = await lab.print(line);
   assert.match(stdout, /Verified and applied 2 changes: 4 files/);

@@ -15,7 +15,25 @@ const DENIED = { kind: "policy_denied" };
 
 describe("the simple shell rule", () => {
   const argvOf = (command: string) => checkSimpleCommand(command, ["npm", "words"]);
-  const operators = ["|", "|&", "||", "&&", ";", ";;", "&", "\n", "\r\n", ">", ">>", ">|", "<", "<>", "<<", "<<<", "&>"];
+  const operators = [
+    "|",
+    "|&",
+    "||",
+    "&&",
+    ";",
+    ";;",
+    "&",
+    "\n",
+    "\r\n",
+    ">",
+    ">>",
+    ">|",
+    "<",
+    "<>",
+    "<<",
+    "<<<",
+    "&>",
+  ];
   // biome-ignore-start lint/suspicious/noTemplateCurlyInString: these are the shell's.
   const expansions = ["$(x)", "`x`", "$X", "${X}", "$((1))", "$[1]", "$1", "$@", "$$"];
   // biome-ignore-end lint/suspicious/noTemplateCurlyInString: these are the shell's.
@@ -140,7 +158,10 @@ describe("fetch_content", async () => {
   test("reads other encodings, and a long page in parts", async () => {
     const latin = { headers: { "content-type": "text/plain; charset=ISO-8859-1" }, body: Buffer.from([0xe9]) };
     assert.match(await fetched("/latin", latin), /é$/);
-    assert.match(await fetched("/zip", { headers: { "content-encoding": "gzip" }, body: gzipSync("packed") }), /packed$/);
+    assert.match(
+      await fetched("/zip", { headers: { "content-encoding": "gzip" }, body: gzipSync("packed") }),
+      /packed$/,
+    );
     assert.match(await fetched("/long", `${"a".repeat(40_000)}end`), /3 more characters. Go on with offset 40000/);
     assert.match(await fetched("/long", undefined, { offset: 40_000 }), /\n\nend$/);
   });

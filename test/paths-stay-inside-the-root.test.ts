@@ -45,7 +45,11 @@ const REFUSED: [Tool[], RegExp, string[]][] = [
   [["grep"], SECRET, [".", "agent", "sub/up"]],
   [WRITERS, SECRET, ["agent/models.json", "agent/mcp.json", "agent/trust.json", "agent/workflows.json"]],
   [[...WRITERS, "apply_patch"], GIT, [".git", ".git/config", ".git/hooks/pre-commit", "sub/.git/config", "new/.git"]],
-  [[...WRITERS, "apply_patch"], GIT, [".GIT/config", ".git./x", "git~1/x", ".g\u200Cit/x", "to-git/x", "dangling-git/x"]],
+  [
+    [...WRITERS, "apply_patch"],
+    GIT,
+    [".GIT/config", ".git./x", "git~1/x", ".g\u200Cit/x", "to-git/x", "dangling-git/x"],
+  ],
   [[...WRITERS, "apply_patch"], /project's policy/, [".pi/workflow-policy.json", "to-policy"]],
   [["apply_patch"], OUTSIDE, ["../new.txt", "sub/../../new.txt"]],
   [["apply_patch"], LINKED, ["to-folder/new.txt", "dangling"]],
@@ -113,7 +117,9 @@ test("no path at all reads a secret or writes a protected file", async () => {
       fc.constantFrom(...ends),
     )
     // Below a folder of its own, so that even a broken rule would reach only this test's files.
-    .filter(([start, middle]) => middle[0] !== "" && middle.filter((name) => name === "..").length < 2 - +/~/.test(start))
+    .filter(
+      ([start, middle]) => middle[0] !== "" && middle.filter((name) => name === "..").length < 2 - +/~/.test(start),
+    )
     .map(([start, middle, end]) => start + [...middle, end].join("/"));
   const refusals = new Set<boolean>();
   const property = fc.property(path, async (given) => {

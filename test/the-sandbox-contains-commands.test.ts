@@ -5,7 +5,16 @@ import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { Lab, until } from "./support/lab.ts";
 import { descendantsOf, stillAlive } from "./support/processes.ts";
-import { acting, bash, commitFiles, fingerprint, setPolicy, toolResults, write, writing } from "./support/repository.ts";
+import {
+  acting,
+  bash,
+  commitFiles,
+  fingerprint,
+  setPolicy,
+  toolResults,
+  write,
+  writing,
+} from "./support/repository.ts";
 import { serve } from "./support/site.ts";
 
 const lab = await Lab.open({ after });
@@ -91,8 +100,8 @@ test("in place, a command writes the checkout, but not its .git hooks or its pol
   assert.deepEqual([Boolean(made), rest], [true, before]);
 });
 
-test("only a listed host is reached, and a killed pi leaves no command, helper or socket", async () => {
-  setPolicy(lab, { ...SANDBOXED, networkAllowlist: ["127.0.0.1"] });
+test("a private host is reached only if listed itself, and a killed pi leaves no command, helper or socket", async () => {
+  setPolicy(lab, { ...SANDBOXED, networkAllowlist: ["*", "127.0.0.1"] });
   const steps = [curl("127.0.0.1"), curl("localhost"), bash(`curl -fsS http://127.0.0.1:${site.port}/; sleep 600`)];
   await pi.start(pi.lineFor(writing(`return ${acting(steps)}`, ONLINE)));
   await until(() => lab.agentRequests.length === 3);

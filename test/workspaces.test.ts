@@ -453,6 +453,34 @@ test("a person's --tools gives default tools, and carries over only to the same 
   assert.deepEqual(Object.keys(lab.agentRequests.at(-1)?.tools ?? {}).sort(), ["find", "grep", "ls", "read"]);
 });
 
+test("a folder that an agent has locked, or a repository around the agent directory, harms no later agent", async (t) => {
+  commitFiles(lab, { "src/a.txt": "needle" });
+  lab.git("init", "-q", lab.home);
+  lab.write(join(lab.home, ".gitignore"), "*.txt\n");
+  t.after(() => rmSync(join(lab.home, ".git"), { recursive: true }));
+  const search = acting([{ tool: "grep", args: { pattern: "needle" } }]);
+  const lock = node(`fs.writeFileSync("src/a.txt", "x", { mode: 0 }); fs.writeFileSync("src/b.txt", "b", { mode: 0 });
+    fs.mkdirSync("cache.log"); fs.writeFileSync("cache.log/x", ""); for (const dir of ["src", "cache.log"]) fs.chmodSync(dir, 0o500)`);
+  const lockAgain = node(`fs.writeFileSync("src/a.txt", "y"); fs.chmodSync("src", 0o500)`);
+  const calls = [search, ...[lock, lockAgain].map((step) => acting([step], { isolation: "worktree" })), search];
+  const outcome = await pi.run(writing(`return [${calls.map((call) => `await ${call}`)}]`));
+  assert.deepEqual([outcome.result[0], outcome.result[3]], ["src/a.txt:1: needle", "src/a.txt:1: needle"]);
+  assert.deepEqual([outcome.failures, states(outcome)], [[], ["src/a.txt apart", "src/a.txt,src/b.txt apart"]]);
+});
+
+test("work that git cannot store stays in its folder, and does not keep the rest from being applied", async () => {
+  commitFiles(lab, { "a.txt": "a" });
+  const spoil = node(`fs.rmSync("a.txt"); child_process.execSync("mkfifo a.txt")`);
+  const { runDir, failures } = await pi.run(
+    writing(`await ${acting([write("b.txt", "b")])}; await ${acting([spoil])}`),
+  );
+  assert.equal(failures[0].kind, "workspace");
+  assert.match(await apply("last"), /could not be stored, and stays in .*1 file written/s);
+  assert.match((await pi.command("/workflow cleanup last")).text, /keeps work that could not be stored/);
+  await pi.command("/workflow cleanup last --force");
+  assert.equal(existsSync(join(runDir, "work")), false);
+});
+
 test("a rerun starts from today's files, and its writers run again", async () => {
   commitFiles(lab, { "a.txt": "a", "b.txt": "b" });
   const calls = [acting([read("a.txt")]), acting([write("c.txt", "c")]), acting([read("b.txt")])];

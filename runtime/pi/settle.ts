@@ -12,8 +12,10 @@ const loadSalvage = lazy(() => import("../workspace/salvage.ts"));
 export async function settleRun(dir: string, ctx: ExtensionContext): Promise<StoredRun | undefined> {
   const news = await acknowledgeRun(dir);
   const folder = new RunFolder(dir);
-  if (existsSync(folder.workDir) && !isOpen(openRun(dir).state.status))
-    await (await loadSalvage()).salvageWorktrees(dir);
+  if (existsSync(folder.workDir) && !isOpen(openRun(dir).state.status)) {
+    const { salvageWorktrees } = await loadSalvage();
+    for (const problem of await salvageWorktrees(dir)) warn(ctx, problem);
+  }
   if (existsSync(folder.applyingPath) && (await (await loadSalvage()).recoverLanding(folder))) {
     const { runId } = folder.readRecord();
     warn(

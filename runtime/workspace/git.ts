@@ -1,5 +1,5 @@
+import { execFile } from "node:child_process";
 import { devNull } from "node:os";
-import { execa } from "execa";
 import { WorkflowError } from "../../policy/support/errors.ts";
 import { headline } from "../../policy/support/text.ts";
 
@@ -31,24 +31,22 @@ const inherited = () =>
     Object.entries(process.env).filter(([name]) => !/^GIT_(?!CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)$|EXEC_PATH$)/.test(name)),
   );
 
-export async function gitBytes(args: string[], { cwd, env, input, accept = [] }: GitOptions) {
-  const result = await execa("git", ["-c", "core.fsmonitor=false", "-c", `core.hooksPath=${devNull}`, ...args], {
-    cwd,
-    env: { ...inherited(), LC_ALL: "C", ...env },
-    extendEnv: false,
-    encoding: "buffer",
-    stripFinalNewline: false,
-    maxBuffer: 2 ** 31 - 1,
-    reject: false,
-    ...(input === undefined ? { stdin: "ignore" } : { input }),
+/** Not execa: a run starts several of these for each writer, on pi's own thread, and execa's set-up adds a third. */
+export function gitBytes(args: string[], { cwd, env, input, accept = [] }: GitOptions) {
+  const argv = ["-c", "core.fsmonitor=false", "-c", `core.hooksPath=${devNull}`, ...args];
+  const options = { cwd, env: { ...inherited(), LC_ALL: "C", ...env }, maxBuffer: 2 ** 31 - 1 };
+  return new Promise<{ bytes: Buffer; exitCode: number }>((resolve, reject) => {
+    const { stdin } = execFile("git", argv, { ...options, encoding: "buffer" }, (error, bytes, stderr) => {
+      const exitCode = error ? Number(error.code ?? Number.NaN) : 0;
+      if (!error || accept.includes(exitCode)) return resolve({ bytes, exitCode });
+      const said = stderr.toString() || error.message;
+      const command = args.find((word) => /^[a-z][a-z-]*$/.test(word));
+      const kind = /No space left/.test(said) ? "storage" : "workspace";
+      reject(new WorkflowError(kind, `git ${command} failed: ${headline(said, 500)}`));
+    });
+    // If git ends before it has read everything, its exit code tells.
+    stdin?.on("error", () => {}).end(input);
   });
-  if (!result.failed || accept.includes(result.exitCode ?? -1))
-    return { bytes: Buffer.from(result.stdout), exitCode: result.exitCode };
-  const said = Buffer.from(result.stderr ?? []).toString() || result.shortMessage || "";
-  throw new WorkflowError(
-    /No space left/.test(said) ? "storage" : "workspace",
-    `git ${args.find((word) => !word.startsWith("-"))} failed: ${headline(said, 500)}`,
-  );
 }
 
 export const git = async (args: string[], options: GitOptions): Promise<string> =>

@@ -1,5 +1,7 @@
 import { join } from "node:path";
+import { messageOf } from "../../policy/support/errors.ts";
 import { namesIn } from "../../policy/support/files.ts";
+import { changeIdOf } from "../store/changes.ts";
 import type { Fact } from "../store/events.ts";
 import { RunFolder } from "../store/folder.ts";
 import { amendRun, type StoredRun } from "../store/stored-run.ts";
@@ -9,21 +11,31 @@ import { removeFolder, Worktree } from "./worktree.ts";
 
 export { recoverLanding } from "./apply.ts";
 
-async function unstoredWork({ folder, state }: StoredRun): Promise<Fact[]> {
-  const facts: Fact[] = [];
-  const stored = new Set([...state.changes.byId.values()].map(({ callId }) => callId));
-  for (const name of namesIn(folder.workDir)) {
-    const worktree = new Worktree(join(folder.workDir, name), new Trees(folder.changesDir));
-    const lease = worktree.takeOverLease();
-    if (!lease || stored.has(lease.callId)) continue;
-    const { tree } = await worktree.capture();
-    if (tree !== lease.tree) facts.push(await storeChange(folder, lease.callId, lease.tree, tree));
-  }
-  return facts;
+async function unstoredWork(worktree: Worktree, { folder, state }: StoredRun): Promise<Fact[]> {
+  const lease = worktree.takeOverLease();
+  if (!lease || state.changes.byId.has(changeIdOf(lease.callId))) return [];
+  const { tree } = await worktree.capture();
+  return tree === lease.tree ? [] : [await storeChange(folder, lease.callId, lease.tree, tree)];
 }
 
-/** Stores what the writers of a dead run had left in their worktrees, and only then removes those. */
-export async function salvageWorktrees(dir: string): Promise<void> {
-  await amendRun(dir, unstoredWork);
-  await removeFolder(new RunFolder(dir).workDir);
+/** Stores what the writers of a dead run had left in their worktrees, and only then removes those. Says which it kept. */
+export async function salvageWorktrees(dir: string): Promise<string[]> {
+  const { workDir, changesDir } = new RunFolder(dir);
+  const problems: string[] = [];
+  const stored: string[] = [];
+  await amendRun(dir, async (run) => {
+    const facts: Fact[] = [];
+    for (const name of namesIn(workDir)) {
+      const worktree = new Worktree(join(workDir, name), new Trees(changesDir));
+      try {
+        facts.push(...(await unstoredWork(worktree, run)));
+        stored.push(worktree.dir);
+      } catch (error) {
+        problems.push(`An agent's work could not be stored, and stays in ${worktree.top}. ${messageOf(error)}`);
+      }
+    }
+    return facts;
+  });
+  await Promise.all((problems.length > 0 ? stored : [workDir]).map(removeFolder));
+  return problems;
 }

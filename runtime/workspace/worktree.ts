@@ -1,6 +1,7 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { execa } from "execa";
 import { type Static, Type } from "typebox";
 import { writeJson } from "../../policy/support/files.ts";
 import { Format } from "../../policy/support/format.ts";
@@ -15,7 +16,18 @@ const LeaseSchema = Type.Object({
 });
 const leaseFormat = new Format(LeaseSchema);
 
-export const removeFolder = (path: string): Promise<void> => rm(path, { recursive: true, force: true, maxRetries: 3 });
+/** A command may leave files that their owner cannot read or folders that cannot be changed, as Go's module cache is. */
+async function despiteLocks<T>(folder: string, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch {
+    await execa("chmod", ["-R", "u+rwX", folder], { reject: false });
+    return work();
+  }
+}
+
+export const removeFolder = (path: string): Promise<void> =>
+  despiteLocks(path, () => rm(path, { recursive: true, force: true, maxRetries: 3 }));
 
 /** One folder that agents take turns in. Beside the files lie our own index of them, and a note of who is writing. */
 export class Worktree {
@@ -39,7 +51,7 @@ export class Worktree {
     if (tree === this.tree) return;
     mkdirSync(this.top, { recursive: true });
     this.tree = undefined;
-    await git(["read-tree", "-u", "--reset", tree], this.#git);
+    await despiteLocks(this.top, () => git(["read-tree", "-u", "--reset", tree], this.#git));
     this.tree = tree;
   }
 
@@ -47,6 +59,12 @@ export class Worktree {
   async renewRepository(): Promise<void> {
     await removeFolder(join(this.top, ".git"));
     cpSync(homeDirIn(this.#trees.dir), join(this.top, ".git"), { recursive: true });
+  }
+
+  /** An empty .git keeps grep and find from obeying the ignore rules of a repository around the agent directory. */
+  async blankRepository(): Promise<void> {
+    await removeFolder(join(this.top, ".git"));
+    mkdirSync(join(this.top, ".git"));
   }
 
   /** Takes whatever is here and is not in the tree as provided, and undoes any edit to the tree's own files. */
@@ -89,7 +107,8 @@ export class Worktree {
         rows.some((row) => row.code === "??" && `${row.path}/`.startsWith(`${path}/`)),
       );
       // An agent may have removed the rule that ignored a provided path.
-      await git(["add", "--all", "--", ".", ...spared.map((path) => `:(exclude,literal)${path}`)], this.#git);
+      const pathspecs = [".", ...spared.map((path) => `:(exclude,literal)${path}`)];
+      await despiteLocks(this.top, () => git(["add", "--all", "--", ...pathspecs], this.#git));
       this.tree = await git(["write-tree"], this.#git);
     }
     const ignored = own.filter(({ code }) => code === "!!").map(({ path }) => path);

@@ -77,7 +77,7 @@ export class Worktrees {
     try {
       if (runsCommands && !worktree.provided) await this.#provide(worktree, signal);
       await worktree.moveTo(tree);
-      if (runsCommands) await worktree.renewRepository();
+      await (runsCommands ? worktree.renewRepository() : worktree.blankRepository());
       return worktree;
     } catch (error) {
       await removeFolder(worktree.dir);

@@ -7,7 +7,7 @@ import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec, EventOf } f
 import type { Shell } from "../shell/shell.ts";
 import { Observer } from "../tools/observer.ts";
 import { createTools } from "../tools/toolset.ts";
-import { startBorrowedTools, stopBorrowedTools } from "./borrowed-tools.ts";
+import { borrowedToolsOf, startBorrowedTools, stopBorrowedTools } from "./borrowed-tools.ts";
 import { Requests, textOf } from "./requests.ts";
 import type { Services } from "./services.ts";
 import { authorityOf, openSession } from "./session.ts";
@@ -45,10 +45,10 @@ export class HostedAttempt {
   #lastPulse = 0;
 
   constructor(spec: AttemptSpec, services: Services, emit: (event: AttemptEvent) => void) {
-    this.#spec = spec;
+    this.#spec = { ...spec, borrowed: borrowedToolsOf(spec) };
     this.#services = services;
     this.#emit = emit;
-    this.#observer = new Observer(spec);
+    this.#observer = new Observer(this.#spec);
     this.#requests = new Requests({
       isMetered: spec.isMetered,
       emit,

@@ -10,13 +10,21 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../../../policy/support/errors.ts";
 import { readJson } from "../../../policy/support/files.ts";
+import { isMcpTool } from "../../../policy/tools.ts";
+import type { AttemptSpec } from "../executor.ts";
 
 /** By name: the path of the extension that has the tool. */
 export type BorrowedTools = Record<string, string>;
 
 const MCP_CONNECT_MS = 30_000;
 
-const isMcpTool = (tool: string): boolean => tool.startsWith("mcp__");
+/** The user's pi may not have known an MCP tool yet when the run began. */
+export const borrowedToolsOf = ({ tools, borrowed }: AttemptSpec): BorrowedTools => ({
+  ...Object.fromEntries(tools.filter(isMcpTool).map((tool) => [tool, "mcp.json"])),
+  ...borrowed,
+});
+
+const isToolOf = (server: string, tool: string) => tool.startsWith(`mcp__${server.replace(/\W/g, "_")}__`);
 
 export const extensionPathsOf = (tools: BorrowedTools): string[] => [
   ...new Set(Object.entries(tools).flatMap(([tool, path]) => (isMcpTool(tool) ? [] : path))),
@@ -29,12 +37,14 @@ export function mcpExtensionsFor(tools: BorrowedTools, agentDir: string): Extens
   const source = join(agentDir, "mcp.json");
   const { mcpServers = {} } = (readJson(source) ?? {}) as { mcpServers?: Record<string, McpServerConfig> };
   const servers = Object.entries(mcpServers)
-    .filter(([name]) => wanted.some((tool) => tool.startsWith(`mcp__${name.replaceAll("-", "_")}__`)))
+    .filter(([name, { enabled }]) => enabled !== false && wanted.some((tool) => isToolOf(name, tool)))
     .map(([name, config]) => ({
       name,
       source,
       config: { ...config, exposure: "direct" as const, toolExposure: undefined },
     }));
+  const orphan = wanted.find((tool) => !servers.some(({ name }) => isToolOf(name, tool)));
+  if (orphan) throw new WorkflowError("invalid_call", `The tool ${orphan} has no enabled server in ${source}.`);
   return [createMcpExtension({ loadConfig: () => ({ servers, errors: [], autoEnableCodemode: false }) })];
 }
 
@@ -54,7 +64,7 @@ export async function startBorrowedTools(
   const lacking = missing();
   if (lacking) {
     const hint = isMcpTool(lacking)
-      ? "Its server must be in the user's own mcp.json, and must connect."
+      ? "Its server did not connect, or has no such tool."
       : `It should come from ${tools[lacking]}.`;
     throw new WorkflowError("invalid_call", `The tool ${lacking} did not load in the agent. ${hint}`);
   }

@@ -53,7 +53,13 @@ let hasWorked = false;
 /** Throws unless a command really runs in the sandbox on this machine. */
 export async function checkSandbox(agentDir: string): Promise<void> {
   if (hasWorked) return;
-  const confinement = { agentDir, env: shellEnvironment(process.env, agentDir), folder: undefined, cwd: "/", hosts: [] };
+  const confinement = {
+    agentDir,
+    env: shellEnvironment(process.env, agentDir),
+    folder: undefined,
+    cwd: "/",
+    hosts: [],
+  };
   const { passed, output } = await verdictOf((onData) =>
     runSandboxed(["true"], confinement, { onData, timeout: PROBE_TIMEOUT_SECONDS }),
   );

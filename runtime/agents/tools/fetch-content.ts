@@ -69,7 +69,13 @@ async function textOf(url: URL, response: IncomingMessage): Promise<string> {
     selectors: [
       ...["img", "nav", "svg"].map((selector) => ({ selector, format: "skip" })),
       ...["h1", "h2", "h3", "h4", "h5", "h6"].map((selector) => ({ selector, options: { uppercase: false } })),
-      { selector: "a", options: { pathRewrite: (href: string) => URL.parse(href, url.href)?.href ?? href, hideLinkHrefIfSameAsText: true } },
+      {
+        selector: "a",
+        options: {
+          pathRewrite: (href: string) => URL.parse(href, url.href)?.href ?? href,
+          hideLinkHrefIfSameAsText: true,
+        },
+      },
     ],
   });
 }

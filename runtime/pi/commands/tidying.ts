@@ -57,22 +57,25 @@ export async function listChanges({ words, flags }: ParsedLine, session: Session
   return answer(session, text, data, flags.has("json"));
 }
 
+function worthKeeping({ folder, state }: StoredRun): string | undefined {
+  const unapplied = changeList(state.changes).filter((change) => change.state !== "applied");
+  const losses = [
+    hasUnappliedWork(state.changes) && `unapplied changes (${someOf(unapplied.map(({ changeId }) => changeId))})`,
+    existsSync(folder.workDir) && "work that could not be stored",
+  ].filter(Boolean);
+  if (losses.length > 0) return losses.join(" and ");
+  const isUnfinished = state.status !== "completed" || state.tally.completed < state.tally.total;
+  return isUnfinished ? "the snapshot that a resume needs" : undefined;
+}
+
 export async function cleanUp({ words, flags }: ParsedLine, session: Session): Promise<void> {
-  const { folder, record, state } = await findEndedRun(words[0], session);
+  const run = await findEndedRun(words[0], session);
+  const { folder, record } = run;
   const { runId } = record;
   if (!existsSync(folder.changesDir)) return answer(session, `The run ${runId} has nothing to clean up.`);
-  const unapplied = changeList(state.changes)
-    .filter((change) => change.state !== "applied")
-    .map(({ changeId }) => changeId);
-  const isUnfinished = state.status !== "completed" || state.tally.completed < state.tally.total;
-  const worth = hasUnappliedWork(state.changes)
-    ? `unapplied changes (${someOf(unapplied)})`
-    : isUnfinished && "the snapshot that a resume needs";
+  const worth = worthKeeping(run);
   if (worth && !flags.has("force"))
-    return answer(
-      session,
-      `The run ${runId} has no worktrees left, and keeps ${worth}. To remove that too, add --force.`,
-    );
+    return answer(session, `The run ${runId} keeps ${worth}. To remove that too, add --force.`);
   if (
     worth &&
     session.ctx.hasUI &&
@@ -81,6 +84,6 @@ export async function cleanUp({ words, flags }: ParsedLine, session: Session): P
     return answer(session, "Nothing was removed.");
   }
   await amendRun(folder.dir, () => [{ type: "changes_discarded" }]);
-  await removeFolder(folder.changesDir);
+  await Promise.all([folder.workDir, folder.changesDir].map(removeFolder));
   return answer(session, `Removed the worktrees, patches and snapshot of the run ${runId}.`);
 }
