@@ -18,6 +18,9 @@ const isLiteral = (part: WordPart): boolean =>
 function faultIn(word: Word): string | undefined {
   const odd = word.parts?.find((part) => !isLiteral(part));
   if (odd) return `${odd.text} would be expanded`;
+  // The parser takes an unclosed "$[" for text.
+  const unquoted = word.parts?.filter(({ type }) => type !== "SingleQuoted") ?? [word];
+  if (unquoted.some(({ text }) => text.replace(/\\./gs, "_").includes("$["))) return "$[ would be expanded";
   return word.text.startsWith("~") ? "~ would be expanded" : undefined;
 }
 

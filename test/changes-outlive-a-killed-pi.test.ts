@@ -53,14 +53,15 @@ test("killed in the middle of a write, the finished change and the half-made one
   assert.deepEqual([existsSync(join(dirOf(lab, runId), "work")), checkout()], [false, before]);
 });
 
-test("with no UI, apply needs --yes, and a waiver if nothing verifies it", async () => {
+test("with no UI there is no set-up, and apply needs --yes, and a waiver if nothing verifies it", async () => {
   const { stdout, stderr, exitCode } = await lab.pi([
     "-p",
+    "/workflow-setup",
     `/workflow apply ${runId}`,
     `/workflow apply ${runId} --yes`,
   ]);
   assert.match(String(stdout), /^\+new$.*There is no verification command/ms);
-  assert.match(String(stderr), /add --yes.*add --no-verify/s);
+  assert.match(String(stderr), /needs a person.*add --yes.*add --no-verify/s);
   assert.deepEqual([exitCode, checkout()], [1, before]);
 });
 

@@ -46,7 +46,7 @@ describe("the simple shell rule", () => {
     ...["npm a 2>&1", "npm a;", "npm a &", "npm a # b", "# npm", ">a npm", "A=b npm", "A=b", "npm 'a", 'npm "a'],
     ...["./npm", "/bin/npm", "x/../npm", "NPM", "npmx", "'npm'", "n\\pm", "nрm", "env npm", "time npm", "! npm"],
     ...["(npm)", "{ npm; }", "npm() { x; }", "if npm; then npm; fi", "coproc npm", "[[ npm ]]", "", " ", "npm a\0b"],
-    ...["npm )", "npm a\\\n; x", "npm\u00A0a"],
+    ...["npm )", "npm $[", "npm a\\\n; x", "npm\u00A0a"],
   ];
   for (const command of refused)
     test(`${JSON.stringify(command)} is refused`, () => assert.throws(() => argvOf(command), DENIED));

@@ -64,5 +64,6 @@ export function toolResults(lab: Lab, promptPart = "") {
   const conversation = lab.agentRequests
     .filter(({ prompt }) => prompt.includes(promptPart))
     .sort((a, b) => b.turn - a.turn)[0];
+  if (!conversation) throw new Error(`No agent's prompt had "${promptPart}".`);
   return conversation.messages.filter(({ role }) => role === "tool").map(({ text }) => text);
 }
