@@ -1,6 +1,6 @@
 // shellMode "sandboxed", under the real OS sandbox. Every target is a file or a loopback server made here.
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, mkdirSync, readdirSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { Lab, until } from "./support/lab.ts";
@@ -31,6 +31,11 @@ commitFiles(lab, {
 lab.write("node_modules/helper/index.js", "module.exports = 'helped'");
 lab.write(join(lab.home, ".ssh/id_test"), "canary");
 lab.write(join(lab.agentDir, "notes.txt"), "canary");
+// As people who keep their dotfiles in a repository have it.
+lab.env.PI_CODING_AGENT_DIR = join(lab.home, "linked-agent");
+symlinkSync(lab.agentDir, lab.env.PI_CODING_AGENT_DIR);
+symlinkSync(lab.write(join(lab.home, "dotfiles/mcp.json"), { canary: 1 }), join(lab.agentDir, "mcp.json"));
+lab.env.OPENAI_API_KEY = "canary";
 lab.env.TMPDIR = join(lab.home, "tmp");
 mkdirSync(lab.env.TMPDIR);
 const pi = await lab.rpc();
@@ -51,15 +56,17 @@ test("any syntax works, and nothing outside the worktree is written, no secret r
     bash('cat "$TMPDIR/note"; sleep 600 &'),
     bash(`echo x > ${outside}`),
     bash(`echo x > ${lab.project}/a.txt`),
-    bash(`cat ~/.ssh/id_test ${lab.agentDir}/notes.txt`),
+    bash(`env; cat ~/.ssh/id_test ~/{linked-,}agent/notes.txt ~/dotfiles/mcp.json`),
     curl("127.0.0.1"),
     bash(`echo x > ../index; echo x > ${lab.agentDir}/workflow-policy.json`),
+    bash("pwd -P"),
   ];
   const outcome = await pi.run(writing(`return ${acting(steps)}`));
 
   const results = toolResults(lab).map((text) => text.trim());
   assert.deepEqual(results.slice(0, 3), ["helped new", "M a.txt", "kept"]);
   for (const refused of results.slice(3, 7)) assert.match(refused, /exited with code/);
+  assert.equal(outcome.result.trim(), lab.project);
   assert.doesNotMatch(results.join(), /canary/);
   assert.deepEqual([existsSync(outside), site.requests, fingerprint(lab.project)], [false, [], before]);
   assert.match(lab.read(join(lab.agentDir, "workflow-policy.json")), /sandboxed/);

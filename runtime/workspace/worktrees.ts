@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { realLocation } from "../../policy/paths.ts";
 import { shellEnvironment } from "../../policy/shell-env.ts";
 import { WorkflowError } from "../../policy/support/errors.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
@@ -37,7 +38,8 @@ export class Worktrees {
   #made = 0;
 
   constructor(dir: string, trees: Trees, provisions: Provisions) {
-    this.#dir = dir;
+    // As commands print it, so that answers can be given the project's path in its place.
+    this.#dir = realLocation(dir);
     this.#trees = trees;
     this.#provisions = provisions;
   }

@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import type { SandboxRuntimeConfig } from "@anthropic-ai/sandbox-runtime";
 import { isPrivateHost, PRIVATE_RANGES } from "../../../policy/hosts.ts";
-import { type Bounds, isInside } from "../../../policy/paths.ts";
+import { isInside, realLocation, secretsOf } from "../../../policy/paths.ts";
 
 export const quoteForShell = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
 
@@ -21,13 +21,19 @@ export function networkRules(hosts: readonly string[]): SandboxRuntimeConfig["ne
 }
 
 export function fileRules(
-  writable: string[],
-  agentDir: string,
-  { secrets, unwritable = [] }: Omit<Bounds, "root"> = { secrets: [] },
+  folders: string[],
+  linkedAgentDir: string,
+  unwritable: readonly string[] = [],
 ): SandboxRuntimeConfig["filesystem"] {
+  // The sandbox mounts real places, and people link their agent directory, or its files, into their dotfiles.
+  const agentDir = realLocation(linkedAgentDir);
+  const writable = folders.map((folder) => realLocation(folder));
   const hidden = [agentDir, join(homedir(), ".ssh")];
+  const strays = secretsOf(agentDir)
+    .map((secret) => realLocation(secret))
+    .filter((secret) => !isInside(agentDir, secret) || writable.some((folder) => isInside(folder, secret)));
   return {
-    denyRead: [...hidden, ...secrets.filter((secret) => writable.some((folder) => isInside(folder, secret)))],
+    denyRead: [...hidden, ...strays],
     // Worktrees lie in the agent directory, and pi keeps its rg and fd there.
     allowRead: [
       ...writable.filter((folder) => isInside(agentDir, folder) && folder !== agentDir),

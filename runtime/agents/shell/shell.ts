@@ -98,7 +98,7 @@ export class Shell {
       );
       return await (await loadSandbox()).inSandbox(
         script,
-        fileRules([workTree, this.#tempDir], agentDir, authority),
+        fileRules([workTree, this.#tempDir], agentDir, authority.unwritable),
         start,
       );
     } finally {
