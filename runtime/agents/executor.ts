@@ -58,7 +58,7 @@ const RequestFault = Type.Object({
 });
 export type RequestFault = Static<typeof RequestFault>;
 
-const ATTEMPT_EVENTS = {
+export const ATTEMPT_EVENTS = {
   /** The agent waits for a `permit`. Only a request for a "turn" counts against maxTurns. */
   request: Type.Object({
     purpose: Type.Enum(["turn", "feedback", "compaction"]),
@@ -87,7 +87,11 @@ const ATTEMPT_EVENTS = {
     observations: Type.Optional(Type.Array(ObservationSchema)),
   }),
 };
-export type AttemptEvent = Tagged<typeof ATTEMPT_EVENTS>;
+export type AttemptEvent =
+  | Tagged<typeof ATTEMPT_EVENTS>
+  /** Only on a cluster: it waits for a worker, and that is neither a stall nor the agent's time, until one has it. */
+  | { type: "queued" }
+  | { type: "taken"; worker: string };
 export type EventOf<Tag> = Extract<AttemptEvent, { type: Tag }>;
 export type AttemptEnd = Omit<EventOf<"ended">, "type">;
 

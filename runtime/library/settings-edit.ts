@@ -7,13 +7,12 @@ import { PRIVATE_FILE, writeAtomic } from "../../policy/support/files.ts";
 import { Format } from "../../policy/support/format.ts";
 import { withLock } from "../../policy/support/lock.ts";
 import { type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
-import { loadSettings, SETTINGS_SCHEMA, type Settings, USER_ONLY } from "./settings.ts";
+import { loadSettings, problemWith, type Settings, USER_ONLY } from "./settings.ts";
 
 export type Scope = "user" | "project";
 
 const SHARED_FILE = 0o644;
 const fileFormat = new Format(Type.Record(Type.String(), Type.Unknown()));
-const fieldsFormat = new Format(Type.Partial(SETTINGS_SCHEMA));
 
 export const settingsPath = (places: Places, scope: Scope): string =>
   scope === "user" ? userSettingsPath(places) : projectSettingsPath(places);
@@ -52,7 +51,8 @@ function checkForProject(places: Places, field: keyof Settings, value: unknown):
 /** An empty text removes the field. A damaged file is an error, and is left as it is. */
 export async function changeSetting(places: Places, scope: Scope, field: keyof Settings, typed: string): Promise<void> {
   const value = typed.trim() ? parseValue(typed.trim()) : undefined;
-  fieldsFormat.parse({ [field]: value }, "usage", "Nothing was changed");
+  const problem = problemWith(field, value);
+  if (problem) throw new WorkflowError("usage", `Nothing was changed: ${problem}`);
   if (scope === "project") checkForProject(places, field, value);
   // A file that is linked from someone's dotfiles stays a link.
   const path = realLocation(settingsPath(places, scope));

@@ -2,10 +2,22 @@ import { type Static, Type } from "typebox";
 import { messageOf } from "../../policy/support/errors.ts";
 import { Format, Nullable, PositiveInteger } from "../../policy/support/format.ts";
 import { didYouMean } from "../../policy/support/text.ts";
+import type { Cluster } from "../cluster/server.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
 
 export const MAX_CONCURRENCY = 256;
 const Positive = Type.Number({ exclusiveMinimum: 0 });
+
+const ClusterSchema = Type.Object(
+  {
+    url: Type.String({ pattern: "^\\s*[Rr][Ee][Dd][Ii][Ss]{1,2}://([^/?#\\s]*@)?[^/?#@\\s]+(/\\d*)?\\s*$" }),
+    queue: Type.Optional(Type.String({ pattern: "^\\s*[\\w.-]{1,100}\\s*$" })),
+    waitSeconds: Type.Optional(Type.Number({ minimum: 1 })),
+  },
+  { additionalProperties: false },
+);
+const URL_FORM =
+  "must look like redis://host:6379 or rediss://user:password@host:6380/0, with any / ? # in a password percent-encoded";
 
 export const SETTINGS_SCHEMA = Type.Object({
   enabled: Type.Boolean(),
@@ -17,6 +29,7 @@ export const SETTINGS_SCHEMA = Type.Object({
   retentionDays: Type.Number({ minimum: 0 }),
   agentsPerProcess: PositiveInteger(MAX_CONCURRENCY),
   modelAliases: Type.Record(Type.String(), Type.String({ minLength: 1 })),
+  cluster: Nullable(ClusterSchema),
 });
 export type Settings = Static<typeof SETTINGS_SCHEMA>;
 type Field = keyof Settings;
@@ -31,11 +44,27 @@ export const DEFAULT_SETTINGS: Settings = {
   retentionDays: DEFAULT_RETENTION_DAYS,
   agentsPerProcess: 32,
   modelAliases: {},
+  cluster: null,
 };
 
-export const USER_ONLY: Field[] = ["retentionDays", "agentsPerProcess", "modelAliases"];
+export const USER_ONLY: Field[] = ["retentionDays", "agentsPerProcess", "modelAliases", "cluster"];
 const fileFormat = new Format(Type.Object({}));
 const fieldsFormat = new Format(Type.Partial(SETTINGS_SCHEMA));
+
+export function clusterOf({ cluster }: Settings): Cluster | undefined {
+  if (!cluster) return undefined;
+  const { url, queue = "agents", waitSeconds = 30 } = cluster;
+  return { url, address: url.trim().replace(/\/\/.*@/, "//"), queue: queue.trim(), waitSeconds };
+}
+
+/** Warnings reach the journal and the model, so they quote nothing that may be the cluster's password. */
+export function problemWith(field: string, value: unknown): string | undefined {
+  const [problem] = fieldsFormat.problems({ [field]: value });
+  if (field !== "cluster") return problem;
+  return problem?.replace(/(?<=^cluster\.url )must match.*/s, `${URL_FORM}.`).replace(/, but is .*/s, ".");
+}
+
+const withoutExcerpt = (message: string) => message.replace(/, (\.{3})?".*"(\.{3})? is not valid JSON$/s, "");
 
 /** The file's good fields. Each bad one is a warning, and falls back alone. */
 function readFields(path: string, warnings: string[]): Partial<Settings> {
@@ -43,12 +72,12 @@ function readFields(path: string, warnings: string[]): Partial<Settings> {
   try {
     entries = Object.entries(fileFormat.read(path) ?? {}).filter(([field]) => field !== "$schema");
   } catch (error) {
-    warnings.push(`${messageOf(error).replace(/\.?$/, ".")} Its settings are ignored.`);
+    warnings.push(`${withoutExcerpt(messageOf(error)).replace(/\.?$/, ".")} Its settings are ignored.`);
   }
   const isGood = ([field, value]: [string, unknown]) => {
-    const [problem] = Object.hasOwn(DEFAULT_SETTINGS, field)
-      ? fieldsFormat.problems({ [field]: value })
-      : [`there is no setting "${field}".${didYouMean(field, Object.keys(DEFAULT_SETTINGS))}`];
+    const problem = Object.hasOwn(DEFAULT_SETTINGS, field)
+      ? problemWith(field, value)
+      : `there is no setting "${field}".${didYouMean(field, Object.keys(DEFAULT_SETTINGS))}`;
     if (problem) warnings.push(`${path}: ${problem} It is ignored.`);
     return !problem;
   };

@@ -29,6 +29,7 @@ export class Desk {
   #binding: Binding | undefined;
   /** What could not be done between two sessions. */
   readonly #backlog: ((binding: Binding) => void)[] = [];
+  readonly #lastDuties: (() => Promise<void>)[] = [];
   #isShuttingDown = false;
 
   constructor(binding: Binding) {
@@ -113,8 +114,14 @@ export class Desk {
     this.withSession(({ pi }) => pi.sendMessage(message, { triggerTurn: startsTurn, deliverAs: "followUp" }));
   }
 
+  /** pi does not exit before the duty is done. */
+  beforeShutDown(duty: () => Promise<void>): void {
+    this.#lastDuties.push(duty);
+  }
+
   async shutDown(): Promise<void> {
     this.#isShuttingDown = true;
+    for (const duty of this.#lastDuties) await duty();
     const open = [...this.#runs.values()].filter(({ run }) => isOpen(run.state.status));
     await Promise.all(open.map(({ run }) => run.interrupt("pi was closed while the run was going.")));
     this.detach();

@@ -73,7 +73,7 @@ export async function launch(intent: LaunchIntent, session: Session, signal?: Ab
   env.warnings.push(...(intent.warnings ?? []), ...successorWarnings(from, env));
   const request = { ...intent, from };
   // The host boots while the script is checked and the person decides. A replay may need none.
-  if (!from && intent.script?.text.includes("agent")) env.executor.warm();
+  if (!from && !env.settings.cluster && intent.script?.text.includes("agent")) env.executor.warm();
   const plan = await approve(await planLaunch(request, env), request, env, session, signal);
 
   const predecessor = from && desk.liveRun(from.run.record.runId);

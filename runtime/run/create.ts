@@ -1,6 +1,7 @@
 import { randomInt } from "node:crypto";
 import { renameSync, rmSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
+import { hasWorkspace } from "../../policy/grant.ts";
 import { writeAtomic, writeJson, writing } from "../../policy/support/files.ts";
 import { modelName } from "../agents/models.ts";
 import type { Script } from "../script/parse.ts";
@@ -72,9 +73,12 @@ export function createRunFiles(
     writeJson(folder.path("policy.json"), defaults.grant);
     recorder = new Recorder(folder.path("journal.jsonl"));
     recordStart(plan, { folder, recorder });
-    if (base) {
+    if (base && hasWorkspace(defaults.grant)) {
       writing(folder.changesDir, () => renameSync(base.stagingDir, folder.changesDir));
       recorder.record(base.fact);
+    } else if (base) {
+      // A run that only reads has a snapshot for its workers' sake alone. It is in no record, and goes with the run.
+      writing(folder.workDir, () => renameSync(base.stagingDir, folder.workDir));
     }
     recorder.flush();
     const record: RunRecord = {

@@ -6,7 +6,7 @@ import { modelName } from "../agents/models.ts";
 import type { Allowance } from "./allowance.ts";
 import { backoffMs } from "./backoff.ts";
 import type { CallSpec } from "./call-spec.ts";
-import { MAX_TIMER_MS } from "./clock.ts";
+import { RunClock } from "./clock.ts";
 import type { RunContext } from "./context.ts";
 import type { Frame } from "./frame.ts";
 import { Meter } from "./meter.ts";
@@ -33,6 +33,8 @@ export class LiveCall implements SupervisedCall {
   readonly #call: Call;
   readonly #seat: Seat;
   readonly #steering: string[] = [];
+  /** For timeoutMs. It stands still while the call waits for a worker. */
+  readonly #clock = new RunClock();
   #supervisor: Supervisor | undefined;
   #stopped: Failure | undefined;
   #failuresInARow = 0;
@@ -63,15 +65,15 @@ export class LiveCall implements SupervisedCall {
     if (!this.#stopped) for (const allowance of allowances) allowance.startClock();
     const timeOut = () =>
       stop({ kind: "timeout", message: `The agent took over ${duration(timeoutMs ?? 0)} (timeoutMs).` });
-    const timer = timeoutMs === undefined ? undefined : setTimeout(timeOut, Math.min(timeoutMs, MAX_TIMER_MS));
+    const cancelTimer = timeoutMs === undefined ? undefined : this.#clock.after(timeoutMs, timeOut);
 
     const end = await this.#attemptUntilSettled();
-    clearTimeout(timer);
+    cancelTimer?.();
     for (const allowance of allowances) allowance.openCalls.delete(stop);
     // An answer that crossed with the order to stop is paid for, so it is kept.
     if (end.answer && this.#stopped?.kind !== "skipped") return end;
     const failure = this.#stopped ?? end.failure ?? { kind: "internal", message: "The agent ended without a result." };
-    if (failure.kind === "auth" || failure.kind === "quota") this.#context.halt(failure);
+    if (failure.kind === "auth" || failure.kind === "quota" || failure.kind === "cluster") this.#context.halt(failure);
     return { ...end, answer: undefined, failure };
   }
 
@@ -91,6 +93,11 @@ export class LiveCall implements SupervisedCall {
     this.#supervisor?.steer(text);
   }
 
+  setQueued(isQueued: boolean): void {
+    if (isQueued) this.#clock.stop();
+    else this.#clock.start();
+  }
+
   noteSuccess(): void {
     this.#failuresInARow = 0;
   }
@@ -98,9 +105,11 @@ export class LiveCall implements SupervisedCall {
   async recover({ cause, message, retryAfterMs }: RequestFault): Promise<void> {
     if (cause === "auth" || cause === "quota") {
       const fix = cause === "auth" ? "refused the credentials. Use /login" : "has no quota left. Top up or wait";
+      const worker = this.#supervisor?.worker;
+      const where = worker === undefined ? "" : `On the worker ${worker}: `;
       const failure = {
         kind: cause,
-        message: `${modelName(this.#call.spec.model)} ${fix}, then resume. It said: ${message}`,
+        message: `${where}${modelName(this.#call.spec.model)} ${fix}, then resume. It said: ${message}`,
       };
       this.#failuresInARow++;
       this.#stopped ??= failure;

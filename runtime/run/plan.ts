@@ -5,6 +5,7 @@ import { failureOf, WorkflowError } from "../../policy/support/errors.ts";
 import { hashJson } from "../../policy/support/hash.ts";
 import type { AgentType } from "../agents/agent-definition.ts";
 import { type ModelChoice, modelName } from "../agents/models.ts";
+import { clusterOf } from "../library/settings.ts";
 import { normalizeArgs } from "../script/args.ts";
 import type { Script } from "../script/parse.ts";
 import type { Caps, RunRecord } from "../store/record.ts";
@@ -51,7 +52,7 @@ export interface Plan {
   /** Every model that the source is seen to use. */
   models: string[];
   from: Continuation | undefined;
-  /** The repository to snapshot, if agents may change files and do not work in place. */
+  /** The repository to snapshot, if agents work in worktrees or on a cluster. */
   checkout: Checkout | undefined;
   inherited: KnownCall[];
   warnings: string[];
@@ -142,7 +143,10 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const limits = limitsOf(script.meta, env.settings, caps);
   const agentTypes = definitionsOf(calls);
   const { write, shell } = defaults.grant.permissions;
+  const cluster = clusterOf(env.settings);
   const inputs = {
+    // Consent to run here is no consent to send the code away.
+    cluster: cluster && [cluster.address, cluster.queue],
     children: [...children].map(([key, { hash }]) => [key, hash]),
     agentTypes,
     args: write || shell ? args : null,
@@ -163,7 +167,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     liftsPersonsCap: (Object.keys(caps.model) as (keyof Caps)[]).some(
       (kind) => (caps.model[kind] ?? 0) > (stored?.caps.person[kind] ?? Number.POSITIVE_INFINITY),
     ),
-    authority: describeAuthority(defaults.grant),
+    authority: describeAuthority(defaults.grant, cluster),
     consent: consentSubjectOf(script, defaults.grant, env, inputs),
   };
 }

@@ -1,5 +1,7 @@
+import { hasWorkspace } from "../../policy/grant.ts";
 import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
 import { duration } from "../../policy/support/text.ts";
+import type { RunExecutor } from "../cluster/remote.ts";
 import type { EndStatus, Fact, FactOf, JournalEvent } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
@@ -41,6 +43,7 @@ export class Run implements RunView {
   readonly #files: RunFiles;
   readonly #context: RunContext;
   readonly #conductor: Conductor;
+  readonly #remote: RunExecutor | undefined;
   /** Settles when the conductor has nothing more to record. */
   readonly #played: Promise<unknown>;
   readonly #ending = new AbortController();
@@ -58,11 +61,14 @@ export class Run implements RunView {
 
     const { concurrency, timeoutMs } = plan.limits;
     env.scheduler.setLimit(env.settings.globalMaxConcurrent);
+    const { grant } = plan.defaults;
     const workspace =
-      snapshot &&
-      new snapshot.Workspace(snapshot.base, folder, plan.defaults.grant, env.agentDir, (fact) => this.#commit(fact));
+      snapshot && hasWorkspace(grant)
+        ? new snapshot.Workspace(snapshot.base, folder, grant, env.agentDir, (fact) => this.#commit(fact))
+        : undefined;
+    this.#remote = snapshot?.remote?.(workspace, folder);
     this.#context = {
-      env: workspace ? { ...env, executor: workspace.around(env.executor) } : env,
+      env: { ...env, executor: this.#remote ?? workspace?.around(env.executor) ?? env.executor },
       ...{ plan, workspace, folder, recorder, approveChild, clock: new RunClock(), throttle: { until: 0 } },
       ledger: new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency)),
       lane: env.scheduler.openLane(concurrency),
@@ -154,7 +160,7 @@ export class Run implements RunView {
     const stopped = this.#conductor.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
     if (!isFirst) return;
     void Promise.all([stopped, this.#played])
-      .then(() => this.#context.workspace?.close())
+      .then(() => Promise.all([this.#remote?.close(), this.#context.workspace?.close()]))
       .catch((error) => this.#context.recorder.warn(failureOf(error).message))
       .then(() => this.#close(ending));
   }

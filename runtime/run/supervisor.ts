@@ -19,6 +19,8 @@ export interface SupervisedCall {
   stop(failure: Failure): void;
   /** Settles when the failed request may be sent again, or the call has been stopped. */
   recover(fault: RequestFault): Promise<void>;
+  /** Whether the attempt is waiting for a worker. */
+  setQueued(isQueued: boolean): void;
   noteSuccess(): void;
 }
 
@@ -27,6 +29,8 @@ export class Supervisor {
   readonly ended: Promise<AttemptEnd>;
   /** Whether a request has been sent, so that ending the attempt would waste money. */
   hasSpent = false;
+  /** On a cluster, the one that has taken the attempt. */
+  worker: string | undefined;
   readonly #context: RunContext;
   readonly #call: SupervisedCall;
   readonly #attempt: Attempt;
@@ -62,6 +66,10 @@ export class Supervisor {
 
   #onEvent(event: AttemptEvent): void {
     const { callId } = this.#call;
+    if (event.type === "queued" || event.type === "taken") {
+      this.#onPlacement(event.type === "taken" ? event.worker : undefined);
+      return;
+    }
     if (this.#state === "booting") {
       this.#state = "working";
       clearTimeout(this.#watchdog);
@@ -73,6 +81,16 @@ export class Supervisor {
     else if (event.type === "transcript") this.#transcript.add(event.message);
     else if (event.type === "ended") this.#onEnded(event);
     else if (event.text) this.#context.recorder.record({ type: "call_activity", callId, text: event.text });
+  }
+
+  /** With no worker at all it is the executor that gives up, so the watchdog may sleep. */
+  #onPlacement(worker: string | undefined): void {
+    const text = worker === undefined ? "waiting for a worker" : `on ${worker}`;
+    this.worker = worker;
+    this.#call.setQueued(worker === undefined);
+    this.#context.recorder.record({ type: "call_activity", callId: this.#call.callId, text });
+    clearTimeout(this.#watchdog);
+    if (worker !== undefined) this.#watchdog = setTimeout(() => this.#onSilence(), this.#stallMs + BOOT_ALLOWANCE_MS);
   }
 
   #onRequest(request: EventOf<"request">): void {
@@ -129,7 +147,7 @@ export class Supervisor {
 
   #onEnded({ type: _type, ...end }: EventOf<"ended">): void {
     // An attempt that ended by itself has reported every request that it sent. A lost one may not have.
-    if (end.failure?.kind !== "host_lost") this.#call.meter.refund();
+    if (end.failure?.kind !== "host_lost" && end.failure?.kind !== "cluster") this.#call.meter.refund();
     this.#state = "ended";
     clearTimeout(this.#watchdog);
     this.#transcript.flush();

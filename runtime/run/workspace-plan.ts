@@ -2,8 +2,12 @@
 import { existsSync } from "node:fs";
 import { PERMISSIONS } from "../../policy/ceiling.ts";
 import { type Grant, hasWorkspace } from "../../policy/grant.ts";
+import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
 import { lazy } from "../../policy/support/lazy.ts";
 import { someOf } from "../../policy/support/text.ts";
+import type { Remote } from "../cluster/remote.ts";
+import type { Cluster } from "../cluster/server.ts";
+import { clusterOf } from "../library/settings.ts";
 import type { Base } from "../workspace/base.ts";
 import type { Checkout } from "../workspace/checkout.ts";
 import type { Workspace } from "../workspace/workspace.ts";
@@ -12,9 +16,22 @@ import type { Continuation } from "./past.ts";
 
 const loadWorkspace = lazy(() => import("../workspace/workspace.ts"));
 const loadSandboxCli = lazy(() => import("../agents/shell/sandbox-cli.ts"));
+const loadCluster = lazy(() => import("../cluster/remote.ts"));
+
+/** Workers share no disk with the user, so even a run that only reads needs a snapshot. The sandbox is theirs to have. */
+async function checkClusterSite(grant: Grant, project: string): Promise<Checkout> {
+  const wayOut = 'To run on this machine, remove "cluster" from workflows.json.';
+  if (grant.inPlace)
+    throw new WorkflowError("cluster", `--in-place cannot work on a cluster, whose workers have copies. ${wayOut}`);
+  return (await loadWorkspace()).inspectCheckout(project).catch((error) => {
+    const why = messageOf(error).replace(/^.*?, but | A person may .*$/gs, "");
+    throw new WorkflowError("workspace", `Agents on a cluster work on a git snapshot, but ${why} ${wayOut}`);
+  });
+}
 
 /** Refuses a grant that this machine or this project cannot honour. Gives the checkout, if the run will snapshot it. */
 export async function checkSite(grant: Grant, env: Environment): Promise<Checkout | undefined> {
+  if (env.settings.cluster) return checkClusterSite(grant, env.project);
   const checkout = hasWorkspace(grant) ? await (await loadWorkspace()).inspectCheckout(env.project) : undefined;
   if (grant.shell?.isSandboxed) await (await loadSandboxCli()).checkSandbox(env.agentDir);
   return checkout;
@@ -32,6 +49,8 @@ export function hasLostBase({ kind, run }: Continuation, grant: Grant): boolean 
 export interface Snapshot {
   base: Base;
   Workspace: typeof Workspace;
+  /** Set if the agents run on a cluster. */
+  remote: Remote | undefined;
 }
 
 export async function takeSnapshot(
@@ -41,18 +60,27 @@ export async function takeSnapshot(
 ): Promise<Snapshot> {
   const { prepareBase, Workspace } = await loadWorkspace();
   const resumed = from?.kind === "resume" ? from.run : undefined;
-  return { base: await prepareBase(checkout, env.agentDir, env.ceiling.worktree.copy, resumed), Workspace };
+  const cluster = clusterOf(env.settings);
+  const base = await prepareBase(checkout, env.agentDir, env.ceiling.worktree.copy, resumed);
+  return {
+    base,
+    Workspace,
+    remote: cluster && (await (await loadCluster()).prepareRemote(cluster, base, env.agentDir)),
+  };
 }
 
-export function describeAuthority(grant: Grant): string[] {
+export function describeAuthority(grant: Grant, cluster?: Cluster): string[] {
   const { permissions, defaultTools, shell, hosts, extensionTools, worktree } = grant;
   const granted = PERMISSIONS.filter((permission) => permissions[permission]);
   const programs = shell?.allowlist ? `only ${shell.allowlist.join(", ") || "no program"}` : "any command";
   return [
     `${granted.length > 0 ? granted.join(", ") : "read-only, inside the project"}. Default tools: ${defaultTools.join(", ") || "none"}`,
+    cluster &&
+      `The project's code and the prompts go to the cluster at ${cluster.address} (queue "${cluster.queue}"), whose workers run the agents.`,
     hasWorkspace(grant) && "Agents work in private worktrees. Your checkout changes only on /workflow apply.",
     shell && `Shell: ${programs}, ${shell.isSandboxed ? "in the OS sandbox" : "with no OS sandbox"}.`,
     hasWorkspace(grant) &&
+      !cluster &&
       worktree?.setup.length &&
       `Set-up: ${worktree.setup.map((argv) => argv.join(" ")).join("; ")}`,
     hosts && `Hosts: ${hosts.join(", ") || "none"}`,

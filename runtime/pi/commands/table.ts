@@ -7,6 +7,7 @@ import { KEEPING_COMMANDS } from "./keeping.ts";
 import { rerun, resume, retry, run } from "./launching.ts";
 import { check, list, status } from "./looking.ts";
 import { SCREEN_COMMANDS } from "./screens.ts";
+import { worker } from "./worker.ts";
 
 export const COMMANDS: Command[] = [
   run,
@@ -21,6 +22,7 @@ export const COMMANDS: Command[] = [
   ...CHANGE_COMMANDS,
   ...KEEPING_COMMANDS,
   ...SCREEN_COMMANDS,
+  worker,
 ];
 
 const shown = ({ name, isOptional, repeats }: Operand) => (isOptional ? `[${name}${repeats ? "…" : ""}]` : `<${name}>`);

@@ -1,0 +1,154 @@
+// The AgentExecutor whose attempts are BullMQ jobs. Each run has its own, which connects at the first live call.
+import { Queue } from "bullmq";
+import { type Failure, failureOf, messageOf } from "../../policy/support/errors.ts";
+import { duration } from "../../policy/support/text.ts";
+import type { Attempt, AttemptEvent, AttemptSpec } from "../agents/executor.ts";
+import type { Numbered } from "./line.ts";
+import { jobIdOf, type Letter, type Part } from "./protocol.ts";
+import { type Dispatcher, RemoteAttempt } from "./remote-attempt.ts";
+import type { Cluster } from "./server.ts";
+import { bytesOf, type Shipment } from "./shipment.ts";
+import { ANY_WORKER, KEY_PREFIX, type Party, Station } from "./station.ts";
+
+/** A job that was dropped before it began has cost nothing, and is queued again this often. */
+const MAX_TIMES_QUEUED = 5;
+
+export class ClusterExecutor implements Dispatcher, Party {
+  readonly shipment: Shipment;
+  readonly #cluster: Cluster;
+  readonly #attempts = new Map<string, RemoteAttempt>();
+  readonly #uploads = new Map<string, Promise<void>>();
+  #link: { station: Station; queue: Queue } | undefined;
+  #serial = 0;
+
+  constructor(cluster: Cluster, shipment: Shipment) {
+    this.#cluster = cluster;
+    this.shipment = shipment;
+  }
+
+  start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt {
+    const attempt = new RemoteAttempt(spec, this, onEvent);
+    try {
+      this.#enlist(attempt);
+    } catch (error) {
+      attempt.fail(failureOf(error, "cluster"));
+    }
+    return attempt;
+  }
+
+  async close(): Promise<void> {
+    // The queue borrows the station's connection, and holds nothing else.
+    await this.#link?.station.close();
+  }
+
+  post({ peer, jobId }: RemoteAttempt, message: Numbered): void {
+    if (peer) this.#link?.station.post(peer, { type: "message", jobId, ...message });
+  }
+
+  /** However many workers ask at once, it is uploaded once. */
+  async supply(part: Part, tree: string): Promise<string> {
+    const name = part === "tree" ? tree : part;
+    const upload =
+      this.#uploads.get(name) ??
+      this.#connect()
+        .station.store(name, () => bytesOf(this.shipment, part, tree))
+        .finally(() => this.#uploads.delete(name));
+    this.#uploads.set(name, upload);
+    await upload;
+    return name;
+  }
+
+  forget({ jobId, peer }: RemoteAttempt): void {
+    this.#attempts.delete(jobId);
+    if (peer) this.#link?.station.post(peer, { type: "done", jobId });
+    // If this fails, the worker that takes the job is told "done".
+    else this.#link?.queue.remove(jobId).catch(() => {});
+  }
+
+  receive(letter: Letter): void {
+    const { from, jobId } = letter;
+    const attempt = this.#attempts.get(jobId);
+    if (letter.type === "dropped" && attempt) this.#onDropped(attempt);
+    if (letter.type !== "message") return;
+    // After a restart two workers can have one job. Only the first is ever given a permit.
+    if (!attempt || (attempt.peer ?? from) !== from) {
+      this.#link?.station.post(from, { type: "done", jobId });
+      return;
+    }
+    if (!attempt.peer) {
+      attempt.peer = from;
+      attempt.line.repeat();
+    }
+    attempt.line.receive(letter);
+  }
+
+  repeat(): void {
+    for (const attempt of this.#attempts.values()) {
+      if (attempt.peer) attempt.line.repeat();
+      else this.#add(attempt);
+    }
+  }
+
+  awaited(): string[] {
+    return [...this.#attempts.values()].map(({ peer }) => peer ?? ANY_WORKER);
+  }
+
+  lose(lost: string): void {
+    const { address, queue, waitSeconds } = this.#cluster;
+    const message =
+      `No worker has served the queue "${queue}" at ${address} for ${duration(waitSeconds * 1000)}. ` +
+      "Start one with pi -p '/workflow worker'.";
+    for (const attempt of [...this.#attempts.values()]) {
+      if (attempt.peer === lost) attempt.lose("is gone");
+      else if (!attempt.peer && lost === ANY_WORKER) attempt.fail({ kind: "cluster", message });
+    }
+  }
+
+  strand(failure: Failure): void {
+    for (const attempt of [...this.#attempts.values()]) attempt.fail(failure);
+  }
+
+  #connect() {
+    if (this.#link) return this.#link;
+    const station = new Station(this.#cluster, this);
+    const queue = new Queue(this.#cluster.queue, {
+      connection: station.redis,
+      prefix: KEY_PREFIX,
+      // Whether an attempt may run again is the run's decision.
+      defaultJobOptions: { attempts: 1, removeOnComplete: true, removeOnFail: true },
+      streams: { events: { maxLen: 100 } },
+    });
+    // The station hears of the same errors.
+    queue.on("error", () => {});
+    this.#link = { station, queue };
+    return this.#link;
+  }
+
+  #enlist(attempt: RemoteAttempt): void {
+    attempt.jobId = jobIdOf(this.#connect().station.id, ++this.#serial);
+    attempt.timesQueued++;
+    this.#attempts.set(attempt.jobId, attempt);
+    this.#add(attempt);
+  }
+
+  /** BullMQ ignores a job whose id it already has. */
+  #add(attempt: RemoteAttempt): void {
+    const { station, queue } = this.#connect();
+    const { job, jobId } = attempt;
+    station.ready
+      .then(() => (this.#attempts.has(jobId) ? queue.add("attempt", job, { jobId }) : undefined))
+      .catch((error) => {
+        const message = `The cluster's server at ${this.#cluster.address} did not take a job: ${messageOf(error)}`;
+        attempt.fail({ kind: "cluster", message });
+      });
+  }
+
+  #onDropped(attempt: RemoteAttempt): void {
+    if (attempt.peer || attempt.timesQueued >= MAX_TIMES_QUEUED) {
+      attempt.lose("lost its hold on the job");
+      return;
+    }
+    this.#attempts.delete(attempt.jobId);
+    this.#enlist(attempt);
+  }
+}

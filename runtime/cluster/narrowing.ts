@@ -1,0 +1,53 @@
+// From a job to what a worker will run. The job asks; the worker's own ceiling and tools decide.
+import type { Ceiling, Permission } from "../../policy/ceiling.ts";
+import { isHostAllowed, normalizeHost } from "../../policy/hosts.ts";
+import { checkSimpleCommand } from "../../policy/shell-rule.ts";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { changesFiles, isOwnTool, needOf } from "../../policy/tools.ts";
+import type { AttemptSpec } from "../agents/executor.ts";
+import type { Job } from "./protocol.ts";
+
+const MIN_PULSE_MS = 50;
+
+const denied = (message: string) => new WorkflowError("policy_denied", message);
+
+function checkNeed(need: Permission | undefined, by: string, ceiling: Ceiling): void {
+  if (need && !ceiling.permissions[need]) throw denied(`${by} needs the ${need} permission. ${ceiling.whyNot(need)}`);
+}
+
+function shellOf({ shell: asked }: Job, { shell: own }: Ceiling): Ceiling["shell"] {
+  if (!asked) throw denied("The job runs commands, but has no shell rule.");
+  const allowlist = own.allowlist?.filter((name) => asked.allowlist?.includes(name) ?? true) ?? asked.allowlist;
+  return { allowlist, isSandboxed: own.isSandboxed || asked.isSandboxed };
+}
+
+function hostsOf({ hosts }: Job, ceiling: Ceiling): string[] | undefined {
+  if (!hosts || !ceiling.permissions.network) return undefined;
+  const asked = hosts.flatMap((host) => normalizeHost(host) ?? []);
+  const within = (some: string[], others: string[]) => some.filter((host) => isHostAllowed(host, others));
+  return [...new Set([...within(asked, ceiling.hosts), ...within(ceiling.hosts, asked)])];
+}
+
+/** Throws `policy_denied`. The spec always has a workspace, so its `root` is replaced before any agent sees it. */
+export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<string, string>) {
+  const { prompt, systemPrompt, contextFiles, model, thinking, schema, tools, gate, cwd, isMetered, tree } = job;
+  for (const tool of tools) {
+    checkNeed(needOf(tool), `The tool ${tool}`, ceiling);
+    if (isOwnTool(tool)) continue;
+    if (!installedTools.has(tool)) throw denied(`The tool "${tool}" is not installed.`);
+    if (!ceiling.extensionTools.includes(tool))
+      throw denied(`The tool "${tool}" is not in extensionTools of workflow-policy.json.`);
+  }
+  if (gate !== undefined) checkNeed("shell", "The gate", ceiling);
+  const runsCommands = tools.includes("bash") || gate !== undefined;
+  const shell = runsCommands ? shellOf(job, ceiling) : undefined;
+  if (gate !== undefined && shell?.allowlist) checkSimpleCommand(gate, shell.allowlist);
+  return {
+    ...{ prompt, systemPrompt, contextFiles, model, thinking, schema, tools, gate, cwd, isMetered, shell },
+    hosts: hostsOf(job, ceiling),
+    borrowed: Object.fromEntries([...installedTools].filter(([tool]) => tools.includes(tool))),
+    root: job.project,
+    workspace: { callId: "c0", tree, runsCommands, isWriter: runsCommands || tools.some(changesFiles) },
+    pulseMs: Math.max(job.pulseMs, MIN_PULSE_MS),
+  } satisfies AttemptSpec;
+}

@@ -1,0 +1,98 @@
+// What a run and its workers say to each other. Neither trusts the other, so everything has a schema.
+import { type Static, Type } from "typebox";
+import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../../policy/support/format.ts";
+import { ATTEMPT_EVENTS, THINKING_LEVELS } from "../agents/executor.ts";
+
+export const PROTOCOL_VERSION = 1;
+
+const Names = Type.Array(Type.String());
+const ObjectId = Type.String({ pattern: "^[0-9a-f]{40}([0-9a-f]{24})?$" });
+const Nothing = Type.Object({});
+const STATION_ID = "[0-9a-f]{16}";
+
+/** A job's id starts with that of its run's station, so that even a job which cannot be read can be answered. */
+export const jobIdOf = (station: string, serial: number): string => `${station}-${serial}`;
+export const ownerOf = (jobId = ""): string | undefined => new RegExp(`^(${STATION_ID})-\\d+$`).exec(jobId)?.[1];
+
+/** It names no path of the worker's, and all that it says about authority can only narrow the worker's own. */
+const JobSchema = Type.Object({
+  version: Type.Literal(PROTOCOL_VERSION),
+  prompt: Type.String(),
+  systemPrompt: Type.String(),
+  contextFiles: Type.Array(Type.Object({ path: Type.String(), content: Type.String() })),
+  model: Type.Object({ provider: Type.String(), id: Type.String() }),
+  thinking: Type.Enum(THINKING_LEVELS),
+  schema: Type.Optional(AnyJsonSchema),
+  tools: Names,
+  shell: Type.Optional(Type.Object({ allowlist: Nullable(Names), isSandboxed: Type.Boolean() })),
+  hosts: Type.Optional(Names),
+  gate: Type.Optional(Type.String()),
+  /** The project's path at home. It is never opened: a path into it means the same file in the worktree. */
+  project: Type.String({ minLength: 1 }),
+  cwd: Type.String(),
+  isMetered: Type.Boolean(),
+  pulseMs: Type.Number({ minimum: 1, maximum: 60_000 }),
+  /** The SHA-256 of the snapshot's manifest. */
+  snapshot: Type.String({ pattern: "^[0-9a-f]{64}$" }),
+  tree: ObjectId,
+});
+export type Job = Static<typeof JobSchema>;
+export const jobFormat = new Format(JobSchema);
+
+/** The git settings that travel. Any other could name a program. */
+export const CARRIED_SETTINGS = "^(core\\.(autocrlf|eol)|user\\.(name|email))$";
+
+const ManifestSchema = Type.Object({
+  tree: ObjectId,
+  commit: ObjectId,
+  branch: Type.Optional(Type.String({ pattern: "^(?!.*\\.\\.)[^\\u0000-\\u0020]+$" })),
+  prefix: Type.String({ pattern: "^((?!(\\.\\.?|\\.[gG][iI][tT])/)[^/\\\\\\u0000]+/)*$" }),
+  /** `git ls-files -z --stage`, in base64. */
+  index: Type.String(),
+  settings: Type.Unsafe<Record<string, string>>({
+    type: "object",
+    propertyNames: { pattern: CARRIED_SETTINGS },
+    additionalProperties: { type: "string" },
+  }),
+  excludes: Type.String(),
+});
+export type Manifest = Static<typeof ManifestSchema>;
+export const manifestFormat = new Format(ManifestSchema);
+
+/** What a worker may lack. "tree" is the pack of what the job's tree has beyond the snapshot. */
+const Part = Type.Enum(["manifest", "snapshot", "tree"]);
+export type Part = Static<typeof Part>;
+
+const FROM_WORKER = {
+  ...ATTEMPT_EVENTS,
+  /** Always the first. */
+  taken: Type.Object({ worker: Type.String({ maxLength: 200 }) }),
+  want: Type.Object({ part: Part }),
+  /** Before `ended`, if a writer changed anything. The pack is in base64. */
+  change: Type.Object({ tree: ObjectId, pack: Type.String() }),
+};
+export type FromWorker = Tagged<typeof FROM_WORKER>;
+export const parseFromWorker = taggedParser(FROM_WORKER, "host_lost");
+
+const TO_WORKER = {
+  permit: Type.Object({ maxOutput: Nullable(Type.Integer({ minimum: 1 })) }),
+  interrupt: Nothing,
+  steer: Type.Object({ text: Type.String() }),
+  cancel: Nothing,
+  /** What was wanted is on the server, under this name. */
+  stored: Type.Object({ name: Type.String({ pattern: "^\\w+$" }) }),
+};
+export type ToWorker = Tagged<typeof TO_WORKER>;
+export const parseToWorker = taggedParser(TO_WORKER, "cluster");
+
+const About = { from: Type.String({ pattern: `^${STATION_ID}$` }), jobId: Type.String() };
+const LETTERS = {
+  /** One message of a line. `heard` is how many of the other side's have arrived. */
+  message: Type.Object({ ...About, serial: Type.Integer(), heard: Type.Integer(), body: Type.Unknown() }),
+  /** From the run: it wants nothing more of this job. */
+  done: Type.Object(About),
+  /** From any worker: the job has left the queue with no result. */
+  dropped: Type.Object(About),
+};
+export type Letter = Tagged<typeof LETTERS>;
+export const parseLetter = taggedParser(LETTERS, "cluster");

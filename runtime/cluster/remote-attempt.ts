@@ -1,0 +1,135 @@
+import { type ErrorKind, type Failure, failureOf, messageOf, WorkflowError } from "../../policy/support/errors.ts";
+import { headline } from "../../policy/support/text.ts";
+import type { Attempt, AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../agents/executor.ts";
+import { compileSchema } from "../script/schema.ts";
+import { Line, type Numbered } from "./line.ts";
+import { type FromWorker, type Job, type Part, PROTOCOL_VERSION, parseFromWorker, type ToWorker } from "./protocol.ts";
+import { admitChange, type Shipment } from "./shipment.ts";
+
+const CANCEL_GRACE_MS = 1800;
+/** A cancelled writer has stopped as soon as any other, but its work so far is worth waiting for. */
+const WRITER_GRACE_MS = 15_000;
+/** These are the agent's doing, and would be the same on any worker. */
+const OWN_FAULTS: ErrorKind[] = ["schema", "gate", "empty_answer", "output_limit", "invalid_call"];
+
+/** What an attempt needs of its executor. */
+export interface Dispatcher {
+  shipment: Shipment;
+  post(attempt: RemoteAttempt, message: Numbered): void;
+  /** Puts it on the server, and gives its name there. */
+  supply(part: Part, tree: string): Promise<string>;
+  forget(attempt: RemoteAttempt): void;
+}
+
+/** The run's end of one job. */
+export class RemoteAttempt implements Attempt {
+  readonly job: Job;
+  readonly line: Line<ToWorker>;
+  jobId = "";
+  timesQueued = 0;
+  /** The station of the worker that has taken it. */
+  peer: string | undefined;
+  readonly #spec: AttemptSpec;
+  readonly #dispatcher: Dispatcher;
+  readonly #emit: (event: AttemptEvent) => void;
+  #worker = "";
+  #change: Extract<FromWorker, { type: "change" }> | undefined;
+  #grace: NodeJS.Timeout | undefined;
+  #isOver = false;
+
+  constructor(spec: AttemptSpec, dispatcher: Dispatcher, emit: (event: AttemptEvent) => void) {
+    const { root, borrowed: _pathsAtHome, workspace, ...portable } = spec;
+    const { description, baseTree } = dispatcher.shipment;
+    const code = { project: root, snapshot: description.id, tree: workspace?.tree ?? baseTree };
+    this.job = { version: PROTOCOL_VERSION, ...portable, ...code };
+    this.#spec = spec;
+    this.#dispatcher = dispatcher;
+    this.#emit = emit;
+    this.line = new Line(
+      (message) => dispatcher.post(this, message),
+      (body) => this.#receive(body),
+    );
+    queueMicrotask(() => this.#isOver || emit({ type: "queued" }));
+  }
+
+  send(command: AttemptCommand): void {
+    if (this.#isOver) return;
+    if (command.type === "cancel" && !this.peer) {
+      this.#end({});
+      return;
+    }
+    this.line.send(command);
+    if (command.type !== "cancel") return;
+    const graceMs = this.#spec.workspace?.isWriter ? WRITER_GRACE_MS : CANCEL_GRACE_MS;
+    this.#grace ??= setTimeout(() => this.lose("did not confirm that its agent had stopped"), graceMs);
+  }
+
+  lose(how: string): void {
+    this.fail({ kind: "host_lost", message: `${`The worker ${this.#worker}`.trim()} ${how}.` });
+  }
+
+  fail(failure: Failure): void {
+    this.#end({ failure });
+  }
+
+  #receive(body: unknown): void {
+    let message: FromWorker;
+    try {
+      message = parseFromWorker(body, "a message");
+      if (message.type === "change" && !this.#spec.workspace?.isWriter)
+        throw new Error("a change, from a call that only reads");
+      if (message.type === "ended" && message.answer) this.#checkAnswer(message.answer.value);
+    } catch (error) {
+      this.lose(`sent what cannot be accepted: ${headline(messageOf(error), 400).replace(/\.$/, "")}`);
+      return;
+    }
+    if (message.type === "taken") {
+      this.#worker = headline(message.worker, 100);
+      this.#emit({ type: "taken", worker: this.#worker });
+    } else if (message.type === "want") this.#supply(message.part);
+    else if (message.type === "change") this.#change = message;
+    else if (message.type === "ended") this.#end({ ...message, failure: this.#signed(message.failure) });
+    else this.#emit(message);
+  }
+
+  #checkAnswer(value: unknown): void {
+    const { schema = { type: "string" } } = this.#spec;
+    const [problem] = compileSchema(schema)(value, "the answer");
+    if (problem) throw new Error(problem);
+  }
+
+  #signed(failure: Failure | undefined): Failure | undefined {
+    if (!failure) return undefined;
+    const { kind, message } = failure;
+    return { kind, message: OWN_FAULTS.includes(kind) ? message : `On the worker ${this.#worker}: ${message}` };
+  }
+
+  #supply(part: Part): void {
+    this.#dispatcher.supply(part, this.job.tree).then(
+      (name) => this.#isOver || this.line.send({ type: "stored", name }),
+      (error) => this.fail({ kind: "cluster", message: `The code did not reach the cluster: ${messageOf(error)}` }),
+    );
+  }
+
+  #end(end: AttemptEnd): void {
+    if (this.#isOver) return;
+    this.#isOver = true;
+    clearTimeout(this.#grace);
+    this.#dispatcher.forget(this);
+    void this.#keepChange().then(
+      () => this.#emit({ ...end, type: "ended" }),
+      (error) => this.#emit({ type: "ended", failure: failureOf(error, "workspace") }),
+    );
+  }
+
+  async #keepChange(): Promise<void> {
+    const { shipment } = this.#dispatcher;
+    const [change, use] = [this.#change, this.#spec.workspace];
+    if (!change || !use || change.tree === use.tree) return;
+    await admitChange(shipment, change.tree, change.pack).catch((error) => {
+      const { kind, message } = failureOf(error, "workspace");
+      throw new WorkflowError(kind, `The change from the worker ${this.#worker} was refused. ${message}`);
+    });
+    await shipment.keep?.(use.callId, use.tree, change.tree);
+  }
+}

@@ -1,0 +1,72 @@
+// The run's side of its code's travels: what workers fetch, and what they send back.
+import { join, relative } from "node:path";
+import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
+import { WorkflowError } from "../../policy/support/errors.ts";
+import { readText } from "../../policy/support/files.ts";
+import { sha256 } from "../../policy/support/hash.ts";
+import type { Base } from "../workspace/base.ts";
+import { entriesOf, git, gitBytes } from "../workspace/git.ts";
+import { homeDirIn } from "../workspace/repositories.ts";
+import { Trees } from "../workspace/trees.ts";
+import { admitTree, checkSize, checkTree, MAX_CHANGE_BYTES, MAX_TREE_BYTES, packBetween, packOf } from "./packs.ts";
+import { CARRIED_SETTINGS, type Manifest, type Part } from "./protocol.ts";
+
+/** A snapshot as workers know it. */
+export interface Description {
+  id: string;
+  manifest: Buffer;
+  /** Those of the files, of HEAD and of what is staged. No history travels. */
+  objects: string[];
+}
+
+/** Throws if the snapshot may not go to a cluster. */
+export async function describeSnapshot({ stagingDir, fact, checkout }: Base, agentDir: string): Promise<Description> {
+  const { tree, commit, branch, prefix } = fact;
+  const trees = new Trees(stagingDir);
+  const home = trees.options({ GIT_DIR: homeDirIn(stagingDir) });
+  const secrets = secretsOf(realLocation(agentDir))
+    .filter((path) => isInside(checkout.top, path))
+    .map((path) => relative(checkout.top, path));
+  const [index, settings, reachable, committed] = await Promise.all([
+    gitBytes(["ls-files", "-z", "--stage"], home),
+    git(["config", "-z", "--get-regexp", CARRIED_SETTINGS], { ...home, accept: [1] }),
+    git(["rev-list", "--objects", "--no-object-names", "--no-walk", commit, tree], trees.options()),
+    secrets.length > 0 ? git(["ls-tree", "-z", "--name-only", commit, "--", ...secrets], trees.options()) : "",
+    checkTree(tree, trees.options()),
+  ]);
+  const staged = entriesOf(index.bytes.toString()).filter((row) => !row.startsWith("160000"));
+  const tracked = [...entriesOf(committed), ...staged.map((row) => row.slice(row.indexOf("\t") + 1))];
+  const exposed = tracked.find((path) => secrets.includes(path));
+  if (exposed) {
+    const why = "holds pi's credentials or policy, and git tracks it, so it would go to the cluster";
+    throw new WorkflowError("policy_denied", `${exposed} ${why}. Untrack it and commit, or run without a cluster.`);
+  }
+  const manifest: Manifest = {
+    ...{ tree, commit, branch, prefix, index: index.bytes.toString("base64") },
+    settings: Object.fromEntries(entriesOf(settings).map((entry) => entry.split("\n"))),
+    excludes: readText(join(homeDirIn(stagingDir), "info", "exclude")) ?? "",
+  };
+  const bytes = Buffer.from(JSON.stringify(manifest));
+  const objects = [...new Set([...reachable.split("\n"), ...staged.map((row) => row.split(" ")[1] as string)])];
+  return { id: sha256(bytes), manifest: bytes, objects };
+}
+
+export interface Shipment {
+  description: Description;
+  trees: Trees;
+  baseTree: string;
+  /** Stores a writer's change for good. Absent in a run that only reads. */
+  keep: ((callId: string, from: string, to: string) => Promise<void>) | undefined;
+}
+
+export async function bytesOf({ description, trees, baseTree }: Shipment, part: Part, tree: string): Promise<Buffer> {
+  if (part === "manifest") return description.manifest;
+  const pack = await (part === "snapshot" ? packOf(trees, description.objects) : packBetween(trees, baseTree, tree));
+  checkSize("The pack of the project's files and of HEAD", pack.length, MAX_TREE_BYTES);
+  return pack;
+}
+
+export async function admitChange({ trees }: Shipment, tree: string, base64: string): Promise<void> {
+  checkSize("The change", Buffer.byteLength(base64, "base64"), MAX_CHANGE_BYTES);
+  await admitTree(trees, tree, Buffer.from(base64, "base64"));
+}

@@ -1,0 +1,134 @@
+import type { Ceiling } from "../../policy/ceiling.ts";
+import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
+import type { AgentExecutor, Attempt, AttemptCommand, AttemptEnd, AttemptSpec } from "../agents/executor.ts";
+import { checkSandbox } from "../agents/shell/sandbox-cli.ts";
+import { inWorktrees } from "../workspace/executor.ts";
+import type { Cache, Place } from "./cache.ts";
+import { Line } from "./line.ts";
+import { narrow } from "./narrowing.ts";
+import { checkSize, MAX_CHANGE_BYTES, MAX_TREE_BYTES, packBetween } from "./packs.ts";
+import { type FromWorker, jobFormat, type Part, PROTOCOL_VERSION, parseToWorker } from "./protocol.ts";
+import type { Station } from "./station.ts";
+
+const FETCH_TRIES = 3;
+
+/** What a worker has of its own. */
+export interface Machine {
+  name: string;
+  agentDir: string;
+  /** Read for each job, so that a narrower one holds at once. */
+  ceiling(): Ceiling;
+  installedTools: ReadonlyMap<string, string>;
+  executor: AgentExecutor;
+}
+
+/** The worker's end of one job. */
+export class TakenJob {
+  readonly run: string;
+  readonly line: Line<FromWorker>;
+  readonly #station: Station;
+  readonly #early: AttemptCommand[] = [];
+  readonly #cancelled = Promise.withResolvers<undefined>();
+  readonly #dismissed = Promise.withResolvers<void>();
+  #attempt: Attempt | undefined;
+  #onStored: (name: string) => void = () => {};
+  #failure: Failure | undefined;
+  #isDismissed = false;
+
+  constructor(jobId: string, run: string, station: Station) {
+    this.run = run;
+    this.#station = station;
+    this.line = new Line(
+      (message) => this.#isDismissed || station.post(run, { type: "message", jobId, ...message }),
+      (body) => this.#receive(body),
+    );
+  }
+
+  /** Settles once the agent has stopped, and the run has its result or no longer wants it. Never rejects. */
+  async work(data: unknown, machine: Machine, cache: Cache): Promise<AttemptEnd> {
+    this.line.send({ type: "taken", worker: machine.name });
+    const end = await this.#attemptJob(data, machine, cache).catch(
+      (error): AttemptEnd => ({ failure: failureOf(error, "workspace") }),
+    );
+    this.line.send({ ...(this.#failure ? { failure: this.#failure } : end), type: "ended" });
+    await this.#dismissed.promise;
+    return end;
+  }
+
+  /** Nobody is listening any more. */
+  dismiss(): void {
+    this.#isDismissed = true;
+    this.#obey({ type: "cancel" });
+    this.#dismissed.resolve();
+  }
+
+  async #attemptJob(data: unknown, machine: Machine, cache: Cache): Promise<AttemptEnd> {
+    if ((data as { version?: unknown } | null)?.version !== PROTOCOL_VERSION)
+      throw new WorkflowError("cluster", "The job is from another version of pi-workflow-runtime. Install the same.");
+    const job = jobFormat.parse(data, "cluster", "The job cannot be read");
+    const ceiling = machine.ceiling();
+    const spec = narrow(job, ceiling, machine.installedTools);
+    // Fetching a snapshot and starting a host are no stall.
+    const pulse = setInterval(() => this.line.send({ type: "activity" }), spec.pulseMs);
+    try {
+      if (spec.shell?.isSandboxed) await checkSandbox(machine.agentDir);
+      else machine.executor.warm();
+      return await cache.holding(
+        { job, run: this.run, provisions: spec.shell && ceiling.worktree },
+        (part) => this.#fetch(part),
+        (place) => this.#runAgent(spec, place, machine.executor, () => clearInterval(pulse)),
+      );
+    } finally {
+      clearInterval(pulse);
+    }
+  }
+
+  #runAgent(spec: AttemptSpec, place: Place, local: AgentExecutor, onBegun: () => void): Promise<AttemptEnd> {
+    const keep = async (_callId: string, from: string, tree: string) => {
+      const pack = await packBetween(place.trees, from, tree);
+      checkSize("The change", pack.length, MAX_CHANGE_BYTES);
+      this.line.send({ type: "change", tree, pack: pack.toString("base64") });
+    };
+    return new Promise((resolve) => {
+      this.#attempt = inWorktrees(local, { ...place, keep }).start(spec, (event) => {
+        onBegun();
+        if (event.type === "ended") resolve(event);
+        else if (event.type !== "queued") this.line.send(event);
+      });
+      for (const command of this.#early) this.#attempt.send(command);
+    });
+  }
+
+  /** The server may lose it between the run's word and our read. */
+  async #fetch(part: Part): Promise<Buffer> {
+    for (let tries = 0; tries < FETCH_TRIES; tries++) {
+      const stored = new Promise<string>((resolve) => {
+        this.#onStored = resolve;
+      });
+      this.line.send({ type: "want", part });
+      const fetched = stored.then((name) => this.#station.fetch(this.run, name, MAX_TREE_BYTES));
+      const bytes = await Promise.race([this.#cancelled.promise, fetched]);
+      if (bytes === undefined) throw new WorkflowError("cancelled", "The job was cancelled.");
+      checkSize(`The ${part}`, bytes?.length ?? 0, MAX_TREE_BYTES);
+      if (bytes) return bytes;
+    }
+    throw new WorkflowError("cluster", `The server keeps losing the ${part}. Set its maxmemory-policy to noeviction.`);
+  }
+
+  #receive(body: unknown): void {
+    try {
+      const message = parseToWorker(body, "The run's message cannot be read");
+      if (message.type === "stored") this.#onStored(message.name);
+      else this.#obey(message);
+    } catch (error) {
+      this.#failure = failureOf(error);
+      this.#obey({ type: "cancel" });
+    }
+  }
+
+  #obey(command: AttemptCommand): void {
+    if (command.type === "cancel") this.#cancelled.resolve(undefined);
+    if (this.#attempt) this.#attempt.send(command);
+    else this.#early.push(command);
+  }
+}
