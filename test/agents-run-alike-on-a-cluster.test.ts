@@ -280,12 +280,14 @@ test("a killed worker's reader runs again, its writer does not, and both are cha
 
 test("the jobs of a pi that has died stop spending, and leave the queue", async () => {
   const held = holdReplies(lab);
+  // The killed worker's jobs stay until their locks lapse.
+  const older = await keysOnServer();
   const dying = lab.pi(["-p", pi.lineFor(fanOut(numbered(6)))]);
   await held.reach(4);
   await until(async () => (await server.redis.llen("pi-workflow:agents:wait")) === 2);
   dying.kill("SIGKILL");
   await held.release(held.prompts[0], read("a.txt"));
-  await until(async () => lab.model.open === 0 && !(await keysOnServer()).some((key) => /-\d+$/.test(key)));
+  await until(async () => lab.model.open === 0 && !(await keysOnServer()).some((key) => /-\d+$/.test(key) && !older.includes(key)));
   assert.equal(lab.agentRequests.length, 4);
 });
 

@@ -7,7 +7,7 @@ import { commitFiles } from "../../test/support/repository.ts";
 import { fanOut, holdReplies, numbered } from "../../test/support/runs.ts";
 
 const SLOTS = 4;
-const SCALING_CALLS = 96;
+const SCALING_CALLS = 160;
 const COST_CALLS = 400;
 const MODEL_MS = 1000;
 
@@ -22,7 +22,8 @@ export async function benchCluster() {
   try {
     commitFiles(lab, { "a.txt": "one\n" });
     const server = await startServer(lab);
-    lab.settings({ cluster: { url: server.urlWithPassword } });
+    // More than the workers have slots, so that the next job is always waiting.
+    lab.settings({ cluster: { url: server.urlWithPassword }, maxConcurrent: 32 });
     const addWorker = () => startWorker(lab, { url: server.url }, { concurrency: SLOTS });
     const [pi, first] = await Promise.all([lab.rpc(), addWorker()]);
     async function timed(calls: number, latencyMs: number): Promise<number> {
