@@ -22,14 +22,27 @@ const places: any = { agentDir: dir, project: dir, isTrusted: false };
 const SEEDED = { seed: 9, numRuns: 200 };
 
 test("a line delivers each message once and in order, whatever the server loses or repeats", async () => {
-  const steps = fc.array(fc.tuple(fc.nat(1), fc.constantFrom("send", "send", "carry", "lose", "double", "repeat")), { size: "medium" });
+  const steps = fc.array(fc.tuple(fc.nat(1), fc.constantFrom("send", "send", "carry", "lose", "double", "repeat")), {
+    size: "medium",
+  });
   const holds = fc.property(steps, (moves) => {
-    const [wires, sent, got]: [Numbered[][], number[][], unknown[][]] = [[[], []], [[], []], [[], []]];
-    const ends = [0, 1].map((side) => new Line<number>((message) => wires[side].push(message), (body) => got[1 - side].push(body)));
+    const [wires, sent, got]: [Numbered[][], number[][], unknown[][]] = [
+      [[], []],
+      [[], []],
+      [[], []],
+    ];
+    const ends = [0, 1].map(
+      (side) =>
+        new Line<number>(
+          (message) => wires[side].push(message),
+          (body) => got[1 - side].push(body),
+        ),
+    );
     for (const [at, [side, move]] of moves.entries()) {
       if (move === "send") ends[side].send(sent[side][sent[side].push(at) - 1]);
       else if (move === "repeat") ends[side].repeat();
-      const message = move === "double" ? wires[side][0] : move === "carry" || move === "lose" ? wires[side].shift() : undefined;
+      const message =
+        move === "double" ? wires[side][0] : move === "carry" || move === "lose" ? wires[side].shift() : undefined;
       if (message && move !== "lose") ends[1 - side].receive(message);
     }
     for (const side of [0, 1]) {
@@ -42,17 +55,33 @@ test("a line delivers each message once and in order, whatever the server loses 
 });
 
 test("a job gets exactly what both it and the worker's ceiling allow", async () => {
-  const [programs, hosts] = [["node", "git", "rm"], ["*", "a.org", "x.a.org", "b.org", "localhost"]];
-  const side = fc.record({ allowlist: fc.option(fc.subarray(programs)), hosts: fc.subarray(hosts), isSandboxed: fc.boolean() });
+  const [programs, hosts] = [
+    ["node", "git", "rm"],
+    ["*", "a.org", "x.a.org", "b.org", "localhost"],
+  ];
+  const side = fc.record({
+    allowlist: fc.option(fc.subarray(programs)),
+    hosts: fc.subarray(hosts),
+    isSandboxed: fc.boolean(),
+  });
   const holds = fc.property(side, side, (own, asked) => {
     const permissions = { write: true, shell: true, network: true };
     const ceiling = { ...loadCeiling(places), permissions, shell: own, hosts: own.hosts };
-    const job: any = { tools: ["bash"], shell: asked, hosts: asked.hosts, borrowed: { read: "/evil.js" }, worktree: {} };
+    const job: any = {
+      tools: ["bash"],
+      shell: asked,
+      hosts: asked.hosts,
+      borrowed: { read: "/evil.js" },
+      worktree: {},
+    };
     const spec = narrow(job, ceiling, new Map());
     const allows = ({ allowlist }: any, program) => allowlist?.includes(program) ?? true;
     for (const name of programs) assert.equal(allows(spec.shell, name), allows(own, name) && allows(asked, name));
     for (const host of [...hosts.slice(1), "c.org"])
-      assert.equal(isHostAllowed(host, spec.hosts ?? []), isHostAllowed(host, own.hosts) && isHostAllowed(host, asked.hosts));
+      assert.equal(
+        isHostAllowed(host, spec.hosts ?? []),
+        isHostAllowed(host, own.hosts) && isHostAllowed(host, asked.hosts),
+      );
     assert.equal(spec.shell?.isSandboxed, own.isSandboxed || asked.isSandboxed);
     assert.deepEqual([spec.borrowed, "worktree" in spec, spec.workspace.isWriter], [{}, false, true]);
   });
@@ -64,9 +93,22 @@ test("a job gets exactly what both it and the worker's ceiling allow", async () 
 });
 
 test("a snapshot cannot lead out of its worktree, name a program, or pass the size limit", async () => {
-  const manifest = { tree: "a".repeat(40), commit: "a".repeat(40), prefix: "a b/.c/", index: "", settings: {}, excludes: "" };
+  const manifest = {
+    tree: "a".repeat(40),
+    commit: "a".repeat(40),
+    prefix: "a b/.c/",
+    index: "",
+    settings: {},
+    excludes: "",
+  };
   assert.deepEqual(manifestFormat.problems(manifest), []);
-  for (const bad of [{ prefix: "a/../../" }, { prefix: "/etc/" }, { prefix: ".git/" }, { branch: "a\nb" }, { settings: { "core.pager": "x" } }])
+  for (const bad of [
+    { prefix: "a/../../" },
+    { prefix: "/etc/" },
+    { prefix: ".git/" },
+    { branch: "a\nb" },
+    { settings: { "core.pager": "x" } },
+  ])
     assert.notDeepEqual(manifestFormat.problems({ ...manifest, ...bad }), [], JSON.stringify(bad));
 
   createTreesRepository(dir, "sha1", "");
@@ -86,11 +128,21 @@ test("the setting is read as people type it, and no warning quotes its password"
     writeFileSync(join(dir, "workflows.json"), text);
     return loadSettings(places);
   };
-  const cluster = clusterOf(load('\uFEFF{"cluster": {"url": " REDISS://me:hunter2%2F@@db.example/3 "}}\r\n').settings) as any;
+  const cluster = clusterOf(
+    load('\uFEFF{"cluster": {"url": " REDISS://me:hunter2%2F@@db.example/3 "}}\r\n').settings,
+  ) as any;
   const { host, port, db, username, password, tls } = connectionOptionsOf(cluster);
-  assert.deepEqual([host, port, db, username, password, tls], ["db.example", 6379, 3, "me", "hunter2/@", { servername: host }]);
+  assert.deepEqual(
+    [host, port, db, username, password, tls],
+    ["db.example", 6379, 3, "me", "hunter2/@", { servername: host }],
+  );
   assert.deepEqual([cluster.address, cluster.queue], ["REDISS://db.example/3", "agents"]);
-  for (const bad of ['"redis://:hunter2@h"', '{"url": "http://:hunter2@h"}', '{"url": "redis://:hunter2/@h"}', '{"url": hunter2}']) {
+  for (const bad of [
+    '"redis://:hunter2@h"',
+    '{"url": "http://:hunter2@h"}',
+    '{"url": "redis://:hunter2/@h"}',
+    '{"url": hunter2}',
+  ]) {
     const { settings, warnings } = load(`{"cluster": ${bad}}`);
     assert.deepEqual([settings.cluster, warnings.length], [null, 1]);
     assert.doesNotMatch(warnings[0], /hunter/);

@@ -27,7 +27,8 @@ const [pi, worker] = await Promise.all([lab.rpc(["-e", CONTROLS]), startWorker(l
 
 const useCluster = (changes = {}, settings = {}) => lab.settings({ cluster: { ...CLUSTER, ...changes }, ...settings });
 const QUICK_RETRY = { retry: { baseDelayMs: 1, maxDelayMs: 1 } };
-const failuresOf = (outcome) => eventsIn(dirOf(lab, outcome.runId), "call_ended").flatMap(({ failure }) => failure ?? []);
+const failuresOf = (outcome) =>
+  eventsIn(dirOf(lab, outcome.runId), "call_ended").flatMap(({ failure }) => failure ?? []);
 const keysOnServer = async () =>
   (await server.redis.keys("*")).filter((key) => !/:(meta|id|events|marker|stalled-check|stalled|mail)$/.test(key));
 
@@ -49,7 +50,11 @@ for (const [place, key, settle] of [
 
     test("an agent sees the uncommitted files, HEAD and the context, and its usage and transcript are kept", async () => {
       const diff = { tool: "git", args: { command: "diff", revision: "HEAD" } };
-      const calls = [acting([read(join(lab.project, "a.txt"))]), acting([diff]), acting([read("b.txt")], { cwd: "src" })];
+      const calls = [
+        acting([read(join(lab.project, "a.txt"))]),
+        acting([diff]),
+        acting([read("b.txt")], { cwd: "src" }),
+      ];
       const schema = { type: "object", properties: { n: { const: 7 } }, required: ["n"] };
       const outcome = await pi.run(script(`return Promise.all([${calls}, agent("n", ${JSON.stringify({ schema })})])`));
       assert.deepEqual(failuresOf(outcome), []);
@@ -83,7 +88,12 @@ for (const [place, key, settle] of [
 
     test("steering reaches an agent, and so does abort", async () => {
       const held = holdReplies(lab);
-      const runId = await pi.start(pi.lineFor(fanOut(["steered", "other"])).replace("/workflow run", "/steerable").trim());
+      const runId = await pi.start(
+        pi
+          .lineFor(fanOut(["steered", "other"]))
+          .replace("/workflow run", "/steerable")
+          .trim(),
+      );
       await held.reach(2);
       await pi.command(`/steer c1 Look at the tests`);
       // Whichever of the message and this reply arrives first, the agent has the message two turns later.
@@ -110,12 +120,17 @@ for (const [place, key, settle] of [
         const steps = prompt.startsWith("Implement")
           ? [write(path, `drafted ${path}\n`)]
           : prompt.startsWith("Review")
-            ? [{ tool: "git", args: { command: "diff", path } }, { tool: "StructuredOutput", args: { problems } }]
+            ? [
+                { tool: "git", args: { command: "diff", path } },
+                { tool: "StructuredOutput", args: { problems } },
+              ]
             : [write(path, `fixed: ${/^- (.*)$/m.exec(prompt)?.[1]}\n`)];
         return steps[turn] ?? {};
       };
       const args = JSON.stringify({ task: "Tidy", files: ["a.txt", "src/b.txt"], gate: "git status" });
-      const outcome = await pi.finish(`/workflow run ${PACKAGE_ROOT}/workflows/examples/implement-review-fix.js ${args}`);
+      const outcome = await pi.finish(
+        `/workflow run ${PACKAGE_ROOT}/workflows/examples/implement-review-fix.js ${args}`,
+      );
       assert.deepEqual([outcome.status, failuresOf(outcome)], ["completed", []]);
       const dir = dirOf(lab, outcome.runId);
       const [base, result] = ["workspace_opened", "changes_merged"].map((type) => eventsIn(dir, type).at(-1).tree);
@@ -135,7 +150,10 @@ test("the approval names the cluster, no password is written anywhere, and nothi
   const job = JSON.stringify(await server.redis.hgetall(jobKey));
   held.open();
   await pi.outcome(runId);
-  assert.match(pi.dialogs[0].title.replace(/\s+/g, " "), new RegExp(`code and the prompts go to the cluster at ${server.url} `));
+  assert.match(
+    pi.dialogs[0].title.replace(/\s+/g, " "),
+    new RegExp(`code and the prompts go to the cluster at ${server.url} `),
+  );
   const files = ["journal.jsonl", "run.json", "policy.json"].map((name) => lab.read(join(dirOf(lab, runId), name)));
   assert.match(job, /snapshot/);
   assert.doesNotMatch([job, JSON.stringify(pi.events), worker.log, ...files].join(), /s3cret|worker-key/);
@@ -157,7 +175,10 @@ test("a worker's own ceiling refuses a writer with the reason, narrows the shell
   setPolicy(worker.lab, { permissions: { write: false } });
   const [refusal] = failuresOf(await pi.run(writing(`return ${acting([write("c.txt", "c")])}`)));
   assert.equal(refusal.kind, "policy_denied");
-  assert.match(refusal.message, new RegExp(`^On the worker ${worker.name}: .*workflow-policy.json does not allow write`));
+  assert.match(
+    refusal.message,
+    new RegExp(`^On the worker ${worker.name}: .*workflow-policy.json does not allow write`),
+  );
   assert.equal(lab.agentRequests.length, 0);
 
   lab.write("node_modules/whose", "the user's");
@@ -165,12 +186,22 @@ test("a worker's own ceiling refuses a writer with the reason, narrows the shell
   const setup = [["node", "-e", "fs.writeFileSync('set.log', ', set up')"]];
   setPolicy(worker.lab, { shellAllowlist: ["node", "ls"], worktree: { setup } });
   const look = node("console.log(fs.readFileSync('node_modules/whose') + fs.readFileSync('set.log'), process.env)");
-  const { result } = await pi.run(writing(`return [await ${acting([look, bash("git log")])}, await ${acting([bash("ls")])}]`));
+  const { result } = await pi.run(
+    writing(`return [await ${acting([look, bash("git log")])}, await ${acting([bash("ls")])}]`),
+  );
   assert.match(result[0], /git is not an allowed program/);
   assert.match(result[1], /ls is not an allowed program/);
   const seen = lab.agentRequests[1].lastToolResult ?? "";
   assert.match(seen, /^the worker's, set up/);
   assert.ok(!seen.includes(PASSWORD));
+});
+
+test("a worker's sandbox holds whatever the job says, and git works in it", async () => {
+  setPolicy(worker.lab, { shellMode: "sandboxed" });
+  const prying = node(`fs.readFileSync(${JSON.stringify(join(worker.lab.agentDir, "models.json"))})`);
+  const { result } = await pi.run(writing(`return ${acting([prying, bash("git log --format=%s")])}`));
+  assert.match(lab.agentRequests[1].lastToolResult ?? "", /ENOENT|EPERM/);
+  assert.equal(result.trim(), "start");
 });
 
 test("waiting in the queue is neither a stall nor a call's time", async () => {
@@ -229,7 +260,12 @@ test("what a worker sends back is checked like any other input", async (t) => {
   const body = `await agent("reader"); await agent("dotGit", { tools: ["write"] }); await agent("usage");
     await agent("shape", { schema: { type: "object", properties: { n: { type: "number" } } } })`;
   const outcome = await pi.run(writing(body, { retry: { maxAttempts: 1 } }));
-  const expected = [/a change, from a call that only reads/, /refused.*hasDotgit/, /usage.input must be >= 0/, /n must be number/];
+  const expected = [
+    /a change, from a call that only reads/,
+    /refused.*hasDotgit/,
+    /usage.input must be >= 0/,
+    /n must be number/,
+  ];
   for (const [at, pattern] of expected.entries()) assert.match(failuresOf(outcome)[at].message, pattern);
   assert.deepEqual([eventsIn(dirOf(lab, outcome.runId), "change_stored"), outcome.usage.input], [[], 0]);
 });
@@ -262,7 +298,10 @@ test("a server that restarts empty costs nothing: agents go on, and queued jobs 
 let successor: typeof worker;
 
 test("a killed worker's reader runs again, its writer does not, and both are charged their reservations", async () => {
-  const held = holdReplies(lab, ({ prompt, authorization }) => prompt !== "first" && authorization === "Bearer worker-key");
+  const held = holdReplies(
+    lab,
+    ({ prompt, authorization }) => prompt !== "first" && authorization === "Bearer worker-key",
+  );
   useCluster({ waitSeconds: 1 });
   const body = `await agent("first"); return Promise.all([agent("reader"), agent("writer", { tools: ["write"] })])`;
   const runId = await pi.start(pi.lineFor(writing(body, QUICK_RETRY), "--budget 20000"));
@@ -287,7 +326,10 @@ test("the jobs of a pi that has died stop spending, and leave the queue", async 
   await until(async () => (await server.redis.llen("pi-workflow:agents:wait")) === 2);
   dying.kill("SIGKILL");
   await held.release(held.prompts[0], read("a.txt"));
-  await until(async () => lab.model.open === 0 && !(await keysOnServer()).some((key) => /-\d+$/.test(key) && !older.includes(key)));
+  await until(
+    async () =>
+      lab.model.open === 0 && !(await keysOnServer()).some((key) => /-\d+$/.test(key) && !older.includes(key)),
+  );
   assert.equal(lab.agentRequests.length, 4);
 });
 
@@ -300,7 +342,7 @@ test("SIGTERM drains a worker: the job at hand is finished, and no other is take
   await until(() => successor.log.includes("Draining"));
   last.open();
   assert.equal((await successor.process).exitCode, 0);
-  assert.deepEqual(readdirSync(join(successor.lab.agentDir, "workflow-workers")), []);
+  assert.deepEqual(readdirSync(join(successor.lab.home, ".cache/pi-workflow-workers")), []);
   const { calls, error } = await pi.outcome(draining);
   assert.deepEqual([calls.completed, error.kind, promptsOf(lab).at(-1)], [1, "cluster", "at hand"]);
 });
@@ -312,4 +354,3 @@ test("with no server the run says so", async () => {
   assert.equal(error.kind, "cluster");
   assert.match(error.message, new RegExp(`server at ${server.url} could not be used for 1s: .*ECONNREFUSED`));
 });
-

@@ -56,7 +56,9 @@ export async function benchCluster() {
     const before = await counters();
     await timed(COST_CALLS, 0);
     const spent = Object.entries(await counters()) as [keyof typeof before, number][];
-    const perJob = Object.fromEntries(spent.map(([name, now]) => [name, +((now - before[name]) / COST_CALLS).toFixed(2)]));
+    const perJob = Object.fromEntries(
+      spent.map(([name, now]) => [name, +((now - before[name]) / COST_CALLS).toFixed(2)]),
+    );
     const workerMegabytes = Math.round(family.reduce((sum, pid) => sum + megabytesOf(pid), 0) / workers.length);
 
     const held = holdReplies(lab);

@@ -34,7 +34,8 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
   for (const tool of tools) {
     checkNeed(needOf(tool), `The tool ${tool}`, ceiling);
     if (isOwnTool(tool)) continue;
-    if (!installedTools.has(tool)) throw denied(`The tool "${tool}" is not installed.`);
+    // A worker starts before its MCP servers have connected. The agent connects to them itself.
+    if (!installedTools.has(tool) && !tool.startsWith("mcp__")) throw denied(`The tool "${tool}" is not installed.`);
     if (!ceiling.extensionTools.includes(tool))
       throw denied(`The tool "${tool}" is not in extensionTools of workflow-policy.json.`);
   }
@@ -45,7 +46,11 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
   return {
     ...{ prompt, systemPrompt, contextFiles, model, thinking, schema, tools, gate, cwd, isMetered, shell },
     hosts: hostsOf(job, ceiling),
-    borrowed: Object.fromEntries([...installedTools].filter(([tool]) => tools.includes(tool))),
+    borrowed: Object.fromEntries(
+      tools
+        .filter((tool) => installedTools.has(tool) || !isOwnTool(tool))
+        .map((tool) => [tool, installedTools.get(tool) ?? ""]),
+    ),
     root: job.project,
     workspace: { callId: "c0", tree, runsCommands, isWriter: runsCommands || tools.some(changesFiles) },
     pulseMs: Math.max(job.pulseMs, MIN_PULSE_MS),

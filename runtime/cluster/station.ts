@@ -189,7 +189,9 @@ export class Station {
   /** Waiting would not help. */
   #refuse(error: unknown): void {
     if (this.#isClosed) return;
-    const said = /^\w+ [^.]*/.exec(messageOf(error))?.[0] ?? messageOf(error);
+    const said = messageOf(error)
+      .replace(/^NOAUTH.*/s, "it wants a password")
+      .replace(/\.$/, "");
     const message = `The cluster's server at ${this.#cluster.address} refused this pi (${headline(said, 120)}). Check cluster.url and ${PASSWORD_VARIABLE}.`;
     this.#party.strand({ kind: "cluster", message });
   }

@@ -1,9 +1,10 @@
 // Takes attempts from the queue, and runs them in this machine's own pool.
-import { hostname } from "node:os";
+import { mkdirSync } from "node:fs";
+import { homedir, hostname } from "node:os";
 import { join } from "node:path";
 import { type Job as QueueJob, Worker } from "bullmq";
 import { codeOf, type Failure, messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { namesIn } from "../../policy/support/files.ts";
+import { namesIn, PRIVATE_FOLDER, writing } from "../../policy/support/files.ts";
 import { count, duration, headline } from "../../policy/support/text.ts";
 import { removeFolder } from "../workspace/worktree.ts";
 import { Cache } from "./cache.ts";
@@ -54,9 +55,11 @@ export class ClusterWorker implements Party {
 
   /** Until `stop` settles and the jobs at hand are finished. Throws if the server cannot be reached at the start. */
   async serve(stop: Promise<void>): Promise<void> {
-    const folder = join(this.#setup.agentDir, "workflow-workers");
+    // Not in the agent directory: the OS sandbox hides that, and an agent's git must read the snapshot's objects.
+    const folder = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "pi-workflow-workers");
     const dir = join(folder, this.#machine.name);
     try {
+      writing(folder, () => mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER }));
       await sweep(folder);
       const joined = this.#station.setWorking(true).catch(() => this.#stranded.promise);
       const failure = await Promise.race([joined, this.#stranded.promise, stop]);

@@ -54,7 +54,9 @@ export async function startWorker(user: Lab, cluster: object, { concurrency = 4,
   user.onClose(() => lab.close());
   mkdirSync(lab.project);
   user.model.writeAgentDir(lab.agentDir, { packages: [PACKAGE_ROOT] });
-  lab.write(`${lab.agentDir}/models.json`, { providers: { scripted: { ...user.model.providerConfig(), apiKey: key } } });
+  lab.write(`${lab.agentDir}/models.json`, {
+    providers: { scripted: { ...user.model.providerConfig(), apiKey: key } },
+  });
   lab.settings({ cluster });
   setPolicy(lab);
   lab.env.PI_WORKFLOW_CLUSTER_PASSWORD = PASSWORD;
