@@ -2,8 +2,8 @@
 //   CHROMIUM=/path/to/chromium tsx dev/inspector-picture.ts
 import { join } from "node:path";
 import { chromium } from "playwright-core";
-import { Lab, script } from "../test/support/lab.ts";
-import { TerminalPi } from "../test/support/terminal-pi.ts";
+import { Lab, script } from "./lab/lab.ts";
+import { TerminalPi } from "./lab/terminal-pi.ts";
 import { PACKAGE_ROOT } from "./paths.ts";
 import type { ModelRequest, Step } from "./scripted-model/script.ts";
 import { drawTerminal } from "./terminal-html.ts";

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
+import { Lab, script, until } from "../dev/lab/lab.ts";
+import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
+import { echo, eventsIn, numbered, promptsOf } from "../dev/lab/runs.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
-import { Lab, script, until } from "./support/lab.ts";
-import { descendantsOf, stillAlive } from "./support/processes.ts";
-import { echo, eventsIn, numbered, promptsOf } from "./support/runs.ts";
 
 const twoStages = (items: string[]) =>
   `pipeline(${JSON.stringify(items)}, (item) => agent(item), (answer) => agent("check " + answer))`;

@@ -3,10 +3,20 @@ import assert from "node:assert/strict";
 import { existsSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
+import { Lab, script, until } from "../dev/lab/lab.ts";
+import { stillAlive } from "../dev/lab/processes.ts";
+import {
+  acting,
+  bash,
+  commitFiles,
+  node,
+  read,
+  setPolicy,
+  toolResults,
+  write,
+  writing,
+} from "../dev/lab/repository.ts";
 import { loadCeiling } from "../policy/ceiling.ts";
-import { Lab, script, until } from "./support/lab.ts";
-import { stillAlive } from "./support/processes.ts";
-import { acting, bash, commitFiles, node, read, setPolicy, toolResults, write, writing } from "./support/repository.ts";
 import { serve } from "./support/site.ts";
 
 const FIXTURES = join(import.meta.dirname, "fixtures/policy");

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { plan, script } from "../dev/lab/lab.ts";
+import { fanOut, holdReplies, numbered, promptsOf } from "../dev/lab/runs.ts";
 import { PRICES } from "../dev/scripted-model/server.ts";
-import { plan, script } from "./support/lab.ts";
-import { fanOut, holdReplies, numbered, promptsOf, sharedPi } from "./support/runs.ts";
+import { sharedPi } from "./support/shared-pi.ts";
 
 const FREE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 const { lab, pi } = await sharedPi([], {

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { Lab, plan, script } from "../dev/lab/lab.ts";
+import { TerminalPi } from "../dev/lab/terminal-pi.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
-import { Lab, plan, script } from "./support/lab.ts";
-import { TerminalPi } from "./support/terminal-pi.ts";
 
 test("a change is read as a diff, reported, and applied or discarded from the inspector", async (t) => {
   const lab = await Lab.open(t, { piSettings: { tuiMode: "regular", quietStartup: true } });

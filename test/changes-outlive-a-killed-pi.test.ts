@@ -4,10 +4,8 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { removeExpiredRuns } from "../runtime/store/retention.ts";
-import { indexRuns } from "../runtime/store/run-index.ts";
-import { Lab, until } from "./support/lab.ts";
-import { descendantsOf, stillAlive } from "./support/processes.ts";
+import { Lab, until } from "../dev/lab/lab.ts";
+import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
 import {
   acting,
   commitFiles,
@@ -17,8 +15,10 @@ import {
   toolResults,
   write,
   writing,
-} from "./support/repository.ts";
-import { dirOf } from "./support/runs.ts";
+} from "../dev/lab/repository.ts";
+import { dirOf } from "../dev/lab/runs.ts";
+import { removeExpiredRuns } from "../runtime/store/retention.ts";
+import { indexRuns } from "../runtime/store/run-index.ts";
 
 const lab = await Lab.open({ after });
 const top = lab.project;

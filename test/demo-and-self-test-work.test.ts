@@ -3,8 +3,8 @@ import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { execa } from "execa";
+import { Lab } from "../dev/lab/lab.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { Lab } from "./support/lab.ts";
 
 const lab = await Lab.open({ after });
 beforeEach(() => lab.model.reset());

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { Lab, script } from "./support/lab.ts";
+import { Lab, script } from "../dev/lab/lab.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();

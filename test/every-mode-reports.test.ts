@@ -3,8 +3,8 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { execaSync } from "execa";
+import { Lab, plan, script, until } from "../dev/lab/lab.ts";
 import { PI_CLI } from "../dev/paths.ts";
-import { Lab, plan, script, until } from "./support/lab.ts";
 
 const lab = await Lab.open({ after });
 beforeEach(() => lab.model.reset());

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, plan, script } from "./support/lab.ts";
+import { Lab, plan, script } from "../dev/lab/lab.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();

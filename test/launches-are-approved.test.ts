@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { cpSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, plan, script, until } from "./support/lab.ts";
+import { Lab, plan, script, until } from "../dev/lab/lab.ts";
 
 const ALWAYS = "Always for this exact script";
 const lab = await Lab.open({ after });

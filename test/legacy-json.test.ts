@@ -3,9 +3,9 @@ import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import * as fc from "fast-check";
+import { Lab, script, until } from "../dev/lab/lab.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
 import { readLegacy } from "../runtime/script/legacy.ts";
-import { Lab, script, until } from "./support/lab.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, script } from "./support/lab.ts";
+import { Lab, script } from "../dev/lab/lab.ts";
 
 const models = [{ id: "main" }, { id: "small" }, { id: "deep-thinker", reasoning: true }, { id: "out-of-scope" }];
 const lab = await Lab.open({ after }, { models });

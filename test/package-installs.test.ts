@@ -6,8 +6,8 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
+import { Lab, until } from "../dev/lab/lab.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { Lab, until } from "./support/lab.ts";
 
 async function openEmptyLab(t) {
   const lab = await Lab.open(t, { piSettings: { packages: [] } });

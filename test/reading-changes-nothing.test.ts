@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Lab, plan, script } from "./support/lab.ts";
+import { Lab, plan, script } from "../dev/lab/lab.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { test } from "node:test";
-import { plan, script } from "./support/lab.ts";
-import { fanOut, sharedPi } from "./support/runs.ts";
+import { plan, script } from "../dev/lab/lab.ts";
+import { fanOut } from "../dev/lab/runs.ts";
+import { sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi();
 const using = (tool: string, args: object) => plan({ tool, args }, { echoTool: true });

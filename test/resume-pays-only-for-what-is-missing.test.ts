@@ -3,19 +3,9 @@ import { cpSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { script, until } from "./support/lab.ts";
-import {
-  CONTROLS,
-  dirOf,
-  echo,
-  eventsIn,
-  fanOut,
-  holdReplies,
-  journaled,
-  numbered,
-  promptsOf,
-  sharedPi,
-} from "./support/runs.ts";
+import { script, until } from "../dev/lab/lab.ts";
+import { dirOf, echo, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } from "../dev/lab/runs.ts";
+import { CONTROLS, sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi(["-e", CONTROLS]);
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, script, until } from "./support/lab.ts";
-import { descendantsOf, megabytesOf, stillAlive } from "./support/processes.ts";
+import { Lab, script, until } from "../dev/lab/lab.ts";
+import { descendantsOf, megabytesOf, stillAlive } from "../dev/lab/processes.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { convert } from "html-to-text";
-import { Lab, plan, script, until } from "./support/lab.ts";
+import { Lab, plan, script, until } from "../dev/lab/lab.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();

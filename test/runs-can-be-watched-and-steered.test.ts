@@ -4,9 +4,9 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { visibleWidth } from "@earendil-works/pi-tui";
+import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { TerminalPi } from "../dev/lab/terminal-pi.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
-import { Lab, plan, script, until } from "./support/lab.ts";
-import { TerminalPi } from "./support/terminal-pi.ts";
 
 const lab = await Lab.open({ after }, { piSettings: { theme: "dark", quietStartup: true } });
 const themes = lab.write(

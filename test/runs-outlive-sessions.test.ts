@@ -3,10 +3,11 @@ import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { until } from "../dev/lab/lab.ts";
+import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
+import { dirOf, fanOut, holdReplies, journaled, promptsOf } from "../dev/lab/runs.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
-import { until } from "./support/lab.ts";
-import { descendantsOf, stillAlive } from "./support/processes.ts";
-import { CONTROLS, dirOf, fanOut, holdReplies, journaled, promptsOf, sharedPi } from "./support/runs.ts";
+import { CONTROLS, sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi(["-e", CONTROLS]);
 const recordIn = (dir: string) => JSON.parse(lab.read(join(dir, "run.json")));

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { plan, script, until } from "./support/lab.ts";
-import { descendantsOf } from "./support/processes.ts";
-import { dirOf, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf, sharedPi } from "./support/runs.ts";
+import { plan, script, until } from "../dev/lab/lab.ts";
+import { descendantsOf } from "../dev/lab/processes.ts";
+import { dirOf, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } from "../dev/lab/runs.ts";
+import { sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi();
 lab.write("note.txt", "the note");

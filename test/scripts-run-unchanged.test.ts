@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
+import { Lab } from "../dev/lab/lab.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
 import { readScript } from "../runtime/script/parse.ts";
-import { Lab } from "./support/lab.ts";
 
 const lab = await Lab.open({ after });
 lab.settings({ modelAliases: { sonnet: "scripted/small", haiku: "scripted/small", opus: "deep-thinker" } });

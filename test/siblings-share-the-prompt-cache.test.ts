@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Lab, script, until } from "./support/lab.ts";
+import { Lab, script, until } from "../dev/lab/lab.ts";
 
 test("siblings send the same start, and with a long one they wait until the first reply has begun", async (t) => {
   const lab = await Lab.open(t);

@@ -1,9 +1,9 @@
 // A short pass over the main paths. `npm run compat` repeats it on other versions of pi and other runtimes.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { Lab, plan, script, until } from "./support/lab.ts";
-import { descendantsOf, stillAlive } from "./support/processes.ts";
-import { acting, bash, commitFiles, read, setPolicy, write, writing } from "./support/repository.ts";
+import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
+import { acting, bash, commitFiles, read, setPolicy, write, writing } from "../dev/lab/repository.ts";
 
 const lab = await Lab.open({ after });
 commitFiles(lab, { "note.txt": "the note" });

@@ -6,9 +6,9 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { execa } from "execa";
+import { Lab, script, until } from "../dev/lab/lab.ts";
+import { fanOut, numbered, promptsOf } from "../dev/lab/runs.ts";
 import { PI_CLI } from "../dev/paths.ts";
-import { Lab, script, until } from "./support/lab.ts";
-import { fanOut, numbered, promptsOf } from "./support/runs.ts";
 
 const FIXTURE = join(import.meta.dirname, "fixtures", "runs-v1");
 const RESULT = { winner: "fast", length: 264_000, child: { note: "the note\n", count: { n: 3 } } };

@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { Lab, until } from "./support/lab.ts";
-import { descendantsOf, stillAlive } from "./support/processes.ts";
+import { Lab, until } from "../dev/lab/lab.ts";
+import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
 import {
   acting,
   bash,
@@ -14,7 +14,7 @@ import {
   toolResults,
   write,
   writing,
-} from "./support/repository.ts";
+} from "../dev/lab/repository.ts";
 import { serve } from "./support/site.ts";
 
 const lab = await Lab.open({ after });

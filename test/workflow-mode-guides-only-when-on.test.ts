@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Lab, plan, script, until } from "./support/lab.ts";
+import { Lab, plan, script, until } from "../dev/lab/lab.ts";
 
 const lab = await Lab.open({ after });
 const other = lab.write(

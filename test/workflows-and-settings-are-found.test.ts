@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, script, until } from "./support/lab.ts";
+import { Lab, script, until } from "../dev/lab/lab.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();

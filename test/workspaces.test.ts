@@ -3,9 +3,8 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { Lab, plan, script, until } from "./support/lab.ts";
-import { descendantsOf, stillAlive } from "./support/processes.ts";
+import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
 import {
   acting,
   bash,
@@ -17,7 +16,8 @@ import {
   toolResults,
   write,
   writing,
-} from "./support/repository.ts";
+} from "../dev/lab/repository.ts";
+import { PACKAGE_ROOT } from "../dev/paths.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();

@@ -1,21 +1,14 @@
 // How a cluster scales, what one job costs, and how soon an abort arrives. All on one machine, with the scripted model.
-import { readFileSync } from "node:fs";
-import { startServer, startWorker } from "../../test/support/cluster.ts";
-import { Lab, until } from "../../test/support/lab.ts";
-import { descendantsOf, megabytesOf } from "../../test/support/processes.ts";
-import { commitFiles } from "../../test/support/repository.ts";
-import { fanOut, holdReplies, numbered } from "../../test/support/runs.ts";
+import { startServer, startWorker } from "../lab/cluster.ts";
+import { Lab, until } from "../lab/lab.ts";
+import { commitFiles } from "../lab/repository.ts";
+import { fanOut, holdReplies, numbered } from "../lab/runs.ts";
+import { measureTree } from "./process-tree.ts";
 
 const SLOTS = 4;
 const SCALING_CALLS = 160;
 const COST_CALLS = 400;
 const MODEL_MS = 1000;
-
-/** Linux counts a process's time in hundredths of a second. */
-function cpuMsOf(pids: number[]): number {
-  const fields = pids.map((pid) => readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]?.split(" ") ?? []);
-  return fields.reduce((sum, row) => sum + (Number(row[11]) + Number(row[12])) * 10, 0);
-}
 
 export async function benchCluster() {
   const lab = await Lab.open({ after() {} });
@@ -41,13 +34,14 @@ export async function benchCluster() {
     const workers = [first, ...(await Promise.all([addWorker(), addWorker(), addWorker()]))];
     const fourWorkersMs = await scaled();
 
-    const family = workers.flatMap(({ process: { pid = 0 } }) => [pid, ...descendantsOf(pid)]);
+    const ofWorkers = (figure: "cpuMs" | "megabytes") =>
+      workers.reduce((sum, { process: { pid = 0 } }) => sum + measureTree(pid)[figure], 0);
     async function counters() {
       const info = await server.redis.info();
       const stat = (name: string) => Number(new RegExp(`^${name}:(.*)`, "m").exec(info)?.[1]);
       return {
-        userCpuMs: cpuMsOf([pi.child.pid as number]),
-        workerCpuMs: cpuMsOf(family),
+        userCpuMs: measureTree(pi.child.pid as number).cpuMs,
+        workerCpuMs: ofWorkers("cpuMs"),
         serverCpuMs: (stat("used_cpu_sys") + stat("used_cpu_user")) * 1000,
         serverCommands: stat("total_commands_processed"),
         serverBytes: stat("total_net_input_bytes") + stat("total_net_output_bytes"),
@@ -59,7 +53,7 @@ export async function benchCluster() {
     const perJob = Object.fromEntries(
       spent.map(([name, now]) => [name, +((now - before[name]) / COST_CALLS).toFixed(2)]),
     );
-    const workerMegabytes = Math.round(family.reduce((sum, pid) => sum + megabytesOf(pid), 0) / workers.length);
+    const workerMegabytes = Math.round(ofWorkers("megabytes") / workers.length);
 
     const held = holdReplies(lab);
     const runId = await pi.start(pi.lineFor(fanOut(numbered(16))));
@@ -73,5 +67,3 @@ export async function benchCluster() {
     await lab.close();
   }
 }
-
-if (process.argv[1] === import.meta.filename) console.log(JSON.stringify(await benchCluster(), null, 2));

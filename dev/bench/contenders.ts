@@ -1,6 +1,6 @@
 // The four ways to run many one-turn agents, each in a fresh pi against the scripted model.
 import { join } from "node:path";
-import { Lab, script } from "../../test/support/lab.ts";
+import { Lab, script } from "../lab/lab.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { type Cost, costOf, measureTree } from "./process-tree.ts";
 

@@ -1,7 +1,7 @@
 // How each fault ends, what it costs in memory, and the longest that pi leaves a request unanswered meanwhile.
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
-import { type Lab, plan, script } from "../../test/support/lab.ts";
+import { type Lab, plan, script } from "../lab/lab.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { inLab } from "./contenders.ts";
 import { costOf } from "./process-tree.ts";

@@ -1,10 +1,12 @@
 // npm run bench [-- SECTION...]: one JSON line for each section. It needs Linux, and an otherwise idle machine.
 import { cpus } from "node:os";
 import { VERSION } from "@earendil-works/pi-coding-agent";
+import { benchCluster } from "./cluster.ts";
 import { benchFaults } from "./faults.ts";
 import { benchFairness, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
 import { benchScreens } from "./screens.ts";
 import { benchSpeed } from "./speed.ts";
+import { benchWorkspaces } from "./workspaces.ts";
 
 const SECTIONS = new Map<string, () => Promise<unknown>>([
   ["speed", benchSpeed],
@@ -15,6 +17,8 @@ const SECTIONS = new Map<string, () => Promise<unknown>>([
   ["stored", benchStoredRuns],
   ["faults", benchFaults],
   ["screens", benchScreens],
+  ["workspaces", benchWorkspaces],
+  ["cluster", benchCluster],
 ]);
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : [...SECTIONS.keys()];

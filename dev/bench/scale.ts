@@ -1,7 +1,7 @@
 // Many calls, many runs, and a long life.
 import { cpSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { until } from "../../test/support/lab.ts";
+import { until } from "../lab/lab.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { fanOut, inLab, ours } from "./contenders.ts";
 import { costOf, handlesOf, measureTree } from "./process-tree.ts";

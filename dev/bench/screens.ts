@@ -4,7 +4,7 @@ import { Inspector } from "../../runtime/ui/inspector/inspector.ts";
 import { sourceOf } from "../../runtime/ui/inspector/source.ts";
 import type { Ink } from "../../runtime/ui/layout.ts";
 import { widgetLines } from "../../runtime/ui/widget.ts";
-import { Lab, script } from "../../test/support/lab.ts";
+import { Lab, script } from "../lab/lab.ts";
 
 const CALLS = 1000;
 const RPC_AGENTS = 64;
@@ -71,5 +71,3 @@ export async function benchScreens() {
     await lab.close();
   }
 }
-
-if (process.argv[1] === import.meta.filename) console.log(JSON.stringify(await benchScreens(), null, 2));

@@ -1,8 +1,8 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { until } from "../../test/support/lab.ts";
 import { installInto } from "../install.ts";
+import { until } from "../lab/lab.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { coldPiEach, fanOut, floor, inLab, type Job, ours, RIVAL, rival } from "./contenders.ts";
 import type { Cost } from "./process-tree.ts";

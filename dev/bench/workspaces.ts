@@ -7,9 +7,9 @@ import { Branches } from "../../runtime/workspace/branches.ts";
 import { inspectCheckout } from "../../runtime/workspace/checkout.ts";
 import { Trees } from "../../runtime/workspace/trees.ts";
 import { Worktrees } from "../../runtime/workspace/worktrees.ts";
-import { Lab } from "../../test/support/lab.ts";
-import { commitFiles, setPolicy, write, writing } from "../../test/support/repository.ts";
-import { dirOf } from "../../test/support/runs.ts";
+import { Lab } from "../lab/lab.ts";
+import { commitFiles, setPolicy, write, writing } from "../lab/repository.ts";
+import { dirOf } from "../lab/runs.ts";
 
 const FILES = 10_000;
 const WRITERS = 40;
@@ -87,5 +87,3 @@ export async function benchWorkspaces() {
     await lab.close();
   }
 }
-
-if (process.argv[1] === import.meta.filename) console.log(JSON.stringify(await benchWorkspaces(), null, 2));

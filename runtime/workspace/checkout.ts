@@ -60,7 +60,7 @@ export async function inspectCheckout(project: string): Promise<Checkout> {
   };
 }
 
-export const isNamedIn = (names: readonly string[], path: string): boolean =>
+const isNamedIn = (names: readonly string[], path: string): boolean =>
   names.some((name) => `/${path}`.endsWith(`/${name.trim().replace(/^\.?\/|\/$/g, "")}`));
 
 /** The files that are tracked or not ignored. Those of submodules and nested repositories count as plain files. */

@@ -1,7 +1,8 @@
 // Plays a script against the real sandbox, with no pi: a function answers its agents.
+
+import { script } from "../../dev/lab/lab.ts";
 import { Sandbox } from "../../runtime/sandbox/sandbox.ts";
 import { parseScript } from "../../runtime/script/parse.ts";
-import { script } from "./lab.ts";
 
 interface Options {
   args?: unknown;

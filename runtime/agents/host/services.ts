@@ -1,4 +1,5 @@
 import { type ExtensionContext, getAgentDir, ModelRuntime, SettingsManager } from "@earendil-works/pi-coding-agent";
+import { providerConfigsOf } from "../../../policy/shell-env.ts";
 
 /** What all the sessions of one host share. */
 export interface Services {
@@ -43,12 +44,7 @@ export async function createServices(ctx: ExtensionContext): Promise<Services> {
     agentDir,
     models: await createModels(ctx),
     settings: createSettings(ctx.cwd, agentDir),
-    providerConfigs: JSON.stringify(
-      ctx.modelRegistry.getRegisteredProviderIds().map((id) => {
-        const { apiKey, headers } = ctx.modelRegistry.getRegisteredProviderConfig(id) ?? {};
-        return { apiKey, headers };
-      }),
-    ),
+    providerConfigs: providerConfigsOf(ctx.modelRegistry),
     ready: Promise.resolve(),
   };
 }

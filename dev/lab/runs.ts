@@ -1,25 +1,11 @@
-// For tests of runs that go on for a while: replies that wait, and what a run's files say.
+// For runs that go on for a while: replies that wait, and what a run's files say.
+
 import { readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { after, beforeEach } from "node:test";
-import type { ModelRequest, Step } from "../../dev/scripted-model/script.ts";
+import { join } from "node:path";
 import { runDirsIn } from "../../runtime/store/run-index.ts";
-import { Lab, script, until } from "./lab.ts";
-
-/** The commands /again, /steerable and /steer. */
-export const CONTROLS = join(dirname(import.meta.dirname), "fixtures", "run-controls.ts");
-
-/** A lab and a pi for a whole file. Each test begins with a fresh model and the default settings. */
-export async function sharedPi(flags: string[] = [], options = {}) {
-  const lab = await Lab.open({ after }, options);
-  const pi = await lab.rpc(flags);
-  beforeEach(() => {
-    lab.model.reset();
-    lab.settings({});
-    pi.resetDialogs();
-  });
-  return { lab, pi };
-}
+import type { ModelRequest, Step } from "../scripted-model/script.ts";
+import { type Lab, script, until } from "./lab.ts";
+import type { Wire } from "./wire.ts";
 
 export const echo = ({ prompt }: ModelRequest): Step => ({ say: `re ${prompt}` });
 
@@ -36,7 +22,7 @@ export const dirOf = (lab: Lab, runId: string) =>
   runDirsIn(lab.agentDir).find((entry) => entry.runId === runId)?.dir as string;
 
 /** The whole lines of a journal that may still be growing. */
-export const eventsIn = (dir: string, type?: string): any[] =>
+export const eventsIn = (dir: string, type?: string): Wire[] =>
   readFileSync(join(dir, "journal.jsonl"), "utf8")
     .split("\n")
     .slice(0, -1)

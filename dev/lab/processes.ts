@@ -4,7 +4,7 @@ function table() {
   const rows = execaSync("ps", ["-A", "-o", "pid=,ppid=,rss=,stat="]).stdout.trim().split("\n");
   return rows
     .map((row) => row.trim().split(/\s+/))
-    .filter(([, , , state]) => !state.startsWith("Z"))
+    .filter(([, , , state]) => !state?.startsWith("Z"))
     .map(([pid, parent, kib]) => ({ pid: Number(pid), parent: Number(parent), megabytes: Number(kib) / 1024 }));
 }
 

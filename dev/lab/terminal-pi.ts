@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
-import { PI_CLI } from "../../dev/paths.ts";
+import { PI_CLI } from "../paths.ts";
 import { type Lab, until } from "./lab.ts";
 
 export class TerminalPi {

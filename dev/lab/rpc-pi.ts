@@ -1,17 +1,18 @@
 import type { ChildProcess } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { readFileSync } from "node:fs";
-import { plan } from "../../dev/scripted-model/script.ts";
+import { plan } from "../scripted-model/script.ts";
+import type { Wire } from "./wire.ts";
 
 /** Answers a dialog: a value for select, input and editor, a boolean for confirm, undefined to close it. */
-type Answerer = (dialog: any) => unknown;
+type Answerer = (dialog: Wire) => unknown;
 const sayYes: Answerer = (dialog) => (dialog.method === "confirm" ? true : dialog.options?.[0]);
 
 /** Real pi in RPC mode, driven as a front end would drive it. */
 export class RpcPi {
   /** All that pi has sent, in order. */
-  events: any[] = [];
-  dialogs: any[] = [];
+  events: Wire[] = [];
+  dialogs: Wire[] = [];
   stderr = "";
   stdoutBytes = 0;
   /** By default the first choice, which is "Run once", and yes. */
@@ -43,7 +44,7 @@ export class RpcPi {
   }
 
   /** The first event from position `since` on that matches. */
-  async waitFor(matches: (event: any) => unknown, since = 0, limitMs = 90_000) {
+  async waitFor(matches: (event: Wire) => unknown, since = 0, limitMs = 90_000) {
     const signal = AbortSignal.timeout(limitMs);
     for (let at = since; ; await once(this.#news, "news", { signal })) {
       for (; at < this.events.length; at++) if (matches(this.events[at])) return this.events[at];
@@ -87,7 +88,7 @@ export class RpcPi {
 
   /** The workflow-result message of a run. */
   async resultMessage(runId: string) {
-    const isIt = ({ type, message }: any) =>
+    const isIt = ({ type, message }: Wire) =>
       type === "message_end" && message.customType === "workflow-result" && message.details.runId === runId;
     return (await this.waitFor(isIt)).message;
   }
@@ -121,7 +122,7 @@ export class RpcPi {
     });
     const end = await this.waitFor((event) => event.type === "tool_execution_end" && event.toolName === name, since);
     await this.waitFor((event) => event.type === "agent_settled", this.events.indexOf(end));
-    return { ...end.result, isError: end.isError, text: end.result.content.map((part: any) => part.text).join("") };
+    return { ...end.result, isError: end.isError, text: end.result.content.map((part: Wire) => part.text).join("") };
   }
 
   /** Puts the way of answering dialogs back, and forgets those that were seen. */
@@ -133,7 +134,7 @@ export class RpcPi {
     this.child.stdin?.write(`${JSON.stringify(message)}\n`);
   }
 
-  async #receive(event: any) {
+  async #receive(event: Wire) {
     this.events.push(event);
     this.#news.emit("news");
     if (event.type !== "extension_ui_request" || !["select", "confirm", "input", "editor"].includes(event.method))

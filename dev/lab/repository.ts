@@ -2,10 +2,10 @@
 import { createHash } from "node:crypto";
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import type { Step } from "../../dev/scripted-model/script.ts";
+import type { Step } from "../scripted-model/script.ts";
 import { type Lab, plan, script } from "./lab.ts";
 
-export const OPEN_POLICY = {
+const OPEN_POLICY = {
   schemaVersion: 1,
   permissions: { write: true, shell: true, network: false },
   shellAllowlist: ["node", "npm", "git"],

@@ -4,7 +4,7 @@ import { mkdirSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { execa } from "execa";
 import { Redis } from "ioredis";
-import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { PACKAGE_ROOT } from "../paths.ts";
 import { Lab, until } from "./lab.ts";
 import { setPolicy } from "./repository.ts";
 

@@ -1,14 +1,16 @@
 // A throw-away home, agent directory and project for real pi. Only the model is scripted.
+
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa, execaSync } from "execa";
-import { PACKAGE_ROOT, PI_CLI, PI_RUNTIME } from "../../dev/paths.ts";
-import { ScriptedModel } from "../../dev/scripted-model/server.ts";
+import { PACKAGE_ROOT, PI_CLI, PI_RUNTIME } from "../paths.ts";
+import { ScriptedModel } from "../scripted-model/server.ts";
 import { RpcPi } from "./rpc-pi.ts";
+import type { Wire } from "./wire.ts";
 
-export { plan } from "../../dev/scripted-model/script.ts";
+export { plan } from "../scripted-model/script.ts";
 
 /** A workflow's source. `meta` is merged over a name and a description. */
 export const script = (body: string, meta: object = {}) =>
@@ -43,7 +45,7 @@ export class Lab {
   /** `after` is a test's context, or `{ after }` from node:test. `piSettings` goes into pi's settings.json. */
   static async open(
     owner: { after(cleanup: () => unknown): void },
-    { models = MODELS as any[], piSettings = {} } = {},
+    { models = MODELS as Wire[], piSettings = {} } = {},
   ) {
     const lab = new Lab();
     owner.after(() => lab.close());
@@ -78,7 +80,7 @@ export class Lab {
     this.write(join(this.agentDir, "workflows.json"), settings);
   }
 
-  journal(runDir: string): any[] {
+  journal(runDir: string): Wire[] {
     return this.read(join(runDir, "journal.jsonl"))
       .split("\n")
       .filter(Boolean)
@@ -111,7 +113,7 @@ export class Lab {
   }
 
   /** pi -p on a line that has --json: the printed object, with the exit code and stderr beside its fields. */
-  async json(line: string, flags: string[] = []): Promise<any> {
+  async json(line: string, flags: string[] = []): Promise<Wire> {
     const { stdout, stderr, exitCode } = await this.print(line, flags);
     if (!stdout) throw new Error(`pi printed nothing and exited with ${exitCode}: ${stderr}`);
     return { ...JSON.parse(stdout), exitCode, stderr };
