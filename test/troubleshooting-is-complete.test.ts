@@ -8,7 +8,7 @@ import { ERROR_KINDS } from "../policy/support/errors.ts";
 test("the troubleshooting page has a row for every error kind", () => {
   const page = readFileSync(join(PACKAGE_ROOT, "docs", "troubleshooting.md"), "utf8");
   assert.deepEqual(
-    ERROR_KINDS.filter((kind) => !page.includes(`\n| \`${kind}\` |`)),
+    ERROR_KINDS.filter((kind) => !page.includes(`\n| \`${kind}\` `)),
     [],
   );
 });
