@@ -6,6 +6,7 @@ import type { Continuation } from "../run/past.ts";
 import { type LaunchRequest, planLaunch, withLatestPast } from "../run/plan.ts";
 import { Run } from "../run/run.ts";
 import { takeSnapshot } from "../run/workspace-plan.ts";
+import { Sandbox } from "../sandbox/sandbox.ts";
 import { exitCodeOf, type Outcome } from "../store/outcome.ts";
 import { indexRuns } from "../store/run-index.ts";
 import { isOpen } from "../store/state.ts";
@@ -14,7 +15,7 @@ import { followProgress } from "../ui/progress.ts";
 import { approve, childApprovalFor } from "./approval.ts";
 import type { Session } from "./desk.ts";
 import { environmentOf } from "./environment.ts";
-import { findRun, ownedElsewhere } from "./runs.ts";
+import { ownedElsewhere, whereIs } from "./runs.ts";
 import { settleRun } from "./settle.ts";
 import { isEnabled } from "./startup.ts";
 
@@ -31,14 +32,15 @@ async function continuationOf(
   { reference, ...how }: NonNullable<LaunchIntent["from"]>,
   session: Session,
 ): Promise<Continuation> {
-  const { view, live } = findRun(reference, session);
-  if (!live && isOpen(view.state.status)) throw ownedElsewhere(view);
+  const { dir, live } = whereIs(reference, session);
   if (live) {
     const question = "End it and start over from its journal? Finished calls are kept; those under way start again.";
     const isWanted = await session.ctx.ui.confirm(`The run ${live.record.runId} is still going`, question);
     if (!isWanted) throw new WorkflowError("not_approved", `The run ${live.record.runId} goes on unchanged.`);
   }
-  return { ...how, run: openRun(view.folder.dir) };
+  const run = openRun(dir);
+  if (!live && isOpen(run.state.status)) throw ownedElsewhere(run);
+  return { ...how, run };
 }
 
 /** A continued run stays in its own project, unless that has gone. */
@@ -63,8 +65,7 @@ function successorWarnings(from: Continuation | undefined, { agentDir }: Environ
     : [];
 }
 
-/** Throws the refusal, if there is one. Until it returns, nothing has been spent. */
-export async function launch(intent: LaunchIntent, session: Session, signal?: AbortSignal): Promise<Run> {
+async function startRun(intent: LaunchIntent, session: Session, sandbox: Sandbox, signal?: AbortSignal): Promise<Run> {
   const { ctx, desk } = session;
   if (!isEnabled(ctx))
     throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
@@ -83,9 +84,21 @@ export async function launch(intent: LaunchIntent, session: Session, signal?: Ab
   if (from) await settleRun(from.run.folder.dir, ctx).catch(() => {});
 
   const snapshot = current.checkout && (await takeSnapshot(current.checkout, current.from, env));
-  const run = new Run(current, env, childApprovalFor(current, request, env, session), snapshot);
+  const run = new Run(current, env, sandbox, childApprovalFor(current, request, env, session), snapshot);
   desk.adopt(run, ctx.hasUI ? intent.by : "launcher");
   return run;
+}
+
+/** Throws the refusal, if there is one. Until it returns, nothing has been spent. */
+export async function launch(intent: LaunchIntent, session: Session, signal?: AbortSignal): Promise<Run> {
+  // Its thread boots while this one checks the launch.
+  const sandbox = new Sandbox();
+  try {
+    return await startRun(intent, session, sandbox, signal);
+  } catch (error) {
+    sandbox.stop();
+    throw error;
+  }
 }
 
 /** With no UI the launcher waits, and the outcome is pi's exit code. */

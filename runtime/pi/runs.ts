@@ -8,12 +8,14 @@ import { isOpen } from "../store/state.ts";
 import { locateRun, openRun } from "../store/stored-run.ts";
 import type { Session } from "./desk.ts";
 
-export function findRun(
-  reference: string | undefined,
-  { ctx, desk }: Session,
-): { view: RunView; live: Run | undefined } {
+/** It reads no journal. `live` is the run, if it is going in this pi. */
+export function whereIs(reference: string | undefined, { ctx, desk }: Session): { dir: string; live: Run | undefined } {
   const dir = locateRun(getAgentDir(), ctx.cwd, reference || "last");
-  const live = desk.liveRun(basename(dir));
+  return { dir, live: desk.liveRun(basename(dir)) };
+}
+
+export function findRun(reference: string | undefined, session: Session): { view: RunView; live: Run | undefined } {
+  const { dir, live } = whereIs(reference, session);
   return { view: live ?? openRun(dir), live };
 }
 

@@ -10,7 +10,7 @@ import {
   type Thrown,
   type WorkerTurn,
 } from "../sandbox/protocol.ts";
-import { Sandbox } from "../sandbox/sandbox.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import { normalizeArgs } from "../script/args.ts";
 import type { Script } from "../script/parse.ts";
 import { OPTION_NAMES } from "./call-spec.ts";
@@ -45,13 +45,13 @@ export class Conductor {
   readonly #maxItems: number;
   #unanswered = 0;
 
-  constructor(context: RunContext) {
+  constructor(context: RunContext, sandbox: Sandbox) {
     const { plan, env, ending } = context;
     this.#context = context;
     this.calls = new Calls(context, this.#inbox);
     this.#children = new Map(plan.children);
     this.#maxItems = Math.max(MIN_ITEM_LIMIT, env.settings.maxAgents);
-    this.#sandbox = new Sandbox({ maxRequests: plan.limits.maxAgents * 2 + this.#maxItems * 2 });
+    this.#sandbox = sandbox;
     ending.addEventListener("abort", () => this.#sandbox.stop());
   }
 
@@ -61,12 +61,8 @@ export class Conductor {
     const root = new Frame(this.#context, plan.script, plan.args);
     this.#frames.set(0, root);
     const outputBudget = plan.limits.budget.outputTokens ?? null;
-    let turn = await this.#sandbox.start(plan.script, {
-      ...root.setup,
-      optionNames: OPTION_NAMES,
-      maxItems: this.#maxItems,
-      outputBudget,
-    });
+    const setup = { ...root.setup, optionNames: OPTION_NAMES, maxItems: this.#maxItems, outputBudget };
+    let turn = await this.#sandbox.start(plan.script, setup, 2 * (plan.limits.maxAgents + this.#maxItems));
     let afterwards: (() => void) | undefined;
     for (;;) {
       const end = await this.#absorb(turn);

@@ -2,6 +2,7 @@ import { hasWorkspace } from "../../policy/grant.ts";
 import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
 import { duration } from "../../policy/support/text.ts";
 import type { RunExecutor } from "../cluster/remote.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { EndStatus, Fact, FactOf, JournalEvent } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
@@ -51,7 +52,7 @@ export class Run implements RunView {
   #storageFailure: Failure | undefined;
 
   /** Throws if the run's folder cannot be made. Otherwise the run is under way. */
-  constructor(plan: Plan, env: Environment, approveChild: ChildApproval, snapshot?: Snapshot) {
+  constructor(plan: Plan, env: Environment, sandbox: Sandbox, approveChild: ChildApproval, snapshot?: Snapshot) {
     this.#files = createRunFiles(plan, env, snapshot?.base, () =>
       this.interrupt("The run's lock was taken away or removed."),
     );
@@ -79,7 +80,7 @@ export class Run implements RunView {
     recorder.onFailure = (error) => this.#fail(error);
     const timeIsUp: Failure = { kind: "budget_exhausted", message: `The run's time, ${duration(timeoutMs)}, is up.` };
     this.#context.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
-    this.#conductor = new Conductor(this.#context);
+    this.#conductor = new Conductor(this.#context, sandbox);
     this.#played = this.#conductor.play().then(
       (end) => end && this.#end(this.#endingOf(end)),
       (error) => this.#fail(failureOf(error)),

@@ -54,7 +54,7 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
   let turnCharacters = 0;
   let deadline = Number.POSITIVE_INFINITY;
   let jobCount = 0;
-  let requests = 0;
+  let requestsLeft = 0;
 
   /** @type {(message: string, kind?: Thrown["kind"]) => Error} */
   const stop = (message, kind = "sandbox_limit") => {
@@ -90,7 +90,7 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
       turnCharacters += json.length;
       if (Buffer.byteLength(json) > limits.valueBytes + 1024) throw tooLarge("A prompt or result");
       if (turnCharacters > MAX_TURN_CHARACTERS) throw stop("The script sent over 128 MiB of prompts without waiting.");
-      if (/^\{"type":"(agent|workflow)"/.test(json) && ++requests > limits.maxRequests) {
+      if (/^\{"type":"(agent|workflow)"/.test(json) && --requestsLeft < 0) {
         throw stop("The script kept calling agents long after it had passed maxAgents.", "budget_exhausted");
       }
       if (!turn.fatal) turn.messages.push(json);
@@ -108,7 +108,8 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
   const guest = loadGuest(vm, host);
 
   /** @param {WorkerCommand} command */
-  function play({ type, json, program }) {
+  function play({ type, json, program, maxRequests }) {
+    requestsLeft = maxRequests ?? requestsLeft;
     const script = program && vm.unwrapResult(vm.evalCode(asFunction(program), program.path, { type: "global" }));
     const event = vm.newString(json);
     if (turn.fatal) return;

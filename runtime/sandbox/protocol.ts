@@ -88,8 +88,6 @@ export interface Limits {
   heapBytes: number;
   valueBytes: number;
   turnMs: number;
-  /** Past this many requests the script is taken to be in a loop that ignores its errors. */
-  maxRequests: number;
 }
 
 export interface WorkerSetup {
@@ -105,6 +103,8 @@ export interface WorkerCommand {
   type: "start" | "deliver";
   json: string;
   program?: Program;
+  /** With "start". Past this many requests the script is taken to be in a loop that ignores its errors. */
+  maxRequests?: number;
 }
 
 /** What the script did with one event, until it had nothing left to do. */

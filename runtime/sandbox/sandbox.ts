@@ -30,7 +30,7 @@ export class Sandbox {
   #answer: (turn: WorkerTurn) => void = () => {};
   #fatal: WorkerTurn["fatal"];
 
-  constructor(limits: Pick<Limits, "maxRequests"> & Partial<Limits>) {
+  constructor(limits: Partial<Limits> = {}) {
     const workerData: WorkerSetup = {
       limits: { heapBytes: HEAP_BYTES, valueBytes: MAX_VALUE_BYTES, turnMs: TURN_MS, ...limits },
       engine: compiledEngine(),
@@ -48,9 +48,9 @@ export class Sandbox {
     this.#worker.on("error", (error) => this.#end("sandbox_limit", `The script's sandbox failed: ${messageOf(error)}`));
   }
 
-  async start({ path, body }: Program, setup: GuestSetup): Promise<WorkerTurn> {
+  async start({ path, body }: Program, setup: GuestSetup, maxRequests: number): Promise<WorkerTurn> {
     await this.#booted;
-    return this.#play({ type: "start", json: JSON.stringify(setup), program: { path, body } });
+    return this.#play({ type: "start", json: JSON.stringify(setup), program: { path, body }, maxRequests });
   }
 
   deliver(delivery: Delivery, child?: Program): Promise<WorkerTurn> {

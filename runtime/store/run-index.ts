@@ -48,7 +48,7 @@ export function indexRuns(agentDir: string): RunEntry[] {
 }
 
 /** Whether the run may have been cut off without the user having heard of it. */
-export const mayNeedRecovery = ({ glance }: RunEntry): boolean =>
+export const mayNeedRecovery = ({ glance }: Pick<RunEntry, "glance">): boolean =>
   glance.status !== undefined &&
   (glance.endedAt === undefined || (glance.status === "interrupted" && !glance.wasAnnounced));
 

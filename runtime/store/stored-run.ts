@@ -7,7 +7,7 @@ import { RunFolder } from "./folder.ts";
 import { JournalWriter, mendJournalTail, readJournal } from "./journal.ts";
 import { type Outcome, outcomeOf, type RunView } from "./outcome.ts";
 import { hasLiveOwner, removeDeadLock } from "./ownership.ts";
-import { indexRuns, runDirsIn } from "./run-index.ts";
+import { indexRuns, mayNeedRecovery, runDirsIn } from "./run-index.ts";
 import { applyEvent, closingFacts, foldEvents, isOpen } from "./state.ts";
 
 export interface StoredRun extends RunView {
@@ -86,7 +86,8 @@ const withStoredRun = <T>(dir: string, work: (run: StoredRun) => T | Promise<T>)
   withLock(new RunFolder(dir).path("run.json"), () => work(openRun(dir)));
 
 /** Completes the files of a run whose owner is gone, and notes that the user knows. Returns it if they did not. */
-export function acknowledgeRun(dir: string): Promise<StoredRun | undefined> {
+export async function acknowledgeRun(dir: string): Promise<StoredRun | undefined> {
+  if (!mayNeedRecovery({ glance: new RunFolder(dir).readRecord() })) return undefined;
   return withStoredRun(dir, (run) => {
     const isSettled =
       run.record.endedAt !== undefined && (run.state.status !== "interrupted" || run.record.wasAnnounced);

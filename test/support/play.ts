@@ -13,13 +13,13 @@ interface Options {
 
 /** Each agent answers with its prompt. Gives every message, and the script's value or error. */
 export async function play(body: string, { args, limits, pick = () => 0 }: Options = {}) {
-  const sandbox = new Sandbox({ maxRequests: 100_000, ...limits });
+  const sandbox = new Sandbox(limits);
   const setup = { args, maxDepth: 16, failFastWidth: null, maxItems: 4096, outputBudget: null };
   const messages: any[] = [];
   const open: any[] = [];
   try {
     const optionNames = ["label", "phase", "model", "schema"];
-    let turn = await sandbox.start(parseScript(script(body), "test.js"), { ...setup, optionNames });
+    let turn = await sandbox.start(parseScript(script(body), "test.js"), { ...setup, optionNames }, 100_000);
     for (;;) {
       const fresh = turn.messages.map((json) => JSON.parse(json));
       messages.push(...fresh);

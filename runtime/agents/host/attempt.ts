@@ -42,7 +42,7 @@ export class HostedAttempt {
   /** The last reply called no tool, so compacting now would only cost money. */
   #hasStopped = false;
   #owesGate = false;
-  #lastPulse = 0;
+  #lastPulse = performance.now();
 
   constructor(spec: AttemptSpec, services: Services, emit: (event: AttemptEvent) => void) {
     this.#spec = { ...spec, borrowed: borrowedToolsOf(spec) };

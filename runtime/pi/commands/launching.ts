@@ -9,7 +9,7 @@ import type { Session } from "../desk.ts";
 import { type LaunchIntent, launch, waitFor } from "../launch.ts";
 import { RESULT_MESSAGE } from "../names.ts";
 import { answer, writeStderr, writeStdout } from "../output.ts";
-import { findRun } from "../runs.ts";
+import { whereIs } from "../runs.ts";
 import { placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
 import { LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
@@ -82,7 +82,7 @@ export const resume: Command = {
   async run(line, session) {
     const { flags, words, rest } = line;
     const reference = words[0] as string;
-    const { live } = findRun(reference, session);
+    const { live } = whereIs(reference, session);
     const changesSomething = rest !== "" || [...flags.keys()].some((name) => name !== "json" && name !== "yes");
     if (live?.state.status === "paused" && !changesSomething) {
       live.setPaused(false);

@@ -33,6 +33,7 @@ function readOptions(prompt, options) {
   }
   // `model: isHard && "opus"` and `model: args.model ?? ""` mean no model.
   const given = Object.keys(options).filter((key) => ![undefined, null, false, ""].includes(options[key]));
+  if (given.length === 0) return { options: {}, unknownOptions: [] };
   const isKnown = (/** @type {string} */ key) => requestState.optionNames.includes(key);
   // These two are only shown, so no value of theirs is worth failing a call for.
   const read = (/** @type {string} */ key) =>

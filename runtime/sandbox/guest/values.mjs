@@ -31,6 +31,7 @@ function withoutLoss(/** @type {unknown} */ value) {
  * @param {string} name
  */
 export function toJsonValue(root, name) {
+  if (typeof root === "string" && root.length < host.valueBytes) return root;
   /** @type {{ original: unknown, holder: unknown, path: string }[]} */
   const open = [];
   let length = 0;
