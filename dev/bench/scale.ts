@@ -5,9 +5,9 @@ import { until } from "../lab/lab.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { fanOut, inLab, ours } from "./contenders.ts";
 import { costOf, handlesOf, measureTree } from "./process-tree.ts";
-import { rounded } from "./speed.ts";
+import { inTurns, rounded } from "./rounds.ts";
 
-const [SOAK_RUNS, STORED_RUNS] = [200, 2000];
+const [SOAK_RUNS, STORED_RUNS, REPLAY_ROUNDS] = [200, 2000, 7];
 
 export async function benchScale() {
   const rows = [];
@@ -18,18 +18,22 @@ export async function benchScale() {
   return rows;
 }
 
-/** In a new pi, from the command to the result, so that it includes loading the package. */
+/** From the command to the result. The first in a new pi includes loading the package; the second does not. */
 export const benchReplay = () =>
   inLab([PACKAGE_ROOT], async (lab) => {
     const { runId } = await lab.json(`/workflow run --json ${lab.write("test.js", fanOut(1000))}`);
-    const pi = await lab.rpc();
-    const pid = pi.child.pid as number;
     lab.model.requests = [];
-    let replayed = 0;
-    const { wallMs } = await costOf(pid, async () => {
-      replayed = (await pi.finish(`/workflow resume ${runId}`)).calls.replayed;
-    });
-    return { replayed, wallMs, requests: lab.model.requests.length, hosts: measureTree(pid).processes - 1 };
+    const inNewPi = async () => {
+      const pi = await lab.rpc();
+      const pid = pi.child.pid as number;
+      let replayed = 0;
+      const replay = async () => {
+        replayed = (await pi.finish(`/workflow resume ${runId}`)).calls.replayed;
+      };
+      const [first, second] = [await costOf(pid, replay), await costOf(pid, replay)];
+      return { replayed, firstMs: first.wallMs, secondMs: second.wallMs, hosts: measureTree(pid).processes - 1 };
+    };
+    return { ...(await inTurns(REPLAY_ROUNDS, { inNewPi })).inNewPi, requests: lab.model.requests.length };
   });
 
 export const benchSoak = () =>

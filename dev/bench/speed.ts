@@ -6,35 +6,12 @@ import { until } from "../lab/lab.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { coldPiEach, fanOut, floor, inLab, type Job, ours, RIVAL, rival } from "./contenders.ts";
 import type { Cost } from "./process-tree.ts";
+import { inTurns, rounded } from "./rounds.ts";
 
 const FAN: Job = { agents: 256, atOnce: 8, latencyMs: 0 };
 const MORE_AGENTS = 1000;
 const COLD_AGENTS = 16;
-const [ROUNDS, START_ROUNDS] = [3, 15];
-
-const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
-export const rounded = (value: number) => Math.round(value * 100) / 100;
-
-/** The contenders take turns, so that a busy moment of the machine does not fall on one alone. */
-async function inTurns<Name extends string, Figures extends object>(
-  rounds: number,
-  contenders: Record<Name, () => Promise<Figures>>,
-) {
-  const entries = Object.entries<() => Promise<Figures>>(contenders).map(([name, run]) => ({
-    name,
-    run,
-    results: [] as Figures[],
-  }));
-  for (let round = 0; round < rounds; round++) for (const { run, results } of entries) results.push(await run());
-  const medians = (results: Figures[]) =>
-    Object.fromEntries(
-      Object.keys(results[0] ?? {}).map((key) => [
-        key,
-        median(results.map((result) => Number(Reflect.get(result, key)))),
-      ]),
-    );
-  return Object.fromEntries(entries.map(({ name, results }) => [name, medians(results)])) as Record<Name, Figures>;
-}
+const ROUNDS = { start: 15, fan: 7, more: 3, slow: 1 };
 
 const tokensOf = (body: unknown) => Math.ceil(JSON.stringify(body).length / 4);
 
@@ -65,14 +42,14 @@ export async function benchSpeed() {
     // pi compiles each extension once. That is not what is measured.
     await inTurns(1, each({ ...FAN, agents: 1 }));
 
-    const start = await inTurns(START_ROUNDS, {
+    const start = await inTurns(ROUNDS.start, {
       bare: startUp([]),
       ours: startUp([PACKAGE_ROOT]),
       rival: startUp([dir]),
     });
-    const fan = await inTurns(ROUNDS, each(FAN));
-    const more = await inTurns(1, each({ ...FAN, agents: MORE_AGENTS }));
-    const slow = await inTurns(1, each({ ...FAN, latencyMs: 500 }));
+    const fan = await inTurns(ROUNDS.fan, each(FAN));
+    const more = await inTurns(ROUNDS.more, each({ ...FAN, agents: MORE_AGENTS }));
+    const slow = await inTurns(ROUNDS.slow, each({ ...FAN, latencyMs: 500 }));
     const cold = await coldPiEach({ ...FAN, agents: COLD_AGENTS });
     const row = (name: "ours" | "rival" | "floor") => ({
       cpuMs: fan[name].cpuMs,

@@ -18,7 +18,8 @@ export interface HostLaunch {
 }
 
 const HOST_EXTENSION = fileURLToPath(new URL("./host/extension.ts", import.meta.url));
-const HOST_FLAGS = ["--mode", "rpc", "--no-session", "--no-mcp", "--no-skills", "--no-prompt-templates", "--no-themes"];
+const UNUSED = ["mcp", "skills", "prompt-templates", "themes", "context-files"];
+const HOST_FLAGS = ["--mode", "rpc", "--no-session", ...UNUSED.map((part) => `--no-${part}`)];
 const CANCEL_GRACE_MS = 1200;
 const TERM_GRACE_MS = 500;
 const STDERR_TAIL_LENGTH = 2000;

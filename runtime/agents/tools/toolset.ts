@@ -47,13 +47,22 @@ const FACTORIES = new Map<string, (authority: Authority) => unknown>([
   ["git", async (authority) => (await loadGit()).createGitTool(authority)],
 ]);
 
+const plainSchemas = new WeakMap<object, ToolDefinition["parameters"]>();
+
+/** pi serialises each schema several times a request, which is slow for the objects that typebox builds. */
+function withPlainParameters(tool: ToolDefinition): ToolDefinition {
+  const parameters = plainSchemas.get(tool.parameters) ?? JSON.parse(JSON.stringify(tool.parameters));
+  plainSchemas.set(tool.parameters, parameters);
+  return { ...tool, parameters };
+}
+
 /** The tools that need nothing but the authority, by exact name. pi would read a name as a pattern, and drop an unknown one without a word. */
 export function createTools(authority: Authority): Promise<ToolDefinition[]> {
   return Promise.all(
     authority.tools.map(async (name) => {
       const create = FACTORIES.get(name);
       if (!create) throw new WorkflowError("invalid_call", `There is no tool "${name}".`);
-      return (await create(authority)) as ToolDefinition;
+      return withPlainParameters((await create(authority)) as ToolDefinition);
     }),
   );
 }
