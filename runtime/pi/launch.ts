@@ -1,5 +1,6 @@
 // The one way to start a run, for commands and tools alike.
 import { existsSync } from "node:fs";
+import { setImmediate as yieldToPi } from "node:timers/promises";
 import { WorkflowError } from "../../policy/support/errors.ts";
 import type { Environment } from "../run/environment.ts";
 import type { Continuation } from "../run/past.ts";
@@ -75,6 +76,7 @@ async function startRun(intent: LaunchIntent, session: Session, sandbox: Sandbox
   const request = { ...intent, from };
   // The host boots while the script is checked and the person decides. A replay may need none.
   if (!from && !env.settings.cluster && intent.script?.text.includes("agent")) env.executor.warm();
+  await yieldToPi();
   const plan = await approve(await planLaunch(request, env), request, env, session, signal);
 
   const predecessor = from && desk.liveRun(from.run.record.runId);
