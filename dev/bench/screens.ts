@@ -1,4 +1,4 @@
-// What watching a run costs: a redraw with 1,000 calls, and the RPC output for 64 agents. Run it with tsx.
+// What watching a run costs: a redraw with 1,000 calls, and the RPC output for 64 agents.
 import { getSelectListTheme, initTheme } from "@earendil-works/pi-coding-agent";
 import { Inspector } from "../../runtime/ui/inspector/inspector.ts";
 import { sourceOf } from "../../runtime/ui/inspector/source.ts";

@@ -1,4 +1,4 @@
-// What a writer's workspace costs in a repository of 10,000 files. Run it with tsx.
+// What a writer's workspace costs in a repository of 10,000 files.
 import { mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { RunFolder } from "../../runtime/store/folder.ts";
