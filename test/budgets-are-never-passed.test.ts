@@ -105,6 +105,33 @@ test("a person's flag replaces the script's budget, and the model's arguments on
   assert.equal((await launch({ budget: 70 })).usage.output, 70);
 });
 
+test("a model raises a person's cap only through a dialog that says so, whatever it has set in between", async () => {
+  eachWants(3000);
+  pi.answer = ({ options }) => options.find((option: string) => option.startsWith("Always"));
+  let { runId } = await pi.run(fanOut(["a"], { budgets: { run: { maxCostUsd: 0.001 } } }), "--budget 100 --max-cost 1");
+  async function resumeWith(caps: object, choice: string) {
+    [pi.dialogs, pi.answer] = [[], () => choice];
+    eachWants(3000);
+    const { details, isError } = await pi.tool("workflow_run", { resumeFromRunId: runId, confirmRun: true, ...caps });
+    const output = isError ? lab.agentRequests.length : (await pi.outcome(details.runId)).usage.output;
+    runId = details?.runId ?? runId;
+    return [output, ...pi.dialogs.map(({ title }) => /The model raises your cap (.*)\./.exec(title)?.[1])];
+  }
+  assert.deepEqual(await resumeWith({ budget: 50 }, "Cancel"), [50]);
+  assert.deepEqual(await resumeWith({ budget: 100 }, "Cancel"), [100]);
+  assert.deepEqual(await resumeWith({ budget: 200 }, "Cancel"), [0, "from 100 output tokens to 200 output tokens"]);
+  assert.deepEqual(await resumeWith({ maxCostUsd: 2 }, "Run once"), [100, "from $1 to $2"]);
+  assert.deepEqual(await resumeWith({ maxCostUsd: 3 }, "Cancel"), [0, "from $2 to $3"]);
+});
+
+test("a cap typed after JSON args is refused, and after plain text it is pointed out", async () => {
+  const source = script("return args");
+  for (const json of ['{"a": "x --budget 5"}', `'["a"]'`])
+    await assert.rejects(pi.run(source, `${json} --max-cost 2`), /--max-cost stands after the args/);
+  assert.deepEqual((await pi.run(source, '{"a": "[1] --budget 5"}')).warnings, []);
+  assert.match((await pi.run(source, "[urgent] --budget 5")).warnings[0], /--budget stands after the args, so it is/);
+});
+
 // Each lets one call of about 1,000 tokens in and 1,000 out finish, and not two.
 for (const limit of [{ maxTokens: 3000 }, { maxCostUsd: 0.025 }, { maxAgents: 1 }]) {
   const twice = `[await agent("a").then(() => "done"), await agent("b").catch((error) => error.message)]`;

@@ -102,6 +102,18 @@ test("resuming a resumed run loses nothing, not even the calls that it never rea
   assert.deepEqual([third.result, promptsOf(lab)], [answersTo(["a", "b", "c"]), []]);
 });
 
+test("continuing a run a second time warns before approval, and names the run that has the later answers", async () => {
+  failOnly("b");
+  const { runId } = await pi.run(inTurn("a", "b"));
+  failOnly();
+  const second = await pi.finish(`/workflow resume ${runId}`);
+  const warning = new RegExp(`The run ${runId} was already continued as ${second.runId}`);
+  assert.doesNotMatch(pi.dialogs.at(-1).title, /already continued/);
+  assert.match((await pi.finish(`/workflow resume ${runId}`)).warnings[0], warning);
+  assert.match(pi.dialogs.at(-1).title, warning);
+  assert.deepEqual((await pi.finish(`/workflow resume ${second.runId}`)).warnings, []);
+});
+
 test("a resume uses the stored script, child, args and model, whatever has become of the files", async () => {
   const child = lab.write("child.js", script(`return [await agent("one " + args), await agent("two " + args)]`));
   const parent = lab.write("parent.js", script(`return workflow({ scriptPath: "child.js" }, args)`));

@@ -1,3 +1,4 @@
+import { count } from "../../policy/support/text.ts";
 import type { Settings } from "../library/settings.ts";
 import type { Meta, RetryPolicy } from "../script/meta.ts";
 import type { BudgetInForce } from "../store/events.ts";
@@ -25,16 +26,32 @@ export function lowest(...limits: (number | undefined)[]): number | undefined {
   return set.length > 0 ? Math.min(...set) : undefined;
 }
 
-/** A launcher's new caps take the place of the stored ones of their kind, whoever set those. */
+/**
+ * A launcher's new caps take the place of the stored ones of their kind. A person's cap stays theirs through any number
+ * of resumes: a model's lower one lies beneath it, and a model's higher one, which needs their approval, moves it.
+ */
 export function mergeCaps(
   stored: RunRecord["caps"] | undefined,
   by: "person" | "model",
   caps: Caps,
 ): RunRecord["caps"] {
-  const given = Object.fromEntries(Object.entries(caps).filter(([, value]) => value !== undefined));
-  const kept = (old: Caps = {}) => Object.fromEntries(Object.entries(old).filter(([kind]) => !(kind in given)));
-  const merged = { person: kept(stored?.person), model: kept(stored?.model) };
-  return { ...merged, [by]: { ...merged[by], ...given } };
+  const [person, model] = [{ ...stored?.person }, { ...stored?.model }];
+  for (const [kind, value] of Object.entries(caps) as [keyof Caps, number | undefined][]) {
+    if (value === undefined) continue;
+    delete model[kind];
+    const isPersons = by === "person" || value > (person[kind] ?? Number.POSITIVE_INFINITY);
+    (isPersons ? person : model)[kind] = value;
+  }
+  return { person, model };
+}
+
+/** A sentence for each of a person's caps that a model asks to raise. */
+export function liftsOf(own: Caps = {}, asked: Caps): string[] {
+  const units = { outputTokens: (cap: number) => count(cap, "output token"), maxCostUsd: (cap: number) => `$${cap}` };
+  return (["outputTokens", "maxCostUsd"] as const).flatMap((kind) => {
+    const [from = Number.POSITIVE_INFINITY, to = 0] = [own[kind], asked[kind]];
+    return to > from ? `The model raises your cap from ${units[kind](from)} to ${units[kind](to)}.` : [];
+  });
 }
 
 /** A script only lowers the settings. A person's flag replaces the script's limit; a model's only lowers it. */

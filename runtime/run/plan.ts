@@ -15,7 +15,7 @@ import { type CallDefaults, type CallSpec, checkTools } from "./call-spec.ts";
 import { childTargetOf, loadChild } from "./children.ts";
 import type { Environment } from "./environment.ts";
 import type { KnownCall } from "./history.ts";
-import { cautionsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
+import { cautionsOf, liftsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
 import { type Continuation, inheritedCalls, storedChildrenOf, storedGrantOf, storedScriptOf } from "./past.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
 import { cautionsAbout, checkSite, describeAuthority, hasLostBase } from "./workspace-plan.ts";
@@ -140,6 +140,9 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   }
 
   const caps = mergeCaps(mergeCaps(stored?.caps, request.by, request.caps), "person", request.approverCaps ?? {});
+  const isUntouched = ([kind]: [string, unknown]) => request.approverCaps?.[kind as keyof Caps] === undefined;
+  const asked = Object.fromEntries(Object.entries(request.caps).filter(isUntouched));
+  const lifts = request.by === "model" ? liftsOf(stored?.caps.person, asked) : [];
   const limits = limitsOf(script.meta, env.settings, caps);
   const agentTypes = definitionsOf(calls);
   const { write, shell } = defaults.grant.permissions;
@@ -163,10 +166,8 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
         ...calls.flatMap((call) => call.warnings),
       ]),
     ],
-    cautions: [...cautionsAbout(defaults.grant, from), ...cautionsOf(script.meta, limits, caps)],
-    liftsPersonsCap: (Object.keys(caps.model) as (keyof Caps)[]).some(
-      (kind) => (caps.model[kind] ?? 0) > (stored?.caps.person[kind] ?? Number.POSITIVE_INFINITY),
-    ),
+    cautions: [...lifts, ...cautionsAbout(defaults.grant, from), ...cautionsOf(script.meta, limits, caps)],
+    liftsPersonsCap: lifts.length > 0,
     authority: describeAuthority(defaults.grant, cluster),
     consent: consentSubjectOf(script, defaults.grant, env, inputs),
   };

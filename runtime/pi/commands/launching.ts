@@ -2,6 +2,7 @@
 import { WorkflowError } from "../../../policy/support/errors.ts";
 import { Library } from "../../library/discovery.ts";
 import type { ReplayMode } from "../../run/history.ts";
+import { normalizeArgs } from "../../script/args.ts";
 import type { Outcome } from "../../store/outcome.ts";
 import { resultTextOf } from "../../ui/result.ts";
 import { describeOutcome } from "../../ui/summary.ts";
@@ -13,7 +14,7 @@ import { whereIs } from "../runs.ts";
 import { placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
 import { LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
-import type { ParsedLine } from "./line.ts";
+import { type ParsedLine, unquoteJson } from "./line.ts";
 import { CALL, RUN, SCRIPT } from "./operands.ts";
 
 /** With no UI: the whole outcome, as one message in pi's JSON stream, or on stdout. */
@@ -28,13 +29,18 @@ export async function printOutcome(outcome: Outcome, asJson: boolean, { pi, ctx 
   }
 }
 
+const isJson = (text: string) => typeof normalizeArgs(unquoteJson(text)) !== "string";
+
 /** A cap that lands in the args would silently not hold. */
 function misplacedFlags(args: string): string[] {
-  const flags = /^[[{]/.test(args)
-    ? []
-    : Object.keys(LAUNCH_FLAGS).filter((name) => new RegExp(`\\s--${name}(=|\\s|$)`).test(args));
-  return flags.map(
-    (name) => `--${name} stands after the args, so it is part of them. A flag goes straight after the name.`,
+  if (isJson(args)) return [];
+  const flag = `\\s--(${Object.keys(LAUNCH_FLAGS).join("|")})(?==|\\s|$)`;
+  const advice = "A flag goes straight after the name.";
+  // Plain text may well speak of a flag. After the end of JSON it can only be meant as one.
+  const [, start = "", afterJson] = new RegExp(`^(.*[\\]}]'?)\\s*${flag}`, "s").exec(args) ?? [];
+  if (isJson(start)) throw new WorkflowError("usage", `--${afterJson} stands after the args. ${advice}`);
+  return [...args.matchAll(new RegExp(flag, "g"))].map(
+    ([, name]) => `--${name} stands after the args, so it is part of them. ${advice}`,
   );
 }
 
