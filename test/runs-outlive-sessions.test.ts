@@ -62,16 +62,23 @@ test("quitting marks runs interrupted and leaves no process or lock; the next st
   );
   await until(() => lab.model.open === 0);
 
+  // The same starts show retention: the two runs of the tests above are made old, and one of them unreadable.
+  const [, old, damaged] = indexRuns(lab.agentDir).map((entry) => entry.dir);
+  const age = (days: number) => {
+    const endedAt = new Date(Date.now() - days * 86_400_000).toISOString();
+    for (const aged of [old, damaged]) lab.write(join(aged, "run.json"), { ...recordIn(aged), endedAt });
+  };
+  age(100);
+  lab.write(join(damaged, "journal.jsonl"), "not a journal\n");
+  lab.write(join(lab.agentDir, "workflows.json"), '{ "retentionDays": 365, }');
+
   const startIn = async (cwd: string) => (await lab.pi(["-p", "hello"], { cwd })).stderr;
   assert.equal(await startIn(lab.home), "");
   const hint = `The workflow test was interrupted with 1 of 2 calls done. To go on: /workflow resume ${runId}`;
   assert.equal(await startIn(lab.project), hint);
+  assert.ok(existsSync(old), "a slip in the settings must not bring back the default retention");
 
-  // The same start shows retention: the two runs of the tests above are made old, and one of them unreadable.
-  const [, old, damaged] = indexRuns(lab.agentDir).map((entry) => entry.dir);
-  const endedAt = new Date(Date.now() - 3 * 86_400_000).toISOString();
-  for (const aged of [old, damaged]) lab.write(join(aged, "run.json"), { ...recordIn(aged), endedAt });
-  lab.write(join(damaged, "journal.jsonl"), "not a journal\n");
+  age(3);
   lab.settings({ retentionDays: 2 });
   assert.equal(await startIn(lab.project), "");
   assert.deepEqual([dir, old, damaged].map(existsSync), [true, false, true]);

@@ -13,7 +13,9 @@ export async function recover(
   cutOff: RunEntry[],
   expired: RunEntry[],
 ): Promise<void> {
-  await removeExpiredRuns(expired, loadSettings(places).settings.retentionDays);
+  const { settings, warnings } = loadSettings({ ...places, isTrusted: false });
+  // What could not be read in the user's file may be a longer retention, and the default would then destroy runs.
+  if (warnings.length === 0) await removeExpiredRuns(expired, settings.retentionDays);
   const interrupted = [];
   for (const { dir } of cutOff) {
     const run = await settleRun(dir, ctx).catch(() => undefined);
