@@ -101,6 +101,22 @@ for (const [kind, step] of STOPPERS) {
   });
 }
 
+test("an error that only quotes a word such as billing fails its own call, and not the run", async () => {
+  lab.model.respond = () => ({ status: 400, error: "Invalid schema: 'billing' has no type" });
+  const { status, failures } = await pi.run(fanOut(["a"]));
+  assert.deepEqual([status, failures[0].kind], ["completed", "provider"]);
+});
+
+test("a tool call that the model's own limit cuts off is paid for three times at most, and is never an answer", async () => {
+  const schema = { type: "object", properties: { path: { type: "string" } } };
+  for (const [tool, options] of Object.entries({ read: {}, StructuredOutput: { schema } })) {
+    lab.model.reset();
+    lab.model.respond = ({ turn }) => (turn < 6 ? { tool, args: { path: "abc ".repeat(17_000) } } : { status: 400 });
+    const { result, failures } = await pi.run(fanOut(["a"], {}, options));
+    assert.deepEqual([result, failures[0]?.kind, lab.agentRequests.length], [[null], "output_limit", 3]);
+  }
+});
+
 test("a silent request is given up and sent again, and silence for ever fails as stalled", async () => {
   await pi.run(fanOut(["wake the host"]));
   lab.settings({ stallMinutes: 0.015 });

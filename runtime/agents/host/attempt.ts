@@ -17,6 +17,8 @@ const loadStructured = lazy(() => import("./structured.ts"));
 const loadShell = lazy(() => import("../shell/shell.ts"));
 
 const GATE_ROUNDS = 3;
+/** pi has a cut-off tool call made again without end, and each try costs the most that a reply can. */
+const MAX_CUTS_IN_A_ROW = 3;
 const AS_WRITTEN = { expandPromptTemplates: false };
 
 function describeToolCall(tool: string, input: Record<string, unknown> | undefined): string {
@@ -42,6 +44,7 @@ export class HostedAttempt {
   /** The last reply called no tool, so compacting now would only cost money. */
   #hasStopped = false;
   #owesGate = false;
+  #cutsInARow = 0;
   #lastPulse = performance.now();
 
   constructor(spec: AttemptSpec, services: Services, emit: (event: AttemptEvent) => void) {
@@ -85,6 +88,11 @@ export class HostedAttempt {
     }
   }
 
+  /** No further request could change how the attempt ends. */
+  get #isSettled(): boolean {
+    return this.#structured?.isSettled || this.#cutsInARow >= MAX_CUTS_IN_A_ROW;
+  }
+
   async #open(): Promise<AgentSession> {
     const spec = this.#spec;
     const { agentDir, providerConfigs } = this.#services;
@@ -121,7 +129,7 @@ export class HostedAttempt {
     while (message !== undefined && !signal.aborted) {
       this.#hasStopped = false;
       await session.prompt(message, AS_WRITTEN);
-      if (this.#structured?.isSettled || this.#lastReply?.stopReason === "error" || signal.aborted) return;
+      if (this.#isSettled || this.#lastReply?.stopReason === "error" || signal.aborted) return;
       message = this.#steering.splice(0).join("\n\n") || this.#structured?.rejectProse();
       if (this.#structured?.isSettled) return;
     }
@@ -171,17 +179,17 @@ export class HostedAttempt {
     if (this.#structured?.accepted) return { answer: this.#structured.accepted };
     if (this.#cancelled.signal.aborted || !reply) return {};
     if (reply.stopReason === "error") return failed("provider", reply.errorMessage ?? "The request failed.");
-    if (this.#structured) return failed("schema", this.#structured.failureMessage);
     if (reply.stopReason === "length") {
       return failed("output_limit", "The answer was cut off at the model's output limit. Ask for less in one call.");
     }
+    if (this.#structured) return failed("schema", this.#structured.failureMessage);
     const text = textOf(reply);
     return text.trim() ? { answer: { value: text } } : failed("empty_answer", "The agent ended without an answer.");
   }
 
   #purposeOf(isCompaction: boolean): EventOf<"request">["purpose"] | undefined {
     const structured = this.#structured;
-    if (structured?.isSettled) return undefined;
+    if (this.#isSettled) return undefined;
     if (isCompaction) return this.#hasStopped ? undefined : "compaction";
     const isFeedback = this.#owesGate || structured?.owesCorrection;
     this.#owesGate = false;
@@ -195,6 +203,8 @@ export class HostedAttempt {
     this.#lastReply = reply;
     this.#lastText = textOf(reply) || this.#lastText;
     this.#hasStopped = reply.stopReason === "stop";
+    if (reply.stopReason === "length") this.#cutsInARow++;
+    else if (reply.stopReason === "stop" || reply.stopReason === "toolUse") this.#cutsInARow = 0;
     for (const text of this.#steering.splice(0)) {
       this.#session?.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
     }

@@ -2,8 +2,9 @@ import { type AssistantMessage, isRetryableAssistantError, type ProviderResponse
 import { clip } from "../../../policy/support/text.ts";
 import type { RequestFault } from "../executor.ts";
 
+/** Phrases, as an error may quote the caller's own words, such as a schema's field "billing". */
 const OUT_OF_CREDIT =
-  /insufficient.quota|credit balance|billing|out of budget|usage.?limit|exceeded your current quota/i;
+  /insufficient.quota|credit balance|billing.(hard|not|details|error)|(enable|and) billing|out of budget|usage.?limit|exceeded your current quota/i;
 const BAD_CREDENTIALS = /no api key|invalid.{0,8}api.?key|unauthori[sz]ed|authentication|oauth|not configured/i;
 const REFUSED_CONTENT = /moderat|flagged|content.policy/i;
 

@@ -60,7 +60,8 @@ export async function openSession(
   const { provider, id } = spec.model;
   const model = services.models.getModel(provider, id);
   if (!model) {
-    const fix = "A virtual model exists only in your own session: name a real one with --model.";
+    const fix =
+      "A virtual model exists only in your own session, and a worker has only its own models. Name another with --model.";
     throw new WorkflowError("provider", `The agent host has no model ${provider}/${id}. ${fix}`);
   }
   if (spec.cwd !== ".") checkPath(authority.cwd, "read", authority);
