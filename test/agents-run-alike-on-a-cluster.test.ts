@@ -10,6 +10,8 @@ import { Lab, plan, script, until } from "../dev/lab/lab.ts";
 import { acting, bash, commitFiles, node, read, setPolicy, write, writing } from "../dev/lab/repository.ts";
 import { dirOf, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } from "../dev/lab/runs.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
+import { PRICES } from "../dev/scripted-model/server.ts";
+import { NO_USAGE } from "../runtime/agents/usage.ts";
 import { packOf } from "../runtime/cluster/packs.ts";
 import { ownerOf } from "../runtime/cluster/protocol.ts";
 import { KEY_PREFIX, Station } from "../runtime/cluster/station.ts";
@@ -24,7 +26,19 @@ lab.write("a.txt", "one, edited\n");
 setPolicy(lab);
 const server = await startServer(lab);
 const CLUSTER = { url: server.urlWithPassword, waitSeconds: 10 };
-const [pi, worker] = await Promise.all([lab.rpc(["-e", CONTROLS]), startWorker(lab, { url: server.url })]);
+const SPY = lab.write(
+  join(lab.home, "spy.js"),
+  `const { cache } = process.getBuiltinModule("node:module").createRequire(process.execPath);
+  const loaded = () => Object.keys(cache).some((path) => /node_modules.(bullmq|ioredis)/.test(path));
+  export default (pi) => pi.registerCommand("loaded", { handler: (_, ctx) => ctx.ui.notify(String(loaded())) });`,
+);
+const [pi, worker] = await Promise.all([lab.rpc(["-e", CONTROLS, "-e", SPY]), startWorker(lab, { url: server.url })]);
+
+// Its agent host has not started yet, so this is the list that it reads.
+const models = [...lab.model.providerConfig().models.filter(({ id }) => id === "main"), { id: "small" }];
+worker.lab.write(join(worker.lab.agentDir, "models.json"), {
+  providers: { scripted: { ...lab.model.providerConfig(), apiKey: "worker-key", models } },
+});
 
 const useCluster = (changes = {}, settings = {}) => lab.settings({ cluster: { ...CLUSTER, ...changes }, ...settings });
 const QUICK_RETRY = { retry: { baseDelayMs: 1, maxDelayMs: 1 } };
@@ -140,6 +154,10 @@ for (const [place, key, settle] of [
       assert.equal(patches.at(-1), patches[0]);
       assert.equal(lab.read("a.txt"), "one, edited\n");
     });
+
+    test("BullMQ has been loaded only if the setting was there", async () => {
+      assert.equal((await pi.command("/loaded")).text, String(place === "on a cluster"));
+    });
   });
 }
 
@@ -197,6 +215,24 @@ test("a worker's own ceiling refuses a writer with the reason, narrows the shell
   assert.ok(!seen.includes(PASSWORD));
 });
 
+test("a dollar cap holds though the worker's entry for the model has no price", async () => {
+  lab.model.respond = () => ({ words: 1000 });
+  const { status, usage } = await pi.run(fanOut(numbered(8)), "--model small --max-cost 0.05");
+  const dollars = (lab.model.inputTokens * PRICES.input + lab.model.outputTokens * PRICES.output) / 1e6;
+  assert.deepEqual([status, usage.costUsd.toFixed(6)], ["budget_exhausted", dollars.toFixed(6)]);
+  assert.ok(dollars > 0.04 && dollars <= 0.05, String(dollars));
+});
+
+test("an aborted writer's work so far comes back", async () => {
+  const held = holdReplies(lab);
+  const runId = await pi.start(pi.lineFor(writing(`return agent("draft", { tools: ["write"] })`)));
+  await held.release("draft", write("draft.txt", "so far"));
+  await held.reach(1);
+  await pi.command(`/workflow abort ${runId}`);
+  const [{ files, state }] = (await pi.outcome(runId)).changes;
+  assert.deepEqual([files, state], [["draft.txt"], "apart"]);
+});
+
 test("a worker's sandbox holds whatever the job says, and git works in it", async () => {
   setPolicy(worker.lab, { shellMode: "sandboxed" });
   const prying = node(`fs.readFileSync(${JSON.stringify(join(worker.lab.agentDir, "models.json"))})`);
@@ -246,8 +282,9 @@ test("what a worker sends back is checked like any other input", async (t) => {
   const replies = {
     reader: [await changeWith("fine"), answer("ok")],
     dotGit: [await changeWith(".GIT"), answer("ok")],
-    usage: [{ type: "reply", wasCut: false, usage: { input: -5, output: 0, cacheRead: 0, cacheWrite: 0, costUsd: 0 } }],
+    usage: [{ type: "reply", wasCut: false, usage: { ...NO_USAGE, input: -5 } }],
     shape: [answer({ n: "seven" })],
+    unasked: [{ type: "reply", wasCut: false, usage: { ...NO_USAGE, input: 5 } }],
   };
   const idle = { receive() {}, repeat() {}, awaited: () => [], lose() {}, strand() {} };
   const station = new Station({ url: CLUSTER.url, address: "", queue: "mock", waitSeconds: 30 }, idle);
@@ -259,13 +296,14 @@ test("what a worker sends back is checked like any other input", async (t) => {
   t.after(() => mock.close().then(() => station.close()));
   useCluster({ queue: "mock" });
   const body = `await agent("reader"); await agent("dotGit", { tools: ["write"] }); await agent("usage");
-    await agent("shape", { schema: { type: "object", properties: { n: { type: "number" } } } })`;
+    await agent("shape", { schema: { type: "object", properties: { n: { type: "number" } } } }); await agent("unasked")`;
   const outcome = await pi.run(writing(body, { retry: { maxAttempts: 1 } }));
   const expected = [
     /a change, from a call that only reads/,
     /refused.*hasDotgit/,
     /usage.input must be >= 0/,
     /n must be number/,
+    /a reply to a request that had no permit/,
   ];
   for (const [at, pattern] of expected.entries()) assert.match(failuresOf(outcome)[at].message, pattern);
   assert.deepEqual([eventsIn(dirOf(lab, outcome.runId), "change_stored"), outcome.usage.input], [[], 0]);
@@ -339,7 +377,8 @@ test("SIGTERM drains a worker: the job at hand is finished, and no other is take
   const last = holdReplies(lab);
   const draining = await pi.start(pi.lineFor(script(`return [await agent("at hand"), await agent("too late")]`)));
   await last.reach(1);
-  successor.process.kill("SIGTERM");
+  // execa's own kill would follow it with SIGKILL.
+  process.kill(successor.process.pid as number, "SIGTERM");
   await until(() => successor.log.includes("Draining"));
   last.open();
   assert.equal((await successor.process).exitCode, 0);

@@ -116,6 +116,8 @@ export class ClusterExecutor implements Dispatcher, Party {
       prefix: KEY_PREFIX,
       // Whether an attempt may run again is the run's decision.
       defaultJobOptions: { attempts: 1, removeOnComplete: true, removeOnFail: true },
+      // BullMQ would print its advice about the server across pi's screen. Each worker logs it.
+      skipVersionCheck: true,
       streams: { events: { maxLen: 100 } },
     });
     // The station hears of the same errors.

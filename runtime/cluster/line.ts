@@ -20,6 +20,11 @@ export class Line<Outgoing> {
     this.#deliver = deliver;
   }
 
+  /** Whether the other side is known to have all that was sent. */
+  get isHeard(): boolean {
+    return this.#unheard.length === 0;
+  }
+
   send(body: Outgoing): void {
     const message = { serial: ++this.#sent, body };
     this.#unheard.push(message);

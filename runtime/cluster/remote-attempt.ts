@@ -7,7 +7,7 @@ import { type FromWorker, type Job, type Part, PROTOCOL_VERSION, parseFromWorker
 import { admitChange, type Shipment } from "./shipment.ts";
 
 const CANCEL_GRACE_MS = 1800;
-/** A cancelled writer has stopped as soon as any other, but its work so far is worth waiting for. */
+/** Once a worker has heard that its writer is cancelled, the work so far is worth waiting for. */
 const WRITER_GRACE_MS = 15_000;
 /** These are the agent's doing, and would be the same on any worker. */
 const OWN_FAULTS: ErrorKind[] = ["schema", "gate", "empty_answer", "output_limit", "invalid_call"];
@@ -35,6 +35,7 @@ export class RemoteAttempt implements Attempt {
   #worker = "";
   #change: Extract<FromWorker, { type: "change" }> | undefined;
   #grace: NodeJS.Timeout | undefined;
+  #owesReply = false;
   #isOver = false;
 
   constructor(spec: AttemptSpec, dispatcher: Dispatcher, emit: (event: AttemptEvent) => void) {
@@ -59,9 +60,13 @@ export class RemoteAttempt implements Attempt {
       return;
     }
     this.line.send(command);
+    if (command.type === "permit") this.#owesReply = true;
     if (command.type !== "cancel") return;
-    const graceMs = this.#spec.workspace?.isWriter ? WRITER_GRACE_MS : CANCEL_GRACE_MS;
-    this.#grace ??= setTimeout(() => this.lose("did not confirm that its agent had stopped"), graceMs);
+    const giveUp = () => this.lose("did not confirm that its agent had stopped");
+    this.#grace ??= setTimeout(() => {
+      if (this.#spec.workspace?.isWriter && this.line.isHeard) this.#grace = setTimeout(giveUp, WRITER_GRACE_MS);
+      else giveUp();
+    }, CANCEL_GRACE_MS);
   }
 
   lose(how: string): void {
@@ -78,6 +83,8 @@ export class RemoteAttempt implements Attempt {
       message = parseFromWorker(body, "a message");
       if (message.type === "change" && !this.#spec.workspace?.isWriter)
         throw new Error("a change, from a call that only reads");
+      if (message.type === "reply" && !this.#owesReply) throw new Error("a reply to a request that had no permit");
+      if (message.type === "reply") this.#owesReply = false;
       if (message.type === "ended" && message.answer) this.#checkAnswer(message.answer.value);
     } catch (error) {
       this.lose(`sent what cannot be accepted: ${headline(messageOf(error), 400).replace(/\.$/, "")}`);

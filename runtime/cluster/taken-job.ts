@@ -127,7 +127,11 @@ export class TakenJob {
   }
 
   #obey(command: AttemptCommand): void {
-    if (command.type === "cancel") this.#cancelled.resolve(undefined);
+    if (command.type === "cancel") {
+      this.#cancelled.resolve(undefined);
+      // Any message shows the run that its order has arrived.
+      this.line.send({ type: "activity" });
+    }
     if (this.#attempt) this.#attempt.send(command);
     else this.#early.push(command);
   }

@@ -6,7 +6,7 @@ import { modelName } from "../agents/models.ts";
 import { NO_USAGE, totalTokens } from "../agents/usage.ts";
 import type { RunContext } from "./context.ts";
 import type { Account, Amounts, Ask, Holder, Permit } from "./ledger.ts";
-import { amountsOf, describeAmount, hasPrice, priceRequest, shortageFailure } from "./pricing.ts";
+import { amountsOf, describeAmount, hasPrice, listPriceOf, priceRequest, shortageFailure } from "./pricing.ts";
 import type { OwnLimits } from "./system-prompt.ts";
 
 /** OpenAI's Responses API raises a lower cap to this. */
@@ -94,6 +94,12 @@ export class Meter {
   /** The request that was last admitted, if it is still open, was never sent. */
   refund(): void {
     if (this.#holder?.isInFlight) this.#context.ledger.settle(this.#holder, amountsOf(NO_USAGE));
+  }
+
+  /** A worker's own entry for the model may have no price, and a dollar cap would then never fill. */
+  priced(reply: EventOf<"reply">): EventOf<"reply"> {
+    const { usage } = reply;
+    return { ...reply, usage: { ...usage, costUsd: usage.costUsd || listPriceOf(this.#model, usage) } };
   }
 
   /** Charges the reply to the request that was last admitted. */

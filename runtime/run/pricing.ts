@@ -1,5 +1,5 @@
 // Between the world's units (tokens, dollars, a model's price list) and the ledger's whole numbers.
-import type { Api, Model } from "@earendil-works/pi-ai";
+import { type Api, calculateCost, type Model } from "@earendil-works/pi-ai";
 import type { Failure } from "../../policy/support/errors.ts";
 import { count } from "../../policy/support/text.ts";
 import { totalTokens, type Usage } from "../agents/usage.ts";
@@ -24,6 +24,11 @@ export const amountsOf = (usage: Usage): Amounts => ({
 });
 
 export const hasPrice = ({ cost }: Model<Api>): boolean => cost.input > 0 || cost.output > 0;
+
+export function listPriceOf(model: Model<Api>, usage: Usage): number {
+  const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
+  return calculateCost(model, { ...usage, totalTokens: totalTokens(usage), cost }).total;
+}
 
 /** At the dearest rates that could apply: any input may be written to the cache, and may reach a higher tier. */
 export function priceRequest({ cost }: Model<Api>, inputTokens: number): Pick<Ask, "input" | "perOutputToken"> {

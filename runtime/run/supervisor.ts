@@ -77,7 +77,7 @@ export class Supervisor {
     }
     this.#watchdog.refresh();
     if (event.type === "request") this.#onRequest(event);
-    else if (event.type === "reply") this.#onReply(event);
+    else if (event.type === "reply") this.#onReply(this.worker === undefined ? event : this.#call.meter.priced(event));
     else if (event.type === "transcript") this.#transcript.add(event.message);
     else if (event.type === "ended") this.#onEnded(event);
     else if (event.text) this.#context.recorder.record({ type: "call_activity", callId, text: event.text });
