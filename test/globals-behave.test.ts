@@ -30,6 +30,7 @@ test("a script has no way out, no way to run text, no clock and no chance", () =
     ...["Date.now()", "Date()", "new Date()", "new (new Date(0).constructor)()", "new (class extends Date {})()"].map(
       (call) => [call, /not available.*Pass the time in args/],
     ),
+    ["new Intl.DateTimeFormat().format()", /not available.*Pass the time in args/],
     ["Math.random()", /Math\.random\(\) is not available.* in args/],
   ] as any);
 });
@@ -49,6 +50,14 @@ test("everyday JavaScript gives what it gives in Node", async () => {
     "[(1234567.891).toLocaleString('en-US'), (0.25).toLocaleString('de', { style: 'percent' }), NaN.toLocaleString('en')]",
     "new Date('2026-01-02T23:00Z').toLocaleDateString('en-GB', { dateStyle: 'long', timeZone: 'Asia/Tokyo' })",
     "[new Date(0).toISOString(), Date.parse('2026-01-02'), Date.UTC(2026, 0), new Date(0) instanceof Date]",
+    "new Date(2026, 0, 5).toLocaleString('en-US')",
+    "[new Intl.NumberFormat('en', { notation: 'compact' }).format(12345), [NaN, 2n ** 70n].map(Intl.NumberFormat('de').format)]",
+    "['T10', 'T9'].sort(new Intl.Collator('en', { numeric: true }).compare)",
+    "[new Intl.ListFormat('en').format(new Set('abc')), new Intl.PluralRules('en').select(1)]",
+    "[new Intl.RelativeTimeFormat('en').format(-1, 'day'), new Intl.DateTimeFormat('en-CA').formatToParts(new Date(0))]",
+    "[...new Intl.Segmenter().segment('e\\u0301👍🏽')].map(({ segment, index }) => [segment, index])",
+    "(([first]) => [first, [1, 2].values().map(String).take(1).toArray()])(new Set([1, 2]).keys().filter(Boolean))",
+    "[/(b)(c)?/.test('ab') && RegExp.$1, RegExp.$2]",
     "Object.groupBy([1, 2, 3].toReversed(), (n) => (n % 2 ? 'odd' : 'even'))",
     "[...new Set([1, 2]).difference(new Set([2]))]",
     "/(?<=#)(?<word>\\p{L}+)/u.exec('#été').groups.word",
@@ -79,6 +88,29 @@ test("combinators keep order, turn a throw into null, and refuse a shape that wo
     ["parallel(Array(4097).fill(1))", /4097 items, and the limit is 4096/],
     ["(function deep() { return phase('A', deep) })()", /nested more than 16 deep/],
   ]));
+
+test("a rejection is reported once if nothing ever awaits it, and never if something does", async () => {
+  const { messages, value } = await play(`
+    async function fail(why) { await agent("p"); throw new Error(why) }
+    const tasks = { start: async (why) => fail(why) }, relay = (why) => fail(why);
+    fail("bare"); void(async () => { throw new Error("at once") })()
+    tasks?.start("method"); relay("relayed");
+    ["each"].forEach(async (why) => { throw new Error(why) }); await ["map"].map(fail);
+    agent("p").then(() => fail("then")); Promise.all([fail("all")]); new Promise(async () => fail("executor"));
+    const never = fail("kept"), later = fail("no: awaited later"), memo = [];
+    const remember = () => (memo[0] = fail("no: remembered"));
+    remember(); fail("no: caught").catch(() => {});
+    await agent("p"); await agent("p");
+    await Promise.allSettled([later, ...memo, ...["no: mapped"].map(fail)]);
+    (async () => { for (let i = 0; i < 50; i++) await i; throw new Error("after the return") })();
+    return "end"`);
+  const reported = messages.filter(({ type }) => type === "dropped").map(({ error }) => error.message);
+  const expected = "after the return,all,at once,bare,each,executor,kept,map,method,relayed,then";
+  assert.deepEqual([value, reported.sort().join()], ["end", expected]);
+
+  const stuck = await play('await new Promise((resolve) => agent("p").then((text) => resolve(text.a.b)))');
+  assert.match(stuck.messages.at(-1).error.message, /TypeError/);
+});
 
 test("a pipeline has no barrier between stages, and concurrency holds items back", async () => {
   const stages = "(n) => agent('first ' + n), (_, n) => agent('second ' + n)";

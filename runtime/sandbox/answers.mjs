@@ -3,7 +3,9 @@
 
 /** Never the machine's own: a resumed run must repeat exactly, wherever it goes on. */
 const LOCALE = "en-US";
-const TIME_ZONE = "UTC";
+const MAX_FORMATTERS = 100;
+/** Making one takes far longer than using it, and a sort asks at each comparison. @type {Map<string, any>} */
+const formatters = new Map();
 
 const PARTS = /** @type {const} */ ([
   "href",
@@ -23,11 +25,21 @@ const PARTS = /** @type {const} */ ([
 function localeTextOf({ format, isDate, number, locales = LOCALE, options }) {
   if (!isDate) return Number(number).toLocaleString(locales, options);
   const date = new Date(Number(number));
-  const zoned = { timeZone: TIME_ZONE, ...options };
-  if (format === "toLocaleDateString") return date.toLocaleDateString(locales, zoned);
+  if (format === "toLocaleDateString") return date.toLocaleDateString(locales, options);
   return format === "toLocaleTimeString"
-    ? date.toLocaleTimeString(locales, zoned)
-    : date.toLocaleString(locales, zoned);
+    ? date.toLocaleTimeString(locales, options)
+    : date.toLocaleString(locales, options);
+}
+
+/** @param {Extract<Question, { intl: string }>} question */
+function intlAnswerTo({ intl, method, values, locales = LOCALE, options }) {
+  const key = JSON.stringify([intl, locales, options]);
+  if (formatters.size >= MAX_FORMATTERS) formatters.clear();
+  const formatter = formatters.get(key) ?? new (Reflect.get(Intl, intl))([locales, LOCALE].flat(), options);
+  formatters.set(key, formatter);
+  const result = formatter[method](...values);
+  // Each segment would carry the whole text.
+  return method === "segment" ? Array.from(result, ({ input: _whole, ...segment }) => segment) : (result ?? null);
 }
 
 /**
@@ -35,10 +47,7 @@ function localeTextOf({ format, isDate, number, locales = LOCALE, options }) {
  * @param {Question} question
  */
 export function answer(question) {
-  if ("compare" in question) {
-    const { compare, locales = LOCALE, options } = question;
-    return compare[0].localeCompare(compare[1], locales, options);
-  }
+  if ("intl" in question) return intlAnswerTo(question);
   if ("format" in question) return localeTextOf(question);
   if ("parseQuery" in question) return [...new URLSearchParams(question.parseQuery)];
   if ("formatQuery" in question) return new URLSearchParams(question.formatQuery).toString();

@@ -26,18 +26,20 @@ function fixedMemory(bytes, onFull) {
   return memory;
 }
 
+/** Parts of guest/ that are loaded only for a script that mentions them, so that they cost the others nothing. */
+const EXTRAS = { "intl.mjs": /\bIntl\b/, "last-match.mjs": /\bRegExp\.\$\d/, "strays.mjs": /__watchPromise/ };
+
 /**
- * Loads the script's globals, and returns their `start` and `deliver`.
+ * Runs a file of guest/, and gives its exports.
  * @param {QuickJSContext} vm
- * @param {QuickJSHandle} host
+ * @param {string} file
  */
-function loadGuest(vm, host) {
+function loadGuest(vm, file) {
   const read = (/** @type {string} */ name) => readFileSync(new URL(`guest/${name}`, import.meta.url), "utf8");
-  vm.setProp(vm.global, "host", host);
   vm.runtime.setModuleLoader(read);
-  const guest = vm.unwrapResult(vm.evalCode(read("main.mjs"), "main.mjs", { type: "module" }));
+  const exports = vm.unwrapResult(vm.evalCode(read(file), file, { type: "module" }));
   vm.runtime.removeModuleLoader();
-  return { start: vm.getProp(guest, "start"), deliver: vm.getProp(guest, "deliver") };
+  return exports;
 }
 
 /** The inner function lets a script declare its own `args`. It opens on the first line, so that lines keep their numbers. */
@@ -105,12 +107,24 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
   const host = vm.newObject();
   for (const [name, run] of Object.entries(hostFunctions)) vm.setProp(host, name, vm.newFunction(name, run));
   vm.setProp(host, "valueBytes", vm.newNumber(limits.valueBytes));
-  const guest = loadGuest(vm, host);
+  vm.setProp(vm.global, "host", host);
+  const main = loadGuest(vm, "main.mjs");
+  const guest = { start: vm.getProp(main, "start"), deliver: vm.getProp(main, "deliver") };
+  /** @type {Map<string, QuickJSHandle>} */
+  const extras = new Map();
+
+  /** @param {Program} program */
+  function compile(program) {
+    for (const [file, mention] of Object.entries(EXTRAS)) {
+      if (!extras.has(file) && mention.test(program.body)) extras.set(file, loadGuest(vm, file));
+    }
+    return vm.unwrapResult(vm.evalCode(asFunction(program), program.path, { type: "global" }));
+  }
 
   /** @param {WorkerCommand} command */
   function play({ type, json, program, maxRequests }) {
     requestsLeft = maxRequests ?? requestsLeft;
-    const script = program && vm.unwrapResult(vm.evalCode(asFunction(program), program.path, { type: "global" }));
+    const script = program && compile(program);
     const event = vm.newString(json);
     if (turn.fatal) return;
     vm.unwrapResult(vm.callFunction(guest[type], vm.undefined, event, script ?? vm.undefined)).dispose();
@@ -121,6 +135,8 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
       jobCount++;
       vm.unwrapResult(runtime.executePendingJobs(1));
     }
+    const strays = extras.get("strays.mjs");
+    if (strays && !turn.fatal) vm.unwrapResult(vm.callMethod(strays, "afterTurn")).dispose();
   }
 
   return (command) => {

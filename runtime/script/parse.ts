@@ -6,6 +6,7 @@ import { sha256 } from "../../policy/support/hash.ts";
 import { literalValue, NotLiteral } from "./literal.ts";
 import { type Meta, metaFormat, normalizeMeta } from "./meta.ts";
 import { type SourceText, sourceError } from "./source-error.ts";
+import { watchStrays } from "./strays.ts";
 
 const MAX_SOURCE_BYTES = MIB;
 const META_EXAMPLE = 'export const meta = { name: "my-workflow", description: "What it does" }';
@@ -128,7 +129,7 @@ function checked(file: SourceText): Omit<Script, "source" | "hash"> {
     throw refusal(file, first?.start ?? 0, `The first statement must be "export const meta". ${fix}`);
   }
   const unexported = `${file.text.slice(0, first.start)}      ${file.text.slice(first.start + "export".length)}`;
-  const body = unexported.replace(/^#!/, "//");
+  const body = watchStrays(unexported.replace(/^#!/, "//"), tree);
   return { ...file, meta: readMeta(file, expression), tree, body };
 }
 

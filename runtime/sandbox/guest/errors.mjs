@@ -23,11 +23,15 @@ export const isRecorded = (/** @type {any} */ error) => recorded.has(error);
 
 const MAX_MESSAGE_LENGTH = 4000;
 
-/** What to do without the globals that other JavaScript has. @type {[RegExp, string][]} */
+/** What to do about the errors that a script meets only here. @type {[RegExp, string][]} */
 const ADVICE = [
   [/^'(require|fs|fetch|Bun|Deno)' is not/, "A script reaches no files or network: ask an agent."],
   [/^'(process|__dirname|__filename)' is not/, "A script has no environment: pass the value in args."],
   [/^'set(Timeout|Interval|Immediate)' is not/, "A script has no timers, and failed requests are retried for it."],
+  [
+    /^(object is not extensible|'.*' is read-only)$/,
+    "If this is part of args, which is frozen, change a structuredClone().",
+  ],
 ];
 
 /** @returns {Thrown} */
@@ -39,7 +43,7 @@ export function describeThrown(/** @type {unknown} */ error) {
   }
   const prefix = error.name === "Error" ? "" : `${show(error.name)}: `;
   const said = show(error.message);
-  const advice = error instanceof ReferenceError && ADVICE.find(([pattern]) => pattern.test(said))?.[1];
+  const advice = /^(Reference|Type)Error: /.test(prefix) && ADVICE.find(([pattern]) => pattern.test(said))?.[1];
   const message = `${prefix}${said}${advice ? `. ${advice}` : ""}`;
   return { kind: kinds.get(error), message: message.slice(0, MAX_MESSAGE_LENGTH), stack };
 }

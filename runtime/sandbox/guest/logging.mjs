@@ -33,6 +33,13 @@ export const scriptConsole = {
   debug: log,
   dir: log,
   table: log,
+  trace: log,
+  group: log,
+  groupEnd() {},
+  time() {},
+  timeEnd() {},
+  assert: (/** @type {unknown} */ holds, /** @type {unknown[]} */ ...parts) =>
+    holds ? undefined : logger("error")("Assertion failed", ...parts),
   warn: logger("warn"),
   error: logger("error"),
 };

@@ -1,5 +1,5 @@
 // The two doors into the heap, which the worker calls.
-/** @import { GuestSetup } from "../protocol.ts" */
+/** @import { GuestSetup, ScriptMessage } from "../protocol.ts" */
 /** @import { CompiledScript } from "./requests.mjs" */
 import { cloneValue } from "./clone.mjs";
 import { combinatorLimits, parallel, phase, pipeline } from "./combinators.mjs";
@@ -19,6 +19,11 @@ const budgetOf = (total) =>
     spent: () => requestState.outputTokens,
     remaining: () => (total === null ? Number.POSITIVE_INFINITY : Math.max(0, total - requestState.outputTokens)),
   });
+
+function end(/** @type {ScriptMessage} */ message) {
+  requestState.hasEnded = true;
+  send(message);
+}
 
 /** @type {(json: string, script: CompiledScript) => void} */
 export function start(json, script) {
@@ -48,8 +53,8 @@ export function start(json, script) {
   });
   enter({ workflow: 0, branch: 0, stage: 0, depth: 0, setup });
   runScript(currentScope(), script).then(
-    (value) => send({ type: "returned", value }),
-    (error) => send({ type: "threw", error: describeThrown(error) }),
+    (value) => end({ type: "returned", value }),
+    (error) => end({ type: "threw", error: describeThrown(error) }),
   );
 }
 

@@ -12,7 +12,10 @@ import { glimpse, prepareArgs, show, toJsonValue } from "./values.mjs";
 /** @type {Map<number, Waiter>} */
 const waiting = new Map();
 let nextId = 1;
-export const requestState = { optionNames: /** @type {string[]} */ ([]), outputTokens: 0 };
+export const requestState = { optionNames: /** @type {string[]} */ ([]), outputTokens: 0, hasEnded: false };
+
+/** Between turns: no more of the script will run. */
+export const isOver = () => requestState.hasEnded || waiting.size === 0;
 
 /** @param {(id: number, scope: Scope) => ScriptMessage} describe */
 function request(describe) {

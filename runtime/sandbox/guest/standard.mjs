@@ -2,7 +2,7 @@
 import { ask } from "./host.mjs";
 
 /** @type {(target: object, name: string, value: unknown) => void} */
-const define = (target, name, value) =>
+export const define = (target, name, value) =>
   void Object.defineProperty(target, name, { value, writable: true, configurable: true });
 
 /** @type {(items: any, map?: (item: unknown, index: number) => unknown) => Promise<unknown[]>} */
@@ -17,7 +17,7 @@ async function fromAsync(items, map = (/** @type {unknown} */ item) => item) {
 export function addStandardBehaviour() {
   /** @type {(this: string, other: unknown, locales?: string, options?: object) => number} */
   function localeCompare(other, locales, options) {
-    return ask({ compare: [String(this), String(other)], locales, options });
+    return ask({ intl: "Collator", method: "compare", values: [String(this), String(other)], locales, options });
   }
   define(String.prototype, "localeCompare", localeCompare);
 
@@ -35,4 +35,18 @@ export function addStandardBehaviour() {
   }
   define(Array, "fromAsync", fromAsync);
   define(Error, "captureStackTrace", () => {});
+
+  // QuickJS's own throws if the source has no `return`, as in `const [first] = map.keys().filter(isOpen)`.
+  const helpers = Object.getPrototypeOf([].values().drop(0));
+  const close = helpers.return;
+  /** @type {(this: unknown) => unknown} */
+  function closeAny() {
+    try {
+      return close.call(this);
+    } catch (error) {
+      if (String(error) !== "TypeError: not a function") throw error;
+      return { value: undefined, done: true };
+    }
+  }
+  define(helpers, "return", closeAny);
 }

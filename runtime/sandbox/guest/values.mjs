@@ -60,9 +60,16 @@ function deepFreeze(value) {
   return value;
 }
 
+/** The args that are arrays. @type {WeakSet<any>} */
+const lists = new WeakSet();
+
 /** Scripts that expect their args as text put them in a prompt or call JSON.parse on them, and both still work. */
 export function prepareArgs(/** @type {unknown} */ args) {
-  if (args instanceof Object && !Array.isArray(args)) {
+  if (Array.isArray(args)) {
+    // An array has a text of its own, "a,b", which prompts rely on.
+    lists.add(args);
+    JSON.parse = (text, reviver) => parse(lists.has(text) ? stringify(text) : text, reviver);
+  } else if (args instanceof Object) {
     Object.defineProperty(args, Symbol.toPrimitive, { value: () => stringify(args) });
   }
   return deepFreeze(args);
