@@ -61,6 +61,15 @@ test("a file's name must match, except under .claude and by path; each skipped f
   await assert.rejects(pathOf("twise"), /Did you mean "twice"/);
 });
 
+test("under .claude a plugin's prefix is dropped, and a broken file holds the name in its meta", async () => {
+  const path = put(claude, "anything.js", "renamed");
+  assert.equal(await pathOf("my-plugin:renamed"), path);
+  await assert.rejects(pathOf("my-plugin:audit"), /no workflow "my-plugin:audit"/);
+  await assert.rejects(pathOf("anything"), /anything\.js goes by its meta\.name, "renamed"/);
+  lab.write(join(claude, "mine.js"), script("if (", { name: "audit" }));
+  await assert.rejects(pathOf("audit"), /mine\.js:3:/);
+});
+
 test("a workflow named like a subcommand needs run, and check refuses what a launch would", async () => {
   put(first, "save.js", "save");
   assert.match((await pi.command("/workflow save")).text, /<run> is missing/);

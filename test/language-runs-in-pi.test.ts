@@ -35,6 +35,8 @@ describe("args", () => {
   test("they are deeply frozen, and a script that parses them again still works", async () => {
     const body = "return [Object.isFrozen(args.a[0]), JSON.parse(args).a, globalThis.args === args]";
     assert.deepEqual((await pi.run(script(body), '{"a":[{}]}')).result, [true, [{}], true]);
+    assert.deepEqual((await pi.run(script("return [JSON.parse(args), `${args}`]"), "[1,2]")).result, [[1, 2], "1,2"]);
+    assert.match((await pi.run(script("args.sort()"), "[2,1]")).error.message, /args, which is frozen/);
   });
 
   test("inputSchema refuses them before approval", async () => {
@@ -112,6 +114,13 @@ describe("agent()", () => {
     assert.deepEqual([failures[1].label, calls.cancelled], ["forgotten", 1]);
   });
 
+  test("a throw that nothing awaits is reported, in a child too", async () => {
+    lab.write("scripts/careless.js", script('async function main() { throw new Error("lost") }\nmain()'));
+    const { failures } = await pi.run(script('await workflow("./careless.js")'));
+    assert.equal(failures.length, 1);
+    assert.match(failures[0].message, /careless\.js:2: lost/);
+  });
+
   test("budget counts the output that has been delivered", async () => {
     const body = `const before = [budget.total, String(budget.remaining())];
       await agent(${text(plan({ words: 50 }))});
@@ -146,6 +155,10 @@ describe("structured output", () => {
     [object({ s: { type: "string" }, b: { type: "boolean" } }), false, { s: null, b: null }, { s: "", b: false }],
     [object({ s: { type: ["string", "null"] } }), false, {}, { s: null }],
     [object({ s: { type: "string", nullable: true } }), false, { s: 1 }, { s: null }],
+    [object({ s: { enum: ["a"], nullable: true } }), false, { s: "b" }, { s: null }],
+    [object({ nullable: { anyOf: [{ type: "string" }], nullable: true } }), false, { nullable: 1 }, { nullable: null }],
+    [{ properties: { n: { required: true } } }, false, {}, { n: 1 }],
+    [{ type: "number", minimum: 0, exclusiveMinimum: true, maximum: null }, true, 0, 1],
     [object({ a: { enum: ["x", 1] } }, { additionalProperties: false }), false, { a: 1, b: 2 }, { a: 1 }],
     [object({ free: { type: "object" } }, draft7), false, { free: [] }, { free: { any: ["thing"] } }],
     [{ properties: { a: { type: "string" } } }, false, { a: 1 }, { a: "x" }],

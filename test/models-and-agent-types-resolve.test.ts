@@ -3,6 +3,7 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
 import { Lab, script } from "../dev/lab/lab.ts";
+import { readAgentDefinition } from "../runtime/agents/agent-definition.ts";
 
 const models = [{ id: "main" }, { id: "small" }, { id: "deep-thinker", reasoning: true }, { id: "out-of-scope" }];
 const lab = await Lab.open({ after }, { models });
@@ -46,6 +47,7 @@ describe("models", () => {
       [{ model: "scripted/small", effort: "high" }, "small"],
       [{ model: " THINKER ", thinking: "low" }, "deep-thinker low"],
       [{ model: "opus", effort: "max" }, "deep-thinker high"],
+      [{ model: "opus", effort: "Low", thinking: "inherit", isolation: "none" }, "deep-thinker low"],
       [{ model: "opus:low" }, "deep-thinker low"],
       [{ model: "opus[1m]", thinking: "off" }, "deep-thinker"],
     ];
@@ -76,6 +78,11 @@ describe("models", () => {
     for (const model of ["out-of-scope", "scripted/made-up"])
       assert.match(await refusalOf({ model }), /No model matches/);
     await assert.rejects(pi.run(script("", { phases: [{ title: "A", model: "sonnet" }] })), /No model matches/);
+  });
+
+  test("where the aliases are lost to a broken settings file, the refusal says so", async () => {
+    lab.write(join(lab.agentDir, "workflows.json"), '{ "modelAliases": { "opus": "small" }, }');
+    assert.match(await refusalOf({ model: "opus" }), /No model matches.*workflows\.json is not valid JSON/);
   });
 
   test("one that only a branch may use is a warning before approval", async () => {
@@ -144,6 +151,24 @@ describe("agent types", () => {
     assert.deepEqual([b, c].map(choiceOf), ["small", "deep-thinker low"]);
     assert.match(c.system, /^Be careful\..*You have 3 turns/s);
     assert.match((await pi.command(`/workflow status last`)).text, /Code Reviewer runs without bash/);
+  });
+
+  test("frontmatter that is no valid YAML is read as it was meant", () => {
+    const rows: [string, object][] = [
+      ["name: Reviewer: strict", { name: "Reviewer: strict" }],
+      ["  name: a\n  model: 'haiku' # cheap\n  tools:\n    - Read", { name: "a", model: "haiku", tools: ["read"] }],
+      ["tools:\n\t- Read\n\t- Glob", { tools: ["read", "find"] }],
+      ['tools: "Read", "Grep"', { tools: ["read", "grep"] }],
+      ["tools: Bash(echo (x), a: b),\n  LS", { tools: ["bash", "ls"] }],
+      ["tools: *, Read", { tools: undefined }],
+      ["tools: []\nmodel:\nhooks:\n  model: other", { tools: [], model: undefined }],
+    ];
+    for (const [frontmatter, expected] of rows) {
+      const { type } = readAgentDefinition(define("sloppy.md", frontmatter));
+      assert.deepEqual(Object.fromEntries(Object.keys(expected).map((key) => [key, type[key]])), expected, frontmatter);
+    }
+    const { type } = readAgentDefinition(define("sloppy.md", "tools:\n  bash: false"));
+    assert.match(String(type), /sloppy\.md: tools must be array/);
   });
 
   test("a misspelt or broken type is refused before any spend, with the fix", async () => {

@@ -107,13 +107,15 @@ test("each refusal gives the line and what to write instead", () => {
 test("meta takes wrapped text, sums of time, unknown keys and every form of phase", () => {
   const { meta } = parse(`export const meta = {
     'name': "a", description: "one " + \`two\`, version: -1, tags: ["x"], pi: { timeoutMs: 30 * 60_000 },
-    phases: ["A", { title: "B", detail: "d", model: "m", agents: 3 }, { name: "C", description: "e", model: null }],
+    phases: ["A", { title: "B", detail: "d", model: "m", agents: 3 }, { name: "C", description: "e", model: null },
+      { title: "D", model: "Sonnet + opus" }], whenToUse: ["this", "that"],
   }`);
   assert.deepEqual(asJson(meta), {
     name: "a",
     description: "one two",
     pi: { timeoutMs: 1_800_000 },
-    phases: [{ title: "A" }, { title: "B", detail: "d", model: "m" }, { title: "C", detail: "e" }],
+    phases: [{ title: "A" }, { title: "B", detail: "d", model: "m" }, { title: "C", detail: "e" }, { title: "D" }],
+    whenToUse: "this; that",
   });
 });
 
@@ -124,6 +126,9 @@ test("an option counts as a literal only where nothing can replace it", () => {
     ['let model = "m"; agent("p", { model })', [{}]],
     ['const model = "m"; const ask = ({ model }) => agent("p", { model })', [{}]],
     ['const OPTIONS = { model: "m" }; agent("p", OPTIONS)', [{ model: "m" }]],
+    ['const S = { enum: [] }; S.enum.push("a"); agent("p", { schema: S })', [{}]],
+    ['const O = { model: "m" }; if (args) O.model = args; agent("p", O)', [{}]],
+    ['const O = { model: "m" }; (O) => Object.assign(O, args); agent("p", O)', [{ model: "m" }]],
     ['list.map((agent) => agent("p", { model: "m" })); agent("p")', [{}]],
   ] as const) {
     assert.deepEqual(asJson(optionsIn(body)), expected, body);

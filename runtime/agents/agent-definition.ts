@@ -20,11 +20,11 @@ export interface AgentType {
   disallowedTools?: string[] | undefined;
 }
 
-const ToolList = Type.Unsafe<string | string[]>({ type: ["string", "array"], items: { type: "string" } });
+const ToolList = Type.Array(Type.String());
 const frontmatterFormat = new Format(
   Type.Partial(
     Type.Object({
-      name: Type.Unsafe<string | number>({ type: ["string", "number"] }),
+      name: Type.String(),
       model: Type.String(),
       thinking: Type.Enum(THINKING_LEVELS),
       max_turns: PositiveInteger(),
@@ -45,42 +45,54 @@ const KEYS = new Map([
   ["disallowedtools", "disallowed_tools"],
 ]);
 
-function toolsOf(list: string | string[] | undefined): string[] | undefined {
-  if (list === undefined) return undefined;
-  const names = [list]
-    .flat()
-    .join(",")
-    .split(/[\s,]+/)
-    .filter(Boolean);
-  if (names.some((name) => name === "*" || name.toLowerCase() === "all")) return undefined;
+function toolsOf(names: string[] | undefined): string[] | undefined {
+  if (!names || names.some((name) => name === "*" || name.toLowerCase() === "all")) return undefined;
   const ours = names.map((name) => (name.includes("__") ? name : fromAnyName(name)));
   return [...new Set(ours.filter((name) => name !== "none"))];
 }
 
-function tidied(key: string, value: string): string {
-  if (key === "thinking") return value.toLowerCase();
-  if (key === "max_turns") return value.replace(/["']/g, "");
-  // "Bash(git diff: *)" names Bash, and is no YAML. Which commands may run is the policy's to say.
-  return key.endsWith("tools") ? value.replace(/\([^()]*\)/g, "") : value;
+/** Names with commas, or a list in either of YAML's forms, however it is quoted and indented. A map is none. */
+function toolNamesIn(text: string): string[] | undefined {
+  // "Bash(git diff: *)" names Bash. Which commands may run is the policy's to say.
+  const bare = text.replace(/\((?:[^()]|\([^()]*\))*\)/g, "").replace(/(^|\s)#.*/g, "");
+  if (/:\s/.test(bare)) return undefined;
+  return bare.split(/[\s,[\]"']+/).filter((word) => /[\w*]/.test(word));
 }
 
-/** Only our keys reach the YAML parser: real descriptions are often not valid YAML, and we have no use for them. */
-function splitFrontmatter(text: string): { entries: string; body: string } {
+/** As YAML reads it, or else as it stands: `name: Reviewer: strict` is no YAML, and still a name. */
+function scalarIn(text: string): string | undefined {
+  try {
+    const { value } = parseFrontmatter(`---\nvalue: ${text}\n---`).frontmatter;
+    return typeof value === "object" && value ? text.trim() : String(value ?? "").trim() || undefined;
+  } catch {
+    return text.trim();
+  }
+}
+
+function fieldOf(key: string, text: string): unknown {
+  const scalar = scalarIn(text);
+  // An empty key says nothing, but `tools: ""` and `tools: []` say that there are none.
+  if (scalar === undefined) return key.endsWith("tools") && /^\s*["']/.test(text) ? [] : undefined;
+  if (key.endsWith("tools")) return toolNamesIn(text) ?? scalar;
+  if (key === "max_turns") return /^\d+$/.test(scalar) ? Number(scalar) : scalar;
+  return key === "thinking" ? scalar.toLowerCase() : scalar;
+}
+
+/** Each of our keys is read by itself: real frontmatter, and its description above all, is often not valid YAML. */
+function splitFrontmatter(text: string): { fields: Record<string, unknown>; body: string } {
   const lines = text.trimStart().split(/\r\n?|\n/);
-  if (lines[0]?.trim() !== "---") return { entries: "", body: lines.join("\n") };
+  if (lines[0]?.trim() !== "---") return { fields: {}, body: lines.join("\n") };
   const end = lines.findIndex((line, index) => index > 0 && line.trimEnd() === "---");
   if (end < 0) throw new Error('its frontmatter has no closing "---"');
-  const entries = lines
-    .slice(1, end)
-    .join("\n")
-    .split(/\n(?=[^\s\-\]#])/);
+  const head = lines.slice(1, end);
+  const indent = head.find((line) => /^\s*[^\s#]/.test(line))?.search(/\S/) ?? 0;
+  const entries = head.join("\n").split(new RegExp(`\\n[ \\t]{0,${indent}}(?=[^\\s\\-\\]#])`));
   const ours = entries.flatMap((entry) => {
-    const [, spelling = "", value = ""] = /^([\w-]+)\s*:(.*)$/s.exec(entry.trim()) ?? [];
+    const [, spelling = "", value = ""] = /^["']?([\w-]+)["']?\s*:(.*)$/s.exec(entry.trim()) ?? [];
     const key = KEYS.get(spelling.toLowerCase().replace(/[-_]/g, ""));
-    if (!key || !value.trim() || value.trim() === "*") return [];
-    return [[key, `${key}: ${tidied(key, value)}`] as const];
+    return key ? [[key, fieldOf(key, value)]] : [];
   });
-  return { entries: [...new Map(ours).values()].join("\n"), body: lines.slice(end + 1).join("\n") };
+  return { fields: Object.fromEntries(ours), body: lines.slice(end + 1).join("\n") };
 }
 
 /** A Markdown agent definition, or the error that names its file and field. */
@@ -91,11 +103,10 @@ export function readAgentDefinition(path: string): { name: string; type: AgentTy
     if (!/\.md$/i.test(realpathSync(path))) throw new Error("it is a symlink to a file that is not Markdown");
     const text = readText(path, { maxBytes: MIB });
     if (!text?.trim()) throw new Error("it is empty");
-    const { entries, body } = splitFrontmatter(text);
-    const { frontmatter } = parseFrontmatter(`---\n${entries}\n---`);
-    name = String(frontmatter.name ?? name).trim();
+    const { fields, body } = splitFrontmatter(text);
+    name = String(fields.name ?? name);
     const { model, thinking, max_turns, tools, disallowed_tools } = frontmatterFormat.parse(
-      Object.fromEntries(Object.entries(frontmatter).filter(([, value]) => value !== null)),
+      fields,
       "invalid_file",
       path,
     );

@@ -2,7 +2,7 @@ import { existsSync, lstatSync } from "node:fs";
 import { basename, extname, join } from "node:path";
 import { isInside, realLocation, resolveLikePi } from "../../policy/paths.ts";
 import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
-import { namesIn } from "../../policy/support/files.ts";
+import { MIB, namesIn, readText } from "../../policy/support/files.ts";
 import { didYouMean, someOf } from "../../policy/support/text.ts";
 import { readLegacy } from "../script/legacy.ts";
 import { readScript, type Script } from "../script/parse.ts";
@@ -54,6 +54,17 @@ function readSaved(path: string, { isClaude }: WorkflowFolder): Script {
   return script;
 }
 
+/** The meta.name of a script that was refused, as far as its text tells. */
+function intendedNameOf(path: string): string | undefined {
+  try {
+    const text = lstatSync(path).isFile() ? readText(path, { maxBytes: MIB }) : undefined;
+    const [, meta = ""] = text?.split(/^export\s+const\s+meta\b/m) ?? [];
+    return /^[^{]*\{[^{]*?\bname["']?\s*:\s*["'`]([^"'`\n]+)/.exec(meta)?.[1];
+  } catch {
+    return undefined;
+  }
+}
+
 /** The saved workflows. Every look reads the files again, so that an edit counts at the next launch. */
 export class Library {
   readonly #places: Places;
@@ -75,21 +86,19 @@ export class Library {
     return isPath(nameOrPath) ? this.read(nameOrPath) : this.find(nameOrPath);
   }
 
-  /** A broken file of that name is an error. It never gives way to a workflow that it would have shadowed. */
   find(name: string): Script {
     const key = keyOf(name);
-    for (const { scanned } of this.#tiers(key)) {
-      const matches = scanned.filter((found) => found.key === key);
-      const found = matches.find((match) => "script" in match) ?? matches[0];
-      if (found && "script" in found) return found.script;
-      if (found) throw new WorkflowError(found.failure.kind, found.failure.message, found.failure.line);
-    }
+    // In a plugin of Claude Code's, one workflow calls another as "plugin:name". That never means one of ours.
+    const script = this.#lookUp(key) ?? (key.includes(":") && this.#lookUp(key.replace(/.*:/, ""), "bundled"));
+    if (script) return script;
     const { workflows, skipped } = this.list();
     const names = workflows.map(({ script }) => script.meta.name);
     const unread = skipped.filter(({ path }) => !WORKFLOW_FILE.test(path)).map(({ failure }) => ` ${failure.message}`);
+    const inFile = workflows.find(({ script }) => keyOf(stemOf(script.path)) === key)?.script;
+    const hint = inFile ? ` ${inFile.path} goes by its meta.name, "${inFile.meta.name}".` : didYouMean(name, names);
     throw new WorkflowError(
       "not_found",
-      `There is no workflow "${name}".${didYouMean(name, names)} Saved: ${someOf(names, 12)}.${unread.join("")}`,
+      `There is no workflow "${name}".${hint} Saved: ${someOf(names, 12)}.${unread.join("")}`,
     );
   }
 
@@ -114,6 +123,17 @@ export class Library {
       workflows: [...winners.values()].sort((a, b) => a.script.meta.name.localeCompare(b.script.meta.name)),
       skipped,
     };
+  }
+
+  /** A broken file of that name is an error. It never gives way to a workflow that it would have shadowed. */
+  #lookUp(key: string, except?: WorkflowFolder["origin"]): Script | undefined {
+    for (const { origin, scanned } of this.#tiers(key)) {
+      const matches = origin === except ? [] : scanned.filter((found) => found.key === key);
+      const found = matches.find((match) => "script" in match) ?? matches[0];
+      if (found && "script" in found) return found.script;
+      if (found) throw new WorkflowError(found.failure.kind, found.failure.message, found.failure.line);
+    }
+    return undefined;
   }
 
   /** In the order in which they win. A script comes before the legacy file beside it, which it was saved from. */
@@ -142,7 +162,8 @@ export class Library {
         const script = readSaved(path, folder);
         return { key: keyOf(script.meta.name), path, script };
       } catch (error) {
-        return { key: keyOf(stemOf(path)), path, failure: failureOf(error, "invalid_file") };
+        const name = (folder.isClaude && intendedNameOf(path)) || stemOf(path);
+        return { key: keyOf(name), path, failure: failureOf(error, "invalid_file") };
       }
     });
   }

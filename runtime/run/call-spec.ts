@@ -62,6 +62,19 @@ export interface CallDefaults {
 
 const invalid = (message: string) => new WorkflowError("invalid_call", message);
 
+/** The words by which a script says that it leaves an option as it is. */
+const UNSET = { thinking: "inherit", effort: "inherit", isolation: "none" };
+
+/** Keywords count in any letter case. */
+function respelled(given: Record<string, unknown>): Record<string, unknown> {
+  const options = { ...given };
+  for (const [name, unset] of Object.entries(UNSET)) {
+    const word = typeof given[name] === "string" && given[name].trim().toLowerCase();
+    if (word) options[name] = word === unset ? undefined : word;
+  }
+  return options;
+}
+
 function chooseModel(type: AgentType, named: string | undefined, { models }: Environment): ModelChoice | undefined {
   if (!type.model) return named && named.toLowerCase() !== "inherit" ? models.choose(named) : undefined;
   try {
@@ -134,7 +147,7 @@ function folderOf(cwd: string | undefined, project: string): string {
 
 /** Throws `invalid_call` or `policy_denied`. It spends nothing, so the literal options of a script go through it too. */
 export function specOf(given: Record<string, unknown>, defaults: CallDefaults, env: Environment): CallSpec {
-  const options = optionsFormat.parse(given, "invalid_call", "agent()");
+  const options = optionsFormat.parse(respelled(given), "invalid_call", "agent()");
   if (options.thinking && options.effort && options.thinking !== options.effort) {
     throw invalid("thinking and effort are the same option, and here they differ. Give one.");
   }

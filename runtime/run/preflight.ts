@@ -25,7 +25,9 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
       return check();
     } catch (error) {
       const { kind, message } = failureOf(error, "invalid_script");
-      throw sourceError(script, offset, kind, message);
+      // A settings file that could not be read is the real reason why an alias is missing.
+      const causes = message.includes("modelAliases") ? env.warnings : [];
+      throw sourceError(script, offset, kind, [message, ...causes].join(" "));
     }
   };
   const { phases, pi } = script.meta;

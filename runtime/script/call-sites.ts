@@ -14,7 +14,7 @@ export interface CallSites {
 
 interface Binding {
   scope: AnyNode;
-  /** Set for `const name = …`. */
+  /** Set for `const name = …`, unless the script goes on to change that value. */
   init: AnyNode | undefined;
 }
 
@@ -37,10 +37,29 @@ function bindingOf(name: AnyNode, ancestors: AnyNode[]): Binding | undefined {
   return { scope, init: (isConstant && owner.init) || undefined };
 }
 
+const CHANGING_METHODS = ["push", "unshift", "splice", "pop", "shift", "fill"];
+
+/** What the node changes, or may change, in place. */
+function targetOf(node: AnyNode): AnyNode | undefined {
+  if (node.type === "AssignmentExpression") return node.left.type === "MemberExpression" ? node.left : undefined;
+  if (node.type === "UpdateExpression" || (node.type === "UnaryExpression" && node.operator === "delete"))
+    return node.argument;
+  if (node.type !== "CallExpression" || node.callee.type !== "MemberExpression") return undefined;
+  const { object, property } = node.callee;
+  const method = property.type === "Identifier" ? property.name : "";
+  return method === "assign" ? node.arguments[0] : CHANGING_METHODS.includes(method) ? object : undefined;
+}
+
+const rootOf = (node: AnyNode | undefined): AnyNode | undefined =>
+  node?.type === "MemberExpression" ? rootOf(node.object) : node;
+
 function collect(tree: Program) {
   const bindings = new Map<string, Map<AnyNode, Binding>>();
   const calls: { call: CallExpression; name: string; scopes: AnyNode[] }[] = [];
+  const changes: { name: string; scopes: AnyNode[] }[] = [];
   fullAncestor(tree, (node, _state, ancestors, role) => {
+    const changed = rootOf(targetOf(node));
+    if (changed?.type === "Identifier") changes.push({ name: changed.name, scopes: ancestors.filter(opensScope) });
     if (node.type === "Identifier" && role === "VariablePattern") {
       const binding = bindingOf(node, ancestors);
       if (binding) bindings.set(node.name, (bindings.get(node.name) ?? new Map()).set(binding.scope, binding));
@@ -52,6 +71,7 @@ function collect(tree: Program) {
   });
   const lookUp = (name: string, scopes: AnyNode[]) =>
     scopes.map((scope) => bindings.get(name)?.get(scope)).findLast((binding) => binding);
+  for (const { name, scopes } of changes) Object.assign(lookUp(name, scopes) ?? {}, { init: undefined });
   return { calls: calls.sort((a, b) => a.call.start - b.call.start), lookUp };
 }
 

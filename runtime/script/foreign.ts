@@ -33,7 +33,7 @@ function fencesIn(text: string): Fence[] {
   let open: { closing: RegExp; indent: RegExp } | undefined;
   for (const [index, line] of text
     .replace(/^\uFEFF/, "")
-    .split(/(?<=\n)/)
+    .split(/(?<=\n|\r(?!\n))/)
     .entries()) {
     if (open?.closing.test(line)) open = undefined;
     else if (open) fences.at(-1)?.lines.push(line.replace(open.indent, ""));
@@ -161,7 +161,7 @@ function obstaclesIn(tree: Program): Obstacle[] {
 export function readForeign(text: string, path: string): ForeignScript {
   const { offset, lines } = locate(text, path);
   const source = lines.join("");
-  if (offset === 0 && /\.(md|markdown)$/i.test(path) && !treeOf(source)) {
+  if (offset === 0 && /\.(md|markdown)$/i.test(path) && !treeOf(source)?.body.length) {
     throw new WorkflowError("invalid_file", `${path} has no fenced code block with "export const meta" in it.`);
   }
   const inPlace = offset === 0 ? source : "\n".repeat(offset) + source.replace(/^#!/, "//");

@@ -64,8 +64,10 @@ const PhaseEntry = Type.Unsafe<string | WrittenPhase>({
 const MetaSchema = Type.Object({
   name: Text,
   description: Text,
-  whenToUse: Type.Optional(Type.String()),
-  phases: Type.Optional(Type.Array(PhaseEntry)),
+  whenToUse: Type.Optional(
+    Type.Unsafe<string | string[] | null>({ type: ["string", "array", "null"], items: Type.String() }),
+  ),
+  phases: Type.Optional(Nullable(Type.Array(PhaseEntry))),
   pi: Type.Optional(PiMeta),
 });
 export const metaFormat = new Format(MetaSchema);
@@ -78,18 +80,21 @@ export interface Meta {
   pi: Static<typeof PiMeta>;
 }
 
+/** As in "sonnet + opus": it tells the reader what the phase's calls name, and is the default of none. */
+const SEVERAL_MODELS = /\b(haiku|sonnet|opus)\b.*\b(?!\1)(haiku|sonnet|opus)\b/i;
+
 const phaseOf = ({ name = "", title = name, description, detail, model }: WrittenPhase): Phase => ({
   title,
   detail: detail ?? description ?? undefined,
-  model: model ?? undefined,
+  model: model && !SEVERAL_MODELS.test(model) ? model : undefined,
 });
 
-export function normalizeMeta({ name, description, whenToUse, phases = [], pi = {} }: Static<typeof MetaSchema>): Meta {
+export function normalizeMeta({ name, description, whenToUse, phases, pi = {} }: Static<typeof MetaSchema>): Meta {
   return {
     name: name.trim(),
     description,
-    whenToUse,
-    phases: phases.map((phase) => (typeof phase === "string" ? { title: phase } : phaseOf(phase))),
+    whenToUse: Array.isArray(whenToUse) ? whenToUse.join("; ") : (whenToUse ?? undefined),
+    phases: (phases ?? []).map((phase) => (typeof phase === "string" ? { title: phase } : phaseOf(phase))),
     pi,
   };
 }

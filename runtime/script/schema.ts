@@ -5,6 +5,7 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
 import { codeOf, messageOf } from "../../policy/support/errors.ts";
 import { describeProblems, type JsonSchema } from "../../policy/support/format.ts";
+import { modernSchema } from "./schema-dialects.ts";
 
 /** Says what is wrong with a value; nothing if it is valid. `root` is the value's name in those sentences. */
 export type Validator = (value: unknown, root: string) => string[];
@@ -55,7 +56,7 @@ function withinTime(work: () => string[], root: string): string[] {
   }
 }
 
-/** Compiles a script's JSON Schema, of any draft from 6 on. Throws ajv's own error if it is malformed. */
+/** Compiles a script's JSON Schema, of any draft. Throws ajv's own error if it is malformed. */
 export function compileSchema(schema: JsonSchema): Validator {
   const text = JSON.stringify(schema);
   const cached = validators.get(text);
@@ -64,7 +65,7 @@ export function compileSchema(schema: JsonSchema): Validator {
   // One ajv for each schema: an instance keeps all that it has compiled, and refuses a second use of an $id.
   const ajv = text.includes('"prefixItems":') ? new Ajv2020(OPTIONS) : new Ajv2019(OPTIONS);
   formats.default(ajv.removeKeyword("id") as Ajv2019);
-  const validate = ajv.compile(typeof schema === "boolean" ? schema : { ...schema, $async: false });
+  const validate = ajv.compile(typeof schema === "boolean" ? schema : { ...modernSchema(schema), $async: false });
   const validator: Validator = (value, root) =>
     withinTime(() => (validate(value) ? [] : describeProblems(validate.errors, root)), root);
 

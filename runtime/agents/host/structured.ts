@@ -1,6 +1,7 @@
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { JsonSchema } from "../../../policy/support/format.ts";
 import { compileSchema, type Validator } from "../../script/schema.ts";
+import { modernSchema } from "../../script/schema-dialects.ts";
 
 const TOOL_NAME = "StructuredOutput";
 const MAX_TRIES = 5;
@@ -11,7 +12,7 @@ function needsWrapping(schema: JsonSchema): boolean {
   if (typeof schema === "boolean") return true;
   // Properties with no type mean an object, though the schema would let any other value through unchecked.
   const type = schema.type ?? (schema.properties && "object");
-  return type !== "object" || NOT_AT_ROOT.some((keyword) => keyword in schema);
+  return type !== "object" || schema.nullable === true || NOT_AT_ROOT.some((keyword) => keyword in schema);
 }
 
 function parametersFor(schema: JsonSchema): Record<string, unknown> {
@@ -19,7 +20,7 @@ function parametersFor(schema: JsonSchema): Record<string, unknown> {
     $schema: _draft,
     $id: _id,
     ...plain
-  } = typeof schema === "boolean" ? ({} as Record<string, unknown>) : schema;
+  } = typeof schema === "boolean" ? ({} as Record<string, unknown>) : modernSchema(schema);
   if (!needsWrapping(schema)) return { type: "object", properties: {}, ...plain };
   const moved = JSON.stringify(plain, (key, value) =>
     key === "$ref" && typeof value === "string"
