@@ -47,6 +47,11 @@ function intlAnswerTo({ intl, method, values, locales = LOCALE, options }) {
  * @param {Question} question
  */
 export function answer(question) {
+  if ("compare" in question) {
+    const { compare, locales = LOCALE, options } = question;
+    if (!options) return compare[0].localeCompare(compare[1], locales);
+    return intlAnswerTo({ intl: "Collator", method: "compare", values: compare, locales, options });
+  }
   if ("intl" in question) return intlAnswerTo(question);
   if ("format" in question) return localeTextOf(question);
   if ("parseQuery" in question) return [...new URLSearchParams(question.parseQuery)];

@@ -134,6 +134,7 @@ export type Question =
   | { url: string; base?: string; set?: [string, string] }
   | { parseQuery: string }
   | { formatQuery: [string, string][] }
+  | ({ compare: [string, string] } & Locale)
   | ({ intl: string; method: string; values: unknown[] } & Locale)
   /** `number` is text, as JSON has no NaN. */
   | ({ format: string; isDate: boolean; number: string } & Locale);

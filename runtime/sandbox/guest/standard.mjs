@@ -17,7 +17,7 @@ async function fromAsync(items, map = (/** @type {unknown} */ item) => item) {
 export function addStandardBehaviour() {
   /** @type {(this: string, other: unknown, locales?: string, options?: object) => number} */
   function localeCompare(other, locales, options) {
-    return ask({ intl: "Collator", method: "compare", values: [String(this), String(other)], locales, options });
+    return ask({ compare: [String(this), String(other)], locales, options });
   }
   define(String.prototype, "localeCompare", localeCompare);
 
