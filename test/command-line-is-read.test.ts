@@ -7,12 +7,12 @@ const RUNS = { seed: 7, numRuns: 500 };
 const FLAGS = { json: null, model: "<model>", "max-cost": "<usd>" };
 const gap = fc.constantFrom(" ", "  ", "\t", "\u00A0", "\n");
 const word = fc.stringMatching(/^[a-z0-9./$][a-z0-9./ :=-]{0,12}$/);
-const quoted = (text, quote) => (text.includes(" ") ? quote + text + quote : text);
+const quoted = (text, quote) => (text.includes(" ") ? quote[0] + text + quote.at(-1) : text);
 
 test("flags mean the same before or after the name, however they are typed, and the args stay exact", async () => {
   const style = fc.record({
     dash: fc.constantFrom("--", "—", "–"),
-    quote: fc.constantFrom('"', "'"),
+    quote: fc.constantFrom('"', "'", "“”"),
     joint: fc.oneof(gap, fc.constant("=")),
     isUpper: fc.boolean(),
     gap,

@@ -13,6 +13,7 @@ test("what cannot run here is found in the tree", () => {
     'require("fs"); setTimeout(f, 1); eval("1"); return { process }': ["require", "setTimeout", "eval", "process"],
     "return [Date.now(), new Date, Date(1), Math.random()]": ["Date.now()", "new Date()", "Date()", "Math.random()"],
     "function a(process) { return process.x }\nreturn process.y": ["process"],
+    "btoa(new TextEncoder())": ["btoa", "TextEncoder"],
     'import fs from "fs"; fs.readFileSync()': ['import of "fs"'],
   };
   for (const [body, expected] of Object.entries(cases)) assert.deepEqual(obstaclesOf(body), expected, body);
@@ -48,6 +49,8 @@ test("a file with several workflows, or with a syntax error, says where", () => 
   const fenced = (code: string) => `\`\`\`js\n${code}\`\`\`\n`;
   assert.throws(() => readForeign(fenced(META).repeat(2), "x.md"), /several workflows, in the fences at lines 1, 4/);
   assert.throws(() => readForeign(`Hi\n${fenced(`${META}let a: string\n`)}`, "x.md"), /x\.md:4:6.*TypeScript/);
+  assert.equal(readForeign(fenced(META).replaceAll("\n", "\r"), "x.md").source, META.replace("\n", "\r"));
+  assert.throws(() => readForeign("", "x.md"), /has no fenced code block/);
   const quoting = `${META}/*\n${fenced(META)}*/`;
   assert.equal(readForeign(quoting, "x.js").source, quoting);
 });

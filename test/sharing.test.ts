@@ -175,7 +175,7 @@ test("format tidies the user's and a trusted project's scripts, and no others", 
 
 test("import-claude says what a fenced script needs, and saves its code unchanged", async () => {
   const body = `await agent("a", { model: "small", tools: ["read", "git"], agentType: "Explore" })
-\tawait agent("import x; process.exit(); Date.now()", { model: "sonnet", agentType: "reviewer" })
+\tawait agent("import x; process.exit(); Date.now()", { model: args && "sonnet", agentType: "reviewer" })
 return workflow("audit", args)`;
   const source = script(body, { name: "from-claude" }).replaceAll("\n", "\r\n");
   const path = lab.write(
@@ -187,7 +187,7 @@ return workflow("audit", args)`;
   nothingIsSaved();
   const [{ title }] = pi.dialogs;
   assert.match(title, /Tools: +read, git; a call that names none gets read, grep, find, ls/);
-  assert.match(title, /Models: +small \(scripted\/small\), sonnet \(no match here: set it in modelAliases\)/);
+  assert.match(title, /Models: +sonnet \(no match here: set it in modelAliases\), small \(scripted\/small\)/);
   assert.match(title, /Agents: +Explore \(built in\), reviewer \(not found here\)\nChildren: +audit/);
   assert.match(title, /Not ready: .*notes\.md:10:/);
   assert.doesNotMatch(title, /Cannot run here/);

@@ -83,6 +83,7 @@ const FIXES = {
   host: "Pass the value in args, or ask an agent.",
   timer: "There are no timers. Retries and their delays are set in meta.pi.retry.",
   code: "A workflow cannot run text as code.",
+  web: "Write that helper in plain JavaScript.",
   chance: "A resumed run must repeat exactly, so pass the value in args.",
 };
 
@@ -93,6 +94,7 @@ const MISSING_GLOBALS = new Map(
     export: "module exports",
     timer: "setTimeout setInterval setImmediate clearTimeout clearInterval",
     code: "eval Function WebAssembly",
+    web: "TextEncoder TextDecoder btoa atob queueMicrotask AbortController Blob",
   }).flatMap(([fix, names]) => names.split(" ").map((name) => [name, FIXES[fix as keyof typeof FIXES]])),
 );
 

@@ -13,14 +13,16 @@ export interface ParsedLine {
   rest: string;
 }
 
-const WORD = /^(?:"([^"]*)"|'([^']*)'|(\S+))(?:\s+|$)/;
-/** Phones and word processors turn "--" into a long dash. */
+// Phones and word processors curl quotes, and turn "--" into a long dash.
+const WORD = /^(?:"([^"]*)"|'([^']*)'|“([^”]*)”|(\S+))(?:\s+|$)/;
 const FLAG = /^(?:--|[—–])([a-z][\w-]*)(?:=|\s+|$)/i;
 
 /** Splits off the first word, which quotes may hold together. */
 export function firstWord(text: string): [word: string | undefined, rest: string] {
   const match = WORD.exec(text.trimStart());
-  return match ? [match[1] ?? match[2] ?? match[3], text.trimStart().slice(match[0].length)] : [undefined, ""];
+  return match
+    ? [match[1] ?? match[2] ?? match[3] ?? match[4], text.trimStart().slice(match[0].length)]
+    : [undefined, ""];
 }
 
 /** JSON in the quotes that a shell would need. Other text keeps its quotes. */

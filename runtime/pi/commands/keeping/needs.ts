@@ -41,8 +41,12 @@ export function childrenOf(tree: Program): { name: string; isPath: boolean }[] {
 
 /** `meta` is missing for a script that is refused as it stands. */
 export function describeNeeds(tree: Program, meta: Meta | undefined, env: Environment): Fact[] {
-  const calls = findCallSites(tree).agents.map(({ options }) => options);
-  const valuesOf = (option: string) => calls.filter((call) => option in call).flatMap((call) => call[option]);
+  const { agents, maybes } = findCallSites(tree);
+  const calls = agents.map(({ options }) => options);
+  const valuesOf = (option: string) => [
+    ...maybes.filter((maybe) => maybe.option === option).map(({ value }) => value),
+    ...calls.filter((call) => option in call).flatMap((call) => call[option]),
+  ];
   const describe = (values: unknown[], each: (name: string) => string) =>
     listed([...new Set(values)].map((value) => (typeof value === "string" ? each(value) : COMPUTED)));
 
