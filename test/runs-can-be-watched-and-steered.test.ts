@@ -115,7 +115,7 @@ test("the inspector opens on the run, with failures first and the child nested",
   await pi.enter("/workflows");
   const screen = await pi.sees(/Phases/, /› ✗ broken .*It broke/, /Find.*\n│ {4}✓ helper.*\n│ {6}✓ Dig/, /○ last/);
   assert.ok(screen.indexOf("✗ broken") < screen.indexOf("● steered"));
-  await holdsAtEveryWidth(/✓ 審査 🚀/, /✓ \\x1b\[2J\\x1b\]2;/, /of \$9\.00/);
+  await holdsAtEveryWidth(/✓ 審査 🚀/, /✓ \\x1b\[2J.*taken\\x07 esc/, /of \$9\.00/);
   assert.notEqual(await pi.title(), "taken");
 });
 

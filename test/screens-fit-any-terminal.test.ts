@@ -125,6 +125,24 @@ test("the widget is as short for a thousand calls as for a few, and for twenty r
   assert.deepEqual([height(1, 1000), height(20, 9)], [height(1, 9), height(4, 9)]);
 });
 
+test("labels that differ only at their end are told apart, and a failure's reason is in view, at 40 columns", () => {
+  const view = viewOf(["Too long for the model"], 2);
+  view.state.failures.shift();
+  const [failed, running] = view.state.calls.values();
+  failed.label = view.state.failures[0].label = "audit:packages/server/src/routes/pay.ts";
+  running.label = "audit:packages/server/src/routes/user.ts";
+  assert.match(
+    widgetLines([view], NO_INK, 38).join("\n"),
+    /✗ audit:….*pay\.ts {2}Too long for.*\n {2}● audit:.*….*user\.ts$/m,
+  );
+  const inspector = inspectorOf(view);
+  const screen = () => inspector.render(NO_INK, 40, 12).join("\n");
+  for (const key of ["f", ..."audit", "enter"]) inspector.press(key, key);
+  assert.match(screen(), /✗ audit:.*….*pay\.ts .*\n.*● audit:.*….*user\.ts /);
+  inspector.press("enter", "\r");
+  assert.match(screen(), /╮\n│ Failure \(provider\) +│\n│ Too long for the model/);
+});
+
 test("a damaged line of a transcript is named, and the rest is shown", () => {
   const inspector = inspectorOf(viewOf(["a"]));
   writeFileSync(

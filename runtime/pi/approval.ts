@@ -100,7 +100,7 @@ export function childApprovalFor(
     if ((!ctx.hasUI && mayRunUnasked) || isRemembered(ctx, env, subject)) return;
     if (!ctx.hasUI) throw needsSomeone(`The child workflow ${child.meta.name}`);
     const title = `${plan.script.meta.name} wants to run the workflow ${child.meta.name}. Run it?`;
-    const question = { title, facts: describeChild(child), scripts: [child], canAdjust: false };
+    const question = { title, facts: describeChild(child), scripts: [child], canAdjust: false, isUnbidden: true };
     const choice = await desk.widget.giveWayTo(askApproval(ctx, question, signal));
     if (choice === "cancel")
       throw new WorkflowError("not_approved", `The user did not approve the child ${child.meta.name}.`);

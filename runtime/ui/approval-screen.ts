@@ -10,6 +10,8 @@ import { printableLine } from "./text.ts";
 const LABEL_WIDTH = 10;
 /** Where not all fits, a script's own words must not push these out of view. */
 const WEIGHTY = ["Authority", "", "Budget", "Warning"];
+/** A child's question comes at any moment, perhaps between two keys that were meant for the inspector. */
+const DEAF_MS = 500;
 
 function factRows(facts: Fact[], ink: Ink, width: number): string[] {
   return facts.flatMap(([label, text]) => {
@@ -34,6 +36,7 @@ class ApprovalScreen implements Component {
   readonly #choices: ApprovalChoice[];
   readonly #terminal: Terminal;
   readonly #facts = new Pager();
+  readonly #shownAt = performance.now();
   #source: Pager | undefined;
   #selected = 0;
   #height = 0;
@@ -55,6 +58,7 @@ class ApprovalScreen implements Component {
   }
 
   handleInput(data: string): void {
+    if (this.#question.isUnbidden && performance.now() - this.#shownAt < DEAF_MS) return;
     const key = keyOf(data, this.#terminal.keybindings);
     const step = stepOf(key, this.#height);
     const choice = this.#choices[this.#selected]?.[1] ?? "cancel";

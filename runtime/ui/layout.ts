@@ -5,6 +5,10 @@ import type { RunView } from "../store/outcome.ts";
 import { statusColor, vitalsOf } from "./status-text.ts";
 import { printable, printableLine } from "./text.ts";
 
+const MAX_NAME_WIDTH = 300;
+/** A note that has less room than this would be a stub. */
+export const MIN_NOTE = 10;
+
 /** pi's theme, which follows a change of theme, or `NO_INK`. */
 export type Ink = Pick<Theme, "fg" | "bg" | "bold">;
 export const NO_INK: Ink = { fg: (_color, text) => text, bg: (_color, text) => text, bold: (text) => text };
@@ -15,6 +19,16 @@ export function cut(text: string, width: number): string {
   const line = printableLine(text.slice(0, Math.max(0, width) * 16));
   if (visibleWidth(line) <= width) return line;
   return width < 1 ? "" : `${sliceByColumn(line, 0, width - 1, true)}…`;
+}
+
+/** The same for an agent's label, which keeps its end: that is where "audit:src/routes/pay.ts" differs from the next. */
+export function cutName(text: string, width: number): string {
+  const line = cut(text, MAX_NAME_WIDTH);
+  const length = visibleWidth(line);
+  if (length <= width || width < 3) return cut(line, width);
+  const head = Math.floor(width * 0.4);
+  const tail = width - head - 1;
+  return `${sliceByColumn(line, 0, head, true)}…${sliceByColumn(line, length - tail, tail, true)}`;
 }
 
 export const pad = (line: string, width: number): string => line + " ".repeat(Math.max(0, width - visibleWidth(line)));

@@ -14,6 +14,8 @@ export interface Question {
   facts: Fact[];
   scripts: Script[];
   canAdjust: boolean;
+  /** It comes in the middle of a run. */
+  isUnbidden?: boolean;
 }
 
 export type Approval = "once" | "always" | "adjust" | "cancel";

@@ -3,7 +3,7 @@ import { visibleWidth } from "@earendil-works/pi-tui";
 import { count } from "../../policy/support/text.ts";
 import type { RunView } from "../store/outcome.ts";
 import { isOpen, type RunState } from "../store/state.ts";
-import { confine, cut, flow, headlineOf, type Ink, NO_INK, wrapWithin } from "./layout.ts";
+import { confine, cut, cutName, flow, headlineOf, type Ink, MIN_NOTE, NO_INK, wrapWithin } from "./layout.ts";
 import { phaseTree } from "./phase-tree.ts";
 import { endedCount, MARK_COLORS, phaseMark, phaseName } from "./status-text.ts";
 
@@ -33,11 +33,15 @@ function phaseStrip(state: RunState, ink: Ink, width: number): string {
 }
 
 function detailsOf(state: RunState, ink: Ink, width: number): string[] {
-  const line = (mark: string, label: string, note: string) => {
-    const name = cut(label, Math.min(48, width - 2));
-    return `${mark} ${name}  ${ink.fg("dim", cut(note, width - 4 - visibleWidth(name)))}`.trimEnd();
+  const line = (mark: string, label: string, note: string, labelWidth = width - 2) => {
+    const name = cutName(label, Math.min(48, labelWidth));
+    const room = width - 4 - visibleWidth(name);
+    return `${mark} ${name}${note && room >= MIN_NOTE ? `  ${ink.fg("dim", cut(note, room))}` : ""}`;
   };
-  const failed = state.failures.slice(-1).map(({ label, message }) => line(ink.fg("error", "✗"), label, message));
+  // Why it failed gets half of the line.
+  const failed = state.failures
+    .slice(-1)
+    .map(({ label, message }) => line(ink.fg("error", "✗"), label, message, Math.floor(width / 2) - 2));
   const running = state.running.values().take(MAX_AGENTS);
   return [
     phaseStrip(state, ink, width),

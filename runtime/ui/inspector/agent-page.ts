@@ -106,15 +106,15 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
     const waiting =
       call.status === "queued" ? "○ Waiting for a free slot" : `● ${call.note || "Waiting for the model"}`;
     return [
+      ...failures.flatMap(({ kind, message }) => section(`Failure (${kind})`, { text: message, color: "error" })),
       ...section("Prompt", prompt && textOf(prompt)),
       ...section("Ran live because", call.why !== undefined && { text: call.why }),
       ...Array.from({ length: call.attempts }, (_, index) => attemptBlocks(index, call)).flat(),
       ...section("Your messages", ...steering.map((text): Block => ({ lead: "» ", text, color: "warning" }))),
       ...section(call.isReplayed ? "Result, replayed from an earlier run" : "Result", answer && textOf(answer)),
-      ...failures.flatMap(({ kind, message, partial, lastValue }) => [
-        ...section(`Failure (${kind})`, { text: message, color: "error" }),
-        ...section("What it had said", partial !== undefined && { text: partial }, lastValue && textOf(lastValue)),
-      ]),
+      ...failures.flatMap(({ partial, lastValue }) =>
+        section("What it had said", partial !== undefined && { text: partial }, lastValue && textOf(lastValue)),
+      ),
       ...(isOpen(call.status) ? [GAP, { text: waiting, color: "dim" } as const] : []),
     ].slice(1);
   }

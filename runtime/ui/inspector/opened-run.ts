@@ -58,6 +58,7 @@ export function callLook(call: CallState): Required<Omit<Look, "depth">> {
   return {
     mark: isReplayed ? ["↺", "success"] : MARKS[status],
     label,
+    keepsEnd: true,
     note: (wasSteered ? "(steered) " : "") + (note || (status === "queued" ? status : "")),
     aside: hasStarted ? clock(endedAt - startedAt) : "",
     cost: isReplayed ? "replayed" : hasStarted ? dollars(usage.costUsd) : "",

@@ -19,6 +19,8 @@ export interface Action {
 export interface Look {
   mark?: [glyph: string, color: ThemeColor];
   label: string;
+  /** The label is cut in its middle. */
+  keepsEnd?: boolean;
   note?: string;
   /** Our own figures, at the right edge. */
   aside?: string;

@@ -1,9 +1,8 @@
 // Rows with a cursor. The cursor keeps to its row as the list is sorted anew around it.
 import { visibleWidth } from "@earendil-works/pi-tui";
-import { cut, type Ink, pad } from "../layout.ts";
+import { cut, cutName, type Ink, MIN_NOTE, pad } from "../layout.ts";
 import type { Look, Row } from "./page.ts";
 
-const MIN_NOTE = 10;
 const MAX_INDENT = 4;
 
 const indentOf = ({ depth = 0 }: Look) => Math.min(depth, MAX_INDENT) * 2;
@@ -30,7 +29,10 @@ function drawRow(look: Look, columns: ReturnType<typeof columnsFor>, ink: Ink): 
   const shared = needsRoom ? Math.min(columns.label, labelWidthOf(look)) : columns.label;
   const labelWidth = note && room - shared - 2 >= MIN_NOTE ? shared : room;
   const lead = " ".repeat(indentOf(look)) + (mark ? `${ink.fg(mark[1], mark[0])} ` : "");
-  const name = pad(lead + ink.fg("text", cut(label, labelWidth - leadOf(look))), labelWidth);
+  const name = pad(
+    lead + ink.fg("text", (look.keepsEnd ? cutName : cut)(label, labelWidth - leadOf(look))),
+    labelWidth,
+  );
   const remark =
     labelWidth < room ? `  ${ink.fg(isFailure ? "error" : "muted", cut(note, room - labelWidth - 2))}` : "";
   return pad(name + remark, room) + ink.fg("dim", aside.padStart(columns.aside) + cost.padStart(columns.cost));

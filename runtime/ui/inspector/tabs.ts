@@ -124,10 +124,16 @@ function changesGroup(stage: Stage, runId: string): Group[] {
           ended("A", "apply one", "Apply this change alone", () => shell.command(`apply ${runId} ${changeId}`)),
         ended("c", "clean up", "Clean up: discard the run's changes", () => shell.command(`cleanup ${runId} --force`)),
       );
-    const look = () => ({ mark: CHANGE_MARKS[placement], label, note: someOf(files), aside: placement });
+    const look = () => ({
+      mark: CHANGE_MARKS[placement],
+      label,
+      keepsEnd: true,
+      note: someOf(files),
+      aside: placement,
+    });
     return { key: `${runId} ${changeId}`, look, open, actions, isMenu: true };
   };
-  const look = () => ({ label: `${record.name} ${runId}`, aside: String(changes.length) });
+  const look = () => ({ label: `${record.name} ${runId}`, keepsEnd: true, aside: String(changes.length) });
   return [{ key: runId, look, rows: () => changes.map(rowOf) }];
 }
 
