@@ -140,7 +140,7 @@ describe("/workflow-setup", () => {
   };
   const SIMPLE = "Simple: only the programs that I list, which keep all their powers";
   const ANSWERS = [
-    ...["Yes", "Yes", SIMPLE, " npm \r\n\ngit\nnpm", "Yes", "https://example.org", "Example.ORG", ""],
+    ...["Yes", "Yes", SIMPLE, "npm test", " npm \r\n\ngit, npm", "Yes", "https://example.org", "Example.ORG", ""],
     ...["npm test", '["npm", "test"]', "No"],
   ];
 
@@ -153,7 +153,10 @@ describe("/workflow-setup", () => {
       ...{ shellAllowlist: ["npm", "git"], networkAllowlist: ["example.org"], verificationCommands: [["npm", "test"]] },
       ...{ extensionTools: [], allowInPlace: false, worktree: { copy: ["node_modules"], setup: [] } },
     });
-    assert.match(pi.dialogs.map(({ title }) => title).join(), /Write a bare host.*Write \["npm","test"\]/s);
+    assert.match(
+      pi.dialogs.map(({ title }) => title).join(),
+      /"npm test" is more than a name.*Write a bare host.*Write \["npm","test"\]/s,
+    );
     assert.deepEqual([pi.dialogs.at(-1).title, pi.dialogs.at(-1).message], [`Write ${userPolicy}?`, text]);
 
     const stored = lab.read(join(FIXTURES, "workflow-policy-v1.json"));

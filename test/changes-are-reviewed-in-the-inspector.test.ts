@@ -4,12 +4,13 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Lab, plan, script } from "../dev/lab/lab.ts";
+import { setPolicy } from "../dev/lab/repository.ts";
 import { TerminalPi } from "../dev/lab/terminal-pi.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
 
 test("a change is read as a diff, reported, and applied or discarded from the inspector", async (t) => {
   const lab = await Lab.open(t, { piSettings: { tuiMode: "regular", quietStartup: true } });
-  lab.write(join(lab.agentDir, "workflow-policy.json"), { schemaVersion: 1, permissions: { write: true } });
+  setPolicy(lab, { verificationCommands: [["node", "-e", "setTimeout(() => {}, 120000)"]] });
   const writer = (path: string, content: string) =>
     `() => agent(${JSON.stringify(plan({ tool: "write", args: { path, content } }, { say: "Written" }))}, { label: "${path}", tools: ["write"] })`;
   const body = `await parallel([${writer("one.txt", "<script>審査\x1b[2J\n")}, ${writer("two.txt", "second\n")}])`;
@@ -39,8 +40,17 @@ test("a change is read as a diff, reported, and applied or discarded from the in
   await pi.keys("3");
   await pi.sees(/› \+ d1 one\.txt.*merged/, /A apply one/);
   await pi.keys("A");
-  await pi.sees(/Apply 1 change/);
-  await pi.keys("Enter");
+  await pi.sees(/╭ Apply 1 change/, /^│ -old +│$/m, /^│ \+<script>審査\\x1b\[2J +│$/m);
+  await pi.keys("y");
+  await pi.sees(/Verifying: node -e/);
+  await pi.escape();
+  await pi.sees(/The verification was stopped/, /› \+ d1 one\.txt.*merged/);
+  assert.equal(lab.read("one.txt"), "old\n");
+
+  setPolicy(lab);
+  await pi.keys("A");
+  await pi.sees(/╭ Apply 1 change/, /no verification command/);
+  await pi.keys("y");
   await pi.sees(/Apply it unverified\?/);
   await pi.keys("Enter");
   await pi.sees(/✓ d1 one\.txt.*applied/, /\+ d2 two\.txt.*merged/);

@@ -1,7 +1,7 @@
 // One story, mostly with no UI, in a project that is a subfolder of its repository: pi is killed in a write and in an
 // apply, and nothing is lost. Each test goes on from the last, as every start of pi costs seconds.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { Lab, until } from "../dev/lab/lab.ts";
@@ -30,8 +30,17 @@ const checkout = () => fingerprint(top, /^app\/(scripts|\.pi)\//);
 const before = checkout();
 let runId: string;
 
-test("killed in the middle of a write, the finished change and the half-made one are both kept", async () => {
+test("killed in the middle of a write, the finished change and the half-made one are both kept, and no command lives on", async (t) => {
   const pi = await lab.rpc();
+  const verifying = join(lab.home, "verifying");
+  const hang = `fs.writeFileSync("${verifying}", process.cwd()); setTimeout(() => {}, 120000)`;
+  setPolicy(lab, { verificationCommands: [["node", "-e", hang]] });
+  const earlier = await pi.run(writing(`await ${acting([write("a.txt", "earlier")])}`));
+  pi.command(`/workflow apply ${earlier.runId}`).catch(() => {});
+  const copy = await until(() => existsSync(verifying) && /^.*pi-workflow-verify-[^/]+/.exec(lab.read(verifying))?.[0]);
+  t.after(() => rmSync(copy as string, { recursive: true }));
+  setPolicy(lab);
+
   const done = acting([write("../other.txt", "new"), ...["a", "b", "c"].map((name) => write(`${name}.txt`, "new"))]);
   const flag = join(lab.home, "writing");
   const half = node(

@@ -88,7 +88,7 @@ test("implement, review, fix over 20 files of a dirty repository; then apply and
     await apply(outcome.runId),
     /\+fixed.*Verifying: node check.js.*Verified and applied 40 changes: 20 files/s,
   );
-  assert.match(pi.dialogs.at(-1).message, /\["node","check.js"\]/);
+  assert.match(pi.dialogs.at(-1).message, /^20 files.*\["node","check.js"\]/s);
   assert.deepEqual(
     [lab.read("src/f0.js"), lab.read("src/f1.js"), lab.read("src/f19.js")],
     ["my own edit", "edited after the run", "top"].map((top) => `${top}\n\n\n\nfixed\n`),
@@ -192,6 +192,9 @@ test("npm ci and git's destructive commands stay in the worktree, which looks li
     outcome.result.map((text) => text.trim()),
     ["1\t1\ta.txt", "false"],
   );
+  pi.answer = () => false;
+  await pi.command("/workflow apply last");
+  assert.match(pi.dialogs.at(-1).message, /^WARNING: it takes your uncommitted work out of: a.txt\n/);
   assert.deepEqual(fingerprint(lab.project), before);
 });
 
@@ -275,6 +278,28 @@ test("a call after a live change runs again, and one after replayed changes does
     ],
   );
   assert.deepEqual(states(same), ["a.txt merged"]);
+});
+
+test("after one change was applied by name, the rest of the run follows it", async () => {
+  commitFiles(lab, { "a.txt": "old" });
+  await pi.run(writing(`await ${acting([write("a.txt", "new")])}; await ${acting([write("a.txt", "fixed")])}`));
+  await apply("last d1");
+  assert.match(await apply("last"), /^-new$.*1 change: 1 file written/ms);
+  assert.equal(lab.read("a.txt"), "fixed");
+  assert.match((await pi.command("/workflow cleanup last")).text, /can no longer be undone/);
+});
+
+test("a sparse checkout's absent files do not look deleted, and apply neither writes nor replaces one", async () => {
+  commitFiles(lab, { "in/a.txt": "a", "out/b.txt": "committed" });
+  lab.git("sparse-checkout", "set", "in");
+  const inside = acting([bash("git status --short"), bash("git reset -q --hard"), write("in/a.txt", "new")]);
+  const outside = acting([write("out/b.txt", "blind")], { isolation: "worktree" });
+  const outcome = await pi.run(writing(`await ${inside}; await ${outside}`));
+  assert.equal(toolResults(lab, "git status")[0], "(no output)");
+  assert.deepEqual(states(outcome), ["in/a.txt merged", "out/b.txt apart"]);
+  assert.match((await pi.command("/workflow apply last d2")).text, /sparse checkout leaves out out\/b.txt/);
+  await apply("last");
+  assert.deepEqual([lab.git("status", "--short"), existsSync(join(lab.project, "out"))], [" M in/a.txt", false]);
 });
 
 test("two items edit one line: both changes are kept, and either can be applied", async () => {

@@ -8,10 +8,11 @@ import { Format } from "../../policy/support/format.ts";
 import { sha256 } from "../../policy/support/hash.ts";
 import { withLock } from "../../policy/support/lock.ts";
 import { someOf } from "../../policy/support/text.ts";
-import type { Fact } from "../store/events.ts";
+import type { Fact, FactOf } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { amendRun, openRun } from "../store/stored-run.ts";
-import { type Checkout, listFiles } from "./checkout.ts";
+import { MAX_DIRTY_LISTED } from "./base.ts";
+import { type Checkout, listFiles, skippedFiles } from "./checkout.ts";
 import { checkUntouched, rollBack, writeChanges } from "./landing.ts";
 import { borrowObjects, objectsDirOf } from "./repositories.ts";
 import { Trees } from "./trees.ts";
@@ -33,6 +34,25 @@ export function treesOf(folder: RunFolder, checkout: Checkout): Trees {
   return new Trees(folder.changesDir);
 }
 
+export async function pathsOf(trees: Trees, steps: Step[]): Promise<string[]> {
+  const paths = new Set<string>();
+  for (const { from, to } of steps) for (const { path } of await trees.changesBetween(from, to)) paths.add(path);
+  return [...paths];
+}
+
+/** The files with uncommitted work that the steps delete or put back as committed, as an agent's `git stash` does. */
+export async function discardedBy(trees: Trees, steps: Step[], base: FactOf<"workspace_opened">): Promise<string[]> {
+  const outcomes = new Map<string, string | undefined>();
+  for (const { from, to } of steps)
+    for (const { path, after } of await trees.changesBetween(from, to)) outcomes.set(path, after?.id);
+  // The trees alone would also count a clean file that git converts, and all of a submodule.
+  const isDirty = (path: string) => base.dirty.length === MAX_DIRTY_LISTED || base.dirty.includes(path);
+  return (await trees.changesBetween(base.commit, base.tree))
+    .filter(({ path, before }) => outcomes.has(path) && [undefined, before?.id].includes(outcomes.get(path)))
+    .filter(({ path, before, after }) => after && after.id !== before?.id && isDirty(path))
+    .map(({ path }) => path);
+}
+
 /** The checkout as it is now, and as it would be with the steps. Throws `conflict`. */
 export async function mergeWithCheckout(
   trees: Trees,
@@ -42,16 +62,24 @@ export async function mergeWithCheckout(
   copied: string[],
 ): Promise<Step> {
   // Named outright, so that a file which is ignored here counts too, and is never overwritten unseen.
-  const touched: string[] = [];
-  for (const { from, to } of steps) for (const { path } of await trees.changesBetween(from, to)) touched.push(path);
-  const now = await trees.snapshot(checkout.top, await listFiles(checkout, agentDir, copied, touched));
+  const touched = await pathsOf(trees, steps);
+  const files = await listFiles(checkout, agentDir, copied, touched);
+  // To an agent such a file was new. Written here, it would replace what is committed, unseen.
+  const [skipped, present] = [new Set(await skippedFiles(checkout)), new Set(files)];
+  const outside = touched.filter((path) => skipped.has(path) && !present.has(path));
+  if (outside.length > 0)
+    throw new WorkflowError(
+      "conflict",
+      `Your sparse checkout leaves out ${someOf(outside, 10)}. Nothing was changed. Widen it with git sparse-checkout add.`,
+    );
+  const now = await trees.snapshot(checkout.top, files);
   let tree = now;
   for (const { from, to } of steps) {
     const merge = await trees.merge(from, tree, to);
     if ("conflicts" in merge)
       throw new WorkflowError(
         "conflict",
-        `There is a conflict in ${someOf(merge.conflicts, 10)}. Nothing was changed.`,
+        `There is a conflict in ${someOf(merge.conflicts, 10)}. Nothing was changed. The patches are in ${trees.dir}`,
       );
     tree = merge.tree;
   }

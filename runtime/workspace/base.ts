@@ -13,7 +13,7 @@ import { borrowObjects, createRepositories, homeDirIn, objectsDirOf, treesDirIn 
 import { Trees } from "./trees.ts";
 import { removeFolder } from "./worktree.ts";
 
-const MAX_DIRTY_LISTED = 1000;
+export const MAX_DIRTY_LISTED = 1000;
 
 export interface Base {
   checkout: Checkout;

@@ -131,11 +131,19 @@ export async function surveyCheckout({ top }: Checkout, copied: readonly string[
   };
 }
 
+/** The tracked files that git is told not to look at, as those outside a sparse checkout are. */
+export async function skippedFiles({ top }: Checkout): Promise<string[]> {
+  const rows = entriesOf(await look(["ls-files", "-z", "-t"], top));
+  return rows.filter((row) => row.startsWith("S ")).map((row) => row.slice(2));
+}
+
 /** What a private repository needs to look like this one. */
-export async function describeRepository({ top, commonDir }: Checkout) {
-  const [refs, index, settings, excludesFile] = await Promise.all([
+export async function describeRepository(checkout: Checkout) {
+  const { top, commonDir } = checkout;
+  const [refs, index, skipped, settings, excludesFile] = await Promise.all([
     look(["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"], top),
     gitBytes(["ls-files", "-z", "--stage"], { cwd: top }),
+    skippedFiles(checkout),
     look(["config", "-z", "--get-regexp", CARRIED_SETTINGS], top, [1]),
     look(["config", "--type=path", "core.excludesFile"], top, [1]),
   ]);
@@ -145,6 +153,7 @@ export async function describeRepository({ top, commonDir }: Checkout) {
   return {
     refs,
     index: index.bytes,
+    skipped,
     settings: Object.fromEntries(entriesOf(settings).map((entry) => [...entry.split("\n"), "true"])) as Record<
       string,
       string

@@ -59,6 +59,8 @@ export interface Home {
   refs: string;
   /** As `git ls-files -z --stage` prints it. */
   index: Uint8Array;
+  /** The files that are left out on purpose, and must not look deleted. */
+  skipped?: string[];
   settings: Record<string, string>;
   excludes: string;
   shallow: string;
@@ -79,11 +81,10 @@ export async function createHomeRepository(dir: string, home: Home): Promise<voi
     "info/exclude": home.excludes,
     shallow: home.shallow,
   });
-  await git(["update-index", "-z", "--index-info"], {
-    cwd: dir,
-    env: { ...OUR_GIT, GIT_DIR: homeDirIn(dir) },
-    input: home.index,
-  });
+  const options = { cwd: dir, env: { ...OUR_GIT, GIT_DIR: homeDirIn(dir) } };
+  await git(["update-index", "-z", "--index-info"], { ...options, input: home.index });
+  if (home.skipped?.length)
+    await git(["update-index", "--skip-worktree", "-z", "--stdin"], { ...options, input: home.skipped.join("\0") });
 }
 
 /** Written again at each use, as the run or the project may have moved. */

@@ -22,21 +22,27 @@ export interface Verification {
   /** The commands' environment. They run the agents' code, so it must hold no key. */
   env: Record<string, string>;
   onStart(argv: string[]): void;
+  signal?: AbortSignal;
 }
 
 /** Runs the ceiling's commands on the merged result, away from the checkout. Throws `verification` at the first to fail. */
-export async function verify({ trees, checkout, step, ceiling, agentDir, env, onStart }: Verification): Promise<void> {
+export async function verify(verification: Verification): Promise<void> {
+  const { signal } = verification;
+  await runCommands(verification).catch((error) => {
+    if (!signal?.aborted) throw error;
+  });
+  if (signal?.aborted) throw new WorkflowError("not_approved", "The verification was stopped. Nothing was changed.");
+}
+
+async function runCommands({ trees, checkout, step, ceiling, agentDir, env, onStart, signal }: Verification) {
   const { top, prefix } = checkout;
   const { copies } = await surveyCheckout(checkout, ceiling.worktree.copy);
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-verify-")));
   const provisions = { agentDir, checkoutTop: top, copies, setup: ceiling.worktree.setup, prefix, baseTree: step.from };
+  const use = { tree: step.to, isWriter: true, runsCommands: true };
   const processes = new Processes(env);
   try {
-    const { worktree } = await new Worktrees(dir, trees, provisions).lease({
-      tree: step.to,
-      isWriter: true,
-      runsCommands: true,
-    });
+    const { worktree } = await new Worktrees(dir, trees, provisions).lease(use, signal);
     const cwd = join(worktree.top, prefix);
     const confinement = {
       agentDir,
@@ -48,7 +54,7 @@ export async function verify({ trees, checkout, step, ceiling, agentDir, env, on
     for (const argv of [...ceiling.verification.user, ...ceiling.verification.project]) {
       onStart(argv);
       const { passed, output } = await verdictOf((onData) => {
-        const options = { onData, timeout: TIMEOUT_SECONDS };
+        const options = { onData, signal, timeout: TIMEOUT_SECONDS };
         return ceiling.shell.isSandboxed ? runSandboxed(argv, confinement, options) : processes.run(argv, cwd, options);
       });
       if (!passed)

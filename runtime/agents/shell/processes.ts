@@ -23,11 +23,28 @@ process.once("exit", () => {
   for (const processes of unclosed) processes.close();
 });
 
+/**
+ * Ends a group if this process dies with no time to do so, as its pipe then closes. Gives the function that calls it off.
+ * An agent host needs none: the user's pi sweeps up after it.
+ */
+function tether(group: number): () => void {
+  if (process.env[HOST_MARK]) return () => {};
+  const words = ["-c", 'read -r _; kill -s KILL -- "-$0"', String(group)];
+  const watcher = execa("/bin/sh", words, {
+    cwd: "/",
+    stdio: ["pipe", "ignore", "ignore"],
+    detached: true,
+    reject: false,
+  });
+  return () => void watcher.kill("SIGKILL");
+}
+
 /** The commands of one agent, or of one verification. Whatever they leave running lives until `close`. */
 export class Processes {
   readonly #mark = `${process.env[HOST_MARK] ?? "pi"}/${randomUUID()}`;
   readonly #env: Record<string, string>;
-  readonly #groups = new Set<number>();
+  /** Each with the function that takes its tether off. */
+  readonly #groups = new Map<number, () => void>();
 
   constructor(env: Record<string, string>) {
     this.#env = { ...env, [HOST_MARK]: `${this.#mark}/` };
@@ -61,7 +78,7 @@ export class Processes {
       return 127;
     }
     unclosed.add(this);
-    this.#groups.add(pid);
+    this.#groups.set(pid, tether(pid));
     for (const stream of [child.stdout, child.stderr]) stream?.on("data", onData);
     const deadline = AbortSignal.timeout(Math.ceil(Math.min(timeout, MAX_TIMEOUT_SECONDS) * 1000));
     const stop = () => killGroup(pid);
@@ -79,7 +96,10 @@ export class Processes {
   }
 
   close(): void {
-    for (const pid of this.#groups) killGroup(pid);
+    for (const [pid, untether] of this.#groups) {
+      killGroup(pid);
+      untether();
+    }
     this.#groups.clear();
     if (unclosed.delete(this)) sweep(this.#mark);
   }
@@ -89,6 +109,7 @@ export class Processes {
     try {
       process.kill(-pid, 0);
     } catch {
+      this.#groups.get(pid)?.();
       this.#groups.delete(pid);
     }
   }

@@ -5,6 +5,8 @@ import { POLICY_FILE, type PolicyFile, parsePolicy, readPolicy, withDefaults } f
 import { messageOf, WorkflowError } from "../../../policy/support/errors.ts";
 import { writeAtomic } from "../../../policy/support/files.ts";
 import { withLock } from "../../../policy/support/lock.ts";
+import { heading } from "../../ui/pager.ts";
+import { showReview } from "../../ui/review-screen.ts";
 import { printable } from "../../ui/text.ts";
 import type { Session } from "../desk.ts";
 import { answer } from "../output.ts";
@@ -56,16 +58,21 @@ async function editLines<Key extends keyof PolicyFile & keyof Policy>(
     text = await ui.editor(printable(title + problem), text);
     if (text === undefined) throw left();
     const lines = text
-      .split(/\r?\n/)
+      .split(isCommands ? "\n" : /[\n,]/)
       .map((line) => line.trim())
       .filter(Boolean);
     try {
-      const entries = [...new Set(lines)].map((line) => (isCommands ? parseArgv(line) : line));
+      const entries = [...new Set(lines)].map((line) => (isCommands ? parseArgv(line) : oneWord(line)));
       return withDefaults(parsePolicy({ schemaVersion: 1, [key]: entries }, "Not valid"))[key];
     } catch (error) {
       problem = `\n${messageOf(error)}`;
     }
   }
+}
+
+function oneWord(entry: string): string {
+  if (/\s/.test(entry)) throw new Error(`"${entry}" is more than a name. Give each name alone, on a line of its own.`);
+  return entry;
 }
 
 function parseArgv(line: string): unknown {
@@ -136,7 +143,13 @@ export async function runSetup(session: Session): Promise<void> {
   const text = `{\n${Object.entries(policy)
     .map(([key, value]) => `  "${key}": ${JSON.stringify(value)}`)
     .join(",\n")}\n}\n`;
-  if (!(await ctx.ui.confirm(printable(`Write ${path}?`), printable(damage + text)))) throw left();
+  const asked =
+    ctx.mode === "tui"
+      ? session.desk.widget.giveWayTo(
+          showReview(ctx.ui, "Write this file?", [heading(path), { text: damage + text.trimEnd() }]),
+        )
+      : ctx.ui.confirm(printable(`Write ${path}?`), printable(damage + text));
+  if (!(await asked)) throw left();
   await withLock(path, () => writeAtomic(path, text));
   return answer(session, `Wrote ${path}. It counts from the next launch.`);
 }

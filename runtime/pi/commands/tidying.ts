@@ -85,5 +85,6 @@ export async function cleanUp({ words, flags }: ParsedLine, session: Session): P
   }
   await amendRun(folder.dir, () => [{ type: "changes_discarded" }]);
   await Promise.all([folder.workDir, folder.changesDir].map(removeFolder));
-  return answer(session, `Removed the worktrees, patches and snapshot of the run ${runId}.`);
+  const undo = run.state.changes.applies.length > 0 ? " What was applied stays, and can no longer be undone." : "";
+  return answer(session, `Removed the worktrees, patches and snapshot of the run ${runId}.${undo}`);
 }
