@@ -113,7 +113,7 @@ test("binary files, renames, deletions, modes, links, CRLF and odd names survive
     file: "becomes a folder",
     "secret.env": "a",
   });
-  chmodSync(join(lab.project, "secret.env"), 0o600);
+  for (const path of ["secret.env", "gone/only.txt"]) chmodSync(join(lab.project, path), 0o600);
   for (const hook of ["pre-commit", "post-commit", "post-checkout", "post-index-change", "reference-transaction"]) {
     chmodSync(lab.write(`.git/hooks/${hook}`, `#!/bin/sh\ntouch ${lab.home}/hook-fired\n`), 0o755);
   }
@@ -278,6 +278,10 @@ test("a call after a live change runs again, and one after replayed changes does
     ],
   );
   assert.deepEqual(states(same), ["a.txt merged"]);
+
+  await apply(first.runId);
+  const { text } = await pi.command(`/workflow apply ${changed.runId}`);
+  assert.match(text, new RegExp(`conflict in a.txt.*first: /workflow apply ${first.runId} --undo$`, "s"));
 });
 
 test("after one change was applied by name, the rest of the run follows it", async () => {
@@ -352,6 +356,22 @@ test("apply changes nothing if it is declined, unwaived, fails verification, or 
   lab.write("my.log", "mine");
   assert.match(await refusal(), /conflict in my.log/);
   assert.equal(lab.read("my.log"), "mine");
+});
+
+test("apply says what is in its way: an ignored file in a folder that would go, or a pruned snapshot", async () => {
+  commitFiles(lab, { "a.txt": "a", "logs/keep": "" });
+  await pi.run(
+    writing(`return ${acting([node(`fs.rmSync("logs", { recursive: true }); fs.writeFileSync("logs", "x")`)])}`),
+  );
+  lab.write("logs/my.log", "mine");
+  const before = fingerprint(lab.project);
+  assert.match((await pi.command("/workflow apply last")).text, /in the way of logs\. The checkout is as it was/);
+  assert.deepEqual(fingerprint(lab.project), before);
+
+  lab.write("a.txt", "rewritten");
+  for (const command of ["commit -qam again --amend", "reflog expire --expire=now --all", "gc -q --prune=now"])
+    lab.git(...command.split(" "));
+  assert.match((await pi.command("/workflow apply last")).text, /snapshot cannot be read.*git apply takes the patches/);
 });
 
 test("cleanup keeps unapplied work unless forced", async () => {

@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Type } from "typebox";
-import { failureOf, WorkflowError } from "../../policy/support/errors.ts";
+import { failureOf, messageOf, WorkflowError } from "../../policy/support/errors.ts";
 import { writeJson } from "../../policy/support/files.ts";
 import { Format } from "../../policy/support/format.ts";
 import { sha256 } from "../../policy/support/hash.ts";
@@ -40,6 +40,16 @@ export async function pathsOf(trees: Trees, steps: Step[]): Promise<string[]> {
   return [...paths];
 }
 
+/** A run borrows the repository's objects, and `git gc` may have pruned some since. The patches need none. */
+export async function checkReadable(trees: Trees, steps: Step[]): Promise<void> {
+  for (const { from, to } of steps) {
+    await trees.patch(from, to, { isBinary: false }).catch((error) => {
+      const wayOut = `Nothing was changed. git apply takes the patches in ${trees.dir}`;
+      throw new WorkflowError("workspace", `The run's snapshot cannot be read (${messageOf(error)}). ${wayOut}`);
+    });
+  }
+}
+
 /** The files with uncommitted work that the steps delete or put back as committed, as an agent's `git stash` does. */
 export async function discardedBy(trees: Trees, steps: Step[], base: FactOf<"workspace_opened">): Promise<string[]> {
   const outcomes = new Map<string, string | undefined>();
@@ -47,7 +57,8 @@ export async function discardedBy(trees: Trees, steps: Step[], base: FactOf<"wor
     for (const { path, after } of await trees.changesBetween(from, to)) outcomes.set(path, after?.id);
   // The trees alone would also count a clean file that git converts, and all of a submodule.
   const isDirty = (path: string) => base.dirty.length === MAX_DIRTY_LISTED || base.dirty.includes(path);
-  return (await trees.changesBetween(base.commit, base.tree))
+  // The commit is gone if the user has rewritten and pruned it since, and then nothing is uncommitted against it.
+  return (await trees.changesBetween(base.commit, base.tree).catch(() => []))
     .filter(({ path, before }) => outcomes.has(path) && [undefined, before?.id].includes(outcomes.get(path)))
     .filter(({ path, before, after }) => after && after.id !== before?.id && isDirty(path))
     .map(({ path }) => path);

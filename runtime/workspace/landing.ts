@@ -2,8 +2,11 @@
 import { constants } from "node:fs";
 import { chmod, copyFile, lstat, mkdir, mkdtemp, readlink, rename, rm, rmdir, symlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { Type } from "typebox";
 import { realLocation } from "../../policy/paths.ts";
 import { WorkflowError } from "../../policy/support/errors.ts";
+import { writeJson } from "../../policy/support/files.ts";
+import { Format } from "../../policy/support/format.ts";
 import { someOf } from "../../policy/support/text.ts";
 import { existingFiles } from "./checkout.ts";
 import { entriesOf, git } from "./git.ts";
@@ -12,6 +15,8 @@ import { removeFolder } from "./worktree.ts";
 
 /** One name for a folder's drafts, so that recovery can find one that a crash left. */
 const draftBeside = (path: string) => join(dirname(path), ".pi-workflow-draft");
+/** By path. A tree cannot say that a file was private, and an undo must not bring a key back readable by all. */
+const removedModesFormat = new Format(Type.Array(Type.Tuple([Type.String(), Type.Integer()])));
 const keyOf = (entry: TreeEntry | undefined) => entry && `${entry.mode} ${entry.id}`;
 
 /** Each path's mode and content as it is on disk now. A missing file has no entry. */
@@ -44,7 +49,17 @@ async function removeFile(top: string, path: string): Promise<void> {
   }
 }
 
-async function placeFile(top: string, { path, before, after }: FileChange, staged: string): Promise<void> {
+/** Notes the modes of the files that are about to be removed. Gives those of all that this run has removed. */
+async function noteRemovedModes(trees: Trees, top: string, removed: FileChange[]): Promise<Map<string, number>> {
+  const notes = join(trees.dir, "removed-modes.json");
+  const modes = new Map(removedModesFormat.read(notes));
+  for (const { path, before } of removed)
+    if (before?.mode !== "120000") modes.set(path, (await lstat(join(top, path))).mode & 0o7777);
+  if (removed.length > 0) writeJson(notes, [...modes]);
+  return modes;
+}
+
+async function placeFile(top: string, { path, before, after }: FileChange, staged: string, formerMode?: number) {
   const target = join(top, path);
   if (realLocation(dirname(target)) !== dirname(target))
     throw new WorkflowError("conflict", `${dirname(target)} is behind a symlink.`);
@@ -56,13 +71,12 @@ async function placeFile(top: string, { path, before, after }: FileChange, stage
   } else {
     await copyFile(staged, draft, constants.COPYFILE_FICLONE);
     // git knows only the executable bit. Who else may read the file stays as the user had it.
-    const kept = before && before.mode !== "120000" ? (await lstat(target)).mode & 0o7777 : undefined;
+    const kept = before && before.mode !== "120000" ? (await lstat(target)).mode & 0o7777 : formerMode;
     const executable = after?.mode === "100755";
-    if (kept !== undefined)
-      await chmod(
-        draft,
-        before?.mode === after?.mode ? kept : executable ? kept | ((kept & 0o444) >> 2) : kept & ~0o111,
-      );
+    if (kept !== undefined) {
+      const isRight = before ? before.mode === after?.mode : executable === Boolean(kept & 0o100);
+      await chmod(draft, isRight ? kept : executable ? kept | ((kept & 0o444) >> 2) : kept & ~0o111);
+    }
   }
   await rename(draft, target);
 }
@@ -77,8 +91,15 @@ export async function writeChanges(trees: Trees, top: string, changes: FileChang
       await git(["checkout-index", "--all"], options);
     });
     // Deletions first: a file may be giving its name to a folder.
-    for (const { path } of changes.filter(({ after }) => !after)) await removeFile(top, path);
-    for (const change of written) await placeFile(top, change, join(staging, change.path));
+    const removed = changes.filter(({ after }) => !after);
+    const modes = await noteRemovedModes(trees, top, removed);
+    for (const { path } of removed) await removeFile(top, path);
+    for (const change of written) {
+      await placeFile(top, change, join(staging, change.path), modes.get(change.path)).catch((error) => {
+        if (!["EISDIR", "EEXIST", "ENOTDIR", "ENOTEMPTY"].includes(error.code)) throw error;
+        throw new WorkflowError("conflict", `Something that git does not track is in the way of ${change.path}.`);
+      });
+    }
   } finally {
     await removeFolder(staging);
   }

@@ -89,7 +89,8 @@ export class Trees {
       { ...this.options(), accept: [1] },
     );
     const [tree = "", ...conflicts] = entriesOf(bytes.toString());
-    return exitCode === 0 ? { tree } : { conflicts };
+    // Where a file meets a folder, git names the file after its side's commit.
+    return exitCode === 0 ? { tree } : { conflicts: conflicts.map((path) => path.replace(/~[0-9a-f]{40,64}$/, "")) };
   }
 
   /** Written as a loose object. A join merges its items in turn, and `git commit-tree` would add three processes to each. */

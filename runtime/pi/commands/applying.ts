@@ -3,19 +3,21 @@ import { BorderedLoader, type ExtensionContext } from "@earendil-works/pi-coding
 import { type Ceiling, loadCeiling } from "../../../policy/ceiling.ts";
 import { hasConsent, rememberConsent } from "../../../policy/consent.ts";
 import { providerConfigsOf, shellEnvironment } from "../../../policy/shell-env.ts";
-import { WorkflowError } from "../../../policy/support/errors.ts";
+import { failureOf, messageOf, WorkflowError } from "../../../policy/support/errors.ts";
 import { hashJson } from "../../../policy/support/hash.ts";
 import { count, someOf } from "../../../policy/support/text.ts";
 import { type Places, placesAt } from "../../library/places.ts";
 import { findCallId } from "../../run/past.ts";
 import { changeIdOf, changeList } from "../../store/changes.ts";
+import type { RunView } from "../../store/outcome.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { printableLine } from "../../ui/text.ts";
-import { discardedBy, land, mergeWithCheckout, type Step, treesOf } from "../../workspace/apply.ts";
+import { checkReadable, discardedBy, land, mergeWithCheckout, type Step, treesOf } from "../../workspace/apply.ts";
 import { inspectCheckout } from "../../workspace/checkout.ts";
 import { type Verification, verify } from "../../workspace/verify.ts";
 import type { Session } from "../desk.ts";
 import { answer, warn, writeStderr } from "../output.ts";
+import { findRun } from "../runs.ts";
 import { placesOf } from "../startup.ts";
 import { confirmReview } from "./apply-review.ts";
 import type { ParsedLine } from "./line.ts";
@@ -48,6 +50,17 @@ function choose({ record: { runId }, state }: StoredRun, named: string[]): { ste
     );
   const picked = [...byId.values()].filter(({ changeId }) => wanted.includes(changeId));
   return { steps: picked, changeIds: picked.map(({ changeId }) => changeId) };
+}
+
+/** A resumed run's result holds its predecessors' changes, so it can conflict with what they have applied. */
+function appliedPredecessor({ record: { resumedFrom } }: RunView, session: Session): string | undefined {
+  try {
+    const earlier = resumedFrom && findRun(resumedFrom, session).view;
+    return earlier && (earlier.state.changes.applies.length > 0 ? resumedFrom : appliedPredecessor(earlier, session));
+  } catch {
+    // It has been removed, and has no undo to offer.
+    return undefined;
+  }
 }
 
 function describeVerification({ verification: { user, project }, shell }: Ceiling): string[] {
@@ -135,6 +148,7 @@ export async function apply(line: ParsedLine, session: Session): Promise<void> {
   // A damaged policy would otherwise read as "no verification command".
   if (ceiling.problems.length > 0) throw new WorkflowError("invalid_file", ceiling.problems.join(" "));
   const { steps, changeIds } = choose(run, named);
+  await checkReadable(trees, steps);
   const commands = describeVerification(ceiling);
   if (!ctx.hasUI && (await noteProjectCommands(ceiling, places)).areNew && line.flags.has("yes")) {
     throw new WorkflowError(
@@ -150,7 +164,12 @@ export async function apply(line: ParsedLine, session: Session): Promise<void> {
   else if (line.flags.has("no-verify"))
     warn(ctx, "--no-verify is only for when there is no verification command. The policy's commands run.");
 
-  const step = await merged(steps);
+  const step = await merged(steps).catch((error) => {
+    const earlier = failureOf(error).kind === "conflict" && appliedPredecessor(run, session);
+    if (!earlier) throw error;
+    const hint = `This run goes on from ${earlier}, which you have applied. Take that back first: /workflow apply ${earlier} --undo`;
+    throw new WorkflowError("conflict", `${messageOf(error)}\n${hint}`);
+  });
   const env = shellEnvironment(process.env, places.agentDir, providerConfigsOf(ctx.modelRegistry));
   if (hasCommands) await verifyInView({ trees, checkout, step, ceiling, agentDir: places.agentDir, env }, ctx);
   const files = await land(folder, trees, top, step, {
