@@ -8,11 +8,12 @@ import { visibleWidth } from "@earendil-works/pi-tui";
 import * as fc from "fast-check";
 import { writeAtomic } from "../policy/support/files.ts";
 import { RunFolder } from "../runtime/store/folder.ts";
-import { foldEvents } from "../runtime/store/state.ts";
+import { applyEvent, foldEvents } from "../runtime/store/state.ts";
 import { Inspector } from "../runtime/ui/inspector/inspector.ts";
 import { NO_INK } from "../runtime/ui/layout.ts";
 import { phaseTree } from "../runtime/ui/phase-tree.ts";
 import { followProgress } from "../runtime/ui/progress.ts";
+import { describeProgress } from "../runtime/ui/status-text.ts";
 import { widgetLines } from "../runtime/ui/widget.ts";
 
 const dir = mkdtempSync(join(tmpdir(), "workflow-screens-"));
@@ -141,6 +142,12 @@ test("labels that differ only at their end are told apart, and a failure's reaso
   assert.match(screen(), /✗ audit:.*….*pay\.ts .*\n.*● audit:.*….*user\.ts /);
   inspector.press("enter", "\r");
   assert.match(screen(), /╮\n│ Failure \(provider\) +│\n│ Too long for the model/);
+});
+
+test("a phase's status does not say that a stopped call has failed", () => {
+  const view = viewOf(["Audit"], 2);
+  applyEvent(view.state, { type: "call_ended", callId: "c2", status: "skipped", at: Date.now() });
+  assert.deepEqual(describeProgress(view).slice(0, 2), ["✗ Audit 1/1 · 1 failed", "✗ Audit › Audit 1/1 · 1 skipped"]);
 });
 
 test("a damaged line of a transcript is named, and the rest is shown", () => {

@@ -25,7 +25,8 @@ export function cut(text: string, width: number): string {
 export function cutName(text: string, width: number): string {
   const line = cut(text, MAX_NAME_WIDTH);
   const length = visibleWidth(line);
-  if (length <= width || width < 3) return cut(line, width);
+  // One that was taken from a long prompt has lost its end already.
+  if (length <= width || width < 3 || line.endsWith("…")) return cut(line, width);
   const head = Math.floor(width * 0.4);
   const tail = width - head - 1;
   return `${sliceByColumn(line, 0, head, true)}…${sliceByColumn(line, length - tail, tail, true)}`;

@@ -11,9 +11,11 @@ export const endedCount = ({ total, queued, running }: Tally): number => total -
 const lostCount = (tally: Tally): number => endedCount(tally) - tally.completed;
 
 /** "41/60", "1 failed", "2 skipped". Queued calls count in the total, and what was stopped is not said to have failed. */
-export function countsOf({ tally, failures }: RunState): string[] {
+export const countsOf = ({ tally, failures }: RunState): string[] => countsIn(tally, failures.length);
+
+function countsIn(tally: Tally, losses: number): string[] {
   const stopped = { skipped: tally.skipped, cancelled: tally.cancelled, "over budget": tally.budget_exhausted };
-  const failed = Object.values(stopped).reduce((rest, amount) => rest - amount, failures.length);
+  const failed = Object.values(stopped).reduce((rest, amount) => rest - amount, losses);
   const lost = Object.entries({ failed, ...stopped }).filter(([, amount]) => amount > 0);
   return [`${endedCount(tally)}/${tally.total}`, ...lost.map(([what, amount]) => `${amount} ${what}`)];
 }
@@ -53,8 +55,7 @@ export function phaseName(state: RunState, { workflow, title }: PhaseState): str
 
 export function describeProgress({ state, record }: RunView): string[] {
   const phases = [...state.phases.values()].slice(0, MAX_PHASES).map((phase) => {
-    const { tally } = phase;
-    return `${phaseMark(phase)} ${joinFacts([`${phaseName(state, phase)} ${endedCount(tally)}/${tally.total}`, lostCount(tally) > 0 && `${lostCount(tally)} failed`])}`;
+    return `${phaseMark(phase)} ${phaseName(state, phase)} ${joinFacts(countsIn(phase.tally, lostCount(phase.tally)))}`;
   });
   if (!isOpen(state.status)) return phases;
   const running = [...state.running]
