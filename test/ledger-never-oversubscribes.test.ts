@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import { Account, type Ask, type Decision, type Holder, Ledger, MEASURES } from "../runtime/run/ledger.ts";
+import { describeAmount } from "../runtime/run/pricing.ts";
 
 const askFor = (input: number, maxOutput: number, price = 1, wantsAll = false): Ask => ({
   input: { output: 0, tokens: input, cost: input },
@@ -146,4 +147,9 @@ test("a tight phase neither waits for the rest of its run nor holds it up", () =
     attempts.map(({ caps }) => caps()),
     [[16_384], [5000], [], [16_384]],
   );
+});
+
+test("a dollar limit is named with its cents, and with as many more digits as it has", () => {
+  const named = [1e8, 2e9, 25e6, 1].map((amount) => describeAmount("cost", amount));
+  assert.deepEqual(named, ["$0.10", "$2.00", "$0.025", "$0.000000001"]);
 });

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { test } from "node:test";
 import { plan, script } from "../dev/lab/lab.ts";
+import { commitFiles, setPolicy } from "../dev/lab/repository.ts";
 import { fanOut } from "../dev/lab/runs.ts";
 import { sharedPi } from "./support/shared-pi.ts";
 
@@ -73,4 +74,13 @@ test("every call runs again when the context files have changed", async () => {
   const second = await rerun(runId);
   assert.deepEqual([second.reasons, agentsStarted()], [Array(2).fill("the context files changed"), 2]);
   assert.deepEqual((await rerun(second.runId)).reasons, []);
+});
+
+test("what an agent saw in a worktree counts as unchanged, a missing file included", async () => {
+  setPolicy(lab);
+  commitFiles(lab, { "kept.md": "here" });
+  const prompts = ["kept.md", "absent.md"].map((path) => using("read", { path }));
+  const { runId } = await pi.run(fanOut(prompts, { permissions: { write: true } }));
+  const second = await rerun(runId);
+  assert.deepEqual([second.reasons, second.calls.replayed], [[], 2]);
 });

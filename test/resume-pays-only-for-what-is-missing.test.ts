@@ -102,16 +102,20 @@ test("resuming a resumed run loses nothing, not even the calls that it never rea
   assert.deepEqual([third.result, promptsOf(lab)], [answersTo(["a", "b", "c"]), []]);
 });
 
-test("continuing a run a second time warns before approval, and names the run that has the later answers", async () => {
+test("continuing a run a second time warns before it spends, whatever the consent, and names the run that has the later answers", async () => {
   failOnly("b");
-  const { runId } = await pi.run(inTurn("a", "b"));
+  const { runId } = await pi.run(inTurn("a", "b", "consent is for this script alone"));
   failOnly();
+  pi.answer = ({ options }) => options.find((option) => option.startsWith("Always"));
   const second = await pi.finish(`/workflow resume ${runId}`);
   const warning = new RegExp(`The run ${runId} was already continued as ${second.runId}`);
   assert.doesNotMatch(pi.dialogs.at(-1).title, /already continued/);
   assert.match((await pi.finish(`/workflow resume ${runId}`)).warnings[0], warning);
   assert.match(pi.dialogs.at(-1).title, warning);
-  assert.deepEqual((await pi.finish(`/workflow resume ${second.runId}`)).warnings, []);
+  pi.resetDialogs();
+  assert.deepEqual([(await pi.finish(`/workflow resume ${second.runId}`)).warnings, pi.dialogs], [[], []]);
+  const { stderr } = await lab.print(`/workflow resume ${runId}`);
+  assert.match(stderr, /Warning: The run \w+ was already continued.*✓ .*The workflow test completed/s);
 });
 
 test("a resume uses the stored script, child, args and model, whatever has become of the files", async () => {

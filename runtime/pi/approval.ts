@@ -68,7 +68,8 @@ export async function approve(
 ) {
   const { ctx } = session;
   if (!ctx.hasUI && isApprovedWithoutUi(session, asked)) return first;
-  if (!first.liftsPersonsCap && isRemembered(ctx, env, first.consent)) return first;
+  const mustAsk = first.liftsPersonsCap || (ctx.hasUI && first.from?.successor !== undefined);
+  if (!mustAsk && isRemembered(ctx, env, first.consent)) return first;
   if (!ctx.hasUI) throw needsSomeone(`The workflow ${first.script.meta.name}`);
 
   let current = { plan: first, request: asked };

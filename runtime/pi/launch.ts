@@ -1,6 +1,7 @@
 // The one way to start a run, for commands and tools alike.
 import { existsSync } from "node:fs";
 import { setImmediate as yieldToPi } from "node:timers/promises";
+import { getAgentDir } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../../policy/support/errors.ts";
 import type { Environment } from "../run/environment.ts";
 import type { Continuation } from "../run/past.ts";
@@ -21,7 +22,7 @@ import { settleRun } from "./settle.ts";
 import { isEnabled } from "./startup.ts";
 
 export interface LaunchIntent extends Omit<LaunchRequest, "from"> {
-  from?: (Omit<Continuation, "run"> & { reference: string }) | undefined;
+  from?: (Omit<Continuation, "run" | "successor"> & { reference: string }) | undefined;
   /** The folder to run in, if it is not pi's own. */
   project?: string | undefined;
   /** Remarks on how it was typed. */
@@ -41,7 +42,8 @@ async function continuationOf(
   }
   const run = openRun(dir);
   if (!live && isOpen(run.state.status)) throw ownedElsewhere(run);
-  return { ...how, run };
+  const successor = indexRuns(getAgentDir()).find(({ glance }) => glance.resumedFrom === run.record.runId)?.runId;
+  return { ...how, run, successor };
 }
 
 /** A continued run stays in its own project, unless that has gone. */
@@ -57,22 +59,13 @@ function environmentFor(from: Continuation, session: Session): Environment {
   return env;
 }
 
-/** What a later run has finished is in that run's journal, not in this one's. */
-function successorWarnings(from: Continuation | undefined, { agentDir }: Environment): string[] {
-  const runId = from?.run.record.runId;
-  const later = runId && indexRuns(agentDir).find(({ glance }) => glance.resumedFrom === runId);
-  return later
-    ? [`The run ${runId} was already continued as ${later.runId}. To keep what that one finished, continue it instead.`]
-    : [];
-}
-
 async function startRun(intent: LaunchIntent, session: Session, sandbox: Sandbox, signal?: AbortSignal): Promise<Run> {
   const { ctx, desk } = session;
   if (!isEnabled(ctx))
     throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
   const from = intent.from && (await continuationOf(intent.from, session));
   const env = from ? environmentFor(from, session) : environmentOf(session, intent.project);
-  env.warnings.push(...(intent.warnings ?? []), ...successorWarnings(from, env));
+  env.warnings.push(...(intent.warnings ?? []));
   const request = { ...intent, from };
   // The host boots while the script is checked and the person decides. A replay may need none.
   if (!from && !env.settings.cluster && intent.script?.text.includes("agent")) env.executor.warm();

@@ -130,6 +130,10 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   if (stored && stored.model !== modelName(model.model)) {
     warnings.push(`The default model was ${stored.model}, so the calls that used it run again.`);
   }
+  if (from?.successor) {
+    const advice = "To keep what that one finished, continue it instead.";
+    warnings.push(`The run ${from.run.record.runId} was already continued as ${from.successor}. ${advice}`);
+  }
 
   const checkout = await checkSite(defaults.grant, env);
   if (from && hasLostBase(from, defaults.grant)) {

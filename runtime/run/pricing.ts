@@ -42,7 +42,7 @@ export function priceRequest({ cost }: Model<Api>, inputTokens: number): Pick<As
 }
 
 export function describeAmount(measure: Measure, amount: number): string {
-  if (measure === "cost") return `$${amount / UNITS_PER_DOLLAR}`;
+  if (measure === "cost") return `$${(amount / UNITS_PER_DOLLAR).toFixed(9).replace(/0{1,7}$/, "")}`;
   return count(amount, measure === "output" ? "output token" : "token");
 }
 

@@ -66,6 +66,8 @@ export function followProgress(run: Pick<Run, "record" | "state" | "subscribe">,
 
   write(`Started the workflow ${run.record.name}. Run: ${run.record.runId}`);
   for (const caution of run.state.cautions) write(caution);
+  // The summary repeats them, but by then the money is spent.
+  for (const warning of run.state.warnings) write(`Warning: ${warning}`);
   run.subscribe((event) => {
     const line = lineFor(event, run.state);
     if (line) write(line);

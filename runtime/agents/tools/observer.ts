@@ -12,7 +12,8 @@ const REPEATABLE = new Set(["read", "grep", "find", "ls", "git"]);
 const UNORDERED = new Set(["grep", "find"]);
 
 const hashOfText = (text: string) => createHash("sha256").update(text).digest("base64url").slice(0, 22);
-const hashOfError = (error: unknown) => hashOfText(`error: ${messageOf(error)}`);
+/** Without the root, which is a worktree's for the agent and the checkout's for a rerun. */
+const hashOfError = (error: unknown, root: string) => hashOfText(`error: ${messageOf(error).replaceAll(root, "")}`);
 
 function hashOfResult(tool: string, { content }: AgentToolResult<unknown>): string {
   const text = content.map((part) => (part.type === "text" ? part.text : part.data)).join("\n");
@@ -23,9 +24,11 @@ function hashOfResult(tool: string, { content }: AgentToolResult<unknown>): stri
 export class Observer {
   /** Undefined once the agent has used a tool that cannot be repeated. */
   observations: Observation[] | undefined = [];
+  readonly #root: string;
   readonly #cwd: string;
 
-  constructor({ cwd, borrowed, gate }: AttemptSpec) {
+  constructor({ root, cwd, borrowed, gate }: AttemptSpec) {
+    this.#root = root;
     this.#cwd = cwd;
     // Neither passes through `watch`.
     if (gate !== undefined || Object.keys(borrowed).length > 0) this.observations = undefined;
@@ -41,7 +44,7 @@ export class Observer {
         note(hashOfResult(tool.name, result));
         return result;
       } catch (error) {
-        note(hashOfError(error));
+        note(hashOfError(error, this.#root));
         throw error;
       }
     };
@@ -59,6 +62,6 @@ export async function observeAgain({ tool, input, cwd }: Observation, bounds: Bo
     const context = { cwd: authority.cwd } as ExtensionToolContext;
     return hashOfResult(tool, await definition.execute("rerun", checked, undefined, undefined, context));
   } catch (error) {
-    return hashOfError(error);
+    return hashOfError(error, bounds.root);
   }
 }
