@@ -34,6 +34,7 @@ export class Lab {
   env: Record<string, string | undefined> = {
     PATH: process.env.PATH,
     TMPDIR: process.env.TMPDIR,
+    NODE_OPTIONS: process.env.LAB_NODE_OPTIONS,
     HOME: this.home,
     LANG: "C.UTF-8",
     PI_OFFLINE: "1",
