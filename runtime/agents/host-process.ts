@@ -24,6 +24,11 @@ const CANCEL_GRACE_MS = 1200;
 const TERM_GRACE_MS = 500;
 const STDERR_TAIL_LENGTH = 2000;
 
+/** Most hosts end before V8's optimiser has paid for itself, so it waits for code that is hotter than by default. */
+const PATIENT_V8 = ["--invocation-count-for-turbofan=20000", "--wasm-tiering-budget=2000000000"];
+/** Node refuses a flag that it does not know, so a later one gets none. */
+const ENGINE_FLAGS = !process.versions.bun && Number.parseInt(process.versions.node, 10) <= 26 ? PATIENT_V8 : [];
+
 /** The user's own pi: Node and its script, or a Bun binary that holds both. */
 function piScript(): string[] {
   const script = process.argv[1];
@@ -48,7 +53,8 @@ export class HostProcess {
 
   constructor({ cwd, flags, apiKey }: HostLaunch, onIdle: () => void) {
     this.#onIdle = onIdle;
-    const subprocess = execa(process.execPath, [...piScript(), ...HOST_FLAGS, ...flags, "-e", HOST_EXTENSION], {
+    const words = [...ENGINE_FLAGS, ...piScript(), ...HOST_FLAGS, ...flags, "-e", HOST_EXTENSION];
+    const subprocess = execa(process.execPath, words, {
       cwd,
       env: { [HOST_MARK]: this.#mark },
       // The host exits when its stdin closes, so it never outlives us.
