@@ -11,11 +11,11 @@ import { inTurns, rounded } from "./rounds.ts";
 const FAN: Job = { agents: 256, atOnce: 8, latencyMs: 0 };
 const MORE_AGENTS = 1000;
 const COLD_AGENTS = 16;
-const ROUNDS = { start: 15, fan: 7, more: 3, slow: 1 };
+const ROUNDS = { start: 41, rivalStart: 5, fan: 7, more: 3, slow: 1 };
 
 const tokensOf = (body: unknown) => Math.ceil(JSON.stringify(body).length / 4);
 
-const startUp = (packages: string[]) => () =>
+const startUp = (packages: string[]) =>
   inLab(packages, async (lab) => {
     const began = performance.now();
     const pi = await lab.rpc(["--no-session"]);
@@ -23,6 +23,15 @@ const startUp = (packages: string[]) => () =>
     await pi.request({ type: "prompt", message: "Hello" });
     return { startMs, mainTokens: tokensOf((await until(() => lab.model.requests[0])).body) };
   });
+
+/** Each start is compared with a bare one just before it, as the machine drifts by more than the difference. */
+async function addedBy(dir: string, rounds: number) {
+  const added = async () => {
+    const [bare, loaded] = [await startUp([]), await startUp([dir])];
+    return { addedStartMs: loaded.startMs - bare.startMs, addedMainTokens: loaded.mainTokens - bare.mainTokens };
+  };
+  return (await inTurns(rounds, { added })).added;
+}
 
 const agentTokens = () =>
   inLab([PACKAGE_ROOT], async (lab) => {
@@ -42,11 +51,6 @@ export async function benchSpeed() {
     // pi compiles each extension once. That is not what is measured.
     await inTurns(1, each({ ...FAN, agents: 1 }));
 
-    const start = await inTurns(ROUNDS.start, {
-      bare: startUp([]),
-      ours: startUp([PACKAGE_ROOT]),
-      rival: startUp([dir]),
-    });
     const fan = await inTurns(ROUNDS.fan, each(FAN));
     const more = await inTurns(ROUNDS.more, each({ ...FAN, agents: MORE_AGENTS }));
     const slow = await inTurns(ROUNDS.slow, each({ ...FAN, latencyMs: 500 }));
@@ -57,16 +61,12 @@ export async function benchSpeed() {
       wallMsSlowModel: slow[name].wallMs,
       peakMb: fan[name].peakMb,
     });
-    const added = (name: "ours" | "rival") => ({
-      addedStartMs: start[name].startMs - start.bare.startMs,
-      addedMainTokens: start[name].mainTokens - start.bare.mainTokens,
-    });
     return {
-      ours: { ...row("ours"), ...added("ours"), agentTokens: await agentTokens() },
+      ours: { ...row("ours"), ...(await addedBy(PACKAGE_ROOT, ROUNDS.start)), agentTokens: await agentTokens() },
       rival: {
         version: JSON.parse(readFileSync(join(dir, "package.json"), "utf8")).version,
         ...row("rival"),
-        ...added("rival"),
+        ...(await addedBy(dir, ROUNDS.rivalStart)),
       },
       floor: row("floor"),
       coldPiEach: { cpuMsEach: Math.round(cold.cpuMs / COLD_AGENTS), peakMb: cold.peakMb },

@@ -7,9 +7,8 @@ import type { Launch } from "../ui/cards.ts";
 import type { Desk } from "./desk.ts";
 import { WorkflowMode } from "./mode.ts";
 import { APPROVE_FLAG, LAUNCH_ENTRY, RESULT_MESSAGE } from "./names.ts";
-import { isEnabled, tidyUp } from "./startup.ts";
+import { compileOnce, isEnabled, tidyUp } from "./startup.ts";
 import { type Cards, registerTools } from "./tool-definitions.ts";
-import { compileOnce } from "./warm-up.ts";
 
 /** Loading blocks pi, so the app comes in parts, and pi has a turn after each. */
 const APP_PARTS = [

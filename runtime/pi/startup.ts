@@ -1,12 +1,13 @@
 // The looks that every start of pi takes. They validate nothing, and load the real thing only if there is work for it.
-import { existsSync } from "node:fs";
+import { existsSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../../policy/support/files.ts";
 import { lazy } from "../../policy/support/lazy.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
-import { hasExpired, indexRuns, mayNeedRecovery } from "../store/run-index.ts";
 
+const loadRunIndex = lazy(() => import("../store/run-index.ts"));
 const loadRecovery = lazy(() => import("./recovery.ts"));
 
 export const placesOf = (ctx: ExtensionContext): Places => ({
@@ -34,6 +35,7 @@ export function isEnabled(ctx: ExtensionContext): boolean {
 export async function tidyUp(ctx: ExtensionContext): Promise<void> {
   const places = placesOf(ctx);
   const tidy = async () => {
+    const { hasExpired, indexRuns, mayNeedRecovery } = await loadRunIndex();
     const entries = indexRuns(places.agentDir);
     const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
     const cutOff = entries.filter(
@@ -48,4 +50,21 @@ export async function tidyUp(ctx: ExtensionContext): Promise<void> {
   const tidyQuietly = () => tidy().catch(() => {});
   if (ctx.hasUI) setTimeout(tidyQuietly, 50).unref();
   else await tidyQuietly();
+}
+
+/**
+ * pi compiles TypeScript on its main thread when it first loads it, and keeps the result in the temp folder. That takes
+ * seconds, so it is done once while pi starts, as for any extension, and not as a freeze in the middle of a session.
+ */
+export async function compileOnce(loadEverything: () => Promise<unknown>): Promise<void> {
+  const { ino, mtimeMs } = statSync(new URL("../../package.json", import.meta.url));
+  const marker = join(tmpdir(), `pi-workflow-runtime-${ino}-${Math.round(mtimeMs)}.compiled`);
+  if (existsSync(marker)) return;
+  try {
+    writeFileSync(marker, "", { flag: "wx" });
+  } catch {
+    // Another pi is at it, or nothing can be kept here anyway.
+    return;
+  }
+  await loadEverything();
 }
