@@ -3,7 +3,7 @@
 const { enableCompileCache } = require("node:module");
 const { setFlagsFromString } = require("node:v8");
 
-setFlagsFromString("--max-opt=1");
+setFlagsFromString("--invocation-count-for-turbofan=20000");
 setFlagsFromString("--liftoff-only");
 enableCompileCache();
 process.env.LAB_NODE_OPTIONS = `--require ${JSON.stringify(__filename)}`;

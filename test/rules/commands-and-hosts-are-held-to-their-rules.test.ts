@@ -4,11 +4,11 @@ import { after, describe, test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { execaSync } from "execa";
 import * as fc from "fast-check";
-import { admitToolCall } from "../policy/guard.ts";
-import { checkAddress, checkUrl, isHostAllowed } from "../policy/hosts.ts";
-import { checkSimpleCommand } from "../policy/shell-rule.ts";
-import { openGrounds, useTool } from "./support/guarded.ts";
-import { serve } from "./support/site.ts";
+import { admitToolCall } from "../../policy/guard.ts";
+import { checkAddress, checkUrl, isHostAllowed } from "../../policy/hosts.ts";
+import { checkSimpleCommand } from "../../policy/shell-rule.ts";
+import { openGrounds, useTool } from "../support/guarded.ts";
+import { serve } from "../support/site.ts";
 
 const { root, authority } = openGrounds({ after });
 const DENIED = { kind: "policy_denied" };

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { readForeign } from "../runtime/script/foreign.ts";
+import { readForeign } from "../../runtime/script/foreign.ts";
 
 const META = 'export const meta = { name: "x", description: "y" }\n';
 const obstaclesOf = (body: string) => readForeign(META + body, "x.js").obstacles.map(({ what }) => what);

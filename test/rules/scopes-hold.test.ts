@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { play } from "./support/play.ts";
+import { play } from "../support/play.ts";
 
 const HELPERS = `
 const memo = new Map();

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { normalizeArgs } from "../runtime/script/args.ts";
-import { findCallSites } from "../runtime/script/call-sites.ts";
-import { parseScript } from "../runtime/script/parse.ts";
+import { normalizeArgs } from "../../runtime/script/args.ts";
+import { findCallSites } from "../../runtime/script/call-sites.ts";
+import { parseScript } from "../../runtime/script/parse.ts";
 
 const RUNS = { seed: 7, numRuns: 200 };
 const META = 'export const meta = { name: "a", description: "b" }\n';

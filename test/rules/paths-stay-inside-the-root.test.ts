@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import * as fc from "fast-check";
-import { fingerprint } from "../dev/lab/repository.ts";
-import { CANARY, openGrounds, useTool } from "./support/guarded.ts";
+import { fingerprint } from "../../dev/lab/repository.ts";
+import { CANARY, openGrounds, useTool } from "../support/guarded.ts";
 
 const { home, root, authority } = openGrounds({ after });
 const OUTSIDE = /is outside the project/;

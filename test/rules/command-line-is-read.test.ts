@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { parseLine, unquoteJson } from "../runtime/pi/commands/line.ts";
+import { parseLine, unquoteJson } from "../../runtime/pi/commands/line.ts";
 
 const RUNS = { seed: 7, numRuns: 500 };
 const FLAGS = { json: null, model: "<model>", "max-cost": "<usd>" };

@@ -4,10 +4,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import * as fc from "fast-check";
-import { NO_USAGE } from "../runtime/agents/usage.ts";
-import { History, knownCallsOf } from "../runtime/run/history.ts";
-import { mendJournalTail, readJournal } from "../runtime/store/journal.ts";
-import { applyEvent, closingFacts, foldEvents, isOpen } from "../runtime/store/state.ts";
+import { NO_USAGE } from "../../runtime/agents/usage.ts";
+import { History, knownCallsOf } from "../../runtime/run/history.ts";
+import { mendJournalTail, readJournal } from "../../runtime/store/journal.ts";
+import { applyEvent, closingFacts, foldEvents, isOpen } from "../../runtime/store/state.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "workflow-test-"));
 after(() => rmSync(folder, { recursive: true }));

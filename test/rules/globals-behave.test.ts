@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { play } from "./support/play.ts";
+import { play } from "../support/play.ts";
 
 /** Evaluates expressions in one heap. Each gives its value, or the message of what it threw. */
 async function evaluate(expressions: string[]) {

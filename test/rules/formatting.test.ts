@@ -3,9 +3,9 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { layOut } from "../runtime/script/layout.ts";
-import { parseScript, readScript } from "../runtime/script/parse.ts";
+import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { layOut } from "../../runtime/script/layout.ts";
+import { parseScript, readScript } from "../../runtime/script/parse.ts";
 
 const META = "export const meta={name:'x',\"description\":`y`}\n";
 const parsed = (source: string) => parseScript(source, "x.js");
