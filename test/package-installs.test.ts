@@ -11,6 +11,8 @@ import { PACKAGE_ROOT } from "../dev/paths.ts";
 
 async function openEmptyLab(t) {
   const lab = await Lab.open(t, { piSettings: { packages: [] } });
+  // npm and pi's compiler work long enough to need V8's optimiser.
+  lab.env.NODE_OPTIONS = undefined;
   // The lab has a home of its own, where npm would find neither.
   const configured = async (key) => (await execa("npm", ["config", "get", key], { cwd: lab.home })).stdout;
   const [userconfig, cache] = await Promise.all(["userconfig", "cache"].map(configured));

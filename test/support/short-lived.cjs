@@ -1,9 +1,10 @@
-// The suite starts hundreds of Node processes that end before V8's optimising compilers have paid for themselves.
-// `npm test` loads this into each of them, pi included. The benchmarks do not.
+// The suite starts hundreds of pis that end before V8's optimising compilers have paid for themselves. `npm test` loads
+// this into the tests, and the lab hands it on to each pi. The benchmarks do not.
 const { enableCompileCache } = require("node:module");
 const { setFlagsFromString } = require("node:v8");
 
-setFlagsFromString("--invocation-count-for-turbofan=20000");
-setFlagsFromString("--liftoff-only");
+const options = `--require ${JSON.stringify(__filename)}`;
+const isInLab = process.env.NODE_OPTIONS === options;
+if (isInLab) for (const flag of ["--max-opt=1", "--liftoff-only"]) setFlagsFromString(flag);
+else process.env.LAB_NODE_OPTIONS = options;
 enableCompileCache();
-process.env.LAB_NODE_OPTIONS = `--require ${JSON.stringify(__filename)}`;
