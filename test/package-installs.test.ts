@@ -1,12 +1,11 @@
 // These two tests run npm, with the user's registry and cache.
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { cpSync, existsSync, readdirSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
 import { Lab, until } from "../dev/lab/lab.ts";
+import { freePort } from "../dev/lab/ports.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
 
 async function openEmptyLab(t) {
@@ -67,10 +66,7 @@ test("pi install from a git URL runs a workflow", async (t) => {
   }
   for (const command of ["init", "add .", "commit -m Snapshot"]) lab.git("-C", repository, ...command.split(" "));
 
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), "close");
+  const port = await freePort();
   const daemonPath = join(lab.git("--exec-path"), "git-daemon");
   const options = ["--listen=127.0.0.1", `--port=${port}`, `--base-path=${served}`, "--export-all"];
   const daemon = execa(daemonPath, options, { reject: false, stdio: "ignore" });

@@ -1,22 +1,13 @@
 // A real valkey-server on loopback, and workers that are pi processes with homes of their own.
-import { once } from "node:events";
 import { mkdirSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { execa } from "execa";
 import { Redis } from "ioredis";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { Lab, until } from "./lab.ts";
+import { freePort } from "./ports.ts";
 import { setPolicy } from "./repository.ts";
 
 export const PASSWORD = "s3cret/pass#word";
-
-async function freePort() {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), "close");
-  return port;
-}
 
 /** It keeps nothing on disk, so a restart is the worst kind: every job, lock and message is gone. */
 export async function startServer(lab: Lab) {
