@@ -3,7 +3,7 @@ import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { DefaultPackageManager, getAgentDir, SettingsManager } from "@earendil-works/pi-coding-agent";
-import { readJson } from "../policy/support/files.ts";
+import { readJson } from "../runtime/common/files.ts";
 import { PACKAGE_ROOT } from "./paths.ts";
 import { type Responder, ScriptedModel } from "./scripted-model/server.ts";
 

@@ -2,10 +2,10 @@
 import { join } from "node:path";
 import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
+import { messageOf, WorkflowError } from "../runtime/common/errors.ts";
+import { readJson } from "../runtime/common/files.ts";
+import { Format, Options } from "../runtime/common/format.ts";
 import { isHostAllowed, normalizeHost } from "./hosts.ts";
-import { messageOf, WorkflowError } from "./support/errors.ts";
-import { readJson } from "./support/files.ts";
-import { Format, Options } from "./support/format.ts";
 
 export const PERMISSIONS = ["write", "shell", "network"] as const;
 export type Permission = (typeof PERMISSIONS)[number];

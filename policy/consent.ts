@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { type Static, Type } from "typebox";
-import { writeJson } from "./support/files.ts";
-import { Format } from "./support/format.ts";
-import { withLock } from "./support/lock.ts";
+import { writeJson } from "../runtime/common/files.ts";
+import { Format } from "../runtime/common/format.ts";
+import { withLock } from "../runtime/common/lock.ts";
 
 const SubjectSchema = Type.Object({
   project: Type.String(),

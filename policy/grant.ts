@@ -1,9 +1,9 @@
 // What one run may do, and which tools that lets a call name.
 import { type Static, Type } from "typebox";
+import { WorkflowError } from "../runtime/common/errors.ts";
+import { Format, Nullable } from "../runtime/common/format.ts";
+import { didYouMean } from "../runtime/common/text.ts";
 import { type Ceiling, PERMISSIONS, type Permission, type Permissions } from "./ceiling.ts";
-import { WorkflowError } from "./support/errors.ts";
-import { Format, Nullable } from "./support/format.ts";
-import { didYouMean } from "./support/text.ts";
 import { DEFAULT_TOOLS, fromClaudeName, isMcpTool, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
 
 const Names = Type.Array(Type.String());

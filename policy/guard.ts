@@ -1,8 +1,8 @@
 import { join, relative } from "node:path";
 import type { ExtensionFactory, ToolCallEventResult } from "@earendil-works/pi-coding-agent";
+import { messageOf, WorkflowError } from "../runtime/common/errors.ts";
 import { checkUrl } from "./hosts.ts";
 import { type Access, type Bounds, checkPath, isInside, resolveLikePi } from "./paths.ts";
-import { messageOf, WorkflowError } from "./support/errors.ts";
 import { needOf } from "./tools.ts";
 
 /** All that one agent may do. It is fixed before the agent starts. */

@@ -1,5 +1,5 @@
 import { BlockList, isIP } from "node:net";
-import { WorkflowError } from "./support/errors.ts";
+import { WorkflowError } from "../runtime/common/errors.ts";
 
 /** Everything that is not the public internet. */
 export const PRIVATE_RANGES = [

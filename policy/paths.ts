@@ -2,8 +2,8 @@ import { lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import { WorkflowError } from "./support/errors.ts";
-import { isMissing } from "./support/files.ts";
+import { WorkflowError } from "../runtime/common/errors.ts";
+import { isMissing } from "../runtime/common/files.ts";
 
 /** Where an agent's file tools may go. */
 export interface Bounds {

@@ -1,6 +1,6 @@
 import { delimiter, isAbsolute, join } from "node:path";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { readText } from "./support/files.ts";
+import { readText } from "../runtime/common/files.ts";
 
 const SOUNDS_SECRET =
   /(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)|^(AWS|ANTHROPIC|OPENAI|AZURE_OPENAI)_/i;

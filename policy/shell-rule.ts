@@ -1,6 +1,6 @@
 // shellMode "simple": an allowed program's bare name, then literal words, and nothing else.
 import { parse, type Word, type WordPart } from "unbash";
-import { WorkflowError } from "./support/errors.ts";
+import { WorkflowError } from "../runtime/common/errors.ts";
 
 const MAX_COMMAND_LENGTH = 100_000;
 /** The parser takes seconds over thousands of nested ones, and all the agents of a host would wait. */

@@ -28,9 +28,9 @@ const demo = (...args) =>
 test("the demo audits real files, says that its model is scripted, and leaves the agent directory alone", async () => {
   const files = () => readdirSync(lab.agentDir, { recursive: true }).sort();
   const before = files();
-  const { stdout, stderr } = await demo("policy/support");
+  const { stdout, stderr } = await demo("runtime/common");
   assert.match(stderr, /The model is scripted.*✓ .*audit:policy\/support\/lock\.ts/s);
-  const count = readdirSync(join(PACKAGE_ROOT, "policy/support")).length;
+  const count = readdirSync(join(PACKAGE_ROOT, "runtime/common")).length;
   assert.match(stdout, new RegExp(`Audited ${count} of ${count} files`));
   const [, path, line, code] = /`(\S+):(\d+)` .*\n {2}`(.*)`/.exec(stdout);
   assert.equal(lab.read(join(PACKAGE_ROOT, path)).split("\n")[line - 1].trim(), code);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { Lab, script } from "../dev/lab/lab.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { sha256 } from "../policy/support/hash.ts";
+import { sha256 } from "../runtime/common/hash.ts";
 
 const lab = await Lab.open({ after });
 /** Someone else, with an agent directory of their own and a project that they do not trust. */

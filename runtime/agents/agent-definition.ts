@@ -2,10 +2,10 @@ import { realpathSync } from "node:fs";
 import { basename } from "node:path";
 import { parseFrontmatter } from "@earendil-works/pi-coding-agent";
 import { Type } from "typebox";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { MIB, readText } from "../../policy/support/files.ts";
-import { Format, PositiveInteger } from "../../policy/support/format.ts";
 import { fromAnyName } from "../../policy/tools.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import { MIB, readText } from "../common/files.ts";
+import { Format, PositiveInteger } from "../common/format.ts";
 import { THINKING_LEVELS, type Thinking } from "./executor.ts";
 
 export interface AgentType {

@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { basename, join } from "node:path";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { isMissing } from "../../policy/support/files.ts";
-import { didYouMean, someOf } from "../../policy/support/text.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import { isMissing } from "../common/files.ts";
+import { didYouMean, someOf } from "../common/text.ts";
 import { type AgentType, readAgentDefinition } from "./agent-definition.ts";
 
 const BUILT_IN: AgentType[] = [

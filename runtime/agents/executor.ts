@@ -2,8 +2,8 @@
 // The agent's side decides nothing: it asks before every request, and the run permits, delays or cancels.
 import { type Static, Type } from "typebox";
 import type { Grant } from "../../policy/grant.ts";
-import { ERROR_KINDS } from "../../policy/support/errors.ts";
-import type { JsonSchema, Tagged } from "../../policy/support/format.ts";
+import { ERROR_KINDS } from "../common/errors.ts";
+import type { JsonSchema, Tagged } from "../common/format.ts";
 import { UsageSchema } from "./usage.ts";
 
 export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;

@@ -2,7 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
-import { headline } from "../../policy/support/text.ts";
+import { headline } from "../common/text.ts";
 import type { Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
 import { batched, type FromHost, HOST_MARK, type ToHost } from "./host-protocol.ts";
 import { sweep } from "./shell/sweep.ts";

@@ -1,7 +1,7 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { type ModelRuntime, resolveCliModel } from "@earendil-works/pi-coding-agent";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { someOf } from "../../policy/support/text.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { someOf } from "../common/text.ts";
 import { THINKING_LEVELS, type Thinking } from "./executor.ts";
 
 export interface ModelChoice {

@@ -2,9 +2,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { writeAtomic } from "../../policy/support/files.ts";
-import { sha256 } from "../../policy/support/hash.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { writeAtomic } from "../common/files.ts";
+import { sha256 } from "../common/hash.ts";
 import { inspectCheckout, surveyCheckout } from "../workspace/checkout.ts";
 import { borrowObjects, createHomeRepository, createTreesRepository, treesDirIn } from "../workspace/repositories.ts";
 import { Trees } from "../workspace/trees.ts";

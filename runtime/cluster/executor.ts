@@ -1,8 +1,8 @@
 // The AgentExecutor whose attempts are BullMQ jobs. Each run has its own, which connects at the first live call.
 import { Queue } from "bullmq";
-import { type Failure, failureOf, messageOf } from "../../policy/support/errors.ts";
-import { duration } from "../../policy/support/text.ts";
 import type { Attempt, AttemptEvent, AttemptSpec } from "../agents/executor.ts";
+import { type Failure, failureOf, messageOf } from "../common/errors.ts";
+import { duration } from "../common/text.ts";
 import type { Numbered } from "./line.ts";
 import { jobIdOf, type Letter, type Part } from "./protocol.ts";
 import { type Dispatcher, RemoteAttempt } from "./remote-attempt.ts";

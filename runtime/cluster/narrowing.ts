@@ -2,9 +2,9 @@
 import type { Ceiling, Permission } from "../../policy/ceiling.ts";
 import { isHostAllowed, normalizeHost } from "../../policy/hosts.ts";
 import { checkSimpleCommand } from "../../policy/shell-rule.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
 import { changesFiles, isOwnTool, needOf } from "../../policy/tools.ts";
 import type { AttemptSpec } from "../agents/executor.ts";
+import { WorkflowError } from "../common/errors.ts";
 import type { Job } from "./protocol.ts";
 
 const MIN_PULSE_MS = 50;

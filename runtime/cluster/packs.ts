@@ -2,8 +2,8 @@
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { MIB } from "../../policy/support/files.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { MIB } from "../common/files.ts";
 import { entriesOf, type GitOptions, git, gitBytes } from "../workspace/git.ts";
 import { treesDirIn } from "../workspace/repositories.ts";
 import type { Trees } from "../workspace/trees.ts";

@@ -1,7 +1,7 @@
 // What a run and its workers say to each other. Neither trusts the other, so everything has a schema.
 import { type Static, Type } from "typebox";
-import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../../policy/support/format.ts";
 import { ATTEMPT_EVENTS, THINKING_LEVELS } from "../agents/executor.ts";
+import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../common/format.ts";
 
 export const PROTOCOL_VERSION = 1;
 

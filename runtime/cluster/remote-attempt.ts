@@ -1,6 +1,6 @@
-import { type ErrorKind, type Failure, failureOf, messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { headline } from "../../policy/support/text.ts";
 import type { Attempt, AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../agents/executor.ts";
+import { type ErrorKind, type Failure, failureOf, messageOf, WorkflowError } from "../common/errors.ts";
+import { headline } from "../common/text.ts";
 import { compileSchema } from "../script/schema.ts";
 import { Line, type Numbered } from "./line.ts";
 import { type FromWorker, type Job, type Part, PROTOCOL_VERSION, parseFromWorker, type ToWorker } from "./protocol.ts";

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import type { RedisOptions } from "ioredis";
-import { WorkflowError } from "../../policy/support/errors.ts";
+import { WorkflowError } from "../common/errors.ts";
 
 export const PASSWORD_VARIABLE = "PI_WORKFLOW_CLUSTER_PASSWORD";
 const RECONNECT_MS = 250;

@@ -1,9 +1,9 @@
 // The run's side of its code's travels: what workers fetch, and what they send back.
 import { join, relative } from "node:path";
 import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { readText } from "../../policy/support/files.ts";
-import { sha256 } from "../../policy/support/hash.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { readText } from "../common/files.ts";
+import { sha256 } from "../common/hash.ts";
 import type { Base } from "../workspace/base.ts";
 import { entriesOf, git, gitBytes } from "../workspace/git.ts";
 import { homeDirIn } from "../workspace/repositories.ts";

@@ -2,8 +2,8 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
-import { type Failure, messageOf } from "../../policy/support/errors.ts";
-import { duration, headline } from "../../policy/support/text.ts";
+import { type Failure, messageOf } from "../common/errors.ts";
+import { duration, headline } from "../common/text.ts";
 import { type Letter, parseLetter } from "./protocol.ts";
 import { type Cluster, connectionOptionsOf, PASSWORD_VARIABLE } from "./server.ts";
 

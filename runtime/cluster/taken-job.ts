@@ -1,7 +1,7 @@
 import type { Ceiling } from "../../policy/ceiling.ts";
-import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
 import type { AgentExecutor, Attempt, AttemptCommand, AttemptEnd, AttemptSpec } from "../agents/executor.ts";
 import { checkSandbox } from "../agents/shell/sandbox-cli.ts";
+import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
 import { inWorktrees } from "../workspace/executor.ts";
 import type { Cache, Place } from "./cache.ts";
 import { Line } from "./line.ts";

@@ -1,10 +1,10 @@
 // A workflow as one JSON file that can be handed on.
 import { type Static, Type } from "typebox";
 import { PERMISSIONS } from "../../policy/ceiling.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { readJson } from "../../policy/support/files.ts";
-import { Format } from "../../policy/support/format.ts";
-import { sha256 } from "../../policy/support/hash.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { readJson } from "../common/files.ts";
+import { Format } from "../common/format.ts";
+import { sha256 } from "../common/hash.ts";
 import { parseScript, type Script } from "../script/parse.ts";
 import { checkFileName } from "./shelf.ts";
 

@@ -2,8 +2,8 @@
 // An entry is claimed before its launch and moves on only after it. A dead pi's claim is settled by looking for its run.
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { PRIVATE_FOLDER, writing } from "../../policy/support/files.ts";
-import { sha256 } from "../../policy/support/hash.ts";
+import { PRIVATE_FOLDER, writing } from "../common/files.ts";
+import { sha256 } from "../common/hash.ts";
 import { RunFolder } from "../store/folder.ts";
 import { hasLiveOwner, removeDeadLock, takeOwnership, thisOwner } from "../store/ownership.ts";
 import { indexRuns, type RunEntry } from "../store/run-index.ts";

@@ -1,9 +1,9 @@
 import { existsSync, lstatSync } from "node:fs";
 import { basename, extname, join } from "node:path";
 import { isInside, realLocation, resolveLikePi } from "../../policy/paths.ts";
-import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
-import { MIB, namesIn, readText } from "../../policy/support/files.ts";
-import { didYouMean, someOf } from "../../policy/support/text.ts";
+import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
+import { MIB, namesIn, readText } from "../common/files.ts";
+import { didYouMean, someOf } from "../common/text.ts";
 import { readLegacy } from "../script/legacy.ts";
 import { readScript, type Script } from "../script/parse.ts";
 import { type Places, projectWorkflowFolders, type WorkflowFolder, workflowFolders } from "./places.ts";

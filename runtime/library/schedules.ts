@@ -1,10 +1,10 @@
 // The schedules file. Each entry is checked by itself, so that a broken one stops no other and is never dropped.
 import { type Static, Type } from "typebox";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { writeJson } from "../../policy/support/files.ts";
-import { Format, PositiveInteger } from "../../policy/support/format.ts";
-import { withLock } from "../../policy/support/lock.ts";
-import { didYouMean } from "../../policy/support/text.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import { writeJson } from "../common/files.ts";
+import { Format, PositiveInteger } from "../common/format.ts";
+import { withLock } from "../common/lock.ts";
+import { didYouMean } from "../common/text.ts";
 import { keyOf } from "./discovery.ts";
 import { schedulesPath } from "./places.ts";
 import { MAX_INTERVAL_MS, nextCronTime, parseTime } from "./when.ts";

@@ -2,10 +2,10 @@
 import { statSync } from "node:fs";
 import { Type } from "typebox";
 import { isInside, realLocation } from "../../policy/paths.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { PRIVATE_FILE, writeAtomic } from "../../policy/support/files.ts";
-import { Format } from "../../policy/support/format.ts";
-import { withLock } from "../../policy/support/lock.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { PRIVATE_FILE, writeAtomic } from "../common/files.ts";
+import { Format } from "../common/format.ts";
+import { withLock } from "../common/lock.ts";
 import { type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
 import { loadSettings, problemWith, type Settings, USER_ONLY } from "./settings.ts";
 

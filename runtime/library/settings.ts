@@ -1,8 +1,8 @@
 import { type Static, Type } from "typebox";
-import { messageOf } from "../../policy/support/errors.ts";
-import { Format, Nullable, PositiveInteger } from "../../policy/support/format.ts";
-import { didYouMean } from "../../policy/support/text.ts";
 import type { Cluster } from "../cluster/server.ts";
+import { messageOf } from "../common/errors.ts";
+import { Format, Nullable, PositiveInteger } from "../common/format.ts";
+import { didYouMean } from "../common/text.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
 
 export const MAX_CONCURRENCY = 256;

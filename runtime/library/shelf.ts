@@ -2,9 +2,9 @@
 import { lstatSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isInside, realLocation } from "../../policy/paths.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { namesIn, writeAtomic, writing } from "../../policy/support/files.ts";
-import { clip } from "../../policy/support/text.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { namesIn, writeAtomic, writing } from "../common/files.ts";
+import { clip } from "../common/text.ts";
 import { isLegacy, isPath, keyOf, refuseEscape, stemOf } from "./discovery.ts";
 import { BUNDLED, type Places, type WorkflowFolder, workflowFolders } from "./places.ts";
 

@@ -1,6 +1,6 @@
 // Times, intervals and cron lines.
 import { Cron } from "croner";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
 
 export interface Repeat {
   intervalMs?: number | undefined;

@@ -4,7 +4,7 @@ export { runCommand } from "./commands/dispatch.ts";
 export { Desk } from "./desk.ts";
 export { REQUESTS, runTool, statusTool } from "./tools.ts";
 
-import { lazy } from "../../policy/support/lazy.ts";
+import { lazy } from "../common/lazy.ts";
 import { loadApprovalScreen } from "../ui/approval-dialog.ts";
 import type { Session } from "./desk.ts";
 

@@ -1,9 +1,9 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { type ConsentSubject, hasConsent, rememberConsent } from "../../policy/consent.ts";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import type { ChildApproval } from "../run/context.ts";
-import type { Environment } from "../run/environment.ts";
-import { consentSubjectOf, type LaunchRequest, type Plan, planLaunch } from "../run/plan.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import type { ChildApproval } from "../engine/context.ts";
+import type { Environment } from "../engine/environment.ts";
+import { consentSubjectOf, type LaunchRequest, type Plan, planLaunch } from "../engine/launch/plan.ts";
 import type { Script } from "../script/parse.ts";
 import { askApproval } from "../ui/approval-dialog.ts";
 import { describeChild, describePlan } from "../ui/plan-text.ts";

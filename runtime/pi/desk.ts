@@ -1,5 +1,5 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Run } from "../run/run.ts";
+import type { Run } from "../engine/run.ts";
 import type { Outcome } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
 import { launchOf, resultMessageOf } from "../ui/result.ts";

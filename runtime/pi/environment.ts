@@ -13,11 +13,11 @@ import { AgentTypes } from "../agents/agent-types.ts";
 import type { HostLaunch } from "../agents/host-process.ts";
 import { ModelCatalog, modelName } from "../agents/models.ts";
 import { HostPool } from "../agents/pool.ts";
+import type { Environment } from "../engine/environment.ts";
+import { Scheduler } from "../engine/traffic/scheduler.ts";
 import { Library } from "../library/discovery.ts";
 import { agentTypeFolders, type Places, placesAt, userSettingsPath } from "../library/places.ts";
 import { loadSettings } from "../library/settings.ts";
-import type { Environment } from "../run/environment.ts";
-import { Scheduler } from "../run/scheduler.ts";
 import type { Binding } from "./output.ts";
 import { placesOf } from "./startup.ts";
 

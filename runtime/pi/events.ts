@@ -1,5 +1,5 @@
 // What other extensions hear of a run, on pi.events.
-import type { Run } from "../run/run.ts";
+import type { Run } from "../engine/run.ts";
 import type { Outcome } from "../store/outcome.ts";
 
 export type Emit = (channel: string, payload: object) => void;

@@ -1,6 +1,6 @@
 // /workflows. It is loaded when it is first typed.
 import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
-import { failureOf } from "../../policy/support/errors.ts";
+import { failureOf } from "../common/errors.ts";
 import { Inspector } from "../ui/inspector/inspector.ts";
 import { Menus } from "../ui/inspector/menus.ts";
 import type { Source } from "../ui/inspector/page.ts";

@@ -2,12 +2,12 @@
 import { existsSync } from "node:fs";
 import { setImmediate as yieldToPi } from "node:timers/promises";
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import type { Environment } from "../run/environment.ts";
-import type { Continuation } from "../run/past.ts";
-import { type LaunchRequest, planLaunch, withLatestPast } from "../run/plan.ts";
-import { Run } from "../run/run.ts";
-import { takeSnapshot } from "../run/workspace-plan.ts";
+import { WorkflowError } from "../common/errors.ts";
+import type { Environment } from "../engine/environment.ts";
+import type { Continuation } from "../engine/launch/past.ts";
+import { type LaunchRequest, planLaunch, withLatestPast } from "../engine/launch/plan.ts";
+import { takeSnapshot } from "../engine/launch/workspace-plan.ts";
+import { Run } from "../engine/run.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import { exitCodeOf, type Outcome } from "../store/outcome.ts";
 import { indexRuns } from "../store/run-index.ts";

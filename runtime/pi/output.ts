@@ -1,6 +1,6 @@
 // Where words go in each of pi's four modes.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Failure } from "../../policy/support/errors.ts";
+import type { Failure } from "../common/errors.ts";
 import { printable } from "../ui/text.ts";
 import { OUTPUT_MESSAGE } from "./names.ts";
 

@@ -1,5 +1,5 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { count } from "../../policy/support/text.ts";
+import { count } from "../common/text.ts";
 import type { Places } from "../library/places.ts";
 import { loadSettings } from "../library/settings.ts";
 import { removeExpiredRuns } from "../store/retention.ts";

@@ -1,8 +1,8 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
 import { type ExtensionAPI, type ExtensionContext, parseArgs } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
-import { lazy } from "../../policy/support/lazy.ts";
 import { HOST_MARK } from "../agents/host-protocol.ts";
+import { lazy } from "../common/lazy.ts";
 import type { Launch } from "../ui/cards.ts";
 import type { Desk } from "./desk.ts";
 import { WorkflowMode } from "./mode.ts";
@@ -15,8 +15,8 @@ const APP_PARTS = [
   () => import("../library/settings.ts"),
   () => import("../agents/pool.ts"),
   () => import("../store/stored-run.ts"),
-  () => import("../run/plan.ts"),
-  () => import("../run/run.ts"),
+  () => import("../engine/launch/plan.ts"),
+  () => import("../engine/run.ts"),
 ];
 const loadApp = lazy(async () => {
   for (const load of APP_PARTS) await load().then(() => new Promise((go) => setImmediate(go)));

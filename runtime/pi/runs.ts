@@ -1,8 +1,8 @@
 // Finding the run that a command or a tool means.
 import { basename } from "node:path";
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import type { Run } from "../run/run.ts";
+import { WorkflowError } from "../common/errors.ts";
+import type { Run } from "../engine/run.ts";
 import type { RunView } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
 import { locateRun, openRun } from "../store/stored-run.ts";

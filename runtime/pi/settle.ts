@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { lazy } from "../../policy/support/lazy.ts";
+import { lazy } from "../common/lazy.ts";
 import { RunFolder } from "../store/folder.ts";
 import { isOpen } from "../store/state.ts";
 import { acknowledgeRun, openRun, type StoredRun } from "../store/stored-run.ts";

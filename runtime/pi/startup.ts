@@ -3,8 +3,8 @@ import { existsSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
-import { readJson } from "../../policy/support/files.ts";
-import { lazy } from "../../policy/support/lazy.ts";
+import { readJson } from "../common/files.ts";
+import { lazy } from "../common/lazy.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
 
 const loadRunIndex = lazy(() => import("../store/run-index.ts"));

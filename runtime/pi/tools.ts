@@ -1,6 +1,6 @@
 import { Type } from "typebox";
-import { failureOf, WorkflowError } from "../../policy/support/errors.ts";
-import { Format, Options } from "../../policy/support/format.ts";
+import { failureOf, WorkflowError } from "../common/errors.ts";
+import { Format, Options } from "../common/format.ts";
 import { Library } from "../library/discovery.ts";
 import { AUTHORING_GUIDE } from "../library/places.ts";
 import { parseScript, type Script } from "../script/parse.ts";

@@ -1,5 +1,5 @@
 import { addUsage, NO_USAGE, totalTokens, type Usage } from "../agents/usage.ts";
-import type { Run } from "../run/run.ts";
+import type { Run } from "../engine/run.ts";
 import type { Binding } from "./output.ts";
 
 /** Each report is an entry in the session's file, so they are gathered for a while. */

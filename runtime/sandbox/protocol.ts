@@ -1,7 +1,7 @@
 // All that crosses between a script and its run. Every value travels as JSON text.
 import { type Static, Type } from "typebox";
-import { ERROR_KINDS, type Failure } from "../../policy/support/errors.ts";
-import { type Tagged, taggedParser } from "../../policy/support/format.ts";
+import { ERROR_KINDS, type Failure } from "../common/errors.ts";
+import { type Tagged, taggedParser } from "../common/format.ts";
 
 /** Where in the script something happened. */
 const Place = Type.Object({

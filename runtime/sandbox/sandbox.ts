@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
-import { messageOf } from "../../policy/support/errors.ts";
-import { MIB } from "../../policy/support/files.ts";
+import { messageOf } from "../common/errors.ts";
+import { MIB } from "../common/files.ts";
 import { MAX_VALUE_BYTES } from "../script/args.ts";
 import type { Delivery, GuestSetup, Limits, Program, WorkerCommand, WorkerSetup, WorkerTurn } from "./protocol.ts";
 

@@ -1,5 +1,5 @@
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { MIB } from "../../policy/support/files.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { MIB } from "../common/files.ts";
 
 export const MAX_VALUE_BYTES = 16 * MIB;
 

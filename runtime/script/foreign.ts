@@ -1,7 +1,7 @@
 // Reading a script that was written for another runtime: where it is in a file, and what in it cannot run here.
 import { type AnyNode, type Program, parse } from "acorn";
 import { fullAncestor } from "acorn-walk";
-import { WorkflowError } from "../../policy/support/errors.ts";
+import { WorkflowError } from "../common/errors.ts";
 import { parseScript } from "./parse.ts";
 
 export interface Obstacle {

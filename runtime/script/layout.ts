@@ -2,7 +2,7 @@ import type { AnyNode } from "acorn";
 import * as acornPlugin from "prettier/plugins/acorn";
 import * as estreePlugin from "prettier/plugins/estree";
 import { format } from "prettier/standalone";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
 import { parseScript, type Script } from "./parse.ts";
 
 const OPTIONS = {

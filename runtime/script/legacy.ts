@@ -1,8 +1,8 @@
 // The deprecated JSON format, compiled to a script that a person can read and keep.
 import { type Static, Type } from "typebox";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { readJson } from "../../policy/support/files.ts";
-import { Format, PositiveInteger } from "../../policy/support/format.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { readJson } from "../common/files.ts";
+import { Format, PositiveInteger } from "../common/format.ts";
 import { parseScript, type Script } from "./parse.ts";
 
 const Text = Type.String({ pattern: "\\S" });

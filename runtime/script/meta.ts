@@ -1,5 +1,5 @@
 import { type Static, Type } from "typebox";
-import { AnyJsonSchema, Format, Nullable, Options, PositiveInteger } from "../../policy/support/format.ts";
+import { AnyJsonSchema, Format, Nullable, Options, PositiveInteger } from "../common/format.ts";
 
 const Text = Type.String({ pattern: "\\S" });
 

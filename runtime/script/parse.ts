@@ -1,8 +1,8 @@
 import { type AnyNode, type Expression, type Program, parse } from "acorn";
 import { simple } from "acorn-walk";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { MIB, readText } from "../../policy/support/files.ts";
-import { sha256 } from "../../policy/support/hash.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import { MIB, readText } from "../common/files.ts";
+import { sha256 } from "../common/hash.ts";
 import { literalValue, NotLiteral } from "./literal.ts";
 import { type Meta, metaFormat, normalizeMeta } from "./meta.ts";
 import { type SourceText, sourceError } from "./source-error.ts";

@@ -3,8 +3,8 @@ import type { Options } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
-import { codeOf, messageOf } from "../../policy/support/errors.ts";
-import { describeProblems, type JsonSchema } from "../../policy/support/format.ts";
+import { codeOf, messageOf } from "../common/errors.ts";
+import { describeProblems, type JsonSchema } from "../common/format.ts";
 import { modernSchema } from "./schema-dialects.ts";
 
 /** Says what is wrong with a value; nothing if it is valid. `root` is the value's name in those sentences. */

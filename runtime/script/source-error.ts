@@ -1,5 +1,5 @@
 import { getLineInfo } from "acorn";
-import { type ErrorKind, WorkflowError } from "../../policy/support/errors.ts";
+import { type ErrorKind, WorkflowError } from "../common/errors.ts";
 
 export interface SourceText {
   path: string;

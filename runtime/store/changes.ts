@@ -1,5 +1,5 @@
 // The part of the fold that follows a run's changes to the code. It goes on after the run's end, for apply and undo.
-import { someOf } from "../../policy/support/text.ts";
+import { someOf } from "../common/text.ts";
 import type { FactOf, JournalEvent } from "./events.ts";
 
 export interface Change {

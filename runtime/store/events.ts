@@ -1,8 +1,8 @@
 // The journal's vocabulary, format version 1. Released runs hold these for good: add, but never change or remove.
 import { type Static, Type } from "typebox";
-import { type Tagged, taggedParser } from "../../policy/support/format.ts";
 import { FailureSchema } from "../agents/executor.ts";
 import { UsageSchema } from "../agents/usage.ts";
+import { type Tagged, taggedParser } from "../common/format.ts";
 import { PhaseSchema } from "../script/meta.ts";
 
 export const END_STATUSES = ["completed", "failed", "cancelled", "budget_exhausted", "interrupted"] as const;

@@ -1,16 +1,8 @@
 import { appendFileSync, existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import {
-  MIB,
-  PRIVATE_FILE,
-  PRIVATE_FOLDER,
-  readText,
-  writeAtomic,
-  writeJson,
-  writing,
-} from "../../policy/support/files.ts";
-import { sha256 } from "../../policy/support/hash.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { MIB, PRIVATE_FILE, PRIVATE_FOLDER, readText, writeAtomic, writeJson, writing } from "../common/files.ts";
+import { sha256 } from "../common/hash.ts";
 import type { Stored } from "./events.ts";
 import { type RunRecord, readRecord } from "./record.ts";
 

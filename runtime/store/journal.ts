@@ -1,6 +1,6 @@
 import { appendFileSync, closeSync, openSync, readFileSync, truncateSync } from "node:fs";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { PRIVATE_FILE, writing } from "../../policy/support/files.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import { PRIVATE_FILE, writing } from "../common/files.ts";
 import { type JournalEvent, parseEvent } from "./events.ts";
 
 const NEWLINE = 0x0a;

@@ -1,5 +1,5 @@
-import type { Failure } from "../../policy/support/errors.ts";
 import type { Usage } from "../agents/usage.ts";
+import type { Failure } from "../common/errors.ts";
 import { changeList } from "./changes.ts";
 import type { RunStatus } from "./events.ts";
 import type { RunFolder } from "./folder.ts";

@@ -2,7 +2,7 @@ import { readFileSync, rmSync } from "node:fs";
 import { hostname, uptime } from "node:os";
 import { join } from "node:path";
 import lockfile from "proper-lockfile";
-import { codeOf, messageOf, WorkflowError } from "../../policy/support/errors.ts";
+import { codeOf, messageOf, WorkflowError } from "../common/errors.ts";
 import type { RunFolder } from "./folder.ts";
 import type { RunRecord } from "./record.ts";
 

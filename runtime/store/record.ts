@@ -1,8 +1,8 @@
 import { type Static, Type } from "typebox";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { readJson } from "../../policy/support/files.ts";
-import { Format, PositiveInteger } from "../../policy/support/format.ts";
 import { FailureSchema, THINKING_LEVELS } from "../agents/executor.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { readJson } from "../common/files.ts";
+import { Format, PositiveInteger } from "../common/format.ts";
 import { RUN_STATUSES, Sha256 } from "./events.ts";
 
 export const FORMAT_VERSION = 1;

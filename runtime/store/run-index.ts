@@ -1,7 +1,7 @@
 // A quick look over the stored runs. It is read at every start of pi, so it loads no validator and trusts no field.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { namesIn } from "../../policy/support/files.ts";
+import { namesIn } from "../common/files.ts";
 import type { RunRecord } from "./record.ts";
 
 export interface RunEntry {

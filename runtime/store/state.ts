@@ -1,7 +1,8 @@
 // The fold: a run's state is nothing but its journal, read in order.
-import type { Failure } from "../../policy/support/errors.ts";
-import { headline } from "../../policy/support/text.ts";
+
 import { addUsage, NO_USAGE, type Usage } from "../agents/usage.ts";
+import type { Failure } from "../common/errors.ts";
+import { headline } from "../common/text.ts";
 import type { Phase } from "../script/meta.ts";
 import { applyChangeEvent, type Changes, conflictMessage, noChanges } from "./changes.ts";
 import type { BudgetInForce, CallEndStatus, Fact, FactOf, JournalEvent, RunStatus, Stored } from "./events.ts";

@@ -1,7 +1,7 @@
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { writeJson } from "../../policy/support/files.ts";
-import { withLock } from "../../policy/support/lock.ts";
-import { didYouMean, someOf } from "../../policy/support/text.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { writeJson } from "../common/files.ts";
+import { withLock } from "../common/lock.ts";
+import { didYouMean, someOf } from "../common/text.ts";
 import type { EndStatus, Fact, JournalEvent } from "./events.ts";
 import { RunFolder } from "./folder.ts";
 import { JournalWriter, mendJournalTail, readJournal } from "./journal.ts";

@@ -1,5 +1,5 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { lazy } from "../../policy/support/lazy.ts";
+import { lazy } from "../common/lazy.ts";
 import { type Approval, CHOICES, factLines, type Question } from "./plan-text.ts";
 import { printable, printableLine } from "./text.ts";
 

@@ -1,8 +1,8 @@
 // What the fold leaves in the journal for its size: each call's prompt, steering and answer.
 import { readFileSync } from "node:fs";
-import { messageOf } from "../../policy/support/errors.ts";
-import { isMissing } from "../../policy/support/files.ts";
-import { count } from "../../policy/support/text.ts";
+import { messageOf } from "../common/errors.ts";
+import { isMissing } from "../common/files.ts";
+import { count } from "../common/text.ts";
 import type { JournalEvent, Stored } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { resultTextOf } from "./result.ts";

@@ -1,7 +1,7 @@
 // How a workflow looks in the transcript: the tool's call, the launch and the result.
 import { getMarkdownTheme, keyText, type Theme } from "@earendil-works/pi-coding-agent";
 import { Box, type Component, Markdown, Spacer, Text, truncateToWidth } from "@earendil-works/pi-tui";
-import { count, headline } from "../../policy/support/text.ts";
+import { count, headline } from "../common/text.ts";
 import type { Outcome } from "../store/outcome.ts";
 import { dollars, joinFacts, printable, printableLine, RESULT_HEADING } from "./text.ts";
 

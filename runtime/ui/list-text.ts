@@ -1,4 +1,4 @@
-import { duration, headline } from "../../policy/support/text.ts";
+import { duration, headline } from "../common/text.ts";
 
 export interface RunRow {
   runId: string;

@@ -1,7 +1,7 @@
 // What a person is told before a run spends anything.
-import { count, duration, headline, someOf } from "../../policy/support/text.ts";
-import type { Environment } from "../run/environment.ts";
-import type { Plan } from "../run/plan.ts";
+import { count, duration, headline, someOf } from "../common/text.ts";
+import type { Environment } from "../engine/environment.ts";
+import type { Plan } from "../engine/launch/plan.ts";
 import type { Budget } from "../script/meta.ts";
 import type { Script } from "../script/parse.ts";
 import { dollars, joinFacts, printableLine } from "./text.ts";

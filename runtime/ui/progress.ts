@@ -1,7 +1,7 @@
 // Progress for a pi with no UI: one plain line for each thing that happens, and the totals.
 import { styleText } from "node:util";
-import { duration } from "../../policy/support/text.ts";
-import type { Run } from "../run/run.ts";
+import { duration } from "../common/text.ts";
+import type { Run } from "../engine/run.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunState } from "../store/state.ts";
 import { cut } from "./layout.ts";

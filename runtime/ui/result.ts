@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { clip, headline } from "../../policy/support/text.ts";
+import { clip, headline } from "../common/text.ts";
 import type { Outcome, RunView } from "../store/outcome.ts";
 import type { Launch } from "./cards.ts";
 import { describeOutcome } from "./summary.ts";

@@ -1,6 +1,7 @@
 // A run's outcome in words, the same for a person and for a model.
-import { clip, count, duration, headline, someOf } from "../../policy/support/text.ts";
+
 import { totalTokens } from "../agents/usage.ts";
+import { clip, count, duration, headline, someOf } from "../common/text.ts";
 import type { Outcome } from "../store/outcome.ts";
 import { dollars, joinFacts, tokens } from "./text.ts";
 

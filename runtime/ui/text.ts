@@ -1,4 +1,4 @@
-import { duration } from "../../policy/support/text.ts";
+import { duration } from "../common/text.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: finding them is the point
 const CONTROLS = /[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;

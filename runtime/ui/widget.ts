@@ -1,6 +1,6 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { visibleWidth } from "@earendil-works/pi-tui";
-import { count } from "../../policy/support/text.ts";
+import { count } from "../common/text.ts";
 import type { RunView } from "../store/outcome.ts";
 import { isOpen, type RunState } from "../store/state.ts";
 import { confine, cut, cutName, flow, headlineOf, type Ink, MIN_NOTE, NO_INK, wrapWithin } from "./layout.ts";

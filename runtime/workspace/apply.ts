@@ -2,12 +2,12 @@
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Type } from "typebox";
-import { failureOf, messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { writeJson } from "../../policy/support/files.ts";
-import { Format } from "../../policy/support/format.ts";
-import { sha256 } from "../../policy/support/hash.ts";
-import { withLock } from "../../policy/support/lock.ts";
-import { someOf } from "../../policy/support/text.ts";
+import { failureOf, messageOf, WorkflowError } from "../common/errors.ts";
+import { writeJson } from "../common/files.ts";
+import { Format } from "../common/format.ts";
+import { sha256 } from "../common/hash.ts";
+import { withLock } from "../common/lock.ts";
+import { someOf } from "../common/text.ts";
 import type { Fact, FactOf } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { amendRun, openRun } from "../store/stored-run.ts";

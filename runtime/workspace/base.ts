@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { cp } from "node:fs/promises";
 import { join } from "node:path";
-import { writeAtomic } from "../../policy/support/files.ts";
+import { writeAtomic } from "../common/files.ts";
 import { changeIdOf } from "../store/changes.ts";
 import type { FactOf } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";

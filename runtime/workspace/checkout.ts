@@ -4,8 +4,8 @@ import { lstat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { readText } from "../../policy/support/files.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import { readText } from "../common/files.ts";
 import { runsFolderOf } from "../store/run-index.ts";
 import { entriesOf, git, gitBytes, statusRows } from "./git.ts";
 

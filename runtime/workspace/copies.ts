@@ -1,7 +1,7 @@
 import { mkdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { execa } from "execa";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
 import { entriesOf } from "./git.ts";
 
 /** Clones where the file system can. Node's own copy would take a call on pi's thread for each file. */

@@ -1,7 +1,5 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { failureOf } from "../../policy/support/errors.ts";
-import { someOf } from "../../policy/support/text.ts";
 import type {
   AgentExecutor,
   Attempt,
@@ -10,6 +8,8 @@ import type {
   AttemptEvent,
   AttemptSpec,
 } from "../agents/executor.ts";
+import { failureOf } from "../common/errors.ts";
+import { someOf } from "../common/text.ts";
 import { homeDirIn } from "./repositories.ts";
 import type { Trees } from "./trees.ts";
 import type { Worktree } from "./worktree.ts";

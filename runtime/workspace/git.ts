@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { devNull } from "node:os";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { headline } from "../../policy/support/text.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { headline } from "../common/text.ts";
 
 export interface GitOptions {
   cwd: string;

@@ -4,10 +4,10 @@ import { chmod, copyFile, lstat, mkdir, mkdtemp, readlink, rename, rm, rmdir, sy
 import { dirname, join } from "node:path";
 import { Type } from "typebox";
 import { realLocation } from "../../policy/paths.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { writeJson } from "../../policy/support/files.ts";
-import { Format } from "../../policy/support/format.ts";
-import { someOf } from "../../policy/support/text.ts";
+import { WorkflowError } from "../common/errors.ts";
+import { writeJson } from "../common/files.ts";
+import { Format } from "../common/format.ts";
+import { someOf } from "../common/text.ts";
 import { existingFiles } from "./checkout.ts";
 import { entriesOf, git } from "./git.ts";
 import type { FileChange, TreeEntry, Trees } from "./trees.ts";

@@ -4,7 +4,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { devNull } from "node:os";
 import { dirname, join } from "node:path";
-import { writing } from "../../policy/support/files.ts";
+import { writing } from "../common/files.ts";
 import { type Checkout, describeRepository } from "./checkout.ts";
 import { configText, git, OUR_GIT } from "./git.ts";
 

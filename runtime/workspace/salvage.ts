@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { messageOf } from "../../policy/support/errors.ts";
-import { namesIn } from "../../policy/support/files.ts";
+import { messageOf } from "../common/errors.ts";
+import { namesIn } from "../common/files.ts";
 import { changeIdOf } from "../store/changes.ts";
 import type { Fact } from "../store/events.ts";
 import { RunFolder } from "../store/folder.ts";

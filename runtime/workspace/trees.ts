@@ -2,7 +2,7 @@ import { hash, randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { deflateSync } from "node:zlib";
-import { writeAtomic } from "../../policy/support/files.ts";
+import { writeAtomic } from "../common/files.ts";
 import { entriesOf, type GitOptions, git, gitBytes, OUR_GIT } from "./git.ts";
 import { treesDirIn } from "./repositories.ts";
 

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { realLocation } from "../../policy/paths.ts";
 import { shellEnvironment } from "../../policy/shell-env.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
+import { WorkflowError } from "../common/errors.ts";
 import { copyIgnored } from "./copies.ts";
 import type { Trees } from "./trees.ts";
 import { removeFolder, Worktree } from "./worktree.ts";

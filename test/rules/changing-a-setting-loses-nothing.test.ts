@@ -3,7 +3,7 @@ import { existsSync, lstatSync, mkdirSync, mkdtempSync, readFileSync, rmSync, sy
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
-import { writeAtomic } from "../../policy/support/files.ts";
+import { writeAtomic } from "../../runtime/common/files.ts";
 import { changeSetting, settingsPath } from "../../runtime/library/settings-edit.ts";
 
 function placesFor(t: TestContext) {

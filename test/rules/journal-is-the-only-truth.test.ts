@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import * as fc from "fast-check";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
-import { History, knownCallsOf } from "../../runtime/run/history.ts";
+import { History, knownCallsOf } from "../../runtime/engine/call/history.ts";
 import { mendJournalTail, readJournal } from "../../runtime/store/journal.ts";
 import { applyEvent, closingFacts, foldEvents, isOpen } from "../../runtime/store/state.ts";
 

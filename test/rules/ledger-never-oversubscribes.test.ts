@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { Account, type Ask, type Decision, type Holder, Ledger, MEASURES } from "../../runtime/run/ledger.ts";
-import { describeAmount } from "../../runtime/run/pricing.ts";
+import { Account, type Ask, type Decision, type Holder, Ledger, MEASURES } from "../../runtime/engine/budget/ledger.ts";
+import { describeAmount } from "../../runtime/engine/budget/pricing.ts";
 
 const askFor = (input: number, maxOutput: number, price = 1, wantsAll = false): Ask => ({
   input: { output: 0, tokens: input, cost: input },

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as tick } from "node:timers/promises";
 import * as fc from "fast-check";
-import { backoffMs } from "../../runtime/run/backoff.ts";
-import { MAX_TIMER_MS, RunClock } from "../../runtime/run/clock.ts";
-import { Scheduler, type Slot } from "../../runtime/run/scheduler.ts";
-import { Seat } from "../../runtime/run/seat.ts";
+import { backoffMs } from "../../runtime/engine/traffic/backoff.ts";
+import { MAX_TIMER_MS, RunClock } from "../../runtime/engine/traffic/clock.ts";
+import { Scheduler, type Slot } from "../../runtime/engine/traffic/scheduler.ts";
+import { Seat } from "../../runtime/engine/traffic/seat.ts";
 
 const step = fc.record({
   act: fc.constantFrom("ask", "ask", "ask", "release", "release", "pause"),

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import * as fc from "fast-check";
-import { writeAtomic } from "../../policy/support/files.ts";
+import { writeAtomic } from "../../runtime/common/files.ts";
 import { RunFolder } from "../../runtime/store/folder.ts";
 import { applyEvent, foldEvents } from "../../runtime/store/state.ts";
 import { Inspector } from "../../runtime/ui/inspector/inspector.ts";

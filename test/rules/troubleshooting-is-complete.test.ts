@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { PACKAGE_ROOT } from "../../dev/paths.ts";
-import { ERROR_KINDS } from "../../policy/support/errors.ts";
+import { ERROR_KINDS } from "../../runtime/common/errors.ts";
 
 test("the troubleshooting page has a row for every error kind", () => {
   const page = readFileSync(join(PACKAGE_ROOT, "docs", "troubleshooting.md"), "utf8");

@@ -4,8 +4,8 @@ import { test } from "node:test";
 import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";
 import { faultOf } from "../../runtime/agents/host/faults.ts";
 import { Requests } from "../../runtime/agents/host/requests.ts";
-import { Account, Ledger } from "../../runtime/run/ledger.ts";
-import { Meter } from "../../runtime/run/meter.ts";
+import { Account, Ledger } from "../../runtime/engine/budget/ledger.ts";
+import { Meter } from "../../runtime/engine/budget/meter.ts";
 
 const model: any = { api: "test", maxTokens: 8000, cost: { input: 1, output: 1, cacheWrite: 0 } };
 

@@ -1,8 +1,8 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
-import { type Failure, failureOf, messageOf, WorkflowError } from "../../../policy/support/errors.ts";
-import { lazy } from "../../../policy/support/lazy.ts";
-import { headline } from "../../../policy/support/text.ts";
+import { type Failure, failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
+import { lazy } from "../../common/lazy.ts";
+import { headline } from "../../common/text.ts";
 import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec, EventOf } from "../executor.ts";
 import type { Shell } from "../shell/shell.ts";
 import { Observer } from "../tools/observer.ts";

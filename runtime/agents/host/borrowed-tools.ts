@@ -8,9 +8,9 @@ import {
   type ExtensionFactory,
   type McpServerConfig,
 } from "@earendil-works/pi-coding-agent";
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import { readJson } from "../../../policy/support/files.ts";
 import { isMcpTool } from "../../../policy/tools.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { readJson } from "../../common/files.ts";
 import type { AttemptSpec } from "../executor.ts";
 
 /** By name: the path of the extension that has the tool. */

@@ -1,5 +1,5 @@
 import { type AssistantMessage, isRetryableAssistantError, type ProviderResponse } from "@earendil-works/pi-ai";
-import { clip } from "../../../policy/support/text.ts";
+import { clip } from "../../common/text.ts";
 import type { RequestFault } from "../executor.ts";
 
 /** Phrases, as an error may quote the caller's own words, such as a schema's field "billing". */

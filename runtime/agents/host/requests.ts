@@ -5,7 +5,7 @@ import {
   isContextOverflow,
   type ProviderResponse,
 } from "@earendil-works/pi-ai";
-import { messageOf } from "../../../policy/support/errors.ts";
+import { messageOf } from "../../common/errors.ts";
 import type { AttemptEvent, EventOf } from "../executor.ts";
 import type { Usage } from "../usage.ts";
 import { type CacheTurn, cacheTurnFor } from "./cache-gate.ts";

@@ -10,7 +10,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { type Authority, createGuard } from "../../../policy/guard.ts";
 import { checkPath, secretsOf } from "../../../policy/paths.ts";
-import { WorkflowError } from "../../../policy/support/errors.ts";
+import { WorkflowError } from "../../common/errors.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { extensionPathsOf, mcpExtensionsFor } from "./borrowed-tools.ts";
 import type { Services } from "./services.ts";

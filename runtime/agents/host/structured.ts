@@ -1,5 +1,5 @@
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
-import type { JsonSchema } from "../../../policy/support/format.ts";
+import type { JsonSchema } from "../../common/format.ts";
 import { compileSchema, type Validator } from "../../script/schema.ts";
 import { modernSchema } from "../../script/schema-dialects.ts";
 

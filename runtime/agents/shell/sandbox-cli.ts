@@ -4,9 +4,9 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { shellEnvironment } from "../../../policy/shell-env.ts";
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import { writeJson } from "../../../policy/support/files.ts";
-import { headline } from "../../../policy/support/text.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { writeJson } from "../../common/files.ts";
+import { headline } from "../../common/text.ts";
 import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
 import { fileRules, networkRules, quoteForShell, withPreamble } from "./sandbox-rules.ts";
 

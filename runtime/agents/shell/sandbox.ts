@@ -1,7 +1,7 @@
 // The OS sandbox inside an agent host, where it is started once and serves every command.
 import { SandboxManager, type SandboxRuntimeConfig } from "@anthropic-ai/sandbox-runtime";
 import { isHostAllowed, normalizeHost } from "../../../policy/hosts.ts";
-import { messageOf, WorkflowError } from "../../../policy/support/errors.ts";
+import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { networkRules } from "./sandbox-rules.ts";
 
 let started: { hosts: string; ready: Promise<void> } | undefined;

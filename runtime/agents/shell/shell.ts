@@ -6,7 +6,7 @@ import type { Grant } from "../../../policy/grant.ts";
 import type { Authority } from "../../../policy/guard.ts";
 import { shellEnvironment } from "../../../policy/shell-env.ts";
 import { checkSimpleCommand, describeShellRule } from "../../../policy/shell-rule.ts";
-import { lazy } from "../../../policy/support/lazy.ts";
+import { lazy } from "../../common/lazy.ts";
 import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
 import { fileRules, quoteForShell, withPreamble } from "./sandbox-rules.ts";
 

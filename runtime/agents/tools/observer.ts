@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import type { AgentToolResult, ExtensionToolContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { admitToolCall } from "../../../policy/guard.ts";
 import type { Bounds } from "../../../policy/paths.ts";
-import { messageOf } from "../../../policy/support/errors.ts";
+import { messageOf } from "../../common/errors.ts";
 import type { AttemptSpec, Observation } from "../executor.ts";
 import { createTools } from "./toolset.ts";
 

@@ -12,8 +12,8 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import type { Authority } from "../../../policy/guard.ts";
 import { checkPath } from "../../../policy/paths.ts";
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import { lazy } from "../../../policy/support/lazy.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { lazy } from "../../common/lazy.ts";
 
 /** pi's read tries other spellings of a missing file, after the guard has had its look. This checks the one it chose. */
 function createReadTool(authority: Authority) {

@@ -1,6 +1,6 @@
 // What a person is shown before their checkout is written, and the question.
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import { count, someOf } from "../../../policy/support/text.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { count, someOf } from "../../common/text.ts";
 import { type Block, GAP } from "../../ui/pager.ts";
 import { showReview } from "../../ui/review-screen.ts";
 import { printableLine } from "../../ui/text.ts";

@@ -3,11 +3,11 @@ import { BorderedLoader, type ExtensionContext } from "@earendil-works/pi-coding
 import { type Ceiling, loadCeiling } from "../../../policy/ceiling.ts";
 import { hasConsent, rememberConsent } from "../../../policy/consent.ts";
 import { providerConfigsOf, shellEnvironment } from "../../../policy/shell-env.ts";
-import { failureOf, messageOf, WorkflowError } from "../../../policy/support/errors.ts";
-import { hashJson } from "../../../policy/support/hash.ts";
-import { count, someOf } from "../../../policy/support/text.ts";
+import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
+import { hashJson } from "../../common/hash.ts";
+import { count, someOf } from "../../common/text.ts";
+import { findCallId } from "../../engine/launch/past.ts";
 import { type Places, placesAt } from "../../library/places.ts";
-import { findCallId } from "../../run/past.ts";
 import { changeIdOf, changeList } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
 import type { StoredRun } from "../../store/stored-run.ts";

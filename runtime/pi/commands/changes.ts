@@ -1,4 +1,4 @@
-import { lazy } from "../../../policy/support/lazy.ts";
+import { lazy } from "../../common/lazy.ts";
 import { changeList } from "../../store/changes.ts";
 import { findRun } from "../runs.ts";
 import type { Command, Operand } from "./command.ts";

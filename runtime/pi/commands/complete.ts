@@ -1,5 +1,5 @@
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
-import { headline } from "../../../policy/support/text.ts";
+import { headline } from "../../common/text.ts";
 import { printable, quoted } from "../../ui/text.ts";
 import type { Session } from "../desk.ts";
 import { type Choice, wordCountOf } from "./command.ts";

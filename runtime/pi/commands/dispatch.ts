@@ -1,5 +1,5 @@
-import { type Failure, failureOf, WorkflowError } from "../../../policy/support/errors.ts";
-import { didYouMean } from "../../../policy/support/text.ts";
+import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
+import { didYouMean } from "../../common/text.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import { refusalOf } from "../../store/outcome.ts";
 import type { Session } from "../desk.ts";

@@ -1,6 +1,6 @@
-import { WorkflowError } from "../../../policy/support/errors.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import type { LaunchRequest } from "../../engine/launch/plan.ts";
 import { MAX_CONCURRENCY } from "../../library/settings.ts";
-import type { LaunchRequest } from "../../run/plan.ts";
 import type { FlagSet, Flags } from "./line.ts";
 
 export const JSON_FLAG: FlagSet = { json: null };

@@ -1,7 +1,7 @@
 // The commands that keep, share and schedule workflows. Their bodies load on first use.
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
-import { readJson } from "../../../policy/support/files.ts";
-import { lazy } from "../../../policy/support/lazy.ts";
+import { readJson } from "../../common/files.ts";
+import { lazy } from "../../common/lazy.ts";
 import { schedulesPath } from "../../library/places.ts";
 import type { Command, Operand } from "./command.ts";
 import { ADJUSTABLE_FLAGS, JSON_FLAG } from "./flags.ts";

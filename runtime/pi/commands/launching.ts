@@ -1,7 +1,7 @@
 // The commands that start a run.
-import { WorkflowError } from "../../../policy/support/errors.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import type { ReplayMode } from "../../engine/call/history.ts";
 import { Library } from "../../library/discovery.ts";
-import type { ReplayMode } from "../../run/history.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import type { Outcome } from "../../store/outcome.ts";
 import { resultTextOf } from "../../ui/result.ts";

@@ -1,5 +1,5 @@
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import { didYouMean } from "../../../policy/support/text.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { didYouMean } from "../../common/text.ts";
 import { normalizeArgs } from "../../script/args.ts";
 
 /** Each flag's name, and the placeholder of its value; null if it takes none. */

@@ -1,8 +1,8 @@
 // The commands that only look. None spends anything.
-import { failureOf, WorkflowError } from "../../../policy/support/errors.ts";
+import { failureOf, WorkflowError } from "../../common/errors.ts";
+import { planLaunch } from "../../engine/launch/plan.ts";
 import { Library } from "../../library/discovery.ts";
 import { loadSettings } from "../../library/settings.ts";
-import { planLaunch } from "../../run/plan.ts";
 import { RunFolder } from "../../store/folder.ts";
 import { outcomeOf, snapshotOf } from "../../store/outcome.ts";
 import { indexRuns, type RunEntry } from "../../store/run-index.ts";

@@ -2,10 +2,10 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { realLocation, resolveLikePi } from "../../../policy/paths.ts";
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import { readText, writeAtomic } from "../../../policy/support/files.ts";
-import { lazy } from "../../../policy/support/lazy.ts";
-import { didYouMean, someOf } from "../../../policy/support/text.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { readText, writeAtomic } from "../../common/files.ts";
+import { lazy } from "../../common/lazy.ts";
+import { didYouMean, someOf } from "../../common/text.ts";
 import { openRun } from "../../store/stored-run.ts";
 import { printableLine } from "../../ui/text.ts";
 import type { Setting } from "../mode.ts";

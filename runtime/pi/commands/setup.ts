@@ -2,9 +2,9 @@
 import { join } from "node:path";
 import { type ExtensionUIContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { POLICY_FILE, type PolicyFile, parsePolicy, readPolicy, withDefaults } from "../../../policy/ceiling.ts";
-import { messageOf, WorkflowError } from "../../../policy/support/errors.ts";
-import { writeAtomic } from "../../../policy/support/files.ts";
-import { withLock } from "../../../policy/support/lock.ts";
+import { messageOf, WorkflowError } from "../../common/errors.ts";
+import { writeAtomic } from "../../common/files.ts";
+import { withLock } from "../../common/lock.ts";
 import { heading } from "../../ui/pager.ts";
 import { showReview } from "../../ui/review-screen.ts";
 import { printable } from "../../ui/text.ts";

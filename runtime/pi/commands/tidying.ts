@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import { count, someOf } from "../../../policy/support/text.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { count, someOf } from "../../common/text.ts";
 import { changeList, hasUnappliedWork } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
 import { isOpen } from "../../store/state.ts";

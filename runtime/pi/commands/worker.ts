@@ -1,6 +1,6 @@
 import { loadCeiling } from "../../../policy/ceiling.ts";
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import { lazy } from "../../../policy/support/lazy.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { lazy } from "../../common/lazy.ts";
 import { userSettingsPath } from "../../library/places.ts";
 import { clusterOf } from "../../library/settings.ts";
 import { environmentOf } from "../environment.ts";

@@ -1,4 +1,4 @@
-/** @import { ErrorKind } from "../../../policy/support/errors.ts" */
+/** @import { ErrorKind } from "../../common/errors.ts" */
 /** @import { Thrown } from "../protocol.ts" */
 import { show } from "./values.mjs";
 

@@ -1,8 +1,8 @@
 // One agent: its prompt, its transcript as it grows, its result and its cost.
 import { type Static, Type } from "typebox";
-import { Format } from "../../../policy/support/format.ts";
-import { count, headline, someOf } from "../../../policy/support/text.ts";
 import { totalTokens } from "../../agents/usage.ts";
+import { Format } from "../../common/format.ts";
+import { count, headline, someOf } from "../../common/text.ts";
 import type { Stored } from "../../store/events.ts";
 import { type CallState, isOpen } from "../../store/state.ts";
 import { excerpt, storedText } from "../call-texts.ts";

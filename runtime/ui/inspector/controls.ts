@@ -1,6 +1,6 @@
 // What can be done to a run and to one of its calls. Only what applies now is offered.
-import { count, headline } from "../../../policy/support/text.ts";
-import type { Run } from "../../run/run.ts";
+import { count, headline } from "../../common/text.ts";
+import type { Run } from "../../engine/run.ts";
 import { hasUnappliedWork } from "../../store/changes.ts";
 import { isOpen } from "../../store/state.ts";
 import type { OpenedRun } from "./opened-run.ts";

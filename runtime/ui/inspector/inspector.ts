@@ -1,6 +1,6 @@
 // /workflows in a terminal: tabs, each a stack of pages, over a line of keys.
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
-import { messageOf } from "../../../policy/support/errors.ts";
+import { messageOf } from "../../common/errors.ts";
 import { frame, type Hint, hintLine } from "../frame.ts";
 import { confine, type Ink, wrap, wrapWithin } from "../layout.ts";
 import { type Block, GAP, heading } from "../pager.ts";

@@ -1,7 +1,7 @@
 // /workflows where there are no custom screens: the same pages, as pi's own dialogs.
 import type { ExtensionUIContext, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { messageOf } from "../../../policy/support/errors.ts";
-import { clip } from "../../../policy/support/text.ts";
+import { messageOf } from "../../common/errors.ts";
+import { clip } from "../../common/text.ts";
 import { NO_INK } from "../layout.ts";
 import { joinFacts, printable, printableLine } from "../text.ts";
 import { type Group, type Page, type Row, type Shell, type Source, those } from "./page.ts";

@@ -1,6 +1,6 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
-import { WorkflowError } from "../../../policy/support/errors.ts";
-import type { Run } from "../../run/run.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import type { Run } from "../../engine/run.ts";
 import { type JournalEvent, parseEvent } from "../../store/events.ts";
 import type { RunView } from "../../store/outcome.ts";
 import type { CallState, CallStatus } from "../../store/state.ts";

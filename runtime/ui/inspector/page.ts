@@ -1,7 +1,7 @@
 // What the inspector shows, apart from how: a terminal draws these pages, and over RPC they become pi's dialogs.
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
+import type { Run } from "../../engine/run.ts";
 import type { Places } from "../../library/places.ts";
-import type { Run } from "../../run/run.ts";
 import type { RunView } from "../../store/outcome.ts";
 import type { Ink } from "../layout.ts";
 import type { Block } from "../pager.ts";

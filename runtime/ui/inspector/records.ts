@@ -1,5 +1,5 @@
 // A run's files as pages: its outcome, log, journal, script and diffs.
-import { count, headline, someOf } from "../../../policy/support/text.ts";
+import { count, headline, someOf } from "../../common/text.ts";
 import { changeList } from "../../store/changes.ts";
 import type { JournalEvent } from "../../store/events.ts";
 import { outcomeOf } from "../../store/outcome.ts";

@@ -1,5 +1,5 @@
 // One run: its phases on the left, their agents on the right.
-import { headline } from "../../../policy/support/text.ts";
+import { headline } from "../../common/text.ts";
 import type { RunView } from "../../store/outcome.ts";
 import { type CallState, type CallStatus, isOpen, type LostWork, type RunState } from "../../store/state.ts";
 import { cut, headlineOf, type Ink, wrapWithin } from "../layout.ts";

@@ -1,4 +1,4 @@
-import { headline } from "../../../policy/support/text.ts";
+import { headline } from "../../common/text.ts";
 import { DEFAULT_SETTINGS, loadSettings, type Settings, USER_ONLY } from "../../library/settings.ts";
 import { changeSetting, type Scope, settingsPath, writtenSettings } from "../../library/settings-edit.ts";
 import { wrapWithin } from "../layout.ts";

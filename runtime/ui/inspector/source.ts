@@ -1,7 +1,7 @@
 // The runs that the inspector looks at: live ones from their fold, others from disk whenever their journal grows.
 import { statSync } from "node:fs";
+import type { Run } from "../../engine/run.ts";
 import type { Places } from "../../library/places.ts";
-import type { Run } from "../../run/run.ts";
 import { RunFolder } from "../../store/folder.ts";
 import type { RunView } from "../../store/outcome.ts";
 import { indexRuns } from "../../store/run-index.ts";

@@ -1,7 +1,7 @@
 // The first page of each tab.
 import { existsSync } from "node:fs";
 import { basename, dirname } from "node:path";
-import { headline, someOf } from "../../../policy/support/text.ts";
+import { headline, someOf } from "../../common/text.ts";
 import { Library, type SavedWorkflow } from "../../library/discovery.ts";
 import { changeList, hasUnappliedWork } from "../../store/changes.ts";
 import { RunFolder } from "../../store/folder.ts";

@@ -1,7 +1,7 @@
 // /workflow report: a run as one HTML file. It has no script and asks the network for nothing.
 import { readFileSync } from "node:fs";
-import { count, duration, someOf } from "../../../policy/support/text.ts";
 import { addUsage, NO_USAGE, totalTokens } from "../../agents/usage.ts";
+import { count, duration, someOf } from "../../common/text.ts";
 import { changeList } from "../../store/changes.ts";
 import { type CallState, elapsedMs, type RunState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";

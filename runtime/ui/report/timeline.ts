@@ -1,6 +1,7 @@
 // Every call as a bar on the run's wall clock. Each opens to its prompt and its answer.
-import { count, duration } from "../../../policy/support/text.ts";
+
 import { totalTokens } from "../../agents/usage.ts";
+import { count, duration } from "../../common/text.ts";
 import type { CallState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { CallIndex, storedText } from "../call-texts.ts";

@@ -1,8 +1,8 @@
-import { failureOf, WorkflowError } from "../../../../policy/support/errors.ts";
-import { headline } from "../../../../policy/support/text.ts";
+import { failureOf, WorkflowError } from "../../../common/errors.ts";
+import { headline } from "../../../common/text.ts";
+import { storedScriptOf } from "../../../engine/launch/past.ts";
 import { type Bundle, bundleOf, readBundle } from "../../../library/bundle.ts";
 import { isPath, keyOf, Library } from "../../../library/discovery.ts";
-import { storedScriptOf } from "../../../run/past.ts";
 import type { Script } from "../../../script/parse.ts";
 import { outcomeOf } from "../../../store/outcome.ts";
 import { openRun } from "../../../store/stored-run.ts";

@@ -1,5 +1,5 @@
-import { WorkflowError } from "../../../../policy/support/errors.ts";
-import { readText } from "../../../../policy/support/files.ts";
+import { WorkflowError } from "../../../common/errors.ts";
+import { readText } from "../../../common/files.ts";
 import { Library } from "../../../library/discovery.ts";
 import { editablePathOf, writeShared } from "../../../library/shelf.ts";
 import { layOut } from "../../../script/layout.ts";

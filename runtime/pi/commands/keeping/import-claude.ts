@@ -1,6 +1,6 @@
-import { messageOf, WorkflowError } from "../../../../policy/support/errors.ts";
-import { MIB, readText } from "../../../../policy/support/files.ts";
-import { count, someOf } from "../../../../policy/support/text.ts";
+import { messageOf, WorkflowError } from "../../../common/errors.ts";
+import { MIB, readText } from "../../../common/files.ts";
+import { count, someOf } from "../../../common/text.ts";
 import { type Obstacle, readForeign } from "../../../script/foreign.ts";
 import { parseScript, type Script } from "../../../script/parse.ts";
 import { factLines } from "../../../ui/plan-text.ts";

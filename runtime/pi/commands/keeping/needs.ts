@@ -1,14 +1,14 @@
 // What a script takes from its surroundings, as far as its source tells, and whether that is here.
 import type { Program } from "acorn";
 import { PERMISSIONS } from "../../../../policy/ceiling.ts";
-import { messageOf } from "../../../../policy/support/errors.ts";
-import { headline } from "../../../../policy/support/text.ts";
 import { DEFAULT_TOOLS } from "../../../../policy/tools.ts";
 import { modelName } from "../../../agents/models.ts";
-import { childTargetOf } from "../../../run/children.ts";
-import type { Environment } from "../../../run/environment.ts";
-import { storedGrantOf } from "../../../run/past.ts";
-import { planLaunch } from "../../../run/plan.ts";
+import { messageOf } from "../../../common/errors.ts";
+import { headline } from "../../../common/text.ts";
+import type { Environment } from "../../../engine/environment.ts";
+import { storedGrantOf } from "../../../engine/launch/past.ts";
+import { planLaunch } from "../../../engine/launch/plan.ts";
+import { childTargetOf } from "../../../engine/workflow/children.ts";
 import { findCallSites } from "../../../script/call-sites.ts";
 import type { Meta } from "../../../script/meta.ts";
 import type { Script } from "../../../script/parse.ts";

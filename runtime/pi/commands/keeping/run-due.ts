@@ -1,13 +1,13 @@
 import { statSync } from "node:fs";
 import { resolveLikePi } from "../../../../policy/paths.ts";
-import { failureOf, messageOf, WorkflowError } from "../../../../policy/support/errors.ts";
-import { count, didYouMean } from "../../../../policy/support/text.ts";
+import { failureOf, messageOf, WorkflowError } from "../../../common/errors.ts";
+import { count, didYouMean } from "../../../common/text.ts";
+import type { Run } from "../../../engine/run.ts";
 import { type Claim, claimIfDue, type Pass } from "../../../library/claims.ts";
 import { Library } from "../../../library/discovery.ts";
 import { placesAt } from "../../../library/places.ts";
 import { dueTimeOf, isDue, type Schedule, Schedules } from "../../../library/schedules.ts";
 import { loadSettings } from "../../../library/settings.ts";
-import type { Run } from "../../../run/run.ts";
 import { exitCodeOf, type Outcome, refusalOf } from "../../../store/outcome.ts";
 import { resultTextOf } from "../../../ui/result.ts";
 import { describeOutcome } from "../../../ui/summary.ts";

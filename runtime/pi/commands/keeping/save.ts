@@ -1,6 +1,6 @@
 import { isAbsolute } from "node:path";
-import { WorkflowError } from "../../../../policy/support/errors.ts";
-import { storedScriptOf } from "../../../run/past.ts";
+import { WorkflowError } from "../../../common/errors.ts";
+import { storedScriptOf } from "../../../engine/launch/past.ts";
 import { openRun } from "../../../store/stored-run.ts";
 import type { Session } from "../../desk.ts";
 import { answer } from "../../output.ts";

@@ -1,10 +1,10 @@
 import { hasConsent } from "../../../../policy/consent.ts";
-import { WorkflowError } from "../../../../policy/support/errors.ts";
-import { headline } from "../../../../policy/support/text.ts";
+import { WorkflowError } from "../../../common/errors.ts";
+import { headline } from "../../../common/text.ts";
+import { planLaunch } from "../../../engine/launch/plan.ts";
 import { isPath } from "../../../library/discovery.ts";
 import { dueTimeOf, isDue, type Schedule, Schedules } from "../../../library/schedules.ts";
 import { describeRepeat, describeTime, localZone, parseTime, parseWhen } from "../../../library/when.ts";
-import { planLaunch } from "../../../run/plan.ts";
 import { printableLine } from "../../../ui/text.ts";
 import type { Session } from "../../desk.ts";
 import { environmentOf } from "../../environment.ts";

@@ -1,8 +1,8 @@
 // The questions that come before a file is written.
 import { generateUnifiedPatch } from "@earendil-works/pi-coding-agent";
-import { messageOf, WorkflowError } from "../../../../policy/support/errors.ts";
-import { readText } from "../../../../policy/support/files.ts";
-import { clip, count } from "../../../../policy/support/text.ts";
+import { messageOf, WorkflowError } from "../../../common/errors.ts";
+import { readText } from "../../../common/files.ts";
+import { clip, count } from "../../../common/text.ts";
 import { isLegacy, Library } from "../../../library/discovery.ts";
 import type { Places } from "../../../library/places.ts";
 import { type Scope, shelfPathOf, writeShared } from "../../../library/shelf.ts";

@@ -1,19 +1,19 @@
 import { randomInt } from "node:crypto";
 import { renameSync, rmSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
-import { hasWorkspace } from "../../policy/grant.ts";
-import { writeAtomic, writeJson, writing } from "../../policy/support/files.ts";
-import { modelName } from "../agents/models.ts";
-import type { Script } from "../script/parse.ts";
-import { RunFolder } from "../store/folder.ts";
-import { takeOwnership, thisOwner } from "../store/ownership.ts";
-import { FORMAT_VERSION, type RunRecord } from "../store/record.ts";
-import { runsFolderOf } from "../store/run-index.ts";
-import type { Base } from "../workspace/base.ts";
-import type { Environment } from "./environment.ts";
+import { hasWorkspace } from "../../../policy/grant.ts";
+import { modelName } from "../../agents/models.ts";
+import { writeAtomic, writeJson, writing } from "../../common/files.ts";
+import type { Script } from "../../script/parse.ts";
+import { RunFolder } from "../../store/folder.ts";
+import { takeOwnership, thisOwner } from "../../store/ownership.ts";
+import { FORMAT_VERSION, type RunRecord } from "../../store/record.ts";
+import { runsFolderOf } from "../../store/run-index.ts";
+import type { Base } from "../../workspace/base.ts";
+import type { Environment } from "../environment.ts";
+import { Recorder } from "../recorder.ts";
 import { contextHashOf } from "./past.ts";
 import type { Plan } from "./plan.ts";
-import { Recorder } from "./recorder.ts";
 
 /** No letters that look like digits or spell words. */
 const ID_ALPHABET = "23456789bcdfghjkmnpqrstvwxz";

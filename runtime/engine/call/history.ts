@@ -1,6 +1,6 @@
 // Replay by content: what earlier runs know, and which of it answers a call.
-import { addUsage, NO_USAGE, type Usage } from "../agents/usage.ts";
-import type { FactOf, JournalEvent, PastCall } from "../store/events.ts";
+import { addUsage, NO_USAGE, type Usage } from "../../agents/usage.ts";
+import type { FactOf, JournalEvent, PastCall } from "../../store/events.ts";
 
 /** A past call, with the id that it had if the run itself made it. */
 export type KnownCall = PastCall & { callId?: string };

@@ -1,15 +1,15 @@
 // What a new run takes over from a stored one.
-import { grantFormat } from "../../policy/grant.ts";
-import { secretsOf } from "../../policy/paths.ts";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { hashJson } from "../../policy/support/hash.ts";
-import { lazy } from "../../policy/support/lazy.ts";
-import { didYouMean, someOf } from "../../policy/support/text.ts";
-import { parseScript, type Script } from "../script/parse.ts";
-import type { RunState } from "../store/state.ts";
-import type { StoredRun } from "../store/stored-run.ts";
-import type { Environment } from "./environment.ts";
-import { type KnownCall, knownCallsOf, type ReplayMode } from "./history.ts";
+import { grantFormat } from "../../../policy/grant.ts";
+import { secretsOf } from "../../../policy/paths.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { hashJson } from "../../common/hash.ts";
+import { lazy } from "../../common/lazy.ts";
+import { didYouMean, someOf } from "../../common/text.ts";
+import { parseScript, type Script } from "../../script/parse.ts";
+import type { RunState } from "../../store/state.ts";
+import type { StoredRun } from "../../store/stored-run.ts";
+import { type KnownCall, knownCallsOf, type ReplayMode } from "../call/history.ts";
+import type { Environment } from "../environment.ts";
 
 const loadRerun = lazy(() => import("./rerun.ts"));
 

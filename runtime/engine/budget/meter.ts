@@ -1,13 +1,13 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
-import type { Failure } from "../../policy/support/errors.ts";
-import { count } from "../../policy/support/text.ts";
-import type { EventOf } from "../agents/executor.ts";
-import { modelName } from "../agents/models.ts";
-import { NO_USAGE, totalTokens } from "../agents/usage.ts";
-import type { RunContext } from "./context.ts";
+import type { EventOf } from "../../agents/executor.ts";
+import { modelName } from "../../agents/models.ts";
+import { NO_USAGE, totalTokens } from "../../agents/usage.ts";
+import type { Failure } from "../../common/errors.ts";
+import { count } from "../../common/text.ts";
+import type { OwnLimits } from "../call/system-prompt.ts";
+import type { RunContext } from "../context.ts";
 import type { Account, Amounts, Ask, Holder, Permit } from "./ledger.ts";
 import { amountsOf, describeAmount, hasPrice, listPriceOf, priceRequest, shortageFailure } from "./pricing.ts";
-import type { OwnLimits } from "./system-prompt.ts";
 
 /** OpenAI's Responses API raises a lower cap to this. */
 const RESPONSES_MIN_OUTPUT = 16;

@@ -1,19 +1,20 @@
 // The stages of an agent() call: check, count, replay or run, record, answer.
-import { type ErrorKind, type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
-import { clip, didYouMean, headline } from "../../policy/support/text.ts";
-import type { AttemptEnd } from "../agents/executor.ts";
-import { modelName } from "../agents/models.ts";
-import type { Delivery, MessageOf } from "../sandbox/protocol.ts";
-import { MAX_VALUE_BYTES } from "../script/args.ts";
-import { changeIdOf } from "../store/changes.ts";
-import type { CallEndStatus, FactOf } from "../store/events.ts";
+
+import type { AttemptEnd } from "../../agents/executor.ts";
+import { modelName } from "../../agents/models.ts";
+import { type ErrorKind, type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
+import { clip, didYouMean, headline } from "../../common/text.ts";
+import type { Delivery, MessageOf } from "../../sandbox/protocol.ts";
+import { MAX_VALUE_BYTES } from "../../script/args.ts";
+import { changeIdOf } from "../../store/changes.ts";
+import type { CallEndStatus, FactOf } from "../../store/events.ts";
+import { amountsOf } from "../budget/pricing.ts";
+import type { RunContext } from "../context.ts";
+import type { Frame } from "../workflow/frame.ts";
+import type { Inbox } from "../workflow/inbox.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
-import type { RunContext } from "./context.ts";
-import type { Frame } from "./frame.ts";
 import { type Claim, History } from "./history.ts";
-import type { Inbox } from "./inbox.ts";
 import { type Call, LiveCall } from "./live-call.ts";
-import { amountsOf } from "./pricing.ts";
 
 const MAX_LABEL_LENGTH = 200;
 const MAX_PARTIAL_LENGTH = 65_536;

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Failure } from "../../policy/support/errors.ts";
-import { duration } from "../../policy/support/text.ts";
-import type { Attempt, AttemptEnd, AttemptEvent, AttemptSpec, EventOf, RequestFault } from "../agents/executor.ts";
-import { totalTokens } from "../agents/usage.ts";
-import { MAX_TIMER_MS } from "./clock.ts";
-import type { RunContext } from "./context.ts";
-import type { Meter } from "./meter.ts";
+import type { Attempt, AttemptEnd, AttemptEvent, AttemptSpec, EventOf, RequestFault } from "../../agents/executor.ts";
+import { totalTokens } from "../../agents/usage.ts";
+import type { Failure } from "../../common/errors.ts";
+import { duration } from "../../common/text.ts";
+import type { Meter } from "../budget/meter.ts";
+import type { RunContext } from "../context.ts";
+import { MAX_TIMER_MS } from "../traffic/clock.ts";
 import { Transcript } from "./transcript.ts";
 
 /** A host may take this long to boot before its silence counts as a stall. */

@@ -1,4 +1,4 @@
-import type { RetryPolicy } from "../script/meta.ts";
+import type { RetryPolicy } from "../../script/meta.ts";
 
 /** A provider may ask for a longer wait than the policy's, up to this. */
 const MAX_RETRY_AFTER_MS = 120_000;

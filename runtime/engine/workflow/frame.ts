@@ -1,13 +1,13 @@
-import { childGrantOf } from "../../policy/grant.ts";
-import type { WorkflowSetup } from "../sandbox/protocol.ts";
-import type { RetryPolicy } from "../script/meta.ts";
-import type { Script } from "../script/parse.ts";
-import { Allowance } from "./allowance.ts";
-import type { CallDefaults, CallSpec } from "./call-spec.ts";
-import type { RunContext } from "./context.ts";
-import { DEFAULT_NESTING_DEPTH, DEFAULT_RETRY, lowest } from "./limits.ts";
-import { type Lane, Scheduler } from "./scheduler.ts";
-import type { OwnLimits } from "./system-prompt.ts";
+import { childGrantOf } from "../../../policy/grant.ts";
+import type { WorkflowSetup } from "../../sandbox/protocol.ts";
+import type { RetryPolicy } from "../../script/meta.ts";
+import type { Script } from "../../script/parse.ts";
+import { Allowance } from "../budget/allowance.ts";
+import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
+import type { OwnLimits } from "../call/system-prompt.ts";
+import type { RunContext } from "../context.ts";
+import { DEFAULT_NESTING_DEPTH, DEFAULT_RETRY, lowest } from "../launch/limits.ts";
+import { type Lane, Scheduler } from "../traffic/scheduler.ts";
 
 const TURNS_UNDER_A_TOKEN_LIMIT = 8;
 

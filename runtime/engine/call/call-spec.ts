@@ -2,18 +2,18 @@
 import { relative, resolve, sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { Type } from "typebox";
-import { type Grant, objectionTo } from "../../policy/grant.ts";
-import { isInside, realLocation } from "../../policy/paths.ts";
-import { checkSimpleCommand } from "../../policy/shell-rule.ts";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../policy/support/format.ts";
-import { hashJson, sha256 } from "../../policy/support/hash.ts";
-import { changesFiles, DEFAULT_TOOLS, fromClaudeName, isOwnTool, isReadOnly } from "../../policy/tools.ts";
-import type { AgentType } from "../agents/agent-definition.ts";
-import { THINKING_LEVELS, type Thinking } from "../agents/executor.ts";
-import { type ModelChoice, modelName } from "../agents/models.ts";
-import { compileSchema } from "../script/schema.ts";
-import type { Environment } from "./environment.ts";
+import { type Grant, objectionTo } from "../../../policy/grant.ts";
+import { isInside, realLocation } from "../../../policy/paths.ts";
+import { checkSimpleCommand } from "../../../policy/shell-rule.ts";
+import { changesFiles, DEFAULT_TOOLS, fromClaudeName, isOwnTool, isReadOnly } from "../../../policy/tools.ts";
+import type { AgentType } from "../../agents/agent-definition.ts";
+import { THINKING_LEVELS, type Thinking } from "../../agents/executor.ts";
+import { type ModelChoice, modelName } from "../../agents/models.ts";
+import { messageOf, WorkflowError } from "../../common/errors.ts";
+import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../common/format.ts";
+import { hashJson, sha256 } from "../../common/hash.ts";
+import { compileSchema } from "../../script/schema.ts";
+import type { Environment } from "../environment.ts";
 
 const Name = Type.Unsafe<string | number>({ type: ["string", "number"] });
 const OPTIONS = {

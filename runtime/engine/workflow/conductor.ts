@@ -1,28 +1,28 @@
 // Plays the script: one event in, and everything that it caused handled in order, before the next.
 import { once } from "node:events";
 import { setImmediate as yieldToPi } from "node:timers/promises";
-import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
-import { headline } from "../../policy/support/text.ts";
+import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
+import { headline } from "../../common/text.ts";
 import {
   type MessageOf,
   parseScriptMessage,
   type ScriptMessage,
   type Thrown,
   type WorkerTurn,
-} from "../sandbox/protocol.ts";
-import type { Sandbox } from "../sandbox/sandbox.ts";
-import { normalizeArgs } from "../script/args.ts";
-import type { Script } from "../script/parse.ts";
-import { OPTION_NAMES } from "./call-spec.ts";
-import { Calls } from "./calls.ts";
+} from "../../sandbox/protocol.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { normalizeArgs } from "../../script/args.ts";
+import type { Script } from "../../script/parse.ts";
+import { OPTION_NAMES } from "../call/call-spec.ts";
+import { Calls } from "../call/calls.ts";
+import type { RunContext } from "../context.ts";
+import { recordChild } from "../launch/create.ts";
+import { MIN_ITEM_LIMIT } from "../launch/limits.ts";
+import { preflightChild } from "../launch/plan.ts";
+import { checkArgs } from "../launch/preflight.ts";
 import { childTargetOf, loadChild } from "./children.ts";
-import type { RunContext } from "./context.ts";
-import { recordChild } from "./create.ts";
 import { Frame } from "./frame.ts";
 import { Inbox } from "./inbox.ts";
-import { MIN_ITEM_LIMIT } from "./limits.ts";
-import { preflightChild } from "./plan.ts";
-import { checkArgs } from "./preflight.ts";
 
 /** pi gets the event loop back this often while thousands of calls are admitted. */
 const BUSY_MS = 15;

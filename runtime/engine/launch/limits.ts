@@ -1,8 +1,8 @@
-import { count } from "../../policy/support/text.ts";
-import type { Settings } from "../library/settings.ts";
-import type { Meta, RetryPolicy } from "../script/meta.ts";
-import type { BudgetInForce } from "../store/events.ts";
-import type { Caps, RunRecord } from "../store/record.ts";
+import { count } from "../../common/text.ts";
+import type { Settings } from "../../library/settings.ts";
+import type { Meta, RetryPolicy } from "../../script/meta.ts";
+import type { BudgetInForce } from "../../store/events.ts";
+import type { Caps, RunRecord } from "../../store/record.ts";
 
 export const DEFAULT_RETRY: RetryPolicy = { maxAttempts: 3, baseDelayMs: 500, maxDelayMs: 30_000, jitter: 0.2 };
 export const DEFAULT_NESTING_DEPTH = 16;

@@ -1,13 +1,13 @@
-import type { Failure } from "../../policy/support/errors.ts";
+import type { Failure } from "../common/errors.ts";
 import type { Script } from "../script/parse.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { Workspace } from "../workspace/workspace.ts";
-import type { RunClock } from "./clock.ts";
+import type { Ledger } from "./budget/ledger.ts";
 import type { Environment } from "./environment.ts";
-import type { Ledger } from "./ledger.ts";
-import type { Plan } from "./plan.ts";
+import type { Plan } from "./launch/plan.ts";
 import type { Recorder } from "./recorder.ts";
-import type { Lane } from "./scheduler.ts";
+import type { RunClock } from "./traffic/clock.ts";
+import type { Lane } from "./traffic/scheduler.ts";
 
 /** Throws unless a child that was not covered by the run's approval may run. */
 export type ChildApproval = (child: Script, signal: AbortSignal) => Promise<void>;

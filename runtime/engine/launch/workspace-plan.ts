@@ -1,22 +1,22 @@
 // The part of a launch that concerns the user's code and commands.
 import { existsSync } from "node:fs";
-import { PERMISSIONS } from "../../policy/ceiling.ts";
-import { type Grant, hasWorkspace } from "../../policy/grant.ts";
-import { messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import { lazy } from "../../policy/support/lazy.ts";
-import { someOf } from "../../policy/support/text.ts";
-import type { Remote } from "../cluster/remote.ts";
-import type { Cluster } from "../cluster/server.ts";
-import { clusterOf } from "../library/settings.ts";
-import type { Base } from "../workspace/base.ts";
-import type { Checkout } from "../workspace/checkout.ts";
-import type { Workspace } from "../workspace/workspace.ts";
-import type { Environment } from "./environment.ts";
+import { PERMISSIONS } from "../../../policy/ceiling.ts";
+import { type Grant, hasWorkspace } from "../../../policy/grant.ts";
+import type { Remote } from "../../cluster/remote.ts";
+import type { Cluster } from "../../cluster/server.ts";
+import { messageOf, WorkflowError } from "../../common/errors.ts";
+import { lazy } from "../../common/lazy.ts";
+import { someOf } from "../../common/text.ts";
+import { clusterOf } from "../../library/settings.ts";
+import type { Base } from "../../workspace/base.ts";
+import type { Checkout } from "../../workspace/checkout.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
+import type { Environment } from "../environment.ts";
 import type { Continuation } from "./past.ts";
 
-const loadWorkspace = lazy(() => import("../workspace/workspace.ts"));
-const loadSandboxCli = lazy(() => import("../agents/shell/sandbox-cli.ts"));
-const loadCluster = lazy(() => import("../cluster/remote.ts"));
+const loadWorkspace = lazy(() => import("../../workspace/workspace.ts"));
+const loadSandboxCli = lazy(() => import("../../agents/shell/sandbox-cli.ts"));
+const loadCluster = lazy(() => import("../../cluster/remote.ts"));
 
 /** Workers share no disk with the user, so even a run that only reads needs a snapshot. The sandbox is theirs to have. */
 async function checkClusterSite(grant: Grant, project: string): Promise<Checkout> {

@@ -1,7 +1,7 @@
 import { hasWorkspace } from "../../policy/grant.ts";
-import { type Failure, failureOf, WorkflowError } from "../../policy/support/errors.ts";
-import { duration } from "../../policy/support/text.ts";
 import type { RunExecutor } from "../cluster/remote.ts";
+import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
+import { duration } from "../common/text.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { EndStatus, Fact, FactOf, JournalEvent } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
@@ -9,14 +9,14 @@ import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
 import type { RunRecord } from "../store/record.ts";
 import { closingFacts, type RunState } from "../store/state.ts";
 import { writeEnding } from "../store/stored-run.ts";
-import { RunClock } from "./clock.ts";
-import { Conductor, type ScriptEnd } from "./conductor.ts";
+import { Ledger } from "./budget/ledger.ts";
 import type { ChildApproval, RunContext } from "./context.ts";
-import { createRunFiles, type RunFiles } from "./create.ts";
 import type { Environment } from "./environment.ts";
-import { Ledger } from "./ledger.ts";
-import type { Plan } from "./plan.ts";
-import type { Snapshot } from "./workspace-plan.ts";
+import { createRunFiles, type RunFiles } from "./launch/create.ts";
+import type { Plan } from "./launch/plan.ts";
+import type { Snapshot } from "./launch/workspace-plan.ts";
+import { RunClock } from "./traffic/clock.ts";
+import { Conductor, type ScriptEnd } from "./workflow/conductor.ts";
 
 interface Ending {
   status: EndStatus;

@@ -1,7 +1,7 @@
-import type { Failure } from "../../policy/support/errors.ts";
-import { count, duration } from "../../policy/support/text.ts";
-import type { Budget } from "../script/meta.ts";
-import type { RunClock } from "./clock.ts";
+import type { Failure } from "../../common/errors.ts";
+import { count, duration } from "../../common/text.ts";
+import type { Budget } from "../../script/meta.ts";
+import type { RunClock } from "../traffic/clock.ts";
 import type { Account } from "./ledger.ts";
 import { accountFor } from "./pricing.ts";
 

@@ -1,16 +1,16 @@
-import type { Failure } from "../../policy/support/errors.ts";
-import { duration } from "../../policy/support/text.ts";
-import { isReadOnly } from "../../policy/tools.ts";
-import type { AttemptEnd, RequestFault } from "../agents/executor.ts";
-import { modelName } from "../agents/models.ts";
-import type { Allowance } from "./allowance.ts";
-import { backoffMs } from "./backoff.ts";
+import { isReadOnly } from "../../../policy/tools.ts";
+import type { AttemptEnd, RequestFault } from "../../agents/executor.ts";
+import { modelName } from "../../agents/models.ts";
+import type { Failure } from "../../common/errors.ts";
+import { duration } from "../../common/text.ts";
+import type { Allowance } from "../budget/allowance.ts";
+import { Meter } from "../budget/meter.ts";
+import type { RunContext } from "../context.ts";
+import { backoffMs } from "../traffic/backoff.ts";
+import { RunClock } from "../traffic/clock.ts";
+import { Seat } from "../traffic/seat.ts";
+import type { Frame } from "../workflow/frame.ts";
 import type { CallSpec } from "./call-spec.ts";
-import { RunClock } from "./clock.ts";
-import type { RunContext } from "./context.ts";
-import type { Frame } from "./frame.ts";
-import { Meter } from "./meter.ts";
-import { Seat } from "./seat.ts";
 import { type SupervisedCall, Supervisor } from "./supervisor.ts";
 import { systemPromptOf } from "./system-prompt.ts";
 

@@ -4,7 +4,7 @@ import type { AgentExecutor, AttemptSpec, Thinking } from "../agents/executor.ts
 import type { ModelCatalog } from "../agents/models.ts";
 import type { Library } from "../library/discovery.ts";
 import type { Settings } from "../library/settings.ts";
-import type { Scheduler } from "./scheduler.ts";
+import type { Scheduler } from "./traffic/scheduler.ts";
 
 /** All that a run needs of the user's pi, taken at launch. It stays good after /reload and /new. */
 export interface Environment {

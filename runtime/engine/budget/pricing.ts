@@ -1,9 +1,9 @@
 // Between the world's units (tokens, dollars, a model's price list) and the ledger's whole numbers.
 import { type Api, calculateCost, type Model } from "@earendil-works/pi-ai";
-import type { Failure } from "../../policy/support/errors.ts";
-import { count } from "../../policy/support/text.ts";
-import { totalTokens, type Usage } from "../agents/usage.ts";
-import type { BudgetInForce } from "../store/events.ts";
+import { totalTokens, type Usage } from "../../agents/usage.ts";
+import type { Failure } from "../../common/errors.ts";
+import { count } from "../../common/text.ts";
+import type { BudgetInForce } from "../../store/events.ts";
 import { Account, type Amounts, type Ask, type Measure, type Shortage } from "./ledger.ts";
 
 const UNITS_PER_DOLLAR = 1e9;

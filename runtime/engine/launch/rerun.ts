@@ -1,13 +1,13 @@
 // Rerun: a past answer stands only if everything that its agent saw is still the same.
 import { relative, resolve } from "node:path";
 import { Type } from "typebox";
-import type { Bounds } from "../../policy/paths.ts";
-import { Format } from "../../policy/support/format.ts";
-import { someOf } from "../../policy/support/text.ts";
-import { type Observation, ObservationSchema } from "../agents/executor.ts";
-import { observeAgain } from "../agents/tools/observer.ts";
-import type { RunFolder } from "../store/folder.ts";
-import type { KnownCall } from "./history.ts";
+import type { Bounds } from "../../../policy/paths.ts";
+import { type Observation, ObservationSchema } from "../../agents/executor.ts";
+import { observeAgain } from "../../agents/tools/observer.ts";
+import { Format } from "../../common/format.ts";
+import { someOf } from "../../common/text.ts";
+import type { RunFolder } from "../../store/folder.ts";
+import type { KnownCall } from "../call/history.ts";
 
 const CHECKS_AT_ONCE = 8;
 const observationsFormat = new Format(Type.Array(ObservationSchema));

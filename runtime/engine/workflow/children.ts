@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { Type } from "typebox";
-import { WorkflowError } from "../../policy/support/errors.ts";
-import { Format } from "../../policy/support/format.ts";
-import { readScript, type Script } from "../script/parse.ts";
-import type { Environment } from "./environment.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { Format } from "../../common/format.ts";
+import { readScript, type Script } from "../../script/parse.ts";
+import type { Environment } from "../environment.ts";
 
 /** A name, or a path with a ".js" or ".mjs" ending. `key` stands for it in the journal. */
 export type ChildTarget = { key: string } & ({ name: string } | { scriptPath: string });

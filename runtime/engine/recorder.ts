@@ -1,4 +1,4 @@
-import { type Failure, failureOf } from "../../policy/support/errors.ts";
+import { type Failure, failureOf } from "../common/errors.ts";
 import type { Fact, JournalEvent } from "../store/events.ts";
 import { JournalWriter } from "../store/journal.ts";
 import { applyEvent, emptyState } from "../store/state.ts";

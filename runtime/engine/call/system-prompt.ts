@@ -1,4 +1,4 @@
-import { count } from "../../policy/support/text.ts";
+import { count } from "../../common/text.ts";
 import type { CallSpec } from "./call-spec.ts";
 
 export interface OwnLimits {

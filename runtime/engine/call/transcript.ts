@@ -1,5 +1,5 @@
-import { failureOf } from "../../policy/support/errors.ts";
-import type { RunContext } from "./context.ts";
+import { failureOf } from "../../common/errors.ts";
+import type { RunContext } from "../context.ts";
 
 const FLUSH_MS = 250;
 

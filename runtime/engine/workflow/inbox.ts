@@ -1,4 +1,4 @@
-import type { Delivery, Program } from "../sandbox/protocol.ts";
+import type { Delivery, Program } from "../../sandbox/protocol.ts";
 
 export interface Letter {
   callId?: string;

@@ -1,12 +1,13 @@
 // The checks that need no more than the source, so that a script is refused before it spends anything.
-import { failureOf, messageOf, WorkflowError } from "../../policy/support/errors.ts";
-import type { AgentType } from "../agents/agent-definition.ts";
-import { findCallSites } from "../script/call-sites.ts";
-import type { Script } from "../script/parse.ts";
-import { compileSchema } from "../script/schema.ts";
-import { sourceError } from "../script/source-error.ts";
-import { type CallDefaults, type CallSpec, OPTION_NAMES, specOf } from "./call-spec.ts";
-import type { Environment } from "./environment.ts";
+
+import type { AgentType } from "../../agents/agent-definition.ts";
+import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
+import { findCallSites } from "../../script/call-sites.ts";
+import type { Script } from "../../script/parse.ts";
+import { compileSchema } from "../../script/schema.ts";
+import { sourceError } from "../../script/source-error.ts";
+import { type CallDefaults, type CallSpec, OPTION_NAMES, specOf } from "../call/call-spec.ts";
+import type { Environment } from "../environment.ts";
 
 export interface Preflight {
   /** Each agent() call as far as its literal options tell, and each model or agent type that a call may use. */
