@@ -13,6 +13,7 @@ export const FailureSchema = Type.Object({
   kind: Type.Enum(ERROR_KINDS),
   message: Type.String(),
   line: Type.Optional(Type.Integer()),
+  resetsAt: Type.Optional(Type.String()),
 });
 
 /** A read-only tool call and a hash of what it gave, so that a rerun can tell whether it would give the same. */
@@ -52,9 +53,20 @@ export interface AttemptSpec {
 }
 
 const RequestFault = Type.Object({
+  /**
+   * - transient: a server error or a lost connection. It may be the provider's trouble or this request's.
+   * - rate_limit: the provider wants fewer requests, or none for a time: 429, 529, a usage limit that will reset.
+   * - stalled: it was interrupted, as the provider had gone silent.
+   * - auth, quota: the key is bad, or the account is spent. No wait is known to help.
+   * - permanent: the provider will never take this request.
+   */
   cause: Type.Enum(["transient", "rate_limit", "stalled", "auth", "quota", "permanent"]),
   message: Type.String(),
+  status: Type.Optional(Type.Integer()),
+  /** The wait that the provider stated, of any length. */
   retryAfterMs: Type.Optional(Type.Number({ minimum: 0 })),
+  /** A transient fault that says nothing about the provider's health, such as a slip of the model. */
+  isOwn: Type.Optional(Type.Boolean()),
 });
 export type RequestFault = Static<typeof RequestFault>;
 
@@ -73,8 +85,8 @@ export const ATTEMPT_EVENTS = {
     /** An estimate, if the reply broke off before the provider reported its usage. */
     unreportedOutput: Type.Optional(Type.Number({ minimum: 0 })),
   }),
-  /** A sign of life, with a description when a tool starts. */
-  activity: Type.Object({ text: Type.Optional(Type.String()) }),
+  /** A sign of life: with a description when a tool starts, or with the news that a slow reply has begun. */
+  activity: Type.Object({ text: Type.Optional(Type.String()), isReplying: Type.Optional(Type.Boolean()) }),
   transcript: Type.Object({ message: Type.Unknown() }),
   /** Always the last event, and always sent. It has `answer`, or `failure`, or neither if it was cancelled. */
   ended: Type.Object({
@@ -95,8 +107,15 @@ export type AttemptEvent =
 export type EventOf<Tag> = Extract<AttemptEvent, { type: Tag }>;
 export type AttemptEnd = Omit<EventOf<"ended">, "type">;
 
+export interface PermitCommand {
+  type: "permit";
+  maxOutput: number | null;
+  /** A tiny request goes in place of the agent's, to learn whether the provider serves anybody. The agent asks again. */
+  isProbe?: boolean;
+}
+
 export type AttemptCommand =
-  | { type: "permit"; maxOutput: number | null }
+  | PermitCommand
   /** Gives up the request in flight, which then fails as stalled. */
   | { type: "interrupt" }
   | { type: "steer"; text: string }

@@ -41,6 +41,8 @@ export interface Failure {
   kind: ErrorKind;
   message: string;
   line?: number;
+  /** When a provider's limit ends, as an ISO time. */
+  resetsAt?: string;
 }
 
 export class WorkflowError extends Error {

@@ -125,6 +125,9 @@ const EVENTS = {
   changes_discarded: Type.Object({}),
   paused: Type.Object({}),
   unpaused: Type.Object({}),
+  /** The run waits for a provider or a person, and its clock stands still. A later one takes an earlier one's place. */
+  wait_started: Type.Object({ reason: Type.String(), until: Type.Optional(Type.Number()) }),
+  wait_ended: Type.Object({}),
   run_ended: Type.Object({
     status: Type.Enum(END_STATUSES),
     result: Type.Optional(Stored),

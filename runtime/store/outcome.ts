@@ -73,10 +73,13 @@ export function refusalOf(error: Failure, name: string | null = null): Outcome {
 
 /** The outcome so far, with its phases, their calls, and the log. */
 export function snapshotOf(view: RunView) {
-  const { phases, children, logs } = view.state;
+  const { phases, children, logs, waiting } = view.state;
   const childName = (workflow: number) => children.get(workflow)?.name;
   return {
     ...outcomeOf(view),
+    waiting: waiting
+      ? { reason: waiting.reason, until: waiting.until ? new Date(waiting.until).toISOString() : null }
+      : null,
     phases: [...phases.values()].map(({ title, detail, workflow, tally, calls }) => ({
       title,
       detail,

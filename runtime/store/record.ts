@@ -13,6 +13,9 @@ const Caps = Type.Partial(
     maxTokens: PositiveInteger(),
     maxCostUsd: Type.Number({ exclusiveMinimum: 0 }),
     concurrency: PositiveInteger(),
+    timeoutMs: PositiveInteger(),
+    /** How long the run waits for a provider that serves nobody. */
+    waitMs: Type.Integer({ minimum: 0 }),
   }),
 );
 /** What a launcher may set without editing the script. */

@@ -56,6 +56,7 @@ export interface RunState {
   updatedAt: number;
   /** Time on the run's clock up to `updatedAt`. */
   activeMs: number;
+  waiting?: Omit<FactOf<"wait_started">, "type"> | undefined;
   phases: Map<string, PhaseState>;
   children: Map<number, { name: string; parentPhase: string | undefined; hasEnded: boolean }>;
   calls: Map<string, CallState>;
@@ -110,7 +111,7 @@ export const isOpen = (status: RunStatus | CallStatus): boolean =>
   status === "queued" || status === "running" || status === "paused";
 
 export const elapsedMs = (state: RunState, now: number): number =>
-  state.activeMs + (state.status === "running" ? Math.max(0, now - state.updatedAt) : 0);
+  state.activeMs + (state.status === "running" && !state.waiting ? Math.max(0, now - state.updatedAt) : 0);
 
 function previewOf(stored: Stored | undefined): string {
   if (!stored || "hash" in stored) return "(a large answer)";
@@ -231,8 +232,14 @@ function applyToRun(state: RunState, event: JournalEvent): void {
     case "unpaused":
       state.status = event.type === "paused" ? "paused" : "running";
       break;
+    case "wait_started":
+      state.waiting = { reason: event.reason, until: event.until };
+      break;
+    case "wait_ended":
+      state.waiting = undefined;
+      break;
     case "run_ended":
-      Object.assign(state, { status: event.status, result: event.result, error: event.error });
+      Object.assign(state, { status: event.status, result: event.result, error: event.error, waiting: undefined });
   }
 }
 

@@ -77,7 +77,7 @@ export class HostedAttempt {
   }
 
   obey(command: AttemptCommand): void {
-    if (command.type === "permit") this.#requests.permit(command.maxOutput);
+    if (command.type === "permit") this.#requests.permit(command);
     else if (command.type === "interrupt") this.#requests.interrupt();
     else if (command.type === "steer") this.#steering.push(command.text);
     else {

@@ -1,22 +1,14 @@
 import type { StreamFn } from "@earendil-works/pi-agent-core";
-import {
-  type AssistantMessage,
-  createAssistantMessageEventStream,
-  isContextOverflow,
-  type ProviderResponse,
-} from "@earendil-works/pi-ai";
-import { messageOf } from "../../common/errors.ts";
-import type { AttemptEvent, EventOf } from "../executor.ts";
-import type { Usage } from "../usage.ts";
+import { type AssistantMessage, createAssistantMessageEventStream } from "@earendil-works/pi-ai";
+import type { AttemptEvent, EventOf, PermitCommand } from "../executor.ts";
 import { type CacheTurn, cacheTurnFor } from "./cache-gate.ts";
-import { estimateInput, estimateTokens } from "./estimate.ts";
-import { faultOf } from "./faults.ts";
+import { estimateInput } from "./estimate.ts";
+import { emptyReply, exchange, type Request } from "./exchange.ts";
 
-type Request = Parameters<StreamFn>;
 type Purpose = EventOf<"request">["purpose"];
 
-/** Below this, a thinking budget leaves no room for an answer, and some providers refuse it. */
-const MIN_THINKING_CAP = 2048;
+/** A reply that is over sooner than this is not worth a message of its own. */
+const SLOW_REPLY_MS = 250;
 
 export interface RequestOwner {
   isMetered: boolean;
@@ -31,38 +23,12 @@ export interface RequestOwner {
 export const textOf = (reply: AssistantMessage): string =>
   reply.content.map((part) => (part.type === "text" ? part.text : "")).join("");
 
-function emptyReply([model]: Request, stopReason: "aborted" | "error", errorMessage: string): AssistantMessage {
-  const none = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
-  const usage = { ...none, totalTokens: 0, cost: { ...none, total: 0 } };
-  const origin = { api: model.api, provider: model.provider, model: model.id };
-  return { role: "assistant", content: [], ...origin, usage, stopReason, errorMessage, timestamp: Date.now() };
-}
-
-const amount = (value: number | undefined) => (value && value > 0 && Number.isFinite(value) ? value : 0);
-
-const usageOf = ({ usage }: AssistantMessage): Usage => ({
-  input: amount(usage.input),
-  output: amount(usage.output),
-  cacheRead: amount(usage.cacheRead),
-  cacheWrite: amount(usage.cacheWrite),
-  costUsd: amount(usage.cost?.total),
-});
-
-/** The cap goes on the model: providers add their thinking budget to `options.maxTokens`. */
-function capped([model, context, options]: Request, cap: number | null): Request {
-  if (cap === null) return [model, context, options];
-  const maxTokens = options?.maxTokens && Math.min(options.maxTokens, cap);
-  const reasoning = cap < MIN_THINKING_CAP ? undefined : options?.reasoning;
-  return [{ ...model, maxTokens: cap }, context, { ...options, maxTokens, reasoning }];
-}
-
-/** Not if the model's limit, a full context or the request's own limit ended it: a higher cap would not help. */
-function wasCutBy(cap: number | null, [model, , options]: Request, { stopReason, usage }: AssistantMessage): boolean {
-  if (stopReason !== "length" || cap === null || cap >= model.maxTokens) return false;
-  if (usage.output > 0 && usage.output < cap / 2) return false;
-  const own = options?.maxTokens ?? Number.POSITIVE_INFINITY;
-  return cap < own || usage.output > own;
-}
+/** It has nothing of the agent's conversation, so that it cannot fail for the same reason. */
+const probeFor = ([model, context, options]: Request): Request => [
+  model,
+  { ...context, messages: [{ role: "user", content: "Say OK.", timestamp: Date.now() }] },
+  { ...options, reasoning: undefined },
+];
 
 /**
  * Stands between a session and its provider. Each request waits for the run's permit, and is repeated for as long as
@@ -71,7 +37,7 @@ function wasCutBy(cap: number | null, [model, , options]: Request, { stopReason,
 export class Requests {
   readonly #owner: RequestOwner;
   readonly #cancelled = new AbortController();
-  #onPermit: (cap: number | null) => void = () => {};
+  #onPermit: (permit?: PermitCommand) => void = () => {};
   #cacheTurn: CacheTurn | undefined;
   #inFlight: AbortController | undefined;
 
@@ -79,8 +45,8 @@ export class Requests {
     this.#owner = owner;
   }
 
-  permit(cap: number | null): void {
-    this.#onPermit(cap);
+  permit(permit: PermitCommand): void {
+    this.#onPermit(permit);
   }
 
   interrupt(): void {
@@ -90,7 +56,7 @@ export class Requests {
   cancel(): void {
     this.#cancelled.abort();
     this.interrupt();
-    this.#onPermit(null);
+    this.#onPermit();
   }
 
   wrap(send: StreamFn): StreamFn {
@@ -119,48 +85,35 @@ export class Requests {
       });
     }
     while (purpose && !this.#cancelled.signal.aborted) {
-      const cap = await new Promise<number | null>((resolve) => {
+      const permit = await new Promise<PermitCommand | undefined>((resolve) => {
         this.#onPermit = resolve;
         owner.emit({ type: "request", purpose, inputTokens });
       });
-      if (this.#cancelled.signal.aborted) break;
-      const { reply, report } = await this.#exchange(send, request, cap);
-      owner.replied(reply, purpose);
+      if (!permit || this.#cancelled.signal.aborted) break;
+      const { isProbe, maxOutput } = permit;
+      const { reply, report } = await this.#exchange(send, isProbe ? probeFor(request) : request, maxOutput);
+      if (!isProbe) owner.replied(reply, purpose);
       owner.emit(report);
-      if (!report.fault && !report.wasCut) return reply;
+      if (!isProbe && !report.fault && !report.wasCut) return reply;
     }
     return emptyReply(request, "aborted", "The agent has ended");
   }
 
   async #exchange(send: StreamFn, request: Request, cap: number | null) {
-    const [model, context, options] = capped(request, cap);
     const inFlight = new AbortController();
     this.#inFlight = inFlight;
-    let response: ProviderResponse | undefined;
-    const onResponse = (received: ProviderResponse) => {
-      response = received;
-    };
-    let reply: AssistantMessage;
-    try {
-      const stream = await send(model, context, { ...options, signal: inFlight.signal, maxRetries: 0, onResponse });
-      for await (const _event of stream) {
+    let announcement: NodeJS.Timeout | undefined;
+    const exchanged = await exchange(send, request, {
+      cap,
+      signal: inFlight.signal,
+      onSignOfLife: () => this.#owner.pulse(),
+      onContent: () => {
         this.#cacheTurn?.begin();
-        this.#owner.pulse();
-      }
-      reply = await stream.result();
-    } catch (error) {
-      reply = emptyReply(request, "error", messageOf(error));
-    }
+        announcement ??= setTimeout(() => this.#owner.emit({ type: "activity", isReplying: true }), SLOW_REPLY_MS);
+      },
+    });
+    clearTimeout(announcement);
     this.#inFlight = undefined;
-
-    const report: EventOf<"reply"> = { type: "reply", usage: usageOf(reply), wasCut: wasCutBy(cap, request, reply) };
-    const hasFailed = reply.stopReason === "error" || reply.stopReason === "aborted";
-    if (hasFailed && inFlight.signal.aborted) report.fault = { cause: "stalled", message: "The provider went silent" };
-    // An overflow goes to the session, which compacts.
-    else if (hasFailed && !isContextOverflow(reply)) report.fault = faultOf(reply, response);
-    const wasServed = !hasFailed || reply.content.length > 0 || inFlight.signal.aborted;
-    // Anthropic reports a token or two as a reply begins, and the true count only at its end.
-    if (wasServed && (hasFailed || report.usage.output === 0)) report.unreportedOutput = estimateTokens(reply.content);
-    return { reply, report };
+    return exchanged;
   }
 }
