@@ -1,23 +1,16 @@
-import { existsSync, statSync } from "node:fs";
-import { isAbsolute, join, resolve } from "node:path";
-import {
-  type ExtensionAPI,
-  type ExtensionContext,
-  loadProjectContextFiles,
-  parseArgs,
-  type ToolInfo,
-} from "@earendil-works/pi-coding-agent";
+import { isAbsolute } from "node:path";
+import { type ExtensionAPI, loadProjectContextFiles, type ToolInfo } from "@earendil-works/pi-coding-agent";
 import { loadCeiling } from "../../policy/ceiling.ts";
 import { isOwnTool } from "../../policy/tools.ts";
 import { AgentTypes } from "../agents/agent-types.ts";
-import type { HostLaunch } from "../agents/host-process.ts";
 import { ModelCatalog, modelName } from "../agents/models.ts";
 import { HostPool } from "../agents/pool.ts";
 import type { Environment } from "../engine/environment.ts";
 import { Scheduler } from "../engine/traffic/scheduler.ts";
 import { Library } from "../library/discovery.ts";
-import { agentTypeFolders, type Places, placesAt, userSettingsPath } from "../library/places.ts";
+import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.ts";
 import { loadSettings } from "../library/settings.ts";
+import { commandLine, hostLaunchOf } from "./host-launch.ts";
 import type { Binding } from "./output.ts";
 import { placesOf } from "./startup.ts";
 
@@ -29,41 +22,6 @@ export function shared() {
   globals[SHARED] ??= { scheduler: new Scheduler(), pool: new HostPool() };
   return globals[SHARED];
 }
-
-const commandLine = () => parseArgs(process.argv.slice(2));
-
-/** A host loads the user's extensions only if one of them provides a model: they cost time, and may have side effects. */
-function hostLaunchOf(ctx: ExtensionContext, { agentDir, isTrusted }: Places): HostLaunch {
-  const { extensions = [], noExtensions, apiKey, offline } = commandLine();
-  const registered = new Set(ctx.modelRegistry.getRegisteredProviderIds());
-  const needsExtensions = ctx.modelRegistry.getAvailable().some(({ provider }) => registered.has(provider));
-  const given = extensions.flatMap((source) => ["-e", existsSync(source) ? resolve(source) : source]);
-  const withExtensions = [
-    isTrusted ? "--approve" : "--no-approve",
-    ...(noExtensions ? ["--no-extensions"] : []),
-    ...given,
-  ];
-  const changedAt = (name: string) => statSync(join(agentDir, name), { throwIfNoEntry: false })?.mtimeMs;
-  const { model } = ctx;
-  const keyed = apiKey && keyedProvider(ctx);
-  return {
-    cwd: ctx.cwd,
-    flags: [
-      ...(needsExtensions ? withExtensions : ["--no-approve", "--no-extensions"]),
-      ...(offline ? ["--offline"] : []),
-      // pi does not start without a model, and with only --api-key it would find none.
-      ...(apiKey && model ? ["--model", modelName(model)] : []),
-    ],
-    apiKey: apiKey && keyed ? { provider: keyed, key: apiKey } : undefined,
-    configStamp: ["auth.json", "models.json", "settings.json"].map(changedAt).join(),
-  };
-}
-
-/** The provider that got --api-key at start-up. The user may have switched models since. */
-const keyedProvider = ({ modelRegistry }: ExtensionContext) =>
-  [...new Set(modelRegistry.getAvailable().map(({ provider }) => provider))].find(
-    (provider) => modelRegistry.getProviderAuthStatus(provider).source === "runtime",
-  );
 
 /** Not those that could launch a workflow or call other tools, nor an extension's own version of one that we guard. */
 function installedToolsOf(pi: ExtensionAPI): Map<string, string> {
