@@ -1,0 +1,174 @@
+// An executor that speaks the protocol of runtime/agents/executor.ts from memory. A function stands for the provider.
+import { setImmediate as nextTick } from "node:timers/promises";
+import type {
+  AgentExecutor,
+  Attempt,
+  AttemptCommand,
+  AttemptEnd,
+  AttemptEvent,
+  AttemptSpec,
+  PermitCommand,
+  RequestFault,
+} from "../../runtime/agents/executor.ts";
+import { NO_USAGE, type Usage } from "../../runtime/agents/usage.ts";
+
+/** In dollars for a million tokens. Every model of the harness has this price. */
+export const PRICE = { input: 1, output: 10, cacheRead: 0.1, cacheWrite: 1 };
+const DEFAULT_TOKENS = { input: 100, output: 10, cacheRead: 0, cacheWrite: 0 };
+
+/** A request that the run has permitted. */
+export interface Request {
+  prompt: string;
+  spec: AttemptSpec;
+  /** From 1. A request that is sent again, after a fault or a cut, has the same turn. */
+  turn: number;
+  /** From 1: how often this turn's request has been sent. Probes do not count. */
+  tries: number;
+  maxOutput: number | null;
+  isProbe: boolean;
+  /** The steering that has reached the conversation. */
+  steering: string[];
+  /** Aborts when the run interrupts the request or cancels the attempt. The reply is then not waited for. */
+  signal: AbortSignal;
+  /** Sends the run any event, also one that breaks the protocol. */
+  emit(event: AttemptEvent): void;
+}
+
+export interface Reply {
+  /** The answer. The default is the prompt. */
+  value?: unknown;
+  /** The agent calls a tool and takes another turn. It waits for the tool, if that is a promise. */
+  tool?: true | Promise<unknown>;
+  /** 100 tokens in and 10 out at the list price, or none with a fault. Output above the permit's cap cuts the reply. */
+  usage?: Partial<Usage>;
+  fault?: Omit<RequestFault, "message"> & { message?: string };
+  /** The attempt ends like this at once, and reports no reply: as when its host is lost. */
+  end?: AttemptEnd;
+}
+
+/** A string is the answer; undefined answers with the prompt. */
+export type Provider = (request: Request) => Reply | string | undefined | Promise<Reply | string | undefined>;
+
+/** A reply that never comes. */
+export const never = () => new Promise<never>(() => {});
+
+const aborted = (signal: AbortSignal) =>
+  new Promise<void>((resolve) => (signal.aborted ? resolve() : signal.addEventListener("abort", () => resolve())));
+
+function usageOf(given: Partial<Usage> = {}, cap: number | null, base: Partial<Usage>) {
+  const wanted = { ...NO_USAGE, ...base, ...given };
+  const usage = { ...wanted, output: Math.min(wanted.output, cap ?? wanted.output) };
+  const listPrice = Object.entries(PRICE).reduce((sum, [kind, price]) => sum + (usage[kind] * price) / 1e6, 0);
+  return { usage: { ...usage, costUsd: given.costUsd ?? listPrice }, wasCut: usage.output < wanted.output };
+}
+
+class MemoryAttempt implements Attempt {
+  readonly #executor: MemoryExecutor;
+  readonly #spec: AttemptSpec;
+  readonly #emit: (event: AttemptEvent) => void;
+  readonly #cancelled = new AbortController();
+  readonly #heard: string[] = [];
+  readonly #unheard: string[] = [];
+  #interrupted = new AbortController();
+  #onPermit: (permit?: PermitCommand) => void = () => {};
+
+  constructor(executor: MemoryExecutor, spec: AttemptSpec, emit: (event: AttemptEvent) => void) {
+    this.#executor = executor;
+    this.#spec = spec;
+    this.#emit = emit;
+  }
+
+  send(command: AttemptCommand): void {
+    if (command.type === "permit") this.#onPermit(command);
+    else if (command.type === "interrupt") this.#interrupted.abort();
+    else if (command.type === "steer") this.#unheard.push(command.text);
+    else if (command.type === "cancel") {
+      this.#cancelled.abort();
+      this.#onPermit();
+    }
+  }
+
+  async converse(): Promise<AttemptEnd> {
+    for (let turn = 1; ; turn++) {
+      const reply = await this.#takeTurn(turn);
+      if (!reply || reply.end) return reply?.end ?? {};
+      if (reply.tool) {
+        this.#emit({ type: "activity", text: "read" });
+        await Promise.race([reply.tool, aborted(this.#cancelled.signal)]);
+      } else if (this.#unheard.length === 0) {
+        return { answer: { value: "value" in reply ? reply.value : this.#spec.prompt }, observations: [] };
+      }
+      this.#heard.push(...this.#unheard.splice(0));
+    }
+  }
+
+  /** Undefined if the attempt was cancelled. */
+  async #takeTurn(turn: number): Promise<Reply | undefined> {
+    for (let tries = 1; ; ) {
+      const permit = await this.#askForPermit();
+      if (!permit) return undefined;
+      const { maxOutput, isProbe = false } = permit;
+      const reply = await this.#exchange({ turn, tries, maxOutput, isProbe });
+      if (reply.end) return reply;
+      const fault = reply.fault && { message: reply.fault.cause, ...reply.fault };
+      const isFree = fault || this.#cancelled.signal.aborted;
+      const base = isFree ? {} : isProbe ? { input: 1, output: 1 } : DEFAULT_TOKENS;
+      const { usage, wasCut } = usageOf(reply.usage, maxOutput, base);
+      this.#emit({ type: "reply", usage, fault, wasCut });
+      if (this.#cancelled.signal.aborted) return undefined;
+      if (isProbe) continue;
+      if (!fault && !wasCut) return reply;
+      tries++;
+    }
+  }
+
+  /** As with a real host, nothing happens inside the call that caused it. */
+  async #askForPermit(): Promise<PermitCommand | undefined> {
+    await nextTick();
+    if (this.#cancelled.signal.aborted) return undefined;
+    const inputTokens = this.#spec.isMetered ? this.#executor.estimateInput(this.#spec) : 0;
+    const permit = await new Promise<PermitCommand | undefined>((resolve) => {
+      this.#onPermit = resolve;
+      this.#emit({ type: "request", purpose: "turn", inputTokens });
+    });
+    return this.#cancelled.signal.aborted ? undefined : permit;
+  }
+
+  async #exchange(about: Pick<Request, "turn" | "tries" | "maxOutput" | "isProbe">): Promise<Reply> {
+    const executor = this.#executor;
+    this.#interrupted = new AbortController();
+    const signal = AbortSignal.any([this.#interrupted.signal, this.#cancelled.signal]);
+    const spec = this.#spec;
+    const request = { ...about, prompt: spec.prompt, spec, steering: [...this.#heard], signal, emit: this.#emit };
+    executor.requests.push(request);
+    executor.peakInFlight = Math.max(executor.peakInFlight, ++executor.inFlight);
+    try {
+      const [given] = await Promise.all([Promise.race([executor.provider(request), aborted(signal)]), nextTick()]);
+      if (this.#interrupted.signal.aborted) return { fault: { cause: "stalled" } };
+      return typeof given === "string" ? { value: given } : (given ?? {});
+    } finally {
+      executor.inFlight--;
+    }
+  }
+}
+
+export class MemoryExecutor implements AgentExecutor {
+  provider: Provider = () => undefined;
+  /** What a request says that its input will be, before it is permitted. */
+  estimateInput: (spec: AttemptSpec) => number = () => DEFAULT_TOKENS.input;
+  readonly attempts: AttemptSpec[] = [];
+  /** Every request that was sent, in order. */
+  readonly requests: Request[] = [];
+  inFlight = 0;
+  peakInFlight = 0;
+
+  warm(): void {}
+
+  start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt {
+    const attempt = new MemoryAttempt(this, spec, onEvent);
+    this.attempts.push(spec);
+    // A provider that throws, as from an assertion, is an unhandled rejection, and so fails the test.
+    void attempt.converse().then((end) => onEvent({ type: "ended", ...end }));
+    return attempt;
+  }
+}
