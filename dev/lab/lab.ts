@@ -43,16 +43,19 @@ export class Lab {
   model!: ScriptedModel;
   #cleanups: (() => unknown)[] = [];
 
-  /** `after` is a test's context, or `{ after }` from node:test. `piSettings` goes into pi's settings.json. */
+  /**
+   * `after` is a test's context, or `{ after }` from node:test. `piSettings` goes into pi's settings.json.
+   * `wires` adds the providers claude, gpt and gemini of scripted-model/models.ts.
+   */
   static async open(
     owner: { after(cleanup: () => unknown): void },
-    { models = MODELS as Wire[], piSettings = {} } = {},
+    { models = MODELS as Wire[], piSettings = {}, wires = false } = {},
   ) {
     const lab = new Lab();
     owner.after(() => lab.close());
     mkdirSync(lab.project);
     lab.model = await ScriptedModel.start();
-    lab.model.writeAgentDir(lab.agentDir, { packages: [PACKAGE_ROOT], ...piSettings }, models);
+    lab.model.writeAgentDir(lab.agentDir, { packages: [PACKAGE_ROOT], ...piSettings }, models, wires);
     return lab;
   }
 
