@@ -8,6 +8,7 @@ import {
   badKey,
   drops,
   Faults,
+  lasting,
   only,
   outage,
   spentAccount,
@@ -65,7 +66,7 @@ const WORDS = {
   "gemini/2.5-pro": {
     overloaded: /503.*UNAVAILABLE/s,
     rate: /PerMinute.*retryDelay/s,
-    usage: /PerDay.*retryDelay/s,
+    usage: /PerDay.*retryDelay\W+47s/s,
     key: /API_KEY_INVALID/,
     spent: /429.*credits are depleted/s,
   },
@@ -194,6 +195,8 @@ test("a request that the service would not take is refused", async (t) => {
     server.respond = () => ({ think: 5, tool: "read" });
     const first = await ask();
     const messages = [user("job"), first, resultOf(first)];
+    const tooLong = await ask({}, { messages: [user("abc ".repeat(200_001))] });
+    assert.match(tooLong.errorMessage ?? "no error", /too long|exceeds the/);
     for (const [change, expected] of changes) {
       const onPayload = (payload) => {
         const body = JSON.parse(JSON.stringify(payload));
@@ -227,7 +230,8 @@ describe("faults with no server", () => {
     return times.map((now) => faults.admit({}, now)?.kind ?? "ok");
   };
 
-  test("an outage and a usage limit last from the first request that meets them", () => {
+  test("a fault that ends by itself lasts from the first request that meets it", () => {
+    assert.deepEqual(kindsAt(lasting(50, badKey()), [100, 149, 150]), ["bad-key", "bad-key", "ok"]);
     const late = afterRequests(1, outage({ ms: 50 }));
     assert.deepEqual(kindsAt(late, [0, 100, 149, 150]), ["ok", "overloaded", "overloaded", "ok"]);
     assert.deepEqual(kindsAt(usageLimit({ resetsInMs: 50 }), [100, 149, 150]), ["usage-limit", "usage-limit", "ok"]);

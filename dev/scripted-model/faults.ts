@@ -11,7 +11,7 @@ import { hash } from "node:crypto";
 /** What befalls one request. `errorOf` of each wire puts it in that service's words. */
 export interface Trouble {
   kind: "overloaded" | "server-error" | "too-wide" | "rate-limit" | "usage-limit" | "bad-key" | "spent" | "dropped";
-  /** In place of the service's usual status. */
+  /** With another status than the service's usual one, it is a gateway's bare error, which states no wait. */
   status?: number;
   /** How long until a limit lets a request through. */
   waitMs?: number;
@@ -118,7 +118,7 @@ export function tokenBucket<R>({ size, perSecond, cost = () => 1, at }: Bucket<R
   };
 }
 
-/** A subscription's limit or a daily quota: nobody is served until the reset, which each refusal states. */
+/** A subscription's limit or a daily quota: nobody is served until the reset, which all wires but Gemini's state. */
 export function usageLimit({ resetsInMs }: { resetsInMs: number }): Fault {
   let resetsAt: number | undefined;
   return ({ now }) => {

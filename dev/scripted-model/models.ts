@@ -5,11 +5,13 @@ const GPT_PRICES = { input: 1.25, output: 10, cacheRead: 0.125, cacheWrite: 0 };
 const FLASH_PRICES = { input: 0.3, output: 2.5, cacheRead: 0.03, cacheWrite: 0 };
 const PRO_PRICES = { input: 1.25, output: 10, cacheRead: 0.125, cacheWrite: 0 };
 
+export const CONTEXT_WINDOW = 200_000;
+
 export type ModelConfig = { id: string; cost?: typeof PRICES } & Record<string, unknown>;
 
 export const withDefaults = (model: ModelConfig) => ({
   cost: PRICES,
-  contextWindow: 200_000,
+  contextWindow: CONTEXT_WINDOW,
   maxTokens: 16_384,
   reasoning: false,
   input: ["text" as const],

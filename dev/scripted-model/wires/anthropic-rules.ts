@@ -1,6 +1,8 @@
 // The requests that Anthropic answers with a 400.
 import { Ajv2020 } from "ajv/dist/2020.js";
 import type { Wire } from "../../lab/wire.ts";
+import { CONTEXT_WINDOW } from "../models.ts";
+import type { ModelRequest } from "../script.ts";
 import { signatureOf } from "./protocol.ts";
 
 const MIN_BUDGET = 1024;
@@ -16,6 +18,7 @@ function* limitErrors({ max_tokens, thinking, tool_choice }: Wire) {
   if (thinking?.type !== "enabled") return;
   if (!(thinking.budget_tokens >= MIN_BUDGET))
     yield `thinking.enabled.budget_tokens: Input should be greater than or equal to ${MIN_BUDGET}`;
+  // The service waives this for interleaved thinking on some models, which a request should not rely on.
   if (thinking.budget_tokens >= max_tokens) yield "`max_tokens` must be greater than `thinking.budget_tokens`.";
   if (["any", "tool"].includes(tool_choice?.type))
     yield "Thinking may not be enabled when tool_choice forces tool use.";
@@ -53,7 +56,8 @@ function* messageErrors(contents: Wire[][]) {
   }
 }
 
-export function invalidForAnthropic(body: Wire): string | undefined {
+export function invalidForAnthropic({ body, inputTokens }: ModelRequest): string | undefined {
+  if (inputTokens > CONTEXT_WINDOW) return `prompt is too long: ${inputTokens} tokens > ${CONTEXT_WINDOW} maximum`;
   const { tools = [], system, messages } = body;
   const contents = messages.map(({ content }: Wire) => blocksOf(content));
   const marks = [body, ...tools, ...blocksOf(system), ...contents.flat()].filter((part) => part.cache_control).length;

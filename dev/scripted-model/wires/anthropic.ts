@@ -43,7 +43,7 @@ export const anthropic: Protocol = {
         : undefined,
   }),
 
-  invalid: ({ body }) => invalidForAnthropic(body),
+  invalid: invalidForAnthropic,
   plainError,
 
   errorOf({ kind, waitMs = 1000 }, now) {

@@ -1,12 +1,14 @@
 // Google's Gemini API.
 import type { Wire } from "../../lab/wire.ts";
-import { modelOn } from "../models.ts";
+import { CONTEXT_WINDOW, modelOn } from "../models.ts";
 import type { ModelRequest } from "../script.ts";
 import { data, type HttpError, type Protocol, signatureOf, textOf, wholeSeconds } from "./protocol.ts";
 
 const API = "google-generative-ai";
 const PATH = /\/models\/(.+):streamGenerateContent$/;
 const BUDGETS = { least: 128, most: 32_768, dynamic: -1 };
+/** The error for a daily quota names a delay of under a minute too, however far off the reset is. */
+const DAILY_RETRY_MS = 47_000;
 const QUOTA =
   "You exceeded your current quota, please check your plan and billing details. For more information on this error, head to: https://ai.google.dev/gemini-api/docs/rate-limits.";
 const STATUSES: Record<number, string> = {
@@ -41,7 +43,9 @@ function messagesIn({ role, parts }: Wire) {
   return [{ role: role === "model" ? "assistant" : "user", text: textOf(parts.filter((part: Wire) => !part.thought)) }];
 }
 
-function* errorsIn({ body: { contents, generationConfig }, model }: ModelRequest) {
+function* errorsIn({ body: { contents, generationConfig }, model, inputTokens }: ModelRequest) {
+  if (inputTokens > CONTEXT_WINDOW)
+    yield `The input token count (${inputTokens}) exceeds the maximum number of tokens allowed (${CONTEXT_WINDOW}).`;
   const budget = generationConfig?.thinkingConfig?.thinkingBudget ?? BUDGETS.dynamic;
   if (modelOn(API, model)?.reasoning && budget !== BUDGETS.dynamic) {
     if (budget === 0) yield "Budget 0 is invalid. This model only works in thinking mode.";
@@ -103,7 +107,7 @@ export const gemini: Protocol = {
       case "rate-limit":
         return quotaError("Minute", waitMs);
       case "usage-limit":
-        return quotaError("Day", waitMs);
+        return quotaError("Day", Math.min(waitMs, DAILY_RETRY_MS));
       case "bad-key":
         return plainError(400, "API key not valid. Please pass a valid API key.", [
           detail("ErrorInfo", { reason: "API_KEY_INVALID", domain: "googleapis.com" }),

@@ -1,6 +1,6 @@
 // OpenAI's Responses API.
 import type { Wire } from "../../lab/wire.ts";
-import { modelOn } from "../models.ts";
+import { CONTEXT_WINDOW, modelOn } from "../models.ts";
 import type { Conversation, ModelRequest } from "../script.ts";
 import { openAiError, openAiErrorOf } from "./openai-errors.ts";
 import { event, type Protocol, signatureOf, textOf } from "./protocol.ts";
@@ -30,7 +30,8 @@ function bareArrayIn(schema: Wire, path: string[] = []): string[] | undefined {
   return named.find(Boolean) ?? (schema?.items ? bareArrayIn(schema.items, [...path, "items"]) : undefined);
 }
 
-function* errorsIn({ body, cap, tools, model }: ModelRequest) {
+function* errorsIn({ body, cap, tools, model, inputTokens }: ModelRequest) {
+  if (inputTokens > CONTEXT_WINDOW) yield "Your input exceeds the context window of this model.";
   if (cap !== undefined && cap < MIN_CAP)
     yield `Invalid 'max_output_tokens': integer below minimum value. Expected a value >= ${MIN_CAP}, but got ${cap} instead.`;
   if (body.reasoning?.effort === "none" && modelOn(API, model)?.reasoning)
