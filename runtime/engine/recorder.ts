@@ -1,7 +1,8 @@
 import { type Failure, failureOf } from "../common/errors.ts";
 import type { Fact, JournalEvent } from "../store/events.ts";
+import { applyEvent } from "../store/fold.ts";
 import { JournalWriter } from "../store/journal.ts";
-import { applyEvent, emptyState } from "../store/state.ts";
+import { emptyState } from "../store/state.ts";
 
 /** The only way to change a live run's state: a fact goes to the journal, into the fold, and then to the listeners. */
 export class Recorder {

@@ -4,8 +4,9 @@ import { getAgentDir } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../common/errors.ts";
 import type { Run } from "../engine/run.ts";
 import type { RunView } from "../store/outcome.ts";
+import { watchRun } from "../store/run-reader.ts";
 import { isOpen } from "../store/state.ts";
-import { locateRun, openRun } from "../store/stored-run.ts";
+import { locateRun } from "../store/stored-run.ts";
 import type { Session } from "./desk.ts";
 
 /** It reads no journal. `live` is the run, if it is going in this pi. */
@@ -16,7 +17,7 @@ export function whereIs(reference: string | undefined, { ctx, desk }: Session): 
 
 export function findRun(reference: string | undefined, session: Session): { view: RunView; live: Run | undefined } {
   const { dir, live } = whereIs(reference, session);
-  return { view: live ?? openRun(dir), live };
+  return { view: live ?? watchRun(dir), live };
 }
 
 export const ownedElsewhere = ({ record }: RunView) =>

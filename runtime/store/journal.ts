@@ -1,9 +1,11 @@
 import { appendFileSync, closeSync, openSync, readFileSync, truncateSync } from "node:fs";
-import { messageOf, WorkflowError } from "../common/errors.ts";
+import { codeOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { PRIVATE_FILE, writing } from "../common/files.ts";
 import { type JournalEvent, parseEvent } from "./events.ts";
+import { applyEvent } from "./fold.ts";
+import { type Line, LineReader, NEWLINE } from "./line-reader.ts";
+import { emptyState, isOpen } from "./state.ts";
 
-const NEWLINE = 0x0a;
 const decoder = new TextDecoder("utf-8", { fatal: true });
 
 /** Appends events in order. What is flushed survives the death of the process. */
@@ -40,47 +42,75 @@ export class JournalWriter {
   }
 }
 
-function readBytes(path: string): Buffer {
+function reading<T>(path: string, read: () => T): T {
   try {
-    return readFileSync(path);
+    return read();
   } catch (error) {
-    throw new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}`);
+    throw codeOf(error) ? new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}`) : error;
   }
 }
 
-/** A torn last line is dropped. Any other damage is an error that names the file and the line. */
-export function readJournal(path: string): JournalEvent[] {
-  const bytes = readBytes(path);
-  const events: JournalEvent[] = [];
-  const callIds = new Set<string>();
-  for (let start = 0, number = 1; start < bytes.length; number++) {
-    const newline = bytes.indexOf(NEWLINE, start);
-    const line = bytes.subarray(start, newline < 0 ? undefined : newline);
-    start = newline < 0 ? bytes.length : newline + 1;
+export interface NewEvents {
+  /** The position of the first. It is 0 again if the file was replaced, and then earlier events no longer count. */
+  from: number;
+  events: JournalEvent[];
+}
+
+/** A journal's state, kept up to date from the bytes that were appended since the last read. */
+export class JournalReader {
+  /** It changes in place, and is a new object after the file was replaced. */
+  state = emptyState();
+  readonly #path: string;
+  readonly #lines: LineReader;
+  #unreported: JournalEvent[] = [];
+
+  constructor(path: string) {
+    this.#path = path;
+    this.#lines = new LineReader(path, () => {
+      this.state = emptyState();
+      this.#unreported = [];
+    });
+  }
+
+  /** A torn last line waits. Any other damage is an error that names the file and the line, until it is repaired. */
+  read(): NewEvents {
+    reading(this.#path, () => this.#lines.read((line) => this.#take(line)));
+    if (this.state.eventCount === 0) throw this.#noStart();
+    const events = this.#unreported.splice(0);
+    return { from: this.state.eventCount - events.length, events };
+  }
+
+  #take({ number, bytes, isWhole }: Line): boolean {
+    const where = `${this.#path}:${number}`;
     let value: unknown;
     try {
-      const text = decoder.decode(line);
-      if (!text.trim()) continue;
+      const text = decoder.decode(bytes).trimEnd();
+      if (!text) return isWhole;
       value = JSON.parse(text);
     } catch (error) {
-      if (newline < 0) break;
-      throw new WorkflowError("invalid_file", `${path}:${number} is damaged: ${messageOf(error)}`);
+      if (!isWhole) return false;
+      throw new WorkflowError("invalid_file", `${where} is damaged: ${messageOf(error)}`);
     }
-    const event = parseEvent(value, `${path}:${number} is damaged`);
-    if (event.type === "call_queued") callIds.add(event.callId);
-    else if ("callId" in event && !callIds.has(event.callId))
-      throw new WorkflowError("invalid_file", `${path}:${number} is damaged: no earlier line queues ${event.callId}.`);
-    events.push(event);
+    const event = parseEvent(value, `${where} is damaged`);
+    if (this.state.eventCount === 0 && event.type !== "run_started") throw this.#noStart();
+    const isUnknown = event.type !== "call_queued" && "callId" in event && !this.state.calls.has(event.callId);
+    // An owner that was taken for dead may write on after the run's end, and the fold ignores that.
+    if (isUnknown && isOpen(this.state.status))
+      throw new WorkflowError("invalid_file", `${where} is damaged: no earlier line queues ${event.callId}.`);
+    applyEvent(this.state, event);
+    this.#unreported.push(event);
+    return true;
   }
-  // Else a journal that has been emptied would pass for a run that did nothing, and a resume would pay for it all.
-  if (events[0]?.type !== "run_started")
-    throw new WorkflowError("invalid_file", `${path} is damaged: it does not begin with run_started.`);
-  return events;
+
+  /** Else a journal that has been emptied would pass for a run that did nothing, and a resume would pay for it all. */
+  #noStart(): WorkflowError {
+    return new WorkflowError("invalid_file", `${this.#path} is damaged: it does not begin with run_started.`);
+  }
 }
 
 /** Makes a dead run's journal fit to be appended to: its last line is either finished or dropped. */
-export function mendJournalTail(path: string): void {
-  const bytes = readBytes(path);
+export function repairLastLine(path: string): void {
+  const bytes = reading(path, () => readFileSync(path));
   const whole = bytes.lastIndexOf(NEWLINE) + 1;
   if (whole === bytes.length) return;
   try {

@@ -2,19 +2,17 @@ import { WorkflowError } from "../common/errors.ts";
 import { writeJson } from "../common/files.ts";
 import { withLock } from "../common/lock.ts";
 import { didYouMean, someOf } from "../common/text.ts";
-import type { EndStatus, Fact, JournalEvent } from "./events.ts";
+import type { Fact, JournalEvent } from "./events.ts";
+import { applyEvent } from "./fold.ts";
 import { RunFolder } from "./folder.ts";
-import { JournalWriter, mendJournalTail, readJournal } from "./journal.ts";
+import { JournalWriter, repairLastLine } from "./journal.ts";
 import { type Outcome, outcomeOf, type RunView } from "./outcome.ts";
-import { hasLiveOwner, removeDeadLock } from "./ownership.ts";
+import { removeDeadLock } from "./ownership.ts";
 import { indexRuns, mayNeedRecovery, runDirsIn } from "./run-index.ts";
-import { applyEvent, closingFacts, foldEvents, isOpen } from "./state.ts";
+import { RunReader, type StoredRun } from "./run-reader.ts";
+import { isOpen } from "./state.ts";
 
-export interface StoredRun extends RunView {
-  events: JournalEvent[];
-  /** The end that a dead owner never wrote. It is part of `state`, but not yet of the journal. */
-  unwritten: JournalEvent[];
-}
+export type { StoredRun };
 
 /** The folder of the run with this id or unique prefix; `last` is the project's latest. */
 export function locateRun(agentDir: string, project: string, reference: string): string {
@@ -37,31 +35,8 @@ export function locateRun(agentDir: string, project: string, reference: string):
   throw new WorkflowError("not_found", `There is no run "${reference}".${didYouMean(wanted, ids)}`);
 }
 
-/** Reads a run and changes nothing. If its owner has died, it shows as interrupted. */
-export function openRun(dir: string): StoredRun {
-  const folder = new RunFolder(dir);
-  const record = folder.readRecord();
-  // Asked before the journal is read, so that an owner who ends in between is not taken for dead.
-  const isLive = isOpen(record.status) && hasLiveOwner(folder, record.owner);
-  const events = readJournal(folder.path("journal.jsonl"));
-  const state = foldEvents(events);
-  if (isLive || !isOpen(state.status)) return { folder, record, state, events, unwritten: [] };
-
-  // run.json has an ending of its own if it was the journal that could not be written.
-  const hasOwnEnding = !isOpen(record.status) && record.error !== undefined;
-  const ending = hasOwnEnding
-    ? { status: record.status as EndStatus, error: record.error }
-    : ({
-        status: "interrupted",
-        error: { kind: "interrupted", message: "pi ended while the run was going." },
-      } as const);
-  const unwritten = closingFacts(state, { type: "run_ended", ...ending }).map((fact) => ({
-    ...fact,
-    at: state.updatedAt,
-  }));
-  for (const event of unwritten) applyEvent(state, event);
-  return { folder, record, state, events, unwritten };
-}
+/** Reads a run once, with all its events. To follow one, keep a RunReader. */
+export const openRun = (dir: string): StoredRun => new RunReader(dir).read();
 
 /** Writes result.json, then the run.json that says the run is over. */
 export function writeEnding({ folder, record, state }: RunView, outcome: Outcome): void {
@@ -75,7 +50,7 @@ export function writeEnding({ folder, record, state }: RunView, outcome: Outcome
 
 function append(run: StoredRun, events: JournalEvent[]): void {
   const path = run.folder.path("journal.jsonl");
-  mendJournalTail(path);
+  repairLastLine(path);
   const journal = new JournalWriter(path);
   for (const event of events) journal.append(event);
   journal.flush();

@@ -3,35 +3,25 @@ import { readFileSync } from "node:fs";
 import { messageOf } from "../common/errors.ts";
 import { isMissing } from "../common/files.ts";
 import { count } from "../common/text.ts";
+import { eventsOfCall } from "../store/call-events.ts";
 import type { JournalEvent, Stored } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
+import type { CallState } from "../store/state.ts";
 import { resultTextOf } from "./result.ts";
 
 export interface CallTexts {
-  prompt: Stored;
+  prompt: Stored | undefined;
   steering: string[];
   answer: Stored | undefined;
 }
 
-export class CallIndex {
-  readonly byId = new Map<string, CallTexts>();
-  readonly #inherited: (Stored | undefined)[] = [];
-  #seen = 0;
-
-  /** Takes in those of the journal's events that it has not seen. */
-  catchUp(events: readonly JournalEvent[]): this {
-    for (const event of events.slice(this.#seen)) {
-      if (event.type === "call_inherited") this.#inherited.push(event.call.answer?.value);
-      else if (event.type === "call_queued") {
-        const answer = event.replays ? this.#inherited[event.claims ?? -1] : undefined;
-        this.byId.set(event.callId, { prompt: event.prompt, steering: [], answer });
-      } else if (event.type === "call_steered") this.byId.get(event.callId)?.steering.push(event.text);
-      else if (event.type === "call_ended" && event.value)
-        Object.assign(this.byId.get(event.callId) ?? {}, { answer: event.value });
-    }
-    this.#seen = events.length;
-    return this;
-  }
+export function textsOf(call: CallState, events: readonly JournalEvent[]): CallTexts {
+  const { queued, replayed, steered, ended } = eventsOfCall(call, events);
+  return {
+    prompt: queued?.prompt,
+    steering: steered.map(({ text }) => text),
+    answer: ended?.value ?? replayed?.answer?.value,
+  };
 }
 
 /** Where a text is cut, it says so, and where the whole is. */

@@ -1,13 +1,25 @@
 import assert from "node:assert/strict";
-import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import * as fc from "fast-check";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
 import { History, knownCallsOf } from "../../runtime/engine/call/history.ts";
-import { mendJournalTail, readJournal } from "../../runtime/store/journal.ts";
-import { applyEvent, closingFacts, foldEvents, isOpen } from "../../runtime/store/state.ts";
+import { applyEvent, closingFacts, foldEvents } from "../../runtime/store/fold.ts";
+import { JournalReader, repairLastLine } from "../../runtime/store/journal.ts";
+import { RunReader } from "../../runtime/store/run-reader.ts";
+import { isOpen } from "../../runtime/store/state.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "workflow-test-"));
 after(() => rmSync(folder, { recursive: true }));
@@ -66,17 +78,19 @@ test("the fold's totals always equal its calls, and closing a run ends each call
 
     const ended = structuredClone(state);
     for (const event of [...events, { type: "run_ended", status: "completed", at: 99 }]) applyEvent(state, event);
-    assert.deepEqual(state, ended);
+    assert.deepEqual({ ...state, eventCount: ended.eventCount }, ended);
   });
   await fc.assert(property, SEEDED);
 });
 
 test("asked the same again, history gives each finished, unsteered call its own answer, and no other call any", async () => {
   const property = fc.property(journals, (events) => {
-    const { calls } = foldEvents(events);
-    const history = new History(knownCallsOf(events), "content");
+    const state = foldEvents(events);
+    const { calls } = state;
+    const history = new History(knownCallsOf({ state, events }), "content");
     for (const { callId, fingerprint } of events.filter(({ type }) => type === "call_queued")) {
-      const wasSteered = events.some((event) => event.type === "call_steered" && event.callId === callId);
+      const first = events.find((event) => /call_(steered|ended)/.test(event.type) && event.callId === callId);
+      const wasSteered = first?.type === "call_steered";
       const claim = history.claim(fingerprint);
       const expected = calls.get(callId)?.status === "completed" && !wasSteered ? { value: callId } : undefined;
       assert.deepEqual("answer" in claim ? claim.answer.value : undefined, expected);
@@ -86,7 +100,7 @@ test("asked the same again, history gives each finished, unsteered call its own 
   await fc.assert(property, SEEDED);
 });
 
-test("a journal cut at any byte reads as its whole events, and can be mended and appended to", async () => {
+test("a journal cut at any byte reads as its whole events, and can be repaired and appended to", async () => {
   const path = join(folder, "journal.jsonl");
   const property = fc.property(journals, fc.nat(), (events, pick) => {
     const lines = events.map((event) => Buffer.from(`${JSON.stringify(event)}\n`));
@@ -94,10 +108,119 @@ test("a journal cut at any byte reads as its whole events, and can be mended and
     const length = lines[0].length + (pick % (bytes.length - lines[0].length + 1));
     const whole = events.filter((_, index) => Buffer.concat(lines.slice(0, index + 1)).length - 1 <= length);
     writeFileSync(path, bytes.subarray(0, length));
-    assert.deepEqual(readJournal(path), whole);
-    mendJournalTail(path);
+    assert.deepEqual(new JournalReader(path).read().events, whole);
+    repairLastLine(path);
     appendFileSync(path, '{"type":"paused","at":1}\n');
-    assert.deepEqual(readJournal(path), [...whole, { type: "paused", at: 1 }]);
+    assert.deepEqual(new JournalReader(path).read().events, [...whole, { type: "paused", at: 1 }]);
   });
   await fc.assert(property, SEEDED);
+});
+
+const linesOf = (events: object[], newline = "\n") => events.map((event) => JSON.stringify(event) + newline).join("");
+
+/** A reader, and all the events that it has handed out and not taken back. */
+function follow(path: string) {
+  const reader = new JournalReader(path);
+  const events: object[] = [];
+  const read = () => {
+    const update = reader.read();
+    events.splice(update.from, events.length, ...update.events);
+    return update;
+  };
+  return { reader, events, read };
+}
+
+test("a journal fed in any pieces gives each event once, and the state of the whole", () => {
+  const path = join(folder, "pieces.jsonl");
+  const pieceSizes = fc.array(fc.oneof(fc.nat(3), fc.nat(400)), { maxLength: 60, size: "max" });
+  const property = fc.property(journals, pieceSizes, fc.constantFrom("\n", "\r\n"), (events, sizes, newline) => {
+    writeFileSync(path, linesOf([START], newline));
+    const follower = follow(path);
+    let rest = Buffer.from(linesOf(events.slice(1), newline));
+    for (const size of [...sizes, rest.length]) {
+      appendFileSync(path, rest.subarray(0, size));
+      rest = rest.subarray(size);
+      const known = follower.events.length;
+      assert.equal(follower.read().from, known, "it started over, though the file only grew");
+    }
+    assert.deepEqual(follower.events, events);
+    assert.deepEqual(follower.reader.state, foldEvents(events));
+  });
+  fc.assert(property, { ...SEEDED, numRuns: 60 });
+});
+
+test("a character that is cut in two waits for its other half", () => {
+  const path = join(folder, "halves.jsonl");
+  const warning = { type: "warning", message: "é審🚀", at: 1 };
+  writeFileSync(path, linesOf([START]));
+  const follower = follow(path);
+  for (const byte of Buffer.from(linesOf([warning]))) {
+    appendFileSync(path, Buffer.of(byte));
+    follower.read();
+  }
+  assert.deepEqual(follower.events, [START, warning]);
+});
+
+test("a reader follows a journal that is repaired, rewritten or replaced", () => {
+  const path = join(folder, "replaced.jsonl");
+  const changes = {
+    repaired(events: object[]) {
+      repairLastLine(path);
+      appendFileSync(path, linesOf(events.slice(-1).map((event) => ({ type: "paused", at: event.at }))));
+    },
+    rewritten: (events: object[]) => writeFileSync(path, linesOf(events)),
+    replaced(events: object[]) {
+      writeFileSync(`${path}.new`, linesOf(events));
+      renameSync(`${path}.new`, path);
+    },
+  };
+  const ways = fc.constantFrom(...Object.keys(changes));
+  const property = fc.property(journals, journals, fc.nat(40), ways, (before, after, torn, way) => {
+    const bytes = Buffer.from(linesOf(before));
+    writeFileSync(path, bytes.subarray(0, Math.max(linesOf([START]).length, bytes.length - torn)));
+    const follower = follow(path);
+    follower.read();
+    changes[way](after);
+    follower.read();
+    assert.deepEqual(follower.events, new JournalReader(path).read().events);
+    assert.deepEqual(follower.reader.state, foldEvents(follower.events));
+  });
+  fc.assert(property, { ...SEEDED, numRuns: 60 });
+});
+
+test("damage is reported at each read, and no event is lost once it is repaired", () => {
+  const path = join(folder, "damaged.jsonl");
+  const events = [START, { type: "paused", at: 1 }, { type: "unpaused", at: 2 }];
+  writeFileSync(path, linesOf([START]).trimEnd());
+  const follower = follow(path);
+  follower.read();
+  appendFileSync(path, linesOf(events.slice(1)));
+  assert.throws(follower.read, /:1 is damaged/, "two events on one line");
+  writeFileSync(path, linesOf(events).replace('"unpaused"', "unpaused"));
+  assert.throws(follower.read, /:3 is damaged/);
+  assert.throws(follower.read, /:3 is damaged/);
+  writeFileSync(path, linesOf(events));
+  follower.read();
+  assert.deepEqual(follower.events, events);
+});
+
+test("a watched run shows as interrupted while its owner is silent, and goes on if the owner does", () => {
+  const dir = join(folder, "watched");
+  const [record, journal, lock] = ["run.json", "journal.jsonl", "owner.lock"].map((name) => join(dir, name));
+  cpSync(join(import.meta.dirname, "../fixtures/runs-v1/run/run.json"), record);
+  const owner = { pid: 1, host: "another machine" };
+  writeFileSync(record, JSON.stringify({ ...JSON.parse(readFileSync(record, "utf8")), status: "running", owner }));
+  writeFileSync(journal, linesOf([START]));
+  const reader = new RunReader(dir);
+  mkdirSync(lock);
+  assert.equal(reader.read().state.status, "running");
+  utimesSync(lock, 0, 0);
+  assert.equal(reader.read().state.status, "interrupted");
+  utimesSync(lock, new Date(), new Date());
+  appendFileSync(journal, linesOf([{ type: "paused", at: 1 }]));
+  const { state, from, events } = reader.read();
+  assert.deepEqual(
+    { status: state.status, from, events },
+    { status: "paused", from: 1, events: [{ type: "paused", at: 1 }] },
+  );
 });

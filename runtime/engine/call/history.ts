@@ -1,19 +1,10 @@
 // Replay by content: what earlier runs know, and which of it answers a call.
-import { addUsage, NO_USAGE, type Usage } from "../../agents/usage.ts";
-import type { FactOf, JournalEvent, PastCall } from "../../store/events.ts";
+import { eventAt, eventsOfCall } from "../../store/call-events.ts";
+import type { PastCall } from "../../store/events.ts";
+import type { StoredRun } from "../../store/stored-run.ts";
 
 /** A past call, with the id that it had if the run itself made it. */
 export type KnownCall = PastCall & { callId?: string };
-
-interface Trace {
-  queued: FactOf<"call_queued">;
-  queuedAt: number;
-  usage: Usage;
-  ended?: FactOf<"call_ended">;
-  endedAt?: number;
-  deliveredAt?: number;
-  wasSteered?: boolean;
-}
 
 const NO_ANSWER = {
   failed: "it failed before",
@@ -23,42 +14,35 @@ const NO_ANSWER = {
   completed: "it was steered",
 };
 
-function traceCalls(events: readonly JournalEvent[]): Trace[] {
-  const traces = new Map<string, Trace>();
-  events.forEach((event, at) => {
-    if (event.type === "call_queued") traces.set(event.callId, { queued: event, queuedAt: at, usage: NO_USAGE });
-    const trace = "callId" in event ? traces.get(event.callId) : undefined;
-    if (!trace) return;
-    if (event.type === "call_usage") trace.usage = addUsage(trace.usage, event.usage);
-    else if (event.type === "call_steered") trace.wasSteered = true;
-    else if (event.type === "call_delivered") trace.deliveredAt = at;
-    else if (event.type === "call_ended" && !trace.ended) Object.assign(trace, { ended: event, endedAt: at });
-  });
-  return [...traces.values()].filter(({ queued }) => queued.fingerprint !== undefined);
-}
-
 /** Everything that a run's journal knows: its own calls as they were made, then the inherited ones that it never reached. */
-export function knownCallsOf(events: readonly JournalEvent[]): KnownCall[] {
-  const inherited = events.flatMap((event) => (event.type === "call_inherited" ? event.call : []));
-  const traces = traceCalls(events);
+export function knownCallsOf({ state, events }: Pick<StoredRun, "state" | "events">): KnownCall[] {
+  const inherited = state.inherited.flatMap(({ position }) => eventAt(events, position, "call_inherited")?.call ?? []);
+  // An invalid call has no fingerprint.
+  const made = [...state.calls.values()].flatMap((call) => {
+    const { queued, replayed, ended } = eventsOfCall(call, events);
+    return queued?.fingerprint === undefined ? [] : { call, fingerprint: queued.fingerprint, queued, replayed, ended };
+  });
   // What was delivered keeps its order. After it come the inherited calls, then what ended but was never delivered.
-  const afterDelivered = events.length;
+  const afterDelivered = state.eventCount;
   const afterInherited = afterDelivered + inherited.length;
-  const lastQueuedAt = new Map(traces.map(({ queued, queuedAt }) => [queued.fingerprint, queuedAt]));
+  const lastQueued = new Map(made.map(({ call, fingerprint }) => [fingerprint, call.positions.queued]));
 
-  const own = traces.map(({ queued, usage, ended, endedAt, deliveredAt, wasSteered }): KnownCall => {
-    const { callId, fingerprint = "" } = queued;
-    const replayed = queued.replays ? inherited[queued.claims ?? -1] : undefined;
-    if (replayed) return { ...replayed, callId, order: deliveredAt ?? afterDelivered + replayed.order };
-    const call = { callId, fingerprint, order: deliveredAt ?? afterInherited + (endedAt ?? 0) };
-    if (ended?.value && !wasSteered)
-      return { ...call, answer: { value: ended.value, usage, observations: ended.observations } };
-    const wasRepeated =
-      ended?.failure && (lastQueuedAt.get(fingerprint) ?? 0) > (deliveredAt ?? Number.POSITIVE_INFINITY);
-    return { ...call, why: NO_ANSWER[ended?.status ?? "cancelled"], wasRepeated, wasSteered };
+  const own = made.map(({ call, fingerprint, replayed, ended }): KnownCall => {
+    const { callId, usage, positions } = call;
+    const { delivered } = positions;
+    if (replayed) return { ...replayed, callId, order: delivered ?? afterDelivered + replayed.order };
+    const known = { callId, fingerprint, order: delivered ?? afterInherited + (positions.ended ?? 0) };
+    if (ended?.value && !call.wasSteered)
+      return { ...known, answer: { value: ended.value, usage, observations: ended.observations } };
+    return {
+      ...known,
+      why: NO_ANSWER[ended?.status ?? "cancelled"],
+      wasRepeated: ended?.failure && delivered !== undefined && (lastQueued.get(fingerprint) ?? 0) > delivered,
+      wasSteered: call.wasSteered || undefined,
+    };
   });
 
-  const claimed = new Set(traces.map(({ queued }) => queued.claims));
+  const claimed = new Set(made.map(({ queued }) => queued.claims));
   const unreached = inherited.filter((call, index) => !claimed.has(index) && !call.wasRepeated);
   const known = [...own, ...unreached.map((call) => ({ ...call, order: afterDelivered + call.order }))];
   for (const [order, call] of known.toSorted((a, b) => a.order - b.order).entries()) call.order = order;

@@ -62,7 +62,7 @@ export function findCallId(state: RunState, reference: string): string {
 }
 
 export async function inheritedCalls({ run, kind, retry }: Continuation, env: Environment): Promise<KnownCall[]> {
-  const calls = knownCallsOf(run.events);
+  const calls = knownCallsOf(run);
   const changes = new Map([...run.state.changes.byId.values()].map(({ callId, from, to }) => [callId, { from, to }]));
   for (const call of calls) call.change ??= call.answer && changes.get(call.callId ?? "");
   const discard = (which: KnownCall[], why: string) => {

@@ -6,8 +6,8 @@ import { loadSettings } from "../../library/settings.ts";
 import { RunFolder } from "../../store/folder.ts";
 import { outcomeOf, snapshotOf } from "../../store/outcome.ts";
 import { indexRuns, type RunEntry } from "../../store/run-index.ts";
+import { watchRun } from "../../store/run-reader.ts";
 import { isOpen } from "../../store/state.ts";
-import { openRun } from "../../store/stored-run.ts";
 import { describeLibrary, type RunRow } from "../../ui/list-text.ts";
 import { describePlan, factLines } from "../../ui/plan-text.ts";
 import { resultMessageOf } from "../../ui/result.ts";
@@ -25,7 +25,7 @@ const RECENT_RUNS = 10;
 function rowOf({ runId, dir }: RunEntry): RunRow {
   try {
     const { name, status, createdAt } = new RunFolder(dir).readRecord();
-    return { runId, name, createdAt, status: isOpen(status) ? openRun(dir).state.status : status };
+    return { runId, name, createdAt, status: isOpen(status) ? watchRun(dir).state.status : status };
   } catch (error) {
     return { runId, status: "unreadable", error: failureOf(error).message };
   }

@@ -99,7 +99,7 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
 
   function blocks(): Block[] {
     const call = run.call(callId);
-    const { prompt, answer, steering = [] } = run.textsOf(callId) ?? {};
+    const { prompt, answer, steering } = run.textsOf(callId);
     const failures = run.view.state.failures.filter((failure) => failure.callId === callId);
     const section = (title: string, ...content: (Block | false | undefined)[]) =>
       content.some(Boolean) ? [GAP, heading(title), ...those(...content)] : [];

@@ -4,7 +4,7 @@ import type { Run } from "../../engine/run.ts";
 import { type JournalEvent, parseEvent } from "../../store/events.ts";
 import type { RunView } from "../../store/outcome.ts";
 import type { CallState, CallStatus } from "../../store/state.ts";
-import { CallIndex, type CallTexts } from "../call-texts.ts";
+import { type CallTexts, textsOf } from "../call-texts.ts";
 import { clock, dollars } from "../text.ts";
 import { type Look, type Shell, type Source, type Stage, those } from "./page.ts";
 import { Tail } from "./tail.ts";
@@ -15,7 +15,6 @@ export class OpenedRun {
   readonly shell: Shell;
   readonly journal: Tail<JournalEvent>;
   readonly #source: Source;
-  readonly #index = new CallIndex();
 
   constructor({ shell, source }: Stage, runId: string) {
     [this.runId, this.shell, this.#source] = [runId, shell, source];
@@ -36,8 +35,8 @@ export class OpenedRun {
     return call;
   }
 
-  textsOf(callId: string): CallTexts | undefined {
-    return this.#index.catchUp(this.journal.read()).byId.get(callId);
+  textsOf(callId: string): CallTexts {
+    return textsOf(this.call(callId), this.journal.read());
   }
 }
 

@@ -63,8 +63,11 @@ function growingRows<Entry>(
   look: (entry: Entry) => Look,
   whole: (entry: Entry) => string,
 ) {
-  const rows: Row[] = [];
+  let rows: Row[] = [];
+  let shown: readonly Entry[] = [];
   return (entries: readonly Entry[]): Row[] => {
+    // Another list means that the journal was replaced.
+    if (entries !== shown) [rows, shown] = [[], entries];
     for (const entry of entries.slice(rows.length)) {
       const open = () => {
         const text = excerpt(whole(entry), MAX_TEXT, "the run's journal.jsonl");

@@ -1,23 +1,19 @@
-// The runs that the inspector looks at: live ones from their fold, others from disk whenever their journal grows.
-import { statSync } from "node:fs";
+// The runs that the inspector looks at: live ones from their fold, others from a reader each.
 import type { Run } from "../../engine/run.ts";
 import type { Places } from "../../library/places.ts";
-import { RunFolder } from "../../store/folder.ts";
 import type { RunView } from "../../store/outcome.ts";
 import { indexRuns } from "../../store/run-index.ts";
+import { RunReader } from "../../store/run-reader.ts";
 import { isOpen } from "../../store/state.ts";
-import { locateRun, openRun } from "../../store/stored-run.ts";
+import { locateRun } from "../../store/stored-run.ts";
 import { refreshed, type Source } from "./page.ts";
 
 const INDEX_EVERY_MS = 2000;
-/** Another pi's run is read whole, so not too often; and now and then unchanged, in case its owner has died. */
-const FOREIGN_MS = { grown: 1000, unchanged: 5000 };
-
-const journalSize = (dir: string) =>
-  statSync(new RunFolder(dir).path("journal.jsonl"), { throwIfNoEntry: false })?.size;
+/** One frame asks for a run many times. Another pi's run is read once for all of them. */
+const READ_EVERY_MS = 100;
 
 export function sourceOf(places: Places, liveRun: (runId: string) => Run | undefined): Source {
-  const stored = new Map<string, { view: RunView; size: number | undefined; at: number }>();
+  const stored = new Map<string, { reader: RunReader; view: RunView; at: number }>();
   const unreadable = new Set<string>();
   const wanted = new Set<string>();
 
@@ -25,15 +21,10 @@ export function sourceOf(places: Places, liveRun: (runId: string) => Run | undef
     const live = liveRun(runId);
     if (live) return live;
     const known = stored.get(runId);
-    const dir = known?.view.folder.dir ?? locateRun(places.agentDir, places.project, runId);
-    const size = journalSize(dir);
-    if (known) {
-      const hasGrown = size !== known.size;
-      const maxAge = hasGrown ? FOREIGN_MS.grown : FOREIGN_MS.unchanged;
-      if (isOpen(known.view.state.status) ? Date.now() - known.at < maxAge : !hasGrown) return known.view;
-    }
-    const { folder, record, state } = openRun(dir);
-    stored.set(runId, { view: { folder, record, state }, size, at: Date.now() });
+    if (known && isOpen(known.view.state.status) && Date.now() - known.at < READ_EVERY_MS) return known.view;
+    const reader = known?.reader ?? new RunReader(locateRun(places.agentDir, places.project, runId));
+    const { folder, record, state } = reader.read();
+    stored.set(runId, { reader, view: { folder, record, state }, at: Date.now() });
     return { folder, record, state };
   }
 

@@ -1,43 +1,45 @@
-import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { isMissing } from "../../common/files.ts";
+import { type Line, LineReader } from "../../store/line-reader.ts";
 
-/** A file of JSON lines that may still be growing. Each line is read once, and only when it is whole. */
+const decoder = new TextDecoder();
+
+/** All the entries of a file of JSON lines that may still be growing, or not be there yet. */
 export class Tail<Entry> {
   readonly #path: string;
   readonly #parse: (value: unknown, where: string) => Entry;
-  readonly #entries: Entry[] = [];
-  #offset = 0;
-  #lineNumber = 0;
+  readonly #lines: LineReader;
+  #entries: Entry[] = [];
   /** The lines that could not be read. A screen shows the rest, and says so. */
-  readonly damaged: number[] = [];
+  damaged: number[] = [];
 
   constructor(path: string, parse: (value: unknown, where: string) => Entry) {
-    [this.#path, this.#parse] = [path, parse];
+    this.#path = path;
+    this.#parse = parse;
+    this.#lines = new LineReader(path, () => {
+      this.#entries = [];
+      this.damaged = [];
+    });
   }
 
+  /** The list grows in place, and is a new one after the file was replaced. */
   read(): readonly Entry[] {
-    const size = statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0;
-    if (size <= this.#offset) return this.#entries;
-    const bytes = Buffer.alloc(size - this.#offset);
-    const descriptor = openSync(this.#path, "r");
     try {
-      readSync(descriptor, bytes, 0, bytes.length, this.#offset);
-    } finally {
-      closeSync(descriptor);
-    }
-    const decoder = new TextDecoder();
-    for (let start = 0, end = bytes.indexOf("\n"); end >= 0; start = end + 1, end = bytes.indexOf("\n", start)) {
-      this.#take(decoder.decode(bytes.subarray(start, end)));
-      this.#offset += end + 1 - start;
+      this.#lines.read((line) => this.#take(line));
+    } catch (error) {
+      if (!isMissing(error)) throw error;
     }
     return this.#entries;
   }
 
-  #take(line: string): void {
-    this.#lineNumber++;
+  #take({ number, bytes, isWhole }: Line): boolean {
+    const text = decoder.decode(bytes);
+    if (!text.trim()) return isWhole;
     try {
-      if (line.trim()) this.#entries.push(this.#parse(JSON.parse(line), this.#path));
+      this.#entries.push(this.#parse(JSON.parse(text), this.#path));
     } catch {
-      this.damaged.push(this.#lineNumber);
+      if (!isWhole) return false;
+      this.damaged.push(number);
     }
+    return true;
   }
 }

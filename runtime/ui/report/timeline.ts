@@ -4,7 +4,7 @@ import { totalTokens } from "../../agents/usage.ts";
 import { count, duration } from "../../common/text.ts";
 import type { CallState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
-import { CallIndex, storedText } from "../call-texts.ts";
+import { storedText, textsOf } from "../call-texts.ts";
 import { phaseTree } from "../phase-tree.ts";
 import { endedCount } from "../status-text.ts";
 import { dollars, joinFacts, tokens } from "../text.ts";
@@ -27,8 +27,6 @@ const seconds = (milliseconds: number) =>
 
 export function timeline({ folder, state, events }: StoredRun): Html {
   const span = Math.max(1, state.updatedAt - state.startedAt);
-  const texts = new CallIndex().catchUp(events).byId;
-  const queuedAt = new Map(events.flatMap((event) => (event.type === "call_queued" ? [[event.callId, event.at]] : [])));
   const failures = Map.groupBy(state.failures, ({ callId }) => callId);
   const maxLength = Math.max(TEXT.least, Math.min(TEXT.most, Math.floor(TEXT.total / 2 / state.calls.size)));
   const bar = (kind: string, from: number, to: number) =>
@@ -37,7 +35,7 @@ export function timeline({ folder, state, events }: StoredRun): Html {
   function row(call: CallState): Html {
     const { callId, label, status, model, usage, attempts, isReplayed, wasSteered, why } = call;
     const { endedAt = state.updatedAt, startedAt = endedAt } = call;
-    const { prompt, answer, steering = [] } = texts.get(callId) ?? {};
+    const { prompt, answer, steering } = textsOf(call, events);
     const kind = isReplayed ? "replayed" : status;
     const facts = joinFacts([
       ...[callId, kind.replace("_", " "), model, `${tokens(totalTokens(usage))} tokens`],
@@ -46,7 +44,7 @@ export function timeline({ folder, state, events }: StoredRun): Html {
     const part = (title: string, text: string | undefined) => text !== undefined && html`<h4>${title}</h4>${pre(text)}`;
     return html`<details class="call" id="${callId}"><summary>
 <span class="label ${kind}" title="${label}">${label}</span>
-<span class="track">${bar("queued", queuedAt.get(callId) ?? startedAt, startedAt)}${status !== "queued" && bar(kind, startedAt, endedAt)}</span>
+<span class="track">${bar("queued", call.queuedAt, startedAt)}${status !== "queued" && bar(kind, startedAt, endedAt)}</span>
 <span class="figure">${attempts > 0 ? seconds(endedAt - startedAt) : "–"}</span><span class="figure">${dollars(usage.costUsd)}</span>
 </summary><div class="body"><p class="quiet">${facts}</p>${[
       part("Prompt", prompt && storedText(folder, prompt, maxLength)),

@@ -1,0 +1,20 @@
+import type { FactOf, JournalEvent } from "./events.ts";
+import type { CallState } from "./state.ts";
+
+/** Undefined also where a live run's state is ahead of the events that have been read. */
+export function eventAt<Tag extends JournalEvent["type"]>(
+  events: readonly JournalEvent[],
+  position: number | undefined,
+  type: Tag,
+): FactOf<Tag> | undefined {
+  const event = events[position ?? -1];
+  return event?.type === type ? (event as unknown as FactOf<Tag>) : undefined;
+}
+
+/** The events that hold what the state leaves out for its size: a call's prompt, steering and answer. */
+export const eventsOfCall = ({ positions }: CallState, events: readonly JournalEvent[]) => ({
+  queued: eventAt(events, positions.queued, "call_queued"),
+  replayed: eventAt(events, positions.replayed, "call_inherited")?.call,
+  steered: positions.steered.flatMap((position) => eventAt(events, position, "call_steered") ?? []),
+  ended: eventAt(events, positions.ended, "call_ended"),
+});

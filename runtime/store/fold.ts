@@ -1,0 +1,206 @@
+// The one fold over the journal. Screens, reports, recovery and replay all read the state that it makes.
+
+import { addUsage, NO_USAGE } from "../agents/usage.ts";
+import { headline } from "../common/text.ts";
+import type { Phase } from "../script/meta.ts";
+import { applyChangeEvent, conflictMessage } from "./changes.ts";
+import type { Fact, FactOf, JournalEvent, Stored } from "./events.ts";
+import {
+  type CallState,
+  type CallStatus,
+  elapsedMs,
+  emptyState,
+  emptyTally,
+  isOpen,
+  type PhaseState,
+  type RunState,
+} from "./state.ts";
+
+function previewOf(stored: Stored | undefined): string {
+  if (!stored || "hash" in stored) return "(a large answer)";
+  return headline(typeof stored.value === "string" ? stored.value : JSON.stringify(stored.value), 200);
+}
+
+function phaseOf(state: RunState, workflow: number, { title, detail }: Phase): PhaseState {
+  const key = `${workflow} ${title}`;
+  const phase = state.phases.get(key) ?? { workflow, title, detail, hasBegun: false, calls: [], tally: emptyTally() };
+  state.phases.set(key, phase);
+  return phase;
+}
+
+function setStatus(state: RunState, call: CallState, status: CallStatus): void {
+  for (const tally of [state.tally, call.phase.tally]) {
+    tally[call.status]--;
+    tally[status]++;
+  }
+  call.status = status;
+  if (status === "running") state.running.add(call);
+  else state.running.delete(call);
+}
+
+function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number }): void {
+  const { callId, label, model, why } = event;
+  const phase = phaseOf(state, event.workflow, { title: event.phase ?? "" });
+  const replay = event.replays ? state.inherited[event.claims ?? -1] : undefined;
+  const call: CallState = {
+    callId,
+    label,
+    phase,
+    model,
+    why,
+    status: "queued",
+    attempts: 0,
+    usage: NO_USAGE,
+    isReplayed: replay !== undefined,
+    isWriter: event.isWriter === true,
+    wasSteered: false,
+    note: replay?.note ?? "",
+    positions: { queued: state.eventCount, replayed: replay?.position, steered: [] },
+    queuedAt: event.at,
+  };
+  state.calls.set(callId, call);
+  state.replayedOutput += replay?.output ?? 0;
+  phase.calls.push(call);
+  phase.hasBegun = true;
+  for (const tally of [state.tally, phase.tally]) {
+    tally.total++;
+    tally.queued++;
+  }
+}
+
+function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> & { at: number }): void {
+  const { callId, status, failure, partial, lastValue } = event;
+  setStatus(state, call, status);
+  call.endedAt = event.at;
+  call.positions.ended = state.eventCount;
+  if (failure) {
+    call.note = headline(failure.message, 200);
+    state.failures.push({ callId, label: call.label, ...failure, partial, lastValue });
+  } else if (call.isReplayed) {
+    state.tally.replayed++;
+    call.phase.tally.replayed++;
+  } else {
+    call.note = previewOf(event.value);
+  }
+}
+
+function applyToCall(state: RunState, call: CallState, event: JournalEvent): void {
+  switch (event.type) {
+    case "attempt_started":
+      setStatus(state, call, "running");
+      call.attempts = event.attempt;
+      call.startedAt ??= event.at;
+      break;
+    case "call_activity":
+      call.note = event.text;
+      break;
+    case "call_retrying":
+      call.note = headline(`retrying: ${event.message}`, 200);
+      break;
+    case "call_steered":
+      call.wasSteered = true;
+      call.positions.steered.push(state.eventCount);
+      break;
+    case "call_usage":
+      call.usage = addUsage(call.usage, event.usage);
+      state.usage = addUsage(state.usage, event.usage);
+      break;
+    case "call_ended":
+      endCall(state, call, event);
+  }
+}
+
+function applyToRun(state: RunState, event: JournalEvent): void {
+  switch (event.type) {
+    case "run_started": {
+      const { description, budget, cautions } = event;
+      Object.assign(state, { status: "running", startedAt: event.at, description, budget, cautions });
+      for (const phase of event.phases) phaseOf(state, 0, phase);
+      break;
+    }
+    case "call_inherited":
+      state.inherited.push({
+        position: state.eventCount,
+        output: event.call.answer?.usage.output ?? 0,
+        note: previewOf(event.call.answer?.value),
+      });
+      break;
+    case "child_started":
+      state.children.set(event.workflow, { name: event.name, parentPhase: event.parentPhase, hasEnded: false });
+      for (const phase of event.phases) phaseOf(state, event.workflow, phase);
+      break;
+    case "child_ended":
+      Object.assign(state.children.get(event.workflow) ?? {}, { hasEnded: true });
+      break;
+    case "phase":
+      phaseOf(state, event.workflow, event).hasBegun = true;
+      break;
+    case "log":
+      state.logs.push(event);
+      break;
+    case "warning":
+      state.warnings.add(event.message);
+      break;
+    case "work_lost":
+      state.failures.push({ callId: null, label: event.label, ...event.failure });
+      break;
+    case "paused":
+    case "unpaused":
+      state.status = event.type === "paused" ? "paused" : "running";
+      break;
+    case "wait_started":
+      state.waiting = { reason: event.reason, until: event.until };
+      break;
+    case "wait_ended":
+      state.waiting = undefined;
+      break;
+    case "run_ended":
+      Object.assign(state, { status: event.status, result: event.result, error: event.error, waiting: undefined });
+  }
+}
+
+function noteConflict(state: RunState, event: FactOf<"changes_conflicted">): void {
+  const callId = state.changes.byId.get(event.changeIds[0] ?? "")?.callId ?? "";
+  const label = state.calls.get(callId)?.label ?? callId;
+  state.failures.push({ callId, label, kind: "conflict", message: conflictMessage(event) });
+}
+
+/** A run or a call ends once. After that, only a run's changes and a call's delivery count. */
+function route(state: RunState, event: JournalEvent): void {
+  if (event.type === "changes_conflicted") noteConflict(state, event);
+  if (applyChangeEvent(state.changes, event) || !isOpen(state.status)) return;
+  state.activeMs = elapsedMs(state, event.at);
+  state.updatedAt = event.at;
+  if (event.type === "call_queued") queueCall(state, event);
+  else if (!("callId" in event)) applyToRun(state, event);
+  else {
+    const call = state.calls.get(event.callId);
+    if (call && event.type === "call_delivered") call.positions.delivered = state.eventCount;
+    else if (call && isOpen(call.status)) applyToCall(state, call, event);
+  }
+}
+
+/** One step of the fold, in place and in constant time. */
+export function applyEvent(state: RunState, event: JournalEvent): void {
+  route(state, event);
+  state.eventCount++;
+}
+
+export function foldEvents(events: readonly JournalEvent[]): RunState {
+  const state = emptyState();
+  for (const event of events) applyEvent(state, event);
+  return state;
+}
+
+/** What is missing from the journal of a run that could not write its own end. */
+export function closingFacts(state: RunState, ending: FactOf<"run_ended">): Fact[] {
+  const failure = { kind: "interrupted", message: "The run ended before this call did." } as const;
+  const open = [...state.calls.values()].filter((call) => isOpen(call.status));
+  const ends = open.map(
+    ({ callId, isReplayed }): Fact =>
+      isReplayed
+        ? { type: "call_ended", callId, status: "completed" }
+        : { type: "call_ended", callId, status: "cancelled", failure },
+  );
+  return [...ends, ending];
+}
