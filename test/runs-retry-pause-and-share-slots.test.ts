@@ -83,7 +83,6 @@ const STOPPERS = [
   ["auth", { status: 401, error: "Invalid API key" }],
   ["quota", { status: 429, error: "You exceeded your current quota" }],
   ["quota", { status: 400, error: "Your credit balance is too low" }],
-  ["quota", { status: 429, error: "This would exceed your rate limit", headers: { "retry-after": "14400" } }],
 ] as const;
 for (const [kind, step] of STOPPERS) {
   test(`${step.status} "${step.error}" stops dispatch, keeps the answer that was under way, and can be resumed`, async () => {

@@ -50,6 +50,8 @@ export interface AttemptSpec {
   isMetered: boolean;
   /** How often a busy agent must show that it is alive. */
   pulseMs: number;
+  /** How long the run bears silence. A request that may be thinking is vouched for, for a multiple of it. */
+  stallMs: number;
 }
 
 const RequestFault = Type.Object({

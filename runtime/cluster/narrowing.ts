@@ -54,5 +54,6 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
     root: job.project,
     workspace: { callId: "c0", tree, runsCommands, isWriter: runsCommands || tools.some(changesFiles) },
     pulseMs: Math.max(job.pulseMs, MIN_PULSE_MS),
+    stallMs: job.stallMs ?? 0,
   } satisfies AttemptSpec;
 }

@@ -32,6 +32,7 @@ const JobSchema = Type.Object({
   cwd: Type.String(),
   isMetered: Type.Boolean(),
   pulseMs: Type.Number({ minimum: 1, maximum: 60_000 }),
+  stallMs: Type.Optional(Type.Number({ minimum: 0 })),
   /** The SHA-256 of the snapshot's manifest. */
   snapshot: Type.String({ pattern: "^[0-9a-f]{64}$" }),
   tree: ObjectId,

@@ -2,7 +2,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";
-import { faultOf } from "../../runtime/agents/host/faults.ts";
 import { Requests } from "../../runtime/agents/host/requests.ts";
 import { Account, Ledger } from "../../runtime/engine/budget/ledger.ts";
 import { Meter } from "../../runtime/engine/budget/meter.ts";
@@ -16,7 +15,13 @@ async function charge(reply: object, replayed = 0) {
   const meter = new Meter(context, [account], model, { maxTokens: undefined, maxTurns: undefined });
   meter.open();
   const requests: Requests = new Requests({
-    ...{ isMetered: true, pulse() {}, replied() {}, purposeOf: () => "turn" },
+    ...{
+      isMetered: true,
+      patience: { pulseMs: 1000, stallMs: 4000 },
+      pulse() {},
+      replied() {},
+      purposeOf: () => "turn",
+    },
     emit(event) {
       if (event.type === "request") meter.admit(event, (verdict: any) => requests.permit(verdict.cap));
       if (event.type !== "reply") return;
@@ -42,16 +47,4 @@ test("a reply with no usage, or that broke off after reporting one token, is cha
 test("a provider that ignores the cap gives a warning, and replays that use up the budget do not", async () => {
   assert.match((await charge({ usage: { output: 6000 } })).warnings[0], /5,000 output tokens, was passed/);
   assert.deepEqual(await charge({ usage: { output: 1000 } }, 4500), { hundreds: 55, warnings: [] });
-});
-
-test("Retry-After may be seconds or a date", (t) => {
-  t.mock.method(Date, "now", () => 0);
-  const waitFor = (after: string) =>
-    faultOf({ stopReason: "error" } as any, { status: 429, headers: { "retry-after": after } }).retryAfterMs;
-  assert.deepEqual(["7", new Date(30_000).toUTCString(), "soon", ""].map(waitFor), [
-    7000,
-    30_000,
-    undefined,
-    undefined,
-  ]);
 });

@@ -1,6 +1,6 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
-import { type Failure, failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
+import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { headline } from "../../common/text.ts";
 import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec, EventOf } from "../executor.ts";
@@ -54,6 +54,7 @@ export class HostedAttempt {
     this.#observer = new Observer(this.#spec);
     this.#requests = new Requests({
       isMetered: spec.isMetered,
+      patience: spec,
       emit,
       pulse: () => this.#pulse(),
       purposeOf: ([, , options]) => this.#purposeOf(options?.sessionId !== this.#session?.sessionId),
@@ -66,8 +67,7 @@ export class HostedAttempt {
     try {
       end = await this.#work(await this.#open());
     } catch (error) {
-      const failure = failureOf(error, /api key|authenticat/i.test(messageOf(error)) ? "auth" : "internal");
-      end = { failure };
+      end = { failure: failureOf(error) };
     }
     await this.#close();
     const unfinished = end.answer

@@ -1,12 +1,14 @@
 // One request to the provider, and the report on how it went.
 import type { StreamFn } from "@earendil-works/pi-agent-core";
-import { type AssistantMessage, isContextOverflow, type ProviderResponse } from "@earendil-works/pi-ai";
+import { type AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai";
 import { messageOf } from "../../common/errors.ts";
-import type { EventOf } from "../executor.ts";
+import type { EventOf, RequestFault } from "../executor.ts";
 import type { Usage } from "../usage.ts";
 import { capped, wasCutBy } from "./caps.ts";
 import { estimateTokens } from "./estimate.ts";
 import { faultOf } from "./faults.ts";
+import { mayThink, type Patience, Silence } from "./silence.ts";
+import { Wiretap } from "./wiretap.ts";
 
 export type Request = Parameters<StreamFn>;
 
@@ -14,7 +16,8 @@ export interface ExchangeOptions {
   cap: number | null;
   /** Aborts when the run gives the request up. */
   signal: AbortSignal;
-  /** The provider has sent something, if only a ping. */
+  patience: Patience;
+  /** The provider has sent something, if only a ping, or the model may be thinking. */
   onSignOfLife(): void;
   /** The model has produced something. */
   onContent(): void;
@@ -37,34 +40,46 @@ const usageOf = ({ usage }: AssistantMessage): Usage => ({
   costUsd: amount(usage.cost?.total),
 });
 
-/** Never throws. */
-export async function exchange(
-  send: StreamFn,
-  request: Request,
-  { cap, signal, onSignOfLife, onContent }: ExchangeOptions,
-) {
-  const [model, context, options] = capped(request, cap);
-  let response: ProviderResponse | undefined;
-  const onResponse = (received: ProviderResponse) => {
-    response = received;
-  };
+async function receive(send: StreamFn, request: Request, exchangeOptions: ExchangeOptions) {
+  const { signal, patience, onSignOfLife, onContent } = exchangeOptions;
+  const [model, context, options] = request;
+  const thinks = mayThink(model, options);
+  const silence = new Silence(thinks, patience, onSignOfLife);
+  const tap = new Wiretap(model, () => silence.vouch());
   let reply: AssistantMessage;
   try {
-    const stream = await send(model, context, { ...options, signal, maxRetries: 0, onResponse });
-    for await (const { type } of stream) {
-      onSignOfLife();
-      if (type !== "start" && type !== "error") onContent();
+    const stream = await send(model, context, tap.attach({ ...options, signal }, thinks));
+    for await (const event of stream) {
+      silence.noteProgress(event);
+      if (event.type !== "start" && event.type !== "error") onContent();
     }
     reply = await stream.result();
   } catch (error) {
     reply = emptyReply(request, "error", messageOf(error));
   }
+  silence.end();
+  if (tap.wasTurnedDown(reply)) return receive(send, request, exchangeOptions);
+  return { reply, tap };
+}
+
+/** Also gives the reply the fault's message, as pi's may be a dump of JSON, or hold a key. */
+function settleFault(reply: AssistantMessage, tap: Wiretap): RequestFault | undefined {
+  const fault = faultOf(reply, tap.evidence);
+  // An overflow goes to the session, which compacts. pi takes some limits on tokens per minute for one.
+  const isOverflow = isContextOverflow(reply) && (fault.cause === "permanent" || fault.cause === "transient");
+  if (!isOverflow || isContextOverflow({ ...reply, errorMessage: fault.message })) reply.errorMessage = fault.message;
+  return isOverflow ? undefined : fault;
+}
+
+/** Never throws. */
+export async function exchange(send: StreamFn, request: Request, options: ExchangeOptions) {
+  const { cap, signal } = options;
+  const { reply, tap } = await receive(send, capped(request, cap), options);
 
   const report: EventOf<"reply"> = { type: "reply", usage: usageOf(reply), wasCut: wasCutBy(cap, request, reply) };
   const hasFailed = reply.stopReason === "error" || reply.stopReason === "aborted";
   if (hasFailed && signal.aborted) report.fault = { cause: "stalled", message: "The provider went silent" };
-  // An overflow goes to the session, which compacts.
-  else if (hasFailed && !isContextOverflow(reply)) report.fault = faultOf(reply, response);
+  else if (hasFailed) report.fault = settleFault(reply, tap);
   const wasServed = !hasFailed || reply.content.length > 0 || signal.aborted;
   // Anthropic reports a token or two as a reply begins, and the true count only at its end.
   if (wasServed && (hasFailed || report.usage.output === 0)) report.unreportedOutput = estimateTokens(reply.content);

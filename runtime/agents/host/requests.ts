@@ -4,6 +4,7 @@ import type { AttemptEvent, EventOf, PermitCommand } from "../executor.ts";
 import { type CacheTurn, cacheTurnFor } from "./cache-gate.ts";
 import { estimateInput } from "./estimate.ts";
 import { emptyReply, exchange, type Request } from "./exchange.ts";
+import type { Patience } from "./silence.ts";
 
 type Purpose = EventOf<"request">["purpose"];
 
@@ -12,6 +13,7 @@ const SLOW_REPLY_MS = 250;
 
 export interface RequestOwner {
   isMetered: boolean;
+  patience: Patience;
   emit(event: AttemptEvent): void;
   pulse(): void;
   /** Undefined if the request is not needed, as the agent has its answer. */
@@ -106,6 +108,7 @@ export class Requests {
     const exchanged = await exchange(send, request, {
       cap,
       signal: inFlight.signal,
+      patience: this.#owner.patience,
       onSignOfLife: () => this.#owner.pulse(),
       onContent: () => {
         this.#cacheTurn?.begin();

@@ -64,6 +64,9 @@ export async function openSession(
       "A virtual model exists only in your own session, and a worker has only its own models. Name another with --model.";
     throw new WorkflowError("provider", `The agent host has no model ${provider}/${id}. ${fix}`);
   }
+  if (!services.models.hasConfiguredAuth(provider) && !(await services.models.checkAuth(provider).catch(() => {}))) {
+    throw new WorkflowError("auth", `The agent host has no credentials for ${provider}. Use /login, then resume.`);
+  }
   if (spec.cwd !== ".") checkPath(authority.cwd, "read", authority);
   if (!statSync(authority.cwd, { throwIfNoEntry: false })?.isDirectory()) {
     throw new WorkflowError("invalid_call", `cwd: the project has no folder "${spec.cwd}".`);

@@ -43,7 +43,12 @@ export class Supervisor {
   #recovery: Promise<void> | undefined;
   #stall: Failure | undefined;
 
-  constructor(context: RunContext, call: SupervisedCall, number: number, spec: Omit<AttemptSpec, "pulseMs">) {
+  constructor(
+    context: RunContext,
+    call: SupervisedCall,
+    number: number,
+    spec: Omit<AttemptSpec, "pulseMs" | "stallMs">,
+  ) {
     this.#context = context;
     this.#call = call;
     this.#transcript = new Transcript(context, call.callId, number);
@@ -51,7 +56,9 @@ export class Supervisor {
     ({ promise: this.ended, resolve: this.#finish } = Promise.withResolvers<AttemptEnd>());
     this.#watchdog = setTimeout(() => this.#onSilence(), this.#stallMs + BOOT_ALLOWANCE_MS);
     const pulseMs = Math.min(5000, this.#stallMs / 4);
-    this.#attempt = context.env.executor.start({ ...spec, pulseMs }, (event) => this.#onEvent(event));
+    this.#attempt = context.env.executor.start({ ...spec, pulseMs, stallMs: this.#stallMs }, (event) =>
+      this.#onEvent(event),
+    );
   }
 
   steer(text: string): void {

@@ -1,0 +1,76 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { connect } from "node:net";
+import { test } from "node:test";
+import { Lab, plan, script } from "../dev/lab/lab.ts";
+import { fanOut, holdReplies, numbered } from "../dev/lab/runs.ts";
+import { badKey, spentAccount, tokenBucket } from "../dev/scripted-model/faults.ts";
+import { sharedPi } from "./support/shared-pi.ts";
+
+const { lab, pi } = await sharedPi([], { wires: true });
+const ONE_TRY = { retry: { maxAttempts: 1 } };
+
+test("a bad key and a spent account halt the run on each wire, and say which it was", async () => {
+  for (const model of ["claude/main", "gpt/main", "gemini/main"]) {
+    for (const [expected, fault] of Object.entries({ auth: badKey, quota: spentAccount })) {
+      lab.model.reset();
+      lab.model.faults.add(fault());
+      const { status, error } = await pi.run(fanOut(numbered(4), { maxConcurrency: 1 }, { model }));
+      assert.deepEqual(
+        { model, status, kind: error?.kind, requests: lab.model.requests.length },
+        { model, status: "failed", kind: expected, requests: 1 },
+      );
+      assert.doesNotMatch(error.message, /[{}]/);
+    }
+  }
+});
+
+test("Gemini's limit per minute loses nothing, though it speaks of quota and billing", async () => {
+  lab.model.faults.add(tokenBucket({ size: 2, perSecond: 1 }));
+  const { status, result } = await pi.run(fanOut(numbered(3), {}, { model: "gemini/main" }));
+  assert.deepEqual({ status, result }, { status: "completed", result: ["ok", "ok", "ok"] });
+  assert.ok(lab.model.traffic.refused > 0, "Nothing was refused");
+});
+
+test("a function call that Gemini garbles is asked for again", async () => {
+  lab.model.respond = () => (lab.model.requests.length === 1 ? { tool: "read", rawArgs: "{" } : { say: "done" });
+  const { result } = await pi.run(fanOut(["a"], { retry: { baseDelayMs: 1 } }, { model: "gemini/main" }));
+  assert.deepEqual(result, ["done"]);
+});
+
+test("thinking in silence outlasts stallMinutes and pi's idle timeout, through the user's proxy", async (t) => {
+  const own = await Lab.open(t, { wires: true, piSettings: { httpIdleTimeoutMs: 1000 } });
+  let tunnels = 0;
+  const proxy = createServer().on("connect", (_request, socket) => {
+    tunnels++;
+    const upstream = connect(Number(new URL(own.model.url).port), "127.0.0.1");
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    for (const end of [socket, upstream]) end.on("error", () => {});
+    socket.pipe(upstream).pipe(socket);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  t.after(() => void proxy.close());
+  own.env.HTTP_PROXY = `http://127.0.0.1:${(proxy.address() as any).port}`;
+  own.settings({ stallMinutes: 0.04 });
+  const calls = [
+    [plan({ ms: 4000 }), "claude/thinker"],
+    [plan({ ms: 4000 }), "gpt/thinker"],
+    [plan({ ms: 4000 }), "gemini/2.5-pro"],
+    [plan({ think: 100, silentMs: 4000 }), "gemini/2.5-pro"],
+  ];
+  const body = `return parallel(${JSON.stringify(calls)}.map(([p, model]) => () => agent(p, { model, effort: "high" })))`;
+  const patient = await own.rpc();
+  const { result, failures } = await patient.run(script(body, { pi: ONE_TRY }));
+  assert.deepEqual({ result, failures }, { result: ["ok", "ok", "ok", "ok"], failures: [] });
+  assert.equal(own.model.requests.length, 4, "A request was sent again");
+  assert.ok(tunnels > 0, "The proxy was not used");
+});
+
+test("a model that may think and never answers is given up in the end", async () => {
+  await pi.run(fanOut(["wake the host"], {}, { model: "gpt/thinker" }));
+  lab.settings({ stallMinutes: 0.005 });
+  holdReplies(lab, ({ prompt }) => prompt === "never");
+  const { failures } = await pi.run(fanOut(["never"], ONE_TRY, { model: "gpt/thinker" }));
+  assert.equal(failures[0]?.kind, "stalled");
+});
