@@ -25,7 +25,7 @@ test("429 twice and then success: the call completes, after waits that double, a
   assert.equal(eventsIn(runDir, "call_activity").length, 1);
 });
 
-test("500 for ever makes exactly maxAttempts requests, and a 400 makes one", async () => {
+test("a request that alone gets 500 for ever is sent exactly maxAttempts times, and one that gets 400 once", async () => {
   for (const [status, maxAttempts, requests] of [
     [500, undefined, 3],
     [503, 5, 5],
@@ -33,10 +33,15 @@ test("500 for ever makes exactly maxAttempts requests, and a 400 makes one", asy
     [400, 5, 1],
   ]) {
     lab.model.reset();
-    const outcome = await pi.run(fanOut([plan({ status })], { retry: { baseDelayMs: 1, maxAttempts } }));
+    const prompt = plan({ status });
+    const outcome = await pi.run(fanOut([prompt], { retry: { baseDelayMs: 1, maxAttempts } }));
     assert.deepEqual(
-      [lab.agentRequests.length, outcome.result, outcome.failures[0].kind],
-      [requests, [null], "provider"],
+      {
+        requests: promptsOf(lab).filter((sent) => sent === prompt).length,
+        result: outcome.result,
+        kind: outcome.failures[0].kind,
+      },
+      { requests, result: [null], kind: "provider" },
     );
     assert.match(outcome.failures[0].message, new RegExp(`^${status} scripted failure`));
   }
@@ -65,7 +70,7 @@ test("a run that a 429 has slowed leaves its slots to other runs", async () => {
   lab.settings({ globalMaxConcurrent: 1 });
   const slowed = await pi.start(pi.lineFor(fanOut([plan({ status: 429, headers: { "retry-after": "120" } }), "b"])));
   await journaled(lab, slowed, "call_retrying");
-  assert.deepEqual((await pi.run(fanOut(["c"]))).result, ["ok"]);
+  assert.deepEqual((await pi.run(fanOut(["c"]), "--model scripted/small")).result, ["ok"]);
   await pi.command(`/workflow abort ${slowed}`);
   assert.equal(eventsIn(dirOf(lab, slowed), "attempt_started").length, 1);
 });
@@ -87,7 +92,7 @@ const STOPPERS = [
 for (const [kind, step] of STOPPERS) {
   test(`${step.status} "${step.error}" stops dispatch, keeps the answer that was under way, and can be resumed`, async () => {
     const replies = holdReplies(lab);
-    const runId = await pi.start(pi.lineFor(fanOut(numbered(6)), "--concurrency 2"));
+    const runId = await pi.start(pi.lineFor(fanOut(numbered(6)), "--concurrency 2 --wait 1h"));
     await replies.reach(2);
     await replies.release("job 1", step);
     await journaled(lab, runId, "call_ended", 5);

@@ -113,7 +113,7 @@ export interface PermitCommand {
   type: "permit";
   maxOutput: number | null;
   /** A tiny request goes in place of the agent's, to learn whether the provider serves anybody. The agent asks again. */
-  isProbe?: boolean;
+  isProbe?: boolean | undefined;
 }
 
 export type AttemptCommand =

@@ -48,3 +48,10 @@ export function duration(milliseconds: number): string {
   if (hours > 0) return `${hours}h${rest(minutes, "m")}`;
   return minutes > 0 ? `${minutes}m${rest(seconds % 60, "s")}` : `${seconds}s`;
 }
+
+/** "14:32:05" in the user's time zone, with the date unless it is today. */
+export function localTime(at: number, now = Date.now()): string {
+  // Sweden writes dates in the ISO order.
+  const [date, time = ""] = new Date(at).toLocaleString("sv-SE").split(" ");
+  return date === new Date(now).toLocaleDateString("sv-SE") ? time : `${date} ${time}`;
+}

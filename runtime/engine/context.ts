@@ -7,7 +7,9 @@ import type { Environment } from "./environment.ts";
 import type { Plan } from "./launch/plan.ts";
 import type { Recorder } from "./recorder.ts";
 import type { RunClock } from "./traffic/clock.ts";
+import type { Providers } from "./traffic/providers.ts";
 import type { Lane } from "./traffic/scheduler.ts";
+import type { Waits } from "./traffic/waits.ts";
 
 /** Throws unless a child that was not covered by the run's approval may run. */
 export type ChildApproval = (child: Script, signal: AbortSignal) => Promise<void>;
@@ -23,9 +25,9 @@ export interface RunContext {
   clock: RunClock;
   ledger: Ledger;
   lane: Lane;
-  /** After a 429, no agent of the run sends anything before this time. */
-  throttle: { until: number };
-  /** Aborts when the run begins to end. */
+  waits: Waits;
+  providers: Providers;
+  /** Aborts when the run begins to end, with the failure that its open calls get. */
   ending: AbortSignal;
   approveChild: ChildApproval;
   /** Ends the run as failed, at once. */

@@ -12,6 +12,8 @@ export interface Environment {
   agentDir: string;
   sessionId: string;
   settings: Settings;
+  /** Somebody sees the run's progress, and can stop it. */
+  isAttended: boolean;
   /** What was wrong with the settings. */
   warnings: string[];
   /** The user's current model, as provider/id. */

@@ -17,6 +17,8 @@ import { createRunFiles, type RunFiles } from "./launch/create.ts";
 import type { Plan } from "./launch/plan.ts";
 import type { Snapshot } from "./launch/workspace-plan.ts";
 import { RunClock } from "./traffic/clock.ts";
+import { Providers } from "./traffic/providers.ts";
+import { Waits } from "./traffic/waits.ts";
 import { Conductor, type ScriptEnd } from "./workflow/conductor.ts";
 
 interface Ending {
@@ -61,7 +63,7 @@ export class Run implements RunView {
     [this.folder, this.record, this.state] = [folder, record, recorder.state];
     ({ promise: this.done, resolve: this.#finish } = Promise.withResolvers<Outcome>());
 
-    const { concurrency, timeoutMs } = plan.limits;
+    const { concurrency, timeoutMs, waitMs } = plan.limits;
     env.scheduler.setLimit(env.settings.globalMaxConcurrent);
     const { grant } = plan.defaults;
     const workspace =
@@ -69,14 +71,17 @@ export class Run implements RunView {
         ? new snapshot.Workspace(snapshot.base, folder, grant, env.agentDir, (fact) => this.#commit(fact))
         : undefined;
     this.#remote = snapshot?.remote?.(workspace, folder);
+    const clock = new RunClock();
+    const waits = new Waits(clock, (fact) => recorder.record(fact));
+    const ending = this.#ending.signal;
+    const halt = (error: Failure) => this.#end({ status: "failed", error }, true);
     this.#context = {
       env: { ...env, executor: this.#remote ?? workspace?.around(env.executor) ?? env.executor },
-      ...{ plan, workspace, folder, recorder, approveChild, clock: new RunClock(), throttle: { until: 0 } },
+      ...{ plan, workspace, folder, recorder, approveChild, clock, waits, ending, halt },
+      providers: new Providers(env.scheduler.gates, { waitMs, waits, ending, halt }),
       ledger: new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency)),
       lane: env.scheduler.openLane(concurrency),
-      ending: this.#ending.signal,
       fail: (error) => this.#fail(error),
-      halt: (error) => this.#end({ status: "failed", error }, true),
     };
     recorder.onFailure = (error) => this.#fail(error);
     const timeIsUp: Failure = { kind: "budget_exhausted", message: `The run's time, ${duration(timeoutMs)}, is up.` };
@@ -112,8 +117,7 @@ export class Run implements RunView {
     if (isPaused === (this.state.status === "paused")) return;
     this.folder.writeRecord(Object.assign(this.record, { status: isPaused ? "paused" : "running" }));
     recorder.commit({ type: isPaused ? "paused" : "unpaused" });
-    if (isPaused) clock.stop();
-    else clock.start();
+    clock.hold("pause", isPaused);
     lane.hold(isPaused);
   }
 
@@ -156,7 +160,7 @@ export class Run implements RunView {
 
   #end(ending: Ending, sparingThoseAtWork = false): void {
     const isFirst = !this.#ending.signal.aborted;
-    this.#ending.abort();
+    this.#ending.abort(cancellationFor(ending));
     this.#context.lane.hold(true);
     // A later reason changes no status, but still stops the agents that the first one spared.
     const stopped = this.#conductor.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
@@ -168,8 +172,9 @@ export class Run implements RunView {
   }
 
   #close({ status, error, value }: Ending): void {
-    const { recorder, clock, env, lane } = this.#context;
-    clock.stop();
+    const { recorder, clock, env, lane, providers } = this.#context;
+    clock.hold("end", true);
+    providers.close();
     env.scheduler.closeLane(lane);
     let fact: FactOf<"run_ended"> = { type: "run_ended", status, error };
     // The result stays in the outcome even when there is no room for it on disk.

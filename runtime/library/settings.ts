@@ -6,6 +6,8 @@ import { didYouMean } from "../common/text.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
 
 export const MAX_CONCURRENCY = 256;
+/** A year. */
+export const MAX_DURATION_MS = 365 * 86_400_000;
 const Positive = Type.Number({ exclusiveMinimum: 0 });
 
 const ClusterSchema = Type.Object(
@@ -26,6 +28,7 @@ export const SETTINGS_SCHEMA = Type.Object({
   maxAgents: PositiveInteger(100_000),
   timeoutMinutes: Positive,
   stallMinutes: Positive,
+  providerWaitMinutes: Nullable(Type.Number({ minimum: 0, maximum: MAX_DURATION_MS / 60_000 })),
   retentionDays: Type.Number({ minimum: 0 }),
   agentsPerProcess: PositiveInteger(MAX_CONCURRENCY),
   modelAliases: Type.Record(Type.String(), Type.String({ minLength: 1 })),
@@ -41,6 +44,7 @@ export const DEFAULT_SETTINGS: Settings = {
   maxAgents: 1000,
   timeoutMinutes: 60,
   stallMinutes: 5,
+  providerWaitMinutes: null,
   retentionDays: DEFAULT_RETENTION_DAYS,
   agentsPerProcess: 32,
   modelAliases: {},

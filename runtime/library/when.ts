@@ -1,5 +1,6 @@
 // Times, intervals and cron lines.
 import { Cron } from "croner";
+import { parseDuration, UNITS } from "../common/duration.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
 
 export interface Repeat {
@@ -9,7 +10,6 @@ export interface Repeat {
   timeZone?: string | undefined;
 }
 
-const UNITS = { w: 604_800_000, d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
 export const MAX_INTERVAL_MS = 3660 * UNITS.d;
 const INTERVAL = /^(?:\d+(?:\.\d+)?\s?[wdhms]\s?)+$/i;
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d(?::?\d\d)?)?)?$/i;
@@ -43,10 +43,9 @@ const mistake = (typed: string, why: string) => new WorkflowError("usage", `<whe
 
 function parseInterval(typed: string): number {
   if (typed.includes("M")) throw mistake(typed, 'and "M" may mean months. Write "m" for minutes, or use a cron line.');
-  const parts = [...typed.toLowerCase().matchAll(/([\d.]+)\s?(\w)/g)];
-  const total = parts.reduce((sum, [, amount, unit]) => sum + Number(amount) * UNITS[unit as keyof typeof UNITS], 0);
+  const total = parseDuration(typed) ?? 0;
   if (total < UNITS.s || total > MAX_INTERVAL_MS) throw mistake(typed, "but an interval is from 1s to ten years.");
-  return Math.round(total);
+  return total;
 }
 
 function parseCron(typed: string, now: Date): Repeat & { first: Date } {
@@ -93,6 +92,6 @@ export function describeTime(time: Date): string {
 export function describeRepeat({ intervalMs, cron, timeZone }: Repeat): string {
   if (cron !== undefined) return `cron "${cron}" in ${timeZone ?? localZone()}`;
   if (intervalMs === undefined) return "once";
-  const [unit, length] = Object.entries(UNITS).find(([, size]) => intervalMs % size === 0) ?? ["ms", 1];
+  const [unit, length] = Object.entries(UNITS).find(([, size]) => intervalMs % size === 0) ?? ["ms", UNITS.ms];
   return `every ${intervalMs / length}${unit}`;
 }

@@ -14,7 +14,8 @@ import { commandLine, hostLaunchOf } from "./host-launch.ts";
 import type { Binding } from "./output.ts";
 import { placesOf } from "./startup.ts";
 
-const SHARED = Symbol.for("pi-workflow-runtime.shared");
+// The number changes with their interface: /reload may bring newer code to a pi that has the old objects.
+const SHARED = Symbol.for("pi-workflow-runtime.shared.2");
 const globals = globalThis as { [SHARED]?: { scheduler: Scheduler; pool: HostPool } };
 
 /** One of each for the process, however many sessions and reloads it sees. */
@@ -50,6 +51,7 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environm
   warnings.push(...ceiling.problems);
   return {
     ...{ project, agentDir: places.agentDir, settings, warnings, scheduler, ceiling },
+    isAttended: ctx.hasUI,
     sessionId: ctx.sessionManager.getSessionId(),
     model: ctx.model && modelName(ctx.model),
     thinking: pi.getThinkingLevel(),

@@ -126,7 +126,12 @@ const EVENTS = {
   paused: Type.Object({}),
   unpaused: Type.Object({}),
   /** The run waits for a provider or a person, and its clock stands still. A later one takes an earlier one's place. */
-  wait_started: Type.Object({ reason: Type.String(), until: Type.Optional(Type.Number()) }),
+  wait_started: Type.Object({
+    reason: Type.String(),
+    until: Type.Optional(Type.Number()),
+    /** `until` is not when the wait is expected to end, but when the run gives up. */
+    isDeadline: Type.Optional(Type.Boolean()),
+  }),
   wait_ended: Type.Object({}),
   run_ended: Type.Object({
     status: Type.Enum(END_STATUSES),

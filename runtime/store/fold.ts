@@ -149,7 +149,7 @@ function applyToRun(state: RunState, event: JournalEvent): void {
       state.status = event.type === "paused" ? "paused" : "running";
       break;
     case "wait_started":
-      state.waiting = { reason: event.reason, until: event.until };
+      state.waiting = { reason: event.reason, until: event.until, isDeadline: event.isDeadline };
       break;
     case "wait_ended":
       state.waiting = undefined;

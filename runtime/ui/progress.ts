@@ -5,7 +5,7 @@ import type { Run } from "../engine/run.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunState } from "../store/state.ts";
 import { cut } from "./layout.ts";
-import { endedCount, vitalsOf } from "./status-text.ts";
+import { describeWait, endedCount, vitalsOf } from "./status-text.ts";
 import { dollars, joinFacts, printableLine } from "./text.ts";
 
 const TERMINAL_TICK_MS = 250;
@@ -29,7 +29,9 @@ function lineFor(event: JournalEvent, state: RunState): string | undefined {
     case "work_lost":
       return `  ✗ ${event.label}: ${event.failure.message}`;
     case "call_retrying":
-      return `  ↻ ${call?.label}: ${event.message} (again in ${duration(event.delayMs)})`;
+      return `  ↻ ${call?.label}: ${event.message} (again ${event.delayMs > 0 ? `in ${duration(event.delayMs)}` : "when there is room"})`;
+    case "wait_started":
+      return `  ↻ ${describeWait(event)}`;
     case "call_ended": {
       // The summary counts these. A thousand lines of them would bury the cause.
       if (!call || call.isReplayed || (event.failure && call.attempts === 0 && event.status !== "failed"))
@@ -41,6 +43,20 @@ function lineFor(event: JournalEvent, state: RunState): string | undefined {
     }
   }
   return undefined;
+}
+
+/** A provider that refuses a thousand requests would bury all else, so like troubles get one line in a while. */
+function repeatFilter(): (event: JournalEvent) => boolean {
+  const toldAt = new Map<string, number>();
+  return (event) => {
+    if (event.type !== "call_retrying" && event.type !== "wait_started") return false;
+    if (event.type === "wait_started" && !event.isDeadline && (event.until ?? 0) > event.at + LOG_TICK_MS) return false;
+    for (const [trouble, at] of toldAt) if (event.at - at > LOG_TICK_MS) toldAt.delete(trouble);
+    const trouble = `${event.type} ${("reason" in event ? event.reason : event.message).replace(/(?<=\D)\d+/g, "")}`;
+    if (toldAt.has(trouble)) return true;
+    toldAt.set(trouble, event.at);
+    return false;
+  };
 }
 
 /** The richest form of the totals that fits. The cost is the last to go. */
@@ -68,8 +84,9 @@ export function followProgress(run: Pick<Run, "record" | "state" | "subscribe">,
   for (const caution of run.state.cautions) write(caution);
   // The summary repeats them, but by then the money is spent.
   for (const warning of run.state.warnings) write(`Warning: ${warning}`);
+  const isRepeat = repeatFilter();
   run.subscribe((event) => {
-    const line = lineFor(event, run.state);
+    const line = isRepeat(event) ? undefined : lineFor(event, run.state);
     if (line) write(line);
     if (event.type !== "run_ended") return;
     clearInterval(timer);

@@ -1,5 +1,6 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { totalTokens } from "../agents/usage.ts";
+import { localTime } from "../common/text.ts";
 import type { RunView } from "../store/outcome.ts";
 import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally } from "../store/state.ts";
 import { clock, dollars, joinFacts, tokens } from "./text.ts";
@@ -20,13 +21,23 @@ function countsIn(tally: Tally, losses: number): string[] {
   return [`${endedCount(tally)}/${tally.total}`, ...lost.map(([what, amount]) => `${amount} ${what}`)];
 }
 
+/** A run that waits is still `running` to programs. To a person it is not. */
+export const statusWord = ({ status, waiting }: RunState): string =>
+  waiting && status === "running" ? "waiting" : status.replace("_", " ");
+
+/** The time comes first, as a narrow screen cuts the end. */
+export function describeWait({ reason, until, isDeadline }: NonNullable<RunState["waiting"]>): string {
+  const end = until === undefined ? "" : ` until ${localTime(until)}${isDeadline ? " at the latest" : ""}`;
+  return `Waiting${end}: ${reason}`;
+}
+
 /** "running 1m12s", "41/60", "1 failed", "312k tokens", "$0.84 of $2.00". */
 export function vitalsOf(state: RunState, now: number): string[] {
   const { usage, budget, replayedOutput } = state;
   const of = (limit: number | undefined, show: (amount: number) => string) =>
     limit === undefined ? "" : ` of ${show(limit)}`;
   return [
-    `${state.status.replace("_", " ")} ${clock(elapsedMs(state, now))}`,
+    `${statusWord(state)} ${clock(elapsedMs(state, now))}`,
     ...countsOf(state),
     `${tokens(totalTokens(usage))}${of(budget.maxTokens, tokens)} tokens`,
     budget.outputTokens === undefined
@@ -38,7 +49,16 @@ export function vitalsOf(state: RunState, now: number): string[] {
 
 export const MARK_COLORS = { "·": "dim", "▶": "accent", "✗": "error", "✓": "success" } as const;
 
-export function statusColor({ status, failures }: { status: string; failures: unknown[] }): ThemeColor {
+export function statusColor({
+  status,
+  failures,
+  waiting,
+}: {
+  status: string;
+  failures: unknown[];
+  waiting?: unknown;
+}): ThemeColor {
+  if (waiting) return "warning";
   if (status === "failed") return "error";
   if (status === "running" || status === "queued") return "accent";
   return status === "completed" && failures.length === 0 ? "success" : "warning";
@@ -63,5 +83,6 @@ export function describeProgress({ state, record }: RunView): string[] {
     .map(({ callId, label, note }) => `● ${joinFacts([`${callId} ${label}`, note])}`);
   const owner =
     record.owner.pid === process.pid ? [] : [`It belongs to pi process ${record.owner.pid} on ${record.owner.host}.`];
-  return [...phases, ...running, ...state.logs.slice(-3).map(({ message }) => `Log: ${message}`), ...owner];
+  const wait = state.waiting ? [describeWait(state.waiting)] : [];
+  return [...wait, ...phases, ...running, ...state.logs.slice(-3).map(({ message }) => `Log: ${message}`), ...owner];
 }

@@ -5,7 +5,7 @@ import type { RunView } from "../store/outcome.ts";
 import { isOpen, type RunState } from "../store/state.ts";
 import { confine, cut, cutName, flow, headlineOf, type Ink, MIN_NOTE, NO_INK, wrapWithin } from "./layout.ts";
 import { phaseTree } from "./phase-tree.ts";
-import { endedCount, MARK_COLORS, phaseMark, phaseName } from "./status-text.ts";
+import { describeWait, endedCount, MARK_COLORS, phaseMark, phaseName, statusWord } from "./status-text.ts";
 
 const KEY = "workflows";
 const MAX_RUNS = 3;
@@ -60,7 +60,9 @@ export function widgetLines(runs: RunView[], ink: Ink, width: number): string[] 
     if (!isOpen(state.status)) return headlineOf(run, ink, width);
     const cautions = state.cautions.slice(0, MAX_CAUTIONS).flatMap((text) => wrapWithin(`! ${text}`, width - 2, 2));
     const details = live.length === 1 ? detailsOf(state, ink, width - 2) : [];
-    const below = [...details, ...cautions.map((line) => ink.fg("warning", line))];
+    const wait = state.waiting ? wrapWithin(describeWait(state.waiting), width - 2, 2) : [];
+    const warn = (line: string) => ink.fg("warning", line);
+    const below = [...wait.map(warn), ...details, ...cautions.map(warn)];
     return [...headlineOf(run, ink, width), ...below.map((line) => `  ${line}`)];
   });
   const more = runs.length - shown.length;
@@ -69,8 +71,8 @@ export function widgetLines(runs: RunView[], ink: Ink, width: number): string[] 
 
 /** "/workflows: 2 running, 1 failed" */
 function statusOf(runs: RunView[]): string | undefined {
-  const wordsOf = ({ state: { status, failures } }: RunView) =>
-    status === "completed" && failures.length > 0 ? "completed with failures" : status.replace("_", " ");
+  const wordsOf = ({ state }: RunView) =>
+    state.status === "completed" && state.failures.length > 0 ? "completed with failures" : statusWord(state);
   const groups = [...Map.groupBy(runs, wordsOf)];
   const counts = groups.map(([status, members]) => `${members.length} ${status}`);
   return runs.length > 0 ? `/workflows: ${counts.join(", ")}` : undefined;

@@ -5,7 +5,7 @@ import * as fc from "fast-check";
 import { backoffMs } from "../../runtime/engine/traffic/backoff.ts";
 import { MAX_TIMER_MS, RunClock } from "../../runtime/engine/traffic/clock.ts";
 import { Scheduler, type Slot } from "../../runtime/engine/traffic/scheduler.ts";
-import { Seat } from "../../runtime/engine/traffic/seat.ts";
+import { Slots } from "../../runtime/engine/traffic/slots.ts";
 
 const step = fc.record({
   act: fc.constantFrom("ask", "ask", "ask", "release", "release", "pause"),
@@ -53,35 +53,33 @@ test("slots stay within both limits, are never left idle, and go to the run with
 
 test("new calls wait while too many back off, and start when those are stopped in their wait", async () => {
   const lane = new Scheduler().openLane(1);
-  const away = [1, 2, 3].map(() => new Seat([lane]));
-  for (const seat of away) {
-    await seat.take(0);
-    void seat.stepAside(600_000);
+  const away = [1, 2, 3].map(() => new Slots([lane]));
+  for (const slots of away) {
+    await slots.take(0);
+    void slots.stepAside(600_000);
   }
-  void new Seat([lane]).take(0);
+  void new Slots([lane]).take(0);
   assert.equal(lane.active, 0);
-  for (const seat of away) seat.giveUp();
+  for (const slots of away) slots.release();
   await tick();
   assert.equal(lane.active, 1);
 });
 
 test("a call that comes back from a backoff goes on even in a paused run", async () => {
   const lane = new Scheduler().openLane(1);
-  const seat = new Seat([lane]);
-  await seat.take(0);
+  const slots = new Slots([lane]);
+  await slots.take(0);
   lane.hold(true);
   const newCall = lane.acquire(9);
-  await seat.stepAside(1);
+  await slots.stepAside(1);
   newCall.release();
   assert.deepEqual([await newCall.granted, lane.active], [false, 1]);
 });
 
-test("a backoff doubles within its jitter up to maxDelayMs, and a provider may lengthen it to two minutes", () => {
+test("a backoff doubles within its jitter up to maxDelayMs", () => {
   const policy = { maxAttempts: 10, baseDelayMs: 500, maxDelayMs: 30_000, jitter: 0.2 };
-  const waits = (failures: number, asked?: number) =>
-    [0, 1].map((chance) => backoffMs(policy, failures, chance, asked));
+  const waits = (failures: number) => [0, 1].map((chance) => backoffMs(policy, failures, chance));
   assert.deepEqual([waits(1), waits(3), waits(9)].flat(), [400, 600, 1600, 2400, 30_000, 30_000]);
-  assert.deepEqual([waits(1, 5000), waits(1, 500_000)].flat(), [5000, 5000, 120_000, 120_000]);
 });
 
 test("a time limit longer than Node's longest timer does not ring early", (t) => {

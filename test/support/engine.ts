@@ -147,6 +147,7 @@ export class TestEngine {
       project,
       agentDir,
       sessionId: "test",
+      isAttended: this.#isAttended,
       settings,
       warnings: [],
       model: `${this.#models[0].provider}/${this.#models[0].id}`,

@@ -12,6 +12,9 @@ import { amountsOf, describeAmount, hasPrice, listPriceOf, priceRequest, shortag
 /** OpenAI's Responses API raises a lower cap to this. */
 const RESPONSES_MIN_OUTPUT = 16;
 
+/** The most that a probe of the provider can use. */
+const PROBE = { inputTokens: 32, output: RESPONSES_MIN_OUTPUT };
+
 /** Holds one call to its own limits and to its budgets, request by request. */
 export class Meter {
   readonly #context: RunContext;
@@ -23,7 +26,8 @@ export class Meter {
   #turns = 0;
   /** How far the provider's count of input has been above our estimate. */
   #underestimate = 1;
-  #last: { request: EventOf<"request">; ask: Ask; permit: Permit } | undefined;
+  /** A probe has no `request`. */
+  #last: { request?: EventOf<"request">; ask: Ask; permit: Permit } | undefined;
   /** The permit whose cap cut the last reply, if one did. */
   #cutBy: Permit | undefined;
 
@@ -91,6 +95,18 @@ export class Meter {
     }
   }
 
+  /** The same for the tiny request that tests a provider. It counts against the budgets, and not against the agent. */
+  admitProbe(answer: (verdict: { cap: number } | Failure) => void): void {
+    const { inputTokens, output } = PROBE;
+    const ask = { ...priceRequest(this.#model, inputTokens), maxOutput: output, minOutput: output, wantsAll: false };
+    if (!this.#holder) return;
+    this.#context.ledger.request(this.#holder, ask, (decision) => {
+      if ("measure" in decision) return answer(shortageFailure(decision));
+      this.#last = { ask, permit: decision };
+      answer({ cap: decision.cap });
+    });
+  }
+
   /** The request that was last admitted, if it is still open, was never sent. */
   refund(): void {
     if (this.#holder?.isInFlight) this.#context.ledger.settle(this.#holder, amountsOf(NO_USAGE));
@@ -112,6 +128,10 @@ export class Meter {
       unreportedOutput === undefined
         ? reported
         : higher(reported, estimateOf(ask, Math.min(permit.cap, unreportedOutput)));
+    if (!request) {
+      this.#context.ledger.settle(this.#holder, used);
+      return;
+    }
     const reportedInput = totalTokens(usage) - usage.output;
     if (request.inputTokens > 0 && reportedInput > 0)
       this.#underestimate = Math.max(1, reportedInput / request.inputTokens);

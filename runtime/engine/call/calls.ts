@@ -8,6 +8,7 @@ import type { Delivery, MessageOf } from "../../sandbox/protocol.ts";
 import { MAX_VALUE_BYTES } from "../../script/args.ts";
 import { changeIdOf } from "../../store/changes.ts";
 import type { CallEndStatus, FactOf } from "../../store/events.ts";
+import { Meter } from "../budget/meter.ts";
 import { amountsOf } from "../budget/pricing.ts";
 import type { RunContext } from "../context.ts";
 import type { Frame } from "../workflow/frame.ts";
@@ -15,6 +16,7 @@ import type { Inbox } from "../workflow/inbox.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
 import { type Claim, History } from "./history.ts";
 import { type Call, LiveCall } from "./live-call.ts";
+import { Transcript } from "./transcript.ts";
 
 const MAX_LABEL_LENGTH = 200;
 const MAX_PARTIAL_LENGTH = 65_536;
@@ -168,7 +170,20 @@ export class Calls {
   }
 
   #enlist(id: number, call: Call): void {
-    const live = new LiveCall(this.#context, call);
+    const context = this.#context;
+    const { env, providers, recorder, ending, halt } = context;
+    const accounts = call.allowances.flatMap(({ account }) => account ?? []);
+    const live = new LiveCall(call, {
+      executor: env.executor,
+      project: env,
+      stallMinutes: env.settings.stallMinutes,
+      providers,
+      meter: new Meter(context, accounts, call.spec.model, call.frame.ownLimitsOf(call.spec)),
+      recorder,
+      openTranscript: (attempt) => new Transcript(context, call.callId, attempt),
+      ending,
+      halt,
+    });
     this.#open.set(call.callId, live);
     this.#unstarted.push(() => {
       const running: Promise<void> = live

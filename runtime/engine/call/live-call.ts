@@ -1,18 +1,26 @@
+// The life of a call that no earlier run can answer, from top to bottom:
+//
+//   wait for a slot ▶ attempt ▶ (another, if the host was lost) ▶ answer or failure
+//                       └ each request: back off ▶ provider's gate ▶ slot ▶ budget ▶ permit ▶ reply
 import { isReadOnly } from "../../../policy/tools.ts";
-import type { AttemptEnd, RequestFault } from "../../agents/executor.ts";
+import type { AgentExecutor, Attempt, AttemptEnd, AttemptEvent, EventOf, RequestFault } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
+import { totalTokens } from "../../agents/usage.ts";
 import type { Failure } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
 import type { Allowance } from "../budget/allowance.ts";
-import { Meter } from "../budget/meter.ts";
-import type { RunContext } from "../context.ts";
-import { backoffMs } from "../traffic/backoff.ts";
+import type { Meter } from "../budget/meter.ts";
+import type { Recorder } from "../recorder.ts";
 import { RunClock } from "../traffic/clock.ts";
-import { Seat } from "../traffic/seat.ts";
+import type { Provider, Providers, ProviderWaiter } from "../traffic/providers.ts";
+import { RETURNING } from "../traffic/scheduler.ts";
+import { Slots } from "../traffic/slots.ts";
 import type { Frame } from "../workflow/frame.ts";
+import { attemptSpecOf, type Project } from "./attempt-spec.ts";
 import type { CallSpec } from "./call-spec.ts";
-import { type SupervisedCall, Supervisor } from "./supervisor.ts";
-import { systemPromptOf } from "./system-prompt.ts";
+import { accountFailure, type NextStep, Retries } from "./retry.ts";
+import type { Transcript } from "./transcript.ts";
+import { Watchdog } from "./watchdog.ts";
 
 export interface Call {
   callId: string;
@@ -25,31 +33,64 @@ export interface Call {
   tree: string | undefined;
 }
 
-/** A call that no earlier run can answer: its wait for a slot, its attempts, and its retries. */
-export class LiveCall implements SupervisedCall {
-  readonly callId: string;
-  readonly meter: Meter;
-  readonly #context: RunContext;
-  readonly #call: Call;
-  readonly #seat: Seat;
-  readonly #steering: string[] = [];
-  /** For timeoutMs. It stands still while the call waits for a worker. */
-  readonly #clock = new RunClock();
-  #supervisor: Supervisor | undefined;
-  #stopped: Failure | undefined;
-  #failuresInARow = 0;
+export interface CallServices {
+  executor: AgentExecutor;
+  project: Project;
+  stallMinutes: number;
+  providers: Providers;
+  meter: Meter;
+  recorder: Recorder;
+  openTranscript(attempt: number): Transcript;
+  /** Aborts when the run begins to end. */
+  ending: AbortSignal;
+  /** Ends the run as failed once the agents that are at work have finished. */
+  halt(failure: Failure): void;
+}
 
-  constructor(context: RunContext, call: Call) {
-    const accounts = call.allowances.flatMap(({ account }) => account ?? []);
-    this.callId = call.callId;
-    this.meter = new Meter(context, accounts, call.spec.model, call.frame.ownLimitsOf(call.spec));
-    this.#context = context;
+interface OpenAttempt {
+  agent: Attempt;
+  /** "waiting" is for a permit, and is no stall however long it takes. "interrupted" follows a silent "requesting". */
+  state: "working" | "waiting" | "requesting" | "interrupted" | "cancelled" | "ended";
+  /** A request has been sent, so ending the attempt would waste money. */
+  hasSpent: boolean;
+  transcript: Transcript;
+  finish(end: AttemptEnd): void;
+  /** On a cluster, the one that has taken it. */
+  worker?: string | undefined;
+  backoff?: Promise<void>;
+  stall?: Failure;
+}
+
+export class LiveCall {
+  readonly #call: Call;
+  readonly #services: CallServices;
+  readonly #provider: Provider;
+  readonly #slots: Slots;
+  readonly #retries: Retries;
+  readonly #watchdog: Watchdog;
+  /** For timeoutMs. */
+  readonly #clock = new RunClock();
+  readonly #steering: string[] = [];
+  readonly #waiter: ProviderWaiter = {
+    onOutage: (isOut) => this.#clock.hold("outage", isOut),
+    // One that has not started is cancelled with the rest of the run.
+    onGiveUp: (failure) => this.#attempt && this.stop(failure),
+  };
+  #attempt: OpenAttempt | undefined;
+  #stopped: Failure | undefined;
+
+  constructor(call: Call, services: CallServices) {
     this.#call = call;
-    this.#seat = new Seat(call.frame.lanes);
+    this.#services = services;
+    this.#provider = services.providers.of(modelName(call.spec.model));
+    this.#slots = new Slots(call.frame.lanes);
+    this.#retries = new Retries(this.#provider.gate, call.frame.retry);
+    this.#watchdog = new Watchdog(services.stallMinutes, () => this.#onSilence());
   }
 
+  /** It has been paid for in part, and is getting on. */
   get isAtWork(): boolean {
-    return this.#supervisor?.hasSpent === true && this.#failuresInARow === 0;
+    return this.#attempt?.hasSpent === true && !this.#retries.isFailing && !this.#provider.holdsUp(this.#waiter);
   }
 
   /** Gives an answer or a failure. The slot is kept until `leave`, so that the call that follows can compete for it. */
@@ -61,7 +102,9 @@ export class LiveCall implements SupervisedCall {
       allowance.openCalls.add(stop);
       if (allowance.expiry) stop(allowance.expiry);
     }
-    await this.#seat.take(priority);
+    if (!this.#stopped) this.#provider.setWaiting(this.#waiter, true);
+    if (!this.#stopped) await this.#slots.take(priority, this.#provider.gate);
+    this.#provider.setWaiting(this.#waiter, false);
     if (!this.#stopped) for (const allowance of allowances) allowance.startClock();
     const timeOut = () =>
       stop({ kind: "timeout", message: `The agent took over ${duration(timeoutMs ?? 0)} (timeoutMs).` });
@@ -73,110 +116,209 @@ export class LiveCall implements SupervisedCall {
     // An answer that crossed with the order to stop is paid for, so it is kept.
     if (end.answer && this.#stopped?.kind !== "skipped") return end;
     const failure = this.#stopped ?? end.failure ?? { kind: "internal", message: "The agent ended without a result." };
-    if (failure.kind === "auth" || failure.kind === "quota" || failure.kind === "cluster") this.#context.halt(failure);
+    if (failure.kind === "auth" || failure.kind === "quota" || failure.kind === "cluster") this.#services.halt(failure);
     return { ...end, answer: undefined, failure };
   }
 
   leave(): void {
-    this.#seat.giveUp();
+    this.#slots.release();
   }
 
   stop(failure: Failure): void {
     if (this.#stopped) return;
     this.#stopped = failure;
-    this.#supervisor?.cancel();
-    this.#seat.giveUp();
+    this.#cancelAttempt();
+    this.#slots.release();
   }
 
   steer(text: string): void {
     this.#steering.push(text);
-    this.#supervisor?.steer(text);
-  }
-
-  setQueued(isQueued: boolean): void {
-    if (isQueued) this.#clock.stop();
-    else this.#clock.start();
-  }
-
-  noteSuccess(): void {
-    this.#failuresInARow = 0;
-  }
-
-  async recover({ cause, message, retryAfterMs }: RequestFault): Promise<void> {
-    if (cause === "auth" || cause === "quota") {
-      const fix = cause === "auth" ? "refused the credentials. Use /login" : "has no quota left. Top up or wait";
-      const worker = this.#supervisor?.worker;
-      const where = worker === undefined ? "" : `On the worker ${worker}: `;
-      const failure = {
-        kind: cause,
-        message: `${where}${modelName(this.#call.spec.model)} ${fix}, then resume. It said: ${message}`,
-      };
-      this.#failuresInARow++;
-      this.#stopped ??= failure;
-      this.#context.halt(failure);
-      this.#supervisor?.cancel();
-    } else if (cause === "permanent") {
-      this.stop({ kind: "provider", message });
-    } else {
-      await this.#backOff(
-        { kind: cause === "stalled" ? "stalled" : "provider", message },
-        cause === "rate_limit",
-        retryAfterMs,
-      );
-    }
-  }
-
-  /** Requests and attempts share one count, so that tries never multiply. */
-  async #backOff(failure: Failure, slowsTheRun = false, retryAfterMs?: number): Promise<void> {
-    const { retry } = this.#call.frame;
-    const { recorder, throttle, ending } = this.#context;
-    const tries = ++this.#failuresInARow;
-    const delayMs = backoffMs(retry, tries, Math.random(), retryAfterMs);
-    if (slowsTheRun) throttle.until = Math.max(throttle.until, Date.now() + delayMs);
-    if (tries >= retry.maxAttempts || ending.aborted) {
-      return this.stop(tries > 1 ? { ...failure, message: `${failure.message} (after ${tries} tries)` } : failure);
-    }
-    recorder.record({ type: "call_retrying", callId: this.callId, message: failure.message, delayMs });
-    await this.#seat.stepAside(delayMs);
+    this.#attempt?.agent.send({ type: "steer", text });
   }
 
   async #attemptUntilSettled(): Promise<AttemptEnd> {
     const { frame, spec } = this.#call;
     let end: AttemptEnd = {};
     for (let number = 1; !this.#stopped; number++) {
-      end = await this.#attempt(number);
-      const isTransient = end.failure?.kind === "host_lost" || end.failure?.kind === "stalled";
+      end = await this.#runAttempt(number);
+      const isLost = end.failure?.kind === "host_lost" || end.failure?.kind === "stalled";
       // Starting over repeats the agent's tools, which is safe only if they change nothing.
-      const mayRestart = (!spec.isWriter && spec.tools.every(isReadOnly)) || !this.#supervisor?.hasSpent;
-      if (!end.failure || !isTransient || !mayRestart || number >= frame.retry.maxAttempts || this.#stopped) break;
-      await this.#backOff(end.failure);
+      const mayRestart = (!spec.isWriter && spec.tools.every(isReadOnly)) || !this.#attempt?.hasSpent;
+      if (!end.failure || !isLost || !mayRestart || number >= frame.retry.maxAttempts || this.#stopped) break;
+      await this.#follow(this.#retries.afterLostAttempt(end.failure));
     }
     return end;
   }
 
-  async #attempt(number: number): Promise<AttemptEnd> {
-    const { env, recorder } = this.#context;
-    const { callId, prompt, spec, frame, tree } = this.#call;
-    const { tools, gate, isWriter, grant } = spec;
-    const runsCommands = tools.includes("bash") || gate !== undefined;
-    const shortage = this.meter.open();
+  async #runAttempt(number: number): Promise<AttemptEnd> {
+    const { executor, project, meter, recorder, openTranscript } = this.#services;
+    const { callId, spec, frame } = this.#call;
+    const shortage = meter.open();
     if (shortage) return { failure: shortage };
     recorder.record({ type: "attempt_started", callId, attempt: number });
-    this.#supervisor = new Supervisor(this.#context, this, number, {
-      prompt,
-      systemPrompt: systemPromptOf(spec, frame.ownLimitsOf(spec)),
-      contextFiles: env.contextFiles,
-      model: { provider: spec.model.provider, id: spec.model.id },
-      ...{ thinking: spec.thinking, schema: spec.schema, tools: spec.tools, root: env.project, cwd: spec.cwd },
-      borrowed: Object.fromEntries([...env.installedTools].filter(([tool]) => tools.includes(tool))),
-      ...{ gate, shell: runsCommands ? grant.shell : undefined, hosts: grant.hosts },
-      workspace: tree === undefined ? undefined : { callId, tree, isWriter, runsCommands },
-      isMetered: this.meter.isMetered,
-    });
-    for (const text of this.#steering) this.#supervisor.steer(text);
-    const end = await this.#supervisor.ended;
-    this.meter.close();
+    const { promise: ended, resolve: finish } = Promise.withResolvers<AttemptEnd>();
+    const attemptSpec = {
+      ...attemptSpecOf(this.#call, frame.ownLimitsOf(spec), project),
+      isMetered: meter.isMetered,
+      pulseMs: this.#watchdog.pulseMs,
+      stallMs: this.#watchdog.stallMs,
+    };
+    const agent = executor.start(attemptSpec, (event) => this.#onEvent(attempt, event));
+    const attempt: OpenAttempt = {
+      agent,
+      state: "working",
+      hasSpent: false,
+      transcript: openTranscript(number),
+      finish,
+    };
+    this.#attempt = attempt;
+    this.#watchdog.start();
+    for (const text of this.#steering) agent.send({ type: "steer", text });
+    const end = await ended;
+    meter.close();
     for (const warning of end.warnings ?? []) recorder.warn(warning);
     return end;
+  }
+
+  #onEvent(attempt: OpenAttempt, event: AttemptEvent): void {
+    if (attempt.state === "ended") return;
+    this.#watchdog.noteLife();
+    if (event.type === "queued") this.#onPlacement(attempt, undefined);
+    else if (event.type === "taken") this.#onPlacement(attempt, event.worker);
+    else if (event.type === "request") void this.#permit(attempt, event);
+    else if (event.type === "reply") this.#onReply(attempt, event);
+    else if (event.type === "transcript") attempt.transcript.add(event.message);
+    else if (event.type === "ended") this.#onEnded(attempt, event);
+    else if (event.isReplying && attempt.state === "requesting") this.#provider.gate.replying(this.#retries.ticket);
+    else if (event.text) this.#noteActivity(event.text);
+  }
+
+  /** With no worker at all it is the executor that gives up, so the watchdog may sleep. */
+  #onPlacement(attempt: OpenAttempt, worker: string | undefined): void {
+    attempt.worker = worker;
+    this.#clock.hold("worker", worker === undefined);
+    this.#noteActivity(worker === undefined ? "waiting for a worker" : `on ${worker}`);
+    if (worker === undefined) this.#watchdog.stop();
+    else this.#watchdog.start();
+  }
+
+  /** While it waits for the gate it holds neither a slot nor budget, and while it waits for those, no place in the gate. */
+  async #permit(attempt: OpenAttempt, request: EventOf<"request">): Promise<void> {
+    if (attempt.state !== "working") return;
+    attempt.state = "waiting";
+    const { meter } = this.#services;
+    const { gate } = this.#provider;
+    const isWanted = () => attempt.state === "waiting";
+    // The meter of an attempt that has ended may already be the next one's.
+    const giveBack = () => (attempt.state === "ended" ? undefined : meter.refund());
+    await attempt.backoff;
+    while (isWanted()) {
+      if (!gate.isFree) await this.#waitForGate();
+      if (isWanted()) await this.#slots.take(RETURNING);
+      if (!isWanted()) return;
+      const isProbe = this.#retries.needsStandIn;
+      const verdict = await new Promise<{ cap: number | null } | Failure>((answer) =>
+        isProbe ? meter.admitProbe(answer) : meter.admit(request, answer),
+      );
+      if (!isWanted()) return giveBack();
+      if ("kind" in verdict) return this.stop(verdict);
+      if (!this.#retries.pass(isProbe)) {
+        meter.refund();
+        continue;
+      }
+      // An outage's probe is still waiting for the provider.
+      this.#provider.setWaiting(this.#waiter, gate.outage !== undefined);
+      if (!isWanted()) return giveBack();
+      attempt.state = "requesting";
+      attempt.hasSpent = true;
+      this.#watchdog.noteLife();
+      attempt.agent.send({ type: "permit", maxOutput: verdict.cap, isProbe: isProbe || undefined });
+    }
+  }
+
+  async #waitForGate(): Promise<void> {
+    // In line before its slot is free, or a new call would take both.
+    const turn = this.#provider.gate.turn(this.#retries.ticket);
+    this.#slots.release();
+    this.#clock.hold("wait", true);
+    this.#provider.setWaiting(this.#waiter, true);
+    await turn;
+    this.#clock.hold("wait", false);
+  }
+
+  #onReply(attempt: OpenAttempt, reported: EventOf<"reply">): void {
+    const { meter, recorder } = this.#services;
+    const reply = attempt.worker === undefined ? reported : meter.priced(reported);
+    const { usage, fault } = reply;
+    if (totalTokens(usage) > 0 || usage.costUsd > 0)
+      recorder.record({ type: "call_usage", callId: this.#call.callId, usage });
+    // Before the meter frees the reservation: a refusal must stop the requests that wait for it.
+    if (attempt.state === "requesting" || attempt.state === "interrupted") {
+      attempt.state = "working";
+      if (fault?.cause === "auth" || fault?.cause === "quota") this.#haltFor(attempt, fault);
+      else attempt.backoff = this.#follow(this.#retries.afterReply(fault));
+      if (attempt.state === "working") this.#provider.setWaiting(this.#waiter, this.#retries.hasRequest);
+    }
+    meter.settle(reply);
+  }
+
+  #haltFor(attempt: OpenAttempt, fault: RequestFault): void {
+    const failure = accountFailure(modelName(this.#call.spec.model), fault, attempt.worker);
+    this.stop(failure);
+    this.#services.halt(failure);
+  }
+
+  async #follow(step: NextStep): Promise<void> {
+    if (step.type === "go_on") return;
+    const { recorder, ending } = this.#services;
+    // A request that only has to queue again may still finish a call that the run's end has spared.
+    const mustWait = step.type === "retry" && step.delayMs > 0;
+    if (step.type === "give_up" || (ending.aborted && mustWait)) return this.stop(step.failure);
+    const { failure, delayMs, backoffMs } = step;
+    recorder.record({ type: "call_retrying", callId: this.#call.callId, message: failure.message, delayMs });
+    if (backoffMs > 0 || this.#attempt?.state === "ended") await this.#slots.stepAside(backoffMs);
+  }
+
+  /** A silent request is given up and can be repeated. Silence anywhere else costs the attempt. */
+  #onSilence(): void {
+    const attempt = this.#attempt;
+    if (attempt?.state === "requesting") {
+      attempt.state = "interrupted";
+      attempt.agent.send({ type: "interrupt" });
+      this.#watchdog.noteLife();
+    } else if (attempt?.state === "working" || attempt?.state === "interrupted") {
+      const message = `The agent did nothing for ${duration(this.#watchdog.stallMs)} (stallMinutes).`;
+      attempt.stall = { kind: "stalled", message };
+      this.#cancelAttempt();
+    }
+  }
+
+  #cancelAttempt(): void {
+    const attempt = this.#attempt;
+    if (attempt && attempt.state !== "cancelled" && attempt.state !== "ended") {
+      attempt.state = "cancelled";
+      attempt.agent.send({ type: "cancel" });
+    }
+    this.#leaveGate();
+  }
+
+  #onEnded(attempt: OpenAttempt, { type: _type, ...end }: EventOf<"ended">): void {
+    // An attempt that ended by itself has reported every request that it sent. A lost one may not have.
+    if (end.failure?.kind !== "host_lost" && end.failure?.kind !== "cluster") this.#services.meter.refund();
+    attempt.state = "ended";
+    this.#watchdog.stop();
+    this.#leaveGate();
+    attempt.transcript.flush();
+    const result = attempt.stall && !end.answer ? { ...end, failure: attempt.stall } : end;
+    void Promise.resolve(attempt.backoff).then(() => attempt.finish(result));
+  }
+
+  #leaveGate(): void {
+    this.#provider.setWaiting(this.#waiter, false);
+    this.#retries.withdraw();
+  }
+
+  #noteActivity(text: string): void {
+    this.#services.recorder.record({ type: "call_activity", callId: this.#call.callId, text });
   }
 }

@@ -1,4 +1,4 @@
-import { count } from "../../common/text.ts";
+import { count, duration } from "../../common/text.ts";
 import type { Settings } from "../../library/settings.ts";
 import type { Meta, RetryPolicy } from "../../script/meta.ts";
 import type { BudgetInForce } from "../../store/events.ts";
@@ -8,6 +8,9 @@ export const DEFAULT_RETRY: RetryPolicy = { maxAttempts: 3, baseDelayMs: 500, ma
 export const DEFAULT_NESTING_DEPTH = 16;
 export const MIN_ITEM_LIMIT = 4096;
 
+/** Where nobody watches, as in CI, a job that hangs for hours is worse than one that fails. */
+const DEFAULT_WAIT_MINUTES = { attended: 12 * 60, unattended: 10 };
+
 const CAUTION_AGENTS = 25;
 const CAUTION_TOKENS = 1_500_000;
 
@@ -15,6 +18,8 @@ export interface RunLimits {
   concurrency: number;
   maxAgents: number;
   timeoutMs: number;
+  /** For a provider that serves nobody. */
+  waitMs: number;
   budget: BudgetInForce;
 }
 
@@ -55,18 +60,34 @@ export function liftsOf(own: Caps = {}, asked: Caps): string[] {
 }
 
 /** A script only lowers the settings. A person's flag replaces the script's limit; a model's only lowers it. */
-export function limitsOf({ pi }: Meta, settings: Settings, { person, model }: RunRecord["caps"]): RunLimits {
+export function limitsOf(
+  { pi }: Meta,
+  { settings, isAttended }: { settings: Settings; isAttended: boolean },
+  { person, model }: RunRecord["caps"],
+): RunLimits {
+  const waitMinutes = settings.providerWaitMinutes ?? DEFAULT_WAIT_MINUTES[isAttended ? "attended" : "unattended"];
   const run = pi.budgets?.run ?? {};
   return {
     concurrency: person.concurrency ?? lowest(settings.maxConcurrent, pi.maxConcurrency),
     maxAgents: lowest(settings.maxAgents, pi.maxAgents, run.maxAgents),
-    timeoutMs: lowest(settings.timeoutMinutes * 60_000, pi.timeoutMs, run.maxTimeMs),
+    timeoutMs: person.timeoutMs ?? lowest(settings.timeoutMinutes * 60_000, pi.timeoutMs, run.maxTimeMs),
+    waitMs: person.waitMs ?? waitMinutes * 60_000,
     budget: {
       outputTokens: lowest(person.outputTokens, model.outputTokens),
       maxTokens: lowest(person.maxTokens ?? run.maxTokens, model.maxTokens),
       maxCostUsd: lowest(person.maxCostUsd ?? run.maxCostUsd, model.maxCostUsd),
     },
   };
+}
+
+/** A script that asks for three hours would otherwise be stopped after one without a word beforehand. */
+export function cutTimeWarnings({ pi }: Meta, { timeoutMs }: RunLimits, caps: RunRecord["caps"]): string[] {
+  const asked = lowest(pi.timeoutMs, pi.budgets?.run?.maxTimeMs);
+  if (asked === undefined || asked <= timeoutMs || caps.person.timeoutMs !== undefined) return [];
+  const fix = `To give it its time, pass --timeout ${Math.ceil(asked / 60_000)}m.`;
+  return [
+    `The script asks for ${duration(asked)}, but the setting timeoutMinutes allows ${duration(timeoutMs)}. ${fix}`,
+  ];
 }
 
 /** What is large enough to be pointed out before approval. */

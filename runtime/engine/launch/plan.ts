@@ -15,7 +15,7 @@ import { type CallDefaults, type CallSpec, checkTools } from "../call/call-spec.
 import type { KnownCall } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
 import { childTargetOf, loadChild } from "../workflow/children.ts";
-import { cautionsOf, liftsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
+import { cautionsOf, cutTimeWarnings, liftsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
 import { type Continuation, inheritedCalls, storedChildrenOf, storedGrantOf, storedScriptOf } from "./past.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
 import { cautionsAbout, checkSite, describeAuthority, hasLostBase } from "./workspace-plan.ts";
@@ -147,7 +147,8 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const isUntouched = ([kind]: [string, unknown]) => request.approverCaps?.[kind as keyof Caps] === undefined;
   const asked = Object.fromEntries(Object.entries(request.caps).filter(isUntouched));
   const lifts = request.by === "model" ? liftsOf(stored?.caps.person, asked) : [];
-  const limits = limitsOf(script.meta, env.settings, caps);
+  const limits = limitsOf(script.meta, env, caps);
+  warnings.push(...cutTimeWarnings(script.meta, limits, caps));
   const agentTypes = definitionsOf(calls);
   const { write, shell } = defaults.grant.permissions;
   const cluster = clusterOf(env.settings);

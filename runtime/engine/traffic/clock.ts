@@ -8,35 +8,34 @@ interface Alarm {
   timer?: NodeJS.Timeout;
 }
 
-/** The alarms of a run's time limits. They stand still while the run is paused. */
+/** The alarms of time limits. They stand still while there is any reason to hold them. */
 export class RunClock {
   readonly #alarms = new Set<Alarm>();
-  #isStopped = false;
+  readonly #holds = new Set<string>();
 
   /** Returns the function that cancels the alarm. */
   after(milliseconds: number, ring: () => void): () => void {
     const alarm: Alarm = { remainingMs: milliseconds, setAt: 0, ring };
     this.#alarms.add(alarm);
-    if (!this.#isStopped) this.#set(alarm);
+    if (this.#holds.size === 0) this.#set(alarm);
     return () => {
       clearTimeout(alarm.timer);
       this.#alarms.delete(alarm);
     };
   }
 
-  stop(): void {
-    if (this.#isStopped) return;
-    this.#isStopped = true;
+  hold(reason: "pause" | "wait" | "outage" | "worker" | "end", isHeld: boolean): void {
+    const wasHeld = this.#holds.size > 0;
+    if (isHeld) this.#holds.add(reason);
+    else this.#holds.delete(reason);
+    if (wasHeld === this.#holds.size > 0) return;
     for (const alarm of this.#alarms) {
-      clearTimeout(alarm.timer);
-      alarm.remainingMs -= performance.now() - alarm.setAt;
+      if (wasHeld) this.#set(alarm);
+      else {
+        clearTimeout(alarm.timer);
+        alarm.remainingMs -= performance.now() - alarm.setAt;
+      }
     }
-  }
-
-  start(): void {
-    if (!this.#isStopped) return;
-    this.#isStopped = false;
-    for (const alarm of this.#alarms) this.#set(alarm);
   }
 
   #set(alarm: Alarm): void {

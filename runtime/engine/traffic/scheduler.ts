@@ -1,3 +1,5 @@
+import { type Gate, Gates } from "./gate.ts";
+
 /** A queue with a constant-time `shift`, which arrays lose once they are large. */
 class Fifo<Item> {
   #items: (Item | undefined)[] = [];
@@ -5,6 +7,10 @@ class Fifo<Item> {
 
   push(item: Item): void {
     this.#items.push(item);
+  }
+
+  get first(): Item | undefined {
+    return this.#items[this.#head];
   }
 
   shift(): Item | undefined {
@@ -21,40 +27,52 @@ export interface Slot {
   release(): void;
 }
 
-/** The priority of a call that gave up its slot to back off. It goes first, even in a paused run. */
+/** The priority of a call that gave up its slot to wait. It goes first, even in a paused run. */
 export const RETURNING = Number.POSITIVE_INFINITY;
 /** A call that backs off still has its session. New calls stop at this many times the limit, to bound them. */
 const MAX_AWAY_FACTOR = 3;
+
+interface Waiter {
+  serial: number;
+  isWaiting(): boolean;
+  take(): void;
+}
+
+/** The calls of one priority that need the same gate, so that a closed gate holds back no other model's. */
+interface Queue {
+  priority: number;
+  gate: Gate | undefined;
+  waiters: Fifo<Waiter>;
+}
 
 /** One run's share of the scheduler. */
 export class Lane {
   readonly limit: number;
   active = 0;
   lastServed = 0;
-  /** By priority. Each entry takes the slot and returns true, or returns false if it no longer wants it. */
-  readonly #queues = new Map<number, Fifo<() => boolean>>();
+  #queues: Queue[] = [];
   readonly #dispatch: () => void;
   #isHeld = false;
   #away = 0;
-  #rests = 0;
+  #asked = 0;
 
   constructor(limit: number, dispatch: () => void) {
     this.limit = limit;
     this.#dispatch = dispatch;
   }
 
-  /** Higher priorities go first; equal ones in the order of asking. */
-  acquire(priority: number): Slot {
+  /** Higher priorities go first; equal ones in the order of asking. None goes while its `gate` takes no new calls. */
+  acquire(priority: number, gate?: Gate): Slot {
     const { promise: granted, resolve } = Promise.withResolvers<boolean>();
     let state: "waiting" | "held" | "released" = "waiting";
-    const queue = this.#queues.get(priority) ?? new Fifo();
-    this.#queues.set(priority, queue);
-    queue.push(() => {
-      if (state !== "waiting") return false;
-      state = "held";
-      this.active++;
-      resolve(true);
-      return true;
+    this.#queueFor(priority, gate).waiters.push({
+      serial: this.#asked++,
+      isWaiting: () => state === "waiting",
+      take: () => {
+        state = "held";
+        this.active++;
+        resolve(true);
+      },
     });
     this.#dispatch();
     const release = () => {
@@ -79,30 +97,43 @@ export class Lane {
     this.#dispatch();
   }
 
-  /** Starts no new call for as long as `wait` takes. */
-  async rest(wait: () => Promise<void>): Promise<void> {
-    this.#rests++;
-    await wait();
-    this.#rests--;
-    this.#dispatch();
-  }
-
   /** Gives a slot to the first in line. False if there is none to give, or nobody to take it. */
   serveOne(): boolean {
-    const takesNewCalls = !this.#isHeld && this.#rests === 0 && this.#away < this.limit * MAX_AWAY_FACTOR;
-    while (this.active < this.limit && this.#queues.size > 0) {
-      const priority = Math.max(...this.#queues.keys());
-      if (priority !== RETURNING && !takesNewCalls) return false;
-      const take = this.#queues.get(priority)?.shift();
-      if (!take) this.#queues.delete(priority);
-      else if (take()) return true;
-    }
-    return false;
+    if (this.active >= this.limit) return false;
+    for (const { waiters } of this.#queues) while (waiters.first?.isWaiting() === false) waiters.shift();
+    this.#keepQueues(({ waiters }) => waiters.first !== undefined);
+    const takesNewCalls = !this.#isHeld && this.#away < this.limit * MAX_AWAY_FACTOR;
+    const [next] = this.#queues
+      .filter(({ priority, gate }) => priority === RETURNING || (takesNewCalls && gate?.takesNewCalls !== false))
+      .sort((a, b) => b.priority - a.priority || (a.waiters.first?.serial ?? 0) - (b.waiters.first?.serial ?? 0));
+    next?.waiters.shift()?.take();
+    return next !== undefined;
+  }
+
+  close(): void {
+    this.#keepQueues(() => false);
+  }
+
+  #queueFor(priority: number, gate: Gate | undefined): Queue {
+    const known = this.#queues.find((queue) => queue.priority === priority && queue.gate === gate);
+    if (known) return known;
+    const queue = { priority, gate, waiters: new Fifo<Waiter>() };
+    this.#queues.push(queue);
+    gate?.listeners.add(this.#dispatch);
+    return queue;
+  }
+
+  #keepQueues(isKept: (queue: Queue) => boolean): void {
+    if (this.#queues.every(isKept)) return;
+    for (const { gate } of this.#queues) gate?.listeners.delete(this.#dispatch);
+    this.#queues = this.#queues.filter(isKept);
+    for (const { gate } of this.#queues) gate?.listeners.add(this.#dispatch);
   }
 }
 
 /** One for all the runs of a pi process. A free slot goes to the run that has the fewest. */
 export class Scheduler {
+  readonly gates = new Gates();
   readonly #lanes = new Set<Lane>();
   #limit = Number.POSITIVE_INFINITY;
   #turn = 0;
@@ -120,6 +151,7 @@ export class Scheduler {
 
   closeLane(lane: Lane): void {
     this.#lanes.delete(lane);
+    lane.close();
     this.#dispatch();
   }
 

@@ -1,9 +1,9 @@
 import { childGrantOf } from "../../../policy/grant.ts";
 import type { WorkflowSetup } from "../../sandbox/protocol.ts";
-import type { RetryPolicy } from "../../script/meta.ts";
 import type { Script } from "../../script/parse.ts";
 import { Allowance } from "../budget/allowance.ts";
 import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
+import type { RetryRules } from "../call/retry.ts";
 import type { OwnLimits } from "../call/system-prompt.ts";
 import type { RunContext } from "../context.ts";
 import { DEFAULT_NESTING_DEPTH, DEFAULT_RETRY, lowest } from "../launch/limits.ts";
@@ -15,7 +15,7 @@ const TURNS_UNDER_A_TOKEN_LIMIT = 8;
 export class Frame {
   readonly script: Script;
   readonly setup: WorkflowSetup;
-  readonly retry: RetryPolicy;
+  readonly retry: RetryRules;
   /** A call needs a slot in each, in this order. */
   readonly lanes: Lane[];
   readonly #context: RunContext;
@@ -45,7 +45,11 @@ export class Frame {
       failFastWidth: pi.onFailure === "throw" ? concurrency : null,
     };
     const retry = { ...(parent?.retry ?? DEFAULT_RETRY), ...pi.retry };
-    this.retry = { ...retry, maxAttempts: lowest(retry.maxAttempts, parent?.retry.maxAttempts) };
+    this.retry = {
+      ...retry,
+      maxAttempts: lowest(retry.maxAttempts, parent?.retry.maxAttempts),
+      countsEveryFailure: pi.retry?.maxAttempts !== undefined || parent?.retry.countsEveryFailure === true,
+    };
     const inherited = parent ? parent.#agentLimits : undefined;
     this.#agentLimits = {
       maxTokens: lowest(pi.budgets?.agent?.maxTokens, inherited?.maxTokens),

@@ -1,6 +1,7 @@
+import { parseDuration } from "../../common/duration.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import type { LaunchRequest } from "../../engine/launch/plan.ts";
-import { MAX_CONCURRENCY } from "../../library/settings.ts";
+import { MAX_CONCURRENCY, MAX_DURATION_MS } from "../../library/settings.ts";
 import type { FlagSet, Flags } from "./line.ts";
 
 export const JSON_FLAG: FlagSet = { json: null };
@@ -11,6 +12,8 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   "max-cost": "<usd>",
   "max-tokens": "<n>",
   concurrency: "<n>",
+  timeout: "<duration>",
+  wait: "<duration>",
   model: "<model>",
   tools: "<a,b>",
   "in-place": null,
@@ -40,12 +43,23 @@ function dollars(flags: Flags, name: string): number | undefined {
   throw new WorkflowError("usage", `--${name} must be dollars above 0, such as 2.50, but is "${typed}".`);
 }
 
+function milliseconds(flags: Flags, name: string, minimum: 0 | 1): number | undefined {
+  const typed = flags.get(name);
+  if (typed === undefined) return undefined;
+  const value = typed.trim() === "0" ? 0 : parseDuration(typed);
+  if (value !== undefined && value >= minimum && value <= MAX_DURATION_MS) return value;
+  const range = `${minimum ? "above 0 and " : ""}of a year at most, with its unit`;
+  throw new WorkflowError("usage", `--${name} must be a time ${range}, such as 90s, 10m or 1h30m, but is "${typed}".`);
+}
+
 export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace"> {
   const caps = {
     outputTokens: wholeNumber(flags, "budget"),
     maxTokens: wholeNumber(flags, "max-tokens"),
     maxCostUsd: dollars(flags, "max-cost"),
     concurrency: wholeNumber(flags, "concurrency", MAX_CONCURRENCY),
+    timeoutMs: milliseconds(flags, "timeout", 1),
+    waitMs: milliseconds(flags, "wait", 0),
   };
   const tools = flags
     .get("tools")

@@ -4,7 +4,7 @@ import type { RunView } from "../../store/outcome.ts";
 import { type CallState, type CallStatus, isOpen, type LostWork, type RunState } from "../../store/state.ts";
 import { cut, headlineOf, type Ink, wrapWithin } from "../layout.ts";
 import { type Branch, phaseTree } from "../phase-tree.ts";
-import { endedCount, MARK_COLORS, phaseMark } from "../status-text.ts";
+import { describeWait, endedCount, MARK_COLORS, phaseMark } from "../status-text.ts";
 import { agentPage } from "./agent-page.ts";
 import { callActions, runActions } from "./controls.ts";
 import { callLook, OpenedRun } from "./opened-run.ts";
@@ -78,10 +78,10 @@ function groupsOf(run: OpenedRun, state: RunState): Group[] {
 
 function headerOf(view: RunView, isOurs: boolean, ink: Ink, width: number): string[] {
   const { state, record } = view;
-  const { error, status, logs } = state;
+  const { error, status, logs, waiting } = state;
   const owner = `It belongs to pi process ${record.owner.pid} on ${record.owner.host}, and is controlled there.`;
-  const remarks = those(error?.message, isOpen(status) && !isOurs && owner).flatMap((text) =>
-    wrapWithin(text, width, 2),
+  const remarks = those(error?.message, waiting && describeWait(waiting), isOpen(status) && !isOurs && owner).flatMap(
+    (text) => wrapWithin(text, width, 2),
   );
   const log = isOpen(status) ? logs.slice(-1).map(({ message }) => ink.fg("dim", cut(`Log: ${message}`, width))) : [];
   const color = status === "failed" ? "error" : "warning";

@@ -1,0 +1,32 @@
+import type { AttemptSpec } from "../../agents/executor.ts";
+import type { Environment } from "../environment.ts";
+import type { CallSpec } from "./call-spec.ts";
+import { type OwnLimits, systemPromptOf } from "./system-prompt.ts";
+
+export type Project = Pick<Environment, "project" | "contextFiles" | "installedTools">;
+
+/** What an executor is told of a call. */
+export function attemptSpecOf(
+  { callId, prompt, spec, tree }: { callId: string; prompt: string; spec: CallSpec; tree: string | undefined },
+  ownLimits: OwnLimits,
+  { project, contextFiles, installedTools }: Project,
+): Omit<AttemptSpec, "isMetered" | "pulseMs" | "stallMs"> {
+  const { tools, gate, isWriter, grant } = spec;
+  const runsCommands = tools.includes("bash") || gate !== undefined;
+  return {
+    prompt,
+    systemPrompt: systemPromptOf(spec, ownLimits),
+    contextFiles,
+    model: { provider: spec.model.provider, id: spec.model.id },
+    thinking: spec.thinking,
+    schema: spec.schema,
+    tools,
+    borrowed: Object.fromEntries([...installedTools].filter(([tool]) => tools.includes(tool))),
+    shell: runsCommands ? grant.shell : undefined,
+    hosts: grant.hosts,
+    gate,
+    workspace: tree === undefined ? undefined : { callId, tree, isWriter, runsCommands },
+    root: project,
+    cwd: spec.cwd,
+  };
+}

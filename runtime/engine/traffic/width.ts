@@ -1,0 +1,63 @@
+const USUAL_PATIENCE = 4;
+const MAX_PATIENCE = 64;
+/** A widening adds this share of the width, and at least one. */
+const STEP = 1 / 16;
+
+/** One try of a request, as it went through the gate. */
+export interface Sending {
+  /** Its place among all that the gate has let through. */
+  serial: number;
+  /** How many requests were then open, itself included. */
+  openAtSend: number;
+}
+
+/** How many requests a provider takes at once, as learned from its refusals. There is no limit until the first. */
+export class Width {
+  value = Number.POSITIVE_INFINITY;
+  /** How many requests must be served before the next widening. */
+  #patience = USUAL_PATIENCE;
+  #served = 0;
+  /** The last widening has been neither served nor refused yet. */
+  #isOnTrial = false;
+  /** The refusals since which no new request has been served. */
+  #streak: { widthBefore: number; lastSent: number; isTotal: boolean } | undefined;
+
+  /** Whether only the last widening let this request in. */
+  isTrial({ openAtSend }: Sending): boolean {
+    return this.#isOnTrial && openAtSend >= this.value;
+  }
+
+  /** Each refusal takes one away, so a burst leaves just as many as the provider took. `open` includes the refused. */
+  narrow(refused: Sending, open: number, lastSent: number): void {
+    // If the limit is still where it was, it is tried less often.
+    const patience = Math.max(USUAL_PATIENCE, this.#patience);
+    this.#patience = this.isTrial(refused) ? Math.min(MAX_PATIENCE, patience * 4) : patience;
+    this.#streak ??= { widthBefore: this.value, lastSent, isTotal: false };
+    this.#streak.isTotal ||= open === 1;
+    this.value = Math.max(1, Math.min(this.value, Math.max(refused.openAtSend, open)) - 1);
+    this.#isOnTrial = false;
+    this.#served = 0;
+  }
+
+  noteServed(served: Sending): void {
+    if (this.#streak && served.serial > this.#streak.lastSent) this.#streak = undefined;
+    if (this.isTrial(served)) {
+      this.#isOnTrial = false;
+      this.#patience = Math.max(1, this.#patience / 4);
+    }
+    if (this.#isOnTrial || ++this.#served < this.#patience || this.value === Number.POSITIVE_INFINITY) return;
+    this.value += Math.ceil(this.value * STEP);
+    this.#isOnTrial = true;
+    this.#served = 0;
+  }
+
+  /** A provider that refused everybody has said nothing about its width, so half of the old one is tried. */
+  reopen(waiting: number): void {
+    if (!this.#streak?.isTotal) return;
+    const { widthBefore } = this.#streak;
+    // With one request or none there was no crowd to narrow.
+    this.value = waiting <= 1 ? widthBefore : Math.max(this.value, Math.ceil(Math.min(widthBefore, waiting) / 2));
+    this.#patience = USUAL_PATIENCE;
+    this.#streak = undefined;
+  }
+}
