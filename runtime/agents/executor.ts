@@ -48,6 +48,8 @@ export interface AttemptSpec {
   cwd: string;
   /** Whether a budget needs each request's input estimated. */
   isMetered: boolean;
+  /** Whether to stop the agent if it keeps making the same call with the same result. */
+  stopsLoops?: boolean | undefined;
   /** How often a busy agent must show that it is alive. */
   pulseMs: number;
   /** How long the run bears silence. A request that may be thinking is vouched for, for a multiple of it. */
@@ -96,6 +98,11 @@ export const ATTEMPT_EVENTS = {
     failure: Type.Optional(FailureSchema),
     partial: Type.Optional(Type.String()),
     lastValue: Type.Optional(Type.Unknown()),
+    /** What was wrong with the last tries at a schema, if there is no answer. */
+    validationErrors: Type.Optional(Type.Array(Type.String())),
+    rejectedTries: Type.Optional(Type.Integer({ minimum: 0 })),
+    /** How many `steer` messages, from the first on, the model has had. Absent if that is not known. */
+    steeringDelivered: Type.Optional(Type.Integer({ minimum: 0 })),
     warnings: Type.Optional(Type.Array(Type.String())),
     /** Absent if the agent used a tool that cannot be repeated without it. */
     observations: Type.Optional(Type.Array(ObservationSchema)),

@@ -31,6 +31,7 @@ const JobSchema = Type.Object({
   project: Type.String({ minLength: 1 }),
   cwd: Type.String(),
   isMetered: Type.Boolean(),
+  stopsLoops: Type.Optional(Type.Boolean()),
   pulseMs: Type.Number({ minimum: 1, maximum: 60_000 }),
   stallMs: Type.Optional(Type.Number({ minimum: 0 })),
   /** The SHA-256 of the snapshot's manifest. */

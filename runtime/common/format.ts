@@ -16,9 +16,14 @@ const ajv = new Ajv({
 
 const MAX_PROBLEMS = 20;
 
-function pathOf(root: string, pointer: string): string {
+/** The keys that a JSON Pointer leads through. */
+export function stepsOf(pointer: string): string[] {
   const steps = pointer.split("/").slice(1);
-  const keys = steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+}
+
+function pathOf(root: string, pointer: string): string {
+  const keys = stepsOf(pointer);
   return keys.reduce((path, key) => (/^\d+$/.test(key) ? `${path}[${key}]` : path ? `${path}.${key}` : key), root);
 }
 

@@ -1,16 +1,27 @@
 // What OpenAPI and JSON Schema's early drafts spell otherwise, in the spelling that ajv and the providers take.
-type Schema = Record<string, unknown>;
+export type Schema = Record<string, unknown>;
 
 const HOLD_SCHEMAS = `items prefixItems additionalItems unevaluatedItems contains additionalProperties
   unevaluatedProperties propertyNames allOf anyOf oneOf not if then else`.split(/\s+/);
 const HOLD_NAMED_SCHEMAS = "properties patternProperties dependentSchemas dependencies $defs definitions".split(" ");
 const BOUNDS = { exclusiveMinimum: "minimum", exclusiveMaximum: "maximum" };
 
-const isObject = (value: unknown): value is Schema =>
+export const isObject = (value: unknown): value is Schema =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
-const modernPart = (part: unknown): unknown =>
-  Array.isArray(part) ? part.map(modernPart) : isObject(part) ? modernSchema(part) : part;
+/** A copy in which each schema directly inside has been changed. */
+export function mapSubschemas(schema: Schema, change: (part: Schema) => unknown): Schema {
+  const changed = (part: unknown): unknown =>
+    Array.isArray(part) ? part.map(changed) : isObject(part) ? change(part) : part;
+  const copy = { ...schema };
+  for (const key of HOLD_SCHEMAS) if (key in schema) copy[key] = changed(schema[key]);
+  for (const key of HOLD_NAMED_SCHEMAS) {
+    const named = schema[key];
+    if (isObject(named))
+      copy[key] = Object.fromEntries(Object.entries(named).map(([name, part]) => [name, changed(part)]));
+  }
+  return copy;
+}
 
 function allowingNull(schema: Schema): Schema {
   if (schema.type === undefined && schema.enum === undefined) return { anyOf: [schema, { type: "null" }] };
@@ -36,11 +47,6 @@ export function modernSchema({ nullable, ...schema }: Schema): Schema {
     .map(([name]) => name);
   if (marked.length > 0) schema.required = [...new Set([schema.required ?? [], marked].flat())];
 
-  for (const key of HOLD_SCHEMAS) if (key in schema) schema[key] = modernPart(schema[key]);
-  for (const key of HOLD_NAMED_SCHEMAS) {
-    const named = schema[key];
-    if (isObject(named))
-      schema[key] = Object.fromEntries(Object.entries(named).map(([name, part]) => [name, modernPart(part)]));
-  }
-  return nullable === true ? allowingNull(schema) : schema;
+  const modern = mapSubschemas(schema, modernSchema);
+  return nullable === true ? allowingNull(modern) : modern;
 }

@@ -1,10 +1,11 @@
 import { createContext, Script } from "node:vm";
-import type { Options } from "ajv";
+import type { ErrorObject, Options } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
 import { codeOf, messageOf } from "../common/errors.ts";
 import { describeProblems, type JsonSchema } from "../common/format.ts";
+import { type Check, parseJsonStrings, type Reading } from "./json-strings.ts";
 import { modernSchema } from "./schema-dialects.ts";
 
 /** Says what is wrong with a value; nothing if it is valid. `root` is the value's name in those sentences. */
@@ -12,7 +13,7 @@ export type Validator = (value: unknown, root: string) => string[];
 
 const MAX_CACHED = 200;
 const CHECK_TIMEOUT_MS = 1000;
-const validators = new Map<string, Validator>();
+const checks = new Map<string, Check>();
 
 /** Patterns such as "[\w\-\_]+" are everyday JavaScript, but errors under the "u" flag that JSON Schema asks for. */
 const regExp = Object.assign(
@@ -44,32 +45,44 @@ const timedContext = createContext({ work: undefined as unknown });
 const runWork = new Script("work()");
 
 /** A script's pattern can backtrack for hours, and it runs outside the sandbox. */
-function withinTime(work: () => string[], root: string): string[] {
+function withinTime(value: unknown, root: string, work: () => Reading): Reading {
   timedContext.work = work;
   try {
     return runWork.runInContext(timedContext, { timeout: CHECK_TIMEOUT_MS });
   } catch (error) {
     const timedOut = codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT";
-    return [`${root} could not be checked: ${timedOut ? "a pattern in the schema is too slow" : messageOf(error)}.`];
+    const reason = timedOut ? "a pattern in the schema is too slow" : messageOf(error);
+    return { value, problems: [`${root || "The value"} could not be checked: ${reason}.`] };
   } finally {
     timedContext.work = undefined;
   }
 }
 
-/** Compiles a script's JSON Schema, of any draft. Throws ajv's own error if it is malformed. */
-export function compileSchema(schema: JsonSchema): Validator {
+function checkFor(schema: JsonSchema): Check {
   const text = JSON.stringify(schema);
-  const cached = validators.get(text);
+  const cached = checks.get(text);
   if (cached) return cached;
 
   // One ajv for each schema: an instance keeps all that it has compiled, and refuses a second use of an $id.
   const ajv = text.includes('"prefixItems":') ? new Ajv2020(OPTIONS) : new Ajv2019(OPTIONS);
   formats.default(ajv.removeKeyword("id") as Ajv2019);
   const validate = ajv.compile(typeof schema === "boolean" ? schema : { ...modernSchema(schema), $async: false });
-  const validator: Validator = (value, root) =>
-    withinTime(() => (validate(value) ? [] : describeProblems(validate.errors, root)), root);
+  const check: Check = (value) => (validate(value) ? [] : (validate.errors as ErrorObject[]));
 
-  if (validators.size >= MAX_CACHED) validators.clear();
-  validators.set(text, validator);
-  return validator;
+  if (checks.size >= MAX_CACHED) checks.clear();
+  checks.set(text, check);
+  return check;
+}
+
+/** Compiles a script's JSON Schema, of any draft. Throws ajv's own error if it is malformed. */
+export function compileSchema(schema: JsonSchema): Validator {
+  const check = checkFor(schema);
+  return (value, root) =>
+    withinTime(value, root, () => ({ value, problems: describeProblems(check(value), root) })).problems;
+}
+
+/** The same for what a model sends, in which an array or an object may be a string of JSON. */
+export function compileAnswerReader(schema: JsonSchema): (value: unknown, root: string) => Reading {
+  const check = checkFor(schema);
+  return (value, root) => withinTime(value, root, () => parseJsonStrings(value, check, root));
 }

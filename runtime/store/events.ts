@@ -105,6 +105,10 @@ const EVENTS = {
     failure: Type.Optional(FailureSchema),
     partial: Type.Optional(Type.String()),
     lastValue: Type.Optional(Stored),
+    validationErrors: Type.Optional(Type.Array(Type.String())),
+    rejectedTries: Type.Optional(Type.Integer({ minimum: 0 })),
+    /** How many of its `call_steered`, from the last back, came too late for the agent. */
+    undelivered: Type.Optional(Type.Integer({ minimum: 1 })),
   }),
   call_delivered: Type.Object({ callId }),
   /** The checkout as the run found it. `tree` holds the uncommitted work too; `prefix` is the project's subfolder. */

@@ -69,13 +69,15 @@ function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number 
 }
 
 function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> & { at: number }): void {
-  const { callId, status, failure, partial, lastValue } = event;
+  const { callId, status, failure, partial, lastValue, validationErrors, undelivered = 0 } = event;
   setStatus(state, call, status);
   call.endedAt = event.at;
+  call.wasSteered = call.positions.steered.length > undelivered;
+  state.rejectedTries += event.rejectedTries ?? 0;
   call.positions.ended = state.eventCount;
   if (failure) {
     call.note = headline(failure.message, 200);
-    state.failures.push({ callId, label: call.label, ...failure, partial, lastValue });
+    state.failures.push({ callId, label: call.label, ...failure, partial, lastValue, validationErrors });
   } else if (call.isReplayed) {
     state.tally.replayed++;
     call.phase.tally.replayed++;

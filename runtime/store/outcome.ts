@@ -23,6 +23,7 @@ export interface Outcome {
   warnings: string[];
   calls: ReturnType<typeof countsOf>;
   failures: (Omit<LostWork, "lastValue"> & { value?: unknown })[];
+  rejectedTries: number;
   usage: Usage & { logicalOutput: number; physicalOutput: number };
   changes: ReturnType<typeof changeList>;
   runDir: string | null;
@@ -56,6 +57,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     failures: state.failures.map(({ lastValue, ...failure }) =>
       lastValue ? { ...failure, value: folder.get(lastValue) } : failure,
     ),
+    rejectedTries: state.rejectedTries,
     usage: usageOf(state),
     changes: changeList(state.changes),
     runDir: folder.dir,
@@ -67,7 +69,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
 export function refusalOf(error: Failure, name: string | null = null): Outcome {
   return {
     ...{ runId: null, name, status: "refused", result: null, error, warnings: [], calls: countsOf(emptyTally()) },
-    ...{ failures: [], usage: usageOf(emptyState()), changes: [], runDir: null, elapsedMs: 0 },
+    ...{ failures: [], rejectedTries: 0, usage: usageOf(emptyState()), changes: [], runDir: null, elapsedMs: 0 },
   };
 }
 

@@ -54,6 +54,7 @@ export interface LostWork extends Failure {
   label: string;
   partial?: string | undefined;
   lastValue?: Stored | undefined;
+  validationErrors?: string[] | undefined;
 }
 
 export interface RunState {
@@ -75,6 +76,8 @@ export interface RunState {
   running: Set<CallState>;
   tally: Tally;
   failures: LostWork[];
+  /** Answers that were sent back for not meeting a schema. */
+  rejectedTries: number;
   warnings: Set<string>;
   logs: (FactOf<"log"> & { at: number })[];
   usage: Usage;
@@ -112,6 +115,7 @@ export const emptyState = (): RunState => ({
   running: new Set(),
   tally: emptyTally(),
   failures: [],
+  rejectedTries: 0,
   warnings: new Set(),
   logs: [],
   usage: NO_USAGE,

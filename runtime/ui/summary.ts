@@ -18,7 +18,7 @@ function grouped(entries: { label: string; reason: string }[]): string[] {
     : lines;
 }
 
-function describeCounts({ calls, failures }: Outcome): string {
+function describeCounts({ calls, failures, rejectedTries }: Outcome): string {
   const dropped = failures.filter(({ callId }) => callId === null).length;
   const open = calls.total - calls.completed - calls.failed - calls.skipped - calls.cancelled - calls.budgetExhausted;
   const others = {
@@ -32,6 +32,7 @@ function describeCounts({ calls, failures }: Outcome): string {
     `${calls.completed} completed${calls.replayed > 0 ? ` (${calls.replayed} replayed)` : ""}`,
     ...Object.entries(others).flatMap(([what, amount]) => (amount > 0 ? `${amount} ${what}` : [])),
     ...(dropped > 0 ? [count(dropped, "other failure")] : []),
+    ...(rejectedTries > 0 ? [`${count(rejectedTries, "answer")} rejected by a schema`] : []),
   ].join(", ");
 }
 

@@ -75,3 +75,20 @@ export async function startBorrowedTools(
 export async function stopBorrowedTools(session: AgentSession, tools: BorrowedTools): Promise<void> {
   if (Object.keys(tools).length > 0) await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
 }
+
+/** Shows signs of life for a borrowed tool at work, which may give none. Gives the function that ends this for good. */
+export function pulseForBorrowedTools(session: AgentSession, spec: AttemptSpec, pulse: () => void): () => void {
+  let atWork = 0;
+  let timer: NodeJS.Timeout | undefined;
+  const unsubscribe = session.subscribe((event) => {
+    if (event.type !== "tool_execution_start" && event.type !== "tool_execution_end") return;
+    if (!Object.hasOwn(spec.borrowed, event.toolName)) return;
+    atWork += event.type === "tool_execution_start" ? 1 : -1;
+    clearInterval(timer);
+    if (atWork > 0) timer = setInterval(pulse, spec.pulseMs);
+  });
+  return () => {
+    unsubscribe();
+    clearInterval(timer);
+  };
+}

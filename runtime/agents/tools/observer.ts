@@ -15,7 +15,7 @@ const hashOfText = (text: string) => createHash("sha256").update(text).digest("b
 /** Without the root, which is a worktree's for the agent and the checkout's for a rerun. */
 const hashOfError = (error: unknown, root: string) => hashOfText(`error: ${messageOf(error).replaceAll(root, "")}`);
 
-function hashOfResult(tool: string, { content }: AgentToolResult<unknown>): string {
+export function hashOfResult(tool: string, { content }: Pick<AgentToolResult<unknown>, "content">): string {
   const text = content.map((part) => (part.type === "text" ? part.text : part.data)).join("\n");
   return hashOfText(UNORDERED.has(tool) ? text.split("\n").sort().join("\n") : text);
 }

@@ -207,13 +207,26 @@ export class Calls {
         }
       : attempted;
     this.#open.delete(callId);
-    recorder.commit(this.#endOf(callId, end));
+    recorder.commit({ ...this.#endOf(callId, end), undelivered: this.#noteUndelivered(callId, attempted) });
     const outputTokens = recorder.state.calls.get(callId)?.usage.output;
     const delivery = end.failure ? failureDelivery(id, end.failure, frame) : { id, value: end.answer?.value };
     this.#inbox.addLive({ callId, open: () => ({ ...delivery, outputTokens }), afterwards: () => live.leave() });
   }
 
-  #endOf(callId: string, { answer, failure, partial, lastValue, observations }: AttemptEnd): FactOf<"call_ended"> {
+  /** How many of a person's messages came too late for the agent. They are told. */
+  #noteUndelivered(callId: string, { steeringDelivered }: AttemptEnd): number | undefined {
+    const { recorder } = this.#context;
+    const call = recorder.state.calls.get(callId);
+    if (!call || steeringDelivered === undefined) return undefined;
+    const missed = call.positions.steered.length - steeringDelivered;
+    if (missed <= 0) return undefined;
+    const messages = missed === 1 ? "message was" : `${missed} messages were`;
+    recorder.warn(`Your last ${messages} not delivered to ${headline(call.label, 60)} (${callId}): it ended first.`);
+    return missed;
+  }
+
+  #endOf(callId: string, end: AttemptEnd): FactOf<"call_ended"> {
+    const { answer, failure, partial, lastValue, validationErrors, rejectedTries, observations } = end;
     const put = (value: unknown) => (value === undefined ? undefined : this.#context.folder.put(value));
     if (!failure)
       return {
@@ -222,6 +235,7 @@ export class Calls {
         status: "completed",
         value: put(answer?.value),
         observations: put(observations),
+        rejectedTries,
       };
     const status = STATUS_BY_KIND[failure.kind] ?? "failed";
     return {
@@ -231,6 +245,8 @@ export class Calls {
       failure,
       partial: partial && clip(partial, MAX_PARTIAL_LENGTH),
       lastValue: put(lastValue),
+      validationErrors,
+      rejectedTries,
     };
   }
 }

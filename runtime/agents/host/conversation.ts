@@ -1,0 +1,162 @@
+import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
+import type { Failure } from "../../common/errors.ts";
+import type { AttemptEnd, AttemptSpec, EventOf } from "../executor.ts";
+import { LoopDetector } from "./loops.ts";
+import { textOf } from "./requests.ts";
+import type { StructuredOutput } from "./structured.ts";
+import { rereadArguments } from "./tool-arguments.ts";
+
+/** pi has a cut-off tool call made again without end, and each try costs the most that a reply can. */
+const MAX_CUTS_IN_A_ROW = 3;
+const AS_WRITTEN = { expandPromptTemplates: false };
+/** Or the agent's "Noted." would take the place of its answer. */
+const ANSWER_AGAIN = "Take this into account, then give your whole answer again. Only your last answer is read.";
+
+const failed = (kind: Failure["kind"], message: string): AttemptEnd => ({ failure: { kind, message } });
+
+/** What is said to an agent, and what its replies come to: an answer, a failure, or a reason to ask again. */
+export class Conversation {
+  readonly #cancelled: AbortSignal;
+  readonly #loops: LoopDetector | undefined;
+  #structured: StructuredOutput | undefined;
+  #lastReply: AssistantMessage | undefined;
+  #lastText = "";
+  /** The last reply called no tool, so compacting now would only cost money. */
+  #hasStopped = false;
+  /** The next request follows an answer, so it is no turn. */
+  #isAskingAgain = false;
+  #cutsInARow = 0;
+  /** A person's messages, and how many of them the session has been given and the model has replied to. */
+  readonly #steering = { texts: [] as string[], given: 0, delivered: 0 };
+
+  constructor({ stopsLoops }: AttemptSpec, cancelled: AbortSignal) {
+    this.#cancelled = cancelled;
+    this.#loops = stopsLoops ? new LoopDetector() : undefined;
+  }
+
+  answerThrough(structured: StructuredOutput): void {
+    this.#structured = structured;
+  }
+
+  /** pi calls a listener before it goes on, so what is done here is in time for the tools and the next request. */
+  follow(session: AgentSession): void {
+    session.subscribe((event) => this.#watch(event, session));
+  }
+
+  steer(text: string): void {
+    this.#steering.texts.push(text);
+  }
+
+  /** Gives an answer or a failure, or neither if it was cancelled. */
+  async ask(session: AgentSession, opening: string): Promise<AttemptEnd> {
+    let message: string | undefined = opening;
+    while (message && !this.#isSettled && !this.#cancelled.aborted) {
+      this.#hasStopped = false;
+      await session.prompt(message, AS_WRITTEN);
+      if (this.#isSettled || this.#lastReply?.stopReason === "error" || this.#cancelled.aborted) break;
+      if (this.#structured) message = [this.#structured.rejectProse(), ...this.#takeSteering()].join("\n\n");
+      else message = this.#verdict().answer ? undefined : this.#takeSteering().join("\n\n");
+    }
+    return this.#verdict();
+  }
+
+  /** The answer so far no longer counts. */
+  askAgain(session: AgentSession, message: string): Promise<AttemptEnd> {
+    this.#structured?.reopen();
+    this.#lastReply = undefined;
+    this.#isAskingAgain = true;
+    return this.ask(session, [message, ...this.#takeSteering()].join("\n\n"));
+  }
+
+  /**
+   * Has an agent that has answered answer again, if messages have come for it. Gives nothing if the earlier answer
+   * stands: there was no message, or a limit or an error kept it from the model.
+   */
+  async askAboutSteering(session: AgentSession): Promise<AttemptEnd | undefined> {
+    const { delivered } = this.#steering;
+    const texts = this.#takeSteering();
+    if (texts.length === 0) return undefined;
+    const end = await this.askAgain(session, [...texts, ANSWER_AGAIN].join("\n\n"));
+    return this.#steering.delivered > delivered ? end : undefined;
+  }
+
+  /** Undefined if the request is not needed. */
+  purposeOf(isCompaction: boolean): EventOf<"request">["purpose"] | undefined {
+    const structured = this.#structured;
+    if (this.#isSettled) return undefined;
+    if (isCompaction) return this.#hasStopped ? undefined : "compaction";
+    const isFeedback = this.#isAskingAgain || structured?.owesCorrection;
+    this.#isAskingAgain = false;
+    if (structured) structured.owesCorrection = false;
+    return isFeedback ? "feedback" : "turn";
+  }
+
+  /** Every reply to the conversation, also those that the session never sees. */
+  noteReply(reply: AssistantMessage): void {
+    this.#lastReply = reply;
+    this.#lastText = textOf(reply) || this.#lastText;
+    this.#hasStopped = reply.stopReason === "stop";
+    if (reply.stopReason === "length") this.#cutsInARow++;
+    else if (reply.stopReason === "stop" || reply.stopReason === "toolUse") this.#cutsInARow = 0;
+  }
+
+  /** The end with its counts and, if it has no answer, with what there is of one. */
+  report(end: AttemptEnd): AttemptEnd {
+    const structured = this.#structured;
+    const counted = {
+      ...end,
+      rejectedTries: structured?.rejectedTries || undefined,
+      steeringDelivered: this.#steering.delivered,
+    };
+    if (end.answer) return counted;
+    return {
+      ...counted,
+      partial: this.#lastText || undefined,
+      lastValue: structured?.lastValue,
+      validationErrors: structured?.errors.length ? structured.errors : undefined,
+    };
+  }
+
+  /** No further request could change the verdict. */
+  get #isSettled(): boolean {
+    return Boolean(this.#structured?.isSettled || this.#loops?.failure) || this.#cutsInARow >= MAX_CUTS_IN_A_ROW;
+  }
+
+  #takeSteering(): string[] {
+    const steering = this.#steering;
+    const texts = steering.texts.slice(steering.given);
+    steering.given = steering.texts.length;
+    return texts;
+  }
+
+  #watch(event: AgentSessionEvent, session: AgentSession): void {
+    if (event.type === "message_end" && event.message.role === "assistant") {
+      const reply = event.message;
+      if (reply.stopReason === "error" || reply.stopReason === "aborted") return;
+      this.#steering.delivered = this.#steering.given;
+      for (const part of reply.content) if (part.type === "toolCall") rereadArguments(part);
+      this.#structured?.noteReply(reply);
+    } else if (event.type === "turn_end" && event.message.role === "assistant") {
+      const warning = this.#loops?.noteTurn(event.message, event.toolResults);
+      if (event.toolResults.length === 0 || this.#isSettled) return;
+      // One message, as pi takes only one from its queue for each request.
+      const text = [warning ?? [], this.#takeSteering()].flat().join("\n\n");
+      if (text) session.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
+    }
+  }
+
+  #verdict(): AttemptEnd {
+    const reply = this.#lastReply;
+    if (this.#structured?.accepted) return { answer: this.#structured.accepted };
+    if (this.#cancelled.aborted || !reply) return {};
+    if (reply.stopReason === "error") return failed("provider", reply.errorMessage ?? "The request failed.");
+    if (reply.stopReason === "length") {
+      return failed("output_limit", "The answer was cut off at the model's output limit. Ask for less in one call.");
+    }
+    if (this.#loops?.failure) return { failure: this.#loops.failure };
+    if (this.#structured) return failed("schema", this.#structured.failureMessage);
+    const text = textOf(reply);
+    return text.trim() ? { answer: { value: text } } : failed("empty_answer", "The agent ended without an answer.");
+  }
+}
