@@ -33,6 +33,13 @@ export function containerIn(text: string): object | undefined {
   }
 }
 
+/** Told only that it must be an array, a model sends the same string again. */
+function namingBrokenJson(error: ErrorObject): ErrorObject {
+  const { keyword, data, message } = error;
+  const isBroken = keyword === "type" && typeof data === "string" && /^\s*[[{]/.test(data);
+  return isBroken ? { ...error, message: `holds broken or cut-off JSON in a string. It ${message}` } : error;
+}
+
 function replaceRefusedStrings(box: { value: unknown }, errors: ErrorObject[]): Replacement[] {
   return errors.flatMap(({ keyword, instancePath }) => {
     if (!WRONG_KIND.includes(keyword)) return [];
@@ -71,7 +78,7 @@ export function parseJsonStrings(given: unknown, check: Check, root: string): Re
     const replaced = replaceRefusedStrings(box, errors);
     replacements = replacements.concat(replaced);
     if (replaced.length > 0) continue;
-    const problems = describeProblems(errors, root);
+    const problems = describeProblems(errors.map(namingBrokenJson), root);
     const isValid = restoreAllowedStrings(replacements, () => check(box.value).length);
     return isValid ? { value: box.value, problems: [] } : { value: given, problems };
   }

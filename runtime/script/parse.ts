@@ -102,7 +102,7 @@ function readMeta(file: SourceText, expression: Expression): Meta {
   return normalizeMeta(value as Parameters<typeof normalizeMeta>[0]);
 }
 
-/** Throws an `invalid_script` error that says where the fault is and how to mend it. */
+/** Throws an `invalid_script` error that says where the fault is and how to fix it. */
 export function parseScript(source: string, path: string): Script {
   if (Buffer.byteLength(source) > MAX_SOURCE_BYTES) {
     throw new WorkflowError("invalid_script", `${path} is larger than 1 MiB. Pass bulky data in args instead.`);

@@ -11,7 +11,8 @@ import { rereadArguments } from "./tool-arguments.ts";
 const MAX_CUTS_IN_A_ROW = 3;
 const AS_WRITTEN = { expandPromptTemplates: false };
 /** Or the agent's "Noted." would take the place of its answer. */
-const ANSWER_AGAIN = "Take this into account, then give your whole answer again. Only your last answer is read.";
+const ANSWER_AGAIN =
+  "Take the next message into account, then give your whole answer again. Only your last one is read.";
 
 const failed = (kind: Failure["kind"], message: string): AttemptEnd => ({ failure: { kind, message } });
 
@@ -50,13 +51,14 @@ export class Conversation {
 
   /** Gives an answer or a failure, or neither if it was cancelled. */
   async ask(session: AgentSession, opening: string): Promise<AttemptEnd> {
-    let message: string | undefined = opening;
-    while (message && !this.#isSettled && !this.#cancelled.aborted) {
+    let message = opening;
+    while (!this.#isSettled && !this.#cancelled.aborted) {
       this.#hasStopped = false;
       await session.prompt(message, AS_WRITTEN);
       if (this.#isSettled || this.#lastReply?.stopReason === "error" || this.#cancelled.aborted) break;
-      if (this.#structured) message = [this.#structured.rejectProse(), ...this.#takeSteering()].join("\n\n");
-      else message = this.#verdict().answer ? undefined : this.#takeSteering().join("\n\n");
+      if (!this.#structured && (this.#verdict().answer || !this.#hasSteering)) break;
+      message = this.#structured?.rejectProse() ?? ANSWER_AGAIN;
+      this.#queueSteering(session);
     }
     return this.#verdict();
   }
@@ -66,7 +68,8 @@ export class Conversation {
     this.#structured?.reopen();
     this.#lastReply = undefined;
     this.#isAskingAgain = true;
-    return this.ask(session, [message, ...this.#takeSteering()].join("\n\n"));
+    this.#queueSteering(session);
+    return this.ask(session, message);
   }
 
   /**
@@ -74,10 +77,9 @@ export class Conversation {
    * stands: there was no message, or a limit or an error kept it from the model.
    */
   async askAboutSteering(session: AgentSession): Promise<AttemptEnd | undefined> {
+    if (!this.#hasSteering) return undefined;
     const { delivered } = this.#steering;
-    const texts = this.#takeSteering();
-    if (texts.length === 0) return undefined;
-    const end = await this.askAgain(session, [...texts, ANSWER_AGAIN].join("\n\n"));
+    const end = await this.askAgain(session, ANSWER_AGAIN);
     return this.#steering.delivered > delivered ? end : undefined;
   }
 
@@ -123,11 +125,16 @@ export class Conversation {
     return Boolean(this.#structured?.isSettled || this.#loops?.failure) || this.#cutsInARow >= MAX_CUTS_IN_A_ROW;
   }
 
-  #takeSteering(): string[] {
+  get #hasSteering(): boolean {
+    return this.#steering.given < this.#steering.texts.length;
+  }
+
+  /** It goes at the end of the next request, as one message: pi takes only one from its queue each time. */
+  #queueSteering(session: AgentSession, warning?: string): void {
     const steering = this.#steering;
-    const texts = steering.texts.slice(steering.given);
+    const text = [warning ?? [], steering.texts.slice(steering.given)].flat().join("\n\n");
     steering.given = steering.texts.length;
-    return texts;
+    if (text) session.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
   }
 
   #watch(event: AgentSessionEvent, session: AgentSession): void {
@@ -139,10 +146,7 @@ export class Conversation {
       this.#structured?.noteReply(reply);
     } else if (event.type === "turn_end" && event.message.role === "assistant") {
       const warning = this.#loops?.noteTurn(event.message, event.toolResults);
-      if (event.toolResults.length === 0 || this.#isSettled) return;
-      // One message, as pi takes only one from its queue for each request.
-      const text = [warning ?? [], this.#takeSteering()].flat().join("\n\n");
-      if (text) session.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
+      if (event.toolResults.length > 0 && !this.#isSettled) this.#queueSteering(session, warning);
     }
   }
 
