@@ -35,8 +35,9 @@ export function containerIn(text: string): object | undefined {
 
 /** Told only that it must be an array, a model sends the same string again. */
 function namingBrokenJson(error: ErrorObject): ErrorObject {
-  const { keyword, data, message } = error;
-  const isBroken = keyword === "type" && typeof data === "string" && /^\s*[[{]/.test(data);
+  const { keyword, data, message, params } = error;
+  const wantsContainer = keyword === "type" && /array|object/.test(String(params.type));
+  const isBroken = wantsContainer && typeof data === "string" && /^\s*[[{]/.test(data);
   return isBroken ? { ...error, message: `holds broken or cut-off JSON in a string. It ${message}` } : error;
 }
 

@@ -3,7 +3,7 @@ import { stepsOf } from "../common/format.ts";
 import { isObject, mapSubschemas, modernSchema, type Schema } from "./schema-dialects.ts";
 
 /** References among shared parts can double a schema at each level. Past this many parts, one is written out once. */
-const MAX_PARTS = 1000;
+const MAX_PARTS = 300;
 const ROOT_URL = "schema:/root";
 const ANNOTATIONS = ["description", "title", "default", "examples", "$comment", "$schema", "$id", "$anchor"];
 

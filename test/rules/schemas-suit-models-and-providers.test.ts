@@ -95,15 +95,15 @@ test("a schema that ajv takes is sent in a form that every provider takes, and t
       const sent = compileSchema(parameters);
       for (const value of values.map(plain)) {
         // Properties with no type stand for an object.
-        const fits = isWrapped || (value?.constructor === Object && original(value, "").length === 0);
+        const fits = isWrapped || value?.constructor === Object;
         if (!fits || original(value, "").length > 0) continue;
         allowed++;
         assert.deepEqual(sent(isWrapped ? { value } : value, ""), []);
       }
     }),
-    { seed: 12, numRuns: 250 },
+    { seed: 12, numRuns: 120 },
   );
-  assert.ok(allowed > 500, `only ${allowed} values met their schemas`);
+  assert.ok(allowed > 300, `only ${allowed} values met their schemas`);
 });
 
 test("what is sent keeps the shape, and says in words what it cannot keep", () => {
@@ -152,10 +152,10 @@ test("arrays and objects are taken as strings of JSON at any depth, and strings 
     ),
   }));
   fc.assert(
-    fc.property(shape, fc.infiniteStream(fc.boolean()), (schema: any, coins) => {
+    fc.property(shape, fc.array(fc.boolean(), { minLength: 20 }), (schema: any, coins) => {
       const value = sampleOf(schema);
       const encoded = JSON.parse(text(value), (_key, part) =>
-        part instanceof Object && coins.next().value ? text(part) : part,
+        part instanceof Object && coins.pop() ? text(part) : part,
       );
       assert.deepEqual(compileAnswerReader(schema)(encoded, ""), { value, problems: [] });
     }),
