@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { test } from "node:test";
 import { Lab, plan, script } from "../dev/lab/lab.ts";
 import { fanOut, holdReplies, numbered } from "../dev/lab/runs.ts";
@@ -24,6 +25,17 @@ test("a bad key and a spent account halt the run on each wire, and say which it 
       assert.doesNotMatch(error.message, /[{}]/);
     }
   }
+});
+
+test("credentials that are gone when the agent starts halt the run as auth", async (t) => {
+  const path = join(lab.agentDir, "models.json");
+  const saved = lab.read(path);
+  t.after(() => void lab.write(path, saved));
+  const { providers } = JSON.parse(saved);
+  lab.write(path, { providers: { claude: { ...providers.claude, apiKey: "$A_KEY_THAT_IS_NOT_SET" } } });
+  const { status, error } = await pi.run(fanOut(["a"], {}, { model: "claude/main" }));
+  assert.deepEqual({ status, kind: error?.kind }, { status: "failed", kind: "auth" });
+  assert.match(error.message, /has no credentials for claude/);
 });
 
 test("Gemini's limit per minute loses nothing, though it speaks of quota and billing", async () => {

@@ -101,6 +101,8 @@ export const ERRORS: Record<string, Case[]> = {
       }),
       { waitMs: 12 * HOUR },
     ],
+    ["a plain limit in a plan's words", 429, openai("You have reached your rate limit.")],
+    ["a usage limit of a minute", 429, openai("Usage limit of 20 requests per minute exceeded")],
     ["Gemini's minute", 429, googleQuota("GenerateRequestsPerMinutePerProjectPerModel"), { waitMs: 21_000 }],
     ["Gemini's day", 429, googleQuota("GenerateRequestsPerDayPerProjectPerModel"), { waitMs: 19 * HOUR }],
     ["Gemini in a list", 429, [googleQuota("GenerateRequestsPerMinute")], { waitMs: 21_000 }],
@@ -158,6 +160,7 @@ export const ERRORS: Record<string, Case[]> = {
   ],
   permanent: [
     ["an unknown model", 404, openai("The model `x` does not exist", "model_not_found")],
+    ["a name that is not quoted", 400, openai("Unknown tool get_rate_limit")],
     ["billing in a schema", 400, openai("Invalid schema for function 'f': 'insufficient_quota' has no type")],
     ["billing in a path", 400, invalid("tools.0.input_schema.properties.usage_limit: JSON schema is invalid")],
     ["a request that is echoed", 422, { detail: [{ msg: "Field required", input: { message: "invalid api key" } }] }],

@@ -11,12 +11,12 @@ const anyOf = (...patterns: RegExp[]) => new RegExp(patterns.map(({ source }) =>
 // These are tried on an error's codes and its wording. They are phrases, as one word may well be the user's.
 const MODEL_SLIP = anyOf(
   /malformed_(function_call|response|tool_use|model_output)|unexpected_tool_call|too_many_tool_calls/,
-  /tool_use_failed|output_parse_failed|(failed to parse|error parsing) tool call|unfinished tool call/,
+  /tool_use_failed|output_parse_failed|(failed to parse|error parsing) (tool call|input at pos)|unfinished tool call/,
 );
 const REFUSING_STOP = /refusal|sensitive|safety|content_filter|guardrail|recitation|prohibited|blocklist|spii/i;
 const REFUSED_CONTENT = /moderation|flagged|content.(policy|filter|management)|usage polic|prompt blocked/i;
 const BAD_REQUEST = anyOf(
-  /invalid (json )?(schema|payload|value)|(unknown|unsupported|unrecognized) (name|parameter|field)/,
+  /schema|grammar|invalid (json )?(payload|value)|(unknown|unsupported|unrecognized) (name|parameter|field)/,
   /\b(tools|messages|contents|input)(\.\d|\[\d)/,
 );
 const SPENT_ACCOUNT = anyOf(
@@ -25,7 +25,11 @@ const SPENT_ACCOUNT = anyOf(
   /billing.(hard|not|error|disabled)|(enable|requires) billing|payment required|arrearage/,
   /spend(ing)? (limit|cap)|budget.(has been )?exceeded|key limit exceeded|usage_not_included|not available on the .* plan/,
 );
-const USAGE_LIMIT = /usage.?limit|(hit|reached) your (\w+ )?limit|(monthly|weekly) .{0,30}(limit|allowance|quota)/i;
+const USAGE_LIMIT = anyOf(
+  /usage.?limit|(hit|reached) your (session |plan |daily )?limit/,
+  /(monthly|weekly) .{0,30}(limit|allowance|quota)/,
+);
+const SHORT_WINDOW = /(per|\/).?(sec|min)|concurren/i;
 /** Google says this of every limit, and others of an account that is spent. */
 const OVER_QUOTA = /exceeded your current quota|quota.exceeded/i;
 const RENEWING = /resource.?exhausted|(per|\/).?(sec|min|hour|day)|rate.?limit(?!_error)/i;
@@ -45,6 +49,9 @@ const BUSY = anyOf(
 );
 const SERVER_TROUBLE = /api_error|server_error|internal|unavailable|timeout|ModelStreamError/i;
 const CONNECTION_TROUBLE = /unable to connect|\bE(HOST|NET)(UNREACH|DOWN)\b|NGHTTP2_|^aborted/i;
+
+/** Words of crowding in such a refusal are likelier the user's, and waiting on them would never end. */
+const NEVER_A_LIMIT = [400, 401, 404, 413, 422];
 
 /** A wait below this is Google's stock answer, which it also gives when a day's or a month's quota is gone. */
 const GOOGLE_STOCK_WAIT_MS = 5 * 60_000;
@@ -83,15 +90,16 @@ function judge(reply: AssistantMessage, error: ProviderError, hasBegun: boolean,
 
   const google = status === 429 ? googleQuota(error, wait, now) : undefined;
   if (google) return google;
+  const isCrowded = (says(THROTTLED) || says(BUSY)) && !says(BAD_REQUEST);
   if (isServerError) {
-    const isBusy = status === 529 || says(BUSY) || says(THROTTLED) || (status === 503 && wait !== undefined);
+    const isBusy = status === 529 || isCrowded || (status === 503 && wait !== undefined);
     return isBusy ? limited : { cause: "transient", retryAfterMs: wait };
   }
   if (wait !== undefined) return limited;
   if (status === 402 || says(SPENT_ACCOUNT)) return { cause: "quota" };
-  if (says(USAGE_LIMIT)) return limited.retryAfterMs === undefined ? { cause: "quota" } : limited;
+  if (says(USAGE_LIMIT)) return limited.retryAfterMs || says(SHORT_WINDOW) ? limited : { cause: "quota" };
   if (says(OVER_QUOTA)) return says(RENEWING) ? limited : { cause: "quota" };
-  if (status === 429 || (status !== 401 && (says(THROTTLED) || says(BUSY)))) return limited;
+  if (status === 429 || (isCrowded && !NEVER_A_LIMIT.includes(status ?? 0))) return limited;
   if (status === 401 || status === 403 || says(BAD_CREDENTIALS)) return { cause: "auth" };
   if (status !== undefined) return { cause: "permanent" };
 
