@@ -9,9 +9,10 @@ import { execa } from "execa";
 import { modelName } from "../runtime/agents/models.ts";
 import { failureOf, WorkflowError } from "../runtime/common/errors.ts";
 import { writeAtomic } from "../runtime/common/files.ts";
+import { bind } from "../runtime/pi/binding.ts";
 import { parseLine } from "../runtime/pi/commands/line.ts";
-import { answer, complain } from "../runtime/pi/output.ts";
 import type { Outcome } from "../runtime/store/outcome.ts";
+import { Widget } from "../runtime/ui/widget.ts";
 import { type PiSetup, withScriptedModel, withUsersModel } from "./own-pi.ts";
 import { PI_CLI } from "./paths.ts";
 import type { Responder } from "./scripted-model/server.ts";
@@ -29,6 +30,8 @@ return pipeline(
   (found) => found?.code.trim(),
 );
 `;
+
+const ioOf = (pi: ExtensionAPI, ctx: ExtensionContext) => bind(pi, ctx, new Widget()).io;
 
 const readTheFile: Responder = ({ prompt, lastToolResult }) =>
   lastToolResult === undefined
@@ -81,8 +84,8 @@ async function selfTest(line: string, pi: ExtensionAPI, ctx: ExtensionContext): 
   });
   const verdict = `The self-test ${difference ? "failed" : "passed"}, with ${real ? "your" : "the scripted"} model.`;
   const message = [verdict, difference, flags.has("keep") && `Kept: ${folder}`].filter(Boolean).join("\n");
-  if (difference) complain(ctx, { kind: "internal", message }, 1);
-  else await answer({ pi, ctx }, message);
+  if (difference) ioOf(pi, ctx).fail(message, 1);
+  else await ioOf(pi, ctx).answer(message);
 }
 
 export default function workflowTest(pi: ExtensionAPI): void {
@@ -97,7 +100,7 @@ export default function workflowTest(pi: ExtensionAPI): void {
     handler: (line, ctx) =>
       selfTest(line, pi, ctx).catch((error) => {
         const { kind, message } = failureOf(error);
-        complain(ctx, { kind, message: kind === "usage" ? `${message}\n${USAGE}` : message }, 2);
+        ioOf(pi, ctx).fail(kind === "usage" ? `${message}\n${USAGE}` : message, 2);
       }),
   });
 }

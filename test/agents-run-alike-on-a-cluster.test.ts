@@ -103,12 +103,7 @@ for (const [place, key, settle] of [
 
     test("steering reaches an agent, and so does abort", async () => {
       const held = holdReplies(lab);
-      const runId = await pi.start(
-        pi
-          .lineFor(fanOut(["steered", "other"]))
-          .replace("/workflow run", "/steerable")
-          .trim(),
-      );
+      const runId = await pi.start(pi.lineFor(fanOut(["steered", "other"])));
       await held.reach(2);
       await pi.command(`/steer c1 Look at the tests`);
       // Whichever of the message and this reply arrives first, the agent has the message two turns later.

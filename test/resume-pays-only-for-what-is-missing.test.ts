@@ -143,7 +143,7 @@ test("the model resumes with resumeFromRunId, from a prefix of the id", async ()
 
 test("steering is journaled, reaches the agent, and makes that call run again on resume", async () => {
   const replies = holdReplies(lab, ({ prompt, turn }) => prompt === "b" && turn === 0);
-  const runId = await pi.start(`/steerable ${lab.write("steered.js", inTurn("a", "b", "c"))}`);
+  const runId = await pi.start(`/workflow run ${lab.write("steered.js", inTurn("a", "b", "c"))}`);
   await replies.reach(1);
   await pi.command("/steer c2 Look at the tests too");
   assert.equal(eventsIn(dirOf(lab, runId), "call_steered")[0].text, "Look at the tests too");

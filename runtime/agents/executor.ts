@@ -140,3 +140,9 @@ export interface AgentExecutor {
   /** Never throws, and emits nothing before it returns. `ended` follows a `cancel` within 2 seconds. */
   start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt;
 }
+
+/** One run's executor. */
+export interface RunExecutor extends AgentExecutor {
+  /** Called once, when no attempt is open. */
+  close(): Promise<void>;
+}

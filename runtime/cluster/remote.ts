@@ -1,5 +1,5 @@
 // A run's way to the cluster. Nothing else here is loaded by a launch, and this only if the setting is there.
-import type { AgentExecutor } from "../agents/executor.ts";
+import type { RunExecutor } from "../agents/executor.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { Base } from "../workspace/base.ts";
 import { Trees } from "../workspace/trees.ts";
@@ -9,19 +9,12 @@ import { ClusterExecutor } from "./executor.ts";
 import type { Cluster } from "./server.ts";
 import { describeSnapshot } from "./shipment.ts";
 
-export interface RunExecutor extends AgentExecutor {
-  close(): Promise<void>;
-}
-
 /** A run that only reads has no workspace. Its snapshot lies in its work folder. */
-export type Remote = (workspace: Workspace | undefined, folder: RunFolder) => RunExecutor;
+type Remote = (workspace: Workspace | undefined, folder: RunFolder) => RunExecutor;
 
 /** Throws if the snapshot may not go to a cluster. It does not connect. */
 export async function prepareRemote(cluster: Cluster, base: Base, agentDir: string): Promise<Remote> {
-  const description = await describeSnapshot(base, agentDir).catch(async (error) => {
-    await removeFolder(base.stagingDir);
-    throw error;
-  });
+  const description = await describeSnapshot(base, agentDir);
   return (workspace, { workDir }) => {
     const trees = workspace?.trees ?? new Trees(workDir);
     const keep = workspace?.keep.bind(workspace);

@@ -57,6 +57,13 @@ export class WorkflowError extends Error {
   }
 }
 
+/** A person was asked, and said no. */
+export class Declined extends WorkflowError {
+  constructor(message: string) {
+    super("not_approved", message);
+  }
+}
+
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 export const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;

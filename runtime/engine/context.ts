@@ -1,18 +1,16 @@
+import type { AgentExecutor } from "../agents/executor.ts";
 import type { Failure } from "../common/errors.ts";
-import type { Script } from "../script/parse.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Ledger } from "./budget/ledger.ts";
 import type { Environment } from "./environment.ts";
+import type { ChildApproval } from "./launch/approval.ts";
 import type { Plan } from "./launch/plan.ts";
 import type { Recorder } from "./recorder.ts";
 import type { RunClock } from "./traffic/clock.ts";
 import type { Providers } from "./traffic/providers.ts";
 import type { Lane } from "./traffic/scheduler.ts";
 import type { Waits } from "./traffic/waits.ts";
-
-/** Throws unless a child that was not covered by the run's approval may run. */
-export type ChildApproval = (child: Script, signal: AbortSignal) => Promise<void>;
 
 /** What the parts of one live run share. */
 export interface RunContext {
@@ -22,6 +20,7 @@ export interface RunContext {
   recorder: Recorder;
   /** Absent if the agents only read, or work in place. */
   workspace: Workspace | undefined;
+  executor: AgentExecutor;
   clock: RunClock;
   ledger: Ledger;
   lane: Lane;

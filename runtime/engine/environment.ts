@@ -1,12 +1,13 @@
 import type { Ceiling } from "../../policy/ceiling.ts";
 import type { AgentTypes } from "../agents/agent-types.ts";
-import type { AgentExecutor, AttemptSpec, Thinking } from "../agents/executor.ts";
+import type { AttemptSpec, Thinking } from "../agents/executor.ts";
 import type { ModelCatalog } from "../agents/models.ts";
 import type { Library } from "../library/discovery.ts";
 import type { Settings } from "../library/settings.ts";
+import type { ExecutorFactory } from "./executor-factory.ts";
 import type { Scheduler } from "./traffic/scheduler.ts";
 
-/** All that a run needs of the user's pi, taken at launch. It stays good after /reload and /new. */
+/** All that a run needs of its surroundings, taken at launch. It stays good when the front end's session has gone. */
 export interface Environment {
   project: string;
   agentDir: string;
@@ -29,6 +30,6 @@ export interface Environment {
   agentTypes: AgentTypes;
   contextFiles: AttemptSpec["contextFiles"];
   library: Library;
-  executor: AgentExecutor;
+  executorFactory: ExecutorFactory;
   scheduler: Scheduler;
 }

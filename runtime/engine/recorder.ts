@@ -1,18 +1,23 @@
-import { type Failure, failureOf } from "../common/errors.ts";
+import { EventEmitter, on } from "node:events";
+import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
 import type { Fact, JournalEvent } from "../store/events.ts";
 import { applyEvent } from "../store/fold.ts";
-import { JournalWriter } from "../store/journal.ts";
+import { JournalReader, JournalWriter } from "../store/journal.ts";
 import { emptyState } from "../store/state.ts";
 
-/** The only way to change a live run's state: a fact goes to the journal, into the fold, and then to the listeners. */
+/** The only way to change a live run's state: a fact goes to the journal, into the fold, and then to those who follow it. */
 export class Recorder {
   readonly state = emptyState();
-  readonly listeners = new Set<(event: JournalEvent) => void>();
   onFailure: (failure: Failure) => void = () => {};
+  readonly #path: string;
   readonly #journal: JournalWriter;
+  readonly #emitter = new EventEmitter().setMaxListeners(0);
+  #failure: Failure | undefined;
+  #isClosed = false;
   #flushing: NodeJS.Immediate | undefined;
 
   constructor(journalPath: string) {
+    this.#path = journalPath;
     this.#journal = new JournalWriter(journalPath);
   }
 
@@ -28,6 +33,24 @@ export class Recorder {
   commit(fact: Fact): void {
     this.record(fact);
     this.#flushOrReport();
+  }
+
+  /** For a fact that something is given up for, as a worktree is for its stored change. */
+  commitOrThrow(fact: Fact): void {
+    this.commit(fact);
+    if (this.#failure) throw new WorkflowError("storage", this.#failure.message);
+  }
+
+  /** The events from this position on. Those that follow are kept from this call until they are read. */
+  events(from = this.state.eventCount): AsyncIterable<JournalEvent> {
+    const hasPast = from < this.state.eventCount;
+    if (hasPast) this.#flushOrReport();
+    const past = hasPast ? new JournalReader(this.#path).read().events.slice(from) : [];
+    const coming = this.#isClosed ? [] : on(this.#emitter, "event", { close: ["close"] });
+    return (async function* () {
+      yield* past;
+      for await (const [event, position] of coming) if (position >= from) yield event;
+    })();
   }
 
   warn(message: string): void {
@@ -47,24 +70,27 @@ export class Recorder {
     try {
       this.#journal.append(event);
       this.flush();
+      this.#journal.close();
     } catch (error) {
       event = { ...instead(failureOf(error)), at: event.at };
     }
-    this.#journal.close();
     this.#apply(event);
-    this.listeners.clear();
+    this.#isClosed = true;
+    this.#emitter.emit("close");
   }
 
   #apply(event: JournalEvent): void {
+    const position = this.state.eventCount;
     applyEvent(this.state, event);
-    for (const listener of this.listeners) listener(event);
+    this.#emitter.emit("event", event, position);
   }
 
   #flushOrReport(): void {
     try {
       this.flush();
     } catch (error) {
-      this.onFailure(failureOf(error));
+      this.#failure = failureOf(error);
+      this.onFailure(this.#failure);
     }
   }
 }

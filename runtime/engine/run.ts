@@ -1,117 +1,131 @@
-import { hasWorkspace } from "../../policy/grant.ts";
-import type { RunExecutor } from "../cluster/remote.ts";
-import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
+import type { RunExecutor } from "../agents/executor.ts";
+import { type Failure, failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { duration } from "../common/text.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import type { EndStatus, Fact, FactOf, JournalEvent } from "../store/events.ts";
-import { closingFacts } from "../store/fold.ts";
+import type { JournalEvent } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
-import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
+import type { Outcome } from "../store/outcome.ts";
 import type { RunRecord } from "../store/record.ts";
-import type { RunState } from "../store/state.ts";
-import { writeEnding } from "../store/stored-run.ts";
+import { isOpen, type RunState } from "../store/state.ts";
+import type { Workspace } from "../workspace/workspace.ts";
 import { Ledger } from "./budget/ledger.ts";
-import type { ChildApproval, RunContext } from "./context.ts";
+import type { RunContext } from "./context.ts";
+import { cancellationFor, type Ending, endingOf, storeEnding } from "./ending.ts";
 import type { Environment } from "./environment.ts";
-import { createRunFiles, type RunFiles } from "./launch/create.ts";
+import { requireCapabilities } from "./executor-factory.ts";
+import type { RunCommand, RunHandle } from "./handle.ts";
+import type { ChildApproval } from "./launch/approval.ts";
+import type { RunFiles } from "./launch/create.ts";
 import type { Plan } from "./launch/plan.ts";
-import type { Snapshot } from "./launch/workspace-plan.ts";
 import { RunClock } from "./traffic/clock.ts";
 import { Providers } from "./traffic/providers.ts";
 import { Waits } from "./traffic/waits.ts";
-import { Conductor, type ScriptEnd } from "./workflow/conductor.ts";
+import { Conductor } from "./workflow/conductor.ts";
 
-interface Ending {
-  status: EndStatus;
-  error?: Failure | undefined;
-  value?: unknown;
-}
-
-/** What the calls that are still open are told. */
-function cancellationFor({ status, error }: Ending): Failure {
-  if (status === "interrupted") return { kind: "interrupted", message: "The run ended before this call did." };
-  if (!error) return { kind: "cancelled", message: "The script returned without waiting for this call." };
-  return {
-    kind: "cancelled",
-    message: status === "cancelled" ? "The run was aborted." : "The run ended before this call did.",
-  };
+export interface RunParts {
+  plan: Plan;
+  env: Environment;
+  files: RunFiles;
+  sandbox: Sandbox;
+  /** Absent if the agents only read, or work in place. */
+  workspace: Workspace | undefined;
+  executor: RunExecutor;
+  approveChild: ChildApproval;
 }
 
 /** A live run. It ends exactly once, and the first reason wins. */
-export class Run implements RunView {
+export class Run implements RunHandle {
   readonly folder: RunFolder;
   readonly record: RunRecord;
   readonly state: RunState;
-  /** Never rejects. When it settles, the run's files are complete and its agents have stopped. */
   readonly done: Promise<Outcome>;
-  readonly #files: RunFiles;
+  isSuperseded = false;
+  readonly #parts: RunParts;
   readonly #context: RunContext;
   readonly #conductor: Conductor;
-  readonly #remote: RunExecutor | undefined;
-  /** Settles when the conductor has nothing more to record. */
-  readonly #played: Promise<unknown>;
   readonly #ending = new AbortController();
-  readonly #finish: (outcome: Outcome) => void;
+  readonly #ended = Promise.withResolvers<Ending>();
+  /** Settles when the script has nothing more to record. */
+  #played: Promise<unknown> | undefined;
   #storageFailure: Failure | undefined;
 
-  /** Throws if the run's folder cannot be made. Otherwise the run is under way. */
-  constructor(plan: Plan, env: Environment, sandbox: Sandbox, approveChild: ChildApproval, snapshot?: Snapshot) {
-    this.#files = createRunFiles(plan, env, snapshot?.base, () =>
-      this.interrupt("The run's lock was taken away or removed."),
-    );
-    const { folder, record, recorder } = this.#files;
-    [this.folder, this.record, this.state] = [folder, record, recorder.state];
-    ({ promise: this.done, resolve: this.#finish } = Promise.withResolvers<Outcome>());
-
-    const { concurrency, timeoutMs, waitMs } = plan.limits;
-    env.scheduler.setLimit(env.settings.globalMaxConcurrent);
-    const { grant } = plan.defaults;
-    const workspace =
-      snapshot && hasWorkspace(grant)
-        ? new snapshot.Workspace(snapshot.base, folder, grant, env.agentDir, (fact) => this.#commit(fact))
-        : undefined;
-    this.#remote = snapshot?.remote?.(workspace, folder);
+  constructor(parts: RunParts) {
+    const { plan, env, files, sandbox, workspace, executor, approveChild } = parts;
+    const { folder, record, recorder } = files;
+    const { concurrency, waitMs } = plan.limits;
+    this.folder = folder;
+    this.record = record;
+    this.state = recorder.state;
+    this.#parts = parts;
     const clock = new RunClock();
     const waits = new Waits(clock, (fact) => recorder.record(fact));
     const ending = this.#ending.signal;
     const halt = (error: Failure) => this.#end({ status: "failed", error }, true);
     this.#context = {
-      env: { ...env, executor: this.#remote ?? workspace?.around(env.executor) ?? env.executor },
-      ...{ plan, workspace, folder, recorder, approveChild, clock, waits, ending, halt },
+      plan,
+      env,
+      folder,
+      recorder,
+      workspace,
+      executor,
+      approveChild,
+      clock,
+      waits,
+      ending,
+      halt,
       providers: new Providers(env.scheduler.gates, { waitMs, waits, ending, halt }),
       ledger: new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency)),
       lane: env.scheduler.openLane(concurrency),
       fail: (error) => this.#fail(error),
     };
-    recorder.onFailure = (error) => this.#fail(error);
+    this.#conductor = new Conductor(this.#context, sandbox);
+    this.done = this.#ended.promise.then((ending) => this.#close(ending));
+  }
+
+  get isLiveHere(): boolean {
+    return isOpen(this.state.status);
+  }
+
+  begin(): void {
+    const { plan, env, files } = this.#parts;
+    const { timeoutMs } = plan.limits;
+    env.scheduler.setLimit(env.settings.globalMaxConcurrent);
+    files.recorder.onFailure = (error) => this.#fail(error);
+    void files.ownershipLost.then(() => this.#interrupt("The run's lock was taken away or removed."));
     const timeIsUp: Failure = { kind: "budget_exhausted", message: `The run's time, ${duration(timeoutMs)}, is up.` };
     this.#context.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
-    this.#conductor = new Conductor(this.#context, sandbox);
-    this.#played = this.#conductor.play().then(
-      (end) => end && this.#end(this.#endingOf(end)),
-      (error) => this.#fail(failureOf(error)),
-    );
+    this.#played = this.#conductor
+      .play()
+      .then((end) => end && this.#end(endingOf(end, files.recorder)))
+      .catch((error) => this.#fail(failureOf(error)));
   }
 
-  /** A listener must not throw. */
-  subscribe(listener: (event: JournalEvent) => void): () => void {
-    const { listeners } = this.#context.recorder;
-    listeners.add(listener);
-    return () => listeners.delete(listener);
+  events(from?: number): AsyncIterable<JournalEvent> {
+    return this.#context.recorder.events(from);
   }
 
-  abort(): Promise<Outcome> {
-    this.#end({ status: "cancelled", error: { kind: "cancelled", message: "The run was aborted." } });
-    return this.done;
+  async send(command: RunCommand): Promise<void> {
+    switch (command.type) {
+      case "pause":
+      case "unpause":
+        return this.#setPaused(command.type === "pause");
+      case "steer":
+        return this.#steer(command.callId, command.text);
+      case "skip":
+        return this.#conductor.calls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
+      case "abort":
+        this.isSuperseded ||= command.isSuperseded === true;
+        this.#end({ status: "cancelled", error: { kind: "cancelled", message: "The run was aborted." } });
+        return void (await this.done);
+      case "interrupt":
+        this.#interrupt(command.message);
+        return void (await this.done);
+      default:
+        return command satisfies never;
+    }
   }
 
-  interrupt(message: string): Promise<Outcome> {
-    this.#end({ status: "interrupted", error: { kind: "interrupted", message } });
-    return this.done;
-  }
-
-  /** New calls are held back and the clock stands still. The open calls go on to their end. */
-  setPaused(isPaused: boolean): void {
+  #setPaused(isPaused: boolean): void {
     const { lane, clock, recorder } = this.#context;
     if (this.#ending.signal.aborted) throw new WorkflowError("wrong_state", `The run ${this.record.runId} is ending.`);
     if (isPaused === (this.state.status === "paused")) return;
@@ -122,20 +136,15 @@ export class Run implements RunView {
   }
 
   /** The message is in the journal before the agent has it, so a resume never replays a steered answer. */
-  steer(callId: string, text: string): void {
+  #steer(callId: string, text: string): void {
+    requireCapabilities(this.#parts.env.executorFactory, { steering: true });
     const call = this.#conductor.calls.find(callId);
     this.#context.recorder.commit({ type: "call_steered", callId, text });
     call.steer(text);
   }
 
-  skip(callId: string): void {
-    this.#conductor.calls.find(callId).stop({ kind: "skipped", message: "The call was skipped." });
-  }
-
-  /** Throws if the fact is not on disk, so that a worktree is not given up for a change that was not stored. */
-  #commit(fact: Fact): void {
-    this.#context.recorder.commit(fact);
-    if (this.#storageFailure) throw new WorkflowError("storage", this.#storageFailure.message);
+  #interrupt(message: string): void {
+    this.#end({ status: "interrupted", error: { kind: "interrupted", message } });
   }
 
   #fail(error: Failure): void {
@@ -143,61 +152,34 @@ export class Run implements RunView {
     this.#end({ status: "failed", error });
   }
 
-  #endingOf(end: ScriptEnd): Ending {
-    const shortage = this.state.failures.find(({ kind }) => kind === "budget_exhausted");
-    const error = "error" in end ? end.error : undefined;
-    const value = "value" in end ? end.value : undefined;
-    if (!shortage && error?.kind !== "budget_exhausted")
-      return { status: error ? "failed" : "completed", error, value };
-    if (error && error.kind !== "budget_exhausted")
-      this.#context.recorder.warn(`The script then threw: ${error.message}`);
-    return {
-      status: "budget_exhausted",
-      error: shortage ? { kind: shortage.kind, message: shortage.message } : error,
-      value,
-    };
-  }
-
   #end(ending: Ending, sparingThoseAtWork = false): void {
-    const isFirst = !this.#ending.signal.aborted;
+    this.#ended.resolve(ending);
     this.#ending.abort(cancellationFor(ending));
     this.#context.lane.hold(true);
     // A later reason changes no status, but still stops the agents that the first one spared.
-    const stopped = this.#conductor.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
-    if (!isFirst) return;
-    void Promise.all([stopped, this.#played])
-      .then(() => Promise.all([this.#remote?.close(), this.#context.workspace?.close()]))
-      .catch((error) => this.#context.recorder.warn(failureOf(error).message))
-      .then(() => this.#close(ending));
+    this.#conductor.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
   }
 
-  #close({ status, error, value }: Ending): void {
-    const { recorder, clock, env, lane, providers } = this.#context;
-    clock.hold("end", true);
-    providers.close();
-    env.scheduler.closeLane(lane);
-    let fact: FactOf<"run_ended"> = { type: "run_ended", status, error };
-    // The result stays in the outcome even when there is no room for it on disk.
-    const unstored = (failure: Failure): FactOf<"run_ended"> => {
-      const result = value === undefined ? undefined : { value };
-      return status === "completed" ? { ...fact, status: "failed", error: failure, result } : { ...fact, result };
-    };
-    try {
-      if (value !== undefined) fact.result = this.folder.put(value);
-      if (this.#storageFailure) fact = unstored(this.#storageFailure);
-    } catch (storageError) {
-      fact = unstored(failureOf(storageError));
+  /** Never rejects: a step that throws becomes a warning, and the next one is taken. */
+  async #close(ending: Ending): Promise<Outcome> {
+    const { env, files, executor, workspace } = this.#parts;
+    const { clock, lane, providers } = this.#context;
+    const steps = [
+      () => this.#played,
+      () => this.#conductor.calls.settled(),
+      () => executor.close(),
+      () => workspace?.close(),
+      () => clock.hold("end", true),
+      () => providers.close(),
+      () => env.scheduler.closeLane(lane),
+    ];
+    for (const step of steps) {
+      try {
+        await step();
+      } catch (error) {
+        files.recorder.warn(messageOf(error));
+      }
     }
-    for (const missing of closingFacts(this.state, fact).slice(0, -1)) recorder.record(missing);
-    recorder.close(fact, unstored);
-
-    const outcome = outcomeOf(this);
-    try {
-      writeEnding(this, outcome);
-    } catch (storageError) {
-      outcome.warnings.push(failureOf(storageError).message);
-    }
-    this.#files.releaseOwnership();
-    this.#finish(outcome);
+    return storeEnding(files, ending, this.#storageFailure);
   }
 }

@@ -5,9 +5,8 @@ import { join } from "node:path";
 import { PRIVATE_FOLDER, writing } from "../common/files.ts";
 import { sha256 } from "../common/hash.ts";
 import { RunFolder } from "../store/folder.ts";
-import { hasLiveOwner, removeDeadLock, takeOwnership, thisOwner } from "../store/ownership.ts";
+import { hasLiveOwner, isGoing, removeDeadLock, takeOwnership, thisOwner } from "../store/ownership.ts";
 import { indexRuns, type RunEntry } from "../store/run-index.ts";
-import { isOpen } from "../store/state.ts";
 import { keyOf } from "./discovery.ts";
 import { dueTimeOf, isDue, type Schedule, Schedules } from "./schedules.ts";
 import { nextTime } from "./when.ts";
@@ -40,9 +39,6 @@ function runUnderClaim({ claim, workflowName }: Schedule, runs: RunEntry[]): Run
       Date.parse(String(createdAt)) >= Date.parse(claim.at),
   );
 }
-
-const isGoing = ({ dir, glance: { status, owner } }: RunEntry) =>
-  status !== undefined && owner !== undefined && isOpen(status) && hasLiveOwner(new RunFolder(dir), owner);
 
 function hold(schedule: Schedule, lock: RunFolder, agentDir: string): Claim {
   const lost = new AbortController();

@@ -1,27 +1,38 @@
 import { isAbsolute } from "node:path";
-import { type ExtensionAPI, loadProjectContextFiles, type ToolInfo } from "@earendil-works/pi-coding-agent";
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  loadProjectContextFiles,
+  type ToolInfo,
+} from "@earendil-works/pi-coding-agent";
 import { loadCeiling } from "../../policy/ceiling.ts";
 import { isOwnTool } from "../../policy/tools.ts";
 import { AgentTypes } from "../agents/agent-types.ts";
+import type { AgentExecutor } from "../agents/executor.ts";
 import { ModelCatalog, modelName } from "../agents/models.ts";
 import { HostPool } from "../agents/pool.ts";
+import { clusterFactory } from "../engine/cluster-factory.ts";
 import type { Environment } from "../engine/environment.ts";
+import { type ExecutorFactory, localFactory } from "../engine/executor-factory.ts";
 import { Scheduler } from "../engine/traffic/scheduler.ts";
 import { Library } from "../library/discovery.ts";
 import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.ts";
-import { loadSettings } from "../library/settings.ts";
-import { commandLine, hostLaunchOf } from "./host-launch.ts";
-import type { Binding } from "./output.ts";
+import { clusterOf, loadSettings, type Settings } from "../library/settings.ts";
+import type { Binding } from "./binding.ts";
+import { hostLaunchOf } from "./host-launch.ts";
 import { placesOf } from "./startup.ts";
+import { commandLine, keptAcrossReloads } from "./workarounds.ts";
 
-// The number changes with their interface: /reload may bring newer code to a pi that has the old objects.
-const SHARED = Symbol.for("pi-workflow-runtime.shared.2");
-const globals = globalThis as { [SHARED]?: { scheduler: Scheduler; pool: HostPool } };
+/** One of each for the process. The number changes with their interface: /reload may bring newer code to the old objects. */
+export const shared = () => keptAcrossReloads("shared.2", () => ({ scheduler: new Scheduler(), pool: new HostPool() }));
 
-/** One of each for the process, however many sessions and reloads it sees. */
-export function shared() {
-  globals[SHARED] ??= { scheduler: new Scheduler(), pool: new HostPool() };
-  return globals[SHARED];
+/** Agents in pi subprocesses on this machine. */
+export const localExecutorOf = (ctx: ExtensionContext, { agentsPerProcess }: Settings): AgentExecutor =>
+  shared().pool.executor(hostLaunchOf(ctx, placesOf(ctx)), agentsPerProcess);
+
+function executorFactoryOf(ctx: ExtensionContext, settings: Settings, agentDir: string): ExecutorFactory {
+  const cluster = clusterOf(settings);
+  return cluster ? clusterFactory(cluster, agentDir) : localFactory(localExecutorOf(ctx, settings));
 }
 
 /** Not those that could launch a workflow or call other tools, nor an extension's own version of one that we guard. */
@@ -39,18 +50,21 @@ function installedToolsOf(pi: ExtensionAPI): Map<string, string> {
 
 /** `project` is for a run in another folder than pi's own. */
 export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environment {
-  const here = placesOf(ctx);
-  const places = placesAt(project, here);
+  const places = placesAt(project, placesOf(ctx));
   const { settings, warnings } = loadSettings(places);
   const available = ctx.modelRegistry.getAvailable();
   const scoped = ctx.scopedModels.length > 0 ? ctx.scopedModels.map(({ model }) => model) : available;
   const catalogOf = (models: typeof available) =>
     new ModelCatalog(models, settings.modelAliases, userSettingsPath(places), ctx.model?.provider);
-  const { scheduler, pool } = shared();
   const ceiling = loadCeiling(places);
   warnings.push(...ceiling.problems);
   return {
-    ...{ project, agentDir: places.agentDir, settings, warnings, scheduler, ceiling },
+    project,
+    agentDir: places.agentDir,
+    settings,
+    warnings,
+    scheduler: shared().scheduler,
+    ceiling,
     isAttended: ctx.hasUI,
     sessionId: ctx.sessionManager.getSessionId(),
     model: ctx.model && modelName(ctx.model),
@@ -63,6 +77,6 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environm
       ? []
       : loadProjectContextFiles({ cwd: project, agentDir: places.agentDir }),
     library: new Library(places),
-    executor: pool.executor(hostLaunchOf(ctx, here), settings.agentsPerProcess),
+    executorFactory: executorFactoryOf(ctx, settings, places.agentDir),
   };
 }

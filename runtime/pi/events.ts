@@ -1,23 +1,27 @@
 // What other extensions hear of a run, on pi.events.
-import type { Run } from "../engine/run.ts";
-import type { Outcome } from "../store/outcome.ts";
+import type { JournalEvent } from "../store/events.ts";
+import type { Outcome, RunView } from "../store/outcome.ts";
 
 export type Emit = (channel: string, payload: object) => void;
 
-export function announceProgress(run: Run, emit: Emit): void {
-  const { runId, name, scriptPath } = run.record;
+export function announceStart({ record: { runId, name, scriptPath } }: RunView, emit: Emit): void {
   emit("workflows:started", { runId, name, scriptPath });
-  run.subscribe((event) => {
-    if (event.type === "phase") emit("workflows:phase", { runId, title: event.title });
-    else if (event.type === "log") emit("workflows:log", { runId, message: event.message });
-    else if (event.type === "call_queued" || event.type === "attempt_started" || event.type === "call_ended") {
-      const call = run.state.calls.get(event.callId);
-      if (!call) return;
-      const { callId, phase, status, attempts, label } = call;
-      const agentId = attempts > 0 ? `${callId}-${attempts}` : null;
-      emit("workflows:agent", { runId, callKey: callId, phase: phase.title || null, status, agentId, label });
-    }
-  });
+}
+
+/** The call's state may be ahead of the event, so what changes is taken from the event. */
+export function announceEvent(event: JournalEvent, { record: { runId }, state }: RunView, emit: Emit): void {
+  const call = "callId" in event ? state.calls.get(event.callId) : undefined;
+  function announceCall(status: string, attempt = 0): void {
+    if (!call) return;
+    const { callId, phase, label } = call;
+    const agentId = attempt > 0 ? `${callId}-${attempt}` : null;
+    emit("workflows:agent", { runId, callKey: callId, phase: phase.title || null, status, agentId, label });
+  }
+  if (event.type === "phase") emit("workflows:phase", { runId, title: event.title });
+  else if (event.type === "log") emit("workflows:log", { runId, message: event.message });
+  else if (event.type === "call_queued") announceCall("queued");
+  else if (event.type === "attempt_started") announceCall("running", event.attempt);
+  else if (event.type === "call_ended") announceCall(event.status, call?.attempts);
 }
 
 export function announceEnd({ runId, status, result, usage, calls, error }: Outcome, emit: Emit): void {

@@ -1,11 +1,10 @@
 import { existsSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { type ExtensionContext, parseArgs } from "@earendil-works/pi-coding-agent";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { HostLaunch } from "../agents/host-process.ts";
 import { modelName } from "../agents/models.ts";
 import type { Places } from "../library/places.ts";
-
-export const commandLine = () => parseArgs(process.argv.slice(2));
+import { commandLine } from "./workarounds.ts";
 
 /** A host loads the user's extensions only if one of them provides a model: they cost time, and may have side effects. */
 export function hostLaunchOf(ctx: ExtensionContext, { agentDir, isTrusted }: Places): HostLaunch {

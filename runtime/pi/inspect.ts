@@ -1,60 +1,55 @@
 // /workflows. It is loaded when it is first typed.
-import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
-import { failureOf } from "../common/errors.ts";
+
+import { messageOf } from "../common/errors.ts";
+import { liveRun, liveRuns } from "../engine/live-runs.ts";
 import { Inspector } from "../ui/inspector/inspector.ts";
 import { Menus } from "../ui/inspector/menus.ts";
 import type { Source } from "../ui/inspector/page.ts";
 import { showInspector } from "../ui/inspector/screen.ts";
 import { sourceOf } from "../ui/inspector/source.ts";
 import { runCommand } from "./commands/dispatch.ts";
-import type { Session } from "./desk.ts";
-import { complain } from "./output.ts";
-import { findRun } from "./runs.ts";
+import { interactiveIo, type Notify } from "./io/interactive.ts";
+import { findRun, type Session } from "./session.ts";
 import { placesOf } from "./startup.ts";
 
 /** The run that was named; else the only live one, the one just ended, or the only one there is. */
 function firstRunOf(reference: string, source: Source, session: Session): string | undefined {
-  if (reference) return findRun(reference, session).view.record.runId;
-  const { liveRuns, latestRunId } = session.desk;
-  if (liveRuns.length > 0) return liveRuns.length === 1 ? liveRuns[0]?.record.runId : undefined;
+  if (reference) return findRun(reference, session).record.runId;
+  const live = liveRuns();
+  if (live.length > 0) return live.length === 1 ? live[0]?.record.runId : undefined;
   const runs = source.runs();
-  return runs.find(({ runId }) => runs.length === 1 || runId === latestRunId)?.runId;
+  return runs.find(({ runId }) => runs.length === 1 || runId === session.tracker.latestRunId)?.runId;
 }
 
 /** A run that the command launches is what the user wants to see next. */
 async function runAndFollow(line: string, session: Session, shell: Inspector | Menus): Promise<void> {
-  const before = session.desk.latestRunId;
+  const before = session.tracker.latestRunId;
   await runCommand(line, session);
-  const after = session.desk.latestRunId;
+  const after = session.tracker.latestRunId;
   if (after && after !== before) shell.showRun(after);
 }
 
 /** The inspector covers the transcript, so it repeats what a command says there. */
-function overheard(session: Session, inspector: Inspector): Session {
-  const { ui } = session.ctx;
-  const notify: ExtensionUIContext["notify"] = (message, type = "info") => {
-    ui.notify(message, type);
-    inspector.tell(message, type === "info" ? "success" : type);
-  };
-  const ctx = Object.create(session.ctx, { ui: { value: Object.create(ui, { notify: { value: notify } }) } });
-  return { ...session, ctx };
+function echoedIn(inspector: Inspector, session: Session): Session {
+  const echo: Notify = (message, level) => inspector.tell(message, level === "info" ? "success" : level);
+  return { ...session, io: interactiveIo(session.pi, session.ctx, session.tracker.widget, echo) };
 }
 
 async function showOnScreen(inspector: Inspector, session: Session): Promise<void> {
-  const { widget } = session.desk;
+  const { widget } = session.tracker;
   for (;;) {
     const line = await widget.giveWayTo(showInspector(session.ctx.ui, inspector));
     if (line === undefined) return;
-    await runAndFollow(line, overheard(session, inspector), inspector);
+    await runAndFollow(line, echoedIn(inspector, session), inspector);
   }
 }
 
 export async function inspect(line: string, session: Session): Promise<void> {
-  const { ctx, desk } = session;
+  const { ctx, io } = session;
   const reference = line.trim();
   if (!ctx.hasUI) return runCommand(reference ? `status ${reference}` : "list", session);
   try {
-    const source = sourceOf(placesOf(ctx), (runId) => desk.liveRun(runId));
+    const source = sourceOf(placesOf(ctx), liveRun);
     const runId = firstRunOf(reference, source, session);
     const shell: Inspector | Menus =
       ctx.mode === "tui"
@@ -63,10 +58,10 @@ export async function inspect(line: string, session: Session): Promise<void> {
     try {
       if (runId) shell.showRun(runId);
     } catch (error) {
-      shell.tell(failureOf(error).message, "error");
+      shell.tell(messageOf(error), "error");
     }
     await (shell instanceof Menus ? shell.show() : showOnScreen(shell, session));
   } catch (error) {
-    complain(ctx, failureOf(error), 1);
+    io.fail(messageOf(error), 1);
   }
 }

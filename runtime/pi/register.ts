@@ -1,14 +1,15 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
-import { type ExtensionAPI, type ExtensionContext, parseArgs } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
 import { HOST_MARK } from "../agents/host-protocol.ts";
 import { lazy } from "../common/lazy.ts";
 import type { Launch } from "../ui/cards.ts";
-import type { Desk } from "./desk.ts";
 import { WorkflowMode } from "./mode.ts";
 import { APPROVE_FLAG, LAUNCH_ENTRY, RESULT_MESSAGE } from "./names.ts";
-import { compileOnce, isEnabled, tidyUp } from "./startup.ts";
+import { isEnabled, placesOf, recoverAtStart } from "./startup.ts";
 import { type Cards, registerTools } from "./tool-definitions.ts";
+import type { RunTracker } from "./tracker.ts";
+import { compileOnce, hasSwallowedWord, keptAcrossReloads, requestRedraw } from "./workarounds.ts";
 
 /** Loading blocks pi, so the app comes in parts, and pi has a turn after each. */
 const APP_PARTS = [
@@ -16,7 +17,7 @@ const APP_PARTS = [
   () => import("../agents/pool.ts"),
   () => import("../store/stored-run.ts"),
   () => import("../engine/launch/plan.ts"),
-  () => import("../engine/run.ts"),
+  () => import("../engine/start.ts"),
 ];
 const loadApp = lazy(async () => {
   for (const load of APP_PARTS) await load().then(() => new Promise((go) => setImmediate(go)));
@@ -25,39 +26,28 @@ const loadApp = lazy(async () => {
 const loadCards = lazy(() => import("../ui/cards.ts"));
 const loadHost = lazy(() => import("../agents/host/extension.ts"));
 
-/** Only globalThis outlives /reload. A desk waits here between one session's end and the next one's start. */
-const PARKED = Symbol.for("pi-workflow-runtime.parked");
-const globals = globalThis as { [PARKED]?: Desk | undefined };
+/** A tracker that has work waits here between one session's end and the next one's start. */
+const parked = keptAcrossReloads<{ tracker?: RunTracker | undefined }>("parked-tracker", () => ({}));
 
 const METHODS = ["ping", "run", "status", "stop"] as const;
 const SESSION_WAIT_MS = 5000;
 
-/** pi gives an extension's flag the word after it, even if that was meant as the prompt. */
-function checkApproveFlag({ hasUI, ui }: ExtensionContext): void {
-  if (typeof parseArgs(process.argv.slice(2)).unknownFlags.get(APPROVE_FLAG) !== "string") return;
-  if (!process.argv.includes(`--${APPROVE_FLAG}`)) return;
-  const message =
-    `pi took the word after --${APPROVE_FLAG} as its value, not as a prompt. ` +
-    `Put the flag before another one, as in: pi --${APPROVE_FLAG} -p "…"`;
-  if (hasUI) ui.notify(message, "warning");
-  else {
-    process.stderr.write(`${message}\n`);
-    process.exitCode = 2;
-  }
-}
+const MISPLACED_FLAG =
+  `pi took the word after --${APPROVE_FLAG} as its value, not as a prompt. ` +
+  `Put the flag before another one, as in: pi --${APPROVE_FLAG} -p "…"`;
 
 export function register(pi: ExtensionAPI): void {
   if (process.env[HOST_MARK]) return;
   const mode = new WorkflowMode(pi);
   const started = Promise.withResolvers<void>();
-  let desk: Desk | undefined;
+  let tracker: RunTracker | undefined;
   let sessionContext: ExtensionContext | undefined;
   let cards: Cards | undefined;
 
   async function open(ctx: ExtensionContext) {
     const app = await loadApp();
-    desk ??= new app.Desk({ pi, ctx });
-    return { app, session: { pi, ctx, desk, mode } };
+    tracker ??= new app.RunTracker(pi, ctx);
+    return { app, session: { ...app.bind(pi, ctx, tracker.widget), tracker, mode } };
   }
   type Opened = Awaited<ReturnType<typeof open>>;
 
@@ -67,8 +57,7 @@ export function register(pi: ExtensionAPI): void {
     let drawn: Component | undefined;
     const fillIn = (loaded: Cards) => {
       [cards, drawn] = [loaded, draw(loaded)];
-      // Clearing a status is the one way to ask for a redraw from here.
-      sessionContext?.ui.setStatus(LAUNCH_ENTRY, undefined);
+      if (sessionContext) requestRedraw(sessionContext);
     };
     loadCards()
       .then(fillIn)
@@ -102,6 +91,20 @@ export function register(pi: ExtensionAPI): void {
     return app.REQUESTS[method](request, session);
   }
 
+  async function warnOfMisplacedFlag(ctx: ExtensionContext) {
+    const { io } = (await open(ctx)).session;
+    io.warn(MISPLACED_FLAG);
+    io.setExitCode(2);
+  }
+
+  async function recover(ctx: ExtensionContext) {
+    try {
+      for (const notice of await recoverAtStart(placesOf(ctx))) (await open(ctx)).session.io.warn(notice);
+    } catch {
+      // Housekeeping must never keep pi from starting. A run that cannot be read says so when it is asked for.
+    }
+  }
+
   pi.registerFlag(APPROVE_FLAG, { type: "boolean", description: "With no UI, let the model launch workflows unasked" });
   pi.registerMessageRenderer(RESULT_MESSAGE, (...given) => card(({ resultCard }) => resultCard(...given)));
   pi.registerEntryRenderer<Launch>(LAUNCH_ENTRY, ({ data }, _options, theme) => {
@@ -120,7 +123,9 @@ export function register(pi: ExtensionAPI): void {
     "completeRun",
   );
   command("workflow-setup", "Set what workflow agents may do", ({ app, session }) => app.runCommand("setup", session));
-  command("workflow-clear", "Clear ended workflow runs from the screen", ({ session }) => session.desk.widget.clear());
+  command("workflow-clear", "Clear ended workflow runs from the screen", ({ session }) =>
+    session.tracker.widget.clear(),
+  );
 
   for (const method of METHODS) {
     const channel = `workflows:rpc:${method}`;
@@ -138,9 +143,9 @@ export function register(pi: ExtensionAPI): void {
 
   pi.on("session_start", async ({ reason }, ctx) => {
     const isOn = isEnabled(ctx);
-    if (reason !== "startup") [desk, globals[PARKED]] = [globals[PARKED] ?? desk, undefined];
+    if (reason !== "startup") [tracker, parked.tracker] = [parked.tracker ?? tracker, undefined];
     sessionContext = ctx;
-    desk?.attach({ pi, ctx });
+    tracker?.attach(pi, ctx);
     mode.restore(ctx, isOn);
     started.resolve();
     if (isOn) {
@@ -148,15 +153,17 @@ export function register(pi: ExtensionAPI): void {
       if (ctx.hasUI) await compileOnce(async () => Promise.all([(await loadApp()).loadScreens(), loadHost()]));
     }
     if (reason !== "startup") return;
-    checkApproveFlag(ctx);
-    await tidyUp(ctx);
+    if (hasSwallowedWord(APPROVE_FLAG)) await warnOfMisplacedFlag(ctx);
+    // A person gets the prompt first.
+    if (ctx.hasUI) setTimeout(() => recover(ctx), 50).unref();
+    else await recover(ctx);
   });
   pi.on("session_tree", (_event, ctx) => mode.restore(ctx, isEnabled(ctx)));
 
   pi.on("session_shutdown", async ({ reason }) => {
     sessionContext = undefined;
-    if (reason !== "quit" && desk?.hasWork) globals[PARKED] = desk.detach();
-    else await desk?.shutDown();
-    desk = undefined;
+    if (reason !== "quit" && tracker?.hasWork) parked.tracker = tracker.detach();
+    else await tracker?.shutDown();
+    tracker = undefined;
   });
 }

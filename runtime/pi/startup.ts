@@ -1,6 +1,5 @@
 // The looks that every start of pi takes. They validate nothing, and load the real thing only if there is work for it.
-import { existsSync, statSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../common/files.ts";
@@ -8,7 +7,7 @@ import { lazy } from "../common/lazy.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
 
 const loadRunIndex = lazy(() => import("../store/run-index.ts"));
-const loadRecovery = lazy(() => import("./recovery.ts"));
+const loadRecovery = lazy(() => import("../engine/recovery.ts"));
 
 export const placesOf = (ctx: ExtensionContext): Places => ({
   project: ctx.cwd,
@@ -31,40 +30,16 @@ export function isEnabled(ctx: ExtensionContext): boolean {
   return paths.every((path) => glanceAt(path).enabled !== false);
 }
 
-/** Tells of interrupted runs and removes expired ones. With a UI it does so behind the prompt. */
-export async function tidyUp(ctx: ExtensionContext): Promise<void> {
-  const places = placesOf(ctx);
-  const tidy = async () => {
-    const { hasExpired, indexRuns, mayNeedRecovery } = await loadRunIndex();
-    const entries = indexRuns(places.agentDir);
-    const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
-    const cutOff = entries.filter(
-      (entry) =>
-        entry.glance.project === places.project &&
-        (mayNeedRecovery(entry) || existsSync(join(entry.dir, "applying.json"))),
-    );
-    const expired = entries.filter((entry) => hasExpired(entry, days));
-    if (cutOff.length + expired.length > 0) await (await loadRecovery()).recover(ctx, places, cutOff, expired);
-  };
-  // Housekeeping must never keep pi from starting. A run that cannot be read says so when it is asked for.
-  const tidyQuietly = () => tidy().catch(() => {});
-  if (ctx.hasUI) setTimeout(tidyQuietly, 50).unref();
-  else await tidyQuietly();
-}
-
-/**
- * pi compiles TypeScript on its main thread when it first loads it, and keeps the result in the temp folder. That takes
- * seconds, so it is done once while pi starts, as for any extension, and not as a freeze in the middle of a session.
- */
-export async function compileOnce(loadEverything: () => Promise<unknown>): Promise<void> {
-  const { ino, mtimeMs } = statSync(new URL("../../package.json", import.meta.url));
-  const marker = join(tmpdir(), `pi-workflow-runtime-${ino}-${Math.round(mtimeMs)}.compiled`);
-  if (existsSync(marker)) return;
-  try {
-    writeFileSync(marker, "", { flag: "wx" });
-  } catch {
-    // Another pi is at it, or nothing can be kept here anyway.
-    return;
-  }
-  await loadEverything();
+/** Recovers interrupted runs and removes expired ones. Gives what the user should be told. */
+export async function recoverAtStart(places: Places): Promise<string[]> {
+  const { hasExpired, indexRuns, mayNeedRecovery } = await loadRunIndex();
+  const entries = indexRuns(places.agentDir);
+  const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
+  const cutOff = entries.filter(
+    (entry) =>
+      entry.glance.project === places.project &&
+      (mayNeedRecovery(entry) || existsSync(join(entry.dir, "applying.json"))),
+  );
+  const expired = entries.filter((entry) => hasExpired(entry, days));
+  return cutOff.length + expired.length > 0 ? (await loadRecovery()).recoverRuns(places, cutOff, expired) : [];
 }

@@ -1,6 +1,7 @@
 import { Type } from "typebox";
 import { failureOf, WorkflowError } from "../common/errors.ts";
 import { Format, Options } from "../common/format.ts";
+import type { StartRequest } from "../engine/start.ts";
 import { Library } from "../library/discovery.ts";
 import { AUTHORING_GUIDE } from "../library/places.ts";
 import { parseScript, type Script } from "../script/parse.ts";
@@ -8,10 +9,7 @@ import { outcomeOf, snapshotOf } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
 import { resultMessageOf } from "../ui/result.ts";
 import { describeProgress } from "../ui/status-text.ts";
-import type { Session } from "./desk.ts";
-import { type LaunchIntent, launch, waitFor } from "./launch.ts";
-import { writeStderr } from "./output.ts";
-import { findLiveRun, findRun, ownedElsewhere } from "./runs.ts";
+import { findRun, launch, type Session } from "./session.ts";
 import { placesOf } from "./startup.ts";
 import { type RunInput, RunParameters, type StatusInput, type ToolAnswer } from "./tool-definitions.ts";
 
@@ -25,7 +23,7 @@ function scriptOf({ scriptPath, script, name }: Partial<RunInput>, { ctx }: Sess
 }
 
 /** Models fill fields that they do not mean with "", so that counts as absent. A cap is never guessed at. */
-function intentOf(input: Partial<RunInput>, session: Session): LaunchIntent {
+function requestOf(input: Partial<RunInput>, session: Session): StartRequest {
   const { budget, maxCostUsd, resumeFromRunId } = input;
   if (budget !== undefined && !(Number.isSafeInteger(budget) && budget > 0)) {
     throw new WorkflowError("usage", "budget must be a whole number above 0. Leave it out for no cap.");
@@ -41,12 +39,10 @@ function intentOf(input: Partial<RunInput>, session: Session): LaunchIntent {
   };
 }
 
-function refuse(error: unknown, { ctx }: Session): never {
+function refuse(error: unknown, { io }: Session): never {
   const { kind, message } = failureOf(error);
-  if (!ctx.hasUI) {
-    writeStderr(message);
-    process.exitCode = 2;
-  }
+  io.log(message);
+  io.setExitCode(2);
   const isScriptFault = kind === "invalid_script" || kind === "invalid_call";
   const advice = isScriptFault
     ? `\nNothing has run. Correct the script and launch it again. The guide: ${AUTHORING_GUIDE}`
@@ -57,11 +53,12 @@ function refuse(error: unknown, { ctx }: Session): never {
 export async function runTool(input: RunInput, session: Session, signal: AbortSignal | undefined): Promise<ToolAnswer> {
   const start = async () => {
     if (input.confirmRun !== true) throw new WorkflowError("usage", "Set confirmRun to true to launch the workflow.");
-    return launch(intentOf(input, session), session, signal);
+    return launch(requestOf(input, session), session, { signal });
   };
   const run = await start().catch((error) => refuse(error, session));
-  if (!session.ctx.hasUI) {
-    const { content, details } = resultMessageOf(await waitFor(run, signal));
+  const outcome = await session.io.waitFor(run, signal);
+  if (outcome) {
+    const { content, details } = resultMessageOf(outcome);
     return { content: say(content), details };
   }
   const { runId, name, scriptPath } = run.record;
@@ -85,11 +82,9 @@ export async function runTool(input: RunInput, session: Session, signal: AbortSi
 }
 
 export async function statusTool({ runId, action }: StatusInput, session: Session): Promise<ToolAnswer> {
-  const live = action && findLiveRun(runId, session);
-  if (action === "abort") await live?.abort();
-  else live?.setPaused(action === "pause");
-  const view = live ?? findRun(runId, session).view;
-  const { content, details } = resultMessageOf(outcomeOf(view), describeProgress(view));
+  const run = findRun(runId, session);
+  if (action) await run.send({ type: action });
+  const { content, details } = resultMessageOf(outcomeOf(run), describeProgress(run));
   return { content: say(content), details };
 }
 
@@ -102,18 +97,18 @@ export const REQUESTS = {
   async run(request: object, session: Session) {
     const input = runRequest.parse(request, "usage", "workflows:rpc:run");
     if (input.confirmRun === false) throw new WorkflowError("usage", "confirmRun is false, so nothing was launched.");
-    const run = await launch(intentOf(input, session), session);
     // The model did not ask for it, so its result starts no turn.
-    if (session.ctx.hasUI) session.desk.redirect(run, "person");
+    const run = await launch(requestOf(input, session), session, { audience: "person" });
     return { runId: run.record.runId };
   },
   status(request: object, session: Session) {
     const { runId } = runReference.parse(request, "usage", "workflows:rpc:status");
-    return structuredClone(snapshotOf(findRun(runId, session).view));
+    return structuredClone(snapshotOf(findRun(runId, session)));
   },
   async stop(request: object, session: Session) {
-    const { view, live } = findRun(runReference.parse(request, "usage", "workflows:rpc:stop").runId, session);
-    if (!live && isOpen(view.state.status)) throw ownedElsewhere(view);
-    return { runId: view.record.runId, stopped: (await live?.abort())?.status === "cancelled" };
+    const run = findRun(runReference.parse(request, "usage", "workflows:rpc:stop").runId, session);
+    const wasOpen = isOpen(run.state.status);
+    if (wasOpen) await run.send({ type: "abort" });
+    return { runId: run.record.runId, stopped: wasOpen && run.state.status === "cancelled" };
   },
 };

@@ -3,8 +3,10 @@ import { hostname, uptime } from "node:os";
 import { join } from "node:path";
 import lockfile from "proper-lockfile";
 import { codeOf, messageOf, WorkflowError } from "../common/errors.ts";
-import type { RunFolder } from "./folder.ts";
+import { RunFolder } from "./folder.ts";
 import type { RunRecord } from "./record.ts";
+import type { RunEntry } from "./run-index.ts";
+import { isOpen } from "./state.ts";
 
 const STALE_MS = 20_000;
 /** A pi that exists but is suspended, as after Ctrl+Z, renews no lock. Only a reused process id makes this wait wrong. */
@@ -52,6 +54,10 @@ export function hasLiveOwner(folder: RunFolder, { pid, host }: RunRecord["owner"
   const stale = isAnotherProcess ? Math.min(STALE_WHILE_ALIVE_MS, uptime() * 1000) : STALE_MS;
   return lockfile.checkSync(folder.dir, { ...lockOptions(folder), stale });
 }
+
+/** Without reading its journal. */
+export const isGoing = ({ dir, glance: { status, owner } }: RunEntry): boolean =>
+  status !== undefined && owner !== undefined && isOpen(status) && hasLiveOwner(new RunFolder(dir), owner);
 
 export const removeDeadLock = (folder: RunFolder): void =>
   rmSync(lockOptions(folder).lockfilePath, { recursive: true, force: true });

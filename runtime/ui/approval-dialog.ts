@@ -1,6 +1,6 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { lazy } from "../common/lazy.ts";
-import { type Approval, CHOICES, factLines, type Question } from "./plan-text.ts";
+import { type ApprovalDialog, CHOICES, type Decision, factLines } from "./plan-text.ts";
 import { printable, printableLine } from "./text.ts";
 
 export const loadApprovalScreen = lazy(() => import("./approval-screen.ts"));
@@ -8,9 +8,9 @@ export const loadApprovalScreen = lazy(() => import("./approval-screen.ts"));
 /** Closing the dialog is Cancel. */
 export async function askApproval(
   { ui, mode }: ExtensionContext,
-  question: Question,
+  question: ApprovalDialog,
   signal?: AbortSignal,
-): Promise<Approval> {
+): Promise<Decision> {
   const { title, facts, scripts, canAdjust } = question;
   const choices = CHOICES.filter(([, choice]) => canAdjust || choice !== "adjust");
   if (mode === "tui") return (await loadApprovalScreen()).showApproval(ui, question, choices, signal);

@@ -4,7 +4,7 @@ import type { Component, KeybindingsManager, TuiMouseEvent } from "@earendil-wor
 import { frame, type Hint, hintLine, screenHeight } from "./frame.ts";
 import { confine, cut, type Ink, wrap } from "./layout.ts";
 import { type Block, GAP, heading, keyOf, Pager, stepOf } from "./pager.ts";
-import type { Approval, ApprovalChoice, Fact, Question } from "./plan-text.ts";
+import type { ApprovalChoice, ApprovalDialog, Decision, Fact } from "./plan-text.ts";
 import { printableLine } from "./text.ts";
 
 const LABEL_WIDTH = 10;
@@ -27,12 +27,12 @@ interface Terminal {
   ink: Ink;
   keybindings: KeybindingsManager;
   rows(): number;
-  decide(choice: Approval): void;
+  decide(choice: Decision): void;
 }
 
 class ApprovalScreen implements Component {
   readonly capturesViewportInput = true;
-  readonly #question: Question;
+  readonly #question: ApprovalDialog;
   readonly #choices: ApprovalChoice[];
   readonly #terminal: Terminal;
   readonly #facts = new Pager();
@@ -43,7 +43,7 @@ class ApprovalScreen implements Component {
   /** The dialog can come up while the user is typing something else, whose Enter must not approve it. */
   #stray: "typing" | "ignored" | undefined;
 
-  constructor(question: Question, choices: ApprovalChoice[], terminal: Terminal) {
+  constructor(question: ApprovalDialog, choices: ApprovalChoice[], terminal: Terminal) {
     [this.#question, this.#choices, this.#terminal] = [question, choices, terminal];
   }
 
@@ -58,7 +58,7 @@ class ApprovalScreen implements Component {
   }
 
   handleInput(data: string): void {
-    if (this.#question.isUnbidden && performance.now() - this.#shownAt < DEAF_MS) return;
+    if (this.#question.isMidRun && performance.now() - this.#shownAt < DEAF_MS) return;
     const key = keyOf(data, this.#terminal.keybindings);
     const step = stepOf(key, this.#height);
     const choice = this.#choices[this.#selected]?.[1] ?? "cancel";
@@ -74,7 +74,7 @@ class ApprovalScreen implements Component {
     else if (step) this.#facts.move(step);
     else if (key === "escape") this.#terminal.decide("cancel");
     else if (key === "enter" && choice === "view") this.#source = new Pager();
-    else if (key === "enter") this.#terminal.decide(choice as Approval);
+    else if (key === "enter") this.#terminal.decide(choice as Decision);
   }
 
   render(width: number): string[] {
@@ -133,15 +133,15 @@ class ApprovalScreen implements Component {
 
 export async function showApproval(
   ui: ExtensionUIContext,
-  question: Question,
+  question: ApprovalDialog,
   choices: ApprovalChoice[],
   signal: AbortSignal | undefined,
-): Promise<Approval> {
+): Promise<Decision> {
   if (signal?.aborted) return "cancel";
   const shown = new AbortController();
   const blocked = { kind: "permission", message: printableLine(question.title) } as const;
   return ui
-    .custom<Approval>(
+    .custom<Decision>(
       (tui, ink, keybindings, decide) => {
         signal?.addEventListener("abort", () => decide("cancel"), { signal: shown.signal });
         return new ApprovalScreen(question, choices, { ink, keybindings, decide, rows: () => tui.terminal.rows });

@@ -1,6 +1,7 @@
 // What a person is told before a run spends anything.
+
 import { count, duration, headline, someOf } from "../common/text.ts";
-import type { Environment } from "../engine/environment.ts";
+import type { Approval } from "../engine/host.ts";
 import type { Plan } from "../engine/launch/plan.ts";
 import type { Budget } from "../script/meta.ts";
 import type { Script } from "../script/parse.ts";
@@ -9,17 +10,17 @@ import { dollars, joinFacts, printableLine } from "./text.ts";
 /** A fact with no label goes on from the one before it. */
 export type Fact = [label: string, text: string];
 
-export interface Question {
+export interface ApprovalDialog {
   title: string;
   facts: Fact[];
   scripts: Script[];
   canAdjust: boolean;
-  /** It comes in the middle of a run. */
-  isUnbidden?: boolean;
+  /** Nobody expects it, so keys that were meant for the editor must not answer it. */
+  isMidRun?: boolean;
 }
 
-export type Approval = "once" | "always" | "adjust" | "cancel";
-export type ApprovalChoice = [label: string, choice: Approval | "view"];
+export type Decision = Approval | "adjust";
+export type ApprovalChoice = [label: string, choice: Decision | "view"];
 
 export const CHOICES: ApprovalChoice[] = [
   ["Run once", "once"],
@@ -64,7 +65,7 @@ export function describeChild({ path, meta }: Script): Fact[] {
   ];
 }
 
-export function describePlan(plan: Plan, { project }: Environment): Fact[] {
+export function describePlan(plan: Plan, project: string): Fact[] {
   const { script, args, limits } = plan;
   const { phase, agent } = script.meta.pi.budgets ?? {};
   const budgets = [

@@ -1,7 +1,7 @@
 // Progress for a pi with no UI: one plain line for each thing that happens, and the totals.
 import { styleText } from "node:util";
 import { duration } from "../common/text.ts";
-import type { Run } from "../engine/run.ts";
+import type { RunHandle } from "../engine/handle.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunState } from "../store/state.ts";
 import { cut } from "./layout.ts";
@@ -14,7 +14,8 @@ const LOG_TICK_MS = 30_000;
 const ERASE_LINE = "\r\x1b[2K";
 const MARK_STYLES = { "▶": "cyan", "✓": "green", "✗": "red", "↻": "yellow" } as const;
 
-function lineFor(event: JournalEvent, state: RunState): string | undefined {
+/** `ended` counts the calls that had ended at this event. The state may be further on. */
+function lineFor(event: JournalEvent, state: RunState, ended: number): string | undefined {
   const call = "callId" in event ? state.calls.get(event.callId) : undefined;
   const child = "workflow" in event ? state.children.get(event.workflow)?.name : undefined;
   const inChild = child ? `${child} › ` : "";
@@ -36,7 +37,7 @@ function lineFor(event: JournalEvent, state: RunState): string | undefined {
       // The summary counts these. A thousand lines of them would bury the cause.
       if (!call || call.isReplayed || (event.failure && call.attempts === 0 && event.status !== "failed"))
         return undefined;
-      const position = `[${endedCount(state.tally)}/${state.tally.total}]`;
+      const position = `[${ended}/${state.tally.total}]`;
       if (event.failure) return `  ✗ ${position} ${call.label}: ${call.note}`;
       const took = duration(event.at - (call.startedAt ?? event.at));
       return `  ✓ ${position} ${call.label} (${took}, ${dollars(call.usage.costUsd)})`;
@@ -67,7 +68,10 @@ function totalsWithin(state: RunState, width: number): string {
 }
 
 /** A terminal keeps the totals on its last line. A log gets no control sequence at all. */
-export function followProgress(run: Pick<Run, "record" | "state" | "subscribe">, stream: NodeJS.WriteStream): void {
+export async function followProgress(
+  run: Pick<RunHandle, "record" | "state" | "events">,
+  stream: NodeJS.WriteStream,
+): Promise<void> {
   const isTerminal = stream.isTTY && process.env.TERM !== "dumb";
   const totals = () => styleText("dim", totalsWithin(run.state, (stream.columns || 80) - 1), { stream });
   const tint = (mark: string) => styleText(MARK_STYLES[mark as keyof typeof MARK_STYLES], mark, { stream });
@@ -85,11 +89,12 @@ export function followProgress(run: Pick<Run, "record" | "state" | "subscribe">,
   // The summary repeats them, but by then the money is spent.
   for (const warning of run.state.warnings) write(`Warning: ${warning}`);
   const isRepeat = repeatFilter();
-  run.subscribe((event) => {
-    const line = isRepeat(event) ? undefined : lineFor(event, run.state);
+  let ended = endedCount(run.state.tally);
+  for await (const event of run.events()) {
+    if (event.type === "call_ended") ended++;
+    const line = isRepeat(event) ? undefined : lineFor(event, run.state, ended);
     if (line) write(line);
-    if (event.type !== "run_ended") return;
-    clearInterval(timer);
-    if (isTerminal) stream.write(ERASE_LINE);
-  });
+  }
+  clearInterval(timer);
+  if (isTerminal) stream.write(ERASE_LINE);
 }

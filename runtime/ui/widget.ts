@@ -89,7 +89,7 @@ export class Widget {
   #sent: { status?: string | undefined; lines?: string } = {};
 
   attach(ctx: ExtensionContext): void {
-    this.#ctx = ctx.hasUI ? ctx : undefined;
+    this.#ctx = ctx;
     if (this.#runs.length > 0) this.#draw();
   }
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
 import { runSandboxed } from "../agents/shell/sandbox-cli.ts";
-import { WorkflowError } from "../common/errors.ts";
+import { Declined, WorkflowError } from "../common/errors.ts";
 import type { Step } from "./apply.ts";
 import { type Checkout, surveyCheckout } from "./checkout.ts";
 import type { Trees } from "./trees.ts";
@@ -31,7 +31,7 @@ export async function verify(verification: Verification): Promise<void> {
   await runCommands(verification).catch((error) => {
     if (!signal?.aborted) throw error;
   });
-  if (signal?.aborted) throw new WorkflowError("not_approved", "The verification was stopped. Nothing was changed.");
+  if (signal?.aborted) throw new Declined("The verification was stopped. Nothing was changed.");
 }
 
 async function runCommands({ trees, checkout, step, ceiling, agentDir, env, onStart, signal }: Verification) {

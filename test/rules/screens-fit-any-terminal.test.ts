@@ -1,8 +1,10 @@
 // Whatever a run's texts are, no screen is wider or taller than its terminal, and none passes on a control character.
+
 import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
 import { after, test } from "node:test";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import * as fc from "fast-check";
@@ -194,16 +196,15 @@ test("a run that cannot be read any more is a message on its page, which can sti
   assert.match(inspector.render(NO_INK, 40, 12).join("\n"), /maxConcurrent/);
 });
 
-test("a log gets the totals while nothing happens, and no more after the end", (t) => {
+test("a log gets the totals while nothing happens, and no more after the end", async (t) => {
   t.mock.timers.enable({ apis: ["setInterval"] });
   const written: string[] = [];
-  let hear: any;
-  const subscribe = (listener: unknown) => {
-    hear = listener;
-  };
-  followProgress({ ...viewOf(["a"]), subscribe }, { write: (text: string) => written.push(text) } as any);
+  const events = new PassThrough({ objectMode: true });
+  const stream: any = { write: (text: string) => written.push(text) };
+  const followed = followProgress({ ...viewOf(["a"]), events: () => events }, stream);
   t.mock.timers.tick(60_000);
-  hear({ type: "run_ended" });
+  events.end({ type: "run_ended" });
+  await followed;
   t.mock.timers.tick(60_000);
   assert.equal(written.filter((line) => /^ {2}… running \d+s · 4\/6 · 3 failed .* of \$2\.00\n$/.test(line)).length, 2);
 });

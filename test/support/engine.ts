@@ -10,18 +10,17 @@ import { script } from "../../dev/lab/lab.ts";
 import { loadCeiling } from "../../policy/ceiling.ts";
 import { AgentTypes } from "../../runtime/agents/agent-types.ts";
 import { ModelCatalog } from "../../runtime/agents/models.ts";
-import { WorkflowError } from "../../runtime/common/errors.ts";
 import type { Environment } from "../../runtime/engine/environment.ts";
-import { type LaunchRequest, planLaunch } from "../../runtime/engine/launch/plan.ts";
-import { Run } from "../../runtime/engine/run.ts";
+import { type ExecutorFactory, localFactory } from "../../runtime/engine/executor-factory.ts";
+import type { RunHandle } from "../../runtime/engine/handle.ts";
+import type { Host } from "../../runtime/engine/host.ts";
+import { type StartRequest, start } from "../../runtime/engine/start.ts";
 import { Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
 import { Library } from "../../runtime/library/discovery.ts";
 import { DEFAULT_SETTINGS, type Settings } from "../../runtime/library/settings.ts";
-import { Sandbox } from "../../runtime/sandbox/sandbox.ts";
 import { parseScript } from "../../runtime/script/parse.ts";
-import { readJournal } from "../../runtime/store/journal.ts";
+import { JournalReader } from "../../runtime/store/journal.ts";
 import type { RunView } from "../../runtime/store/outcome.ts";
-import { locateRun, openRun } from "../../runtime/store/stored-run.ts";
 import { MemoryExecutor, PRICE, type Provider } from "./memory-executor.ts";
 
 export { until } from "../../dev/lab/lab.ts";
@@ -54,21 +53,27 @@ interface Options {
   isAttended?: boolean;
 }
 
-type Launch = Partial<Omit<LaunchRequest, "from">> & { meta?: object };
+type Launch = Partial<Omit<StartRequest, "from">> & { meta?: object };
 
 /** One process's worth of engine: its runs share a scheduler, an executor and a folder. */
 export class TestEngine {
   readonly executor = new MemoryExecutor();
+  readonly executorFactory: ExecutorFactory = localFactory(this.executor);
+  /** All that the engine has asked, and has warned of outside a journal. */
+  readonly questions: any[] = [];
+  readonly warnings: string[] = [];
   readonly project: string;
   readonly agentDir: string;
   /** Read at each launch. */
   settings: Partial<Settings>;
-  /** Answers the engine's questions, if `isAttended`. */
+  /** Answers the questions of a launch, if `isAttended`. */
+  approve: (question: any) => any = ({ type }) => (type === "take_over" ? true : "once");
+  /** Answers those that come in the middle of a run. */
   ask: (question: any) => any = () => "once";
   readonly #models: any[];
   readonly #isAttended: boolean;
   readonly #scheduler = new Scheduler();
-  readonly #runs: Run[] = [];
+  readonly #runs: RunHandle[] = [];
 
   constructor(t: { after(cleanUp: () => unknown): void }, options: Options = {}) {
     const root = realpathSync(mkdtempSync(join(tmpdir(), "workflow-engine-")));
@@ -82,7 +87,7 @@ export class TestEngine {
     // The engine's timers keep no process alive; pi does that.
     const keepAlive = setInterval(() => {}, 60_000);
     t.after(async () => {
-      await Promise.all(this.#runs.map((run) => run.abort()));
+      await Promise.all(this.#runs.map((run) => run.send({ type: "abort" })));
       clearInterval(keepAlive);
       rmSync(root, { recursive: true, force: true });
     });
@@ -97,7 +102,7 @@ export class TestEngine {
     return this.executor.requests;
   }
 
-  /** Gives the run's handle: `record`, `state`, `folder`, `send(command)` and `done`. Throws a refusal. */
+  /** Gives the run's handle: `record`, `state`, `folder`, `send(command)`, `events(from)` and `done`. Throws a refusal. */
   start(body: string, { meta, ...request }: Launch = {}) {
     return this.#launch({ script: parseScript(script(body, meta), "test.js"), ...request });
   }
@@ -109,33 +114,33 @@ export class TestEngine {
 
   /** Gives the handle of the run that goes on from this one. */
   resume(runId: string | null, { meta: _meta, ...request }: Launch = {}, how: object = {}) {
-    const run = openRun(locateRun(this.agentDir, this.project, runId ?? ""));
-    return this.#launch({ ...request, from: { kind: "resume", run, ...how } });
+    return this.#launch({ ...request, from: { kind: "resume", reference: runId ?? "", ...how } });
   }
 
   /** What a run's journal holds on disk. */
   journalOf(run: RunView | { runDir: string | null }): any[] {
-    return readJournal(join("folder" in run ? run.folder.dir : (run.runDir ?? ""), "journal.jsonl"));
+    return new JournalReader(join("folder" in run ? run.folder.dir : (run.runDir ?? ""), "journal.jsonl")).read()
+      .events;
   }
 
-  async #launch(request: Partial<LaunchRequest>) {
-    const env = this.#environment();
-    const plan = await planLaunch({ by: "person", caps: {}, ...request }, env);
-    const run = new Run(plan, env, new Sandbox(), async (child) => {
-      if (this.#isAttended && (await this.ask({ type: "approve_child", child })) === "cancel")
-        throw new WorkflowError("not_approved", "The user did not approve the child.");
-    });
-    this.#runs.push(run);
-    return Object.assign(run, {
-      /** pause, unpause, abort, interrupt { message }, steer { callId, text } or skip { callId }. */
-      async send({ type, callId, text, message }: any) {
-        if (type === "abort") await run.abort();
-        else if (type === "interrupt") await run.interrupt(message);
-        else if (type === "steer") run.steer(callId, text);
-        else if (type === "skip") run.skip(callId);
-        else run.setPaused(type === "pause");
+  get host(): Host {
+    return {
+      places: { project: this.project, agentDir: this.agentDir, isTrusted: true },
+      approvesWorkflows: false,
+      environmentIn: () => this.#environment(),
+      ask: async (question) => {
+        if (!this.#isAttended) return undefined;
+        this.questions.push(question);
+        return ["approve_launch", "take_over"].includes(question.type) ? this.approve(question) : this.ask(question);
       },
-    });
+      warn: (message) => this.warnings.push(message),
+    };
+  }
+
+  async #launch(request: Partial<StartRequest>) {
+    const run = await start({ by: "person", caps: {}, ...request }, this.host);
+    this.#runs.push(run);
+    return run;
   }
 
   #environment(): Environment {
@@ -159,7 +164,7 @@ export class TestEngine {
       agentTypes: new AgentTypes([]),
       contextFiles: [],
       library: new Library(places),
-      executor: this.executor,
+      executorFactory: this.executorFactory,
       scheduler: this.#scheduler,
     };
   }

@@ -11,6 +11,8 @@ import type { CallEndStatus, FactOf } from "../../store/events.ts";
 import { Meter } from "../budget/meter.ts";
 import { amountsOf } from "../budget/pricing.ts";
 import type { RunContext } from "../context.ts";
+import { requireCapabilities } from "../executor-factory.ts";
+import { hasOwnCap } from "../launch/needs.ts";
 import type { Frame } from "../workflow/frame.ts";
 import type { Inbox } from "../workflow/inbox.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
@@ -123,10 +125,13 @@ export class Calls {
     return call;
   }
 
-  /** Settles when every call has its end record. */
-  async stopAll(failure: Failure, { sparingThoseAtWork = false } = {}): Promise<void> {
+  stopAll(failure: Failure, { sparingThoseAtWork = false } = {}): void {
     for (const call of this.#open.values()) if (!sparingThoseAtWork || !call.isAtWork) call.stop(failure);
     this.startEnlisted();
+  }
+
+  /** Settles when every call that was started has its end record. */
+  async settled(): Promise<void> {
     await Promise.all(this.#running);
   }
 
@@ -145,6 +150,7 @@ export class Calls {
       return { kind: "invalid_call", message: `agent(): ${invalid ?? "the prompt is empty"}.` };
     try {
       const spec = specOf(options, frame.defaultsOf(phase), env);
+      requireCapabilities(env.executorFactory, { caps: hasOwnCap(spec) });
       for (const warning of spec.warnings) recorder.warn(warning);
       return spec;
     } catch (error) {
@@ -171,10 +177,10 @@ export class Calls {
 
   #enlist(id: number, call: Call): void {
     const context = this.#context;
-    const { env, providers, recorder, ending, halt } = context;
+    const { env, executor, providers, recorder, ending, halt } = context;
     const accounts = call.allowances.flatMap(({ account }) => account ?? []);
     const live = new LiveCall(call, {
-      executor: env.executor,
+      executor,
       project: env,
       stallMinutes: env.settings.stallMinutes,
       providers,

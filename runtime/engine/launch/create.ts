@@ -23,6 +23,8 @@ export interface RunFiles {
   folder: RunFolder;
   record: RunRecord;
   recorder: Recorder;
+  /** Settles if the run's lock is taken away or removed. */
+  ownershipLost: Promise<void>;
   releaseOwnership: () => void;
 }
 
@@ -56,17 +58,13 @@ function scriptPathOf({ path, source }: Script, folder: RunFolder): string {
 }
 
 /** Makes the run's folder. run.json comes last, so that a run which can be found has all its past. */
-export function createRunFiles(
-  plan: Plan,
-  env: Environment,
-  base: Base | undefined,
-  onOwnershipLost: () => void,
-): RunFiles {
+export function createRunFiles(plan: Plan, env: Environment, base: Base | undefined): RunFiles {
   const runId = newRunId();
   const folder = new RunFolder(join(runsFolderOf(env.agentDir), env.sessionId, runId));
   const { script, defaults } = plan;
   folder.create();
-  const releaseOwnership = takeOwnership(folder, onOwnershipLost);
+  const lost = Promise.withResolvers<void>();
+  const releaseOwnership = takeOwnership(folder, () => lost.resolve());
   let recorder: Recorder | undefined;
   try {
     writeAtomic(folder.path("workflow.js"), script.source);
@@ -99,7 +97,7 @@ export function createRunFiles(
       status: "running",
     };
     folder.writeRecord(record);
-    return { folder, record, recorder, releaseOwnership };
+    return { folder, record, recorder, ownershipLost: lost.promise, releaseOwnership };
   } catch (error) {
     const failed = { type: "run_ended", status: "failed" } as const;
     recorder?.close(failed, () => failed);

@@ -20,8 +20,8 @@ export interface Continuation {
   replay?: ReplayMode | undefined;
   /** A call, by id or label, that runs again whatever it answered. */
   retry?: string | undefined;
-  /** A run that has already continued it. What that one finished is in its own journal, and would be paid for again. */
-  successor?: string | undefined;
+  /** The runs that have continued it, the newest first. What they finished is not in its journal, and would be paid for again. */
+  successors: string[];
 }
 
 /** Without the paths, so that a checkout may move. */

@@ -1,21 +1,22 @@
 // Everything that a launch does before approval. A plan spends nothing and writes nothing.
+
 import type { ConsentSubject } from "../../../policy/consent.ts";
 import { childGrantOf, type Grant, grantFor } from "../../../policy/grant.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { type ModelChoice, modelName } from "../../agents/models.ts";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
-import { clusterOf } from "../../library/settings.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import type { Script } from "../../script/parse.ts";
 import type { Caps, RunRecord } from "../../store/record.ts";
-import { openRun } from "../../store/stored-run.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
 import { type CallDefaults, type CallSpec, checkTools } from "../call/call-spec.ts";
 import type { KnownCall } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
+import { requireCapabilities } from "../executor-factory.ts";
 import { childTargetOf, loadChild } from "../workflow/children.ts";
 import { cautionsOf, cutTimeWarnings, liftsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
+import { declaresCap, needsOfLaunch } from "./needs.ts";
 import { type Continuation, inheritedCalls, storedChildrenOf, storedGrantOf, storedScriptOf } from "./past.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
 import { cautionsAbout, checkSite, describeAuthority, hasLostBase } from "./workspace-plan.ts";
@@ -34,7 +35,7 @@ export interface LaunchRequest {
   tools?: string[] | undefined;
   inPlace?: boolean | undefined;
   from?: Continuation | undefined;
-  /** With no UI, only remembered consent lets it run. */
+  /** Where nobody can be asked, only remembered consent lets it run. */
   needsConsent?: boolean;
   /** `check` judges a script, and needs no args for it. */
   skipsMissingArgs?: boolean;
@@ -105,6 +106,7 @@ function gatherChildren(script: Script, targets: unknown[], stored: Map<string, 
 }
 
 export function preflightChild(child: Script, defaults: CallDefaults, env: Environment): CallSpec[] {
+  requireCapabilities(env.executorFactory, { caps: declaresCap(child) });
   return preflight(child, { ...defaults, grant: childGrantOf(defaults.grant, child.meta) }, env).calls;
 }
 
@@ -130,12 +132,11 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   if (stored && stored.model !== modelName(model.model)) {
     warnings.push(`The default model was ${stored.model}, so the calls that used it run again.`);
   }
-  if (from?.successor) {
+  if (from?.successors[0]) {
     const advice = "To keep what that one finished, continue it instead.";
-    warnings.push(`The run ${from.run.record.runId} was already continued as ${from.successor}. ${advice}`);
+    warnings.push(`The run ${from.run.record.runId} was already continued as ${from.successors[0]}. ${advice}`);
   }
 
-  const checkout = await checkSite(defaults.grant, env);
   if (from && hasLostBase(from, defaults.grant)) {
     warnings.push(
       "The run's snapshot is not used, so this is a rerun: it starts from today's files, and its writers run again.",
@@ -149,18 +150,28 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const lifts = request.by === "model" ? liftsOf(stored?.caps.person, asked) : [];
   const limits = limitsOf(script.meta, env, caps);
   warnings.push(...cutTimeWarnings(script.meta, limits, caps));
+  requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls));
+  const checkout = await checkSite(defaults.grant, env);
   const agentTypes = definitionsOf(calls);
   const { write, shell } = defaults.grant.permissions;
-  const cluster = clusterOf(env.settings);
+  const { remote } = env.executorFactory;
   const inputs = {
     // Consent to run here is no consent to send the code away.
-    cluster: cluster && [cluster.address, cluster.queue],
+    cluster: remote && [remote.address, remote.queue],
     children: [...children].map(([key, { hash }]) => [key, hash]),
     agentTypes,
     args: write || shell ? args : null,
   };
   return {
-    ...{ script, args, defaults, caps, limits, children, agentTypes, from, checkout },
+    script,
+    args,
+    defaults,
+    caps,
+    limits,
+    children,
+    agentTypes,
+    from,
+    checkout,
     models: [...new Set([model, ...calls].map((choice) => modelName(choice.model)))],
     inherited: from ? await inheritedCalls(from, env) : [],
     warnings: [
@@ -173,13 +184,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     ],
     cautions: [...lifts, ...cautionsAbout(defaults.grant, from), ...cautionsOf(script.meta, limits, caps)],
     liftsPersonsCap: lifts.length > 0,
-    authority: describeAuthority(defaults.grant, cluster),
+    authority: describeAuthority(defaults.grant, remote),
     consent: consentSubjectOf(script, defaults.grant, env, inputs),
   };
-}
-
-/** The same plan, with the journal of the run that it continues read again. */
-export async function withLatestPast(plan: Plan, from: Continuation, env: Environment): Promise<Plan> {
-  const latest = { ...from, run: openRun(from.run.folder.dir) };
-  return { ...plan, from: latest, inherited: await inheritedCalls(latest, env) };
 }

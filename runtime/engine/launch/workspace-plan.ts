@@ -2,27 +2,24 @@
 import { existsSync } from "node:fs";
 import { PERMISSIONS } from "../../../policy/ceiling.ts";
 import { type Grant, hasWorkspace } from "../../../policy/grant.ts";
-import type { Remote } from "../../cluster/remote.ts";
-import type { Cluster } from "../../cluster/server.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { someOf } from "../../common/text.ts";
-import { clusterOf } from "../../library/settings.ts";
+import type { Fact } from "../../store/events.ts";
+import type { RunFolder } from "../../store/folder.ts";
 import type { Base } from "../../workspace/base.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import type { Environment } from "../environment.ts";
+import type { ExecutorFactory } from "../executor-factory.ts";
 import type { Continuation } from "./past.ts";
 
 const loadWorkspace = lazy(() => import("../../workspace/workspace.ts"));
 const loadSandboxCli = lazy(() => import("../../agents/shell/sandbox-cli.ts"));
-const loadCluster = lazy(() => import("../../cluster/remote.ts"));
 
 /** Workers share no disk with the user, so even a run that only reads needs a snapshot. The sandbox is theirs to have. */
-async function checkClusterSite(grant: Grant, project: string): Promise<Checkout> {
+async function checkClusterSite(project: string): Promise<Checkout> {
   const wayOut = 'To run on this machine, remove "cluster" from workflows.json.';
-  if (grant.inPlace)
-    throw new WorkflowError("cluster", `--in-place cannot work on a cluster, whose workers have copies. ${wayOut}`);
   return (await loadWorkspace()).inspectCheckout(project).catch((error) => {
     const why = messageOf(error).replace(/^.*?, but | A person may .*$/gs, "");
     throw new WorkflowError("workspace", `Agents on a cluster work on a git snapshot, but ${why} ${wayOut}`);
@@ -31,7 +28,7 @@ async function checkClusterSite(grant: Grant, project: string): Promise<Checkout
 
 /** Refuses a grant that this machine or this project cannot honour. Gives the checkout, if the run will snapshot it. */
 export async function checkSite(grant: Grant, env: Environment): Promise<Checkout | undefined> {
-  if (env.settings.cluster) return checkClusterSite(grant, env.project);
+  if (env.executorFactory.remote) return checkClusterSite(env.project);
   const checkout = hasWorkspace(grant) ? await (await loadWorkspace()).inspectCheckout(env.project) : undefined;
   if (grant.shell?.isSandboxed) await (await loadSandboxCli()).checkSandbox(env.agentDir);
   return checkout;
@@ -46,30 +43,29 @@ export function hasLostBase({ kind, run }: Continuation, grant: Grant): boolean 
   );
 }
 
-export interface Snapshot {
+interface PreparedBase {
   base: Base;
-  Workspace: typeof Workspace;
-  /** Set if the agents run on a cluster. */
-  remote: Remote | undefined;
+  /** Gives none for a run that only reads. */
+  openWorkspace(folder: RunFolder, commit: (fact: Fact) => void): Workspace | undefined;
 }
 
 export async function takeSnapshot(
   checkout: Checkout,
+  grant: Grant,
   from: Continuation | undefined,
   env: Environment,
-): Promise<Snapshot> {
+): Promise<PreparedBase> {
   const { prepareBase, Workspace } = await loadWorkspace();
   const resumed = from?.kind === "resume" ? from.run : undefined;
-  const cluster = clusterOf(env.settings);
   const base = await prepareBase(checkout, env.agentDir, env.ceiling.worktree.copy, resumed);
   return {
     base,
-    Workspace,
-    remote: cluster && (await (await loadCluster()).prepareRemote(cluster, base, env.agentDir)),
+    openWorkspace: (folder, commit) =>
+      hasWorkspace(grant) ? new Workspace(base, folder, grant, env.agentDir, commit) : undefined,
   };
 }
 
-export function describeAuthority(grant: Grant, cluster?: Cluster): string[] {
+export function describeAuthority(grant: Grant, cluster: ExecutorFactory["remote"]): string[] {
   const { permissions, defaultTools, shell, hosts, extensionTools, worktree } = grant;
   const granted = PERMISSIONS.filter((permission) => permissions[permission]);
   const programs = shell?.allowlist ? `only ${shell.allowlist.join(", ") || "no program"}` : "any command";

@@ -1,13 +1,12 @@
 // What a person is shown before their checkout is written, and the question.
-import { WorkflowError } from "../../common/errors.ts";
+import { Declined, WorkflowError } from "../../common/errors.ts";
 import { count, someOf } from "../../common/text.ts";
 import { type Block, GAP } from "../../ui/pager.ts";
 import { showReview } from "../../ui/review-screen.ts";
 import { printableLine } from "../../ui/text.ts";
 import { pathsOf, type Step } from "../../workspace/apply.ts";
 import type { Trees } from "../../workspace/trees.ts";
-import type { Session } from "../desk.ts";
-import { answer } from "../output.ts";
+import type { Session } from "../session.ts";
 import type { ParsedLine } from "./line.ts";
 
 /** A screen that scrolls takes more than a message does. */
@@ -26,6 +25,8 @@ export interface Review {
   discarded?: string[];
   /** Lines about the verification. */
   notes?: string[];
+  /** Called if nobody can be asked, before --yes counts. It may throw a refusal. */
+  checkUnattended?: () => Promise<void>;
 }
 
 async function diffOf({ trees, steps }: Review, maxLines: number): Promise<string> {
@@ -55,22 +56,22 @@ async function factsOf({ top, trees, steps, discarded = [], notes = [] }: Review
   ].map(printableLine);
 }
 
-async function isAccepted(review: Review, { flags }: ParsedLine, session: Session): Promise<boolean> {
-  const { ctx, desk } = session;
-  const facts = await factsOf(review);
-  if (ctx.mode === "tui") {
-    const lead = facts.map((text): Block => ({ text, color: text.startsWith("WARNING") ? "warning" : "text" }));
-    const diff: Block = { text: await diffOf(review, MAX_DIFF_LINES.screen), form: "diff" };
-    return desk.widget.giveWayTo(showReview(ctx.ui, review.title, [...lead, GAP, diff]));
-  }
-  const [diff, summary] = [await diffOf(review, MAX_DIFF_LINES.message), facts.join("\n")];
-  await answer(session, ctx.hasUI ? diff : `${diff}\n\n${summary}`);
-  return ctx.hasUI ? ctx.ui.confirm(review.title, summary) : flags.has("yes");
+async function ask(review: Review, facts: string[], { ctx, io, tracker }: Session): Promise<boolean | undefined> {
+  if (ctx.mode !== "tui")
+    return io.confirm(review.title, facts.join("\n"), await diffOf(review, MAX_DIFF_LINES.message));
+  const lead = facts.map((text): Block => ({ text, color: text.startsWith("WARNING") ? "warning" : "text" }));
+  const diff: Block = { text: await diffOf(review, MAX_DIFF_LINES.screen), form: "diff" };
+  return tracker.widget.giveWayTo(showReview(ctx.ui, review.title, [...lead, GAP, diff]));
 }
 
-/** Shows the change and asks. With no UI, `--yes` answers. */
-export async function confirmReview(review: Review, line: ParsedLine, session: Session): Promise<void> {
-  if (await isAccepted(review, line, session)) return;
-  const hint = session.ctx.hasUI ? "" : " To go ahead with no UI, add --yes.";
-  throw new WorkflowError("not_approved", `Nothing was changed.${hint}`);
+/** Shows the change and asks. Where nobody can be asked, it is printed, and `--yes` answers. */
+export async function confirmReview(review: Review, { flags }: ParsedLine, session: Session): Promise<void> {
+  const facts = await factsOf(review);
+  const agrees = await ask(review, facts, session);
+  if (agrees) return;
+  if (agrees === false) throw new Declined("Nothing was changed.");
+  await review.checkUnattended?.();
+  await session.io.answer([await diffOf(review, MAX_DIFF_LINES.message), "", ...facts].join("\n"));
+  if (!flags.has("yes"))
+    throw new WorkflowError("not_approved", "Nothing was changed. To go ahead with no UI, add --yes.");
 }

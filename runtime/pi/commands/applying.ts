@@ -1,12 +1,13 @@
 import { existsSync } from "node:fs";
-import { BorderedLoader, type ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { BorderedLoader } from "@earendil-works/pi-coding-agent";
 import { type Ceiling, loadCeiling } from "../../../policy/ceiling.ts";
 import { hasConsent, rememberConsent } from "../../../policy/consent.ts";
 import { providerConfigsOf, shellEnvironment } from "../../../policy/shell-env.ts";
-import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
+import { Declined, failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { count, someOf } from "../../common/text.ts";
 import { findCallId } from "../../engine/launch/past.ts";
+import { openEnded } from "../../engine/open.ts";
 import { type Places, placesAt } from "../../library/places.ts";
 import { changeIdOf, changeList } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
@@ -15,13 +16,10 @@ import { printableLine } from "../../ui/text.ts";
 import { checkReadable, discardedBy, land, mergeWithCheckout, type Step, treesOf } from "../../workspace/apply.ts";
 import { inspectCheckout } from "../../workspace/checkout.ts";
 import { type Verification, verify } from "../../workspace/verify.ts";
-import type { Session } from "../desk.ts";
-import { answer, warn, writeStderr } from "../output.ts";
-import { findRun } from "../runs.ts";
+import { findRun, hostOf, type Session } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import { confirmReview } from "./apply-review.ts";
 import type { ParsedLine } from "./line.ts";
-import { findEndedRun } from "./tidying.ts";
 
 const wrongState = (message: string) => new WorkflowError("wrong_state", message);
 
@@ -55,7 +53,7 @@ function choose({ record: { runId }, state }: StoredRun, named: string[]): { ste
 /** A resumed run's result holds its predecessors' changes, so it can conflict with what they have applied. */
 function appliedPredecessor({ record: { resumedFrom } }: RunView, session: Session): string | undefined {
   try {
-    const earlier = resumedFrom && findRun(resumedFrom, session).view;
+    const earlier = resumedFrom && findRun(resumedFrom, session);
     return earlier && (earlier.state.changes.applies.length > 0 ? resumedFrom : appliedPredecessor(earlier, session));
   } catch {
     // It has been removed, and has no undo to offer.
@@ -90,29 +88,26 @@ async function noteProjectCommands(
   return { areNew };
 }
 
-async function waive({ flags }: ParsedLine, { ctx }: Session): Promise<void> {
-  if (
+async function waive({ flags }: ParsedLine, { io }: Session): Promise<void> {
+  const agrees =
     flags.has("no-verify") ||
-    (await ctx.ui.confirm("Apply it unverified?", "Nothing will test these changes before they are written."))
-  )
-    return;
-  throw new WorkflowError(
-    "not_approved",
-    `Nothing was changed.${ctx.hasUI ? "" : " With no verification command, add --no-verify to apply it unverified."}`,
-  );
+    (await io.confirm("Apply it unverified?", "Nothing will test these changes before they are written."));
+  if (agrees === false) throw new Declined("Nothing was changed.");
+  if (agrees === undefined)
+    throw new WorkflowError(
+      "not_approved",
+      "Nothing was changed. With no verification command, add --no-verify to apply it unverified.",
+    );
 }
 
 /** In a terminal, Escape ends it: tests can hang, and the checkout must not be written long after the person has left. */
-async function verifyInView(verification: Omit<Verification, "onStart">, ctx: ExtensionContext): Promise<void> {
-  const wordsFor = (argv: string[]) => printableLine(`Verifying: ${argv.join(" ")}`);
-  if (ctx.mode !== "tui") {
-    const tell = ctx.hasUI ? (text: string) => ctx.ui.notify(text) : writeStderr;
-    return verify({ ...verification, onStart: (argv) => tell(wordsFor(argv)) });
-  }
+async function verifyInView(verification: Omit<Verification, "onStart">, { ctx, io }: Session): Promise<void> {
+  const onStart = (argv: string[]) => io.progress(printableLine(`Verifying: ${argv.join(" ")}`));
+  if (ctx.mode !== "tui") return verify({ ...verification, onStart });
   let verdict: Promise<void> | undefined;
   await ctx.ui.custom<void>((tui, theme, _keybindings, done) => {
     const loader = new BorderedLoader(tui, theme, "Verifying the changes on a copy…");
-    verdict = verify({ ...verification, signal: loader.signal, onStart: (argv) => ctx.ui.notify(wordsFor(argv)) });
+    verdict = verify({ ...verification, signal: loader.signal, onStart });
     verdict.then(done, () => done());
     return loader;
   });
@@ -122,7 +117,7 @@ async function verifyInView(verification: Omit<Verification, "onStart">, ctx: Ex
 export async function apply(line: ParsedLine, session: Session): Promise<void> {
   const { ctx } = session;
   const [reference, ...named] = line.words;
-  const run = await findEndedRun(reference, session);
+  const run = await openEnded(reference, hostOf(session));
   const { folder, record, state } = run;
   if (state.changes.byId.size === 0) throw wrongState(`The run ${record.runId} has made no changes.`);
   if (!existsSync(folder.changesDir)) throw wrongState(`The changes of the run ${record.runId} have been cleaned up.`);
@@ -142,7 +137,7 @@ export async function apply(line: ParsedLine, session: Session): Promise<void> {
     const steps = [{ from: last.after, to: last.before }];
     await confirmReview({ title: `Undo the last apply of ${record.runId}?`, top, trees, steps }, line, session);
     const files = await land(folder, trees, top, await merged(steps), { type: "apply_undone" });
-    return answer(session, `Undid the apply: ${count(files, "file")} changed back.`);
+    return session.io.answer(`Undid the apply: ${count(files, "file")} changed back.`);
   }
 
   // A damaged policy would otherwise read as "no verification command".
@@ -150,19 +145,20 @@ export async function apply(line: ParsedLine, session: Session): Promise<void> {
   const { steps, changeIds } = choose(run, named);
   await checkReadable(trees, steps);
   const commands = describeVerification(ceiling);
-  if (!ctx.hasUI && (await noteProjectCommands(ceiling, places)).areNew && line.flags.has("yes")) {
+  const checkUnattended = async () => {
+    if (!(await noteProjectCommands(ceiling, places)).areNew || !line.flags.has("yes")) return;
     throw new WorkflowError(
       "not_approved",
       `The project's policy has verification commands that you have not seen. Nothing has run.\n${commands.join("\n")}\nTo accept them, give the command again.`,
     );
-  }
+  };
   const title = `Apply ${count(changeIds.length, "change")} of ${record.runId}?`;
   const discarded = state.changes.base && (await discardedBy(trees, steps, state.changes.base));
-  await confirmReview({ title, top, trees, steps, discarded, notes: commands }, line, session);
+  await confirmReview({ title, top, trees, steps, discarded, notes: commands, checkUnattended }, line, session);
   const hasCommands = ceiling.verification.user.length + ceiling.verification.project.length > 0;
   if (!hasCommands) await waive(line, session);
   else if (line.flags.has("no-verify"))
-    warn(ctx, "--no-verify is only for when there is no verification command. The policy's commands run.");
+    session.io.warn("--no-verify is only for when there is no verification command. The policy's commands run.");
 
   const step = await merged(steps).catch((error) => {
     const earlier = failureOf(error).kind === "conflict" && appliedPredecessor(run, session);
@@ -171,7 +167,7 @@ export async function apply(line: ParsedLine, session: Session): Promise<void> {
     throw new WorkflowError("conflict", `${messageOf(error)}\n${hint}`);
   });
   const env = shellEnvironment(process.env, places.agentDir, providerConfigsOf(ctx.modelRegistry));
-  if (hasCommands) await verifyInView({ trees, checkout, step, ceiling, agentDir: places.agentDir, env }, ctx);
+  if (hasCommands) await verifyInView({ trees, checkout, step, ceiling, agentDir: places.agentDir, env }, session);
   const files = await land(folder, trees, top, step, {
     type: "changes_applied",
     changeIds,
@@ -179,8 +175,7 @@ export async function apply(line: ParsedLine, session: Session): Promise<void> {
     after: step.to,
   });
   const how = hasCommands ? "Verified and applied" : "Applied, unverified,";
-  return answer(
-    session,
+  return session.io.answer(
     `${how} ${count(changeIds.length, "change")}: ${count(files, "file")} written. To take it back: /workflow apply ${record.runId} --undo`,
   );
 }

@@ -1,6 +1,6 @@
 import { lazy } from "../../common/lazy.ts";
 import { changeList } from "../../store/changes.ts";
-import { findRun } from "../runs.ts";
+import { findRun } from "../session.ts";
 import type { Command, Operand } from "./command.ts";
 import { JSON_FLAG } from "./flags.ts";
 import { RUN } from "./operands.ts";
@@ -14,7 +14,7 @@ const CHANGES: Operand = {
   isOptional: true,
   repeats: true,
   choices: (session, [run]) =>
-    changeList(findRun(run, session).view.state.changes).map(({ changeId, state, files }) => [
+    changeList(findRun(run, session).state.changes).map(({ changeId, state, files }) => [
       changeId,
       `${state} · ${files.join(", ")}`,
     ]),

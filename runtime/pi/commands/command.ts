@@ -1,4 +1,4 @@
-import type { Session } from "../desk.ts";
+import type { Session } from "../session.ts";
 import type { FlagSet, ParsedLine } from "./line.ts";
 
 export type Choice = [word: string, description: string];

@@ -1,7 +1,7 @@
 import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { headline } from "../../common/text.ts";
 import { printable, quoted } from "../../ui/text.ts";
-import type { Session } from "../desk.ts";
+import type { Session } from "../session.ts";
 import { type Choice, wordCountOf } from "./command.ts";
 import { findCommand } from "./dispatch.ts";
 import { run } from "./launching.ts";

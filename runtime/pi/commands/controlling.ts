@@ -1,6 +1,5 @@
 // The commands that act on a live run.
-import { answer } from "../output.ts";
-import { findLiveRun } from "../runs.ts";
+import { findRun } from "../session.ts";
 import type { Command } from "./command.ts";
 import { RUN } from "./operands.ts";
 
@@ -9,11 +8,11 @@ export const pause: Command = {
   summary: "Hold back a run's new calls while the open ones end",
   operands: [RUN],
   flags: {},
-  run({ words }, session) {
-    const run = findLiveRun(words[0], session);
+  async run({ words }, session) {
+    const run = findRun(words[0], session);
     const { runId } = run.record;
-    run.setPaused(true);
-    return answer(session, `The run ${runId} is paused. To go on: /workflow resume ${runId}`);
+    await run.send({ type: "pause" });
+    return session.io.answer(`The run ${runId} is paused. To go on: /workflow resume ${runId}`);
   },
 };
 
@@ -23,7 +22,8 @@ export const abort: Command = {
   operands: [RUN],
   flags: { yes: null },
   async run({ words }, session) {
-    const { runId, status } = await findLiveRun(words[0], session).abort();
-    return answer(session, `The run ${runId} has ended: ${status}.`);
+    const run = findRun(words[0], session);
+    await run.send({ type: "abort" });
+    return session.io.answer(`The run ${run.record.runId} has ended: ${run.state.status}.`);
   },
 };

@@ -1,11 +1,10 @@
-import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
+import { Declined, type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { didYouMean } from "../../common/text.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import { refusalOf } from "../../store/outcome.ts";
-import type { Session } from "../desk.ts";
-import { answer, complain, warn } from "../output.ts";
+import type { Session } from "../session.ts";
 import { type Command, wordCountOf } from "./command.ts";
-import { printOutcome, run } from "./launching.ts";
+import { run } from "./launching.ts";
 import { firstWord, parseLine, unquoteJson } from "./line.ts";
 import { COMMANDS, helpText, synopsisOf, usageOf } from "./table.ts";
 
@@ -26,7 +25,7 @@ async function execute(command: Command, text: string, session: Session): Promis
   const rest = unquoteJson(line.rest);
   // A script that finds no fields in its args may go on with its defaults, and spend on the wrong job.
   if (/^'?\{/.test(rest) && normalizeArgs(rest) === rest) {
-    warn(session.ctx, 'The args are not valid JSON, so the script gets them as text. JSON looks like {"path": "src"}.');
+    session.io.warn('The args are not valid JSON, so the script gets them as text. JSON looks like {"path": "src"}.');
   }
   await command.run({ ...line, rest }, session);
 }
@@ -57,21 +56,19 @@ function withHelp(failure: Failure, command: Command | undefined, line: string):
 
 /** Never throws: pi would swallow the error and exit with 0. */
 export async function runCommand(line: string, session: Session): Promise<void> {
-  if (/^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return answer(session, helpText());
+  if (/^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return session.io.answer(helpText());
   const [named, rest] = findCommand(line);
-  if (named && /^(--help|-h)\s*$/i.test(rest)) return answer(session, `${named.summary}.\n${usageOf(named)}`);
+  if (named && /^(--help|-h)\s*$/i.test(rest)) return session.io.answer(`${named.summary}.\n${usageOf(named)}`);
   const mistake = !named && halfCommandIn(line);
-  if (mistake) return complain(session.ctx, mistake, 2);
+  if (mistake) return session.io.fail(mistake.message, 2);
   const command = named ?? run;
   try {
     await execute(command, rest, session);
   } catch (error) {
+    const { io } = session;
+    if (error instanceof Declined) return io.answer(error.message);
     const failure = failureOf(error);
-    const { ctx } = session;
-    if (ctx.hasUI && failure.kind === "not_approved")
-      return answer(session, failure.message.replace("The user did", "You did"));
-    complain(ctx, withHelp(failure, named, line), command.launches || failure.kind === "usage" ? 2 : 1);
-    if (command.launches && !ctx.hasUI)
-      await printOutcome(refusalOf(failure), /(^|\s)--json(\s|$)/i.test(rest), session);
+    io.fail(withHelp(failure, named, line).message, command.launches || failure.kind === "usage" ? 2 : 1);
+    if (command.launches) await io.printOutcome(refusalOf(failure), /(^|\s)--json(\s|$)/i.test(rest));
   }
 }

@@ -1,33 +1,17 @@
 // The commands that start a run.
 import { WorkflowError } from "../../common/errors.ts";
 import type { ReplayMode } from "../../engine/call/history.ts";
+import { locate } from "../../engine/open.ts";
+import type { StartRequest } from "../../engine/start.ts";
 import { Library } from "../../library/discovery.ts";
 import { normalizeArgs } from "../../script/args.ts";
-import type { Outcome } from "../../store/outcome.ts";
-import { resultTextOf } from "../../ui/result.ts";
 import { describeOutcome } from "../../ui/summary.ts";
-import type { Session } from "../desk.ts";
-import { type LaunchIntent, launch, waitFor } from "../launch.ts";
-import { RESULT_MESSAGE } from "../names.ts";
-import { answer, writeStderr, writeStdout } from "../output.ts";
-import { whereIs } from "../runs.ts";
+import { launch, type Session } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
 import { LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
 import { type ParsedLine, unquoteJson } from "./line.ts";
 import { CALL, RUN, SCRIPT } from "./operands.ts";
-
-/** With no UI: the whole outcome, as one message in pi's JSON stream, or on stdout. */
-export async function printOutcome(outcome: Outcome, asJson: boolean, { pi, ctx }: Session): Promise<void> {
-  if (ctx.mode === "json") {
-    const content = describeOutcome(outcome).join("\n");
-    pi.sendMessage({ customType: RESULT_MESSAGE, content, display: true, details: outcome }, { triggerTurn: false });
-  } else if (asJson) {
-    await writeStdout(JSON.stringify(outcome, null, 2));
-  } else if (outcome.status === "completed" || outcome.result !== null) {
-    await writeStdout(resultTextOf(outcome.result));
-  }
-}
 
 const isJson = (text: string) => typeof normalizeArgs(unquoteJson(text)) !== "string";
 
@@ -44,22 +28,22 @@ function misplacedFlags(args: string): string[] {
   );
 }
 
-async function start({ flags, rest }: ParsedLine, session: Session, what: Pick<LaunchIntent, "script" | "from">) {
-  const intent = {
+async function start({ flags, rest }: ParsedLine, session: Session, what: Pick<StartRequest, "script" | "from">) {
+  const request = {
     by: "person",
     args: rest || undefined,
     warnings: misplacedFlags(rest),
     ...launchOptionsOf(flags),
     ...what,
   } as const;
-  const run = await launch(intent, session);
+  const run = await launch(request, session);
   const { runId, name } = run.record;
+  const { ctx, io } = session;
+  const outcome = await io.waitFor(run);
   // The TUI has a card for it.
-  if (session.ctx.mode === "tui") return;
-  if (session.ctx.hasUI) return answer(session, `Started the workflow ${name}. Run: ${runId}`);
-  const outcome = await waitFor(run);
-  writeStderr(describeOutcome(outcome).join("\n"));
-  await printOutcome(outcome, flags.has("json"), session);
+  if (!outcome) return ctx.mode === "tui" ? undefined : io.answer(`Started the workflow ${name}. Run: ${runId}`);
+  io.log(describeOutcome(outcome).join("\n"));
+  await io.printOutcome(outcome, flags.has("json"));
 }
 
 function replayModeOf(typed = "content"): ReplayMode {
@@ -88,11 +72,11 @@ export const resume: Command = {
   async run(line, session) {
     const { flags, words, rest } = line;
     const reference = words[0] as string;
-    const { live } = whereIs(reference, session);
+    const { live } = locate(reference, placesOf(session.ctx));
     const changesSomething = rest !== "" || [...flags.keys()].some((name) => name !== "json" && name !== "yes");
     if (live?.state.status === "paused" && !changesSomething) {
-      live.setPaused(false);
-      return answer(session, `The run ${live.record.runId} goes on.`);
+      await live.send({ type: "unpause" });
+      return session.io.answer(`The run ${live.record.runId} goes on.`);
     }
     const path = flags.get("script");
     const script = path === undefined ? undefined : new Library(placesOf(session.ctx)).read(path);

@@ -13,8 +13,7 @@ import { describePlan, factLines } from "../../ui/plan-text.ts";
 import { resultMessageOf } from "../../ui/result.ts";
 import { describeProgress } from "../../ui/status-text.ts";
 import { environmentOf } from "../environment.ts";
-import { answer } from "../output.ts";
-import { findRun } from "../runs.ts";
+import { findRun } from "../session.ts";
 import { isEnabled, placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
 import { ADJUSTABLE_FLAGS, JSON_FLAG, launchOptionsOf } from "./flags.ts";
@@ -57,7 +56,7 @@ export const list: Command = {
       runs: ours.slice(0, RECENT_RUNS).map(rowOf),
       warnings: loadSettings(places).warnings,
     };
-    return answer(session, describeLibrary(listing), listing, flags.has("json"));
+    return session.io.answer(describeLibrary(listing), listing, flags.has("json"));
   },
 };
 
@@ -67,9 +66,9 @@ export const status: Command = {
   operands: [{ ...RUN, isOptional: true }],
   flags: JSON_FLAG,
   run({ flags, words }, session) {
-    const { view } = findRun(words[0], session);
+    const view = findRun(words[0], session);
     const { content } = resultMessageOf(outcomeOf(view), describeProgress(view), "person");
-    return answer(session, content, snapshotOf(view), flags.has("json"));
+    return session.io.answer(content, snapshotOf(view), flags.has("json"));
   },
 };
 
@@ -92,19 +91,22 @@ export const check: Command = {
     );
     const { name, description, phases } = script.meta;
     const report = {
-      ...{ ok: true, status: "ok", name, description, path: script.path, sourceHash: script.hash, phases },
-      ...{
-        models: plan.models,
-        policy: plan.defaults.grant,
-        limits: plan.limits,
-        warnings: [...plan.cautions, ...plan.warnings],
-      },
+      ok: true,
+      status: "ok",
+      name,
+      description,
+      path: script.path,
+      sourceHash: script.hash,
+      phases,
+      models: plan.models,
+      policy: plan.defaults.grant,
+      limits: plan.limits,
+      warnings: [...plan.cautions, ...plan.warnings],
       agentTypes: plan.agentTypes.map((type) => type.name),
       children: [...plan.children.values()].map(({ path }) => path),
     };
-    return answer(
-      session,
-      [`${name} is ready to run.`, ...factLines(describePlan(plan, env))].join("\n"),
+    return session.io.answer(
+      [`${name} is ready to run.`, ...factLines(describePlan(plan, env.project))].join("\n"),
       report,
       flags.has("json"),
     );

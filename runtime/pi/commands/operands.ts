@@ -1,7 +1,7 @@
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
 import { Library } from "../../library/discovery.ts";
 import { indexRuns } from "../../store/run-index.ts";
-import { findRun } from "../runs.ts";
+import { findRun } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import type { Choice, Operand } from "./command.ts";
 
@@ -24,7 +24,7 @@ export const RUN = {
 export const CALL: Operand = {
   name: "call",
   choices: (session, [run]) =>
-    [...findRun(run, session).view.state.calls.values()].map(({ callId, status, label }) => [
+    [...findRun(run, session).state.calls.values()].map(({ callId, status, label }) => [
       callId,
       `${status} · ${label}`,
     ]),

@@ -9,8 +9,7 @@ import { didYouMean, someOf } from "../../common/text.ts";
 import { openRun } from "../../store/stored-run.ts";
 import { printableLine } from "../../ui/text.ts";
 import type { Setting } from "../mode.ts";
-import { answer } from "../output.ts";
-import { findRun } from "../runs.ts";
+import { findRun } from "../session.ts";
 import { isEnabled } from "../startup.ts";
 import type { Choice, Command } from "./command.ts";
 import { RUN } from "./operands.ts";
@@ -33,7 +32,7 @@ const report: Command = {
   flags: { yes: null },
   async run({ words: [reference, file], flags }, session) {
     const { ctx } = session;
-    const { folder, record } = findRun(reference, session).view;
+    const { folder, record } = findRun(reference, session);
     const { renderReport, REPORT_OPENING } = await loadReport();
     const given = file ? resolveLikePi(file, ctx.cwd) : join(folder.dir, "report.html");
     const isFolder = /[\\/]$/.test(file ?? "") || statSync(given, { throwIfNoEntry: false })?.isDirectory();
@@ -42,12 +41,12 @@ const report: Command = {
     if (existing && !existing.isFile()) throw new WorkflowError("usage", `${path} is not a regular file.`);
     if (existing && !startsWith(path, REPORT_OPENING) && !flags.has("yes")) {
       const problem = `${path} exists, and is not a report.`;
-      if (!ctx.hasUI) throw new WorkflowError("wrong_state", `${problem} Add --yes to overwrite it.`);
-      if (!(await ctx.ui.confirm("Overwrite the file?", printableLine(problem))))
-        return answer(session, "No report was written.");
+      const agrees = await session.io.confirm("Overwrite the file?", printableLine(problem));
+      if (agrees === undefined) throw new WorkflowError("wrong_state", `${problem} Add --yes to overwrite it.`);
+      if (!agrees) return session.io.answer("No report was written.");
     }
     writeAtomic(realLocation(path), renderReport(openRun(folder.dir)), file ? SHARED_FILE : undefined);
-    return answer(session, `Wrote the report to ${path}`, { path });
+    return session.io.answer(`Wrote the report to ${path}`, { path });
   },
 };
 
@@ -76,13 +75,13 @@ const mode: Command = {
     if (!known.includes(word))
       throw new WorkflowError("usage", `There is no mode "${typed}".${didYouMean(word, known)}`);
     const blocked = rivals.size > 0 ? `It stays off while another exclusive mode is on: ${someOf([...rivals])}.` : "";
-    if (word === "status") return answer(session, `${MODE_STATES[setting]} ${blocked}`.trim(), { mode: setting });
+    if (word === "status") return session.io.answer(`${MODE_STATES[setting]} ${blocked}`.trim(), { mode: setting });
     const wanted = (word === "toggle" ? (setting === "off" ? "on" : "off") : word) as Setting;
     if (wanted !== "off" && blocked) throw new WorkflowError("wrong_state", `${MODE_STATES.off} ${blocked}`);
     if (wanted !== "off" && !isEnabled(session.ctx))
       throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
     session.mode.set(wanted);
-    return answer(session, MODE_STATES[wanted], { mode: wanted });
+    return session.io.answer(MODE_STATES[wanted], { mode: wanted });
   },
 };
 

@@ -1,40 +1,42 @@
 // /workflow-setup: the only writer of the user's ceiling. Nothing is written before its last screen is confirmed.
+
 import { join } from "node:path";
 import { type ExtensionUIContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { POLICY_FILE, type PolicyFile, parsePolicy, readPolicy, withDefaults } from "../../../policy/ceiling.ts";
-import { messageOf, WorkflowError } from "../../common/errors.ts";
+import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
 import { writeAtomic } from "../../common/files.ts";
 import { withLock } from "../../common/lock.ts";
 import { heading } from "../../ui/pager.ts";
 import { showReview } from "../../ui/review-screen.ts";
 import { printable } from "../../ui/text.ts";
-import type { Session } from "../desk.ts";
-import { answer } from "../output.ts";
+import type { Io } from "../io/io.ts";
+import type { Session } from "../session.ts";
 
 type Policy = ReturnType<typeof withDefaults>;
 
-const left = () => new WorkflowError("not_approved", "Nothing was written.");
+const left = () => new Declined("Nothing was written.");
+const policyPath = () => join(getAgentDir(), POLICY_FILE);
 
 /** Today's value comes first, so that Enter keeps it. */
-async function pick<Value>(
-  ui: ExtensionUIContext,
-  question: string,
-  choices: [string, Value][],
-  current: Value,
-): Promise<Value> {
+async function pick<Value>(io: Io, question: string, choices: [string, Value][], current: Value): Promise<Value> {
   const ordered = choices.toSorted((a, b) => Number(b[1] === current) - Number(a[1] === current));
-  const label = await ui.select(
+  const label = await io.choose(
     question,
     ordered.map(([text]) => text),
   );
+  if (label === undefined)
+    throw new WorkflowError(
+      "not_approved",
+      `/workflow-setup needs a person at an interactive pi. It edits ${policyPath()}.`,
+    );
   const chosen = choices.find(([text]) => text === label);
   if (!chosen) throw left();
   return chosen[1];
 }
 
-const yesOrNo = (ui: ExtensionUIContext, question: string, current: boolean) =>
+const yesOrNo = (io: Io, question: string, current: boolean) =>
   pick(
-    ui,
+    io,
     question,
     [
       ["Yes", true],
@@ -83,25 +85,25 @@ function parseArgv(line: string): unknown {
   }
 }
 
-async function interview(ui: ExtensionUIContext, today: Policy): Promise<Policy> {
+async function interview({ ctx: { ui }, io }: Session, today: Policy): Promise<Policy> {
   const policy = structuredClone(today);
   const { permissions } = policy;
   permissions.write = await yesOrNo(
-    ui,
+    io,
     "May workflow agents write files? They do so in private worktrees, until you apply.",
     permissions.write,
   );
-  permissions.shell = await yesOrNo(ui, "May they run commands?", permissions.shell);
+  permissions.shell = await yesOrNo(io, "May they run commands?", permissions.shell);
   if (permissions.shell) {
     const modes: [string, Policy["shellMode"]][] = [
       ["Simple: only the programs that I list, which keep all their powers", "simple"],
       ["Sandboxed: any command, inside the OS sandbox", "sandboxed"],
     ];
-    policy.shellMode = await pick(ui, "Which commands?", modes, policy.shellMode);
+    policy.shellMode = await pick(io, "Which commands?", modes, policy.shellMode);
     if (policy.shellMode === "simple")
       policy.shellAllowlist = await editLines(ui, "Allowed programs, one a line (npm, git…)", "shellAllowlist", policy);
   }
-  permissions.network = await yesOrNo(ui, "May they use the network?", permissions.network);
+  permissions.network = await yesOrNo(io, "May they use the network?", permissions.network);
   if (permissions.network) {
     policy.networkAllowlist = await editLines(
       ui,
@@ -120,7 +122,7 @@ async function interview(ui: ExtensionUIContext, today: Policy): Promise<Policy>
     const title = 'Commands that verify changes before apply, one JSON list a line, such as ["npm", "test"]';
     policy.verificationCommands = await editLines(ui, title, "verificationCommands", policy);
     policy.allowInPlace = await yesOrNo(
-      ui,
+      io,
       "Allow --in-place, where agents work in your checkout itself?",
       policy.allowInPlace,
     );
@@ -130,26 +132,24 @@ async function interview(ui: ExtensionUIContext, today: Policy): Promise<Policy>
 
 export async function runSetup(session: Session): Promise<void> {
   const { ctx } = session;
-  const path = join(getAgentDir(), POLICY_FILE);
-  if (!ctx.hasUI)
-    throw new WorkflowError("not_approved", `/workflow-setup needs a person at an interactive pi. It edits ${path}.`);
+  const path = policyPath();
   let [today, damage] = [withDefaults(), ""];
   try {
     today = withDefaults(readPolicy(path));
   } catch (error) {
     damage = `This replaces a file that could not be read. ${messageOf(error)}\n\n`;
   }
-  const policy = await interview(ctx.ui, today);
+  const policy = await interview(session, today);
   const text = `{\n${Object.entries(policy)
     .map(([key, value]) => `  "${key}": ${JSON.stringify(value)}`)
     .join(",\n")}\n}\n`;
   const asked =
     ctx.mode === "tui"
-      ? session.desk.widget.giveWayTo(
+      ? session.tracker.widget.giveWayTo(
           showReview(ctx.ui, "Write this file?", [heading(path), { text: damage + text.trimEnd() }]),
         )
-      : ctx.ui.confirm(printable(`Write ${path}?`), printable(damage + text));
+      : session.io.confirm(`Write ${path}?`, damage + text);
   if (!(await asked)) throw left();
   await withLock(path, () => writeAtomic(path, text));
-  return answer(session, `Wrote ${path}. It counts from the next launch.`);
+  return session.io.answer(`Wrote ${path}. It counts from the next launch.`);
 }

@@ -1,27 +1,14 @@
 import { existsSync } from "node:fs";
-import { WorkflowError } from "../../common/errors.ts";
 import { count, someOf } from "../../common/text.ts";
+import { openEnded } from "../../engine/open.ts";
 import { changeList, hasUnappliedWork } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
 import { isOpen } from "../../store/state.ts";
-import { amendRun, openRun, type StoredRun } from "../../store/stored-run.ts";
+import { amendRun, type StoredRun } from "../../store/stored-run.ts";
 import { printableLine } from "../../ui/text.ts";
 import { removeFolder } from "../../workspace/worktree.ts";
-import type { Session } from "../desk.ts";
-import { answer } from "../output.ts";
-import { findRun, ownedElsewhere } from "../runs.ts";
-import { settleRun } from "../settle.ts";
+import { findRun, hostOf, type Session } from "../session.ts";
 import type { ParsedLine } from "./line.ts";
-
-/** The run, with all that a dead pi may have left in it stored. A run that is still going is refused. */
-export async function findEndedRun(reference: string | undefined, session: Session): Promise<StoredRun> {
-  const { view, live } = findRun(reference, session);
-  if (live)
-    throw new WorkflowError("wrong_state", `The run ${view.record.runId} is still going. Wait for it, or abort it.`);
-  if (isOpen(view.state.status)) throw ownedElsewhere(view);
-  await settleRun(view.folder.dir, session.ctx);
-  return openRun(view.folder.dir);
-}
 
 function describeChanges({ folder, record, state }: RunView) {
   const { base, wereDiscarded } = state.changes;
@@ -50,11 +37,11 @@ function describeChanges({ folder, record, state }: RunView) {
 }
 
 export async function listChanges({ words, flags }: ParsedLine, session: Session): Promise<void> {
-  const { view } = findRun(words[0], session);
+  const view = findRun(words[0], session);
   const { text, data } = describeChanges(
-    isOpen(view.state.status) ? view : await findEndedRun(view.record.runId, session),
+    isOpen(view.state.status) ? view : await openEnded(view.record.runId, hostOf(session)),
   );
-  return answer(session, text, data, flags.has("json"));
+  return session.io.answer(text, data, flags.has("json"));
 }
 
 function worthKeeping({ folder, state }: StoredRun): string | undefined {
@@ -69,22 +56,18 @@ function worthKeeping({ folder, state }: StoredRun): string | undefined {
 }
 
 export async function cleanUp({ words, flags }: ParsedLine, session: Session): Promise<void> {
-  const run = await findEndedRun(words[0], session);
+  const run = await openEnded(words[0], hostOf(session));
   const { folder, record } = run;
   const { runId } = record;
-  if (!existsSync(folder.changesDir)) return answer(session, `The run ${runId} has nothing to clean up.`);
+  if (!existsSync(folder.changesDir)) return session.io.answer(`The run ${runId} has nothing to clean up.`);
   const worth = worthKeeping(run);
   if (worth && !flags.has("force"))
-    return answer(session, `The run ${runId} keeps ${worth}. To remove that too, add --force.`);
-  if (
-    worth &&
-    session.ctx.hasUI &&
-    !(await session.ctx.ui.confirm(`Clean up the run ${runId}?`, `This deletes ${worth} for good.`))
-  ) {
-    return answer(session, "Nothing was removed.");
-  }
+    return session.io.answer(`The run ${runId} keeps ${worth}. To remove that too, add --force.`);
+  // Where nobody can be asked, --force is enough.
+  const agrees = worth && (await session.io.confirm(`Clean up the run ${runId}?`, `This deletes ${worth} for good.`));
+  if (agrees === false) return session.io.answer("Nothing was removed.");
   await amendRun(folder.dir, () => [{ type: "changes_discarded" }]);
   await Promise.all([folder.workDir, folder.changesDir].map(removeFolder));
   const undo = run.state.changes.applies.length > 0 ? " What was applied stays, and can no longer be undone." : "";
-  return answer(session, `Removed the worktrees, patches and snapshot of the run ${runId}.${undo}`);
+  return session.io.answer(`Removed the worktrees, patches and snapshot of the run ${runId}.${undo}`);
 }

@@ -3,9 +3,9 @@ import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { userSettingsPath } from "../../library/places.ts";
 import { clusterOf } from "../../library/settings.ts";
-import { environmentOf } from "../environment.ts";
-import { writeStderr } from "../output.ts";
+import { environmentOf, localExecutorOf } from "../environment.ts";
 import { isEnabled, placesOf } from "../startup.ts";
+import { exitWith } from "../workarounds.ts";
 import type { Command } from "./command.ts";
 import { launchOptionsOf } from "./flags.ts";
 
@@ -17,14 +17,14 @@ export const worker: Command = {
   operands: [],
   flags: { concurrency: "<n>" },
   async run({ flags }, session) {
-    const { ctx, desk } = session;
+    const { ctx, io, tracker } = session;
     const { caps } = launchOptionsOf(flags);
     if (ctx.hasUI) throw new WorkflowError("usage", "A worker needs a pi of its own: pi -p '/workflow worker'.");
     if (!isEnabled(ctx))
       throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
     const places = placesOf(ctx);
-    const { settings, warnings, agentDir, installedTools, executor } = environmentOf(session);
-    for (const warning of warnings) writeStderr(warning);
+    const { settings, warnings, agentDir, installedTools } = environmentOf(session);
+    for (const warning of warnings) io.warn(warning);
     const cluster = clusterOf(settings);
     if (!cluster) {
       const example = '{"cluster": {"url": "redis://host:6379"}}';
@@ -34,20 +34,23 @@ export const worker: Command = {
     const { ClusterWorker } = await loadWorker();
     const { promise: stopped, resolve: stop } = Promise.withResolvers<void>();
     const served = new ClusterWorker({
-      ...{ cluster, agentDir, installedTools, executor, home: ctx.cwd, log: writeStderr },
+      cluster,
+      agentDir,
+      installedTools,
+      executor: localExecutorOf(ctx, settings),
+      home: ctx.cwd,
+      log: io.log,
       concurrency: caps.concurrency ?? settings.maxConcurrent,
       ceiling: () => loadCeiling(places),
     }).serve(stopped);
     // pi answers SIGTERM by ending the session, and exits when that is done. A second signal ends it at once.
-    desk.beforeShutDown(async () => {
+    tracker.beforeShutDown(async () => {
       stop();
       await served.catch(() => {});
     });
     process.once("SIGINT", () => stop());
     await served;
-    // pi would exit with 143, which service managers take for a failure.
-    process.once("exit", () => {
-      process.exitCode = 0;
-    });
+    // Service managers take the code for SIGTERM, 143, for a failure.
+    exitWith(0);
   },
 };

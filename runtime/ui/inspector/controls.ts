@@ -1,6 +1,6 @@
 // What can be done to a run and to one of its calls. Only what applies now is offered.
 import { count, headline } from "../../common/text.ts";
-import type { Run } from "../../engine/run.ts";
+import type { RunHandle } from "../../engine/handle.ts";
 import { hasUnappliedWork } from "../../store/changes.ts";
 import { isOpen } from "../../store/state.ts";
 import type { OpenedRun } from "./opened-run.ts";
@@ -14,15 +14,16 @@ export function callActions(run: OpenedRun, callId: string): Action[] {
   const name = headline(call.label, 60);
   const changeIds = [...state.changes.byId.values()].flatMap((one) => (one.callId === callId ? one.changeId : []));
 
-  async function steer(target: Run) {
+  async function steer(target: RunHandle) {
     const text = (await shell.ask(`Message to ${name}`))?.trim();
     if (!text) return;
     if (!isOpen(call.status)) return shell.tell(`${name} has ended, and did not get your message: ${text}`, "warning");
-    target.steer(callId, text);
+    await target.send({ type: "steer", callId, text });
     shell.tell(`${name} gets your message after its next reply.`);
   }
-  async function skip(target: Run) {
-    if (await shell.confirm(`Skip ${name}? The script goes on without its answer.`)) target.skip(callId);
+  async function skip(target: RunHandle) {
+    if (await shell.confirm(`Skip ${name}? The script goes on without its answer.`))
+      await target.send({ type: "skip", callId });
   }
 
   const canAct = live !== undefined && isOpen(call.status);
@@ -39,16 +40,16 @@ export function callActions(run: OpenedRun, callId: string): Action[] {
   );
 }
 
-function liveActions({ shell }: OpenedRun, live: Run): Action[] {
+function liveActions({ shell }: OpenedRun, live: RunHandle): Action[] {
   const isPaused = live.state.status === "paused";
   async function stop() {
     const question = `Stop ${live.record.name} and its ${count(live.state.tally.running, "running agent")}?`;
-    if (await shell.confirm(`${question} Finished calls are kept for a resume.`)) await live.abort();
+    if (await shell.confirm(`${question} Finished calls are kept for a resume.`)) await live.send({ type: "abort" });
   }
   return [
     isPaused
-      ? action("p", "resume", "Resume the paused run", () => live.setPaused(false))
-      : action("p", "pause", "Pause: start no new agent", () => live.setPaused(true)),
+      ? action("p", "resume", "Resume the paused run", () => live.send({ type: "unpause" }))
+      : action("p", "pause", "Pause: start no new agent", () => live.send({ type: "pause" })),
     action("x", "stop", "Stop the run and all its agents", stop),
   ];
 }

@@ -1,6 +1,6 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../../common/errors.ts";
-import type { Run } from "../../engine/run.ts";
+import type { RunHandle } from "../../engine/handle.ts";
 import { type JournalEvent, parseEvent } from "../../store/events.ts";
 import type { RunView } from "../../store/outcome.ts";
 import type { CallState, CallStatus } from "../../store/state.ts";
@@ -25,7 +25,7 @@ export class OpenedRun {
     return this.#source.view(this.runId);
   }
 
-  get live(): Run | undefined {
+  get live(): RunHandle | undefined {
     return this.#source.liveRun(this.runId);
   }
 

@@ -1,6 +1,6 @@
 // What the inspector shows, apart from how: a terminal draws these pages, and over RPC they become pi's dialogs.
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
-import type { Run } from "../../engine/run.ts";
+import type { RunHandle } from "../../engine/handle.ts";
 import type { Places } from "../../library/places.ts";
 import type { RunView } from "../../store/outcome.ts";
 import type { Ink } from "../layout.ts";
@@ -86,7 +86,7 @@ export interface Shell {
 
 export interface Source {
   places: Places;
-  liveRun(runId: string): Run | undefined;
+  liveRun(runId: string): RunHandle | undefined;
   /** The run as it is now. Throws if it cannot be read. */
   view(runId: string): RunView;
   /** The same, if it costs no waiting. Otherwise it is read for a later redraw. */

@@ -1,5 +1,5 @@
 // The runs that the inspector looks at: live ones from their fold, others from a reader each.
-import type { Run } from "../../engine/run.ts";
+import type { RunHandle } from "../../engine/handle.ts";
 import type { Places } from "../../library/places.ts";
 import type { RunView } from "../../store/outcome.ts";
 import { indexRuns } from "../../store/run-index.ts";
@@ -12,7 +12,7 @@ const INDEX_EVERY_MS = 2000;
 /** One frame asks for a run many times. Another pi's run is read once for all of them. */
 const READ_EVERY_MS = 100;
 
-export function sourceOf(places: Places, liveRun: (runId: string) => Run | undefined): Source {
+export function sourceOf(places: Places, liveRun: (runId: string) => RunHandle | undefined): Source {
   const stored = new Map<string, { reader: RunReader; view: RunView; at: number }>();
   const unreadable = new Set<string>();
   const wanted = new Set<string>();

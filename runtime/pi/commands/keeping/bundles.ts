@@ -7,10 +7,8 @@ import type { Script } from "../../../script/parse.ts";
 import { outcomeOf } from "../../../store/outcome.ts";
 import { openRun } from "../../../store/stored-run.ts";
 import { type Fact, factLines } from "../../../ui/plan-text.ts";
-import type { Session } from "../../desk.ts";
 import { environmentOf } from "../../environment.ts";
-import { answer } from "../../output.ts";
-import { findRun } from "../../runs.ts";
+import { findRun, type Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import type { ParsedLine } from "../line.ts";
 import { childrenOf, describeNeeds, describeReadiness, givenToolsOf } from "./needs.ts";
@@ -22,7 +20,7 @@ interface Export {
 }
 
 function exportOfRun(reference: string, session: Session): Export {
-  const run = openRun(findRun(reference, session).view.folder.dir);
+  const run = openRun(findRun(reference, session).folder.dir);
   const script = storedScriptOf(run);
   const { status, result } = outcomeOf(run);
   const test = { name: `run ${run.record.runId}`, args: run.record.args ?? null };
@@ -62,7 +60,7 @@ export async function exportBundle({ words, flags }: ParsedLine, session: Sessio
     ...(bundle.tests.length > 0 ? ["It holds the run's args and result. Read them before you hand it on."] : []),
     ...(children.length > 0 ? [`Its children are not in it: ${children.join(", ")}. Export each by itself.`] : []),
   ];
-  return answer(session, lines.join("\n"));
+  return session.io.answer(lines.join("\n"));
 }
 
 export async function importBundle({ words, flags }: ParsedLine, session: Session): Promise<void> {
@@ -80,8 +78,8 @@ export async function importBundle({ words, flags }: ParsedLine, session: Sessio
   const details = factLines(facts);
   const question = `Import the workflow ${headline(name, 200)}?`;
   const scope = await chooseScope([question, ...details].join("\n"), flags, session);
-  // With no UI the typed command is enough, unless it replaces something: importing runs nothing and grants nothing.
-  const isAsked = session.ctx.hasUI && scopeFlagOf(flags);
-  const saved = await shelve(script, { scope, details, question: isAsked ? question : undefined }, flags, session);
-  return answer(session, [...details, ...saved].join("\n"));
+  // Importing runs nothing and grants nothing. A person who chose the scope has been asked already.
+  const review = { details, question: scopeFlagOf(flags) && question, isHarmless: true };
+  const saved = await shelve(script, { scope, ...review }, flags, session);
+  return session.io.answer([...details, ...saved].join("\n"));
 }

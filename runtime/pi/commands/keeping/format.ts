@@ -3,8 +3,7 @@ import { readText } from "../../../common/files.ts";
 import { Library } from "../../../library/discovery.ts";
 import { editablePathOf, writeShared } from "../../../library/shelf.ts";
 import { layOut } from "../../../script/layout.ts";
-import type { Session } from "../../desk.ts";
-import { answer } from "../../output.ts";
+import type { Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import type { ParsedLine } from "../line.ts";
 
@@ -13,10 +12,10 @@ export async function format({ words }: ParsedLine, session: Session): Promise<v
   const script = new Library(places).open(words[0] as string);
   const path = editablePathOf(script.path, places);
   const formatted = await layOut(script);
-  if (formatted === script.source) return answer(session, `${script.path} is already formatted.`);
+  if (formatted === script.source) return session.io.answer(`${script.path} is already formatted.`);
   if (readText(path, { keepBom: true }) !== script.source) {
     throw new WorkflowError("conflict", `${script.path} changed meanwhile, and is left as it is.`);
   }
   writeShared(path, formatted);
-  return answer(session, `Formatted ${script.path}. Consent is for exact bytes, so its next launch asks again.`);
+  return session.io.answer(`Formatted ${script.path}. Consent is for exact bytes, so its next launch asks again.`);
 }

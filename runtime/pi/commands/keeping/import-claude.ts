@@ -4,12 +4,11 @@ import { count, someOf } from "../../../common/text.ts";
 import { type Obstacle, readForeign } from "../../../script/foreign.ts";
 import { parseScript, type Script } from "../../../script/parse.ts";
 import { factLines } from "../../../ui/plan-text.ts";
-import type { Session } from "../../desk.ts";
 import { environmentOf } from "../../environment.ts";
-import { answer } from "../../output.ts";
+import type { Session } from "../../session.ts";
 import type { ParsedLine } from "../line.ts";
 import { describeNeeds, describeReadiness } from "./needs.ts";
-import { chooseScope, scopeFlagOf, shelve } from "./writing.ts";
+import { offerScope, scopeFlagOf, shelve } from "./writing.ts";
 
 /** A script of the largest size, and as much prose around it. */
 const MAX_FILE_BYTES = 2 * MIB;
@@ -25,7 +24,6 @@ function describeObstacles(obstacles: Obstacle[]): string[] {
 export async function importClaude({ words, flags }: ParsedLine, session: Session): Promise<void> {
   const env = environmentOf(session);
   const path = env.library.pathOf(words[0] as string);
-  const isOffered = scopeFlagOf(flags) !== undefined || session.ctx.hasUI;
   const text = readText(path, { maxBytes: MAX_FILE_BYTES, keepBom: true });
   if (text === undefined) throw new WorkflowError("not_found", `There is no file ${path}.`);
   const { source, inPlace, tree, obstacles } = readForeign(text, path);
@@ -41,14 +39,14 @@ export async function importClaude({ words, flags }: ParsedLine, session: Sessio
   const { name } = script.meta;
   const facts = [...describeNeeds(tree, script.meta, env), ...(await describeReadiness(script, env))];
   const report = [`The workflow ${name}, from ${path}`, ...describeObstacles(obstacles), ...factLines(facts)];
-  // Such a line fails only if it is reached, and a saved copy is a good place to mend it.
+  // Such a line fails only if it is reached, and a saved copy is a good place to fix it.
   const doubt =
     obstacles.length > 0 ? `${name} has ${count(obstacles.length, "use")} of what cannot run here.` : undefined;
-  if (!isOffered && doubt) throw new WorkflowError("invalid_script", [...report, doubt].join("\n"));
-  if (!isOffered) return answer(session, [...report, "To save it, add --project or --user."].join("\n"));
+  const scope = await offerScope([...report, "", "Save it, with its code unchanged?"].join("\n"), flags, session);
+  if (!scope && doubt) throw new WorkflowError("invalid_script", [...report, doubt].join("\n"));
+  if (!scope) return session.io.answer([...report, "To save it, add --project or --user."].join("\n"));
 
-  const scope = await chooseScope([...report, "", "Save it, with its code unchanged?"].join("\n"), flags, session);
   const review = doubt && scopeFlagOf(flags) ? { question: `${doubt} Save it anyway?`, details: report } : {};
   const saved = await shelve(parseScript(source, path), { scope, ...review }, flags, session);
-  return answer(session, [...report, ...saved].join("\n"));
+  return session.io.answer([...report, ...saved].join("\n"));
 }

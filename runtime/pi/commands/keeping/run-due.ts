@@ -1,8 +1,9 @@
 import { statSync } from "node:fs";
 import { resolveLikePi } from "../../../../policy/paths.ts";
-import { failureOf, messageOf, WorkflowError } from "../../../common/errors.ts";
+import { Declined, failureOf, messageOf, WorkflowError } from "../../../common/errors.ts";
 import { count, didYouMean } from "../../../common/text.ts";
-import type { Run } from "../../../engine/run.ts";
+import type { RunHandle } from "../../../engine/handle.ts";
+import type { StartRequest } from "../../../engine/start.ts";
 import { type Claim, claimIfDue, type Pass } from "../../../library/claims.ts";
 import { Library } from "../../../library/discovery.ts";
 import { placesAt } from "../../../library/places.ts";
@@ -11,14 +12,12 @@ import { loadSettings } from "../../../library/settings.ts";
 import { exitCodeOf, type Outcome, refusalOf } from "../../../store/outcome.ts";
 import { resultTextOf } from "../../../ui/result.ts";
 import { describeOutcome } from "../../../ui/summary.ts";
-import type { Session } from "../../desk.ts";
-import { type LaunchIntent, launch, waitFor } from "../../launch.ts";
-import { answer, warn, writeStderr } from "../../output.ts";
+import { launch, type Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
 import type { ParsedLine } from "../line.ts";
 import { consentAdviceFor, describeSchedule } from "./schedules.ts";
-import { confirm } from "./writing.ts";
+import { offerToCancel } from "./writing.ts";
 
 /** What came of one due entry. */
 interface Report {
@@ -36,7 +35,7 @@ const GRAVEST_FIRST = [CANCELLED, FAILED, REFUSED, 4, 3];
 const exitCodeFor = ({ status, outcome }: Report) =>
   outcome ? exitCodeOf(outcome) : status === "already_launched" ? FAILED : 0;
 
-function intentOf({ workflowName, args, cwd, flags = {} }: Schedule, { ctx }: Session): LaunchIntent {
+function requestOf({ workflowName, args, cwd, flags = {} }: Schedule, { ctx }: Session): StartRequest {
   const project = cwd === undefined ? ctx.cwd : resolveLikePi(cwd.trim(), ctx.cwd);
   if (!statSync(project, { throwIfNoEntry: false })?.isDirectory()) {
     throw new WorkflowError("not_found", `Its cwd, ${project}, is not a folder.`);
@@ -51,7 +50,10 @@ function intentOf({ workflowName, args, cwd, flags = {} }: Schedule, { ctx }: Se
     throw new WorkflowError("policy_denied", `Workflows are off in ${project}: workflows.json has "enabled": false.`);
   }
   return {
-    ...{ by: "person", needsConsent: true, project, args: args ?? undefined },
+    by: "person",
+    needsConsent: true,
+    project,
+    args: args ?? undefined,
     script: new Library(places).find(workflowName),
     ...launchOptionsOf(new Map(Object.entries(flags))),
   };
@@ -64,13 +66,13 @@ function describePass(pass: Pass): string {
     : `A pi that has since died launched it. To go on with that run: /workflow resume ${pass.runId}`;
 }
 
-function reportRefusal(error: unknown, schedule: Schedule, { ctx }: Session): Report {
+function reportRefusal(error: unknown, schedule: Schedule, { io }: Session): Report {
   const failure = failureOf(error);
   // The usual advice names a flag that does not count here.
   if (failure.kind === "not_approved")
-    failure.message = ctx.hasUI ? "You did not approve it." : consentAdviceFor(schedule);
+    failure.message = error instanceof Declined ? "You did not approve it." : consentAdviceFor(schedule);
   const message = `Refused, and still due. ${failure.message}`;
-  if (!ctx.hasUI) writeStderr(`${schedule.scheduleId}: ${message}`);
+  io.log(`${schedule.scheduleId}: ${message}`);
   return {
     scheduleId: schedule.scheduleId,
     status: "refused",
@@ -81,21 +83,20 @@ function reportRefusal(error: unknown, schedule: Schedule, { ctx }: Session): Re
 
 async function launchClaimed({ schedule, lost, settle }: Claim, session: Session): Promise<Report> {
   const { scheduleId } = schedule;
-  const { ctx } = session;
   // If this write fails, the claim stays in the file, and the next run-due settles it.
-  const record = (runId?: string) => settle(runId).catch((error) => warn(ctx, messageOf(error)));
-  let run: Run;
+  const record = (runId?: string) => settle(runId).catch((error) => session.io.warn(messageOf(error)));
+  let run: RunHandle;
   try {
-    run = await launch(intentOf(schedule, session), session, lost);
+    run = await launch(requestOf(schedule, session), session, { signal: lost });
   } catch (error) {
     await record();
     return reportRefusal(error, schedule, session);
   }
   const { runId, name } = run.record;
-  const [outcome] = await Promise.all([ctx.hasUI ? undefined : waitFor(run), record(runId)]);
+  const [outcome] = await Promise.all([session.io.waitFor(run), record(runId)]);
   if (!outcome) return { scheduleId, status: "started", runId, message: `Started the workflow ${name}. Run: ${runId}` };
   const summary = describeOutcome(outcome);
-  writeStderr(summary.join("\n"));
+  session.io.log(summary.join("\n"));
   return { scheduleId, status: outcome.status, runId, message: summary[0] as string, outcome };
 }
 
@@ -110,7 +111,7 @@ async function runEntry(schedule: Schedule, session: Session): Promise<Report> {
   if (!("reason" in claim)) return launchClaimed(claim, session);
   const { reason, ...run } = claim;
   const report = { scheduleId, status: reason, ...run, message: describePass(claim) };
-  if (exitCodeFor(report) !== 0 && !session.ctx.hasUI) writeStderr(`${scheduleId}: ${report.message}`);
+  if (exitCodeFor(report) !== 0) session.io.log(`${scheduleId}: ${report.message}`);
   return report;
 }
 
@@ -123,11 +124,10 @@ function describeReport({ scheduleId, message, outcome }: Report): string {
 export async function runDue({ flags }: ParsedLine, session: Session): Promise<void> {
   const { ctx } = session;
   const { valid, problems } = new Schedules(placesOf(ctx).agentDir);
-  for (const problem of problems) warn(ctx, problem);
+  for (const problem of problems) session.io.warn(problem);
   const due = valid.filter(isDue).sort((a, b) => dueTimeOf(a).getTime() - dueTimeOf(b).getTime());
-  if (ctx.hasUI && due.length > 0) {
-    await confirm(`Launch ${count(due.length, "due schedule")}?`, due.flatMap(describeSchedule), flags, session);
-  }
+  if (due.length > 0)
+    await offerToCancel(`Launch ${count(due.length, "due schedule")}?`, due.flatMap(describeSchedule), session);
   const entries: Report[] = [];
   const codes = new Set(problems.length > 0 ? [REFUSED] : []);
   for (const schedule of due) {
@@ -135,7 +135,7 @@ export async function runDue({ flags }: ParsedLine, session: Session): Promise<v
     entries.push(report);
     if (codes.add(exitCodeFor(report)).has(CANCELLED)) break;
   }
-  if (!ctx.hasUI) process.exitCode = GRAVEST_FIRST.find((code) => codes.has(code)) ?? 0;
+  session.io.setExitCode(GRAVEST_FIRST.find((code) => codes.has(code)) ?? 0);
   const text = entries.map(describeReport).join("\n") || "Nothing is due.";
-  return answer(session, text, { entries, problems }, flags.has("json"));
+  return session.io.answer(text, { entries, problems }, flags.has("json"));
 }

@@ -2,15 +2,13 @@ import { isAbsolute } from "node:path";
 import { WorkflowError } from "../../../common/errors.ts";
 import { storedScriptOf } from "../../../engine/launch/past.ts";
 import { openRun } from "../../../store/stored-run.ts";
-import type { Session } from "../../desk.ts";
-import { answer } from "../../output.ts";
-import { findRun } from "../../runs.ts";
+import { findRun, type Session } from "../../session.ts";
 import type { ParsedLine } from "../line.ts";
 import { childrenOf, givenToolsOf } from "./needs.ts";
 import { chooseScope, shelve } from "./writing.ts";
 
 export async function save({ words, flags }: ParsedLine, session: Session): Promise<void> {
-  const { folder, record, state } = findRun(words[0], session).view;
+  const { folder, record, state } = findRun(words[0], session);
   if (state.status !== "completed") {
     const message = `Only a completed run can be saved, and the status of ${record.runId} is ${state.status}.`;
     throw new WorkflowError("wrong_state", `${message} Its script is ${folder.path("workflow.js")}`);
@@ -27,5 +25,5 @@ export async function save({ words, flags }: ParsedLine, session: Session): Prom
       : []),
     ...relative.map(({ name }) => `Its child ${name} is not copied. It must lie beside the file or in the project.`),
   ];
-  return answer(session, lines.join("\n"));
+  return session.io.answer(lines.join("\n"));
 }

@@ -6,9 +6,8 @@ import { isPath } from "../../../library/discovery.ts";
 import { dueTimeOf, isDue, type Schedule, Schedules } from "../../../library/schedules.ts";
 import { describeRepeat, describeTime, localZone, parseTime, parseWhen } from "../../../library/when.ts";
 import { printableLine } from "../../../ui/text.ts";
-import type { Session } from "../../desk.ts";
 import { environmentOf } from "../../environment.ts";
-import { answer } from "../../output.ts";
+import type { Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
 import type { ParsedLine } from "../line.ts";
@@ -46,7 +45,7 @@ export function listSchedules({ flags }: ParsedLine, session: Session): Promise<
   const { valid, problems } = new Schedules(placesOf(session.ctx).agentDir);
   const lines = [...valid.flatMap(describeSchedule), ...problems.map((problem) => `Broken: ${problem}`)];
   const data = { timeZone: localZone(), schedules: valid.map((entry) => ({ ...entry, due: isDue(entry) })), problems };
-  return answer(session, lines.join("\n") || "There are no schedules.", data, flags.has("json"));
+  return session.io.answer(lines.join("\n") || "There are no schedules.", data, flags.has("json"));
 }
 
 function checkWords(id: string, name: string, args: string): void {
@@ -70,8 +69,14 @@ export async function addSchedule({ words, flags, rest }: ParsedLine, session: S
   const plan = await planLaunch({ by: "person", script, args: rest || undefined, ...launchOptionsOf(flags) }, env);
   const launchFlags = [...flags].filter(([flag]) => flag !== "yes");
   const schedule: Schedule = {
-    ...{ schemaVersion: 1, scheduleId, workflowName: script.meta.name, args: plan.args ?? null },
-    ...{ nextRunAt: first.toISOString(), enabled: true, ...repeat, cwd: env.project },
+    schemaVersion: 1,
+    scheduleId,
+    workflowName: script.meta.name,
+    args: plan.args ?? null,
+    nextRunAt: first.toISOString(),
+    enabled: true,
+    ...repeat,
+    cwd: env.project,
     flags: launchFlags.length > 0 ? Object.fromEntries(launchFlags) : undefined,
   };
   const advice = hasConsent(env.agentDir, plan.consent) ? [] : [consentAdviceFor(schedule)];
@@ -89,11 +94,11 @@ export async function addSchedule({ words, flags, rest }: ParsedLine, session: S
     schedules.add(schedule);
   });
   const reminder = "Nothing starts by itself: have cron, or a timer, call /workflow schedule run-due.";
-  return answer(session, [`Scheduled ${describeSchedule(schedule).join("\n")}`, reminder, ...advice].join("\n"));
+  return session.io.answer([`Scheduled ${describeSchedule(schedule).join("\n")}`, reminder, ...advice].join("\n"));
 }
 
 export async function removeSchedule({ words }: ParsedLine, session: Session): Promise<void> {
   const id = words[0] as string;
   await Schedules.change(placesOf(session.ctx).agentDir, (schedules) => schedules.remove(id));
-  return answer(session, `Removed the schedule ${id}.`);
+  return session.io.answer(`Removed the schedule ${id}.`);
 }

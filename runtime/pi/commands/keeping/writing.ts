@@ -1,30 +1,34 @@
 // The questions that come before a file is written.
 import { generateUnifiedPatch } from "@earendil-works/pi-coding-agent";
-import { messageOf, WorkflowError } from "../../../common/errors.ts";
+import { Declined, messageOf, WorkflowError } from "../../../common/errors.ts";
 import { readText } from "../../../common/files.ts";
 import { clip, count } from "../../../common/text.ts";
 import { isLegacy, Library } from "../../../library/discovery.ts";
 import type { Places } from "../../../library/places.ts";
 import { type Scope, shelfPathOf, writeShared } from "../../../library/shelf.ts";
 import type { Script } from "../../../script/parse.ts";
-import { printable, printableLine } from "../../../ui/text.ts";
-import type { Session } from "../../desk.ts";
+import { printableLine } from "../../../ui/text.ts";
+import type { Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import type { Flags } from "../line.ts";
 
 const MAX_COMPARED_LINES = 4000;
 const MAX_SHOWN_LINES = 40;
 
-const declined = () => new WorkflowError("not_approved", "Nothing was changed.");
+const declined = () => new Declined("Nothing was changed.");
 
-/** Throws unless the person agrees. With no UI, --yes agrees. */
-export async function confirm(question: string, details: string[], flags: Flags, { ctx }: Session): Promise<void> {
-  if (ctx.hasUI) {
-    if (!(await ctx.ui.confirm(printableLine(question), printable(details.join("\n"))))) throw declined();
-  } else if (!flags.has("yes")) {
-    const fix = "There is no UI to ask in, so nothing was changed. To agree, add --yes.";
-    throw new WorkflowError("not_approved", [question, ...details, fix].join("\n"));
-  }
+/** Throws if the person says no. False if nobody could be asked. */
+export async function offerToCancel(question: string, details: string[], { io }: Session): Promise<boolean> {
+  const agrees = await io.confirm(printableLine(question), details.join("\n"));
+  if (agrees === false) throw declined();
+  return agrees === true;
+}
+
+/** Throws unless the person agrees. Where nobody can be asked, --yes agrees. */
+export async function confirm(question: string, details: string[], flags: Flags, session: Session): Promise<void> {
+  if ((await offerToCancel(question, details, session)) || flags.has("yes")) return;
+  const fix = "There is no UI to ask in, so nothing was changed. To agree, add --yes.";
+  throw new WorkflowError("not_approved", [question, ...details, fix].join("\n"));
 }
 
 export function scopeFlagOf(flags: Flags): Scope | undefined {
@@ -33,15 +37,22 @@ export function scopeFlagOf(flags: Flags): Scope | undefined {
   return scope;
 }
 
-/** The flag's scope, or the person's choice. */
-export async function chooseScope(question: string, flags: Flags, { ctx }: Session): Promise<Scope> {
+/** The flag's scope, or the person's choice. Undefined if there is neither a flag nor anybody to ask. */
+export async function offerScope(question: string, flags: Flags, { ctx, io }: Session): Promise<Scope | undefined> {
   const given = scopeFlagOf(flags);
   if (given) return given;
-  if (!ctx.hasUI) throw new WorkflowError("usage", "Give --project or --user.");
-  const choices = new Map<string | undefined, Scope>([["Save for me, in every project", "user"]]);
+  const choices = new Map<string, Scope>([["Save for me, in every project", "user"]]);
   if (ctx.isProjectTrusted()) choices.set("Save in this project", "project");
-  const scope = choices.get(await ctx.ui.select(printable(question), [...choices.keys(), "Do not save"] as string[]));
+  const chosen = await io.choose(question, [...choices.keys(), "Do not save"]);
+  if (chosen === undefined) return undefined;
+  const scope = choices.get(chosen ?? "");
   if (!scope) throw declined();
+  return scope;
+}
+
+export async function chooseScope(question: string, flags: Flags, session: Session): Promise<Scope> {
+  const scope = await offerScope(question, flags, session);
+  if (!scope) throw new WorkflowError("usage", "Give --project or --user.");
   return scope;
 }
 
@@ -62,17 +73,21 @@ interface Draft {
   /** Asked, with `details`, even if nothing is replaced. */
   question?: string | undefined;
   details?: string[] | undefined;
+  /** Where nobody can be asked, `question` needs no --yes. */
+  isHarmless?: boolean;
 }
 
 /** Writes a file. One that differs is replaced only after its changes were shown. False if it was there already. */
-export async function writeReviewed({ path, content, question, details = [] }: Draft, flags: Flags, session: Session) {
+export async function writeReviewed(draft: Draft, flags: Flags, session: Session) {
+  const { path, content, question, details = [], isHarmless } = draft;
   const read = () => readText(path, { keepBom: true });
   const before = read();
   if (before === content) return false;
   if (before !== undefined) {
     await confirm(`Replace ${path}?`, [...details, ...describeDifference(path, before, content)], flags, session);
   } else if (question) {
-    await confirm(question, [...details, `It goes to ${path}`], flags, session);
+    const facts = [...details, `It goes to ${path}`];
+    await (isHarmless ? offerToCancel(question, facts, session) : confirm(question, facts, flags, session));
   }
   if (read() !== before) throw new WorkflowError("conflict", `${path} changed meanwhile, and is left as it is.`);
   writeShared(path, content);
@@ -98,7 +113,7 @@ function describeStanding(name: string, path: string, places: Places): string[] 
 /** Saves a script under its name. Gives the lines that say what came of it. */
 export async function shelve(
   { meta: { name }, source }: Script,
-  { scope, ...review }: Pick<Draft, "question" | "details"> & { scope: Scope },
+  { scope, ...review }: Omit<Draft, "path" | "content"> & { scope: Scope },
   flags: Flags,
   session: Session,
 ): Promise<string[]> {

@@ -1,0 +1,89 @@
+// Why a run ended, and the last things that it writes.
+import { type Failure, failureOf, messageOf } from "../common/errors.ts";
+import type { EndStatus, FactOf } from "../store/events.ts";
+import { closingFacts } from "../store/fold.ts";
+import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
+import { writeEnding } from "../store/stored-run.ts";
+import type { RunFiles } from "./launch/create.ts";
+import type { Recorder } from "./recorder.ts";
+import type { ScriptEnd } from "./workflow/conductor.ts";
+
+export interface Ending {
+  status: EndStatus;
+  error?: Failure | undefined;
+  value?: unknown;
+}
+
+/** What the calls that are still open are told. */
+export function cancellationFor({ status, error }: Ending): Failure {
+  if (status === "interrupted") return { kind: "interrupted", message: "The run ended before this call did." };
+  if (!error) return { kind: "cancelled", message: "The script returned without waiting for this call." };
+  return {
+    kind: "cancelled",
+    message: status === "cancelled" ? "The run was aborted." : "The run ended before this call did.",
+  };
+}
+
+/** A run whose budget cut a call says so, whatever its script made of that. */
+export function endingOf(end: ScriptEnd, recorder: Recorder): Ending {
+  const shortage = recorder.state.failures.find(({ kind }) => kind === "budget_exhausted");
+  const error = "error" in end ? end.error : undefined;
+  const value = "value" in end ? end.value : undefined;
+  if (!shortage && error?.kind !== "budget_exhausted") return { status: error ? "failed" : "completed", error, value };
+  if (error && error.kind !== "budget_exhausted") recorder.warn(`The script then threw: ${error.message}`);
+  return {
+    status: "budget_exhausted",
+    error: shortage ? { kind: shortage.kind, message: shortage.message } : error,
+    value,
+  };
+}
+
+function closeJournal(
+  { folder, recorder }: RunFiles,
+  { status, error, value }: Ending,
+  storageFailure?: Failure,
+): void {
+  let fact: FactOf<"run_ended"> = { type: "run_ended", status, error };
+  // The result stays in the outcome even when there is no room for it on disk.
+  const unstored = (failure: Failure): FactOf<"run_ended"> => {
+    const result = value === undefined ? undefined : { value };
+    return status === "completed" ? { ...fact, status: "failed", error: failure, result } : { ...fact, result };
+  };
+  try {
+    if (value !== undefined) fact.result = folder.put(value);
+    if (storageFailure) fact = unstored(storageFailure);
+  } catch (storageError) {
+    fact = unstored(failureOf(storageError));
+  }
+  for (const missing of closingFacts(recorder.state, fact).slice(0, -1)) recorder.record(missing);
+  recorder.close(fact, unstored);
+}
+
+/** A stored value may have been removed or changed since. The outcome then has what is in memory, and a warning. */
+function finalOutcomeOf(view: RunView, value: unknown): Outcome {
+  try {
+    return outcomeOf(view);
+  } catch (error) {
+    const result = value === undefined ? undefined : { value };
+    const failures = view.state.failures.map((failure) =>
+      failure.lastValue && "hash" in failure.lastValue ? { ...failure, lastValue: undefined } : failure,
+    );
+    const outcome = outcomeOf({ ...view, state: { ...view.state, result, failures } });
+    outcome.warnings.push(messageOf(error));
+    return outcome;
+  }
+}
+
+/** Completes the run's files as far as the disk allows, and lets its lock go. What goes wrong is in the outcome. */
+export function storeEnding(files: RunFiles, ending: Ending, storageFailure: Failure | undefined): Outcome {
+  const view = { folder: files.folder, record: files.record, state: files.recorder.state };
+  closeJournal(files, ending, storageFailure);
+  const outcome = finalOutcomeOf(view, ending.value);
+  try {
+    writeEnding(view, outcome);
+  } catch (error) {
+    outcome.warnings.push(messageOf(error));
+  }
+  files.releaseOwnership();
+  return outcome;
+}

@@ -1,0 +1,30 @@
+import type { JournalEvent } from "../store/events.ts";
+import type { Outcome, RunView } from "../store/outcome.ts";
+
+export type RunCommand =
+  /** New calls are held back and the clock stands still. The open calls go on to their end. */
+  | { type: "pause" }
+  | { type: "unpause" }
+  /** `isSuperseded`: a new run is about to go on from its journal. */
+  | { type: "abort"; isSuperseded?: boolean }
+  /** Like abort, for a reason that nobody chose. */
+  | { type: "interrupt"; message: string }
+  | { type: "steer"; callId: string; text: string }
+  | { type: "skip"; callId: string };
+
+/** All that a front end has of a run, be it live in this process, live in another, or ended. */
+export interface RunHandle extends RunView {
+  /** It is going in this process, so it takes commands and its `state` is always current. */
+  readonly isLiveHere: boolean;
+  /** It was aborted in favour of a new run, which will bring the result. */
+  readonly isSuperseded: boolean;
+  /** For a run that this process started it never rejects, and settles when its files are complete and its agents have stopped. */
+  readonly done: Promise<Outcome>;
+  /** Settles when the command has taken effect: for abort and interrupt, with `done`. Rejects if the run cannot take it. */
+  send(command: RunCommand): Promise<void>;
+  /**
+   * The journal from this position to the run's end; by default, what `state` does not hold yet.
+   * `state` may be ahead of the event that is being read.
+   */
+  events(from?: number): AsyncIterable<JournalEvent>;
+}

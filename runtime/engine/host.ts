@@ -1,0 +1,45 @@
+// What the engine needs of a front end.
+import type { Places } from "../library/places.ts";
+import type { Script } from "../script/parse.ts";
+import type { Environment } from "./environment.ts";
+import type { LaunchRequest, Plan } from "./launch/plan.ts";
+
+/** "always" is remembered as consent. */
+export type Approval = "once" | "always" | "cancel";
+
+/** What a person changes in a launch before they approve it. They are then asked again. */
+export type Adjustment = Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace">;
+
+export type Question =
+  | { type: "approve_launch"; plan: Plan; project: string }
+  /** It comes in the middle of a run, for a child whose name the script computed. */
+  | { type: "approve_child"; parent: Script; child: Script }
+  /** Whether to end a run that is still going, so that a new one can go on from its journal. */
+  | { type: "take_over"; runId: string };
+
+interface Answers {
+  approve_launch: Approval | Adjustment;
+  approve_child: Approval;
+  take_over: boolean;
+}
+
+export type AnswerTo<Asked extends Question> = Answers[Asked["type"]];
+
+/** Gives undefined if there is nobody to ask. A question that is closed, or whose signal aborts, is answered no. */
+export type Ask = <Asked extends Question>(
+  question: Asked,
+  signal?: AbortSignal,
+) => Promise<AnswerTo<Asked> | undefined>;
+
+export const askNobody: Ask = async () => undefined;
+
+/** `ask` and `warn` are used for as long as a run lasts; the rest only until `start` settles. */
+export interface Host {
+  places: Places;
+  /** Where nobody can be asked, a model may launch without remembered consent. */
+  approvesWorkflows: boolean;
+  environmentIn(project: string): Environment;
+  ask: Ask;
+  /** For what belongs in no run's journal. Never throws. */
+  warn(message: string): void;
+}

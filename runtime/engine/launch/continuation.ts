@@ -1,0 +1,95 @@
+// How a launch comes to go on from a stored run, so that no two runs pay for the same unfinished work.
+import { existsSync } from "node:fs";
+import { basename, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { modelName } from "../../agents/models.ts";
+import { Declined, WorkflowError } from "../../common/errors.ts";
+import { withLock } from "../../common/lock.ts";
+import { isGoing } from "../../store/ownership.ts";
+import { indexRuns, type RunEntry } from "../../store/run-index.ts";
+import { isOpen } from "../../store/state.ts";
+import { openRun } from "../../store/stored-run.ts";
+import type { Environment } from "../environment.ts";
+import type { Host } from "../host.ts";
+import { liveRun } from "../live-runs.ts";
+import { locate, ownedElsewhere } from "../open.ts";
+import { recoverRun } from "../recovery.ts";
+import { type Continuation, inheritedCalls } from "./past.ts";
+import type { Plan } from "./plan.ts";
+
+/** `reference` is a run's id, the start of one, or "last". */
+export type ContinuationRequest = Pick<Continuation, "kind" | "replay" | "retry"> & { reference: string };
+
+/** The newest first. */
+const successorsOf = (runId: string, agentDir: string): RunEntry[] =>
+  indexRuns(agentDir).filter(({ glance }) => glance.resumedFrom === runId);
+
+/** A run that is still going has to end before another can take over its journal, so a person must agree to that. */
+export async function findContinuation({ reference, ...how }: ContinuationRequest, host: Host): Promise<Continuation> {
+  const { dir, live } = locate(reference, host.places);
+  const runId = basename(dir);
+  const successors = successorsOf(runId, host.places.agentDir).map((entry) => entry.runId);
+  if (live) {
+    const agrees = await host.ask({ type: "take_over", runId });
+    const unchanged = `The run ${runId} goes on unchanged.`;
+    if (!agrees) throw agrees === false ? new Declined(unchanged) : new WorkflowError("not_approved", unchanged);
+  }
+  const run = openRun(dir);
+  if (!live && isOpen(run.state.status)) throw ownedElsewhere(run);
+  return { ...how, run, successors };
+}
+
+/** A continued run stays in its own project, unless that has gone. */
+export function environmentFor({ run }: Continuation, host: Host): Environment {
+  const home = run.record.project;
+  if (home === host.places.project) return host.environmentIn(home);
+  const env = host.environmentIn(existsSync(home) ? home : host.places.project);
+  env.warnings.push(
+    env.project === home
+      ? `The run goes on in its own project, ${home}.`
+      : `The run's project, ${home}, is gone. It goes on in ${env.project}.`,
+  );
+  return env;
+}
+
+/**
+ * Throws if another run has the same work in hand: one that is going, or that began after this launch did.
+ * One that had ended by then was in the warning, and to go on in spite of it is the user's choice.
+ */
+export function refuseDuplicate({ from, args, defaults }: Plan, agentDir: string): void {
+  if (!from) return;
+  const { runId } = from.run.record;
+  const hasSameWork = ({ glance }: RunEntry) =>
+    glance.model === modelName(defaults.model.model) && isDeepStrictEqual(glance.args, args);
+  const other = successorsOf(runId, agentDir).find(
+    (entry) => hasSameWork(entry) && (isGoing(entry) || !from.successors.includes(entry.runId)),
+  );
+  if (!other) return;
+  throw new WorkflowError(
+    "wrong_state",
+    `The run ${runId} has just been continued as ${other.runId}, and a second time would pay for the same calls. ` +
+      `Nothing has run. To see that run: /workflow status ${other.runId}`,
+  );
+}
+
+/** Ends the run that the plan continues, if it is going. Gives the plan with all that it finished until then. */
+export async function takeOver(plan: Plan, env: Environment, host: Host): Promise<Plan> {
+  const { from } = plan;
+  if (!from) return plan;
+  const { folder, record, state } = from.run;
+  await liveRun(record.runId)?.send({ type: "abort", isSuperseded: true });
+  // It went on while the person was deciding, and what it finished meanwhile must not be paid for again.
+  const latest = isOpen(state.status) ? { ...from, run: openRun(folder.dir) } : undefined;
+  const current = latest ? { ...plan, from: latest, inherited: await inheritedCalls(latest, env) } : plan;
+  await recoverRun(folder.dir, host.warn).catch(() => {});
+  return current;
+}
+
+/** Of the launches that continue one run at the same moment, in whatever processes, only the first gets to `create`. */
+export async function createOnce<Created>(plan: Plan, agentDir: string, create: () => Created): Promise<Created> {
+  if (!plan.from) return create();
+  return withLock(join(plan.from.run.folder.dir, "successor"), () => {
+    refuseDuplicate(plan, agentDir);
+    return create();
+  });
+}

@@ -1,0 +1,84 @@
+// The way to a run that exists.
+import { basename } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { WorkflowError } from "../common/errors.ts";
+import type { Places } from "../library/places.ts";
+import type { JournalEvent } from "../store/events.ts";
+import type { RunFolder } from "../store/folder.ts";
+import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
+import type { RunRecord } from "../store/record.ts";
+import { RunReader, type StoredRun, watchRun } from "../store/run-reader.ts";
+import { isOpen, type RunState } from "../store/state.ts";
+import { locateRun, openRun } from "../store/stored-run.ts";
+import type { RunHandle } from "./handle.ts";
+import type { Host } from "./host.ts";
+import { liveRun } from "./live-runs.ts";
+import { recoverRun } from "./recovery.ts";
+
+const READ_EVERY_MS = 250;
+
+export const ownedElsewhere = ({ record }: RunView) =>
+  new WorkflowError(
+    "wrong_state",
+    `The run ${record.runId} belongs to another pi (process ${record.owner.pid} on ${record.owner.host}). ` +
+      "Control it there; /workflow status watches it from here.",
+  );
+
+/** A run that has ended, or is going in another process. It follows the journal only while `events` or `done` is awaited. */
+class StoredRunHandle implements RunHandle {
+  readonly isLiveHere = false;
+  readonly isSuperseded = false;
+  readonly folder: RunFolder;
+  record: RunRecord;
+  state: RunState;
+  #done: Promise<Outcome> | undefined;
+
+  constructor({ folder, record, state }: RunView) {
+    this.folder = folder;
+    this.record = record;
+    this.state = state;
+  }
+
+  get done(): Promise<Outcome> {
+    this.#done ??= Array.fromAsync(this.events(Number.POSITIVE_INFINITY)).then(() => outcomeOf(this));
+    return this.#done;
+  }
+
+  async send(): Promise<void> {
+    if (isOpen(this.state.status)) throw ownedElsewhere(this);
+    throw new WorkflowError("wrong_state", `The run ${this.record.runId} has already ended: ${this.state.status}.`);
+  }
+
+  async *events(from = this.state.eventCount): AsyncGenerator<JournalEvent> {
+    const reader = new RunReader(this.folder.dir);
+    for (;;) {
+      const update = reader.read();
+      this.record = update.record;
+      this.state = update.state;
+      yield* [...update.events, ...update.unwritten].slice(Math.max(0, from - update.from));
+      if (!isOpen(update.state.status)) return;
+      await sleep(READ_EVERY_MS);
+    }
+  }
+}
+
+/** The folder of the run with this id or start of an id; by default the project's latest. It reads no journal. */
+export function locate(reference: string | undefined, places: Places): { dir: string; live: RunHandle | undefined } {
+  const dir = locateRun(places.agentDir, places.project, reference || "last");
+  return { dir, live: liveRun(basename(dir)) };
+}
+
+export function open(reference: string | undefined, places: Places): RunHandle {
+  const { dir, live } = locate(reference, places);
+  return live ?? new StoredRunHandle(watchRun(dir));
+}
+
+/** The run, with all that a dead owner may have left in it stored. A run that is still going is refused. */
+export async function openEnded(reference: string | undefined, host: Host): Promise<StoredRun> {
+  const run = open(reference, host.places);
+  if (run.isLiveHere)
+    throw new WorkflowError("wrong_state", `The run ${run.record.runId} is still going. Wait for it, or abort it.`);
+  if (isOpen(run.state.status)) throw ownedElsewhere(run);
+  await recoverRun(run.folder.dir, host.warn);
+  return openRun(run.folder.dir);
+}

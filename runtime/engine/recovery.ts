@@ -1,0 +1,52 @@
+// What a process that died has left half done.
+import { existsSync } from "node:fs";
+import { lazy } from "../common/lazy.ts";
+import { count } from "../common/text.ts";
+import type { Places } from "../library/places.ts";
+import { loadSettings } from "../library/settings.ts";
+import { RunFolder } from "../store/folder.ts";
+import { removeExpiredRuns } from "../store/retention.ts";
+import type { RunEntry } from "../store/run-index.ts";
+import type { StoredRun } from "../store/run-reader.ts";
+import { isOpen } from "../store/state.ts";
+import { acknowledgeRun, openRun } from "../store/stored-run.ts";
+
+const loadSalvage = lazy(() => import("../workspace/salvage.ts"));
+
+/** Completes the run's files, stores its worktrees' work, and takes back half an apply. Gives the run if its end is news. */
+export async function recoverRun(dir: string, warn: (message: string) => void): Promise<StoredRun | undefined> {
+  const news = await acknowledgeRun(dir);
+  const folder = new RunFolder(dir);
+  if (existsSync(folder.workDir) && !isOpen(openRun(dir).state.status)) {
+    const { salvageWorktrees } = await loadSalvage();
+    for (const problem of await salvageWorktrees(dir)) warn(problem);
+  }
+  if (existsSync(folder.applyingPath) && (await (await loadSalvage()).recoverLanding(folder))) {
+    const { runId } = folder.readRecord();
+    warn(
+      `An apply or undo of the run ${runId} was cut off. The checkout is back as it was before; give the command again.`,
+    );
+  }
+  return news;
+}
+
+function describeInterrupted({ record, state }: StoredRun, others: StoredRun[]): string {
+  const progress = `${state.tally.completed} of ${count(state.tally.total, "call")} done`;
+  const more = others.length > 0 ? ` (also interrupted: ${others.map((run) => run.record.runId).join(", ")})` : "";
+  return `The workflow ${record.name} was interrupted with ${progress}. To go on: /workflow resume ${record.runId}${more}`;
+}
+
+/** Removes the expired runs and recovers those that were cut off. Gives what the user should be told. */
+export async function recoverRuns(places: Places, cutOff: RunEntry[], expired: RunEntry[]): Promise<string[]> {
+  const { settings, warnings } = loadSettings({ ...places, isTrusted: false });
+  // What could not be read in the user's file may be a longer retention, and the default would then destroy runs.
+  if (warnings.length === 0) await removeExpiredRuns(expired, settings.retentionDays);
+  const notices: string[] = [];
+  const interrupted = [];
+  for (const { dir } of cutOff) {
+    const run = await recoverRun(dir, (notice) => notices.push(notice)).catch(() => undefined);
+    if (run?.state.status === "interrupted") interrupted.push(run);
+  }
+  const [latest, ...others] = interrupted;
+  return latest ? [...notices, describeInterrupted(latest, others)] : notices;
+}

@@ -1,0 +1,67 @@
+// pi -p and --mode json: nobody is there, and pi exits when the command is done.
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { RunHandle } from "../../engine/handle.ts";
+import { askNobody } from "../../engine/host.ts";
+import { exitCodeOf, type Outcome } from "../../store/outcome.ts";
+import { followProgress } from "../../ui/progress.ts";
+import { resultTextOf } from "../../ui/result.ts";
+import { describeOutcome } from "../../ui/summary.ts";
+import { printable } from "../../ui/text.ts";
+import { OUTPUT_MESSAGE, RESULT_MESSAGE } from "../names.ts";
+import { writeRealStdout } from "../workarounds.ts";
+import type { Io } from "./io.ts";
+
+function writeStdout(text: string): Promise<void> {
+  const line = text.endsWith("\n") ? text : `${text}\n`;
+  return writeRealStdout(process.stdout.isTTY ? printable(line) : line);
+}
+
+const writeStderr = (text: string): void => void process.stderr.write(`${printable(text)}\n`);
+
+function setExitCode(code: number): void {
+  process.exitCode = code;
+}
+
+async function waitFor(run: RunHandle, signal?: AbortSignal): Promise<Outcome> {
+  const abort = () => void run.send({ type: "abort" });
+  // A second Ctrl+C finds no listener, and ends pi at once.
+  process.once("SIGINT", abort);
+  signal?.addEventListener("abort", abort);
+  const [outcome] = await Promise.all([run.done, followProgress(run, process.stderr)]);
+  process.off("SIGINT", abort);
+  signal?.removeEventListener("abort", abort);
+  setExitCode(exitCodeOf(outcome));
+  return outcome;
+}
+
+export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext): Io {
+  const sendToJsonStream = (customType: string, content: string, details: unknown) =>
+    pi.sendMessage({ customType, content, display: true, details }, { triggerTurn: false });
+  return {
+    async answer(text, data, asJson = false) {
+      const shown = asJson ? JSON.stringify(data, null, 2) : printable(text);
+      if (ctx.mode === "print") await writeStdout(shown);
+      else sendToJsonStream(OUTPUT_MESSAGE, shown, data);
+    },
+    progress: writeStderr,
+    warn: writeStderr,
+    fail(message, exitCode) {
+      writeStderr(message);
+      setExitCode(exitCode);
+    },
+    log: writeStderr,
+    setExitCode,
+    async printOutcome(outcome, asJson) {
+      if (ctx.mode === "json") sendToJsonStream(RESULT_MESSAGE, describeOutcome(outcome).join("\n"), outcome);
+      else if (asJson) await writeStdout(JSON.stringify(outcome, null, 2));
+      else if (outcome.status === "completed" || outcome.result !== null)
+        await writeStdout(resultTextOf(outcome.result));
+    },
+    confirm: async () => undefined,
+    choose: async () => undefined,
+    ask: askNobody,
+    waitFor,
+    deliver() {},
+    showWidget() {},
+  };
+}

@@ -1,0 +1,62 @@
+// The engine's questions as pi's dialogs.
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { messageOf, WorkflowError } from "../../common/errors.ts";
+import type { Adjustment, AnswerTo, Question } from "../../engine/host.ts";
+import { askApproval } from "../../ui/approval-dialog.ts";
+import { describeChild, describePlan } from "../../ui/plan-text.ts";
+import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../commands/flags.ts";
+import { parseLine } from "../commands/line.ts";
+
+/** Flags that cannot be read change nothing. */
+async function askAdjustment({ ui }: ExtensionContext, warn: (text: string) => void): Promise<Adjustment> {
+  const known = Object.entries(ADJUSTABLE_FLAGS).map(([name, value]) => `--${name} ${value ?? ""}`);
+  const title = ["Change tools or budget", ...known].join("\n");
+  const line = await ui.input(title, "--tools read,grep,git --budget 50000 --max-cost 2");
+  try {
+    const { flags, rest } = parseLine(line ?? "", ADJUSTABLE_FLAGS, 0);
+    if (rest) throw new WorkflowError("usage", `"${rest}" is not a flag. Type, for example: --max-cost 2`);
+    return launchOptionsOf(flags);
+  } catch (error) {
+    warn(messageOf(error));
+    return { caps: {} };
+  }
+}
+
+export async function askInDialog(
+  question: Question,
+  ctx: ExtensionContext,
+  warn: (text: string) => void,
+  signal?: AbortSignal,
+): Promise<AnswerTo<Question>> {
+  switch (question.type) {
+    case "approve_launch": {
+      const { plan, project } = question;
+      const dialog = {
+        title: `Run the workflow ${plan.script.meta.name}?`,
+        facts: describePlan(plan, project),
+        scripts: [plan.script, ...plan.children.values()],
+        canAdjust: true,
+      };
+      const choice = await askApproval(ctx, dialog, signal);
+      return choice === "adjust" ? askAdjustment(ctx, warn) : choice;
+    }
+    case "approve_child": {
+      const { parent, child } = question;
+      const dialog = {
+        title: `${parent.meta.name} wants to run the workflow ${child.meta.name}. Run it?`,
+        facts: describeChild(child),
+        scripts: [child],
+        canAdjust: false,
+        isMidRun: true,
+      };
+      const choice = await askApproval(ctx, dialog, signal);
+      return choice === "adjust" ? "cancel" : choice;
+    }
+    case "take_over":
+      return ctx.ui.confirm(
+        `The run ${question.runId} is still going`,
+        "End it and start over from its journal? Finished calls are kept; those under way start again.",
+        { signal },
+      );
+  }
+}

@@ -1,0 +1,107 @@
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { RunHandle } from "../engine/handle.ts";
+import { launchOf } from "../ui/result.ts";
+import { Widget } from "../ui/widget.ts";
+import { type Binding, bind } from "./binding.ts";
+import { shared } from "./environment.ts";
+import { announceEnd, announceEvent, announceStart, type Emit } from "./events.ts";
+import { LAUNCH_ENTRY } from "./names.ts";
+import { usageReporter } from "./usage-report.ts";
+import { afterSessionStart } from "./workarounds.ts";
+
+/** Who is told when a run ends: the model, which then takes a turn, or only the person. */
+export type Audience = "model" | "person";
+
+type Act = (binding: Binding) => void;
+
+/** Shows the user's conversation the runs that it launched. It outlives /reload and /new, and goes from session to session. */
+export class RunTracker {
+  readonly widget = new Widget();
+  /** The run that was launched last, whether or not it has ended. */
+  latestRunId: string | undefined;
+  /** Each with the promise that settles when its end has been told. */
+  readonly #runs = new Map<RunHandle, Promise<void>>();
+  #binding: Binding | undefined;
+  /** What could not be done between two sessions. */
+  readonly #backlog: Act[] = [];
+  readonly #shutdownTasks: (() => Promise<void>)[] = [];
+  #isShuttingDown = false;
+
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
+    this.attach(pi, ctx);
+  }
+
+  get hasWork(): boolean {
+    return this.#runs.size > 0 || this.#backlog.length > 0;
+  }
+
+  attach(pi: ExtensionAPI, ctx: ExtensionContext): void {
+    this.#binding = bind(pi, ctx, this.widget);
+    this.#binding.io.showWidget();
+    afterSessionStart(() => {
+      for (const act of this.#backlog.splice(0)) this.#withSession(act);
+    });
+  }
+
+  detach(): this {
+    this.widget.detach();
+    this.#binding = undefined;
+    return this;
+  }
+
+  /** Gives a function that acts in this session while it lasts, and later in whichever has taken its place. */
+  following(session: Binding): (act: Act) => void {
+    const attached = this.#binding;
+    return (act) => this.#withSession((current) => act(current === attached ? session : current));
+  }
+
+  track(run: RunHandle, audience: Audience): void {
+    this.latestRunId = run.record.runId;
+    this.widget.show(run);
+    // An entry is for the eye alone: the model is not sent it.
+    this.#withSession(({ pi, ctx }) => ctx.mode === "tui" && pi.appendEntry(LAUNCH_ENTRY, launchOf(run)));
+    this.#runs.set(run, this.#follow(run, audience));
+  }
+
+  /** pi does not exit before the task is done. */
+  beforeShutDown(task: () => Promise<void>): void {
+    this.#shutdownTasks.push(task);
+  }
+
+  async shutDown(): Promise<void> {
+    this.#isShuttingDown = true;
+    for (const task of this.#shutdownTasks) await task();
+    const interrupt = { type: "interrupt", message: "pi was closed while the run was going." } as const;
+    await Promise.all([...this.#runs].flatMap(([run, told]) => [run.send(interrupt), told]));
+    this.detach();
+    await shared().pool.stopIdle();
+  }
+
+  async #follow(run: RunHandle, audience: Audience): Promise<void> {
+    const emit: Emit = (channel, payload) => this.#withSession(({ pi }) => pi.events.emit(channel, payload));
+    const reportUsage = usageReporter(run, (act) => this.#withSession(act));
+    const events = run.events();
+    announceStart(run, emit);
+    for await (const event of events) {
+      this.widget.touch(event.type === "run_ended");
+      announceEvent(event, run, emit);
+      reportUsage(event);
+    }
+    const outcome = await run.done;
+    this.#runs.delete(run);
+    const startsTurn = audience === "model" && !this.#isShuttingDown;
+    if (!run.isSuperseded) this.#withSession(({ io }) => io.deliver(outcome, startsTurn));
+    announceEnd(outcome, emit);
+  }
+
+  /** Now, or as soon as there is a session again. Trouble in pi's side never reaches the run. */
+  #withSession(act: Act): void {
+    try {
+      // Nothing overtakes the backlog, so that events keep their order.
+      if (this.#binding && this.#backlog.length === 0) act(this.#binding);
+      else this.#backlog.push(act);
+    } catch {
+      // The session went stale without a word. What was to be told is in the run's folder.
+    }
+  }
+}
