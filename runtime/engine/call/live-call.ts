@@ -189,7 +189,7 @@ export class LiveCall {
     else if (event.type === "reply") this.#onReply(attempt, event);
     else if (event.type === "transcript") attempt.transcript.add(event.message);
     else if (event.type === "ended") this.#onEnded(attempt, event);
-    else if (event.isReplying && attempt.state === "requesting") this.#provider.gate.replying(this.#retries.ticket);
+    else if (event.isReplying && attempt.state === "requesting") this.#retries.noteReplying();
     else if (event.text) this.#noteActivity(event.text);
   }
 

@@ -10,10 +10,6 @@ const TRIES_AFTER_LOST_CONNECTIONS = 6;
 /** Where a provider fails at random, a request gets enough tries to make its loss this unlikely, within a bound. */
 const ACCEPTED_LOSS = 1e-6;
 const MAX_TRIES_AT_RANDOM = 10;
-/** After a failure that took this long, it is cheaper to check the provider than to find out by trying. */
-const SLOW_FAILURE_MS = 10_000;
-/** In an outage, a request that has failed as the probe this often may have a fault of its own. */
-const PROBES_BY_ONE_REQUEST = 2;
 /** Even where the script counts every failure, a longer stated wait is a usage limit, and costs no try. */
 const LONGEST_COUNTED_WAIT_MS = 120_000;
 
@@ -26,7 +22,7 @@ export type NextStep =
   | { type: "give_up"; failure: Failure }
   /** It goes to the gate after `backoffMs`. `delayMs` is the whole wait, as far as it is known. */
   | { type: "retry"; failure: Failure; backoffMs: number; delayMs: number }
-  /** The request was served, or a stand-in is due or over. */
+  /** The request was served, or its stand-in was. */
   | { type: "go_on" };
 
 const failureFrom = ({ cause, message }: RequestFault): Failure => ({
@@ -51,11 +47,9 @@ export class Retries {
   #ticket: Ticket | undefined;
   /** The failures that count whatever the provider's state. The ticket has those that an outage may yet excuse. */
   #counted = 0;
-  /** The gate's last serial when the request last failed. */
-  #failedAt = Number.POSITIVE_INFINITY;
-  /** Set while a stand-in is due: with the failure that stands if the provider serves it. */
-  #check: { verdict: Failure | undefined } | undefined;
-  #sent = { at: 0, isStandIn: false };
+  /** Set when the request has one try left, to the gate's last serial at that moment. */
+  #lastTrySince: number | undefined;
+  #isStandIn = false;
 
   constructor(gate: Gate, rules: RetryRules) {
     this.#gate = gate;
@@ -80,34 +74,34 @@ export class Retries {
     return this.#failures > 0;
   }
 
-  /** Whether a tiny request should go in this one's place, to tell the provider's trouble from the request's. */
+  /**
+   * Whether a tiny request should go in this one's place. A call is blamed only for failing at a provider that is known
+   * to serve, so one goes before its last try unless another request has been served since the try before.
+   */
   get needsStandIn(): boolean {
-    const { outage } = this.#gate;
-    if (outage) return !outage.isRefusing && this.ticket.probes >= PROBES_BY_ONE_REQUEST;
-    return this.#check !== undefined;
+    if (this.#gate.outage) return this.#gate.needsStandIn(this.ticket);
+    return this.#lastTrySince !== undefined && this.#gate.lastServed <= this.#lastTrySince;
   }
 
   /** Whether the request may be sent now. */
   pass(isStandIn: boolean): boolean {
     if (isStandIn !== this.needsStandIn || !this.#gate.pass(this.ticket)) return false;
-    // An outage that has shown itself meanwhile is the likelier cause.
-    if (this.#gate.outage) this.#check = undefined;
-    this.#sent = { at: Date.now(), isStandIn };
+    this.#isStandIn = isStandIn;
     return true;
   }
 
+  noteReplying(): void {
+    if (!this.#isStandIn) this.#gate.replying(this.ticket);
+  }
+
   afterReply(fault: RequestFault | undefined): NextStep {
-    const { isStandIn } = this.#sent;
+    const isStandIn = this.#isStandIn;
     if (fault && (fault.cause === "rate_limit" || (fault.cause === "transient" && fault.retryAfterMs)))
       return this.#afterRefusal(fault);
     // A provider that rejects the stand-in is at least there.
     if (fault && !(isStandIn && (fault.cause === "permanent" || fault.isOwn))) return this.#afterFailure(fault);
     this.#gate.served(this.ticket, !isStandIn);
-    if (isStandIn) {
-      const failure = this.#check?.verdict;
-      this.#check = undefined;
-      return failure ? { type: "give_up", failure } : { type: "go_on" };
-    }
+    if (isStandIn) return { type: "go_on" };
     this.#counted = 0;
     this.withdraw();
     return { type: "go_on" };
@@ -121,8 +115,7 @@ export class Retries {
   withdraw(): void {
     const ticket = this.#ticket;
     this.#ticket = undefined;
-    this.#check = undefined;
-    this.#failedAt = Number.POSITIVE_INFINITY;
+    this.#lastTrySince = undefined;
     if (ticket) this.#gate.withdraw(ticket);
   }
 
@@ -152,18 +145,13 @@ export class Retries {
       return this.#count(failure);
     }
 
-    const othersWereServed = gate.lastServed > this.#failedAt;
-    this.#failedAt = gate.lastSent;
-    this.#check = undefined;
-    gate.failed(this.ticket, fault, this.#backoff, this.#sent.isStandIn);
-    if (gate.outage) return this.#toGate(failure);
-    if (this.#failures >= this.#triesFor(fault)) {
-      if (othersWereServed) return { type: "give_up", failure: this.#final(failure) };
-      this.#check = { verdict: this.#final(failure) };
-      return { type: "go_on" };
-    }
-    if (!othersWereServed && Date.now() - this.#sent.at > SLOW_FAILURE_MS) this.#check = { verdict: undefined };
-    return this.#backOff(failure);
+    const wasLastTry = this.#lastTrySince !== undefined;
+    this.#lastTrySince = undefined;
+    gate.failed(this.ticket, fault, this.#backoff, this.#isStandIn);
+    const triesLeft = this.#triesFor(fault) - this.#failures;
+    if (triesLeft <= 0 && wasLastTry && !gate.outage) return { type: "give_up", failure: this.#final(failure) };
+    if (triesLeft <= 1) this.#lastTrySince = gate.lastSent;
+    return gate.outage ? this.#toGate(failure) : this.#backOff(failure);
   }
 
   #triesFor({ cause, status }: RequestFault): number {

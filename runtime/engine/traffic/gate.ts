@@ -6,6 +6,8 @@ import { type Sending, Width } from "./width.ts";
 const FAILURES_OF_AN_OUTAGE = 3;
 /** Probes are at most this far apart, or a quarter of the outage so far if that is more. */
 const PROBE_GAP_MS = 1000;
+/** A tiny request stands in for this probe of an outage, and for a request that has failed as the probe this often. */
+const STAND_IN = { probeNumber: 3, afterOwnProbes: 2 };
 /** After a stated wait, a probe that is not refused within this time lets the others go. */
 const PROBE_TRUST_MS = 1000;
 const LONGEST_OWN_WAIT_MS = 10_000;
@@ -63,6 +65,8 @@ export class Gate {
   #failing: Ticket[] = [];
   #probe: { ticket: Ticket; sentAt: number } | undefined;
   #failedProbes = 0;
+  /** A probe's reply has begun, but none has been completed since. */
+  #wasPresumedOver = false;
   #answered = 0;
   #release = { at: 0, gapMs: 0 };
   #timer: NodeJS.Timeout | undefined;
@@ -76,6 +80,12 @@ export class Gate {
   /** A request that comes now need not queue. */
   get isFree(): boolean {
     return this.#queue.size === 0 && !this.outage && this.#hasRoom();
+  }
+
+  /** Requests that all have the same flaw look like an outage. So now and then the probe must be none of them. */
+  needsStandIn(ticket: Ticket): boolean {
+    if (!this.outage || this.outage.isRefusing) return false;
+    return this.#failedProbes === STAND_IN.probeNumber || ticket.probes >= STAND_IN.afterOwnProbes;
   }
 
   issueTicket(): Ticket {
@@ -110,9 +120,10 @@ export class Gate {
     return true;
   }
 
-  /** The reply has begun. The others need not wait for the end of a long one. */
+  /** The reply has begun. The others need not wait for its end, unless such a start has just deceived them. */
   replying(ticket: Ticket): void {
-    if (this.#probe?.ticket !== ticket) return;
+    if (this.#probe?.ticket !== ticket || this.#wasPresumedOver) return;
+    this.#wasPresumedOver = true;
     this.#reopen();
     this.#advance();
   }
@@ -126,6 +137,7 @@ export class Gate {
     if (!this.outage) {
       this.unservedSince = undefined;
       this.#failedProbes = 0;
+      this.#wasPresumedOver = false;
       this.#failing = [];
       this.#width.noteServed(ticket);
     }
@@ -156,7 +168,7 @@ export class Gate {
     if (!ticket.hasFailed) this.#failing.push(ticket);
     ticket.hasFailed = true;
     if (isStandIn) ticket.failures = 0;
-    if (this.outage || isStandIn || this.#failing.length >= FAILURES_OF_AN_OUTAGE) {
+    if (this.outage || this.#wasPresumedOver || isStandIn || this.#failing.length >= FAILURES_OF_AN_OUTAGE) {
       for (const excused of this.#failing.splice(0)) excused.failures = Math.max(0, excused.failures - 1);
       if (wasProbe || !this.outage) this.#close(fault, backoff, wasProbe);
     } else {

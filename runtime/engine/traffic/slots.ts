@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { MAX_TIMER_MS } from "./clock.ts";
 import type { Gate } from "./gate.ts";
 import { type Lane, RETURNING, type Slot } from "./scheduler.ts";
@@ -7,7 +6,7 @@ import { type Lane, RETURNING, type Slot } from "./scheduler.ts";
 export class Slots {
   readonly #lanes: readonly Lane[];
   #slots: Slot[] = [];
-  #waking: AbortController | undefined;
+  #endBackoff: (() => void) | undefined;
 
   constructor(lanes: readonly Lane[]) {
     this.#lanes = lanes;
@@ -29,11 +28,15 @@ export class Slots {
     let taken: Promise<void> | undefined;
     await this.#lanes.at(-1)?.whileAway(async () => {
       this.release();
-      this.#waking = new AbortController();
-      const { signal } = this.#waking;
-      await sleep(Math.min(milliseconds, MAX_TIMER_MS), undefined, { signal }).catch(() => {});
+      const isDue = await new Promise<boolean>((resolve) => {
+        const timer = setTimeout(() => resolve(true), Math.min(milliseconds, MAX_TIMER_MS));
+        this.#endBackoff = () => {
+          clearTimeout(timer);
+          resolve(false);
+        };
+      });
       // In line before it stops counting as away, or a new call would take its place.
-      if (!signal.aborted) taken = this.take(RETURNING);
+      if (isDue) taken = this.take(RETURNING);
     });
     await taken;
   }
@@ -42,7 +45,7 @@ export class Slots {
   release(): void {
     const slots = this.#slots;
     this.#slots = [];
-    this.#waking?.abort();
+    this.#endBackoff?.();
     for (const slot of slots) slot.release();
   }
 }

@@ -1,0 +1,153 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import * as fc from "fast-check";
+import {
+  afterRequests,
+  drops,
+  type Fault,
+  lasting,
+  outage,
+  tokenBucket,
+  usageLimit,
+  widthLimit,
+} from "../../dev/scripted-model/faults.ts";
+import { simulate } from "../support/simulation.ts";
+
+const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
+const OUTAGES = ["server-error", "dropped", "overloaded"] as const;
+
+/** The requests of the first `count` calls get a 500, whenever they are sent. */
+const flawed =
+  (count: number): Fault<any> =>
+  ({ request }) =>
+    !request.isProbe && Number(request.prompt.slice(4)) <= count ? { kind: "server-error" } : undefined;
+const sendsOf = (log, prompt: string) =>
+  log.filter(({ request }) => request.prompt === prompt && !request.isProbe).length;
+
+const between = (min: number, max: number) => fc.integer({ min, max });
+const faultRecipe = fc.oneof(
+  fc.record({
+    outage: fc.record({
+      ms: between(1, 3 * MINUTE),
+      kind: fc.constantFrom(...OUTAGES),
+      at: fc.constantFrom(undefined, "mid-stream" as const),
+    }),
+  }),
+  fc.record({
+    drops: fc.record({
+      share: fc.constantFrom(0.02, 0.1, 0.2),
+      seed: fc.nat(99),
+      at: fc.constantFrom(undefined, "mid-stream" as const),
+    }),
+  }),
+  fc.record({ widthLimit: between(1, 8) }),
+  fc.record({ tokenBucket: fc.record({ size: between(1, 20), perSecond: fc.constantFrom(0.05, 1, 10) }) }),
+  fc.record({ usageLimit: fc.record({ resetsInMs: between(1, 3 * HOUR) }) }),
+);
+const MAKERS = { outage, drops, widthLimit, tokenBucket, usageLimit };
+
+test("under any mix of faults that pass, every call completes and no reply is paid for twice", async () => {
+  const job = fc.record({
+    calls: between(1, 24),
+    turns: between(1, 4),
+    concurrency: fc.constantFrom(1, 2, 16),
+    latencyMs: fc.constantFrom(100, 2000, 40_000),
+  });
+  const mix = fc.array(fc.tuple(between(0, 30), faultRecipe), { minLength: 1, maxLength: 3 });
+  const property = fc.asyncProperty(job, mix, async (job, mix) => {
+    const faults = mix.map(([after, recipe]) => {
+      const [[name, options]] = Object.entries(recipe);
+      return afterRequests(after, MAKERS[name](options));
+    });
+    const { failures, error, served, facts } = await simulate({ ...job, faults });
+    assert.deepEqual({ failures, error, served }, { failures: [], error: undefined, served: job.calls * job.turns });
+    assert.notEqual(facts.findLast(({ type }) => type.startsWith("wait_"))?.type, "wait_started", "a wait never ended");
+  });
+  await fc.assert(property, { seed: 12, numRuns: 80 });
+});
+
+test("a provider that takes 4 requests at once is found out at little cost", async () => {
+  const ideal = await simulate({ calls: 64, concurrency: 4 });
+  const statingAWait: Fault = (arrival) => widthLimit(4)(arrival) && { kind: "too-wide", waitMs: 1000 };
+  for (const fault of [widthLimit(4), statingAWait]) {
+    const { elapsedMs, refusedShare } = await simulate({ calls: 64, faults: [fault] });
+    assert.ok(elapsedMs <= 1.25 * ideal.elapsedMs, `it took ${elapsedMs} simulated ms, against ${ideal.elapsedMs}`);
+    assert.ok(refusedShare <= 0.2, `${refusedShare} of the requests were refused`);
+  }
+});
+
+test("the gate widens again, a step at a time, when a limit is lifted", async () => {
+  const { log } = await simulate({ calls: 400, faults: [lasting(3000, widthLimit(2))] });
+  const widths = log.filter(({ at }) => at > 3000).map(({ open }) => open);
+  assert.equal(Math.max(...widths), 16);
+  assert.ok(widths.indexOf(16) > 50, `it was at full width after only ${widths.indexOf(16)} requests`);
+});
+
+for (const kind of OUTAGES) {
+  test(`in an outage (${kind}) no call starts and one probe goes at a time, and then waiters leave one by one`, async () => {
+    const { log, facts } = await simulate({ calls: 64, faults: [outage({ kind, ms: 5 * MINUTE })] });
+    const [began, ended] = facts
+      .filter(({ type }) => type.startsWith("wait_"))
+      .filter((_, index, all) => index === 0 || index === all.length - 1);
+    const isWithin = ({ at }) => at > began.at && at < ended.at;
+    const probes = log.filter(isWithin);
+    assert.deepEqual(facts.filter(({ type }) => type === "attempt_started").filter(isWithin), []);
+    assert.deepEqual(new Set(probes.map(({ open }) => open)), new Set([1]));
+    assert.ok(probes.length < 30, `${probes.length} probes in five minutes`);
+    const released = log.filter(({ at }) => at >= ended.at).slice(0, 5);
+    assert.equal(new Set(released.map(({ at }) => at)).size, 5, "waiters left at the same moment");
+  });
+
+  test(`a lone call outlasts an outage (${kind})`, async () => {
+    const { failures } = await simulate({ calls: 1, faults: [outage({ kind, ms: HOUR })] });
+    assert.deepEqual(failures, []);
+  });
+
+  test(`replies that keep breaking off (${kind}) are paid for a few times only, until the wait runs out`, async () => {
+    const faults = [outage({ kind, at: "mid-stream" })];
+    const { error, log, elapsedMs } = await simulate({ calls: 64, waitMs: 10 * MINUTE, faults });
+    assert.deepEqual({ kind: error.kind, minutes: Math.round(elapsedMs / MINUTE) }, { kind: "provider", minutes: 10 });
+    assert.ok(log.length < 64, `${log.length} requests`);
+  });
+}
+
+test("a provider that answers nothing for longer than three stalls loses no call", async () => {
+  for (const calls of [1, 20]) {
+    const { failures } = await simulate({ calls, isSilent: (now) => now < 17 * MINUTE });
+    assert.deepEqual(failures, [], `with ${calls} calls`);
+  }
+});
+
+test("nothing is sent during a stated wait, however long", async () => {
+  const { log } = await simulate({ calls: 64, faults: [afterRequests(20, usageLimit({ resetsInMs: 5 * HOUR }))] });
+  const refusedAt = log.find(({ trouble }) => trouble).at;
+  assert.deepEqual(
+    log.filter(({ at }) => at > refusedAt + 20 && at < refusedAt + 5 * HOUR),
+    [],
+  );
+});
+
+test("a request that alone fails gets three tries, and costs the others nothing", async () => {
+  const { failures, served, log } = await simulate({ calls: 20, faults: [flawed(2)] });
+  assert.deepEqual(
+    { messages: failures.map(({ message }) => message), served, sends: sendsOf(log, "job 1") },
+    { messages: Array(2).fill("transient (after 3 tries)"), served: 18, sends: 3 },
+  );
+});
+
+test("requests that all have the same flaw are not taken for an outage for long", async () => {
+  const { failures, error, elapsedMs } = await simulate({ calls: 20, faults: [flawed(20)] });
+  assert.deepEqual({ failed: failures.length, error }, { failed: 20, error: undefined });
+  assert.ok(elapsedMs < MINUTE, `it took ${elapsedMs} simulated ms`);
+});
+
+for (const kind of OUTAGES) {
+  test(`a script that sets maxAttempts gets just so many tries in an outage (${kind})`, async () => {
+    const { failures, log, error } = await simulate({ calls: 20, maxAttempts: 4, faults: [outage({ kind })] });
+    assert.deepEqual(
+      { failed: failures.length, requests: log.length, error },
+      { failed: 20, requests: 80, error: undefined },
+    );
+  });
+}
