@@ -6,7 +6,7 @@ import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
 import { writeEnding } from "../store/stored-run.ts";
 import type { RunFiles } from "./launch/create.ts";
 import type { Recorder } from "./recorder.ts";
-import type { ScriptEnd } from "./workflow/conductor.ts";
+import type { ScriptEnd } from "./workflow/script-runner.ts";
 
 export interface Ending {
   status: EndStatus;

@@ -20,7 +20,7 @@ import type { Plan } from "./launch/plan.ts";
 import { RunClock } from "./traffic/clock.ts";
 import { Providers } from "./traffic/providers.ts";
 import { Waits } from "./traffic/waits.ts";
-import { Conductor } from "./workflow/conductor.ts";
+import { ScriptRunner } from "./workflow/script-runner.ts";
 
 export interface RunParts {
   plan: Plan;
@@ -42,11 +42,11 @@ export class Run implements RunHandle {
   isSuperseded = false;
   readonly #parts: RunParts;
   readonly #context: RunContext;
-  readonly #conductor: Conductor;
+  readonly #runner: ScriptRunner;
   readonly #ending = new AbortController();
   readonly #ended = Promise.withResolvers<Ending>();
   /** Settles when the script has nothing more to record. */
-  #played: Promise<unknown> | undefined;
+  #scriptEnded: Promise<unknown> | undefined;
   #storageFailure: Failure | undefined;
 
   constructor(parts: RunParts) {
@@ -78,7 +78,7 @@ export class Run implements RunHandle {
       lane: env.scheduler.openLane(concurrency),
       fail: (error) => this.#fail(error),
     };
-    this.#conductor = new Conductor(this.#context, sandbox);
+    this.#runner = new ScriptRunner(this.#context, sandbox);
     this.done = this.#ended.promise.then((ending) => this.#close(ending));
   }
 
@@ -94,8 +94,8 @@ export class Run implements RunHandle {
     void files.ownershipLost.then(() => this.#interrupt("The run's lock was taken away or removed."));
     const timeIsUp: Failure = { kind: "budget_exhausted", message: `The run's time, ${duration(timeoutMs)}, is up.` };
     this.#context.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
-    this.#played = this.#conductor
-      .play()
+    this.#scriptEnded = this.#runner
+      .run()
       .then((end) => end && this.#end(endingOf(end, files.recorder)))
       .catch((error) => this.#fail(failureOf(error)));
   }
@@ -112,7 +112,7 @@ export class Run implements RunHandle {
       case "steer":
         return this.#steer(command.callId, command.text);
       case "skip":
-        return this.#conductor.calls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
+        return this.#runner.calls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
       case "abort":
         this.isSuperseded ||= command.isSuperseded === true;
         this.#end({ status: "cancelled", error: { kind: "cancelled", message: "The run was aborted." } });
@@ -138,7 +138,7 @@ export class Run implements RunHandle {
   /** The message is in the journal before the agent has it, so a resume never replays a steered answer. */
   #steer(callId: string, text: string): void {
     requireCapabilities(this.#parts.env.executorFactory, { steering: true });
-    const call = this.#conductor.calls.find(callId);
+    const call = this.#runner.calls.find(callId);
     this.#context.recorder.commit({ type: "call_steered", callId, text });
     call.steer(text);
   }
@@ -157,7 +157,7 @@ export class Run implements RunHandle {
     this.#ending.abort(cancellationFor(ending));
     this.#context.lane.hold(true);
     // A later reason changes no status, but still stops the agents that the first one spared.
-    this.#conductor.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
+    this.#runner.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
   }
 
   /** Never rejects: a step that throws becomes a warning, and the next one is taken. */
@@ -165,8 +165,8 @@ export class Run implements RunHandle {
     const { env, files, executor, workspace } = this.#parts;
     const { clock, lane, providers } = this.#context;
     const steps = [
-      () => this.#played,
-      () => this.#conductor.calls.settled(),
+      () => this.#scriptEnded,
+      () => this.#runner.calls.settled(),
       () => executor.close(),
       () => workspace?.close(),
       () => clock.hold("end", true),

@@ -5,7 +5,7 @@ import type { StartRequest } from "../engine/start.ts";
 import { Library } from "../library/discovery.ts";
 import { AUTHORING_GUIDE } from "../library/places.ts";
 import { parseScript, type Script } from "../script/parse.ts";
-import { outcomeOf, snapshotOf } from "../store/outcome.ts";
+import { fullStatusOf, outcomeOf } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
 import { resultMessageOf } from "../ui/result.ts";
 import { describeProgress } from "../ui/status-text.ts";
@@ -103,7 +103,7 @@ export const REQUESTS = {
   },
   status(request: object, session: Session) {
     const { runId } = runReference.parse(request, "usage", "workflows:rpc:status");
-    return structuredClone(snapshotOf(findRun(runId, session)));
+    return structuredClone(fullStatusOf(findRun(runId, session)));
   },
   async stop(request: object, session: Session) {
     const run = findRun(runReference.parse(request, "usage", "workflows:rpc:stop").runId, session);

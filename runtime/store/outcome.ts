@@ -74,7 +74,7 @@ export function refusalOf(error: Failure, name: string | null = null): Outcome {
 }
 
 /** The outcome so far, with its phases, their calls, and the log. */
-export function snapshotOf(view: RunView) {
+export function fullStatusOf(view: RunView) {
   const { phases, children, logs, waiting } = view.state;
   const childName = (workflow: number) => children.get(workflow)?.name;
   return {

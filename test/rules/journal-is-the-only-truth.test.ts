@@ -91,11 +91,11 @@ test("asked the same again, history gives each finished, unsteered call its own 
     for (const { callId, fingerprint } of events.filter(({ type }) => type === "call_queued")) {
       const first = events.find((event) => /call_(steered|ended)/.test(event.type) && event.callId === callId);
       const wasSteered = first?.type === "call_steered";
-      const claim = history.claim(fingerprint);
+      const claim = history.match(fingerprint);
       const expected = calls.get(callId)?.status === "completed" && !wasSteered ? { value: callId } : undefined;
       assert.deepEqual("answer" in claim ? claim.answer.value : undefined, expected);
     }
-    assert.equal(history.claim("print 0").index, undefined);
+    assert.equal(history.match("print 0").index, undefined);
   });
   await fc.assert(property, SEEDED);
 });

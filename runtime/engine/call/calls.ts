@@ -12,11 +12,11 @@ import { Meter } from "../budget/meter.ts";
 import { amountsOf } from "../budget/pricing.ts";
 import type { RunContext } from "../context.ts";
 import { requireCapabilities } from "../executor-factory.ts";
-import { hasOwnCap } from "../launch/needs.ts";
+import { hasOwnCap } from "../launch/capabilities.ts";
 import type { Frame } from "../workflow/frame.ts";
 import type { Inbox } from "../workflow/inbox.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
-import { type Claim, History } from "./history.ts";
+import { History, type Match } from "./history.ts";
 import { type Call, LiveCall } from "./live-call.ts";
 import { Transcript } from "./transcript.ts";
 
@@ -88,9 +88,9 @@ export class Calls {
 
     const tree = workspace?.branches.treeOf(place.branch);
     const fingerprint = fingerprintOf(prompt, spec, tree === workspace?.base.fact.tree ? undefined : tree);
-    const claim = this.#history?.claim(fingerprint);
+    const match = this.#history?.match(fingerprint);
     const origin =
-      claim && ("answer" in claim ? { claims: claim.index, replays: true } : { claims: claim.index, why: claim.why });
+      match && ("answer" in match ? { claims: match.index, replays: true } : { claims: match.index, why: match.why });
     recorder.record({
       ...queued,
       fingerprint,
@@ -100,7 +100,7 @@ export class Calls {
     });
     const call = { callId, prompt, spec, frame, allowances, priority: place.stage, tree };
     if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
-    if (claim && "answer" in claim) await this.#replay(id, call, claim);
+    if (match && "answer" in match) await this.#replay(id, call, match);
     else this.#enlist(id, call);
   }
 
@@ -161,7 +161,7 @@ export class Calls {
   async #replay(
     id: number,
     { callId, allowances }: Call,
-    { index, order, answer }: Extract<Claim, { answer: unknown }>,
+    { index, order, answer }: Extract<Match, { answer: unknown }>,
   ): Promise<void> {
     const { recorder, ledger, folder, plan, workspace } = this.#context;
     const change = plan.inherited[index]?.change;

@@ -51,7 +51,7 @@ export function knownCallsOf({ state, events }: Pick<StoredRun, "state" | "event
 
 export type ReplayMode = "content" | "prefix";
 
-export type Claim =
+export type Match =
   | { index: number; order: number; answer: NonNullable<PastCall["answer"]> }
   | { index: number | undefined; why: string };
 
@@ -77,7 +77,7 @@ export class History {
     }
   }
 
-  claim(fingerprint: string): Claim {
+  match(fingerprint: string): Match {
     const index = this.#mode === "prefix" ? this.#nextInLine(fingerprint) : this.#unclaimed.get(fingerprint)?.pop();
     const call = this.#calls[index ?? -1];
     if (index === undefined || !call) {

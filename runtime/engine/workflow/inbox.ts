@@ -1,11 +1,11 @@
 import type { Delivery, Program } from "../../sandbox/protocol.ts";
 
-export interface Letter {
+export interface PendingDelivery {
   callId?: string;
   /** Called at the last moment, so that large replayed values are not all in memory at once. */
   open(): Delivery;
   child?: Program;
-  /** Called when the script has done all that the letter caused. */
+  /** Called when the script has done all that the delivery caused. */
   afterwards?: () => void;
 }
 
@@ -14,40 +14,40 @@ export interface Letter {
  * script alone (a refused call, a child's start), then replays in their recorded order, then live results as they came.
  */
 export class Inbox {
-  readonly #immediate: Letter[] = [];
+  readonly #immediate: PendingDelivery[] = [];
   /** In their recorded order. */
-  readonly #replays: { order: number; letter: Letter }[] = [];
-  readonly #live: Letter[] = [];
+  readonly #replays: { order: number; pending: PendingDelivery }[] = [];
+  readonly #live: PendingDelivery[] = [];
   #wake = () => {};
 
   get hasReplays(): boolean {
     return this.#replays.length > 0;
   }
 
-  addImmediate(letter: Letter): void {
-    this.#immediate.push(letter);
+  addImmediate(pending: PendingDelivery): void {
+    this.#immediate.push(pending);
   }
 
-  addReplay(order: number, letter: Letter): void {
+  addReplay(order: number, pending: PendingDelivery): void {
     let [low, high] = [0, this.#replays.length];
     while (low < high) {
       const middle = (low + high) >> 1;
       if ((this.#replays[middle]?.order ?? 0) < order) low = middle + 1;
       else high = middle;
     }
-    this.#replays.splice(low, 0, { order, letter });
+    this.#replays.splice(low, 0, { order, pending });
   }
 
-  addLive(letter: Letter): void {
-    this.#live.push(letter);
+  addLive(pending: PendingDelivery): void {
+    this.#live.push(pending);
     this.#wake();
   }
 
   /** Undefined once the signal has aborted. */
-  async next(signal: AbortSignal): Promise<Letter | undefined> {
+  async next(signal: AbortSignal): Promise<PendingDelivery | undefined> {
     while (!signal.aborted) {
-      const letter = this.#immediate.shift() ?? this.#replays.shift()?.letter ?? this.#live.shift();
-      if (letter) return letter;
+      const pending = this.#immediate.shift() ?? this.#replays.shift()?.pending ?? this.#live.shift();
+      if (pending) return pending;
       await new Promise<void>((wake) => {
         this.#wake = wake;
         signal.onabort = () => wake();

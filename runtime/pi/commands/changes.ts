@@ -5,8 +5,8 @@ import type { Command, Operand } from "./command.ts";
 import { JSON_FLAG } from "./flags.ts";
 import { RUN } from "./operands.ts";
 
-const loadApplying = lazy(() => import("./applying.ts"));
-const loadTidying = lazy(() => import("./tidying.ts"));
+const loadApply = lazy(() => import("./apply.ts"));
+const loadWorktrees = lazy(() => import("./worktrees.ts"));
 const loadSetup = lazy(() => import("./setup.ts"));
 
 const CHANGES: Operand = {
@@ -26,21 +26,21 @@ export const CHANGE_COMMANDS: Command[] = [
     summary: "List the changes that a run's agents made",
     operands: [{ ...RUN, isOptional: true }],
     flags: JSON_FLAG,
-    run: async (line, session) => (await loadTidying()).listChanges(line, session),
+    run: async (line, session) => (await loadWorktrees()).listChanges(line, session),
   },
   {
     name: "apply",
     summary: "Review a run's changes, verify them, and write them to the checkout",
     operands: [RUN, CHANGES],
     flags: { undo: null, "no-verify": null, yes: null },
-    run: async (line, session) => (await loadApplying()).apply(line, session),
+    run: async (line, session) => (await loadApply()).apply(line, session),
   },
   {
     name: "cleanup",
     summary: "Remove a run's worktrees, and its changes once they are applied",
     operands: [RUN],
     flags: { force: null, yes: null },
-    run: async (line, session) => (await loadTidying()).cleanUp(line, session),
+    run: async (line, session) => (await loadWorktrees()).cleanUp(line, session),
   },
   {
     name: "setup",

@@ -4,7 +4,7 @@ import { printable, quoted } from "../../ui/text.ts";
 import type { Session } from "../session.ts";
 import { type Choice, wordCountOf } from "./command.ts";
 import { findCommand } from "./dispatch.ts";
-import { run } from "./launching.ts";
+import { run } from "./launch.ts";
 import { parseLine } from "./line.ts";
 import { RUN, SCRIPT } from "./operands.ts";
 import { COMMANDS } from "./table.ts";

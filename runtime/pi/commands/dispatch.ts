@@ -4,7 +4,7 @@ import { normalizeArgs } from "../../script/args.ts";
 import { refusalOf } from "../../store/outcome.ts";
 import type { Session } from "../session.ts";
 import { type Command, wordCountOf } from "./command.ts";
-import { run } from "./launching.ts";
+import { run } from "./launch.ts";
 import { firstWord, parseLine, unquoteJson } from "./line.ts";
 import { COMMANDS, helpText, synopsisOf, usageOf } from "./table.ts";
 

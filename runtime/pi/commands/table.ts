@@ -2,11 +2,12 @@
 
 import { CHANGE_COMMANDS } from "./changes.ts";
 import type { Command, Operand } from "./command.ts";
-import { abort, pause } from "./controlling.ts";
-import { KEEPING_COMMANDS } from "./keeping.ts";
-import { rerun, resume, retry, run } from "./launching.ts";
-import { check, list, status } from "./looking.ts";
-import { SCREEN_COMMANDS } from "./screens.ts";
+import { abort, pause } from "./control.ts";
+import { rerun, resume, retry, run } from "./launch.ts";
+import { LIBRARY_COMMANDS } from "./library.ts";
+import { mode } from "./mode.ts";
+import { check, list, status } from "./read-only.ts";
+import { report } from "./report.ts";
 import { worker } from "./worker.ts";
 
 export const COMMANDS: Command[] = [
@@ -20,8 +21,9 @@ export const COMMANDS: Command[] = [
   retry,
   abort,
   ...CHANGE_COMMANDS,
-  ...KEEPING_COMMANDS,
-  ...SCREEN_COMMANDS,
+  ...LIBRARY_COMMANDS,
+  report,
+  mode,
   worker,
 ];
 

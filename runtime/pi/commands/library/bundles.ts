@@ -12,7 +12,7 @@ import { findRun, type Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import type { ParsedLine } from "../line.ts";
 import { childrenOf, describeNeeds, describeReadiness, givenToolsOf } from "./needs.ts";
-import { chooseScope, scopeFlagOf, shelve, writeReviewed } from "./writing.ts";
+import { chooseScope, saveScript, scopeFlagOf, writeReviewed } from "./write-file.ts";
 
 interface Export {
   script: Script;
@@ -80,6 +80,6 @@ export async function importBundle({ words, flags }: ParsedLine, session: Sessio
   const scope = await chooseScope([question, ...details].join("\n"), flags, session);
   // Importing runs nothing and grants nothing. A person who chose the scope has been asked already.
   const review = { details, question: scopeFlagOf(flags) && question, isHarmless: true };
-  const saved = await shelve(script, { scope, ...review }, flags, session);
+  const saved = await saveScript(script, { scope, ...review }, flags, session);
   return session.io.answer([...details, ...saved].join("\n"));
 }

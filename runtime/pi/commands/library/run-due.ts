@@ -17,10 +17,10 @@ import { placesOf } from "../../startup.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
 import type { ParsedLine } from "../line.ts";
 import { consentAdviceFor, describeSchedule } from "./schedules.ts";
-import { offerToCancel } from "./writing.ts";
+import { offerToCancel } from "./write-file.ts";
 
 /** What came of one due entry. */
-interface Report {
+interface EntryResult {
   scheduleId: string;
   status: Outcome["status"] | Pass["reason"] | "started";
   message: string;
@@ -32,7 +32,7 @@ const [CANCELLED, FAILED, REFUSED] = [130, 1, 2];
 /** One exit code has to stand for all the entries. */
 const GRAVEST_FIRST = [CANCELLED, FAILED, REFUSED, 4, 3];
 
-const exitCodeFor = ({ status, outcome }: Report) =>
+const exitCodeFor = ({ status, outcome }: EntryResult) =>
   outcome ? exitCodeOf(outcome) : status === "already_launched" ? FAILED : 0;
 
 function requestOf({ workflowName, args, cwd, flags = {} }: Schedule, { ctx }: Session): StartRequest {
@@ -66,7 +66,7 @@ function describePass(pass: Pass): string {
     : `A pi that has since died launched it. To go on with that run: /workflow resume ${pass.runId}`;
 }
 
-function reportRefusal(error: unknown, schedule: Schedule, { io }: Session): Report {
+function refusedEntry(error: unknown, schedule: Schedule, { io }: Session): EntryResult {
   const failure = failureOf(error);
   // The usual advice names a flag that does not count here.
   if (failure.kind === "not_approved")
@@ -81,7 +81,7 @@ function reportRefusal(error: unknown, schedule: Schedule, { io }: Session): Rep
   };
 }
 
-async function launchClaimed({ schedule, lost, settle }: Claim, session: Session): Promise<Report> {
+async function launchClaimed({ schedule, lost, settle }: Claim, session: Session): Promise<EntryResult> {
   const { scheduleId } = schedule;
   // If this write fails, the claim stays in the file, and the next run-due settles it.
   const record = (runId?: string) => settle(runId).catch((error) => session.io.warn(messageOf(error)));
@@ -90,7 +90,7 @@ async function launchClaimed({ schedule, lost, settle }: Claim, session: Session
     run = await launch(requestOf(schedule, session), session, { signal: lost });
   } catch (error) {
     await record();
-    return reportRefusal(error, schedule, session);
+    return refusedEntry(error, schedule, session);
   }
   const { runId, name } = run.record;
   const [outcome] = await Promise.all([session.io.waitFor(run), record(runId)]);
@@ -100,13 +100,13 @@ async function launchClaimed({ schedule, lost, settle }: Claim, session: Session
   return { scheduleId, status: outcome.status, runId, message: summary[0] as string, outcome };
 }
 
-async function runEntry(schedule: Schedule, session: Session): Promise<Report> {
+async function runEntry(schedule: Schedule, session: Session): Promise<EntryResult> {
   const { scheduleId } = schedule;
   let claim: Claim | Pass;
   try {
     claim = await claimIfDue(scheduleId, placesOf(session.ctx).agentDir);
   } catch (error) {
-    return reportRefusal(error, schedule, session);
+    return refusedEntry(error, schedule, session);
   }
   if (!("reason" in claim)) return launchClaimed(claim, session);
   const { reason, ...run } = claim;
@@ -115,7 +115,7 @@ async function runEntry(schedule: Schedule, session: Session): Promise<Report> {
   return report;
 }
 
-function describeReport({ scheduleId, message, outcome }: Report): string {
+function describeResult({ scheduleId, message, outcome }: EntryResult): string {
   const result = outcome?.result == null ? [] : [resultTextOf(outcome.result)];
   return [`${scheduleId}: ${message}`, ...result].join("\n");
 }
@@ -128,7 +128,7 @@ export async function runDue({ flags }: ParsedLine, session: Session): Promise<v
   const due = valid.filter(isDue).sort((a, b) => dueTimeOf(a).getTime() - dueTimeOf(b).getTime());
   if (due.length > 0)
     await offerToCancel(`Launch ${count(due.length, "due schedule")}?`, due.flatMap(describeSchedule), session);
-  const entries: Report[] = [];
+  const entries: EntryResult[] = [];
   const codes = new Set(problems.length > 0 ? [REFUSED] : []);
   for (const schedule of due) {
     const report = await runEntry(schedule, session);
@@ -136,6 +136,6 @@ export async function runDue({ flags }: ParsedLine, session: Session): Promise<v
     if (codes.add(exitCodeFor(report)).has(CANCELLED)) break;
   }
   session.io.setExitCode(GRAVEST_FIRST.find((code) => codes.has(code)) ?? 0);
-  const text = entries.map(describeReport).join("\n") || "Nothing is due.";
+  const text = entries.map(describeResult).join("\n") || "Nothing is due.";
   return session.io.answer(text, { entries, problems }, flags.has("json"));
 }

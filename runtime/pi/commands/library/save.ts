@@ -5,7 +5,7 @@ import { openRun } from "../../../store/stored-run.ts";
 import { findRun, type Session } from "../../session.ts";
 import type { ParsedLine } from "../line.ts";
 import { childrenOf, givenToolsOf } from "./needs.ts";
-import { chooseScope, shelve } from "./writing.ts";
+import { chooseScope, saveScript } from "./write-file.ts";
 
 export async function save({ words, flags }: ParsedLine, session: Session): Promise<void> {
   const { folder, record, state } = findRun(words[0], session);
@@ -19,7 +19,7 @@ export async function save({ words, flags }: ParsedLine, session: Session): Prom
   const scope = await chooseScope(`Save the workflow ${script.meta.name}?`, flags, session);
   const relative = childrenOf(script.tree).filter(({ name, isPath }) => isPath && !isAbsolute(name));
   const lines = [
-    ...(await shelve(script, { scope }, flags, session)),
+    ...(await saveScript(script, { scope }, flags, session)),
     ...(tools
       ? [`The run had --tools ${tools.join(",")}, which is no part of the script. Give it at each launch.`]
       : []),

@@ -1,6 +1,6 @@
-// Plays the script: one event in, and everything that it caused handled in order, before the next.
+// Runs the script: one event in, and everything that it caused handled in order, before the next.
 import { once } from "node:events";
-import { setImmediate as yieldToPi } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { headline } from "../../common/text.ts";
 import {
@@ -24,7 +24,7 @@ import { childTargetOf, loadChild } from "./children.ts";
 import { Frame } from "./frame.ts";
 import { Inbox } from "./inbox.ts";
 
-/** pi gets the event loop back this often while thousands of calls are admitted. */
+/** The front end gets the event loop back this often while thousands of calls are admitted. */
 const BUSY_MS = 15;
 
 export type ScriptEnd = { value: unknown } | { error: Failure };
@@ -34,7 +34,7 @@ const WAITS_ON_NOTHING: Failure = {
   message: "The script waits for a promise that nothing can settle: no agent is running, and there are no timers.",
 };
 
-export class Conductor {
+export class ScriptRunner {
   readonly calls: Calls;
   readonly #context: RunContext;
   readonly #inbox = new Inbox();
@@ -56,7 +56,7 @@ export class Conductor {
   }
 
   /** Undefined if the run was ended from outside. */
-  async play(): Promise<ScriptEnd | undefined> {
+  async run(): Promise<ScriptEnd | undefined> {
     const { plan, recorder, ending } = this.#context;
     const root = new Frame(this.#context, plan.script, plan.args);
     this.#frames.set(0, root);
@@ -72,14 +72,14 @@ export class Conductor {
       if (!this.#inbox.hasReplays) this.calls.startEnlisted();
       afterwards?.();
 
-      const letter = await this.#inbox.next(ending);
-      if (!letter) return undefined;
-      if (letter.callId) await this.calls.mergeChangeOf(letter.callId);
+      const pending = await this.#inbox.next(ending);
+      if (!pending) return undefined;
+      if (pending.callId) await this.calls.mergeChangeOf(pending.callId);
       if (ending.aborted) return undefined;
-      if (letter.callId) recorder.record({ type: "call_delivered", callId: letter.callId });
+      if (pending.callId) recorder.record({ type: "call_delivered", callId: pending.callId });
       this.#unanswered--;
-      afterwards = letter.afterwards;
-      turn = await this.#sandbox.deliver(letter.open(), letter.child);
+      afterwards = pending.afterwards;
+      turn = await this.#sandbox.deliver(pending.open(), pending.child);
     }
   }
 
@@ -96,7 +96,7 @@ export class Conductor {
       else if (message.type === "threw") end ??= { error: this.#locate(message.error) };
       else await this.#handle(message);
       if (performance.now() < busyUntil) continue;
-      await yieldToPi();
+      await nextTurn();
       busyUntil = performance.now() + BUSY_MS;
     }
     return fatal ? { error: this.#locate(fatal) } : end;

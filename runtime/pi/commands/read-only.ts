@@ -4,7 +4,7 @@ import { planLaunch } from "../../engine/launch/plan.ts";
 import { Library } from "../../library/discovery.ts";
 import { loadSettings } from "../../library/settings.ts";
 import { RunFolder } from "../../store/folder.ts";
-import { outcomeOf, snapshotOf } from "../../store/outcome.ts";
+import { fullStatusOf, outcomeOf } from "../../store/outcome.ts";
 import { indexRuns, type RunEntry } from "../../store/run-index.ts";
 import { watchRun } from "../../store/run-reader.ts";
 import { isOpen } from "../../store/state.ts";
@@ -68,7 +68,7 @@ export const status: Command = {
   run({ flags, words }, session) {
     const view = findRun(words[0], session);
     const { content } = resultMessageOf(outcomeOf(view), describeProgress(view), "person");
-    return session.io.answer(content, snapshotOf(view), flags.has("json"));
+    return session.io.answer(content, fullStatusOf(view), flags.has("json"));
   },
 };
 

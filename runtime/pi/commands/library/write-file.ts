@@ -111,7 +111,7 @@ function describeStanding(name: string, path: string, places: Places): string[] 
 }
 
 /** Saves a script under its name. Gives the lines that say what came of it. */
-export async function shelve(
+export async function saveScript(
   { meta: { name }, source }: Script,
   { scope, ...review }: Omit<Draft, "path" | "content"> & { scope: Scope },
   flags: Flags,

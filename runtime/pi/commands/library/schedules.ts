@@ -11,7 +11,7 @@ import type { Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
 import type { ParsedLine } from "../line.ts";
-import { confirm } from "./writing.ts";
+import { confirm } from "./write-file.ts";
 
 const ID = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,63}$/u;
 

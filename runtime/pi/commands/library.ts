@@ -7,15 +7,15 @@ import type { Command, Operand } from "./command.ts";
 import { ADJUSTABLE_FLAGS, JSON_FLAG } from "./flags.ts";
 import { RUN, SCRIPT } from "./operands.ts";
 
-const loadSave = lazy(() => import("./keeping/save.ts"));
-const loadFormat = lazy(() => import("./keeping/format.ts"));
-const loadImport = lazy(() => import("./keeping/import-claude.ts"));
-const loadBundles = lazy(() => import("./keeping/bundles.ts"));
-const loadSchedules = lazy(() => import("./keeping/schedules.ts"));
-const loadRunDue = lazy(() => import("./keeping/run-due.ts"));
+const loadSave = lazy(() => import("./library/save.ts"));
+const loadFormat = lazy(() => import("./library/format.ts"));
+const loadImport = lazy(() => import("./library/import-claude.ts"));
+const loadBundles = lazy(() => import("./library/bundles.ts"));
+const loadSchedules = lazy(() => import("./library/schedules.ts"));
+const loadRunDue = lazy(() => import("./library/run-due.ts"));
 
 const YES_FLAG = { yes: null };
-const SHELF_FLAGS = { project: null, user: null, ...YES_FLAG };
+const SCOPE_FLAGS = { project: null, user: null, ...YES_FLAG };
 
 const SCHEDULE: Operand = {
   name: "id",
@@ -26,12 +26,12 @@ const SCHEDULE: Operand = {
     ]),
 };
 
-export const KEEPING_COMMANDS: Command[] = [
+export const LIBRARY_COMMANDS: Command[] = [
   {
     name: "save",
     summary: "Keep a completed run's script, for the --project or the --user",
     operands: [RUN],
-    flags: SHELF_FLAGS,
+    flags: SCOPE_FLAGS,
     run: async (line, session) => (await loadSave()).save(line, session),
   },
   {
@@ -45,7 +45,7 @@ export const KEEPING_COMMANDS: Command[] = [
     name: "import-claude",
     summary: "Say what a Claude Code script needs here, and offer to save it",
     operands: [{ name: "path" }],
-    flags: SHELF_FLAGS,
+    flags: SCOPE_FLAGS,
     run: async (line, session) => (await loadImport()).importClaude(line, session),
   },
   {
@@ -62,7 +62,7 @@ export const KEEPING_COMMANDS: Command[] = [
     name: "bundle import",
     summary: "Check a bundle and save its workflow, for the --project or the --user",
     operands: [{ name: "file" }],
-    flags: SHELF_FLAGS,
+    flags: SCOPE_FLAGS,
     run: async (line, session) => (await loadBundles()).importBundle(line, session),
   },
   {

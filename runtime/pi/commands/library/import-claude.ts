@@ -8,7 +8,7 @@ import { environmentOf } from "../../environment.ts";
 import type { Session } from "../../session.ts";
 import type { ParsedLine } from "../line.ts";
 import { describeNeeds, describeReadiness } from "./needs.ts";
-import { offerScope, scopeFlagOf, shelve } from "./writing.ts";
+import { offerScope, saveScript, scopeFlagOf } from "./write-file.ts";
 
 /** A script of the largest size, and as much prose around it. */
 const MAX_FILE_BYTES = 2 * MIB;
@@ -47,6 +47,6 @@ export async function importClaude({ words, flags }: ParsedLine, session: Sessio
   if (!scope) return session.io.answer([...report, "To save it, add --project or --user."].join("\n"));
 
   const review = doubt && scopeFlagOf(flags) ? { question: `${doubt} Save it anyway?`, details: report } : {};
-  const saved = await shelve(parseScript(source, path), { scope, ...review }, flags, session);
+  const saved = await saveScript(parseScript(source, path), { scope, ...review }, flags, session);
   return session.io.answer([...report, ...saved].join("\n"));
 }
