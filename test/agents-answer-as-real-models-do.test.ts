@@ -104,6 +104,26 @@ describe("structured output", () => {
   }
 });
 
+describe("an agent that makes the same call with the same result", () => {
+  test("is warned after 25 and then stopped, also if the result is an error", async () => {
+    const { result, failures } = await ask([read("gone.txt")], {});
+    assert.deepEqual({ result, kind: failures[0].kind }, { result: null, kind: "agent_limit" });
+    assert.match(lab.agentRequests[25].messages.at(-1).text, /same call of read with the same result 25 times/);
+    assert.equal(lab.agentRequests.length, 28);
+  });
+
+  test("completes if it heeds the warning", async () => {
+    lab.model.respond = ({ messages }) => (/25 times/.test(messages.at(-1).text) ? { say: "done" } : read("a.txt"));
+    assert.equal((await pi.run(script('return agent("Wait")'))).result, "done");
+  });
+
+  test("is left alone if it has maxTurns", async () => {
+    const { result } = await ask([...Array(29).fill(read("a.txt")), { say: "done" }], { maxTurns: 30 });
+    assert.equal(result, "done");
+    assert.doesNotMatch(text(lab.agentRequests.at(-1).messages), /25 times/);
+  });
+});
+
 describe("a borrowed tool", () => {
   const slow = (ms: number, options = {}) => script(`return ${acting([{ tool: "slow", args: { ms } }], options)}`);
 

@@ -101,6 +101,12 @@ for (const [place, key, settle] of [
       assert.equal(outcome.usage.output, lab.model.outputTokens);
     });
 
+    test("an agent in a loop is stopped, and its rejected tries are counted", async () => {
+      lab.model.respond = ({ turn }) => (turn === 0 ? { say: "prose" } : read("a.txt"));
+      const { failures, rejectedTries } = await pi.run(fanOut(["loop"], {}, { schema: { type: "integer" } }));
+      assert.deepEqual({ kind: failures[0]?.kind, rejectedTries }, { kind: "agent_limit", rejectedTries: 1 });
+    });
+
     test("steering reaches an agent, and so does abort", async () => {
       const held = holdReplies(lab);
       const runId = await pi.start(pi.lineFor(fanOut(["steered", "other"])));

@@ -16,6 +16,7 @@ export function attemptSpecOf(
   return {
     prompt,
     systemPrompt: systemPromptOf(spec, ownLimits),
+    stopsLoops: ownLimits.maxTurns === undefined,
     contextFiles,
     model: { provider: spec.model.provider, id: spec.model.id },
     thinking: spec.thinking,

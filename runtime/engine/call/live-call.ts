@@ -140,7 +140,9 @@ export class LiveCall {
     const { frame, spec } = this.#call;
     let end: AttemptEnd = {};
     for (let number = 1; !this.#stopped; number++) {
+      const { rejectedTries: earlier = 0 } = end;
       end = await this.#runAttempt(number);
+      if (earlier > 0) end = { ...end, rejectedTries: earlier + (end.rejectedTries ?? 0) };
       const isLost = end.failure?.kind === "host_lost" || end.failure?.kind === "stalled";
       // Starting over repeats the agent's tools, which is safe only if they change nothing.
       const mayRestart = (!spec.isWriter && spec.tools.every(isReadOnly)) || !this.#attempt?.hasSpent;
