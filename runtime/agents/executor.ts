@@ -132,6 +132,8 @@ export type AttemptCommand =
 
 export interface Attempt {
   send(command: AttemptCommand): void;
+  /** After `ended`: a promise if one of its tools may still be at work, which settles when that is over. */
+  leftovers?(): Promise<void> | undefined;
 }
 
 export interface AgentExecutor {

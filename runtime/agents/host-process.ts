@@ -2,23 +2,27 @@ import type { ChildProcess } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
+import { changesFiles } from "../../policy/tools.ts";
 import { headline } from "../common/text.ts";
+import { credentialsSaved } from "./credentials.ts";
 import type { Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
 import { batched, type FromHost, HOST_MARK, type ToHost } from "./host-protocol.ts";
+import { type Providers, Relay } from "./relay.ts";
 import { sweep } from "./shell/sweep.ts";
 
 /** How to start a host. Equal launches share their hosts. */
 export interface HostLaunch {
   cwd: string;
-  /** pi's flags that decide which of the user's extensions, and so which providers, it has. */
-  flags: string[];
+  agentDir: string;
+  /** What follows the name of this process's executable in a command that starts pi. Undefined if there is none. */
+  piArguments: string[] | undefined;
   apiKey: { provider: string; key: string } | undefined;
   /** Changes with the user's credentials and models, so that no run gets a host that has the old ones. */
   configStamp: string;
 }
 
 const HOST_EXTENSION = fileURLToPath(new URL("./host/extension.ts", import.meta.url));
-const UNUSED = ["mcp", "skills", "prompt-templates", "themes", "context-files"];
+const UNUSED = ["extensions", "approve", "mcp", "skills", "prompt-templates", "themes", "context-files"];
 const HOST_FLAGS = ["--mode", "rpc", "--no-session", ...UNUSED.map((part) => `--no-${part}`)];
 const CANCEL_GRACE_MS = 1200;
 const TERM_GRACE_MS = 500;
@@ -29,19 +33,27 @@ const PATIENT_V8 = ["--invocation-count-for-turbofan=20000", "--wasm-tiering-bud
 /** Node refuses a flag that it does not know, so a later one gets none. */
 const ENGINE_FLAGS = !process.versions.bun && Number.parseInt(process.versions.node, 10) <= 26 ? PATIENT_V8 : [];
 
-/** The user's own pi: Node and its script, or a Bun binary that holds both. */
-function piScript(): string[] {
-  const script = process.argv[1];
-  return script && !/^\/\$bunfs|^B:[\\/]~BUN/.test(script) ? [script] : [];
+/** The pool's side of an attempt. */
+interface Hosted {
+  spec: AttemptSpec;
+  onEvent(event: AttemptEvent): void;
+  relay: Relay;
+  /** It did not end when it was cancelled. */
+  isStuck: boolean;
 }
+
+/** No worktree stands between its tools and the user's files. */
+export const writesInPlace = ({ workspace, tools, gate }: AttemptSpec): boolean =>
+  !workspace && (tools.some(changesFiles) || gate !== undefined);
 
 /** One pi subprocess, and the attempts that it hosts. */
 export class HostProcess {
   readonly exited: Promise<void>;
   readonly #child: ChildProcess;
-  readonly #listeners = new Map<number, (event: AttemptEvent) => void>();
+  readonly #attempts = new Map<number, Hosted>();
   readonly #send = batched<ToHost>((messages) => this.#write(messages));
   readonly #onIdle: () => void;
+  readonly #agentDir: string;
   /** What was sent before the host could listen; undefined once it does. */
   #early: ToHost[] | undefined = [];
   /** In the environment of every command that its agents run. */
@@ -49,11 +61,12 @@ export class HostProcess {
   #hasRunCommands = false;
   #nextId = 1;
   #stderr = "";
-  #isEnding = false;
+  #state: "serving" | "draining" | "ending" = "serving";
 
-  constructor({ cwd, flags, apiKey }: HostLaunch, onIdle: () => void) {
+  constructor({ cwd, agentDir, piArguments = [], apiKey }: HostLaunch, onIdle: () => void) {
     this.#onIdle = onIdle;
-    const words = [...ENGINE_FLAGS, ...piScript(), ...HOST_FLAGS, ...flags, "-e", HOST_EXTENSION];
+    this.#agentDir = agentDir;
+    const words = [...ENGINE_FLAGS, ...piArguments, ...HOST_FLAGS, "-e", HOST_EXTENSION];
     const subprocess = execa(process.execPath, words, {
       cwd,
       env: { [HOST_MARK]: this.#mark },
@@ -73,11 +86,11 @@ export class HostProcess {
       this.#stderr = (this.#stderr + chunk).slice(-STDERR_TAIL_LENGTH);
     });
     this.#child.on("message", (messages) => {
-      // The user's own extensions share this channel.
+      // An extension whose tool is borrowed shares this channel.
       if (Array.isArray(messages)) for (const message of messages) this.#receive(message);
     });
     this.#child.once("exit", () => {
-      this.#isEnding = true;
+      this.#state = "ending";
       this.#signal("SIGKILL");
       if (this.#hasRunCommands) sweep(this.#mark);
       // Something that escaped the group may hold the pipe open.
@@ -90,27 +103,50 @@ export class HostProcess {
   }
 
   get load(): number {
-    return this.#listeners.size;
+    return this.#attempts.size;
   }
 
   get isUsable(): boolean {
-    return !this.#isEnding;
+    return this.#state === "serving";
   }
 
-  start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt {
+  start(spec: AttemptSpec, providers: Providers, onEvent: (event: AttemptEvent) => void): Attempt {
     const id = this.#nextId++;
-    this.#listeners.set(id, onEvent);
+    const relay = new Relay(providers, (event) => this.#send({ type: "relay", id, event }));
+    const hosted = { spec, onEvent, relay, isStuck: false };
+    this.#attempts.set(id, hosted);
     this.#hasRunCommands ||= spec.shell !== undefined;
-    this.#send({ type: "start", id, spec });
-    return { send: (command) => (command.type === "cancel" ? this.#cancel(id) : this.#send({ ...command, id })) };
+    let relayedModel = providers.relayedModel(spec.model);
+    this.#send({ type: "start", id, spec, relayedModel, providerConfigs: spec.shell ? providers.configs() : "" });
+    return {
+      send: (command) => {
+        if (command.type === "cancel") return this.#cancel(id);
+        // An extension may register a provider or a hook between two requests.
+        if (command.type === "permit" && !relayedModel) {
+          relayedModel = providers.relayedModel(spec.model);
+          if (relayedModel) this.#send({ type: "use_relay", id, model: relayedModel });
+        }
+        this.#send({ ...command, id });
+      },
+      leftovers: () => (hosted.isStuck ? this.exited : undefined),
+    };
+  }
+
+  /** Takes no new agents, and stops when those that it has are done. */
+  drain(): void {
+    if (this.#state === "serving") this.#state = "draining";
+    if (this.load === 0) void this.stop();
   }
 
   /** SIGTERM first: only the host knows the process groups of its agents' commands. */
   stop(): Promise<void> {
-    if (!this.#isEnding) {
-      this.#isEnding = true;
+    if (this.#state !== "ending") {
+      this.#state = "ending";
       this.#signal("SIGTERM");
-      const force = setTimeout(() => this.#signal("SIGKILL"), TERM_GRACE_MS);
+      const force = setTimeout(async () => {
+        await credentialsSaved(this.#agentDir);
+        if (this.#child.exitCode === null && this.#child.signalCode === null) this.#signal("SIGKILL");
+      }, TERM_GRACE_MS);
       void this.exited.then(() => clearTimeout(force));
     }
     return this.exited;
@@ -120,7 +156,19 @@ export class HostProcess {
     this.#send({ type: "cancel", id });
     // A host that is still booting has spent nothing, and need not be waited for.
     if (this.#early) queueMicrotask(() => this.#receive({ type: "ended", id }));
-    else setTimeout(() => this.#listeners.has(id) && this.stop(), CANCEL_GRACE_MS).unref();
+    else setTimeout(() => this.#abandon(id), CANCEL_GRACE_MS).unref();
+  }
+
+  /** A tool that ignores the abort ends only with its host, which the other agents there still need. */
+  #abandon(id: number): void {
+    const hosted = this.#attempts.get(id);
+    if (!hosted) return;
+    // The user's files come before the others' money: such a call ends when its tool can write no more.
+    if (writesInPlace(hosted.spec)) return void this.stop();
+    hosted.isStuck = true;
+    this.drain();
+    const message = "The agent did not stop when it was told to.";
+    this.#receive({ type: "ended", id, failure: { kind: "host_lost", message } });
   }
 
   #write(messages: ToHost[]): void {
@@ -132,22 +180,32 @@ export class HostProcess {
     if (message.type === "ready") {
       const early = this.#early ?? [];
       this.#early = undefined;
-      this.#write(early.filter((waiting) => !("id" in waiting) || this.#listeners.has(waiting.id)));
+      // A warning at start-up, such as that it has no models of its own, explains no later death.
+      this.#stderr = "";
+      this.#write(early.filter((waiting) => !("id" in waiting) || this.#attempts.has(waiting.id)));
       return;
     }
-    const listener = this.#listeners.get(message.id);
-    if (listener && message.type === "ended") {
-      this.#listeners.delete(message.id);
-      if (this.load === 0) this.#onIdle();
+    const hosted = this.#attempts.get(message.id);
+    if (!hosted) return;
+    if (message.type === "relay") {
+      hosted.relay.obey(message.command);
+      return;
     }
-    listener?.(message);
+    if (message.type === "ended") {
+      this.#attempts.delete(message.id);
+      // Nobody pays for a reply that no agent waits for.
+      hosted.relay.obey({ type: "abort" });
+      if (this.#state === "draining") this.drain();
+      else if (this.load === 0) this.#onIdle();
+    }
+    hosted.onEvent(message);
   }
 
   #lose(cause: string | undefined): void {
-    this.#isEnding = true;
+    this.#state = "ending";
     const said = this.#stderr.trim() ? ` It said: ${headline(this.#stderr.slice(-400), 400)}` : "";
     const message = `The agent host ${this.#early ? "did not start" : "died"} (${cause}).${said}`;
-    for (const id of [...this.#listeners.keys()])
+    for (const id of [...this.#attempts.keys()])
       this.#receive({ type: "ended", id, failure: { kind: "host_lost", message } });
   }
 

@@ -1,7 +1,20 @@
-import type { AgentExecutor } from "./executor.ts";
-import { type HostLaunch, HostProcess } from "./host-process.ts";
+import { isOwnTool } from "../../policy/tools.ts";
+import type { AgentExecutor, Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
+import { type HostLaunch, HostProcess, writesInPlace } from "./host-process.ts";
+import type { Providers } from "./relay.ts";
 
 const IDLE_MS = 5000;
+
+/** If such an agent's tool gets stuck, its host is stopped at once, so it shares that with nobody. */
+const needsOwnHost = (spec: AttemptSpec) => writesInPlace(spec) && !spec.tools.every(isOwnTool);
+
+function refuse(onEvent: (event: AttemptEvent) => void): Attempt {
+  const message =
+    "Agents run in a pi subprocess, and this program has pi built in without its command. " +
+    "Install @earendil-works/pi-coding-agent, and set PI_PACKAGE_DIR to its folder.";
+  queueMicrotask(() => onEvent({ type: "ended", failure: { kind: "host_lost", message } }));
+  return { send: () => {} };
+}
 
 /** The agent hosts of one pi process. They start on demand, fill up one by one, and exit when idle. */
 export class HostPool {
@@ -10,15 +23,15 @@ export class HostPool {
     { launchKey: string; idleTimer: NodeJS.Timeout; sandboxHosts?: string | undefined }
   >();
 
-  executor(launch: HostLaunch, agentsPerProcess: number): AgentExecutor {
-    const launchKey = JSON.stringify(launch);
+  executor(launch: HostLaunch, providers: Providers, agentsPerProcess: number): AgentExecutor {
     // A host has one network filter for its OS sandbox. The first sandboxed agent sets it.
-    const hostWithRoom = (sandboxHosts?: string): HostProcess => {
+    const hostWithRoom = (sandboxHosts?: string, isAlone = false): HostProcess => {
+      const launchKey = JSON.stringify([launch, isAlone]);
       for (const [host, entry] of this.#hosts) {
         const suits =
           entry.launchKey === launchKey &&
           (sandboxHosts === undefined || (entry.sandboxHosts ?? sandboxHosts) === sandboxHosts);
-        if (!suits || !host.isUsable || host.load >= agentsPerProcess) continue;
+        if (!suits || !host.isUsable || host.load >= (isAlone ? 1 : agentsPerProcess)) continue;
         entry.sandboxHosts ??= sandboxHosts;
         entry.idleTimer.refresh();
         return host;
@@ -26,9 +39,12 @@ export class HostPool {
       return this.#spawn(launch, launchKey, sandboxHosts);
     };
     return {
-      warm: () => void hostWithRoom(),
-      start: (spec, onEvent) =>
-        hostWithRoom(spec.shell?.isSandboxed ? (spec.hosts ?? []).join() : undefined).start(spec, onEvent),
+      warm: () => void (launch.piArguments && hostWithRoom()),
+      start: (spec, onEvent) => {
+        if (!launch.piArguments) return refuse(onEvent);
+        const sandboxHosts = spec.shell?.isSandboxed ? (spec.hosts ?? []).join() : undefined;
+        return hostWithRoom(sandboxHosts, needsOwnHost(spec)).start(spec, providers, onEvent);
+      },
     };
   }
 

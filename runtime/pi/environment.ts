@@ -20,15 +20,16 @@ import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.
 import { clusterOf, loadSettings, type Settings } from "../library/settings.ts";
 import type { Binding } from "./binding.ts";
 import { hostLaunchOf } from "./host-launch.ts";
+import { providersOf } from "./providers.ts";
 import { placesOf } from "./startup.ts";
-import { commandLine, keptAcrossReloads } from "./workarounds.ts";
+import { commandLine, keptAcrossReloads, runnerOf } from "./workarounds.ts";
 
 /** One of each for the process. The number changes with their interface: /reload may bring newer code to the old objects. */
 export const shared = () => keptAcrossReloads("shared.2", () => ({ scheduler: new Scheduler(), pool: new HostPool() }));
 
 /** Agents in pi subprocesses on this machine. */
 export const localExecutorOf = (ctx: ExtensionContext, { agentsPerProcess }: Settings): AgentExecutor =>
-  shared().pool.executor(hostLaunchOf(ctx, placesOf(ctx)), agentsPerProcess);
+  shared().pool.executor(hostLaunchOf(ctx, placesOf(ctx)), providersOf(ctx), agentsPerProcess);
 
 function executorFactoryOf(ctx: ExtensionContext, settings: Settings, agentDir: string): ExecutorFactory {
   const cluster = clusterOf(settings);
@@ -58,6 +59,8 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environm
     new ModelCatalog(models, settings.modelAliases, userSettingsPath(places), ctx.model?.provider);
   const ceiling = loadCeiling(places);
   warnings.push(...ceiling.problems);
+  if (!runnerOf(ctx))
+    warnings.push("Agents' requests skip your extensions' provider hooks: this session is of another copy of pi.");
   return {
     project,
     agentDir: places.agentDir,

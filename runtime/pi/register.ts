@@ -9,7 +9,7 @@ import { APPROVE_FLAG, LAUNCH_ENTRY, RESULT_MESSAGE } from "./names.ts";
 import { isEnabled, placesOf, recoverAtStart } from "./startup.ts";
 import { type Cards, registerTools } from "./tool-definitions.ts";
 import type { RunTracker } from "./tracker.ts";
-import { compileOnce, hasSwallowedWord, keptAcrossReloads, requestRedraw } from "./workarounds.ts";
+import { compileOnce, hasSwallowedWord, keptAcrossReloads, latestSession, requestRedraw } from "./workarounds.ts";
 
 /** Loading blocks pi, so the app comes in parts, and pi has a turn after each. */
 const APP_PARTS = [
@@ -144,6 +144,7 @@ export function register(pi: ExtensionAPI): void {
   pi.on("session_start", async ({ reason }, ctx) => {
     const isOn = isEnabled(ctx);
     if (reason !== "startup") [tracker, parked.tracker] = [parked.tracker ?? tracker, undefined];
+    if (reason !== "startup") latestSession.ctx = ctx;
     sessionContext = ctx;
     tracker?.attach(pi, ctx);
     mode.restore(ctx, isOn);

@@ -1,9 +1,17 @@
 // Every place where the user's pi is used in a way that it does not document. Each names the pi that needs it: "1.10.0"
 // is the newest that was tried. pi loads this at start-up, so it imports nothing heavy.
-import { existsSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { type ExtensionAPI, type ExtensionContext, parseArgs } from "@earendil-works/pi-coding-agent";
+import { join, sep } from "node:path";
+import type { Api, Model } from "@earendil-works/pi-ai";
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  ExtensionRunner,
+  getPackageDir,
+  parseArgs,
+} from "@earendil-works/pi-coding-agent";
+import { readJson } from "../common/files.ts";
 
 /** 1.10.0: an extension is not told pi's own flags, so they are parsed again. */
 export const commandLine = () => parseArgs(process.argv.slice(2));
@@ -28,6 +36,57 @@ export function keptAcrossReloads<Value>(name: string, create: () => Value): Val
   const globals = globalThis as Record<symbol, Value | undefined>;
   globals[key] ??= create();
   return globals[key];
+}
+
+/** 1.10.0: a replaced session does not lead to the one in its place, whose hooks a run that outlives it needs. */
+export const latestSession = keptAcrossReloads<{ ctx?: ExtensionContext }>("latest-session", () => ({}));
+
+/**
+ * 1.10.0: an extension has no way to the others' handlers. But a context asks its runner whether it is still
+ * active, so the runner shows itself to whoever stands in for that method. One of another copy of pi does not.
+ */
+export function runnerOf(ctx: ExtensionContext): ExtensionRunner | undefined {
+  const prototype = ExtensionRunner.prototype as unknown as { assertActive(this: ExtensionRunner): void };
+  const { assertActive } = prototype;
+  let runner: ExtensionRunner | undefined;
+  prototype.assertActive = function () {
+    runner = this;
+  };
+  try {
+    void ctx.cwd;
+  } finally {
+    prototype.assertActive = assertActive;
+  }
+  return runner;
+}
+
+/** 1.10.0: a handler's `ctx.model` is the session's, and hooks go by it to tell which wire a payload is for. */
+export const asRunnerFor = (model: Model<Api>, runner: ExtensionRunner): ExtensionRunner =>
+  Object.assign(Object.create(runner), { getModel: () => model });
+
+/** 1.10.0: a context tells that its session has been replaced only by throwing. */
+export function isActive(ctx: ExtensionContext): boolean {
+  try {
+    return ctx.cwd !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+const INSIDE_BUN_BINARY = /^\/\$bunfs|^B:[\\/]~BUN/;
+
+/** 1.10.0: an extension is not told how to start pi, nor whether it is in another program that uses pi as a library. */
+export function findPi(): { piArguments: string[] | undefined; isEmbedded: boolean } {
+  const home = getPackageDir();
+  const script = process.argv[1] ?? "";
+  const { piConfig, bin } = (readJson(join(home, "package.json")) ?? {}) as { piConfig?: object; bin?: object };
+  if (INSIDE_BUN_BINARY.test(script)) return { piArguments: piConfig && [], isEmbedded: !piConfig };
+  // In a bundle that has pi built in, the package is the program's own.
+  if (!piConfig) return { piArguments: undefined, isEmbedded: true };
+  const isIn = (folder: string) => realpathSync(script).startsWith(join(realpathSync(home), folder, sep));
+  if (existsSync(script) && ["dist", "src"].some(isIn)) return { piArguments: [script], isEmbedded: false };
+  const [command] = Object.values(bin ?? {});
+  return { piArguments: command && [join(home, command)], isEmbedded: true };
 }
 
 /** 1.10.0: pi takes no message while it is still starting a session. */

@@ -12,7 +12,7 @@ import { failureOf } from "../common/errors.ts";
 import { someOf } from "../common/text.ts";
 import { homeDirIn } from "./repositories.ts";
 import type { Trees } from "./trees.ts";
-import type { Worktree } from "./worktree.ts";
+import { removeFolder, type Worktree } from "./worktree.ts";
 import type { Worktrees } from "./worktrees.ts";
 
 export interface WorktreeSite {
@@ -71,7 +71,10 @@ function startInWorktree(
       for (const command of early) attempt.send(command);
     });
     const warnings = use.isWriter ? await storeWork(worktree, use, site) : [];
-    release();
+    const leftovers = use.isWriter && attempt?.leftovers?.();
+    // What a stuck tool writes from now on must not become part of the next agent's change.
+    if (leftovers) leftovers.then(() => removeFolder(worktree.dir)).catch(() => {});
+    else release();
     return { ...withProjectPaths(end, root, spec.root), warnings };
   }
 

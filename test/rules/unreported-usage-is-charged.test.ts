@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";
+import { exchange } from "../../runtime/agents/host/exchange.ts";
 import { Requests } from "../../runtime/agents/host/requests.ts";
 import { Account, Ledger } from "../../runtime/engine/budget/ledger.ts";
 import { Meter } from "../../runtime/engine/budget/meter.ts";
@@ -15,6 +16,7 @@ async function charge(reply: object, replayed = 0) {
   const meter = new Meter(context, [account], model, { maxTokens: undefined, maxTurns: undefined });
   meter.open();
   const requests: Requests = new Requests({
+    exchange,
     ...{
       isMetered: true,
       patience: { pulseMs: 1000, stallMs: 4000 },

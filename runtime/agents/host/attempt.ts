@@ -44,7 +44,8 @@ export class HostedAttempt {
     this.#conversation = new Conversation(spec, this.#cancelled.signal);
     this.#requests = new Requests({
       isMetered: spec.isMetered,
-      patience: spec,
+      patience: { pulseMs: spec.pulseMs, stallMs: spec.stallMs },
+      exchange: services.relay.exchange,
       emit,
       pulse: () => this.#pulse(),
       purposeOf: ([, , options]) => this.#conversation.purposeOf(options?.sessionId !== this.#session?.sessionId),

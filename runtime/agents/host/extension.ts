@@ -1,25 +1,35 @@
 // Turns a pi subprocess into an agent host: one SDK session for each attempt that the pool sends.
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { credentialsSaved } from "../credentials.ts";
 import { batched, type FromHost, type ToHost } from "../host-protocol.ts";
 import { HostedAttempt } from "./attempt.ts";
-import { createServices, type Services } from "./services.ts";
+import { RelayClient } from "./relay-client.ts";
+import { createServices, type SharedServices } from "./services.ts";
 
 const EXIT_GRACE_MS = 800;
 
-function serve(services: Services): () => void {
-  const attempts = new Map<number, HostedAttempt>();
+function serve(services: SharedServices): () => void {
+  const attempts = new Map<number, { attempt: HostedAttempt; relay: RelayClient }>();
   const send = batched<FromHost>((messages) => process.connected && process.send?.(messages, () => {}));
+
+  function start({ id, spec, providerConfigs, relayedModel }: Extract<ToHost, { type: "start" }>): void {
+    const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
+    const attempt = new HostedAttempt(spec, { ...services, relay, providerConfigs }, (event) => send({ ...event, id }));
+    attempts.set(id, { attempt, relay });
+    void attempt.run().finally(() => attempts.delete(id));
+  }
 
   function receive(message: ToHost): void {
     if (message.type === "api_key") {
       services.ready = services.models.setRuntimeApiKey(message.provider, message.key);
     } else if (message.type === "start") {
-      const { id, spec } = message;
-      const attempt = new HostedAttempt(spec, services, (event) => send({ ...event, id }));
-      attempts.set(id, attempt);
-      void attempt.run().finally(() => attempts.delete(id));
+      start(message);
     } else {
-      attempts.get(message.id)?.obey(message);
+      const hosted = attempts.get(message.id);
+      if (!hosted) return;
+      if (message.type === "use_relay") hosted.relay.model = message.model;
+      else if (message.type === "relay") hosted.relay.receive(message.event);
+      else hosted.attempt.obey(message);
     }
   }
 
@@ -30,25 +40,32 @@ function serve(services: Services): () => void {
   return () => {
     // Silence first: the pool must see a lost host, which it may retry, and not cancelled agents.
     if (process.connected) process.disconnect?.();
-    for (const attempt of attempts.values()) attempt.obey({ type: "cancel" });
+    for (const { attempt } of attempts.values()) attempt.obey({ type: "cancel" });
   };
 }
 
 export default function agentHost(pi: ExtensionAPI): void {
   let stopServing = () => {};
+  const exit = (code?: number) => credentialsSaved(getAgentDir()).then(() => process.exit(code));
+  const leave = () => {
+    stopServing();
+    setTimeout(exit, EXIT_GRACE_MS).unref();
+  };
   // One agent's stray rejection must not end all the others. If it leaves that agent hanging, the run sees a stall.
   process.on("unhandledRejection", (reason) => console.error(reason));
-  process.once("disconnect", () => {
+  process.once("disconnect", leave);
+  // pi may begin to refresh a token before it listens for this signal itself.
+  process.on("SIGTERM", leave);
+  pi.on("session_shutdown", () => {
     stopServing();
-    setTimeout(() => process.exit(), EXIT_GRACE_MS).unref();
+    return credentialsSaved(getAgentDir());
   });
-  pi.on("session_shutdown", () => stopServing());
   pi.on("session_start", async (_event, ctx) => {
     try {
-      stopServing = serve(await createServices(ctx));
+      stopServing = serve(await createServices(ctx.cwd));
     } catch (error) {
       console.error(error);
-      process.exit(1);
+      await exit(1);
     }
   });
 }

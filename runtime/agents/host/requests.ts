@@ -3,7 +3,7 @@ import { type AssistantMessage, createAssistantMessageEventStream } from "@earen
 import type { AttemptEvent, EventOf, PermitCommand } from "../executor.ts";
 import { type CacheTurn, cacheTurnFor } from "./cache-gate.ts";
 import { estimateInput } from "./estimate.ts";
-import { emptyReply, exchange, type Request } from "./exchange.ts";
+import { emptyReply, type exchange, type Request } from "./exchange.ts";
 import type { Patience } from "./silence.ts";
 
 type Purpose = EventOf<"request">["purpose"];
@@ -14,6 +14,7 @@ const SLOW_REPLY_MS = 250;
 export interface RequestOwner {
   isMetered: boolean;
   patience: Patience;
+  exchange: typeof exchange;
   emit(event: AttemptEvent): void;
   pulse(): void;
   /** Undefined if the request is not needed, as the agent has its answer. */
@@ -105,7 +106,7 @@ export class Requests {
     const inFlight = new AbortController();
     this.#inFlight = inFlight;
     let announcement: NodeJS.Timeout | undefined;
-    const exchanged = await exchange(send, request, {
+    const exchanged = await this.#owner.exchange(send, request, {
       cap,
       signal: inFlight.signal,
       patience: this.#owner.patience,

@@ -13,11 +13,17 @@ import { checkPath, secretsOf } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { extensionPathsOf, mcpExtensionsFor } from "./borrowed-tools.ts";
+import { sessionViewOf } from "./pi-workarounds.ts";
 import type { Services } from "./services.ts";
 
 export function authorityOf({ root, cwd, tools, hosts, worktree }: AttemptSpec, agentDir: string): Authority {
   return {
-    ...{ root, tools, hosts, cwd: resolve(root, cwd), secrets: secretsOf(agentDir), standsFor: worktree?.standsFor },
+    root,
+    tools,
+    hosts,
+    cwd: resolve(root, cwd),
+    secrets: secretsOf(agentDir),
+    standsFor: worktree?.standsFor,
     gitEnv: worktree && { GIT_DIR: worktree.gitDir, GIT_WORK_TREE: worktree.top },
     // In a worktree such a change is harmless until it is applied, and apply points it out.
     unwritable: worktree ? [] : [resolve(root, CONFIG_DIR_NAME, "workflow-policy.json")],
@@ -58,13 +64,16 @@ export async function openSession(
 ): Promise<AgentSession> {
   await services.ready;
   const { provider, id } = spec.model;
-  const model = services.models.getModel(provider, id);
+  const { relay } = services;
+  const models = sessionViewOf(services.models, (asked) => asked === relay.model?.provider);
+  const model = relay.model ?? models.getModel(provider, id);
   if (!model) {
     const fix =
-      "A virtual model exists only in your own session, and a worker has only its own models. Name another with --model.";
+      "Agents cannot use a virtual model or one that an extension has withdrawn, and a worker has only its own models. " +
+      "Name another with --model.";
     throw new WorkflowError("provider", `The agent host has no model ${provider}/${id}. ${fix}`);
   }
-  if (!services.models.hasConfiguredAuth(provider) && !(await services.models.checkAuth(provider).catch(() => {}))) {
+  if (!models.hasConfiguredAuth(provider) && !(await models.checkAuth(provider).catch(() => {}))) {
     throw new WorkflowError("auth", `The agent host has no credentials for ${provider}. Use /login, then resume.`);
   }
   if (spec.cwd !== ".") checkPath(authority.cwd, "read", authority);
@@ -75,7 +84,7 @@ export async function openSession(
     cwd: authority.cwd,
     model,
     thinkingLevel: spec.thinking,
-    modelRuntime: services.models,
+    modelRuntime: models,
     settingsManager: services.settings,
     sessionManager: SessionManager.inMemory(authority.cwd),
     resourceLoader: await loadGuard(spec, authority, services),
