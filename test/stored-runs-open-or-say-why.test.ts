@@ -1,14 +1,30 @@
 // fixtures/runs-v1 was written by version 1 of the format, and must open for good. Never make it again to pass a test.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, utimesSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+} from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { execa } from "execa";
 import { Lab, script, until } from "../dev/lab/lab.ts";
+import { fingerprint } from "../dev/lab/repository.ts";
 import { fanOut, numbered, promptsOf } from "../dev/lab/runs.ts";
 import { PI_CLI } from "../dev/paths.ts";
+import { FORMAT_VERSION } from "../runtime/store/format-version.ts";
+import { removeExpiredRuns } from "../runtime/store/retention.ts";
+import { indexRuns } from "../runtime/store/run-index.ts";
+import { acknowledgeRun, amendRun } from "../runtime/store/stored-run.ts";
+import { sourceOf } from "../runtime/ui/inspector/source.ts";
 
 const FIXTURE = join(import.meta.dirname, "fixtures", "runs-v1");
 const RESULT = { winner: "fast", length: 264_000, child: { note: "the note\n", count: { n: 3 } } };
@@ -79,7 +95,6 @@ test("a stored version 1 consent still covers its script", async (t) => {
 
 const largeValue = (dir: string) => join("values", readdirSync(join(dir, "values")).sort()[0]);
 const DAMAGE: [file: string | typeof largeValue, change: ((text: string) => string | Uint8Array) | null, RegExp][] = [
-  ["run.json", (text) => text.replace('"formatVersion":1', '"formatVersion":2'), /version 2, newer than 1. Update/],
   ["run.json", (text) => text.slice(0, 50), /not valid JSON/],
   ["run.json", (text) => text.replace('"model":"scripted/main",', ""), /is damaged: model is missing/],
   ["run.json", null, /is missing/],
@@ -95,7 +110,7 @@ const DAMAGE: [file: string | typeof largeValue, change: ((text: string) => stri
   [largeValue, null, /is missing/],
 ];
 
-test("a damaged or newer run gives an error that names the file, spends nothing, and hides no other run", async () => {
+test("a damaged run gives an error that names the file, spends nothing, and hides no other run", async () => {
   install("sound", {});
   symlinkSync("loop", join(runs, "loop"));
   for (const [file, change, message] of DAMAGE) {
@@ -110,6 +125,42 @@ test("a damaged or newer run gives an error that names the file, spends nothing,
     assert.deepEqual(listed.sort(), ["damaged", "sound"]);
   }
   assert.deepEqual(promptsOf(lab), []);
+});
+
+const NEWER = FORMAT_VERSION + 1;
+const LONG_AGO = "2001-01-01T00:00:00.000Z";
+const WRITTEN_BY_NEWER: Record<string, (text: string) => string> = {
+  "run.json": (text) => JSON.stringify({ ...JSON.parse(text), formatVersion: NEWER, model: { shape: "unknown" } }),
+  "journal.jsonl": (text) => `${text}{"type":"invented_later","at":1,"formatVersion":${NEWER}}\n`,
+};
+
+for (const [file, change] of Object.entries(WRITTEN_BY_NEWER)) {
+  test(`a run whose ${file} is of a newer version says so, and nothing removes or rewrites it`, async () => {
+    const old = { createdAt: LONG_AGO, endedAt: LONG_AGO, status: "running", owner: { pid: 1, host: "example" } };
+    const [dir, expired] = [install("newer", old), install("expired", old)];
+    edit(join(dir, file), change);
+    const before = fingerprint(dir);
+    for (const command of ["status", "resume", "rerun", "apply", "worktrees", "cleanup", "report"]) {
+      const { text, isError } = await pi.command(`/workflow ${command} newer`);
+      assert.ok(isError && text.includes(`${join(dir, file)} was written by a newer version`), `${command}: ${text}`);
+      assert.doesNotMatch(text, /damaged/);
+    }
+    assert.match((await pi.command("/workflow list")).text, /^ *newer .*written by a newer version/m);
+    await assert.rejects(
+      acknowledgeRun(dir).then(() => amendRun(dir, () => [])),
+      /written by a newer version/,
+    );
+    await removeExpiredRuns(indexRuns(lab.agentDir), 30);
+    assert.ok(!existsSync(expired), "retention removes a run of that age");
+    assert.deepEqual(fingerprint(dir), before);
+    assert.deepEqual(promptsOf(lab), []);
+  });
+}
+
+test("the inspector's list says that a run is of a newer version", () => {
+  install("newer", { formatVersion: NEWER });
+  const [{ status }] = sourceOf({ project: lab.project, agentDir: lab.agentDir }, () => undefined).runs();
+  assert.equal(status, "written by a newer version");
 });
 
 test("a journal and a run.json that an editor saved with a BOM and CRLF read the same", async () => {
@@ -154,7 +205,9 @@ test("a disk that fills up fails the run clearly, and what was stored is not pai
   const limited = ["-c", 'ulimit -f 1024 && exec "$@"', "sh", process.execPath];
   // The limit also sends a signal, which a full disk does not.
   const deaf = lab.write("deaf.cjs", 'process.on("SIGXFSZ", () => {})');
-  const options = { cwd: lab.project, env: lab.env, extendEnv: false, reject: false, stdin: "ignore" } as const;
+  // Node writes its cache of compiled code as it exits, and that may be over the limit too.
+  const env = { ...lab.env, NODE_DISABLE_COMPILE_CACHE: "1" };
+  const options = { cwd: lab.project, env, extendEnv: false, reject: false, stdin: "ignore" } as const;
   const { exitCode, signal, stdout, stderr } = await execa("sh", [...limited, "-r", deaf, PI_CLI, "-p", line], options);
   assert.equal(exitCode, 1, `${signal} ${stderr}`);
   const { runId, error, calls } = JSON.parse(stdout);

@@ -1,4 +1,5 @@
-// The journal's vocabulary, format version 1. Released runs hold these for good: add, but never change or remove.
+// The journal's vocabulary. Stored runs hold these for good, so never change or remove one. To add one, see
+// "Format versions" in docs/runs.md.
 import { type Static, Type } from "typebox";
 import { FailureSchema } from "../agents/executor.ts";
 import { UsageSchema } from "../agents/usage.ts";
@@ -51,7 +52,7 @@ const changeId = Type.String({ pattern: "^d[0-9]+$" });
 /** 0 for the launched script; any other number is a child. */
 const workflow = Type.Integer();
 
-const EVENTS = {
+export const EVENTS = {
   run_started: Type.Object({
     description: Type.String(),
     phases: Type.Array(PhaseSchema),
@@ -146,12 +147,16 @@ const EVENTS = {
 
 export type Fact = Tagged<typeof EVENTS>;
 export type FactOf<Tag> = Extract<Fact, { type: Tag }>;
-/** `at` is in milliseconds since 1970. */
-export type JournalEvent = Fact & { at: number };
+export type JournalEvent = Fact & {
+  /** In milliseconds since 1970. */
+  at: number;
+  /** Of this line and those after it. A journal that states none is of version 1. */
+  formatVersion?: number;
+};
 
 const stamped = Object.entries(EVENTS).map(([tag, { properties }]) => [
   tag,
-  Type.Object({ ...properties, at: Type.Number() }),
+  Type.Object({ ...properties, at: Type.Number(), formatVersion: Type.Optional(Type.Integer({ minimum: 1 })) }),
 ]);
 export const parseEvent = taggedParser(Object.fromEntries(stamped), "invalid_file") as unknown as (
   value: unknown,

@@ -3,6 +3,7 @@ import { codeOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { PRIVATE_FILE, writing } from "../common/files.ts";
 import { type JournalEvent, parseEvent } from "./events.ts";
 import { applyEvent } from "./fold.ts";
+import { FORMAT_VERSION, refuseNewer } from "./format-version.ts";
 import { type Line, LineReader, NEWLINE } from "./line-reader.ts";
 import { emptyState, isOpen } from "./state.ts";
 
@@ -20,7 +21,8 @@ export class JournalWriter {
   }
 
   append(event: JournalEvent): void {
-    if (this.#descriptor !== undefined) this.#pending += `${JSON.stringify(event)}\n`;
+    const line = event.type === "run_started" ? { ...event, formatVersion: FORMAT_VERSION } : event;
+    if (this.#descriptor !== undefined) this.#pending += `${JSON.stringify(line)}\n`;
   }
 
   /** After a failure it writes no more, so that a half-written line stays the last, where readers drop it. */
@@ -91,6 +93,7 @@ export class JournalReader {
       if (!isWhole) return false;
       throw new WorkflowError("invalid_file", `${where} is damaged: ${messageOf(error)}`);
     }
+    refuseNewer(value, this.#path);
     const event = parseEvent(value, `${where} is damaged`);
     if (this.state.eventCount === 0 && event.type !== "run_started") throw this.#noStart();
     const isUnknown = event.type !== "call_queued" && "callId" in event && !this.state.calls.has(event.callId);

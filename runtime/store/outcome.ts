@@ -68,8 +68,19 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
 
 export function refusalOf(error: Failure, name: string | null = null): Outcome {
   return {
-    ...{ runId: null, name, status: "refused", result: null, error, warnings: [], calls: countsOf(emptyTally()) },
-    ...{ failures: [], rejectedTries: 0, usage: usageOf(emptyState()), changes: [], runDir: null, elapsedMs: 0 },
+    runId: null,
+    name,
+    status: "refused",
+    result: null,
+    error,
+    warnings: [],
+    calls: countsOf(emptyTally()),
+    failures: [],
+    rejectedTries: 0,
+    usage: usageOf(emptyState()),
+    changes: [],
+    runDir: null,
+    elapsedMs: 0,
   };
 }
 
@@ -89,8 +100,17 @@ export function fullStatusOf(view: RunView) {
       counts: countsOf(tally),
       calls: calls.map(
         ({ callId, label, status, model, isReplayed, wasSteered, attempts, usage, note, startedAt, endedAt }) => ({
-          ...{ callId, label, status, model, replayed: isReplayed, steered: wasSteered },
-          ...{ attempts, usage, note, startedAt, endedAt },
+          callId,
+          label,
+          status,
+          model,
+          replayed: isReplayed,
+          steered: wasSteered,
+          attempts,
+          usage,
+          note,
+          startedAt,
+          endedAt,
         }),
       ),
     })),

@@ -4,8 +4,7 @@ import { WorkflowError } from "../common/errors.ts";
 import { readJson } from "../common/files.ts";
 import { Format, PositiveInteger } from "../common/format.ts";
 import { RUN_STATUSES, Sha256 } from "./events.ts";
-
-export const FORMAT_VERSION = 1;
+import { refuseNewer } from "./format-version.ts";
 
 const Caps = Type.Partial(
   Type.Object({
@@ -21,8 +20,8 @@ const Caps = Type.Partial(
 /** What a launcher may set without editing the script. */
 export type Caps = Static<typeof Caps>;
 
-const RunRecordSchema = Type.Object({
-  formatVersion: Type.Literal(FORMAT_VERSION),
+export const RunRecordSchema = Type.Object({
+  formatVersion: Type.Integer({ minimum: 1 }),
   runId: Type.String(),
   name: Type.String(),
   project: Type.String(),
@@ -52,13 +51,6 @@ const recordFormat = new Format(RunRecordSchema);
 export function readRecord(path: string): RunRecord {
   const value = readJson(path);
   if (value === undefined) throw new WorkflowError("invalid_file", `${path} is missing.`);
-  const version = (value as { formatVersion?: unknown } | null)?.formatVersion;
-  if (typeof version === "number" && version > FORMAT_VERSION) {
-    const fix = "Update pi-workflow-runtime to open it.";
-    throw new WorkflowError(
-      "invalid_file",
-      `${path} has format version ${version}, newer than ${FORMAT_VERSION}. ${fix}`,
-    );
-  }
+  refuseNewer(value, path);
   return recordFormat.parse(value, "invalid_file", `${path} is damaged`);
 }

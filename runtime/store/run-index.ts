@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { namesIn } from "../common/files.ts";
+import { newerVersionOf, WRITTEN_BY_NEWER } from "./format-version.ts";
 import type { RunRecord } from "./record.ts";
 
 export interface RunEntry {
@@ -46,6 +47,10 @@ export function indexRuns(agentDir: string): RunEntry[] {
     .map((entry) => ({ ...entry, glance: glanceAt(entry.dir) }))
     .sort((a, b) => createdAt(b) - createdAt(a));
 }
+
+/** What a list says of a run that it has not opened. */
+export const listedStatusOf = ({ glance }: RunEntry): string =>
+  newerVersionOf(glance) ? WRITTEN_BY_NEWER : String(glance.status ?? "unreadable");
 
 /** Whether the run may have been cut off without the user having heard of it. */
 export const mayNeedRecovery = ({ glance }: Pick<RunEntry, "glance">): boolean =>

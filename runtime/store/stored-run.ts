@@ -5,6 +5,7 @@ import { didYouMean, someOf } from "../common/text.ts";
 import type { Fact, JournalEvent } from "./events.ts";
 import { applyEvent } from "./fold.ts";
 import { RunFolder } from "./folder.ts";
+import { FORMAT_VERSION, fitsEveryVersion } from "./format-version.ts";
 import { JournalWriter, repairLastLine } from "./journal.ts";
 import { type Outcome, outcomeOf, type RunView } from "./outcome.ts";
 import { removeDeadLock } from "./ownership.ts";
@@ -48,11 +49,21 @@ export function writeEnding({ folder, record, state }: RunView, outcome: Outcome
   }
 }
 
+/** An older run keeps its version if it can, so that the code which wrote it still opens it. */
+function fitVersion({ folder, record }: StoredRun, event: JournalEvent): JournalEvent {
+  if (record.formatVersion === FORMAT_VERSION || fitsEveryVersion(event)) return event;
+  // run.json first, as version 1 looks nowhere else.
+  record.formatVersion = FORMAT_VERSION;
+  folder.writeRecord(record);
+  return { ...event, formatVersion: FORMAT_VERSION };
+}
+
 function append(run: StoredRun, events: JournalEvent[]): void {
   const path = run.folder.path("journal.jsonl");
   repairLastLine(path);
+  const lines = events.map((event) => fitVersion(run, event));
   const journal = new JournalWriter(path);
-  for (const event of events) journal.append(event);
+  for (const line of lines) journal.append(line);
   journal.flush();
   journal.close();
 }

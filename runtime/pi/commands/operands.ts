@@ -1,6 +1,6 @@
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
 import { Library } from "../../library/discovery.ts";
-import { indexRuns } from "../../store/run-index.ts";
+import { indexRuns, listedStatusOf } from "../../store/run-index.ts";
 import { findRun } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import type { Choice, Operand } from "./command.ts";
@@ -17,7 +17,7 @@ export const RUN = {
     ["last", "This project's latest run"],
     ...indexRuns(getAgentDir())
       .filter(({ glance }) => glance.project === ctx.cwd)
-      .map(({ runId, glance }): Choice => [runId, `${glance.name} · ${glance.status}`]),
+      .map((entry): Choice => [entry.runId, `${entry.glance.name} · ${listedStatusOf(entry)}`]),
   ],
 } satisfies Operand;
 

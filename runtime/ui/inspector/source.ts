@@ -2,7 +2,7 @@
 import type { RunHandle } from "../../engine/handle.ts";
 import type { Places } from "../../library/places.ts";
 import type { RunView } from "../../store/outcome.ts";
-import { indexRuns } from "../../store/run-index.ts";
+import { indexRuns, listedStatusOf } from "../../store/run-index.ts";
 import { RunReader } from "../../store/run-reader.ts";
 import { isOpen } from "../../store/state.ts";
 import { locateRun } from "../../store/stored-run.ts";
@@ -52,8 +52,10 @@ export function sourceOf(places: Places, liveRun: (runId: string) => RunHandle |
   const runs = refreshed(INDEX_EVERY_MS, () =>
     indexRuns(places.agentDir)
       .filter(({ runId, glance }) => (glance.project ?? places.project) === places.project || liveRun(runId))
-      .map(({ runId, dir, glance: { name = runId, status = "unreadable", createdAt = "" } }) => {
-        return { runId, dir, name: String(name), status: String(status), createdAt: String(createdAt) };
+      .map((entry) => {
+        const { runId, dir, glance } = entry;
+        const { name = runId, createdAt = "" } = glance;
+        return { runId, dir, name: String(name), status: listedStatusOf(entry), createdAt: String(createdAt) };
       }),
   );
   return { places, liveRun, view, peek, runs };

@@ -1,0 +1,37 @@
+// The version of a stored run's format. docs/runs.md has the rule for raising it.
+import { WorkflowError } from "../common/errors.ts";
+import type { Fact } from "./events.ts";
+
+export const FORMAT_VERSION = 2;
+
+export const WRITTEN_BY_NEWER = "written by a newer version";
+
+/** The version that run.json or a line of the journal states, if this code is too old for it. */
+export function newerVersionOf(value: unknown): number | undefined {
+  const version = (value as { formatVersion?: unknown } | null)?.formatVersion;
+  return typeof version === "number" && version > FORMAT_VERSION ? version : undefined;
+}
+
+/** Comes before any check of a value's shape, which a newer version may have changed. */
+export function refuseNewer(value: unknown, path: string): void {
+  const version = newerVersionOf(value);
+  if (version === undefined) return;
+  throw new WorkflowError(
+    "invalid_file",
+    `${path} was ${WRITTEN_BY_NEWER} of pi-workflow-runtime: it has format version ${version}, newer than ` +
+      `${FORMAT_VERSION}. Update pi-workflow-runtime to open it.`,
+  );
+}
+
+/** What recovery, apply, undo and cleanup have added to a stored run since version 1. */
+const LATE_EVENTS: Fact["type"][] = [
+  "call_ended",
+  "run_ended",
+  "change_stored",
+  "changes_applied",
+  "apply_undone",
+  "changes_discarded",
+];
+
+/** Whether the code that wrote a run, however old, can still open it once this is added. */
+export const fitsEveryVersion = ({ type }: Fact): boolean => LATE_EVENTS.includes(type);

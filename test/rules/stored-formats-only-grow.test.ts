@@ -1,0 +1,87 @@
+// Holds the journal and run.json to "Format versions" in docs/runs.md.
+// support/format-shapes/v<N>.txt lists what version N added. The list of a released version never changes.
+import assert from "node:assert/strict";
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+import { Type } from "typebox";
+import { EVENTS } from "../../runtime/store/events.ts";
+import { FORMAT_VERSION } from "../../runtime/store/format-version.ts";
+import { RunRecordSchema } from "../../runtime/store/record.ts";
+import { amendRun, openRun } from "../../runtime/store/stored-run.ts";
+import { shapeOf } from "../support/format-shape.ts";
+
+const TESTS = join(import.meta.dirname, "..");
+const LISTS = join(TESTS, "support", "format-shapes");
+const VERSIONS = Array.from({ length: FORMAT_VERSION }, (_, index) => index + 1);
+const SCHEMAS = { ...EVENTS, record: RunRecordSchema };
+
+const listOf = (version: number) =>
+  readFileSync(join(LISTS, `v${version}.txt`), "utf8")
+    .trim()
+    .split(/\r?\n/);
+
+function differencesOf(schemas: Record<string, object>) {
+  const listed = new Set(VERSIONS.flatMap(listOf));
+  const shape = shapeOf(schemas);
+  const present = new Set(shape.map(({ text }) => text));
+  const unlisted = shape.filter(({ text, inside }) => !listed.has(text) && inside.every((field) => listed.has(field)));
+  return { unlisted: unlisted.map(({ text }) => text), lost: [...listed].filter((text) => !present.has(text)) };
+}
+
+test("whatever an older reader would refuse belongs to a format version", () => {
+  const { unlisted } = differencesOf(SCHEMAS);
+  const advice =
+    `If format version ${FORMAT_VERSION} has been released, raise FORMAT_VERSION. ` +
+    "Then add these lines to the list of the newest version in test/support/format-shapes/:";
+  assert.deepEqual(unlisted, [], [advice, ...unlisted].join("\n"));
+});
+
+test("nothing that a format version has stored is changed or removed", () => {
+  assert.deepEqual(differencesOf(SCHEMAS).lost, []);
+});
+
+test("a later version requires no new field of what an earlier one wrote", () => {
+  for (const version of VERSIONS.slice(1)) {
+    const earlier = new Set(
+      VERSIONS.slice(0, version - 1)
+        .flatMap(listOf)
+        .map((text) => text.split(/\??: /)[0]),
+    );
+    const required = listOf(version).filter((text) => earlier.has(/^(\S+)\.\w+: /.exec(text)?.[1]));
+    assert.deepEqual(required, [], `version ${version} must make these optional`);
+  }
+});
+
+test("every format version has its list and its stored sample", () => {
+  assert.deepEqual(readdirSync(LISTS).sort(), VERSIONS.map((version) => `v${version}.txt`).sort());
+  const missing = VERSIONS.filter(
+    (version) => !existsSync(join(TESTS, "fixtures", `runs-v${version}`, "writers.json")),
+  );
+  assert.deepEqual(missing, [], "dev/make-sample.ts makes one");
+});
+
+test("the check sees a new event, a new value and a changed field, and lets a new optional field pass", () => {
+  const today = differencesOf(SCHEMAS);
+  const withLog = (fields: object) => ({ ...SCHEMAS, log: Type.Object({ ...EVENTS.log.properties, ...fields }) });
+  const added = (schemas) => differencesOf(schemas).unlisted.filter((text) => !today.unlisted.includes(text));
+  assert.deepEqual(added({ ...SCHEMAS, sneezed: Type.Object({}) }), ["sneezed: object"]);
+  assert.deepEqual(added(withLog({ level: Type.Enum(["info", "warn", "error", "debug"]) })), ["log.level = debug"]);
+  assert.deepEqual(added(withLog({ color: Type.Optional(Type.Enum(["red"])) })), []);
+  assert.deepEqual(differencesOf(withLog({ message: Type.Number() })).lost, ["log.message: string"]);
+});
+
+test("an old run's version is raised only by an event that its own version may not know", async (t) => {
+  const dir = mkdtempSync(join(tmpdir(), "workflow-test-"));
+  t.after(() => rmSync(dir, { recursive: true }));
+  cpSync(join(TESTS, "fixtures", "runs-v1", "run"), dir, { recursive: true });
+  const versions = () => {
+    const { record, events } = openRun(dir);
+    return { record: record.formatVersion, lastLine: events.at(-1).formatVersion };
+  };
+  await amendRun(dir, () => [{ type: "changes_discarded" }]);
+  assert.deepEqual(versions(), { record: 1, lastLine: undefined });
+  await amendRun(dir, () => [{ type: "wait_ended" }]);
+  assert.deepEqual(versions(), { record: FORMAT_VERSION, lastLine: FORMAT_VERSION });
+});

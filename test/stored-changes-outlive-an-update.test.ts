@@ -1,0 +1,115 @@
+// fixtures/runs-v<N>/writers.json was made by dev/make-sample.ts, with the code of that format version. Version 1 is
+// release 0.1.0. Never make a released one again to pass a test.
+import assert from "node:assert/strict";
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { setPolicy } from "../dev/lab/repository.ts";
+import { dirOf, promptsOf } from "../dev/lab/runs.ts";
+import { unpackSample } from "../dev/lab/sample.ts";
+import { FORMAT_VERSION } from "../runtime/store/format-version.ts";
+import { sharedPi } from "./support/shared-pi.ts";
+
+const { lab, pi } = await sharedPi();
+
+/** Puts the sample's project and runs in the place of the lab's, and gives the runs' ids. */
+function install(version: number) {
+  const sample = join(import.meta.dirname, "fixtures", `runs-v${version}`, "writers.json");
+  const { runs, files } = JSON.parse(readFileSync(sample, "utf8"));
+  for (const name of readdirSync(lab.project)) rmSync(join(lab.project, name), { recursive: true });
+  rmSync(join(lab.agentDir, "workflow-runs"), { recursive: true, force: true });
+  lab.settings({ retentionDays: 100_000 });
+  setPolicy(lab);
+  unpackSample(lab, files);
+  return runs;
+}
+
+async function succeeds(line: string) {
+  const { text, isError } = await pi.command(line);
+  assert.ok(!isError, `${line}: ${text}`);
+  return text;
+}
+
+const stored = (runId: string, name: string) => JSON.parse(lab.read(join(dirOf(lab, runId), name)));
+const contents = (...names: string[]) => Object.fromEntries(names.map((name) => [name, lab.read(name)]));
+const changesOf = ({ changes }) => changes.map(({ files, state }) => `${files} ${state}`).sort();
+
+/** Every field that was stored, with the value that it has now. A later version may add fields. */
+function fieldsOf(then: any, now: any) {
+  if (typeof then !== "object" || !then || !now) return now;
+  if (Array.isArray(then)) return now.map((item, index) => fieldsOf(then[index], item));
+  return Object.fromEntries(Object.keys(then).map((key) => [key, fieldsOf(then[key], now[key])]));
+}
+
+for (let version = 1; version <= FORMAT_VERSION; version++) {
+  describe(`runs of format version ${version}`, () => {
+    test("the status of an ended run is the outcome that was stored with it", async () => {
+      const { unapplied, applied } = install(version);
+      for (const runId of [unapplied, applied]) {
+        assert.equal(stored(runId, "run.json").formatVersion, version);
+        const outcome = stored(runId, "result.json");
+        assert.deepEqual(fieldsOf(outcome, await pi.json(`/workflow status ${runId} --json`)), outcome);
+      }
+    });
+
+    test("unapplied changes are shown, applied and taken back, and the run keeps its version", async () => {
+      const { unapplied } = install(version);
+      const listed = await pi.json(`/workflow worktrees ${unapplied} --json`);
+      assert.deepEqual(changesOf(listed), ["a.txt merged", "b.txt merged"]);
+      assert.match(listed.changes.map(({ patch }) => lab.read(patch)).join(), /^\+new é審🚀$/m);
+
+      assert.match(await succeeds(`/workflow apply ${unapplied}`), /\+new é審🚀/, "the review has the diff");
+      assert.deepEqual(contents("a.txt", "b.txt"), { "a.txt": "new é審🚀\n", "b.txt": "new\r\n" });
+      await succeeds(`/workflow apply ${unapplied} --undo`);
+      assert.deepEqual(contents("a.txt", "b.txt"), { "a.txt": "old\n", "b.txt": "old\r\n" });
+      await succeeds(`/workflow cleanup ${unapplied} --force`);
+
+      const added = lab.journal(dirOf(lab, unapplied)).slice(-3);
+      assert.deepEqual(
+        added.map(({ type }) => type),
+        ["changes_applied", "apply_undone", "changes_discarded"],
+      );
+      assert.equal(stored(unapplied, "run.json").formatVersion, version);
+      assert.deepEqual(promptsOf(lab), []);
+    });
+
+    test("an apply of that version is undone", async () => {
+      const { applied } = install(version);
+      assert.equal(lab.read("c.txt"), "applied\n");
+      await succeeds(`/workflow apply ${applied} --undo`);
+      assert.equal(lab.read("c.txt"), "old\n");
+    });
+
+    test("a finished run resumes with no request, and has the same result and changes", async () => {
+      const { unapplied } = install(version);
+      const resumed = await pi.finish(`/workflow resume ${unapplied}`);
+      assert.deepEqual(promptsOf(lab), []);
+      assert.deepEqual(resumed.result, stored(unapplied, "result.json").result);
+      assert.deepEqual(changesOf(resumed), ["a.txt merged", "b.txt merged"]);
+      assert.equal(stored(resumed.runId, "run.json").formatVersion, FORMAT_VERSION);
+      assert.equal(lab.journal(resumed.runDir)[0].formatVersion, FORMAT_VERSION);
+    });
+
+    test("an interrupted run keeps its half-made change, and a resume pays only for that call", async () => {
+      const { interrupted } = install(version);
+      assert.equal((await pi.json(`/workflow status ${interrupted} --json`)).status, "interrupted");
+      const listed = await pi.json(`/workflow worktrees ${interrupted} --json`);
+      assert.deepEqual(changesOf(listed), ["d.txt merged", "half.txt apart"]);
+      assert.ok(!existsSync(join(dirOf(lab, interrupted), "work")));
+      assert.equal(stored(interrupted, "run.json").formatVersion, version);
+
+      const resumed = await pi.finish(`/workflow resume ${interrupted}`);
+      assert.equal(resumed.result, "done");
+      assert.deepEqual(
+        resumed.live.map(({ label }) => label),
+        ["half"],
+      );
+      assert.deepEqual(
+        promptsOf(lab).filter((prompt) => !prompt.includes("half.txt")),
+        [],
+      );
+      await succeeds(`/workflow apply ${resumed.runId}`);
+      assert.deepEqual(contents("d.txt", "half.txt"), { "d.txt": "finished\n", "half.txt": "half\n" });
+    });
+  });
+}
