@@ -7,7 +7,8 @@ import { answer } from "./answers.mjs";
 
 const MIB = 1024 * 1024;
 const WASM_PAGE_BYTES = 65_536;
-const STACK_BYTES = MIB;
+/** Room for over 2,700 async calls inside each other, each with the wrapper that watches it. */
+const STACK_BYTES = 2.25 * MIB;
 const MAX_TURN_CHARACTERS = 128 * MIB;
 
 /**
@@ -27,7 +28,7 @@ function fixedMemory(bytes, onFull) {
 }
 
 /** Parts of guest/ that are loaded only for a script that mentions them, so that they cost the others nothing. */
-const EXTRAS = { "intl.mjs": /\bIntl\b/, "last-match.mjs": /\bRegExp\.\$\d/, "strays.mjs": /__watchPromise/ };
+const EXTRAS = { "intl.mjs": /\bIntl\b/, "last-match.mjs": /\bRegExp\.\$\d/ };
 
 /**
  * Runs a file of guest/, and gives its exports.
@@ -92,11 +93,12 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
       turnCharacters += json.length;
       if (Buffer.byteLength(json) > limits.valueBytes + 1024) throw tooLarge("A prompt or result");
       if (turnCharacters > MAX_TURN_CHARACTERS) throw stop("The script sent over 128 MiB of prompts without waiting.");
-      if (/^\{"type":"(agent|workflow)"/.test(json) && --requestsLeft < 0) {
-        throw stop("The script kept calling agents long after it had passed maxAgents.", "budget_exhausted");
-      }
       if (!turn.fatal) turn.messages.push(json);
       return undefined;
+    },
+    countRequest() {
+      if (--requestsLeft >= 0) return undefined;
+      throw stop("The script kept calling agents long after it had passed maxAgents.", "budget_exhausted");
     },
     tooLarge(what) {
       throw tooLarge(vm.getString(what));
@@ -135,8 +137,7 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
       jobCount++;
       vm.unwrapResult(runtime.executePendingJobs(1));
     }
-    const strays = extras.get("strays.mjs");
-    if (strays && !turn.fatal) vm.unwrapResult(vm.callMethod(strays, "afterTurn")).dispose();
+    if (!turn.fatal) vm.unwrapResult(vm.callMethod(main, "endTurn")).dispose();
   }
 
   return (command) => {

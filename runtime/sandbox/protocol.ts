@@ -116,6 +116,8 @@ export interface WorkerTurn {
 /** The worker's functions, as the script's globals see them. */
 export interface GuestHost {
   send(json: string): void;
+  /** Before each agent() or workflow(). It ends the run once there have been far too many. */
+  countRequest(): void;
   /** Ends the run, in a way that the script cannot catch. */
   tooLarge(what: string): never;
   /** How many jobs the heap has started. */

@@ -42,7 +42,7 @@ export class Sandbox {
       workerData,
       execArgv: [],
       // The thread's stack must outlast QuickJS's own, or deep recursion breaks the heap instead of throwing.
-      resourceLimits: { stackSizeMb: 64 },
+      resourceLimits: { stackSizeMb: 144 },
     });
     this.#worker.on("message", (turn: WorkerTurn) => this.#answer(turn));
     this.#worker.on("error", (error) => this.#end("sandbox_limit", `The script's sandbox failed: ${messageOf(error)}`));

@@ -38,12 +38,14 @@ const ADVICE = [
 export function describeThrown(/** @type {unknown} */ error) {
   if (!(error instanceof Error)) return { message: show(error).slice(0, MAX_MESSAGE_LENGTH), stack: "" };
   const stack = show(error.stack).slice(0, MAX_MESSAGE_LENGTH);
-  if (error.message === "stack overflow") {
+  // QuickJS has no class for this alone. Its parsers, as of JSON, throw a SyntaxError.
+  if (["InternalError", "SyntaxError"].includes(error.name) && error.message === "stack overflow") {
     return { kind: "sandbox_limit", message: "The script overflowed its stack. Look for endless recursion.", stack };
   }
   const prefix = error.name === "Error" ? "" : `${show(error.name)}: `;
   const said = show(error.message);
-  const advice = /^(Reference|Type)Error: /.test(prefix) && ADVICE.find(([pattern]) => pattern.test(said))?.[1];
+  const mayBeOfTheEngine = error instanceof ReferenceError || error instanceof TypeError;
+  const advice = mayBeOfTheEngine && ADVICE.find(([pattern]) => pattern.test(said))?.[1];
   const message = `${prefix}${said}${advice ? `. ${advice}` : ""}`;
   return { kind: kinds.get(error), message: message.slice(0, MAX_MESSAGE_LENGTH), stack };
 }

@@ -1,4 +1,4 @@
-// The two doors into the heap, which the worker calls.
+// The functions that the worker calls in the heap.
 /** @import { GuestSetup, ScriptMessage } from "../protocol.ts" */
 /** @import { CompiledScript } from "./requests.mjs" */
 import { cloneValue } from "./clone.mjs";
@@ -10,6 +10,7 @@ import { log, scriptConsole } from "./logging.mjs";
 import { agent, requestState, runScript, settle, workflow } from "./requests.mjs";
 import { currentScope, enter } from "./scope.mjs";
 import { addStandardBehaviour } from "./standard.mjs";
+import { reportStrays, watchPromises } from "./strays.mjs";
 import { ScriptSearchParams, ScriptUrl } from "./url.mjs";
 
 /** @param {number | null} total */
@@ -46,6 +47,7 @@ export function start(json, script) {
     URL: ScriptUrl,
     URLSearchParams: ScriptSearchParams,
   });
+  watchPromises();
   // For a script that declares its own `args` from globalThis.args. A child must not get its parent's.
   Object.defineProperty(globalThis, "args", {
     get: () => currentScope().setup.args,
@@ -62,3 +64,5 @@ export function start(json, script) {
 export function deliver(json, script) {
   settle(parse(json), script);
 }
+
+export const endTurn = reportStrays;
