@@ -209,6 +209,20 @@ test("any order of completion replays to the same result, Promise.race included,
   assert.ok(winners.size > 1, "the orders must really differ");
 });
 
+test("of two pis that resume one run at the same moment, one pays and the other is refused", async () => {
+  const replies = holdReplies(lab);
+  const runId = await pi.start(pi.lineFor(inTurn("a")));
+  await replies.reach(1);
+  await pi.command(`/workflow abort ${runId}`);
+  const resumes = [1, 2].map(() => lab.print(`/workflow resume ${runId}`));
+  // The winner's reply is held, so the first to exit is the loser.
+  const loser = await Promise.race(resumes);
+  assert.match(loser.stderr, new RegExp(`The run ${runId} has just been continued as \\w+`));
+  replies.open();
+  assert.deepEqual((await Promise.all(resumes)).map(({ exitCode }) => exitCode).sort(), [0, 2]);
+  assert.equal(lab.agentRequests.length, 2, "the aborted request, and the winner's");
+});
+
 test("resuming a run that is still going asks first: no changes nothing, and yes keeps what has finished", async () => {
   const replies = holdReplies(lab);
   const runId = await pi.start(pi.lineFor(fanOut(["a", "b", "c"])));
