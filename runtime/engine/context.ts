@@ -4,13 +4,9 @@ import type { RunFolder } from "../store/folder.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Ledger } from "./budget/ledger.ts";
 import type { Environment } from "./environment.ts";
-import type { ChildApproval } from "./launch/approval.ts";
 import type { Plan } from "./launch/plan.ts";
 import type { Recorder } from "./recorder.ts";
-import type { RunClock } from "./traffic/clock.ts";
 import type { Providers } from "./traffic/providers.ts";
-import type { Lane } from "./traffic/scheduler.ts";
-import type { Waits } from "./traffic/waits.ts";
 
 /** What the parts of one live run share. */
 export interface RunContext {
@@ -21,14 +17,10 @@ export interface RunContext {
   /** Absent if the agents only read, or work in place. */
   workspace: Workspace | undefined;
   executor: AgentExecutor;
-  clock: RunClock;
   ledger: Ledger;
-  lane: Lane;
-  waits: Waits;
   providers: Providers;
   /** Aborts when the run begins to end, with the failure that its open calls get. */
   ending: AbortSignal;
-  approveChild: ChildApproval;
   /** Ends the run as failed, at once. */
   fail(failure: Failure): void;
   /** Ends the run as failed once the agents that are at work have finished. No other starts. */

@@ -1,37 +1,14 @@
-import type { RunExecutor } from "../agents/executor.ts";
 import { type Failure, failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { duration } from "../common/text.ts";
-import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { Outcome } from "../store/outcome.ts";
 import type { RunRecord } from "../store/record.ts";
 import { isOpen, type RunState } from "../store/state.ts";
-import type { Workspace } from "../workspace/workspace.ts";
-import { Ledger } from "./budget/ledger.ts";
-import type { RunContext } from "./context.ts";
 import { cancellationFor, type Ending, endingOf, storeEnding } from "./ending.ts";
-import type { Environment } from "./environment.ts";
 import { requireCapabilities } from "./executor-factory.ts";
 import type { RunCommand, RunHandle } from "./handle.ts";
-import type { ChildApproval } from "./launch/approval.ts";
-import type { RunFiles } from "./launch/create.ts";
-import type { Plan } from "./launch/plan.ts";
-import { RunClock } from "./traffic/clock.ts";
-import { Providers } from "./traffic/providers.ts";
-import { Waits } from "./traffic/waits.ts";
-import { ScriptRunner } from "./workflow/script-runner.ts";
-
-export interface RunParts {
-  plan: Plan;
-  env: Environment;
-  files: RunFiles;
-  sandbox: Sandbox;
-  /** Absent if the agents only read, or work in place. */
-  workspace: Workspace | undefined;
-  executor: RunExecutor;
-  approveChild: ChildApproval;
-}
+import { createStages, type RunParts } from "./stages.ts";
 
 /** A live run. It ends exactly once, and the first reason wins. */
 export class Run implements RunHandle {
@@ -41,8 +18,7 @@ export class Run implements RunHandle {
   readonly done: Promise<Outcome>;
   isSuperseded = false;
   readonly #parts: RunParts;
-  readonly #context: RunContext;
-  readonly #runner: ScriptRunner;
+  readonly #stages: ReturnType<typeof createStages>;
   readonly #ending = new AbortController();
   readonly #ended = Promise.withResolvers<Ending>();
   /** Settles when the script has nothing more to record. */
@@ -50,35 +26,16 @@ export class Run implements RunHandle {
   #storageFailure: Failure | undefined;
 
   constructor(parts: RunParts) {
-    const { plan, env, files, sandbox, workspace, executor, approveChild } = parts;
-    const { folder, record, recorder } = files;
-    const { concurrency, waitMs } = plan.limits;
+    const { folder, record, recorder } = parts.files;
     this.folder = folder;
     this.record = record;
     this.state = recorder.state;
     this.#parts = parts;
-    const clock = new RunClock();
-    const waits = new Waits(clock, (fact) => recorder.record(fact));
-    const ending = this.#ending.signal;
-    const halt = (error: Failure) => this.#end({ status: "failed", error }, true);
-    this.#context = {
-      plan,
-      env,
-      folder,
-      recorder,
-      workspace,
-      executor,
-      approveChild,
-      clock,
-      waits,
-      ending,
-      halt,
-      providers: new Providers(env.scheduler.gates, { waitMs, waits, ending, halt }),
-      ledger: new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency)),
-      lane: env.scheduler.openLane(concurrency),
+    this.#stages = createStages(parts, {
+      ending: this.#ending.signal,
       fail: (error) => this.#fail(error),
-    };
-    this.#runner = new ScriptRunner(this.#context, sandbox);
+      halt: (error) => this.#end({ status: "failed", error }, true),
+    });
     this.done = this.#ended.promise.then((ending) => this.#close(ending));
   }
 
@@ -93,15 +50,15 @@ export class Run implements RunHandle {
     files.recorder.onFailure = (error) => this.#fail(error);
     void files.ownershipLost.then(() => this.#interrupt("The run's lock was taken away or removed."));
     const timeIsUp: Failure = { kind: "budget_exhausted", message: `The run's time, ${duration(timeoutMs)}, is up.` };
-    this.#context.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
-    this.#scriptEnded = this.#runner
+    this.#stages.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
+    this.#scriptEnded = this.#stages.runner
       .run()
       .then((end) => end && this.#end(endingOf(end, files.recorder)))
       .catch((error) => this.#fail(failureOf(error)));
   }
 
   events(from?: number): AsyncIterable<JournalEvent> {
-    return this.#context.recorder.events(from);
+    return this.#parts.files.recorder.events(from);
   }
 
   async send(command: RunCommand): Promise<void> {
@@ -112,7 +69,7 @@ export class Run implements RunHandle {
       case "steer":
         return this.#steer(command.callId, command.text);
       case "skip":
-        return this.#runner.calls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
+        return this.#stages.calls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
       case "abort":
         this.isSuperseded ||= command.isSuperseded === true;
         this.#end({ status: "cancelled", error: { kind: "cancelled", message: "The run was aborted." } });
@@ -126,11 +83,11 @@ export class Run implements RunHandle {
   }
 
   #setPaused(isPaused: boolean): void {
-    const { lane, clock, recorder } = this.#context;
+    const { lane, clock } = this.#stages;
     if (this.#ending.signal.aborted) throw new WorkflowError("wrong_state", `The run ${this.record.runId} is ending.`);
     if (isPaused === (this.state.status === "paused")) return;
     this.folder.writeRecord(Object.assign(this.record, { status: isPaused ? "paused" : "running" }));
-    recorder.commit({ type: isPaused ? "paused" : "unpaused" });
+    this.#parts.files.recorder.commit({ type: isPaused ? "paused" : "unpaused" });
     clock.hold("pause", isPaused);
     lane.hold(isPaused);
   }
@@ -138,8 +95,8 @@ export class Run implements RunHandle {
   /** The message is in the journal before the agent has it, so a resume never replays a steered answer. */
   #steer(callId: string, text: string): void {
     requireCapabilities(this.#parts.env.executorFactory, { steering: true });
-    const call = this.#runner.calls.find(callId);
-    this.#context.recorder.commit({ type: "call_steered", callId, text });
+    const call = this.#stages.calls.find(callId);
+    this.#parts.files.recorder.commit({ type: "call_steered", callId, text });
     call.steer(text);
   }
 
@@ -155,18 +112,18 @@ export class Run implements RunHandle {
   #end(ending: Ending, sparingThoseAtWork = false): void {
     this.#ended.resolve(ending);
     this.#ending.abort(cancellationFor(ending));
-    this.#context.lane.hold(true);
+    this.#stages.lane.hold(true);
     // A later reason changes no status, but still stops the agents that the first one spared.
-    this.#runner.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
+    this.#stages.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
   }
 
   /** Never rejects: a step that throws becomes a warning, and the next one is taken. */
   async #close(ending: Ending): Promise<Outcome> {
     const { env, files, executor, workspace } = this.#parts;
-    const { clock, lane, providers } = this.#context;
+    const { clock, lane, providers } = this.#stages;
     const steps = [
       () => this.#scriptEnded,
-      () => this.#runner.calls.settled(),
+      () => this.#stages.calls.settled(),
       () => executor.close(),
       () => workspace?.close(),
       () => clock.hold("end", true),

@@ -20,7 +20,8 @@ import { createRunFiles } from "./launch/create.ts";
 import { type LaunchRequest, type Plan, planLaunch } from "./launch/plan.ts";
 import { takeSnapshot } from "./launch/workspace-plan.ts";
 import { registerLiveRun } from "./live-runs.ts";
-import { Run, type RunParts } from "./run.ts";
+import { Run } from "./run.ts";
+import type { RunParts } from "./stages.ts";
 
 export interface StartRequest extends Omit<LaunchRequest, "from"> {
   from?: ContinuationRequest | undefined;

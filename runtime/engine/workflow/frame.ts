@@ -1,15 +1,25 @@
 import { childGrantOf } from "../../../policy/grant.ts";
+import type { ModelCatalog } from "../../agents/models.ts";
 import type { WorkflowSetup } from "../../sandbox/protocol.ts";
 import type { Script } from "../../script/parse.ts";
 import { Allowance } from "../budget/allowance.ts";
 import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
 import type { RetryRules } from "../call/retry.ts";
 import type { OwnLimits } from "../call/system-prompt.ts";
-import type { RunContext } from "../context.ts";
-import { DEFAULT_NESTING_DEPTH, DEFAULT_RETRY, lowest } from "../launch/limits.ts";
+import { DEFAULT_NESTING_DEPTH, DEFAULT_RETRY, lowest, type RunLimits } from "../launch/limits.ts";
+import type { RunClock } from "../traffic/clock.ts";
 import { type Lane, Scheduler } from "../traffic/scheduler.ts";
 
 const TURNS_UNDER_A_TOKEN_LIMIT = 8;
+
+/** What every frame of a run falls under. */
+interface RunBounds {
+  limits: RunLimits;
+  defaults: CallDefaults;
+  models: ModelCatalog;
+  lane: Lane;
+  clock: RunClock;
+}
 
 /** One script of a run, the launched one or a child, with the limits that its calls fall under. A child only narrows. */
 export class Frame {
@@ -18,27 +28,21 @@ export class Frame {
   readonly retry: RetryRules;
   /** A call needs a slot in each, in this order. */
   readonly lanes: Lane[];
-  readonly #context: RunContext;
+  readonly #run: RunBounds;
   readonly #defaults: CallDefaults;
   readonly #allowances: Allowance[];
   readonly #agentLimits: OwnLimits;
   readonly #phases = new Map<string, Allowance>();
 
-  constructor(
-    context: RunContext,
-    script: Script,
-    args: unknown,
-    caller?: { frame: Frame; phase: string | undefined },
-  ) {
+  constructor(run: RunBounds, script: Script, args: unknown, caller?: { frame: Frame; phase: string | undefined }) {
     const { pi, name } = script.meta;
-    const { limits, defaults } = context.plan;
+    const { limits, defaults } = run;
     const parent = caller?.frame;
     this.script = script;
-    this.#context = context;
+    this.#run = run;
 
     const concurrency = parent ? lowest(limits.concurrency, pi.maxConcurrency) : limits.concurrency;
-    this.lanes =
-      concurrency < limits.concurrency ? [new Scheduler().openLane(concurrency), context.lane] : [context.lane];
+    this.lanes = concurrency < limits.concurrency ? [new Scheduler().openLane(concurrency), run.lane] : [run.lane];
     this.setup = {
       args,
       maxDepth: lowest(pi.maxNestingDepth ?? parent?.setup.maxDepth ?? DEFAULT_NESTING_DEPTH, parent?.setup.maxDepth),
@@ -57,27 +61,32 @@ export class Frame {
     };
 
     if (caller) {
-      const run = pi.budgets?.run;
+      const own = pi.budgets?.run;
       const budget = {
-        ...run,
-        maxAgents: lowest(run?.maxAgents, pi.maxAgents),
-        maxTimeMs: lowest(run?.maxTimeMs, pi.timeoutMs),
+        ...own,
+        maxAgents: lowest(own?.maxAgents, pi.maxAgents),
+        maxTimeMs: lowest(own?.maxTimeMs, pi.timeoutMs),
       };
       this.#allowances = [
         ...caller.frame.allowancesOf(caller.phase),
-        new Allowance(`the child ${name}`, budget, context.clock),
+        new Allowance(`the child ${name}`, budget, run.clock),
       ];
       this.#defaults = { ...caller.frame.defaultsOf(caller.phase), grant: childGrantOf(defaults.grant, script.meta) };
     } else {
-      this.#allowances = [new Allowance("the run", { ...limits.budget, maxAgents: limits.maxAgents }, context.clock)];
+      this.#allowances = [new Allowance("the run", { ...limits.budget, maxAgents: limits.maxAgents }, run.clock)];
       this.#defaults = defaults;
     }
+  }
+
+  /** The frame of a child that this script starts in `phase`. */
+  child(script: Script, args: unknown, phase: string | undefined): Frame {
+    return new Frame(this.#run, script, args, { frame: this, phase });
   }
 
   allowancesOf(phase: string | undefined): Allowance[] {
     const budget = this.script.meta.pi.budgets?.phase;
     if (phase === undefined || !budget) return this.#allowances;
-    const allowance = this.#phases.get(phase) ?? new Allowance(`the phase "${phase}"`, budget, this.#context.clock);
+    const allowance = this.#phases.get(phase) ?? new Allowance(`the phase "${phase}"`, budget, this.#run.clock);
     this.#phases.set(phase, allowance);
     return [...this.#allowances, allowance];
   }
@@ -85,7 +94,7 @@ export class Frame {
   defaultsOf(phase: string | undefined): CallDefaults {
     const model = this.script.meta.phases.find(({ title }) => title === phase)?.model;
     if (!model || model.toLowerCase() === "inherit") return this.#defaults;
-    return { ...this.#defaults, model: this.#context.env.models.choose(model) };
+    return { ...this.#defaults, model: this.#run.models.choose(model) };
   }
 
   ownLimitsOf({ limits }: CallSpec): OwnLimits {

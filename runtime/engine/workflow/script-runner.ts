@@ -1,5 +1,5 @@
 // Runs the script: one event in, and everything that it caused handled in order, before the next.
-import { once } from "node:events";
+
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { headline } from "../../common/text.ts";
@@ -12,17 +12,15 @@ import {
 } from "../../sandbox/protocol.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { normalizeArgs } from "../../script/args.ts";
-import type { Script } from "../../script/parse.ts";
+import type { Branches } from "../../workspace/branches.ts";
 import { OPTION_NAMES } from "../call/call-spec.ts";
-import { Calls } from "../call/calls.ts";
-import type { RunContext } from "../context.ts";
-import { recordChild } from "../launch/create.ts";
-import { MIN_ITEM_LIMIT } from "../launch/limits.ts";
-import { preflightChild } from "../launch/plan.ts";
+import type { Calls } from "../call/calls.ts";
+import type { RunLimits } from "../launch/limits.ts";
 import { checkArgs } from "../launch/preflight.ts";
-import { childTargetOf, loadChild } from "./children.ts";
-import { Frame } from "./frame.ts";
-import { Inbox } from "./inbox.ts";
+import type { Recorder } from "../recorder.ts";
+import type { ChildScripts } from "./child-scripts.ts";
+import type { Frame } from "./frame.ts";
+import type { Inbox } from "./inbox.ts";
 
 /** The front end gets the event loop back this often while thousands of calls are admitted. */
 const BUSY_MS = 15;
@@ -34,52 +32,52 @@ const WAITS_ON_NOTHING: Failure = {
   message: "The script waits for a promise that nothing can settle: no agent is running, and there are no timers.",
 };
 
+interface RunnerParts {
+  sandbox: Sandbox;
+  inbox: Inbox;
+  root: Frame;
+  calls: Calls;
+  children: ChildScripts;
+  branches: Branches | undefined;
+  recorder: Recorder;
+  ending: AbortSignal;
+  limits: RunLimits & { maxItems: number };
+}
+
 export class ScriptRunner {
-  readonly calls: Calls;
-  readonly #context: RunContext;
-  readonly #inbox = new Inbox();
-  readonly #sandbox: Sandbox;
+  readonly #parts: RunnerParts;
   readonly #frames = new Map<number, Frame>();
-  /** By key: the script, or why it was refused, so that a person is asked once. */
-  readonly #children: Map<string, Script | Failure>;
-  readonly #maxItems: number;
   #unanswered = 0;
 
-  constructor(context: RunContext, sandbox: Sandbox) {
-    const { plan, env, ending } = context;
-    this.#context = context;
-    this.calls = new Calls(context, this.#inbox);
-    this.#children = new Map(plan.children);
-    this.#maxItems = Math.max(MIN_ITEM_LIMIT, env.settings.maxAgents);
-    this.#sandbox = sandbox;
-    ending.addEventListener("abort", () => this.#sandbox.stop());
+  constructor(parts: RunnerParts) {
+    this.#parts = parts;
+    this.#frames.set(0, parts.root);
+    parts.ending.addEventListener("abort", () => parts.sandbox.stop());
   }
 
   /** Undefined if the run was ended from outside. */
   async run(): Promise<ScriptEnd | undefined> {
-    const { plan, recorder, ending } = this.#context;
-    const root = new Frame(this.#context, plan.script, plan.args);
-    this.#frames.set(0, root);
-    const outputBudget = plan.limits.budget.outputTokens ?? null;
-    const setup = { ...root.setup, optionNames: OPTION_NAMES, maxItems: this.#maxItems, outputBudget };
-    let turn = await this.#sandbox.start(plan.script, setup, 2 * (plan.limits.maxAgents + this.#maxItems));
+    const { sandbox, inbox, root, calls, recorder, ending, limits } = this.#parts;
+    const { maxItems, maxAgents, budget } = limits;
+    const setup = { ...root.setup, optionNames: OPTION_NAMES, maxItems, outputBudget: budget.outputTokens ?? null };
+    let turn = await sandbox.start(root.script, setup, 2 * (maxAgents + maxItems));
     let afterwards: (() => void) | undefined;
     for (;;) {
       const end = await this.#absorb(turn);
       if (ending.aborted) return undefined;
       if (end) return end;
       if (this.#unanswered === 0) return { error: WAITS_ON_NOTHING };
-      if (!this.#inbox.hasReplays) this.calls.startEnlisted();
+      if (!inbox.hasReplays) calls.startEnlisted();
       afterwards?.();
 
-      const pending = await this.#inbox.next(ending);
+      const pending = await inbox.next(ending);
       if (!pending) return undefined;
-      if (pending.callId) await this.calls.mergeChangeOf(pending.callId);
+      if (pending.callId) await calls.mergeChangeOf(pending.callId);
       if (ending.aborted) return undefined;
       if (pending.callId) recorder.record({ type: "call_delivered", callId: pending.callId });
       this.#unanswered--;
       afterwards = pending.afterwards;
-      turn = await this.#sandbox.deliver(pending.open(), pending.child);
+      turn = await sandbox.deliver(pending.open(), pending.child);
     }
   }
 
@@ -87,7 +85,7 @@ export class ScriptRunner {
     let end: ScriptEnd | undefined;
     let busyUntil = performance.now() + BUSY_MS;
     for (const json of messages) {
-      if (this.#context.ending.aborted) return undefined;
+      if (this.#parts.ending.aborted) return undefined;
       const message = parseScriptMessage(
         JSON.parse(json),
         "The script has broken the globals that the runtime gave it",
@@ -103,11 +101,11 @@ export class ScriptRunner {
   }
 
   async #handle(message: ScriptMessage): Promise<void> {
-    const { recorder } = this.#context;
+    const { calls, branches, recorder } = this.#parts;
     switch (message.type) {
       case "agent":
         this.#unanswered++;
-        return this.calls.admit(message, this.#frameOf(message.place.workflow));
+        return calls.admit(message, this.#frameOf(message.place.workflow));
       case "workflow":
         this.#unanswered++;
         return this.#startChild(message);
@@ -119,9 +117,9 @@ export class ScriptRunner {
       case "dropped":
         return recorder.record({ type: "work_lost", label: message.label, failure: this.#locate(message.error) });
       case "fork":
-        return this.#context.workspace?.branches.fork(message);
+        return branches?.fork(message);
       case "join":
-        return this.#context.workspace?.branches.join(message);
+        return branches?.join(message);
       case "phase":
       case "log":
         return recorder.record(message);
@@ -136,15 +134,15 @@ export class ScriptRunner {
 
   /** Nothing is delivered while a person decides, so that their speed cannot change the order of events. */
   async #startChild({ id, place, target, args: given, invalid }: MessageOf<"workflow">): Promise<void> {
-    const { recorder } = this.#context;
+    const { inbox, root, children, recorder, ending } = this.#parts;
     try {
       if (invalid) throw new WorkflowError("invalid_call", `workflow(): ${invalid}.`);
       if (place.workflow !== 0)
         throw new WorkflowError("invalid_call", "A child workflow cannot start another. Call both from the parent.");
-      const child = await this.#childFor(target);
+      const child = await children.find(target, ending);
       const args = normalizeArgs(given);
       checkArgs(child, args);
-      const frame = new Frame(this.#context, child, args, { frame: this.#frameOf(0), phase: place.phase });
+      const frame = root.child(child, args, place.phase);
       this.#frames.set(id, frame);
       recorder.record({
         type: "child_started",
@@ -153,7 +151,7 @@ export class ScriptRunner {
         phases: child.meta.phases,
         parentPhase: place.phase,
       });
-      this.#inbox.addImmediate({ open: () => ({ id, child: frame.setup }), child });
+      inbox.addImmediate({ open: () => ({ id, child: frame.setup }), child });
     } catch (error) {
       const { kind, message } = failureOf(error);
       if (kind === "storage") throw error;
@@ -163,26 +161,8 @@ export class ScriptRunner {
       };
       recorder.record({ type: "work_lost", label: headline(`workflow(${JSON.stringify(target)})`, 80), failure });
       // The first line only: the rest quotes a file, which the script has no right to read.
-      this.#inbox.addImmediate({ open: () => ({ id, error: { ...failure, message: message.split("\n")[0] ?? "" } }) });
+      inbox.addImmediate({ open: () => ({ id, error: { ...failure, message: message.split("\n")[0] ?? "" } }) });
     }
-  }
-
-  async #childFor(given: unknown): Promise<Script> {
-    const { plan, env, ending, approveChild } = this.#context;
-    const target = childTargetOf(given);
-    let child = this.#children.get(target.key);
-    if (!child) {
-      const script = loadChild(target, plan.script, env);
-      preflightChild(script, plan.defaults, env);
-      // A dialog that nobody answers must not hold up the run's end.
-      const ended = once(ending, "abort").then((): Failure => ({ kind: "cancelled", message: "The run ended first." }));
-      child = await Promise.race([approveChild(script, ending).then(() => script, failureOf), ended]);
-      this.#children.set(target.key, child);
-      for (const warning of script.warnings ?? []) this.#context.recorder.warn(warning);
-      if (child === script) recordChild(this.#context, target.key, script);
-    }
-    if ("kind" in child) throw new WorkflowError(child.kind, child.message);
-    return child;
   }
 
   /** Puts the file and line of the innermost frame that is the script's own, or a child's, before the message. */

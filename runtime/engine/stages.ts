@@ -1,0 +1,68 @@
+// Builds the stages of one run, and gives each what it needs.
+import type { RunExecutor } from "../agents/executor.ts";
+import type { Failure } from "../common/errors.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+import type { Workspace } from "../workspace/workspace.ts";
+import { Ledger } from "./budget/ledger.ts";
+import { Calls } from "./call/calls.ts";
+import type { Environment } from "./environment.ts";
+import type { ChildApproval } from "./launch/approval.ts";
+import type { RunFiles } from "./launch/create.ts";
+import { MIN_ITEM_LIMIT } from "./launch/limits.ts";
+import type { Plan } from "./launch/plan.ts";
+import { RunClock } from "./traffic/clock.ts";
+import { Providers } from "./traffic/providers.ts";
+import { Waits } from "./traffic/waits.ts";
+import { ChildScripts } from "./workflow/child-scripts.ts";
+import { Frame } from "./workflow/frame.ts";
+import { Inbox } from "./workflow/inbox.ts";
+import { ScriptRunner } from "./workflow/script-runner.ts";
+
+/** What a launch hands to its run. */
+export interface RunParts {
+  plan: Plan;
+  env: Environment;
+  files: RunFiles;
+  sandbox: Sandbox;
+  /** Absent if the agents only read, or work in place. */
+  workspace: Workspace | undefined;
+  executor: RunExecutor;
+  approveChild: ChildApproval;
+}
+
+interface RunEnd {
+  /** Aborts when the run begins to end, with the failure that its open calls get. */
+  ending: AbortSignal;
+  /** Ends the run as failed, at once. */
+  fail(failure: Failure): void;
+  /** Ends the run as failed once the agents that are at work have finished. No other starts. */
+  halt(failure: Failure): void;
+}
+
+export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
+  const { plan, env, files, sandbox, workspace, executor, approveChild } = parts;
+  const { folder, recorder } = files;
+  const { limits, defaults } = plan;
+  const { concurrency, waitMs } = limits;
+  const clock = new RunClock();
+  const lane = env.scheduler.openLane(concurrency);
+  const waits = new Waits(clock, (fact) => recorder.record(fact));
+  const providers = new Providers(env.scheduler.gates, { waitMs, waits, ending, halt });
+  const ledger = new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency));
+  const inbox = new Inbox();
+
+  const context = { plan, env, folder, recorder, workspace, executor, ledger, providers, ending, fail, halt };
+  const calls = new Calls(context, inbox);
+  const runner = new ScriptRunner({
+    sandbox,
+    inbox,
+    calls,
+    recorder,
+    ending,
+    root: new Frame({ limits, defaults, lane, clock, models: env.models }, plan.script, plan.args),
+    children: new ChildScripts(plan, env, files, approveChild),
+    branches: workspace?.branches,
+    limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, env.settings.maxAgents) },
+  });
+  return { clock, lane, providers, calls, runner };
+}
