@@ -337,14 +337,14 @@ test("a server that restarts empty costs nothing: agents go on, and queued jobs 
 
 let successor: typeof worker;
 
-test("a killed worker's reader runs again, its writer does not, and both are charged their reservations", async () => {
+test("a killed worker's reader runs again, its writer does not, and their reservations are given back", async () => {
   const held = holdReplies(
     lab,
     ({ prompt, authorization }) => prompt !== "first" && authorization === "Bearer worker-key",
   );
   useCluster({ waitSeconds: 1 });
   const body = `await agent("first"); return Promise.all([agent("reader"), agent("writer", { tools: ["write"] })])`;
-  const runId = await pi.start(pi.lineFor(writing(body, QUICK_RETRY), "--budget 20000"));
+  const runId = await pi.start(pi.lineFor(writing(body, QUICK_RETRY), "--budget 30000"));
   await held.reach(2);
   successor = await startWorker(lab, { url: server.url, waitSeconds: 1 }, { key: "heir" });
   worker.process.kill("SIGKILL");
@@ -352,9 +352,8 @@ test("a killed worker's reader runs again, its writer does not, and both are cha
   assert.deepEqual(outcome.result, ["re reader", null]);
   assert.deepEqual(failuresOf(outcome), [{ kind: "host_lost", message: `The worker ${worker.name} is gone.` }]);
   assert.deepEqual(promptsOf(lab).sort(), ["first", "reader", "reader", "writer"]);
-  const [, ...later] = lab.agentRequests;
-  const couldCost = later.reduce((sum, { cap }) => sum + (cap as number), 0);
-  assert.ok(couldCost <= 20_000, `the two lost requests and the repeated one could cost ${couldCost}`);
+  const cap = lab.agentRequests.at(-1)?.cap ?? 0;
+  assert.ok(cap >= 8192, `the repeated request had room for only ${cap} tokens`);
 });
 
 test("the jobs of a pi that has died stop spending, and leave the queue", async () => {

@@ -71,9 +71,10 @@ test("a lone agent can use the whole of a budget, and the script sees it go", as
   assert.deepEqual([status, result, lab.agentRequests.length], ["completed", [12_000, 12_000, 0], 1]);
 });
 
-test("a reply that its share cut short is asked for once more, with the room", async () => {
-  const replies = holdReplies(lab);
-  const runId = await pi.start(pi.lineFor(fanOut(["long", "short"]), "--budget 100000"));
+test("a reply far longer than those of like calls is cut, and asked for once more with the room", async () => {
+  const replies = holdReplies(lab, ({ prompt }) => prompt !== "first");
+  const source = script(`await agent("first"); return Promise.all([agent("long"), agent("short")])`);
+  const runId = await pi.start(pi.lineFor(source, "--budget 100000"));
   await replies.reach(2);
   await replies.release("long", { words: 10_000 });
   await replies.release("long", { words: 10_000 });

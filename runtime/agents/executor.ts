@@ -74,11 +74,20 @@ const RequestFault = Type.Object({
 });
 export type RequestFault = Static<typeof RequestFault>;
 
+/** How much of a reply its thinking may take. */
+const ThinkingNeed = Type.Object({
+  tokens: Type.Integer({ minimum: 0 }),
+  /** The provider is given the number, and a cap that leaves it no room would change it. Otherwise it is a guess. */
+  isBudget: Type.Boolean(),
+});
+export type ThinkingNeed = Static<typeof ThinkingNeed>;
+
 export const ATTEMPT_EVENTS = {
   /** The agent waits for a `permit`. Only a request for a "turn" counts against maxTurns. */
   request: Type.Object({
     purpose: Type.Enum(["turn", "feedback", "compaction"]),
     inputTokens: Type.Number({ minimum: 0 }),
+    thinking: Type.Optional(ThinkingNeed),
   }),
   /** One for each permit. After `fault` or `wasCut` the agent asks to send the same request again. */
   reply: Type.Object({
@@ -119,6 +128,8 @@ export type AttemptEnd = Omit<EventOf<"ended">, "type">;
 export interface PermitCommand {
   type: "permit";
   maxOutput: number | null;
+  /** A lower thinking budget, the same for all of an attempt's requests. With 0 it thinks as little as it can. */
+  maxThinking?: number | undefined;
   /** A tiny request goes in place of the agent's, to learn whether the provider serves anybody. The agent asks again. */
   isProbe?: boolean | undefined;
 }

@@ -21,3 +21,10 @@ export const addUsage = (a: Usage, b: Usage): Usage => ({
 });
 
 export const totalTokens = (usage: Usage): number => usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
+
+/** Brisk for a large model. */
+const OUTPUT_TOKENS_PER_SECOND = 80;
+
+/** An estimate for output that nobody saw: hidden thinking, or a reply that was lost. */
+export const outputTokensIn = (milliseconds: number): number =>
+  Math.ceil((milliseconds / 1000) * OUTPUT_TOKENS_PER_SECOND);

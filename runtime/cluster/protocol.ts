@@ -77,7 +77,11 @@ export type FromWorker = Tagged<typeof FROM_WORKER>;
 export const parseFromWorker = taggedParser(FROM_WORKER, "host_lost");
 
 const TO_WORKER = {
-  permit: Type.Object({ maxOutput: Nullable(Type.Integer({ minimum: 1 })), isProbe: Type.Optional(Type.Boolean()) }),
+  permit: Type.Object({
+    maxOutput: Nullable(Type.Integer({ minimum: 1 })),
+    maxThinking: Type.Optional(Type.Integer({ minimum: 0 })),
+    isProbe: Type.Optional(Type.Boolean()),
+  }),
   interrupt: Nothing,
   steer: Type.Object({ text: Type.String() }),
   cancel: Nothing,

@@ -22,7 +22,7 @@ import type { Binding } from "./binding.ts";
 import { hostLaunchOf } from "./host-launch.ts";
 import { providersOf } from "./providers.ts";
 import { placesOf } from "./startup.ts";
-import { commandLine, keptAcrossReloads, runnerOf } from "./workarounds.ts";
+import { commandLine, keptAcrossReloads, markCapless, runnerOf } from "./workarounds.ts";
 
 /** One of each for the process. The number changes with their interface: /reload may bring newer code to the old objects. */
 export const shared = () => keptAcrossReloads("shared.2", () => ({ scheduler: new Scheduler(), pool: new HostPool() }));
@@ -56,7 +56,12 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environm
   const available = ctx.modelRegistry.getAvailable();
   const scoped = ctx.scopedModels.length > 0 ? ctx.scopedModels.map(({ model }) => model) : available;
   const catalogOf = (models: typeof available) =>
-    new ModelCatalog(models, settings.modelAliases, userSettingsPath(places), ctx.model?.provider);
+    new ModelCatalog(
+      models.map((model) => markCapless(model, ctx)),
+      settings.modelAliases,
+      userSettingsPath(places),
+      ctx.model?.provider,
+    );
   const ceiling = loadCeiling(places);
   warnings.push(...ceiling.problems);
   if (!runnerOf(ctx))

@@ -10,6 +10,7 @@ import {
   ExtensionRunner,
   getPackageDir,
   parseArgs,
+  VERSION,
 } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../common/files.ts";
 
@@ -121,4 +122,13 @@ export async function compileOnce(loadEverything: () => Promise<unknown>): Promi
     return;
   }
   await loadEverything();
+}
+
+/** 1.10.0: no output cap is sent under Sign in with ChatGPT, nor before 1.6.0 to Codex, and the model does not say so. */
+export function markCapless(model: Model<Api>, { modelRegistry }: ExtensionContext): Model<Api> {
+  const isChatGptSignIn = model.provider === "openai" && modelRegistry.isUsingOAuth(model);
+  const isOldCodex =
+    model.api === "openai-codex-responses" && VERSION.localeCompare("1.6.0", "en", { numeric: true }) < 0;
+  if (!isChatGptSignIn && !isOldCodex) return model;
+  return { ...model, compat: { ...model.compat, supportsMaxOutputTokens: false } } as Model<Api>;
 }

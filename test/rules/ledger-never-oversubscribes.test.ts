@@ -1,18 +1,25 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { Account, type Ask, type Decision, type Holder, Ledger, MEASURES } from "../../runtime/engine/budget/ledger.ts";
+import { Account } from "../../runtime/engine/budget/account.ts";
+import { costOf, MEASURES, nothing, type Quote, sum } from "../../runtime/engine/budget/amounts.ts";
+import { Forecast } from "../../runtime/engine/budget/forecast.ts";
+import { type Decision, Ledger, type Spender } from "../../runtime/engine/budget/ledger.ts";
 import { describeAmount } from "../../runtime/engine/budget/pricing.ts";
 
-const askFor = (input: number, maxOutput: number, price = 1, wantsAll = false): Ask => ({
+const quoteFor = (input: number, maxOutput: number, price = 1, wantsAll = false): Quote => ({
   input: { output: 0, tokens: input, cost: input },
   perOutputToken: { output: 1, tokens: 1, cost: price },
-  ...{ maxOutput, minOutput: 1, wantsAll },
+  minOutput: 1,
+  maxOutput,
+  thinkingTokens: 0,
+  wantsAll,
 });
-const costOf = ({ input, perOutputToken }: Ask, output: number) => ({
-  output,
-  tokens: input.tokens + output,
-  cost: input.cost + output * perOutputToken.cost,
+
+const spenderOf = (ledger: Ledger, accounts: Account[]): Spender => ({
+  accounts,
+  forecast: new Forecast(ledger.likeCalls("")),
+  outputHeadroom: 0,
 });
 
 const limit = fc.integer({ min: 1, max: 120_000 });
@@ -20,7 +27,7 @@ const limits = fc.record({ output: limit, tokens: limit, cost: limit }, { requir
 const step = fc.record({
   who: fc.nat(7),
   closes: fc.nat(9).map((chance) => chance === 0),
-  ask: fc.tuple(fc.nat(5000), fc.integer({ min: 1, max: 30_000 }), fc.nat(5), fc.boolean()),
+  quote: fc.tuple(fc.nat(5000), fc.integer({ min: 1, max: 30_000 }), fc.nat(5), fc.boolean()),
   share: fc.nat(100),
 });
 const world = fc.tuple(
@@ -29,124 +36,93 @@ const world = fc.tuple(
   fc.array(step, { maxLength: 120, size: "max" }),
 );
 
-test("reservations never oversubscribe a scope, never deadlock, and charge each request once", async () => {
+test("reservations never oversubscribe a scope, the oldest attempt is never stuck, and each request is charged once", () => {
   const seen = { waits: 0, refusals: 0, losses: 0 };
   const property = fc.property(world, ([allLimits, concurrency, steps]) => {
     const accounts = allLimits.map((some, index) => new Account(`scope ${index}`, some));
     const [run, phase, otherPhase, child] = accounts;
     const scopes = [[run], [run, phase], [run, otherPhase], [run, phase, child]];
     const ledger = new Ledger(concurrency);
-    const owed = new Map(accounts.map((account) => [account, { output: 0, tokens: 0, cost: 0 }]));
-    type Attempt = { holder: Holder; ask?: Ask; cap?: number };
+    const owed = new Map(accounts.map((account) => [account, nothing()]));
+    type Attempt = { spender: Spender; quote?: Quote; cap?: number };
     const attempts = new Map<number, Attempt>();
+    const byFirstRequest = new Set<Attempt>();
+    const isWaiting = (attempt?: Attempt) => attempt?.quote !== undefined && attempt.cap === undefined;
 
     function owe(attempt: Attempt, output: number) {
-      const used = costOf(attempt.ask as Ask, output);
-      for (const account of attempt.holder.accounts)
-        for (const measure of account.measures) (owed.get(account) as any)[measure] += used[measure];
-      attempt.ask = attempt.cap = undefined;
+      const used = costOf(attempt.quote, output);
+      for (const account of attempt.spender.accounts) owed.set(account, sum(owed.get(account), used));
+      attempt.spender.forecast.noteReply(attempt.quote, used);
+      attempt.quote = attempt.cap = undefined;
       return used;
     }
-    function request(attempt: Attempt, ask: Ask) {
-      attempt.ask = ask;
-      ledger.request(attempt.holder, ask, (decision) => {
-        assert.ok(attempt.ask === ask && attempt.cap === undefined, "one answer for each request");
+    function request(attempt: Attempt, quote: Quote) {
+      attempt.quote = quote;
+      byFirstRequest.add(attempt);
+      ledger.request(attempt.spender, quote, (decision) => {
+        assert.ok(attempt.quote === quote && attempt.cap === undefined, "one answer for each request");
         if ("cap" in decision) {
-          assert.ok(decision.cap >= 1 && decision.cap <= ask.maxOutput);
+          assert.ok(decision.cap >= 1 && decision.cap <= quote.maxOutput, `a cap of ${decision.cap}`);
           attempt.cap = decision.cap;
           return;
         }
         seen.refusals++;
-        assert.ok(decision.account.left(decision.measure) < costOf(ask, 1)[decision.measure], "refused with room left");
-        attempt.ask = undefined;
+        const { account, measure } = decision;
+        assert.ok(account.left(measure) < costOf(quote, 1)[measure], "refused with room left");
+        attempt.quote = undefined;
       });
     }
     function check() {
-      const open = [...attempts.values()];
+      const flying = [...attempts.values()].filter(({ cap }) => cap !== undefined);
       for (const account of accounts) {
-        const flying = open.filter(({ holder, cap }) => cap !== undefined && holder.accounts.includes(account));
-        for (const measure of account.measures) {
-          const atRisk = flying.reduce((sum, { ask, cap }) => sum + costOf(ask as Ask, cap as number)[measure], 0);
-          assert.equal(account.spent[measure], owed.get(account)?.[measure]);
-          assert.ok(atRisk <= account.reserved[measure] && account.reserved[measure] <= account.left(measure));
-        }
+        const own = flying.filter(({ spender }) => spender.accounts.includes(account));
+        const atRisk = own.map(({ quote, cap }) => costOf(quote, cap)).reduce(sum, nothing());
+        assert.deepEqual({ spent: account.spent, atRisk: account.reserved }, { spent: owed.get(account), atRisk });
+        for (const measure of MEASURES) assert.ok(atRisk[measure] <= account.left(measure), "oversubscribed");
       }
-      if (!open.some(({ ask, cap }) => ask && cap === undefined)) return;
+      if (!isWaiting([...byFirstRequest][0])) return;
       seen.waits++;
-      assert.ok(
-        open.some(({ cap }) => cap !== undefined),
-        "a request waits while none is in flight",
-      );
+      assert.ok(flying.length > 0, "the oldest attempt waits while no request is in flight");
     }
     function close(who: number, attempt: Attempt) {
-      if (attempt.cap !== undefined) {
-        seen.losses++;
-        owe(attempt, attempt.cap);
-      }
+      const { forecast } = attempt.spender;
+      if (attempt.cap !== undefined) seen.losses++;
+      else if (!attempt.quote) forecast.like.noteFinished(forecast.spent);
       attempts.delete(who);
-      ledger.close(attempt.holder);
+      byFirstRequest.delete(attempt);
+      ledger.close(attempt.spender, attempt.cap === undefined ? nothing() : owe(attempt, attempt.cap));
     }
 
-    for (const { who, closes, ask, share } of steps) {
+    for (const { who, closes, quote, share } of steps) {
       const attempt = attempts.get(who);
       if (!attempt) {
-        const holder = ledger.open(scopes[who % 4]);
-        if ("age" in holder) attempts.set(who, { holder });
+        const spender = spenderOf(ledger, scopes[who % 4]);
+        if (!ledger.open(spender)) attempts.set(who, { spender });
       } else if (closes) close(who, attempt);
-      else if (attempt.cap) ledger.settle(attempt.holder, owe(attempt, Math.floor((attempt.cap * share) / 100)));
-      else if (!attempt.ask) request(attempt, askFor(...ask));
+      else if (attempt.cap) ledger.settle(attempt.spender, owe(attempt, Math.floor((attempt.cap * share) / 100)));
+      else if (!attempt.quote) request(attempt, quoteFor(...quote));
       check();
     }
     for (const [who, attempt] of attempts) close(who, attempt);
     check();
-    for (const account of accounts) for (const measure of MEASURES) assert.equal(account.reserved[measure], 0);
   });
-  await fc.assert(property, { seed: 1, numRuns: 400 });
-  assert.ok(Math.min(...Object.values(seen)) > 50, JSON.stringify(seen));
-});
-
-function opened(ledger: Ledger, accounts: Account[]) {
-  const holder = ledger.open(accounts) as Holder;
-  const answers: Decision[] = [];
-  return {
-    holder,
-    ask: () => ledger.request(holder, askFor(0, 16_384), (decision) => answers.push(decision)),
-    caps: () => answers.map((decision) => ("cap" in decision ? decision.cap : "refused")),
-  };
-}
-
-test("an attempt reserves a quantum, or less if less is left or its own limit is lower", () => {
-  const reservedBy = (limit: number, concurrency: number, own = {}) => {
-    const account = new Account("run", { tokens: limit });
-    new Ledger(concurrency).open([account], own);
-    return account.reserved.tokens;
-  };
-  assert.deepEqual(
-    [reservedBy(1000, 16), reservedBy(1000, 1), reservedBy(3, 16), reservedBy(1000, 2, { tokens: 9 })],
-    [62, 500, 1, 9],
-  );
-});
-
-test("the oldest attempt goes first, and a cap is lowered only when nothing else is in flight", () => {
-  const [ledger, run] = [new Ledger(16), new Account("run", { output: 10_000 })];
-  const [first, second, third] = [1, 2, 3].map(() => opened(ledger, [run]));
-  for (const attempt of [first, third, second]) attempt.ask();
-  assert.deepEqual([first.caps(), second.caps(), third.caps()], [[8192], [], []]);
-  ledger.settle(first.holder, { output: 4000, tokens: 0, cost: 0 });
-  assert.deepEqual([second.caps(), third.caps()], [[6000], []]);
-  ledger.settle(second.holder, { output: 6000, tokens: 0, cost: 0 });
-  assert.deepEqual(third.caps(), ["refused"]);
+  fc.assert(property, { seed: 1, numRuns: 400 });
+  assert.ok(Math.min(...Object.values(seen)) > 20, JSON.stringify(seen));
 });
 
 test("a tight phase neither waits for the rest of its run nor holds it up", () => {
-  const [ledger, run] = [new Ledger(16), new Account("run", { output: 1_000_000 })];
+  const [ledger, run] = [new Ledger(16), new Account("run", { output: 60_000 })];
   const phase = new Account("phase", { output: 5000 });
-  const attempts = [[run], [run, phase], [run, phase], [run]].map((accounts) => opened(ledger, accounts));
-  for (const attempt of attempts) attempt.ask();
-  assert.deepEqual(
-    attempts.map(({ caps }) => caps()),
-    [[16_384], [5000], [], [16_384]],
-  );
+  const scopes = { first: [run], phase: [run, phase], held: [run, phase], heldToo: [run, phase], last: [run] };
+  const caps: Record<string, Decision | number> = {};
+  for (const [name, accounts] of Object.entries(scopes)) {
+    const spender = spenderOf(ledger, accounts);
+    ledger.open(spender);
+    ledger.request(spender, quoteFor(0, 16_384), (decision) => {
+      caps[name] = "cap" in decision ? decision.cap : decision;
+    });
+  }
+  assert.deepEqual(caps, { first: 16_384, phase: 5000, last: 16_384 });
 });
 
 test("a dollar limit is named with its cents, and with as many more digits as it has", () => {

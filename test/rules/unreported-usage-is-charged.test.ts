@@ -4,49 +4,71 @@ import { test } from "node:test";
 import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";
 import { exchange } from "../../runtime/agents/host/exchange.ts";
 import { Requests } from "../../runtime/agents/host/requests.ts";
-import { Account, Ledger } from "../../runtime/engine/budget/ledger.ts";
+import { Account } from "../../runtime/engine/budget/account.ts";
+import { Ledger } from "../../runtime/engine/budget/ledger.ts";
 import { Meter } from "../../runtime/engine/budget/meter.ts";
 
-const model: any = { api: "test", maxTokens: 8000, cost: { input: 1, output: 1, cacheWrite: 0 } };
+const MODEL = { api: "test", reasoning: true, maxTokens: 64_000, cost: { input: 1, output: 1, cacheWrite: 0 } };
+const BROKEN = { usage: { output: 1 }, stopReason: "error", errorMessage: "terminated" };
 
-/** One request under a budget of 5,000 output tokens, of which replays take some while it is in flight. */
-async function charge(reply: object, replayed = 0) {
-  const [ledger, account, warnings] = [new Ledger(1), new Account("the run", { output: 5000 }), [] as string[]];
-  const context: any = { ledger, recorder: { warn: (message: string) => warnings.push(message) } };
-  const meter = new Meter(context, [account], model, { maxTokens: undefined, maxTurns: undefined });
+/** One request under a budget of 50,000 output tokens. `meanwhile` happens while it is in flight. */
+async function charge(reply: object, { api = "test", reasoning, meanwhile }: any = {}) {
+  const model: any = { ...MODEL, api };
+  const [ledger, account, warnings] = [new Ledger(1), new Account("the run", { output: 50_000 }), [] as string[]];
+  const own = { maxTokens: undefined, maxTurns: undefined };
+  const meter = new Meter({ ledger, accounts: [account], model, own, kind: "", warn: (text) => warnings.push(text) });
   meter.open();
   const requests: Requests = new Requests({
     exchange,
-    ...{
-      isMetered: true,
-      patience: { pulseMs: 1000, stallMs: 4000 },
-      pulse() {},
-      replied() {},
-      purposeOf: () => "turn",
-    },
+    isMetered: true,
+    patience: { pulseMs: 1000, stallMs: 4000 },
+    pulse() {},
+    replied() {},
+    purposeOf: () => "turn",
     emit(event) {
-      if (event.type === "request") meter.admit(event, (verdict: any) => requests.permit(verdict.cap));
+      if (event.type === "request")
+        meter.admit(event, ({ cap }: any) => requests.permit({ type: "permit", maxOutput: cap }));
       if (event.type !== "reply") return;
       meter.settle(event);
       requests.cancel();
     },
   });
   const provider = () => {
-    ledger.charge([account], { output: replayed, tokens: 0, cost: 0 });
+    meanwhile?.(account);
     const stream = createAssistantMessageEventStream();
     stream.end({ content: [{ type: "text", text: "abc ".repeat(1000) }], stopReason: "stop", ...reply } as any);
     return stream;
   };
-  await requests.wrap(provider)(model, { messages: [] } as any, {});
+  await requests.wrap(provider)(model, { messages: [] } as any, { reasoning });
   return { hundreds: Math.round(account.spent.output / 100), warnings };
 }
 
 test("a reply with no usage, or that broke off after reporting one token, is charged by its length", async () => {
   assert.equal((await charge({ usage: {} })).hundreds, 10);
-  assert.equal((await charge({ usage: { output: 1 }, stopReason: "error", errorMessage: "terminated" })).hundreds, 10);
+  assert.equal((await charge(BROKEN)).hundreds, 10);
+});
+
+test("a reply that broke off is charged for the time that it may have thought, within its thinking budget", async (t) => {
+  let now = 0;
+  t.mock.method(performance, "now", () => now);
+  const meanwhile = () => {
+    now += 100_000;
+  };
+  const hundredsOf = async (options: object) => (await charge(BROKEN, { meanwhile, ...options })).hundreds;
+  assert.deepEqual(
+    {
+      byLevel: await hundredsOf({ reasoning: "low" }),
+      byBudget: await hundredsOf({ reasoning: "low", api: "anthropic-messages" }),
+      off: await hundredsOf({}),
+    },
+    { byLevel: 80, byBudget: 31, off: 10 },
+  );
 });
 
 test("a provider that ignores the cap gives a warning, and replays that use up the budget do not", async () => {
-  assert.match((await charge({ usage: { output: 6000 } })).warnings[0], /5,000 output tokens, was passed/);
-  assert.deepEqual(await charge({ usage: { output: 1000 } }, 4500), { hundreds: 55, warnings: [] });
+  assert.match((await charge({ usage: { output: 60_000 } })).warnings[0], /50,000 output tokens, was passed/);
+  const meanwhile = (account: Account) => {
+    account.spent.output += 49_500;
+  };
+  assert.deepEqual(await charge({ usage: { output: 1000 } }, { meanwhile }), { hundreds: 505, warnings: [] });
 });

@@ -1,18 +1,59 @@
-// How a permit's output cap reaches the provider.
+// How a permit's output cap and thinking reach the provider.
 import type { StreamFn } from "@earendil-works/pi-agent-core";
-import type { AssistantMessage } from "@earendil-works/pi-ai";
+import { type AssistantMessage, getSupportedThinkingLevels } from "@earendil-works/pi-ai";
+import type { ThinkingNeed } from "../executor.ts";
 
 type Request = Parameters<StreamFn>;
 
-/** Below this, a thinking budget leaves no room for an answer, and some providers refuse it. */
-const MIN_THINKING_CAP = 2048;
+/** pi's defaults, where the provider is given a number of tokens. Its higher levels have that of "high". */
+const BUDGETS = { minimal: 1024, low: 2048, medium: 8192, high: 16_384 };
+/** Where the provider is given only a level, and may think for as long as it likes. A generous guess. */
+const ROOM_BY_LEVEL = { minimal: 1024, low: 4096, medium: 16_384, high: 24_576, xhigh: 32_768, max: 32_768 };
+/** pi keeps this much of a cap for the answer. */
+const MIN_ANSWER_TOKENS = 1024;
+
+const budgetLevelOf = (level: keyof typeof ROOM_BY_LEVEL) => (level === "xhigh" || level === "max" ? "high" : level);
+
+/** On these wires pi lowers the thinking budget to fit the cap. */
+function fitsThinkingToCap([{ api, id, name, compat = {} }]: Request): boolean {
+  const has = (flag: string) => Boolean((compat as Record<string, unknown>)[flag]);
+  if (api === "anthropic-messages") return !has("forceAdaptiveThinking");
+  if (api === "bedrock-converse-stream") return /claude/i.test(id + name);
+  return has("thinkingTokenBudgetField") || has("supportsThinkingTokenBudget");
+}
+
+/** Undefined if the request does not think. */
+export function thinkingNeedOf(request: Request): ThinkingNeed | undefined {
+  const [model, , options] = request;
+  if (!model.reasoning || !options?.reasoning) return undefined;
+  const isBudget = fitsThinkingToCap(request);
+  const level = budgetLevelOf(options.reasoning);
+  const tokens = options.thinkingBudgets?.[level] ?? (isBudget ? BUDGETS[level] : ROOM_BY_LEVEL[options.reasoning]);
+  return { isBudget, tokens: Math.max(0, Math.floor(Math.min(tokens, model.maxTokens - MIN_ANSWER_TOKENS))) };
+}
+
+/** A model that cannot stop thinking takes "off" for its default, which may be more than was asked. */
+function leastThinkingOf([model]: Request) {
+  const [lowest, next] = getSupportedThinkingLevels(model);
+  // pi lists "off" for Gemini 2.5 Pro, which refuses it.
+  const level = lowest === "off" && model.api.startsWith("google") ? next : lowest;
+  return level === "off" ? undefined : level;
+}
+
+/** With 0 tokens, it thinks as little as its model can. */
+export function withMaxThinking(request: Request, tokens: number | undefined): Request {
+  const [model, context, options] = request;
+  if (tokens === undefined || !options?.reasoning) return request;
+  if (tokens === 0) return [model, context, { ...options, reasoning: leastThinkingOf(request) }];
+  const thinkingBudgets = { ...options.thinkingBudgets, [budgetLevelOf(options.reasoning)]: tokens };
+  return [model, context, { ...options, thinkingBudgets }];
+}
 
 /** The cap goes on the model: providers add their thinking budget to `options.maxTokens`. */
 export function capped([model, context, options]: Request, cap: number | null): Request {
   if (cap === null) return [model, context, options];
   const maxTokens = options?.maxTokens && Math.min(options.maxTokens, cap);
-  const reasoning = cap < MIN_THINKING_CAP ? undefined : options?.reasoning;
-  return [{ ...model, maxTokens: cap }, context, { ...options, maxTokens, reasoning }];
+  return [{ ...model, maxTokens: cap }, context, { ...options, maxTokens }];
 }
 
 /** Not if the model's limit, a full context or the request's own limit ended it: a higher cap would not help. */

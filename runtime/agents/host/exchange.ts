@@ -4,8 +4,8 @@ import { type AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai"
 import { messageOf } from "../../common/errors.ts";
 import type { EventOf, RequestFault } from "../executor.ts";
 import type { Usage } from "../usage.ts";
-import { capped, wasCutBy } from "./caps.ts";
-import { estimateTokens } from "./estimate.ts";
+import { capped, thinkingNeedOf, wasCutBy } from "./caps.ts";
+import { estimateOutput } from "./estimate.ts";
 import { faultOf } from "./faults.ts";
 import { mayThink, type Patience, Silence } from "./silence.ts";
 import { Wiretap } from "./wiretap.ts";
@@ -74,6 +74,7 @@ function settleFault(reply: AssistantMessage, tap: Wiretap): RequestFault | unde
 /** Never throws. */
 export async function exchange(send: StreamFn, request: Request, options: ExchangeOptions) {
   const { cap, signal } = options;
+  const sentAt = performance.now();
   const { reply, tap } = await receive(send, capped(request, cap), options);
 
   const report: EventOf<"reply"> = { type: "reply", usage: usageOf(reply), wasCut: wasCutBy(cap, request, reply) };
@@ -82,6 +83,7 @@ export async function exchange(send: StreamFn, request: Request, options: Exchan
   else if (hasFailed) report.fault = settleFault(reply, tap);
   const wasServed = !hasFailed || reply.content.length > 0 || signal.aborted;
   // Anthropic reports a token or two as a reply begins, and the true count only at its end.
-  if (wasServed && (hasFailed || report.usage.output === 0)) report.unreportedOutput = estimateTokens(reply.content);
+  if (wasServed && (hasFailed || report.usage.output === 0))
+    report.unreportedOutput = estimateOutput(reply, thinkingNeedOf(request), performance.now() - sentAt);
   return { reply, report };
 }

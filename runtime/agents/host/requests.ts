@@ -2,6 +2,7 @@ import type { StreamFn } from "@earendil-works/pi-agent-core";
 import { type AssistantMessage, createAssistantMessageEventStream } from "@earendil-works/pi-ai";
 import type { AttemptEvent, EventOf, PermitCommand } from "../executor.ts";
 import { type CacheTurn, cacheTurnFor } from "./cache-gate.ts";
+import { thinkingNeedOf, withMaxThinking } from "./caps.ts";
 import { estimateInput } from "./estimate.ts";
 import { emptyReply, type exchange, type Request } from "./exchange.ts";
 import type { Patience } from "./silence.ts";
@@ -90,11 +91,12 @@ export class Requests {
     while (purpose && !this.#cancelled.signal.aborted) {
       const permit = await new Promise<PermitCommand | undefined>((resolve) => {
         this.#onPermit = resolve;
-        owner.emit({ type: "request", purpose, inputTokens });
+        owner.emit({ type: "request", purpose, inputTokens, thinking: thinkingNeedOf(request) });
       });
       if (!permit || this.#cancelled.signal.aborted) break;
-      const { isProbe, maxOutput } = permit;
-      const { reply, report } = await this.#exchange(send, isProbe ? probeFor(request) : request, maxOutput);
+      const { isProbe, maxOutput, maxThinking } = permit;
+      const sent = isProbe ? probeFor(request) : withMaxThinking(request, maxThinking);
+      const { reply, report } = await this.#exchange(send, sent, maxOutput);
       if (!isProbe) owner.replied(reply, purpose);
       owner.emit(report);
       if (!isProbe && !report.fault && !report.wasCut) return reply;

@@ -2,7 +2,7 @@ import type { Failure } from "../../common/errors.ts";
 import { count, duration } from "../../common/text.ts";
 import type { Budget } from "../../script/meta.ts";
 import type { RunClock } from "../traffic/clock.ts";
-import type { Account } from "./ledger.ts";
+import type { Account } from "./account.ts";
 import { accountFor } from "./pricing.ts";
 
 /** What one run, phase or child may use: tokens and dollars (in its account), calls, and time. */

@@ -1,163 +1,109 @@
-// Budgets that act before a request is sent. Pure: no clock, no I/O, and whole numbers only.
+// Budgets that act before a request is sent. Pure: no clock and no I/O.
+//
+// Two rules decide whether a request goes:
+// - It reserves the most that it can cost, so a budget is never passed.
+// - It leaves what older attempts are likely to need, so a budget buys whole answers. The oldest is never held back.
+import { type Account, type Funds, findShortage, outputRoom, type Shortage } from "./account.ts";
+import { type Amounts, costOf, higher, MEASURES, type Quote, sum } from "./amounts.ts";
+import { type Forecast, LikeCalls } from "./forecast.ts";
 
-export const MEASURES = ["output", "tokens", "cost"] as const;
-export type Measure = (typeof MEASURES)[number];
-/** Output tokens, all tokens, and billionths of a dollar. */
-export type Amounts = Record<Measure, number>;
-
-/** No request gets a smaller cap than this while the budget could give it. */
-const USEFUL_CAP = 8192;
-
-const nothing = (): Amounts => ({ output: 0, tokens: 0, cost: 0 });
-
-/** The budget of one run, phase or child. */
-export class Account {
-  readonly name: string;
-  readonly limits: Partial<Amounts>;
-  readonly measures: Measure[];
-  readonly spent = nothing();
-  readonly reserved = nothing();
-  readonly holders = new Set<Holder>();
-
-  constructor(name: string, limits: Partial<Amounts>) {
-    this.name = name;
-    this.limits = limits;
-    this.measures = MEASURES.filter((measure) => limits[measure] !== undefined);
-  }
-
-  left(measure: Measure): number {
-    return (this.limits[measure] ?? Number.POSITIVE_INFINITY) - this.spent[measure];
-  }
-}
-
-/** What one request would cost. */
-export interface Ask {
-  input: Amounts;
-  perOutputToken: Amounts;
-  /** The most that the model and the agent's own limits allow. */
-  maxOutput: number;
-  /** A smaller cap is of no use. */
-  minOutput: number;
-  /** A reply was cut, and is asked for again with all the room that there is. */
-  wantsAll: boolean;
-}
-
-export type Shortage = { account: Account; measure: Measure };
-/** `limitedBy` is set if a budget has made the cap lower than the request asked for. */
-export type Permit = { cap: number; limitedBy?: Shortage };
+/** `limitedBy` is set if a budget has made the cap lower than the model and the agent's own limits allow. */
+export type Permit = { cap: number; limitedBy?: Shortage | undefined };
 export type Decision = Permit | Shortage;
 
-/** One attempt's claim on its accounts. */
-export interface Holder {
-  readonly age: number;
+/** One attempt, as the ledger sees it. */
+export interface Spender {
   readonly accounts: readonly Account[];
-  readonly held: Map<Account, Amounts>;
-  isInFlight: boolean;
-  waiting: { ask: Ask; answer: (decision: Decision) => void } | undefined;
+  readonly forecast: Forecast;
+  /** The output that a budget should still have room for at the attempt's end. */
+  outputHeadroom: number;
+  /** Of its request in flight. */
+  reservation?: Amounts | undefined;
+  waiting?: { quote: Quote; answer(decision: Decision): void } | undefined;
 }
 
-type Allowance = (account: Account, measure: Measure) => number;
-const left: Allowance = (account, measure) => account.left(measure);
-const unreserved: Allowance = (account, measure) => account.left(measure) - account.reserved[measure];
+/** What the attempts so far in line are likely to need of an account. They can use the same headroom in turn. */
+interface Demand {
+  rest: Amounts;
+  headroom: Amounts;
+}
 
-/** How many output tokens the allowance buys after the input, and which limit is the tightest. */
-function room(accounts: readonly Account[], ask: Ask, allowance: Allowance): { cap: number; tightest: Shortage } {
-  let least = {
-    cap: Number.POSITIVE_INFINITY,
-    tightest: { account: accounts[0] as Account, measure: "output" as Measure },
-  };
-  for (const account of accounts) {
-    for (const measure of account.measures) {
-      const spare = allowance(account, measure) - ask.input[measure];
-      const price = ask.perOutputToken[measure];
-      const cap = spare < 0 ? 0 : price > 0 ? Math.floor(spare / price) : Number.POSITIVE_INFINITY;
-      if (cap < least.cap) least = { cap, tightest: { account, measure } };
-    }
+const unreserved: Funds = (account, measure) => account.left(measure) - account.reserved[measure];
+
+function reserve(spender: Spender, reservation: Amounts | undefined): void {
+  for (const account of spender.accounts) {
+    account.requestsInFlight += (reservation ? 1 : 0) - (spender.reservation ? 1 : 0);
+    for (const measure of MEASURES)
+      account.reserved[measure] += (reservation?.[measure] ?? 0) - (spender.reservation?.[measure] ?? 0);
   }
-  return least;
+  spender.reservation = reservation;
 }
 
-function hold(holder: Holder, amountOf: Allowance): void {
-  for (const account of holder.accounts) {
-    const amounts = holder.held.get(account) ?? nothing();
-    for (const measure of account.measures) {
-      const amount = amountOf(account, measure);
-      account.reserved[measure] += amount - amounts[measure];
-      amounts[measure] = amount;
-    }
-    holder.held.set(account, amounts);
-  }
-}
-
-const release = (holder: Holder) => hold(holder, () => 0);
-
-const holdersOf = (accounts: readonly Account[]) => accounts.flatMap((account) => [...account.holders]);
-
-/** In the `short` accounts only unused quanta stand in the way. Their attempts may be far from asking, so they yield. */
-function grant(holder: Holder, ask: Ask, wanted: Permit, short: readonly Account[]): Decision {
-  for (const other of holdersOf(short)) release(other);
-  const remains = room(short, ask, left);
-  if (remains.cap < ask.minOutput) return remains.tightest;
-  const permit = remains.cap < wanted.cap ? { cap: remains.cap, limitedBy: remains.tightest } : wanted;
-  holder.isInFlight = true;
-  hold(holder, (_account, measure) => ask.input[measure] + permit.cap * ask.perOutputToken[measure]);
-  return permit;
+/** Adds an attempt's needs to those of the older ones. False if the budgets are not likely to cover them all. */
+function addDemand(demands: Map<Account, Demand>, spender: Spender, quote: Quote): boolean {
+  const { accounts, forecast, outputHeadroom } = spender;
+  const [rest, headroom] = [forecast.rest(quote), forecast.headroom(quote, outputHeadroom)];
+  const totals = accounts.map((account) => {
+    const older = demands.get(account);
+    const total = older
+      ? { rest: sum(older.rest, rest), headroom: higher(older.headroom, headroom) }
+      : { rest, headroom };
+    const exceeds = account.measures.some((which) => total.rest[which] + total.headroom[which] > account.left(which));
+    return { account, total, isShort: older !== undefined && exceeds };
+  });
+  const short = totals.filter(({ isShort }) => isShort);
+  // An attempt that its phase holds back needs nothing of its run for now.
+  for (const { account, total } of short.length > 0 ? short : totals) demands.set(account, total);
+  return short.length === 0;
 }
 
 export class Ledger {
-  readonly #quantum: Allowance;
-  /** The oldest attempt first. */
-  readonly #waiting: Holder[] = [];
-  #nextAge = 0;
+  readonly #quantum: Funds;
+  /** The attempts that have asked, in the order of their first requests, each with its latest. */
+  readonly #line = new Map<Spender, Quote>();
+  readonly #kinds = new Map<string, LikeCalls>();
 
   constructor(concurrency: number) {
-    this.#quantum = (account, measure) =>
-      Math.max(1, Math.floor((account.limits[measure] ?? 0) / Math.max(2, concurrency)));
+    // Half of an even share, so that requests which got theirs when more was left do not crowd out the next.
+    this.#quantum = (account, measure) => account.left(measure) / (2 * concurrency);
   }
 
-  /** Reserves a quantum of each account for a new attempt, or says which account has nothing left. */
-  open(accounts: readonly Account[], ownLimits: Partial<Amounts> = {}): Holder | Shortage {
-    for (const account of accounts) {
-      const measure = account.measures.find((candidate) => account.left(candidate) <= 0);
-      if (measure) return { account, measure };
+  likeCalls(kind: string): LikeCalls {
+    const known = this.#kinds.get(kind) ?? new LikeCalls();
+    this.#kinds.set(kind, known);
+    return known;
+  }
+
+  /** Takes a new attempt, or says which account has nothing left. */
+  open(spender: Spender): Shortage | undefined {
+    const shortage = findShortage(spender.accounts, (account, measure) => account.left(measure) <= 0);
+    if (!shortage) for (const account of spender.accounts) account.openAttempts++;
+    return shortage;
+  }
+
+  /** Answers once the request is covered or can never be. Until then it reserves nothing. */
+  request(spender: Spender, quote: Quote, answer: (decision: Decision) => void): void {
+    if (spender.accounts.length === 0) {
+      answer(this.#decide(spender, quote, { cap: quote.maxOutput }));
+      return;
     }
-    const holder: Holder = { age: this.#nextAge++, accounts, held: new Map(), isInFlight: false, waiting: undefined };
-    for (const account of accounts) account.holders.add(holder);
-    hold(holder, (account, measure) => {
-      const own = ownLimits[measure] ?? Number.POSITIVE_INFINITY;
-      return Math.max(0, Math.min(this.#quantum(account, measure), unreserved(account, measure), own));
-    });
-    return holder;
-  }
-
-  /** Answers once the request is covered or can never be. Until then the attempt holds nothing. */
-  request(holder: Holder, ask: Ask, answer: (decision: Decision) => void): void {
-    release(holder);
-    holder.waiting = { ask, answer };
-    const younger = this.#waiting.findIndex((other) => other.age > holder.age);
-    this.#waiting.splice(younger < 0 ? this.#waiting.length : younger, 0, holder);
+    spender.waiting = { quote, answer };
+    if (!quote.isProbe || !this.#line.has(spender)) this.#line.set(spender, quote);
     this.#serve();
   }
 
-  /** Charges the request in flight, and gives back the rest of its reservation. */
-  settle(holder: Holder, used: Amounts): void {
-    holder.isInFlight = false;
-    release(holder);
-    this.charge(holder.accounts, used);
+  /** Charges what an attempt has used, and gives back its reservation. */
+  settle(spender: Spender, used: Amounts): void {
+    reserve(spender, undefined);
+    this.charge(spender.accounts, used);
     this.#serve();
   }
 
-  /** A request still in flight was lost with its usage, and is charged all that it might have cost. */
-  close(holder: Holder): void {
-    for (const account of holder.accounts) {
-      if (holder.isInFlight) this.charge([account], holder.held.get(account) ?? nothing());
-      account.holders.delete(holder);
-    }
-    holder.isInFlight = false;
-    release(holder);
-    if (holder.waiting) this.#waiting.splice(this.#waiting.indexOf(holder), 1);
-    holder.waiting = undefined;
-    this.#serve();
+  /** `lost` is the charge for a request that is still in flight. */
+  close(spender: Spender, lost: Amounts): void {
+    for (const account of spender.accounts) account.openAttempts--;
+    this.#line.delete(spender);
+    this.settle(spender, lost);
   }
 
   charge(accounts: readonly Account[], used: Amounts): void {
@@ -166,32 +112,42 @@ export class Ledger {
 
   #serve(): void {
     const answers: (() => void)[] = [];
+    const demands = new Map<Account, Demand>();
     const queuedFor = new Set<Account>();
-    for (const holder of [...this.#waiting]) {
-      if (holder.accounts.some((account) => queuedFor.has(account))) continue;
-      const { ask, answer } = holder.waiting as NonNullable<Holder["waiting"]>;
-      const wanted = this.#wanted(holder, ask);
+    for (const [spender, latest] of this.#line) {
+      const { accounts, waiting } = spender;
+      const isLikelyToFinish = addDemand(demands, spender, latest);
+      if (!waiting || !isLikelyToFinish || accounts.some((account) => queuedFor.has(account))) continue;
+      const { quote, answer } = waiting;
+      const wanted = this.#wanted(spender, quote);
       // Only these are waited for, so that one tight phase does not hold up the rest of its run.
-      const short = holder.accounts.filter((account) => room([account], ask, unreserved).cap < wanted.cap);
-      if (holdersOf(short).some((other) => other.isInFlight)) {
+      const short = accounts.filter((account) => outputRoom([account], quote, unreserved).tokens < wanted.cap);
+      if (short.some((account) => account.requestsInFlight > 0)) {
         for (const account of short) queuedFor.add(account);
         continue;
       }
-      const decision = grant(holder, ask, wanted, short);
-      this.#waiting.splice(this.#waiting.indexOf(holder), 1);
-      holder.waiting = undefined;
+      const decision = this.#decide(spender, quote, wanted);
+      spender.waiting = undefined;
       answers.push(() => answer(decision));
     }
     // Last, as an answer may call back into the ledger.
     for (const answer of answers) answer();
   }
 
-  #wanted({ accounts }: Holder, ask: Ask): Permit {
-    const isAlone = accounts.every((account) => account.holders.size === 1);
-    const share = room(accounts, ask, this.#quantum);
-    const cap = Math.max(share.cap, USEFUL_CAP);
-    return ask.wantsAll || isAlone || cap >= ask.maxOutput
-      ? { cap: ask.maxOutput }
-      : { cap, limitedBy: share.tightest };
+  #wanted({ accounts, forecast }: Spender, quote: Quote): Permit {
+    const isAlone = accounts.every((account) => account.openAttempts === 1);
+    const quantum = outputRoom(accounts, quote, this.#quantum);
+    const cap = Math.max(quantum.tokens, forecast.safeCap(quote));
+    if (quote.wantsAll || isAlone || cap >= quote.maxOutput) return { cap: quote.maxOutput };
+    return { cap, limitedBy: quantum.tightest };
+  }
+
+  /** No wait would bring more room than there is now. */
+  #decide(spender: Spender, quote: Quote, wanted: Permit): Decision {
+    const { tokens, tightest } = outputRoom(spender.accounts, quote, unreserved);
+    if (tightest && tokens < quote.minOutput) return tightest;
+    const permit = tokens < wanted.cap ? { cap: tokens, limitedBy: tightest } : wanted;
+    reserve(spender, costOf(quote, permit.cap));
+    return permit;
   }
 }

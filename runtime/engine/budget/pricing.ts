@@ -4,7 +4,8 @@ import { totalTokens, type Usage } from "../../agents/usage.ts";
 import type { Failure } from "../../common/errors.ts";
 import { count } from "../../common/text.ts";
 import type { BudgetInForce } from "../../store/events.ts";
-import { Account, type Amounts, type Ask, type Measure, type Shortage } from "./ledger.ts";
+import { Account, type Shortage } from "./account.ts";
+import type { Amounts, Measure, Price } from "./amounts.ts";
 
 const UNITS_PER_DOLLAR = 1e9;
 /** Prices are in dollars for a million tokens. */
@@ -23,15 +24,13 @@ export const amountsOf = (usage: Usage): Amounts => ({
   cost: Math.round(usage.costUsd * UNITS_PER_DOLLAR),
 });
 
-export const hasPrice = ({ cost }: Model<Api>): boolean => cost.input > 0 || cost.output > 0;
-
 export function listPriceOf(model: Model<Api>, usage: Usage): number {
   const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
   return calculateCost(model, { ...usage, totalTokens: totalTokens(usage), cost }).total;
 }
 
 /** At the dearest rates that could apply: any input may be written to the cache, and may reach a higher tier. */
-export function priceRequest({ cost }: Model<Api>, inputTokens: number): Pick<Ask, "input" | "perOutputToken"> {
+export function priceRequest({ cost }: Model<Api>, inputTokens: number): Price {
   const rates = [cost, ...(cost.tiers ?? []).filter((tier) => inputTokens * 1.25 > tier.inputTokensAbove)];
   const input = unitsPerToken(Math.max(...rates.flatMap((rate) => [rate.input, rate.cacheWrite])));
   const output = unitsPerToken(Math.max(...rates.map((rate) => rate.output)));
@@ -46,7 +45,14 @@ export function describeAmount(measure: Measure, amount: number): string {
   return count(amount, measure === "output" ? "output token" : "token");
 }
 
-export function shortageFailure({ account, measure }: Shortage): Failure {
+/** `needed` is what the call's next request would have had to reserve. It explains a refusal with money left. */
+export function shortageFailure({ account, measure }: Shortage, needed?: Amounts): Failure {
   const limit = describeAmount(measure, account.limits[measure] ?? 0);
-  return { kind: "budget_exhausted", message: `The budget of ${account.name}, ${limit}, does not cover this call.` };
+  const message = `The budget of ${account.name}, ${limit}, does not cover this call.`;
+  const left = account.left(measure);
+  if (!needed || left <= 0) return { kind: "budget_exhausted", message };
+  const roughly = (amount: number) =>
+    measure === "cost" ? `$${(amount / UNITS_PER_DOLLAR).toFixed(4)}` : describeAmount(measure, amount);
+  const detail = `Its next request must reserve ${roughly(needed[measure])}, with ${roughly(left)} left.`;
+  return { kind: "budget_exhausted", message: `${message} ${detail}` };
 }

@@ -36,6 +36,21 @@ const ALWAYS_REJECTS: ErrorKind[] = ["invalid_call", "policy_denied", "budget_ex
 const nameOf = (option: unknown) =>
   typeof option === "string" || typeof option === "number" ? clip(String(option), MAX_LABEL_LENGTH) : undefined;
 
+/** Calls that share all of this are likely to do the same work on different items. */
+function kindOf({ frame, phase, priority, spec }: Call): string {
+  const { model, thinking, type, tools, schema } = spec;
+  return JSON.stringify([
+    frame.script.meta.name,
+    phase,
+    priority,
+    modelName(model),
+    thinking,
+    type.name,
+    tools,
+    !schema,
+  ]);
+}
+
 function failureDelivery(id: number, failure: Failure, frame: Frame): Delivery {
   const rejects = ALWAYS_REJECTS.includes(failure.kind) || frame.script.meta.pi.onFailure === "throw";
   return rejects ? { id, error: failure } : { id, value: null };
@@ -98,7 +113,7 @@ export class Calls {
       isWriter: spec.isWriter || undefined,
       ...origin,
     });
-    const call = { callId, prompt, spec, frame, allowances, priority: place.stage, tree };
+    const call = { callId, prompt, spec, frame, allowances, priority: place.stage, phase, tree };
     if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
     if (match && "answer" in match) await this.#replay(id, call, match);
     else this.#enlist(id, call);
@@ -184,7 +199,14 @@ export class Calls {
       project: env,
       stallMinutes: env.settings.stallMinutes,
       providers,
-      meter: new Meter(context, accounts, call.spec.model, call.frame.ownLimitsOf(call.spec)),
+      meter: new Meter({
+        ledger: context.ledger,
+        accounts,
+        model: call.spec.model,
+        own: call.frame.ownLimitsOf(call.spec),
+        kind: kindOf(call),
+        warn: (message) => recorder.warn(message),
+      }),
       recorder,
       openTranscript: (attempt) => new Transcript(context, call.callId, attempt),
       ending,

@@ -9,7 +9,7 @@ import { totalTokens } from "../../agents/usage.ts";
 import type { Failure } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
 import type { Allowance } from "../budget/allowance.ts";
-import type { Meter } from "../budget/meter.ts";
+import type { Admission, Meter } from "../budget/meter.ts";
 import type { Recorder } from "../recorder.ts";
 import { RunClock } from "../traffic/clock.ts";
 import type { Provider, Providers, ProviderWaiter } from "../traffic/providers.ts";
@@ -29,6 +29,7 @@ export interface Call {
   frame: Frame;
   allowances: Allowance[];
   priority: number;
+  phase: string | undefined;
   /** The code that it sees, in a run with a workspace. */
   tree: string | undefined;
 }
@@ -83,7 +84,7 @@ export class LiveCall {
     this.#call = call;
     this.#services = services;
     this.#provider = services.providers.of(modelName(call.spec.model));
-    this.#slots = new Slots(call.frame.lanes);
+    this.#slots = new Slots(call.frame.lanes, { sharesBudget: call.allowances.some(({ account }) => account) });
     this.#retries = new Retries(this.#provider.gate, call.frame.retry);
     this.#watchdog = new Watchdog(services.stallMinutes, () => this.#onSilence());
   }
@@ -177,7 +178,7 @@ export class LiveCall {
     this.#watchdog.start();
     for (const text of this.#steering) agent.send({ type: "steer", text });
     const end = await ended;
-    meter.close();
+    meter.close({ hasAnswer: end.answer !== undefined });
     for (const warning of end.warnings ?? []) recorder.warn(warning);
     return end;
   }
@@ -219,9 +220,7 @@ export class LiveCall {
       if (isWanted()) await this.#slots.take(RETURNING);
       if (!isWanted()) return;
       const isProbe = this.#retries.needsStandIn;
-      const verdict = await new Promise<{ cap: number | null } | Failure>((answer) =>
-        isProbe ? meter.admitProbe(answer) : meter.admit(request, answer),
-      );
+      const verdict = await this.#askBudget(attempt, isProbe ? undefined : request);
       if (!isWanted()) return giveBack();
       if ("kind" in verdict) return this.stop(verdict);
       if (!this.#retries.pass(isProbe)) {
@@ -234,14 +233,37 @@ export class LiveCall {
       attempt.state = "requesting";
       attempt.hasSpent = true;
       this.#watchdog.noteLife();
-      attempt.agent.send({ type: "permit", maxOutput: verdict.cap, isProbe: isProbe || undefined });
+      attempt.agent.send({
+        type: "permit",
+        maxOutput: verdict.cap,
+        maxThinking: verdict.maxThinking,
+        isProbe: isProbe || undefined,
+      });
     }
+  }
+
+  /** A probe has no `request`. The wait can last as long as an older call, which may need this one's slot to finish. */
+  async #askBudget(attempt: OpenAttempt, request: EventOf<"request"> | undefined): Promise<Admission | Failure> {
+    const { meter } = this.#services;
+    const asked = new Promise<Admission | Failure>((answer) =>
+      request ? meter.admit(request, answer) : meter.admitProbe(answer),
+    );
+    if (!meter.isWaiting) return asked;
+    this.#slots.park();
+    this.#clock.hold("wait", true);
+    this.#noteActivity("waiting for the budget");
+    const verdict = await asked;
+    if (attempt.state !== "waiting" || "kind" in verdict) return verdict;
+    await this.#slots.take(RETURNING);
+    this.#noteActivity("");
+    this.#clock.hold("wait", false);
+    return verdict;
   }
 
   async #waitForGate(): Promise<void> {
     // In line before its slot is free, or a new call would take both.
     const turn = this.#provider.gate.turn(this.#retries.ticket);
-    this.#slots.release();
+    this.#slots.vacate();
     this.#clock.hold("wait", true);
     this.#provider.setWaiting(this.#waiter, true);
     await turn;
@@ -261,7 +283,8 @@ export class LiveCall {
       else attempt.backoff = this.#follow(this.#retries.afterReply(fault));
       if (attempt.state === "working") this.#provider.setWaiting(this.#waiter, this.#retries.hasRequest);
     }
-    meter.settle(reply);
+    const overrun = meter.settle(reply);
+    if (overrun) this.stop(overrun);
   }
 
   #haltFor(attempt: OpenAttempt, fault: RequestFault): void {
@@ -309,6 +332,7 @@ export class LiveCall {
     if (end.failure?.kind !== "host_lost" && end.failure?.kind !== "cluster") this.#services.meter.refund();
     attempt.state = "ended";
     this.#watchdog.stop();
+    this.#clock.hold("wait", false);
     this.#leaveGate();
     attempt.transcript.flush();
     const result = attempt.stall && !end.answer ? { ...end, failure: attempt.stall } : end;

@@ -10,6 +10,7 @@ import { normalizeArgs } from "../../script/args.ts";
 import type { Script } from "../../script/parse.ts";
 import type { Caps, RunRecord } from "../../store/record.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
+import { budgetWarningsOf } from "../budget/wires.ts";
 import { type CallDefaults, type CallSpec, checkTools } from "../call/call-spec.ts";
 import type { KnownCall } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
@@ -180,6 +181,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
         ...[script, ...children.values()].flatMap((file) => file.warnings ?? []),
         ...warnings,
         ...calls.flatMap((call) => call.warnings),
+        ...budgetWarningsOf(calls, [limits.budget, script.meta.pi.budgets?.phase, script.meta.pi.budgets?.agent]),
       ]),
     ],
     cautions: [...lifts, ...cautionsAbout(defaults.grant, from), ...cautionsOf(script.meta, limits, caps)],

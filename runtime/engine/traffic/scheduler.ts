@@ -54,6 +54,7 @@ export class Lane {
   readonly #dispatch: () => void;
   #isHeld = false;
   #away = 0;
+  #parked = 0;
   #asked = 0;
 
   constructor(limit: number, dispatch: () => void) {
@@ -97,12 +98,22 @@ export class Lane {
     this.#dispatch();
   }
 
+  /** Keeps one slot from new calls, though not from returning ones, until the function that it gives is called. */
+  park(): () => void {
+    this.#parked++;
+    return () => {
+      this.#parked--;
+      this.#dispatch();
+    };
+  }
+
   /** Gives a slot to the first in line. False if there is none to give, or nobody to take it. */
   serveOne(): boolean {
     if (this.active >= this.limit) return false;
     for (const { waiters } of this.#queues) while (waiters.first?.isWaiting() === false) waiters.shift();
     this.#keepQueues(({ waiters }) => waiters.first !== undefined);
-    const takesNewCalls = !this.#isHeld && this.#away < this.limit * MAX_AWAY_FACTOR;
+    const takesNewCalls =
+      !this.#isHeld && this.active + this.#parked < this.limit && this.#away < this.limit * MAX_AWAY_FACTOR;
     const [next] = this.#queues
       .filter(({ priority, gate }) => priority === RETURNING || (takesNewCalls && gate?.takesNewCalls !== false))
       .sort((a, b) => b.priority - a.priority || (a.waiters.first?.serial ?? 0) - (b.waiters.first?.serial ?? 0));

@@ -5,11 +5,18 @@ import { type Lane, RETURNING, type Slot } from "./scheduler.ts";
 /** A call's slots: one in the run's lane, after one in its child's if that has a limit of its own. */
 export class Slots {
   readonly #lanes: readonly Lane[];
+  readonly #keptWhileWaiting: number;
   #slots: Slot[] = [];
   #endBackoff: (() => void) | undefined;
+  #unpark: (() => void) | undefined;
 
-  constructor(lanes: readonly Lane[]) {
+  /**
+   * Parked calls may wait for a call that `sharesBudget`. So it never gives up its child's slot to a new call, which
+   * might be stuck behind them.
+   */
+  constructor(lanes: readonly Lane[], { sharesBudget = false } = {}) {
     this.#lanes = lanes;
+    this.#keptWhileWaiting = sharesBudget ? lanes.length - 1 : 0;
   }
 
   /** Settles when the call has its slots, or `release` has ended its wait. A new call also waits for its `gate`. */
@@ -19,6 +26,7 @@ export class Slots {
       if (slots !== this.#slots) return;
       const slot = lane.acquire(priority, gate);
       slots.push(slot);
+      this.#endParking();
       await slot.granted;
     }
   }
@@ -27,7 +35,7 @@ export class Slots {
   async stepAside(milliseconds: number): Promise<void> {
     let taken: Promise<void> | undefined;
     await this.#lanes.at(-1)?.whileAway(async () => {
-      this.release();
+      this.vacate();
       const isDue = await new Promise<boolean>((resolve) => {
         const timer = setTimeout(() => resolve(true), Math.min(milliseconds, MAX_TIMER_MS));
         this.#endBackoff = () => {
@@ -41,11 +49,33 @@ export class Slots {
     await taken;
   }
 
+  /** For a wait, until `take`. */
+  vacate(): void {
+    this.#keepOnly(this.#keptWhileWaiting);
+  }
+
+  /** The same, but no new call of its run gets the slot: that would only wait for the same budget. */
+  park(): void {
+    const unpark = this.#lanes.at(-1)?.park();
+    this.vacate();
+    this.#unpark = unpark;
+  }
+
   /** It also ends any wait. */
   release(): void {
-    const slots = this.#slots;
-    this.#slots = [];
+    this.#keepOnly(0);
+  }
+
+  #keepOnly(count: number): void {
+    const given = this.#slots.slice(count);
+    this.#slots = this.#slots.slice(0, count);
     this.#endBackoff?.();
-    for (const slot of slots) slot.release();
+    for (const slot of given) slot.release();
+    this.#endParking();
+  }
+
+  #endParking(): void {
+    this.#unpark?.();
+    this.#unpark = undefined;
   }
 }

@@ -1,0 +1,75 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { fanOut, numbered } from "../dev/lab/runs.ts";
+import { manyTurns } from "../dev/scripted-model/script.ts";
+import { sharedPi } from "./support/shared-pi.ts";
+
+const { lab, pi } = await sharedPi([], { wires: true });
+lab.write("page.txt", "a line of some forty letters and spaces\n".repeat(250));
+
+/** Agents that think and read 10 KB in each turn. The last reply thinks `lastThinks` tokens. */
+async function job({ calls, turns, lastThinks = 300 }: any, flags: string) {
+  lab.model.reset();
+  const each = { think: 300, streamMs: 0, deltas: 1 };
+  lab.model.respond = manyTurns(turns, { path: "page.txt", each, answer: () => ({ think: lastThinks, words: 500 }) });
+  const outcome = await pi.run(fanOut(numbered(calls)), flags);
+  const thinkingOf = (prompt: string) =>
+    new Set(lab.agentRequests.filter((sent) => sent.prompt === prompt).map(({ thinking }) => JSON.stringify(thinking)));
+  for (const prompt of numbered(calls)) assert.ok(thinkingOf(prompt).size <= 1, `the thinking of ${prompt} changed`);
+  assert.deepEqual(
+    lab.agentRequests.flatMap(({ invalid }) => invalid ?? []),
+    [],
+    "the provider refused a request",
+  );
+  const { dollars, requests } = lab.model.traffic;
+  return { ...outcome, dollars, requests };
+}
+
+for (const model of ["claude/thinker:high", "claude/adaptive:high", "gpt/thinker:high", "gemini/2.5-pro:high"]) {
+  test(`on ${model}, a cap that the job fits in finishes it for what it costs with no cap`, async () => {
+    const shape = { calls: 6, turns: 4, lastThinks: 9000 };
+    const uncapped = await job(shape, `--model ${model}`);
+    for (const times of model.startsWith("claude/thinker") ? [1.3, 5] : [1.3]) {
+      const cap = (uncapped.dollars * times).toFixed(2);
+      const { status, dollars, requests } = await job(shape, `--model ${model} --max-cost ${cap}`);
+      assert.deepEqual({ status, requests }, { status: "completed", requests: uncapped.requests }, `under $${cap}`);
+      assert.ok(dollars <= uncapped.dollars * 1.15, `$${dollars} under $${cap}, and $${uncapped.dollars} with no cap`);
+    }
+  });
+}
+
+test("a cap with no room for the level's thinking budget lowers it for whole agents, and says so", async () => {
+  const shape = { calls: 6, turns: 3 };
+  const uncapped = await job(shape, "--model claude/thinker:high");
+  const capped = await job(shape, `--model claude/thinker:high --max-cost ${(uncapped.dollars * 1.3).toFixed(3)}`);
+  assert.equal(capped.status, "completed");
+  assert.ok(capped.dollars <= uncapped.dollars * 1.15, `$${capped.dollars} against $${uncapped.dollars}`);
+  assert.match(capped.warnings.join(), /too little room for the thinking level/);
+});
+
+test("a tiny cap asks for the least thinking that a model has, and never for its default", async () => {
+  const seen = {};
+  for (const model of ["claude/thinker", "gpt/thinker", "gemini/2.5-pro"]) {
+    const { status } = await job({ calls: 1, turns: 0 }, `--model ${model}:low --budget 1500`);
+    assert.equal(status, "completed", model);
+    seen[model] = lab.agentRequests[0].thinking;
+  }
+  assert.deepEqual(seen, {
+    "claude/thinker": undefined,
+    "gpt/thinker": { level: "minimal" },
+    "gemini/2.5-pro": { budget: 128, level: undefined },
+  });
+});
+
+test("of 32 like calls of many turns, a cap worth 6 finishes at least 4, and one worth 12 at least 9", async () => {
+  const flags = "--model claude/thinker:medium";
+  const each = (await job({ calls: 1, turns: 15 }, flags)).dollars;
+  for (const { worth, least } of [
+    { worth: 6, least: 4 },
+    { worth: 12, least: 9 },
+  ]) {
+    const cap = Number((each * worth).toFixed(2));
+    const { calls, dollars } = await job({ calls: 32, turns: 15 }, `${flags} --max-cost ${cap}`);
+    assert.ok(calls.completed >= least && dollars <= cap, `$${dollars} of $${cap} finished ${calls.completed}`);
+  }
+});
