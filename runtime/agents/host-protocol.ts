@@ -11,7 +11,10 @@ export type RelayCommand =
   { type: "send"; request: Request; options: Omit<ExchangeOptions, "signal" | Progress> } | { type: "abort" };
 
 export type Progress = "onSignOfLife" | "onContent";
-export type RelayEvent = { type: Progress } | { type: "exchanged"; result: Awaited<ReturnType<typeof exchange>> };
+export type RelayEvent =
+  | { type: Progress }
+  | { type: "failed"; message: string }
+  | { type: "exchanged"; result: Awaited<ReturnType<typeof exchange>> };
 
 export type ToHost =
   /** pi's --api-key, which must not appear on a command line. */

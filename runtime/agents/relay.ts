@@ -1,8 +1,12 @@
 // Hosts load none of the user's extensions. A request that needs one is relayed: the user's pi sends it.
 import type { StreamFn } from "@earendil-works/pi-agent-core";
 import type { Api, Model } from "@earendil-works/pi-ai";
+import { messageOf } from "../common/errors.ts";
+import { lazy } from "../common/lazy.ts";
 import type { AttemptSpec } from "./executor.ts";
 import type { Progress, RelayCommand, RelayEvent } from "./host-protocol.ts";
+
+const loadExchange = lazy(() => import("./host/exchange.ts"));
 
 /** A reply comes in thousands of pieces, and the host need not hear of each. */
 const PROGRESS_MS = 50;
@@ -29,14 +33,15 @@ export class Relay {
   }
 
   obey(command: RelayCommand): void {
-    if (command.type === "send") void this.#send(command);
-    else this.#inFlight?.abort();
+    if (command.type === "abort") this.#inFlight?.abort();
+    // A stray rejection here would end the user's pi.
+    else this.#send(command).catch((error) => this.#report({ type: "failed", message: messageOf(error) }));
   }
 
   async #send({ request, options }: Extract<RelayCommand, { type: "send" }>): Promise<void> {
     this.#inFlight = new AbortController();
     const { signal } = this.#inFlight;
-    const { exchange } = await import("./host/exchange.ts");
+    const { exchange } = await loadExchange();
     const result = await exchange(this.#providers.sender(options.cap !== null), request, {
       ...options,
       signal,

@@ -22,11 +22,12 @@ export class RelayClient {
     const own = { apiKey: undefined, headers: undefined, env: undefined, signal: undefined };
     const requestOptions = { ...(await completedOptions(send, request)), ...own };
     const abort = () => this.#tell({ type: "abort" });
-    return new Promise((resolve) => {
+    return new Promise((resolve, reject) => {
       this.receive = (event) => {
-        if (event.type !== "exchanged") return given[event.type]();
+        if (event.type !== "exchanged" && event.type !== "failed") return given[event.type]();
         signal.removeEventListener("abort", abort);
-        resolve(event.result);
+        if (event.type === "exchanged") resolve(event.result);
+        else reject(new Error(event.message));
       };
       this.#tell({ type: "send", request: [request[0], request[1], requestOptions], options });
       if (signal.aborted) abort();
