@@ -1,6 +1,7 @@
-// node dev/toolchain.mjs [--tests] COMMAND...
+// node dev/toolchain.mjs [--tests | --real] COMMAND...
 // Runs COMMAND with the npm packages installed and with the programs that it needs on PATH. What this machine lacks
-// comes from conda-forge into .toolchain/. This file must run on a Node that is too old for everything else.
+// comes from conda-forge into .toolchain/, and what serves a real model into .real/programs/.
+// This file must run on a Node that is too old for everything else.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
@@ -9,12 +10,15 @@ import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const prefix = join(root, ".toolchain");
+const TOOLCHAIN = ".toolchain";
+const REAL_PROGRAMS = join(".real", "programs");
 const forTests = process.argv[2] === "--tests";
-const [command = "", ...commandArguments] = process.argv.slice(forTests ? 3 : 2);
+const forRealModel = process.argv[2] === "--real";
+const [command = "", ...commandArguments] = process.argv.slice(forTests || forRealModel ? 3 : 2);
+const binFolders = ["node_modules/.bin", `${TOOLCHAIN}/bin`, ...(forRealModel ? [`${REAL_PROGRAMS}/bin`] : [])];
 const env = {
   ...process.env,
-  PATH: [join(root, "node_modules", ".bin"), join(prefix, "bin"), process.env.PATH].join(delimiter),
+  PATH: [...binFolders.map((folder) => join(root, folder)), process.env.PATH].join(delimiter),
 };
 
 const works = (/** @type {string} */ program, /** @type {string[]} */ ...probe) =>
@@ -40,6 +44,14 @@ if (forTests && process.platform === "linux") {
   );
 }
 
+/** The checks read the server's log, so its version is fixed. */
+const REAL_MODEL_PROGRAMS = [
+  { name: "llama.cpp", conda: "llama.cpp=9222=cpu*", file: "llama-server" },
+  { name: "nginx", conda: "nginx", file: "nginx" },
+  { name: "Python's gguf", conda: "gguf", file: "gguf-dump" },
+  { name: "Hugging Face's hf", conda: "huggingface_hub", file: "hf" },
+].map(({ name, conda, file }) => ({ name, conda, isThere: () => existsSync(join(root, REAL_PROGRAMS, "bin", file)) }));
+
 /** @type {(message: string) => never} */
 function giveUp(message) {
   console.error(message);
@@ -50,13 +62,14 @@ function giveUp(message) {
 const setUp = (/** @type {string} */ program, /** @type {string[]} */ programArguments) =>
   spawnSync(program, programArguments, { env, cwd: root, stdio: ["ignore", 2, 2] }).status === 0;
 
-function providePrograms() {
-  const missing = PROGRAMS.filter(({ isThere }) => !isThere());
+function providePrograms(/** @type {typeof PROGRAMS} */ programs, /** @type {string} */ folder) {
+  const prefix = join(root, folder);
+  const missing = programs.filter(({ isThere }) => !isThere());
   if (missing.length === 0) return;
   const names = missing.map(({ name }) => name).join(", ");
   if (!works("micromamba", "--version"))
     giveUp(`Install ${names}. Or install micromamba, and this script fetches them itself.`);
-  console.error(`Fetching ${names} from conda-forge into .toolchain/`);
+  console.error(`Fetching ${names} from conda-forge into ${folder}/`);
   const action = existsSync(join(prefix, "conda-meta")) ? "install" : "create";
   const packages = missing.map(({ conda }) => conda);
   if (
@@ -87,7 +100,9 @@ function providePackages() {
   writeFileSync(stamp, wanted);
 }
 
-providePrograms();
+if (forRealModel && !works("micromamba", "--version")) giveUp("Install micromamba: it fetches llama.cpp and nginx.");
+providePrograms(PROGRAMS, TOOLCHAIN);
+if (forRealModel) providePrograms(REAL_MODEL_PROGRAMS, REAL_PROGRAMS);
 providePackages();
 // Ctrl+C is the command's to handle.
 process.on("SIGINT", () => {});
