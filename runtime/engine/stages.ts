@@ -53,6 +53,10 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
 
   const context = { plan, env, folder, recorder, workspace, executor, ledger, providers, ending, fail, halt };
   const calls = new Calls(context, inbox);
+  const children = new ChildScripts(plan, env, files, approveChild, (reason) => {
+    waits.set(children, reason === undefined ? undefined : { reason });
+    calls.setScriptHeld(reason !== undefined);
+  });
   const runner = new ScriptRunner({
     sandbox,
     inbox,
@@ -60,7 +64,7 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
     recorder,
     ending,
     root: new Frame({ limits, defaults, lane, clock, models: env.models }, plan.script, plan.args),
-    children: new ChildScripts(plan, env, files, approveChild),
+    children,
     branches: workspace?.branches,
     limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, env.settings.maxAgents) },
   });

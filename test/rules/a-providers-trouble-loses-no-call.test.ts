@@ -42,10 +42,20 @@ const faultRecipe = fc.oneof(
     }),
   }),
   fc.record({ widthLimit: between(1, 8) }),
+  fc.record({ gatewayWidth: between(1, 8) }),
+  fc.record({ gatewayDown: between(1, 3 * MINUTE) }),
   fc.record({ tokenBucket: fc.record({ size: between(1, 20), perSecond: fc.constantFrom(0.05, 1, 10) }) }),
   fc.record({ usageLimit: fc.record({ resetsInMs: between(1, 3 * HOUR) }) }),
 );
-const MAKERS = { outage, drops, widthLimit, tokenBucket, usageLimit };
+const MAKERS = {
+  outage,
+  drops,
+  widthLimit,
+  tokenBucket,
+  usageLimit,
+  gatewayWidth: (width) => widthLimit(width, { status: 503 }),
+  gatewayDown: (ms) => outage({ ms, status: 503 }),
+};
 
 test("under any mix of faults that pass, every call completes and no reply is paid for twice", async () => {
   const job = fc.record({
@@ -70,7 +80,7 @@ test("under any mix of faults that pass, every call completes and no reply is pa
 test("a provider that takes 4 requests at once is found out at little cost", async () => {
   const ideal = await simulate({ calls: 64, concurrency: 4 });
   const statingAWait: Fault = (arrival) => widthLimit(4)(arrival) && { kind: "too-wide", waitMs: 1000 };
-  for (const fault of [widthLimit(4), statingAWait]) {
+  for (const fault of [widthLimit(4), widthLimit(4, { status: 503 }), statingAWait]) {
     const { elapsedMs, refusedShare } = await simulate({ calls: 64, faults: [fault] });
     assert.ok(elapsedMs <= 1.25 * ideal.elapsedMs, `it took ${elapsedMs} simulated ms, against ${ideal.elapsedMs}`);
     assert.ok(refusedShare <= 0.2, `${refusedShare} of the requests were refused`);
@@ -111,6 +121,15 @@ for (const kind of OUTAGES) {
     assert.ok(log.length < 64, `${log.length} requests`);
   });
 }
+
+test("after an outage the gate is soon as wide as before", async () => {
+  const undisturbed = await simulate({ calls: 160 });
+  for (const status of [529, 503]) {
+    const { elapsedMs } = await simulate({ calls: 160, faults: [afterRequests(40, outage({ ms: 10_000, status }))] });
+    const lostMs = elapsedMs - undisturbed.elapsedMs - 10_000;
+    assert.ok(lostMs < 5000, `${lostMs} simulated ms were lost beyond the outage of ${status}`);
+  }
+});
 
 test("a provider that answers nothing for longer than three stalls loses no call", async () => {
   for (const calls of [1, 20]) {

@@ -20,7 +20,8 @@ const NO_BUDGET = {
   admitProbe: (answer) => answer({ cap: 16 }),
 };
 
-function faultOf({ kind, waitMs }: Trouble): Omit<RequestFault, "message"> {
+function faultOf({ kind, status, waitMs }: Trouble): Omit<RequestFault, "message"> {
+  if (status === 503) return { cause: "transient", status };
   if (kind === "dropped") return { cause: "transient" };
   if (kind === "server-error") return { cause: "transient", status: 500 };
   return { cause: "rate_limit", status: 429, retryAfterMs: waitMs };

@@ -61,12 +61,15 @@ export class Calls {
   readonly #inbox: Inbox;
   readonly #history: History | undefined;
   readonly #open = new Map<string, LiveCall>();
+  /** Finished calls, which keep their slots until the script has heard of them. */
+  readonly #undelivered = new Set<LiveCall>();
   readonly #running = new Set<Promise<void>>();
   readonly #unknownOptions = new Set<string>();
   /** For each writer whose change is to be merged, the branch that it was called in. */
   readonly #destinations = new Map<string, number>();
   #unstarted: (() => void)[] = [];
   #count = 0;
+  #isScriptHeld = false;
 
   constructor(context: RunContext, inbox: Inbox) {
     const { from, inherited } = context.plan;
@@ -132,6 +135,12 @@ export class Calls {
     this.#destinations.delete(callId);
     if (branch !== undefined && change && calls.get(callId)?.status === "completed")
       await workspace?.branches.deliver(branch, change);
+  }
+
+  /** While the script cannot go on, no call of its own could take over a finished call's slot, so others may. */
+  setScriptHeld(isHeld: boolean): void {
+    this.#isScriptHeld = isHeld;
+    if (isHeld) for (const live of this.#undelivered) this.#leave(live);
   }
 
   find(callId: string): LiveCall {
@@ -238,7 +247,14 @@ export class Calls {
     recorder.commit({ ...this.#endOf(callId, end), undelivered: this.#noteUndelivered(callId, attempted) });
     const outputTokens = recorder.state.calls.get(callId)?.usage.output;
     const delivery = end.failure ? failureDelivery(id, end.failure, frame) : { id, value: end.answer?.value };
-    this.#inbox.addLive({ callId, open: () => ({ ...delivery, outputTokens }), afterwards: () => live.leave() });
+    this.#undelivered.add(live);
+    this.#inbox.addLive({ callId, open: () => ({ ...delivery, outputTokens }), afterwards: () => this.#leave(live) });
+    if (this.#isScriptHeld) this.#leave(live);
+  }
+
+  #leave(live: LiveCall): void {
+    this.#undelivered.delete(live);
+    live.leave();
   }
 
   /** How many of a person's messages came too late for the agent. They are told. */

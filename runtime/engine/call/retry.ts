@@ -96,8 +96,7 @@ export class Retries {
 
   afterReply(fault: RequestFault | undefined): NextStep {
     const isStandIn = this.#isStandIn;
-    if (fault && (fault.cause === "rate_limit" || (fault.cause === "transient" && fault.retryAfterMs)))
-      return this.#afterRefusal(fault);
+    if (fault && this.#gate.isRefusal(fault)) return this.#afterRefusal(fault);
     // A provider that rejects the stand-in is at least there.
     if (fault && !(isStandIn && (fault.cause === "permanent" || fault.isOwn))) return this.#afterFailure(fault);
     this.#gate.served(this.ticket, !isStandIn);

@@ -6,8 +6,8 @@ import type { Environment } from "../environment.ts";
 import type { Adjustment, Host } from "../host.ts";
 import { consentSubjectOf, type LaunchRequest, type Plan, planLaunch } from "./plan.ts";
 
-/** Throws unless a child that was not covered by the run's approval may run. */
-export type ChildApproval = (child: Script, signal: AbortSignal) => Promise<void>;
+/** Throws unless a child that was not covered by the run's approval may run. `onAsking` precedes a person's wait. */
+export type ChildApproval = (child: Script, signal: AbortSignal, onAsking: () => void) => Promise<void>;
 
 /** A damaged consent file grants nothing, and says so. */
 function isRemembered(subject: ConsentSubject, host: Host): boolean {
@@ -79,9 +79,10 @@ export async function approveLaunch(
 
 /** For a child whose name was computed, and which the launch's approval therefore did not cover. */
 export function childApprovalFor(plan: Plan, request: LaunchRequest, env: Environment, host: Host): ChildApproval {
-  return async (child, signal) => {
+  return async (child, signal, onAsking) => {
     const subject = consentSubjectOf(child, plan.defaults.grant, env, { childOf: plan.consent });
     if (isRemembered(subject, host)) return;
+    if (env.isAttended) onAsking();
     const answer = await host.ask({ type: "approve_child", parent: plan.script, child }, signal);
     if (answer === undefined && !mayRunUnasked(request, host))
       throw needsSomeone(`The child workflow ${child.meta.name}`);

@@ -88,6 +88,12 @@ export class Gate {
     return this.#failedProbes === STAND_IN.probeNumber || ticket.probes >= STAND_IN.afterOwnProbes;
   }
 
+  /** A gateway answers a bare 503 both above its width and when all is down. With others open, it is the former. */
+  isRefusal({ cause, status, retryAfterMs }: RequestFault): boolean {
+    if (cause !== "transient") return cause === "rate_limit";
+    return Boolean(retryAfterMs) || (status === 503 && this.#open.size > 1 && !this.outage);
+  }
+
   issueTicket(): Ticket {
     const ticket = new Ticket();
     this.#tickets.add(ticket);
@@ -205,6 +211,7 @@ export class Gate {
     const now = Date.now();
     const earlier = wasProbe ? undefined : this.outage;
     this.unservedSince ??= now;
+    if (this.#open.size === 0) this.#width.noteNoneOpen();
     if (!earlier) this.#failedProbes++;
     const gapMs = Math.min(backoff?.(this.#failedProbes) ?? 0, Math.max(PROBE_GAP_MS, (now - this.unservedSince) / 4));
     const resetsAt = retryAfterMs ? now + Math.ceil(retryAfterMs) : undefined;

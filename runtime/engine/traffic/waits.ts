@@ -25,9 +25,4 @@ export class Waits {
     this.#clock.hold("wait", oldest !== undefined);
     this.#record(oldest ? { type: "wait_started", ...oldest } : { type: "wait_ended" });
   }
-
-  async during<Result>(reason: string, pending: Promise<Result>): Promise<Result> {
-    this.set(pending, { reason });
-    return pending.finally(() => this.set(pending, undefined));
-  }
 }

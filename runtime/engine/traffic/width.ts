@@ -33,10 +33,14 @@ export class Width {
     const patience = Math.max(USUAL_PATIENCE, this.#patience);
     this.#patience = this.isTrial(refused) ? Math.min(MAX_PATIENCE, patience * 4) : patience;
     this.#streak ??= { widthBefore: this.value, lastSent, isTotal: false };
-    this.#streak.isTotal ||= open === 1;
     this.value = Math.max(1, Math.min(this.value, Math.max(refused.openAtSend, open)) - 1);
     this.#isOnTrial = false;
     this.#served = 0;
+  }
+
+  /** The refusals have left no request open. */
+  noteNoneOpen(): void {
+    if (this.#streak) this.#streak.isTotal = true;
   }
 
   noteServed(served: Sending): void {

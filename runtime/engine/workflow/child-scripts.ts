@@ -7,20 +7,25 @@ import { type RunFiles, recordChild } from "../launch/create.ts";
 import { type Plan, preflightChild } from "../launch/plan.ts";
 import { childTargetOf, loadChild } from "./children.ts";
 
+/** Holds the run for a reason, or with none lets it go on. */
+type Hold = (reason: string | undefined) => void;
+
 /** The children of one run: those that were approved with it, and those that it asks for on the way. */
 export class ChildScripts {
   readonly #plan: Plan;
   readonly #env: Environment;
   readonly #files: RunFiles;
   readonly #approve: ChildApproval;
+  readonly #hold: Hold;
   /** By key: the script, or why it was refused, so that a person is asked once. */
   readonly #known: Map<string, Script | Failure>;
 
-  constructor(plan: Plan, env: Environment, files: RunFiles, approve: ChildApproval) {
+  constructor(plan: Plan, env: Environment, files: RunFiles, approve: ChildApproval, hold: Hold) {
     this.#plan = plan;
     this.#env = env;
     this.#files = files;
     this.#approve = approve;
+    this.#hold = hold;
     this.#known = new Map(plan.children);
   }
 
@@ -33,7 +38,9 @@ export class ChildScripts {
       preflightChild(script, this.#plan.defaults, this.#env);
       // A dialog that nobody answers must not hold up the run's end.
       const ended = once(ending, "abort").then((): Failure => ({ kind: "cancelled", message: "The run ended first." }));
-      child = await Promise.race([this.#approve(script, ending).then(() => script, failureOf), ended]);
+      const onAsking = () => this.#hold(`the child workflow ${script.meta.name} needs approval`);
+      child = await Promise.race([this.#approve(script, ending, onAsking).then(() => script, failureOf), ended]);
+      this.#hold(undefined);
       this.#known.set(target.key, child);
       for (const warning of script.warnings ?? []) this.#files.recorder.warn(warning);
       if (child === script) recordChild(this.#files, target.key, script);

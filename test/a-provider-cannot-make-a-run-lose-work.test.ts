@@ -1,0 +1,130 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Lab } from "../dev/lab/lab.ts";
+import { fanOut, journaled, numbered } from "../dev/lab/runs.ts";
+import {
+  afterRequests,
+  drops,
+  lasting,
+  outage,
+  tokenBucket,
+  usageLimit,
+  widthLimit,
+} from "../dev/scripted-model/faults.ts";
+import { manyTurns } from "../dev/scripted-model/script.ts";
+import { sharedPi } from "./support/shared-pi.ts";
+
+const { lab, pi } = await sharedPi([], { wires: true });
+lab.write("README.md", "the note");
+const HOUR = 3_600_000;
+/** Only the waits are shortened. The number of tries is the default. */
+const QUICK = { retry: { baseDelayMs: 20, maxDelayMs: 200 } };
+
+async function assertNothingIsLost(model: string, calls: number, turns: number, each = {}) {
+  lab.model.respond = manyTurns(turns - 1, { each });
+  const prompts = numbered(calls);
+  const { status, result, failures } = await pi.run(fanOut(prompts, QUICK), `--model ${model}`);
+  const paid = lab.agentRequests.filter(({ prompt, outcome }) => prompt.startsWith("job") && outcome === "served");
+  assert.deepEqual(
+    { status, failures, result, paid: paid.length },
+    { status: "completed", failures: [], result: prompts.map((prompt) => `re ${prompt}`), paid: calls * turns },
+  );
+  assert.ok(lab.model.traffic.requests > calls * turns, "no request met the fault");
+}
+
+const FAULTS = {
+  "claude/main": {
+    "529, also inside a stream": () => [
+      afterRequests(12, outage({ ms: 400 })),
+      afterRequests(36, outage({ ms: 300, at: "stream-start" })),
+    ],
+    "a usage limit that resets": () => [afterRequests(12, usageLimit({ resetsInMs: 1000 }))],
+  },
+  "gpt/main": {
+    "an outage of 500s": () => [afterRequests(12, outage({ ms: 600, kind: "server-error" }))],
+    "a token bucket that is reported inside the stream": () => [
+      lasting(1000, tokenBucket({ size: 6, perSecond: 5, at: "stream-start" })),
+    ],
+  },
+  "gemini/main": {
+    "a per-minute quota": () => [lasting(1000, tokenBucket({ size: 6, perSecond: 5 }))],
+    "connections that drop in mid-stream": () => [drops({ share: 0.2, at: "mid-stream" })],
+  },
+  "scripted/main": {
+    "a gateway that takes 2 at once, and drops some": () => [widthLimit(2, { status: 503 }), drops({ share: 0.1 })],
+  },
+};
+for (const [model, cases] of Object.entries(FAULTS)) {
+  for (const [name, faultsOf] of Object.entries(cases)) {
+    test(`${model}: ${name} loses no call and repeats no paid reply`, async () => {
+      lab.model.faults.add(...faultsOf());
+      await assertNothingIsLost(model, 8, 3);
+    });
+  }
+}
+
+test("a provider that takes 4 requests at once refuses at most a fifth of a default run's", async () => {
+  lab.model.faults.add(widthLimit(4));
+  await assertNothingIsLost("scripted/main", 64, 1, { ms: 60 });
+  const { refused, requests } = lab.model.traffic;
+  assert.ok(refused <= 0.2 * requests, `${refused} of ${requests} were refused`);
+});
+
+test("a server that is not listening is waited for, and status says why and until when", async () => {
+  const listenAgain = lab.model.refuseConnections();
+  const runId = await pi.start(pi.lineFor(fanOut(numbered(4), QUICK), "--wait 2h"));
+  await journaled(lab, runId, "wait_started");
+  const { status, waiting } = await pi.json(`/workflow status ${runId} --json`);
+  const { text } = await pi.command(`/workflow status ${runId}`);
+  await listenAgain();
+  assert.deepEqual(
+    { status, hours: Math.round((Date.parse(waiting.until) - Date.now()) / HOUR) },
+    { status: "running", hours: 2 },
+  );
+  assert.match(waiting.reason, /^scripted\/main serves nobody: .*onnection/);
+  assert.match(text, /Waiting until .*\d\d:\d\d:\d\d at the latest: scripted\/main serves nobody/);
+  assert.equal((await pi.outcome(runId)).calls.completed, 4);
+  assert.equal((await pi.json(`/workflow status ${runId} --json`)).waiting, null);
+});
+
+test("with a UI a usage limit of hours is waited out, and the widget says so", async () => {
+  lab.model.faults.add(usageLimit({ resetsInMs: 4 * HOUR }));
+  const since = pi.events.length;
+  const runId = await pi.start(pi.lineFor(fanOut(numbered(2)), "--model claude/main"));
+  const widget = await pi.waitFor(({ widgetLines }) => widgetLines?.join().includes("asks for a wait"), since);
+  await pi.command(`/workflow abort ${runId}`);
+  assert.match(
+    widget.widgetLines.join("\n"),
+    /waiting .*\n +Waiting until .*\d\d:\d\d:\d\d: claude\/main asks for a wait/,
+  );
+});
+
+test("with no UI, stderr tells of a wait, and a reset beyond the wait ends the run with its time", async (t) => {
+  const own = await Lab.open(t, { wires: true });
+  own.write("job.js", fanOut(numbered(4)));
+  own.model.faults.add(usageLimit({ resetsInMs: 1000 }), afterRequests(2, usageLimit({ resetsInMs: 4 * HOUR })));
+  const { status, error, calls, exitCode, stderr } = await own.json(
+    "/workflow run job.js --model claude/main --concurrency 1 --json",
+  );
+  assert.deepEqual(
+    {
+      status,
+      exitCode,
+      kind: error.kind,
+      completed: calls.completed,
+      hours: Math.round((Date.parse(error.resetsAt) - Date.now()) / HOUR),
+    },
+    { status: "failed", exitCode: 1, kind: "quota", completed: 2, hours: 4 },
+  );
+  assert.match(stderr, /↻ Waiting until .*: claude\/main asks for a wait/);
+});
+
+test("--timeout and --wait take a time with its unit", async () => {
+  for (const flag of ["--wait 10", "--timeout 0", "--timeout soon", "--wait 2y"]) {
+    const { text } = await pi.command(pi.lineFor(fanOut(["a"]), flag));
+    assert.match(text, /must be a time .*such as 90s, 10m or 1h30m/, flag);
+  }
+  lab.model.respond = () => new Promise(() => {});
+  const { error } = await pi.run(fanOut(["a"]), "--timeout 0.2S --wait 0");
+  assert.equal(error.message, "The run's time, 200ms, is up.");
+});
