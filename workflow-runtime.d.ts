@@ -23,7 +23,7 @@ interface WorkflowMeta {
     permissions?: { write?: boolean; shell?: boolean; network?: boolean };
     /** `phase` applies to each phase and `agent` to each call. */
     budgets?: { run?: Workflow.Limits; phase?: Workflow.Limits; agent?: { maxTokens?: number; maxTurns?: number } };
-    /** For transient failures such as 429, 5xx and stalls. The defaults are 3, 500, 30000 and 0.2. */
+    /** The defaults are 3, 500, 30000 and 0.2. Leave `maxAttempts` out: with it, a provider's outage costs tries too. */
     retry?: { maxAttempts?: number; baseDelayMs?: number; maxDelayMs?: number; jitter?: number };
     /** With `"throw"`, a failed agent rejects instead of giving `null`, and combinators rethrow. */
     onFailure?: "null" | "throw";

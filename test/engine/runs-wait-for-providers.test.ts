@@ -123,13 +123,11 @@ test("a run goes on probing when the run that was probing is aborted", async (t)
   assert.deepEqual((await second.done).result, ["fine", "fine"]);
 });
 
-test("a call that waits at the gate keeps none of a tight budget from the others", async (t) => {
-  const engine = new TestEngine(t, { isAttended: true });
-  engine.provider = ({ spec }) => (spec.model.id === "main" ? limitedFor(HOUR) : "fine");
+test("a call that waits for the budget behind one that waits at a gate leaves it the only slot", async (t) => {
+  const engine = new TestEngine(t);
+  engine.provider = ({ spec, tries }) => (spec.model.id === "main" && tries === 1 ? limitedFor(100) : "fine");
   const body = `return parallel([() => agent("a"), () => agent("b", { model: "test/small" })])`;
-  const run = await engine.start(body, { caps: { outputTokens: 500 } });
-  await until(() => run.state.tally.completed === 1);
-  assert.equal(run.state.calls.get("c2")?.status, "completed");
+  assert.deepEqual((await engine.run(body, { caps: { outputTokens: 500, concurrency: 1 } })).result, ["fine", "fine"]);
 });
 
 test("throttling and a tight budget together lose no call", async (t) => {
