@@ -3,7 +3,7 @@
 import { once } from "node:events";
 import { mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { Lab, plan, until } from "./lab/lab.ts";
+import { Lab, plan, script, until } from "./lab/lab.ts";
 import { descendantsOf, stillAlive } from "./lab/processes.ts";
 import { acting, commitFiles, read, setPolicy, write, writing } from "./lab/repository.ts";
 import { packSample, SAMPLE_HOME } from "./lab/sample.ts";
@@ -50,6 +50,9 @@ try {
   const { text, isError } = await pi.command(`/workflow apply ${applied.runId}`);
   if (isError) throw new Error(text);
 
+  const throttled = plan({ status: 429, times: 1, headers: { "retry-after": "3" } });
+  const waited = await pi.run(script(`return agent(${JSON.stringify(throttled)})`));
+
   let isHalfDone = false;
   lab.model.respond = ({ prompt, turn }) => {
     if (!prompt.includes("half.txt") || turn === 0) return undefined;
@@ -68,7 +71,7 @@ try {
   await once(pi.child, "exit");
   await until(() => stillAlive(family).length === 0);
 
-  const runs = { unapplied: unapplied.runId, applied: applied.runId, interrupted };
+  const runs = { unapplied: unapplied.runId, applied: applied.runId, waited: waited.runId, interrupted };
   mkdirSync(dirname(target), { recursive: true });
   writeFileSync(target, `${JSON.stringify({ runs, files: packSample(lab) }, null, 2)}\n`, { flag: "wx" });
 } finally {

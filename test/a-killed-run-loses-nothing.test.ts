@@ -42,7 +42,7 @@ test("killed at 20 points, pi leaves no process, and a new pi pays only for what
     const previous = killed.at(-1)?.runId;
     const pi = lab.pi(["-p", previous ? `/workflow resume ${previous}` : "/workflow run parent.js"]);
     const { runId, dir } = await until(() =>
-      indexRuns(lab.agentDir).find(({ glance }) => glance.owner?.pid === pi.pid),
+      indexRuns(lab.agentDir).find(({ rawRecord }) => rawRecord.owner?.pid === pi.pid),
     );
     if (calls === 0) await sleep(delayMs);
     else await until(() => eventsIn(dir, "call_ended").filter(({ value }) => value).length >= calls);

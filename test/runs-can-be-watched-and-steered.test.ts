@@ -169,7 +169,7 @@ test("a retry goes on in a new run that replays the rest, and stop ends it", asy
   await pi.keys("Enter");
   await approve();
   await pi.sees(/Phases/, /✓ broken/, /↺ 審査.*replayed/, /● held/);
-  assert.equal(latest().glance.resumedFrom, first);
+  assert.equal(latest().rawRecord.resumedFrom, first);
   assert.equal(requestsFor(WIDE).length, 1);
 
   await pi.keys("x");

@@ -1,5 +1,5 @@
-// fixtures/runs-v<N>/writers.json was made by dev/make-sample.ts, with the code of that format version. Version 1 is
-// release 0.1.0. Never make a released one again to pass a test.
+// fixtures/runs-v<N>/writers.json was made by dev/make-sample.ts as it was then, with that format version's code.
+// Version 1 is release 0.1.0. Never make a released one again to pass a test.
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
@@ -44,8 +44,8 @@ function fieldsOf(then: any, now: any) {
 for (let version = 1; version <= FORMAT_VERSION; version++) {
   describe(`runs of format version ${version}`, () => {
     test("the status of an ended run is the outcome that was stored with it", async () => {
-      const { unapplied, applied } = install(version);
-      for (const runId of [unapplied, applied]) {
+      const { interrupted: _hasNoOutcome, ...ended } = install(version);
+      for (const runId of Object.values<string>(ended)) {
         assert.equal(stored(runId, "run.json").formatVersion, version);
         const outcome = stored(runId, "result.json");
         assert.deepEqual(fieldsOf(outcome, await pi.json(`/workflow status ${runId} --json`)), outcome);

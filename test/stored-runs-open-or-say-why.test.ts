@@ -102,6 +102,7 @@ const DAMAGE: [file: string | typeof largeValue, change: ((text: string) => stri
   ["journal.jsonl", (text) => text.replace('"phase",', '"faze",'), /:3 is damaged: unknown type "faze"/],
   ["journal.jsonl", (text) => Buffer.from(text.replace('"fast"', '"f\xffst"'), "latin1"), /:\d+ is damaged/],
   ["journal.jsonl", (text) => text.replace(/.*"call_queued".*\n/, ""), /no earlier line queues c1/],
+  ["journal.jsonl", (text) => text.replaceAll("\n", "\r"), /:1 is damaged: .*after JSON/],
   ["journal.jsonl", () => "", /does not begin with run_started/],
   ["journal.jsonl", null, /Cannot read/],
   ["workflow.js", (text) => `${text}// edited`, /has been changed/],

@@ -5,6 +5,7 @@ import { sourceOf } from "../../runtime/ui/inspector/source.ts";
 import type { Ink } from "../../runtime/ui/layout.ts";
 import { widgetLines } from "../../runtime/ui/widget.ts";
 import { Lab, script } from "../lab/lab.ts";
+import { watchingCostOf } from "./watching.ts";
 
 const CALLS = 1000;
 const RPC_AGENTS = 64;
@@ -66,7 +67,12 @@ export async function benchScreens() {
     const rpc = { agents: small.calls.completed, bytes: pi.stdoutBytes - before, runMs: small.elapsedMs };
     lab.model.latencyMs = 0;
     const large = await pi.run(fanOut(CALLS));
-    return { rpc, calls: large.calls.completed, redrawMs: redrawsOf(lab, large.runId) };
+    return {
+      rpc,
+      calls: large.calls.completed,
+      redrawMs: redrawsOf(lab, large.runId),
+      readMs: watchingCostOf(large.runDir),
+    };
   } finally {
     await lab.close();
   }

@@ -51,11 +51,13 @@ class StoredRunHandle implements RunHandle {
 
   async *events(from = this.state.eventCount): AsyncGenerator<JournalEvent> {
     const reader = new RunReader(this.folder.dir);
-    for (;;) {
+    for (let next = from; ; ) {
       const update = reader.read();
       this.record = update.record;
       this.state = update.state;
-      yield* [...update.events, ...update.unwritten].slice(Math.max(0, from - update.from));
+      yield* [...update.events, ...update.unwritten].slice(Math.max(0, next - update.from));
+      // A journal that was replaced is read from its start again, and nothing is given twice.
+      next = Math.max(next, update.from + update.events.length);
       if (!isOpen(update.state.status)) return;
       await sleep(READ_EVERY_MS);
     }

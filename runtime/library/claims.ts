@@ -31,7 +31,7 @@ function moveOn(schedule: Schedule, runId: string, now: Date): void {
 
 function runUnderClaim({ claim, workflowName }: Schedule, runs: RunEntry[]): RunEntry | undefined {
   return runs.findLast(
-    ({ glance: { owner, name, createdAt } }) =>
+    ({ rawRecord: { owner, name, createdAt } }) =>
       claim &&
       owner?.pid === claim.pid &&
       owner.host === claim.host &&
@@ -68,7 +68,7 @@ export function claimIfDue(id: string, agentDir: string): Promise<Claim | Pass> 
     const runs = indexRuns(agentDir);
     const orphan = runUnderClaim(schedule, runs);
     if (orphan) {
-      moveOn(schedule, orphan.runId, new Date(String(orphan.glance.createdAt)));
+      moveOn(schedule, orphan.runId, new Date(String(orphan.rawRecord.createdAt)));
       return { reason: "already_launched", runId: orphan.runId };
     }
     const last = runs.find(({ runId }) => runId === schedule.lastRunId);

@@ -37,7 +37,7 @@ export async function recoverAtStart(places: Places): Promise<string[]> {
   const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
   const cutOff = entries.filter(
     (entry) =>
-      entry.glance.project === places.project &&
+      entry.rawRecord.project === places.project &&
       (mayNeedRecovery(entry) || existsSync(join(entry.dir, "applying.json"))),
   );
   const expired = entries.filter((entry) => hasExpired(entry, days));

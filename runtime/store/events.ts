@@ -100,7 +100,7 @@ export const EVENTS = {
   call_ended: Type.Object({
     callId,
     status: Type.Enum(CALL_END_STATUSES),
-    /** Absent for a replay, whose value is in the call that it claims. */
+    /** Absent for a replay, whose value is in the inherited call that it matched. */
     value: Type.Optional(Stored),
     observations: Type.Optional(Stored),
     failure: Type.Optional(FailureSchema),

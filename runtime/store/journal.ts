@@ -90,7 +90,8 @@ export class JournalReader {
       if (!text) return isWhole;
       value = JSON.parse(text);
     } catch (error) {
-      if (!isWhole) return false;
+      // A run has its first line before it can be found, so that one is never torn.
+      if (!isWhole && this.state.eventCount > 0) return false;
       throw new WorkflowError("invalid_file", `${where} is damaged: ${messageOf(error)}`);
     }
     refuseNewer(value, this.#path);

@@ -9,7 +9,7 @@ export interface RunEntry {
   runId: string;
   dir: string;
   /** run.json, unchecked; empty if it cannot be read. */
-  glance: Partial<RunRecord>;
+  rawRecord: Partial<RunRecord>;
 }
 
 export const runsFolderOf = (agentDir: string): string => join(agentDir, "workflow-runs");
@@ -23,7 +23,7 @@ function runsOfSession(folder: string): string[] {
   }
 }
 
-export function runDirsIn(agentDir: string): Omit<RunEntry, "glance">[] {
+export function runDirsIn(agentDir: string): Omit<RunEntry, "rawRecord">[] {
   const root = runsFolderOf(agentDir);
   return namesIn(root).flatMap((session) =>
     runsOfSession(join(root, session))
@@ -32,7 +32,7 @@ export function runDirsIn(agentDir: string): Omit<RunEntry, "glance">[] {
   );
 }
 
-function glanceAt(dir: string): Partial<RunRecord> {
+function readRawRecord(dir: string): Partial<RunRecord> {
   try {
     return { ...JSON.parse(new TextDecoder().decode(readFileSync(join(dir, "run.json")))) };
   } catch {
@@ -42,24 +42,24 @@ function glanceAt(dir: string): Partial<RunRecord> {
 
 /** Every stored run, the newest first. */
 export function indexRuns(agentDir: string): RunEntry[] {
-  const createdAt = ({ glance }: RunEntry) => Date.parse(String(glance.createdAt)) || 0;
+  const createdAt = ({ rawRecord }: RunEntry) => Date.parse(String(rawRecord.createdAt)) || 0;
   return runDirsIn(agentDir)
-    .map((entry) => ({ ...entry, glance: glanceAt(entry.dir) }))
+    .map((entry) => ({ ...entry, rawRecord: readRawRecord(entry.dir) }))
     .sort((a, b) => createdAt(b) - createdAt(a));
 }
 
 /** What a list says of a run that it has not opened. */
-export const listedStatusOf = ({ glance }: RunEntry): string =>
-  newerVersionOf(glance) ? WRITTEN_BY_NEWER : String(glance.status ?? "unreadable");
+export const listedStatusOf = ({ rawRecord }: RunEntry): string =>
+  newerVersionOf(rawRecord) ? WRITTEN_BY_NEWER : String(rawRecord.status ?? "unreadable");
 
 /** Whether the run may have been cut off without the user having heard of it. */
-export const mayNeedRecovery = ({ glance }: Pick<RunEntry, "glance">): boolean =>
-  glance.status !== undefined &&
-  (glance.endedAt === undefined || (glance.status === "interrupted" && !glance.wasAnnounced));
+export const mayNeedRecovery = ({ rawRecord }: Pick<RunEntry, "rawRecord">): boolean =>
+  rawRecord.status !== undefined &&
+  (rawRecord.endedAt === undefined || (rawRecord.status === "interrupted" && !rawRecord.wasAnnounced));
 
 const DAY_MS = 86_400_000;
 
 export const isOlderThan = (time: number, days: number): boolean => time < Date.now() - days * DAY_MS;
 
-export const hasExpired = ({ glance }: RunEntry, retentionDays: number): boolean =>
-  isOlderThan(Date.parse(String(glance.endedAt ?? glance.createdAt)), retentionDays);
+export const hasExpired = ({ rawRecord }: RunEntry, retentionDays: number): boolean =>
+  isOlderThan(Date.parse(String(rawRecord.endedAt ?? rawRecord.createdAt)), retentionDays);

@@ -22,7 +22,7 @@ export function locateRun(agentDir: string, project: string, reference: string):
     .toLowerCase()
     .replace(/^workflow-task-/, "");
   if (wanted === "last") {
-    const latest = indexRuns(agentDir).find(({ glance }) => glance.project === project);
+    const latest = indexRuns(agentDir).find(({ rawRecord }) => rawRecord.project === project);
     if (!latest) throw new WorkflowError("not_found", "No workflow has run in this project yet.");
     return latest.dir;
   }
@@ -73,7 +73,7 @@ const withStoredRun = <T>(dir: string, work: (run: StoredRun) => T | Promise<T>)
 
 /** Completes the files of a run whose owner is gone, and notes that the user knows. Returns it if they did not. */
 export async function acknowledgeRun(dir: string): Promise<StoredRun | undefined> {
-  if (!mayNeedRecovery({ glance: new RunFolder(dir).readRecord() })) return undefined;
+  if (!mayNeedRecovery({ rawRecord: new RunFolder(dir).readRecord() })) return undefined;
   return withStoredRun(dir, (run) => {
     const isSettled =
       run.record.endedAt !== undefined && (run.state.status !== "interrupted" || run.record.wasAnnounced);

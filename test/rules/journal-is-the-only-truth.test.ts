@@ -91,9 +91,9 @@ test("asked the same again, history gives each finished, unsteered call its own 
     for (const { callId, fingerprint } of events.filter(({ type }) => type === "call_queued")) {
       const first = events.find((event) => /call_(steered|ended)/.test(event.type) && event.callId === callId);
       const wasSteered = first?.type === "call_steered";
-      const claim = history.match(fingerprint);
+      const match = history.match(fingerprint);
       const expected = calls.get(callId)?.status === "completed" && !wasSteered ? { value: callId } : undefined;
-      assert.deepEqual("answer" in claim ? claim.answer.value : undefined, expected);
+      assert.deepEqual("answer" in match ? match.answer.value : undefined, expected);
     }
     assert.equal(history.match("print 0").index, undefined);
   });

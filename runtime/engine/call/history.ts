@@ -42,8 +42,8 @@ export function knownCallsOf({ state, events }: Pick<StoredRun, "state" | "event
     };
   });
 
-  const claimed = new Set(made.map(({ queued }) => queued.claims));
-  const unreached = inherited.filter((call, index) => !claimed.has(index) && !call.wasRepeated);
+  const matched = new Set(made.map(({ queued }) => queued.claims));
+  const unreached = inherited.filter((call, index) => !matched.has(index) && !call.wasRepeated);
   const known = [...own, ...unreached.map((call) => ({ ...call, order: afterDelivered + call.order }))];
   for (const [order, call] of known.toSorted((a, b) => a.order - b.order).entries()) call.order = order;
   return known;
@@ -59,8 +59,8 @@ export type Match =
 export class History {
   readonly #calls: readonly PastCall[];
   readonly #mode: ReplayMode;
-  /** For each fingerprint, the positions of its unclaimed calls, the next one last. */
-  readonly #unclaimed = new Map<string, number[]>();
+  /** For each fingerprint, the positions of its unmatched calls, the next one last. */
+  readonly #unmatched = new Map<string, number[]>();
   #position = 0;
   #hasDiverged = false;
 
@@ -69,16 +69,16 @@ export class History {
     this.#mode = mode;
     const answeredLater = new Set<string>();
     for (const [index, { fingerprint, wasRepeated, answer }] of [...calls.entries()].reverse()) {
-      const positions = this.#unclaimed.get(fingerprint) ?? [];
+      const positions = this.#unmatched.get(fingerprint) ?? [];
       // Passed over only for a later call that has an answer.
       if (!wasRepeated || !answeredLater.has(fingerprint)) positions.push(index);
       if (answer) answeredLater.add(fingerprint);
-      this.#unclaimed.set(fingerprint, positions);
+      this.#unmatched.set(fingerprint, positions);
     }
   }
 
   match(fingerprint: string): Match {
-    const index = this.#mode === "prefix" ? this.#nextInLine(fingerprint) : this.#unclaimed.get(fingerprint)?.pop();
+    const index = this.#mode === "prefix" ? this.#nextInLine(fingerprint) : this.#unmatched.get(fingerprint)?.pop();
     const call = this.#calls[index ?? -1];
     if (index === undefined || !call) {
       return {

@@ -22,7 +22,7 @@ export type ContinuationRequest = Pick<Continuation, "kind" | "replay" | "retry"
 
 /** The newest first. */
 const successorsOf = (runId: string, agentDir: string): RunEntry[] =>
-  indexRuns(agentDir).filter(({ glance }) => glance.resumedFrom === runId);
+  indexRuns(agentDir).filter(({ rawRecord }) => rawRecord.resumedFrom === runId);
 
 /** A run that is still going has to end before another can take over its journal, so a person must agree to that. */
 export async function findContinuation({ reference, ...how }: ContinuationRequest, host: Host): Promise<Continuation> {
@@ -59,8 +59,8 @@ export function environmentFor({ run }: Continuation, host: Host): Environment {
 export function refuseDuplicate({ from, args, defaults }: Plan, agentDir: string): void {
   if (!from) return;
   const { runId } = from.run.record;
-  const hasSameWork = ({ glance }: RunEntry) =>
-    glance.model === modelName(defaults.model.model) && isDeepStrictEqual(glance.args, args);
+  const hasSameWork = ({ rawRecord }: RunEntry) =>
+    rawRecord.model === modelName(defaults.model.model) && isDeepStrictEqual(rawRecord.args, args);
   const other = successorsOf(runId, agentDir).find(
     (entry) => hasSameWork(entry) && (isGoing(entry) || !from.successors.includes(entry.runId)),
   );

@@ -16,8 +16,8 @@ export const RUN = {
   choices: ({ ctx }) => [
     ["last", "This project's latest run"],
     ...indexRuns(getAgentDir())
-      .filter(({ glance }) => glance.project === ctx.cwd)
-      .map((entry): Choice => [entry.runId, `${entry.glance.name} · ${listedStatusOf(entry)}`]),
+      .filter(({ rawRecord }) => rawRecord.project === ctx.cwd)
+      .map((entry): Choice => [entry.runId, `${entry.rawRecord.name} · ${listedStatusOf(entry)}`]),
   ],
 } satisfies Operand;
 

@@ -39,7 +39,7 @@ export const list: Command = {
     const places = placesOf(session.ctx);
     const found = new Library(places).list();
     const ours = indexRuns(places.agentDir).filter(
-      ({ glance }) => (glance.project ?? places.project) === places.project,
+      ({ rawRecord }) => (rawRecord.project ?? places.project) === places.project,
     );
     const listing = {
       workflows: found.workflows.map(({ script: { meta, path }, origin, shadows }) => {

@@ -51,10 +51,10 @@ export function sourceOf(places: Places, liveRun: (runId: string) => RunHandle |
 
   const runs = refreshed(INDEX_EVERY_MS, () =>
     indexRuns(places.agentDir)
-      .filter(({ runId, glance }) => (glance.project ?? places.project) === places.project || liveRun(runId))
+      .filter(({ runId, rawRecord }) => (rawRecord.project ?? places.project) === places.project || liveRun(runId))
       .map((entry) => {
-        const { runId, dir, glance } = entry;
-        const { name = runId, createdAt = "" } = glance;
+        const { runId, dir, rawRecord } = entry;
+        const { name = runId, createdAt = "" } = rawRecord;
         return { runId, dir, name: String(name), status: listedStatusOf(entry), createdAt: String(createdAt) };
       }),
   );
