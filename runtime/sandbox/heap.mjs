@@ -148,7 +148,9 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
       play(command);
     } catch (error) {
       const { message, cause } = /** @type {Error & { cause?: { stack?: string } }} */ (error);
-      stop(message, error instanceof RangeError ? "sandbox_limit" : "script_error");
+      // Bun gives a thread no larger stack, so there the thread's runs out before QuickJS's.
+      if (error instanceof RangeError) stop("The script overflowed its stack. Look for endless recursion.");
+      else stop(message, "script_error");
       if (turn.fatal) turn.fatal.stack = String(cause?.stack ?? "");
     }
     return turn;
