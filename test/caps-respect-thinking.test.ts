@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { test } from "node:test";
+import { Lab, script } from "../dev/lab/lab.ts";
 import { fanOut, numbered } from "../dev/lab/runs.ts";
 import { manyTurns } from "../dev/scripted-model/script.ts";
 import { sharedPi } from "./support/shared-pi.ts";
@@ -72,4 +74,14 @@ test("of 32 like calls of many turns, a cap worth 6 finishes at least 4, and one
     const { calls, dollars } = await job({ calls: 32, turns: 15 }, `${flags} --max-cost ${cap}`);
     assert.ok(calls.completed >= least && dollars <= cap, `$${dollars} of $${cap} finished ${calls.completed}`);
   }
+});
+
+test("Sign in with ChatGPT takes no cap, and a launch under one says so", async (t) => {
+  const signedIn = await Lab.open(t);
+  const openai = { type: "oauth", access: "none", refresh: "none", expires: Date.now() + 86_400_000 };
+  signedIn.write(join(signedIn.agentDir, "auth.json"), { openai });
+  // The call is never reached, so nothing is sent.
+  const path = signedIn.write("idle.js", script(`if (args) await agent("a")`));
+  const { warnings } = await signedIn.json(`/workflow run --json --model openai/gpt-5 --max-cost 2 ${path}`);
+  assert.deepEqual(warnings, ["openai/gpt-5 takes no output cap, so its replies in flight can pass a budget."]);
 });

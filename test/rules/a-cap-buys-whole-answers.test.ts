@@ -1,6 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import * as fc from "fast-check";
+import { RETURNING, Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
+import { Slots } from "../../runtime/engine/traffic/slots.ts";
 import { type Job, likeCalls, simulate } from "../support/budget-sim.ts";
 
 const SHAPES = {
@@ -91,4 +94,19 @@ test("whatever waits at a gate or is lost, every call ends, no cap is passed, an
   });
   fc.assert(property, { seed: 1, numRuns: 300 });
   assert.ok(Math.min(...Object.values(seen)) > 20, JSON.stringify(seen));
+});
+
+test("the call that others wait for gets its slots back, though a new call of its child wants them", async () => {
+  const run = new Scheduler().openLane(2);
+  const child = new Scheduler().openLane(1);
+  const [oldest, sibling] = [0, 1].map(() => new Slots([child, run], { sharesBudget: true }));
+  await oldest.take(0);
+  oldest.vacate();
+  for (const younger of [new Slots([run]), new Slots([run])]) {
+    await younger.take(0);
+    younger.park();
+  }
+  void sibling.take(0);
+  await nextTurn();
+  assert.equal(await Promise.race([oldest.take(RETURNING).then(() => "back"), nextTurn("stuck")]), "back");
 });
