@@ -70,6 +70,18 @@ test("a provider that takes 4 requests at once refuses at most a fifth of a defa
   assert.ok(refused <= 0.2 * requests, `${refused} of ${requests} were refused`);
 });
 
+test("the request that checks a provider is tiny, is one that a thinking model takes, and is counted", async () => {
+  lab.model.respond = ({ prompt }) => (prompt === "flawed" ? { status: 500 } : undefined);
+  for (const model of ["claude/thinker", "gpt/thinker", "gemini/2.5-pro"]) {
+    const { failures, usage } = await pi.run(fanOut(["flawed"], QUICK, { thinking: "high" }), `--model ${model}`);
+    const { prompt, outcome, cap, billed } = lab.agentRequests.at(-2);
+    assert.deepEqual(
+      { model, prompt, outcome, cap, input: usage.input + usage.cacheWrite, kind: failures[0].kind },
+      { model, prompt: "Say OK.", outcome: "served", cap: 16, input: billed.input, kind: "provider" },
+    );
+  }
+});
+
 test("a server that is not listening is waited for, and status says why and until when", async () => {
   const listenAgain = lab.model.refuseConnections();
   const runId = await pi.start(pi.lineFor(fanOut(numbered(4), QUICK), "--wait 2h"));

@@ -31,7 +31,7 @@ export const textOf = (reply: AssistantMessage): string =>
 const probeFor = ([model, context, options]: Request): Request => [
   model,
   { ...context, messages: [{ role: "user", content: "Say OK.", timestamp: Date.now() }] },
-  { ...options, reasoning: undefined },
+  options,
 ];
 
 /**
@@ -95,7 +95,7 @@ export class Requests {
       });
       if (!permit || this.#cancelled.signal.aborted) break;
       const { isProbe, maxOutput, maxThinking } = permit;
-      const sent = isProbe ? probeFor(request) : withMaxThinking(request, maxThinking);
+      const sent = isProbe ? withMaxThinking(probeFor(request), 0) : withMaxThinking(request, maxThinking);
       const { reply, report } = await this.#exchange(send, sent, maxOutput);
       if (!isProbe) owner.replied(reply, purpose);
       owner.emit(report);
