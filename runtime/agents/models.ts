@@ -14,6 +14,13 @@ export interface ModelChoice {
 const CONTEXT_SUFFIX = /\[1m\]$/i;
 const THINKING_SUFFIX = new RegExp(`^(.+):(${THINKING_LEVELS.join("|")})$`);
 
+/** No one model has the name. */
+export class UnknownModel extends WorkflowError {
+  constructor(message: string) {
+    super("invalid_call", message);
+  }
+}
+
 export const modelName = ({ provider, id }: { provider: string; id: string }): string => `${provider}/${id}`;
 
 function matchAmong(name: string, models: readonly Model<Api>[]): ModelChoice | string | undefined {
@@ -85,8 +92,7 @@ export class ModelCatalog {
     const names = this.#models.map(modelName);
     const subject = alias ? `"${name}", which modelAliases turns into "${alias}"` : `"${name}"`;
     const example = JSON.stringify({ modelAliases: { [name]: names[0] ?? "provider/id" } });
-    throw new WorkflowError(
-      "invalid_call",
+    throw new UnknownModel(
       `${match ? "More than one" : "No"} model matches ${subject}. Available: ${someOf(names, 12) || "none"}. ` +
         `Name one of those, or set modelAliases in ${this.#settingsPath}, as in ${example}.`,
     );

@@ -27,13 +27,14 @@ export interface Checkout {
   branch: string | undefined;
 }
 
-/** Throws a refusal that names --in-place. */
-export async function inspectCheckout(project: string): Promise<Checkout> {
-  const refuse = (why: string) =>
-    new WorkflowError(
-      "workspace",
-      `Agents that write or run commands work on a git snapshot, but ${why}. A person may pass --in-place instead.`,
-    );
+const refuseWriters = (why: string) =>
+  new WorkflowError(
+    "workspace",
+    `Agents that write or run commands work on a git snapshot, but ${why}. A person may pass --in-place instead.`,
+  );
+
+/** Throws what `refuse` makes of the reason why the project cannot have a snapshot. */
+export async function inspectCheckout(project: string, refuse = refuseWriters): Promise<Checkout> {
   const version = await look(["version"], project).catch(() => "no git");
   const [major = 0, minor = 0] = (/(\d+)\.(\d+)/.exec(version) ?? []).slice(1).map(Number);
   if (major * 1000 + minor < MIN_GIT[0] * 1000 + MIN_GIT[1])

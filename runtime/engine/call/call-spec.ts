@@ -8,7 +8,7 @@ import { checkSimpleCommand } from "../../../policy/shell-rule.ts";
 import { changesFiles, DEFAULT_TOOLS, fromClaudeName, isOwnTool, isReadOnly } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { THINKING_LEVELS, type Thinking } from "../../agents/executor.ts";
-import { type ModelChoice, modelName } from "../../agents/models.ts";
+import { type ModelChoice, modelName, UnknownModel } from "../../agents/models.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../common/format.ts";
 import { hashJson, sha256 } from "../../common/hash.ts";
@@ -80,7 +80,7 @@ function chooseModel(type: AgentType, named: string | undefined, { models }: Env
   try {
     return models.choose(type.model);
   } catch (error) {
-    throw invalid(`${type.path}: ${messageOf(error)}`);
+    throw new UnknownModel(`${type.path}: ${messageOf(error)}`);
   }
 }
 
@@ -163,7 +163,11 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
     type,
     model,
     thinking: type.thinking ?? options.thinking ?? options.effort ?? thinking ?? defaults.thinking,
-    ...{ tools, warnings, isWriter, gate: options.gate, grant: defaults.grant },
+    tools,
+    warnings,
+    isWriter,
+    gate: options.gate,
+    grant: defaults.grant,
     isIsolated: isWriter && options.isolation === "worktree",
     schema: options.schema,
     cwd: folderOf(options.cwd, env.project),
@@ -184,6 +188,12 @@ export function fingerprintOf(prompt: string, spec: CallSpec, tree?: string): st
     model: modelName(model),
     // What a writer did in the checkout is in no worktree, and the other way round.
     inPlace: isWriter ? grant.inPlace : undefined,
-    ...{ thinking, tools: tools.toSorted(), schema, cwd, limits, gate, tree },
+    thinking,
+    tools: tools.toSorted(),
+    schema,
+    cwd,
+    limits,
+    gate,
+    tree,
   }).slice(0, 32);
 }

@@ -1,6 +1,7 @@
 // The checks that need no more than the source, so that a script is refused before it spends anything.
 
 import type { AgentType } from "../../agents/agent-definition.ts";
+import { UnknownModel } from "../../agents/models.ts";
 import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
 import { findCallSites } from "../../script/call-sites.ts";
 import type { Script } from "../../script/parse.ts";
@@ -27,7 +28,7 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
     } catch (error) {
       const { kind, message } = failureOf(error, "invalid_script");
       // A settings file that could not be read is the real reason why an alias is missing.
-      const causes = message.includes("modelAliases") ? env.warnings : [];
+      const causes = error instanceof UnknownModel ? env.warnings : [];
       throw sourceError(script, offset, kind, [message, ...causes].join(" "));
     }
   };

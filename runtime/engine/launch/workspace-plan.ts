@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { PERMISSIONS } from "../../../policy/ceiling.ts";
 import { type Grant, hasWorkspace } from "../../../policy/grant.ts";
-import { messageOf, WorkflowError } from "../../common/errors.ts";
+import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { someOf } from "../../common/text.ts";
 import type { Fact } from "../../store/events.ts";
@@ -18,17 +18,18 @@ const loadWorkspace = lazy(() => import("../../workspace/workspace.ts"));
 const loadSandboxCli = lazy(() => import("../../agents/shell/sandbox-cli.ts"));
 
 /** Workers share no disk with the user, so even a run that only reads needs a snapshot. The sandbox is theirs to have. */
-async function checkClusterSite(project: string): Promise<Checkout> {
-  const wayOut = 'To run on this machine, remove "cluster" from workflows.json.';
-  return (await loadWorkspace()).inspectCheckout(project).catch((error) => {
-    const why = messageOf(error).replace(/^.*?, but | A person may .*$/gs, "");
-    throw new WorkflowError("workspace", `Agents on a cluster work on a git snapshot, but ${why} ${wayOut}`);
+async function checkRemoteSite({ project, executorFactory }: Environment): Promise<Checkout> {
+  return (await loadWorkspace()).inspectCheckout(project, (why) => {
+    const { message } = executorFactory.refusal(
+      `Agents on ${executorFactory.name} work on a git snapshot, but ${why}.`,
+    );
+    return new WorkflowError("workspace", message);
   });
 }
 
 /** Refuses a grant that this machine or this project cannot honour. Gives the checkout, if the run will snapshot it. */
 export async function checkSite(grant: Grant, env: Environment): Promise<Checkout | undefined> {
-  if (env.executorFactory.remote) return checkClusterSite(env.project);
+  if (env.executorFactory.remote) return checkRemoteSite(env);
   const checkout = hasWorkspace(grant) ? await (await loadWorkspace()).inspectCheckout(env.project) : undefined;
   if (grant.shell?.isSandboxed) await (await loadSandboxCli()).checkSandbox(env.agentDir);
   return checkout;
