@@ -1,10 +1,15 @@
 // Builds the stages of one run, and gives each what it needs.
+
 import type { RunExecutor } from "../agents/executor.ts";
+import { modelName } from "../agents/models.ts";
 import type { Failure } from "../common/errors.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { Ledger } from "./budget/ledger.ts";
+import { Meter } from "./budget/meter.ts";
 import { Calls } from "./call/calls.ts";
+import { type Call, LiveCall } from "./call/live-call.ts";
+import { Transcript } from "./call/transcript.ts";
 import type { Environment } from "./environment.ts";
 import type { ChildApproval } from "./launch/approval.ts";
 import type { RunFiles } from "./launch/create.ts";
@@ -39,6 +44,21 @@ interface RunEnd {
   halt(failure: Failure): void;
 }
 
+/** Calls that share all of this are likely to do the same work on different items. */
+function kindOf({ frame, phase, priority, spec }: Call): string {
+  const { model, thinking, type, tools, schema } = spec;
+  return JSON.stringify([
+    frame.script.meta.name,
+    phase,
+    priority,
+    modelName(model),
+    thinking,
+    type.name,
+    tools,
+    !schema,
+  ]);
+}
+
 export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
   const { plan, env, files, sandbox, workspace, executor, approveChild } = parts;
   const { folder, recorder } = files;
@@ -51,8 +71,28 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
   const ledger = new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency));
   const inbox = new Inbox();
 
-  const context = { plan, env, folder, recorder, workspace, executor, ledger, providers, ending, fail, halt };
-  const calls = new Calls(context, inbox);
+  const meterOf = (call: Call) =>
+    new Meter({
+      ledger,
+      accounts: call.allowances.flatMap(({ account }) => account ?? []),
+      model: call.spec.model,
+      own: call.frame.ownLimitsOf(call.spec),
+      kind: kindOf(call),
+      warn: (message) => recorder.warn(message),
+    });
+  const createLiveCall = (call: Call) =>
+    new LiveCall(call, {
+      executor,
+      project: env,
+      stallMinutes: env.settings.stallMinutes,
+      providers,
+      meter: meterOf(call),
+      recorder,
+      openTranscript: (attempt) => new Transcript(folder, call.callId, attempt, fail),
+      ending,
+      halt,
+    });
+  const calls = new Calls({ env, past: plan, inbox, recorder, folder, workspace, ledger, createLiveCall, fail });
   const children = new ChildScripts(plan, env, files, approveChild, (reason) => {
     waits.set(children, reason === undefined ? undefined : { reason });
     calls.setScriptHeld(reason !== undefined);

@@ -8,17 +8,20 @@ import type { Delivery, MessageOf } from "../../sandbox/protocol.ts";
 import { MAX_VALUE_BYTES } from "../../script/args.ts";
 import { changeIdOf } from "../../store/changes.ts";
 import type { CallEndStatus, FactOf } from "../../store/events.ts";
-import { Meter } from "../budget/meter.ts";
+import type { RunFolder } from "../../store/folder.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
+import type { Ledger } from "../budget/ledger.ts";
 import { amountsOf } from "../budget/pricing.ts";
-import type { RunContext } from "../context.ts";
+import type { Environment } from "../environment.ts";
 import { requireCapabilities } from "../executor-factory.ts";
 import { hasOwnCap } from "../launch/capabilities.ts";
+import type { Plan } from "../launch/plan.ts";
+import type { Recorder } from "../recorder.ts";
 import type { Frame } from "../workflow/frame.ts";
 import type { Inbox } from "../workflow/inbox.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
 import { History, type Match } from "./history.ts";
-import { type Call, LiveCall } from "./live-call.ts";
-import { Transcript } from "./transcript.ts";
+import type { Call, LiveCall } from "./live-call.ts";
 
 const MAX_LABEL_LENGTH = 200;
 const MAX_PARTIAL_LENGTH = 65_536;
@@ -36,29 +39,27 @@ const ALWAYS_REJECTS: ErrorKind[] = ["invalid_call", "policy_denied", "budget_ex
 const nameOf = (option: unknown) =>
   typeof option === "string" || typeof option === "number" ? clip(String(option), MAX_LABEL_LENGTH) : undefined;
 
-/** Calls that share all of this are likely to do the same work on different items. */
-function kindOf({ frame, phase, priority, spec }: Call): string {
-  const { model, thinking, type, tools, schema } = spec;
-  return JSON.stringify([
-    frame.script.meta.name,
-    phase,
-    priority,
-    modelName(model),
-    thinking,
-    type.name,
-    tools,
-    !schema,
-  ]);
-}
-
 function failureDelivery(id: number, failure: Failure, frame: Frame): Delivery {
   const rejects = ALWAYS_REJECTS.includes(failure.kind) || frame.script.meta.pi.onFailure === "throw";
   return rejects ? { id, error: failure } : { id, value: null };
 }
 
+interface CallsParts {
+  env: Environment;
+  past: Pick<Plan, "from" | "inherited">;
+  inbox: Inbox;
+  recorder: Recorder;
+  folder: RunFolder;
+  workspace: Workspace | undefined;
+  /** Replays count against budgets. */
+  ledger: Pick<Ledger, "charge">;
+  createLiveCall(call: Call): LiveCall;
+  /** Ends the run as failed, at once. */
+  fail(failure: Failure): void;
+}
+
 export class Calls {
-  readonly #context: RunContext;
-  readonly #inbox: Inbox;
+  readonly #parts: CallsParts;
   readonly #history: History | undefined;
   readonly #open = new Map<string, LiveCall>();
   /** Finished calls, which keep their slots until the script has heard of them. */
@@ -71,16 +72,15 @@ export class Calls {
   #count = 0;
   #isScriptHeld = false;
 
-  constructor(context: RunContext, inbox: Inbox) {
-    const { from, inherited } = context.plan;
-    this.#context = context;
-    this.#inbox = inbox;
+  constructor(parts: CallsParts) {
+    const { from, inherited } = parts.past;
+    this.#parts = parts;
     this.#history = from && new History(inherited, from.replay ?? "content");
   }
 
   async admit(message: MessageOf<"agent">, frame: Frame): Promise<void> {
     const { id, place, prompt, options } = message;
-    const { recorder, folder, workspace } = this.#context;
+    const { recorder, folder, workspace } = this.#parts;
     const callId = `c${++this.#count}`;
     const phase = nameOf(options.phase) ?? place.phase;
     const label = nameOf(options.label) || (place.item ? `${place.item}: ` : "") + headline(prompt, 60) || callId;
@@ -99,7 +99,7 @@ export class Calls {
     if (refusal || "kind" in spec) {
       recorder.record(queued);
       recorder.record(this.#endOf(callId, { failure: refusal }));
-      this.#inbox.addImmediate({ open: () => ({ id, error: refusal as Failure }) });
+      this.#parts.inbox.addImmediate({ open: () => ({ id, error: refusal as Failure }) });
       return;
     }
     for (const allowance of allowances) allowance.countCall();
@@ -119,17 +119,17 @@ export class Calls {
     const call = { callId, prompt, spec, frame, allowances, priority: place.stage, phase, tree };
     if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
     if (match && "answer" in match) await this.#replay(id, call, match);
-    else this.#enlist(id, call);
+    else this.#enqueue(id, call);
   }
 
   /** Live calls wait until the replays at hand are through: those may end the script, and they count against budgets. */
-  startEnlisted(): void {
+  startQueued(): void {
     for (const start of this.#unstarted.splice(0)) start();
   }
 
   /** A completed writer's change enters its scope just before the script hears of it. Any other's stays apart. */
   async mergeChangeOf(callId: string): Promise<void> {
-    const { recorder, workspace } = this.#context;
+    const { recorder, workspace } = this.#parts;
     const { calls, changes } = recorder.state;
     const [branch, change] = [this.#destinations.get(callId), changes.byId.get(changeIdOf(callId))];
     this.#destinations.delete(callId);
@@ -151,7 +151,7 @@ export class Calls {
 
   stopAll(failure: Failure, { sparingThoseAtWork = false } = {}): void {
     for (const call of this.#open.values()) if (!sparingThoseAtWork || !call.isAtWork) call.stop(failure);
-    this.startEnlisted();
+    this.startQueued();
   }
 
   /** Settles when every call that was started has its end record. */
@@ -164,7 +164,7 @@ export class Calls {
     frame: Frame,
     phase?: string,
   ): CallSpec | Failure {
-    const { recorder, env } = this.#context;
+    const { recorder, env } = this.#parts;
     for (const name of unknownOptions.map((option) => clip(option, 60))) {
       if (this.#unknownOptions.has(name) || this.#unknownOptions.size >= MAX_UNKNOWN_OPTIONS) continue;
       this.#unknownOptions.add(name);
@@ -187,8 +187,8 @@ export class Calls {
     { callId, allowances }: Call,
     { index, order, answer }: Extract<Match, { answer: unknown }>,
   ): Promise<void> {
-    const { recorder, ledger, folder, plan, workspace } = this.#context;
-    const change = plan.inherited[index]?.change;
+    const { recorder, ledger, folder, past, workspace } = this.#parts;
+    const change = past.inherited[index]?.change;
     if (change) await workspace?.keep(callId, change.from, change.to);
     ledger.charge(
       allowances.flatMap(({ account }) => account ?? []),
@@ -196,44 +196,24 @@ export class Calls {
     );
     recorder.record({ type: "call_ended", callId, status: "completed" });
     const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
-    this.#inbox.addReplay(order, { callId, open });
+    this.#parts.inbox.addReplay(order, { callId, open });
   }
 
-  #enlist(id: number, call: Call): void {
-    const context = this.#context;
-    const { env, executor, providers, recorder, ending, halt } = context;
-    const accounts = call.allowances.flatMap(({ account }) => account ?? []);
-    const live = new LiveCall(call, {
-      executor,
-      project: env,
-      stallMinutes: env.settings.stallMinutes,
-      providers,
-      meter: new Meter({
-        ledger: context.ledger,
-        accounts,
-        model: call.spec.model,
-        own: call.frame.ownLimitsOf(call.spec),
-        kind: kindOf(call),
-        warn: (message) => recorder.warn(message),
-      }),
-      recorder,
-      openTranscript: (attempt) => new Transcript(context, call.callId, attempt),
-      ending,
-      halt,
-    });
+  #enqueue(id: number, call: Call): void {
+    const live = this.#parts.createLiveCall(call);
     this.#open.set(call.callId, live);
     this.#unstarted.push(() => {
       const running: Promise<void> = live
         .run()
         .then((end) => this.#conclude(id, call, live, end))
-        .catch((error) => this.#context.fail(failureOf(error)))
+        .catch((error) => this.#parts.fail(failureOf(error)))
         .finally(() => this.#running.delete(running));
       this.#running.add(running);
     });
   }
 
   #conclude(id: number, { callId, frame }: Call, live: LiveCall, attempted: AttemptEnd): void {
-    const { recorder } = this.#context;
+    const { recorder } = this.#parts;
     const isTooLarge = attempted.answer && Buffer.byteLength(JSON.stringify(attempted.answer.value)) > MAX_VALUE_BYTES;
     const end: AttemptEnd = isTooLarge
       ? {
@@ -248,7 +228,11 @@ export class Calls {
     const outputTokens = recorder.state.calls.get(callId)?.usage.output;
     const delivery = end.failure ? failureDelivery(id, end.failure, frame) : { id, value: end.answer?.value };
     this.#undelivered.add(live);
-    this.#inbox.addLive({ callId, open: () => ({ ...delivery, outputTokens }), afterwards: () => this.#leave(live) });
+    this.#parts.inbox.addLive({
+      callId,
+      open: () => ({ ...delivery, outputTokens }),
+      afterwards: () => this.#leave(live),
+    });
     if (this.#isScriptHeld) this.#leave(live);
   }
 
@@ -259,7 +243,7 @@ export class Calls {
 
   /** How many of a person's messages came too late for the agent. They are told. */
   #noteUndelivered(callId: string, { steeringDelivered }: AttemptEnd): number | undefined {
-    const { recorder } = this.#context;
+    const { recorder } = this.#parts;
     const call = recorder.state.calls.get(callId);
     if (!call || steeringDelivered === undefined) return undefined;
     const missed = call.positions.steered.length - steeringDelivered;
@@ -271,7 +255,7 @@ export class Calls {
 
   #endOf(callId: string, end: AttemptEnd): FactOf<"call_ended"> {
     const { answer, failure, partial, lastValue, validationErrors, rejectedTries, observations } = end;
-    const put = (value: unknown) => (value === undefined ? undefined : this.#context.folder.put(value));
+    const put = (value: unknown) => (value === undefined ? undefined : this.#parts.folder.put(value));
     if (!failure)
       return {
         type: "call_ended",

@@ -1,5 +1,5 @@
-import { failureOf } from "../../common/errors.ts";
-import type { RunContext } from "../context.ts";
+import { type Failure, failureOf } from "../../common/errors.ts";
+import type { RunFolder } from "../../store/folder.ts";
 
 const FLUSH_MS = 250;
 
@@ -9,7 +9,7 @@ export class Transcript {
   #pending = "";
   #timer: NodeJS.Timeout | undefined;
 
-  constructor({ folder, fail }: RunContext, callId: string, attempt: number) {
+  constructor(folder: RunFolder, callId: string, attempt: number, fail: (failure: Failure) => void) {
     this.#write = (lines) => {
       try {
         folder.appendTranscript(callId, attempt, lines);

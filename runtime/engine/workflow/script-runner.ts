@@ -67,7 +67,7 @@ export class ScriptRunner {
       if (ending.aborted) return undefined;
       if (end) return end;
       if (this.#unanswered === 0) return { error: WAITS_ON_NOTHING };
-      if (!inbox.hasReplays) calls.startEnlisted();
+      if (!inbox.hasReplays) calls.startQueued();
       afterwards?.();
 
       const pending = await inbox.next(ending);

@@ -33,7 +33,7 @@ export function interactiveIo(pi: ExtensionAPI, ctx: ExtensionContext, widget: W
       return ctx.ui.confirm(printable(question), printable(details));
     },
     choose: async (question, options) => (await ctx.ui.select(printable(question), options)) ?? null,
-    ask: ((question, signal) => widget.giveWayTo(askInDialog(question, ctx, warn, signal))) as Ask,
+    ask: ((question, signal) => askInDialog(question, ctx, widget, warn, signal)) as Ask,
     waitFor: async () => undefined,
     deliver(outcome, startsTurn) {
       const message = { customType: RESULT_MESSAGE, display: true, ...resultMessageOf(outcome) };

@@ -1,9 +1,11 @@
 // The engine's questions as pi's dialogs.
+
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import type { Adjustment, AnswerTo, Question } from "../../engine/host.ts";
 import { askApproval } from "../../ui/approval-dialog.ts";
 import { describeChild, describePlan } from "../../ui/plan-text.ts";
+import type { Widget } from "../../ui/widget.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../commands/flags.ts";
 import { parseLine } from "../commands/line.ts";
 
@@ -25,6 +27,7 @@ async function askAdjustment({ ui }: ExtensionContext, warn: (text: string) => v
 export async function askInDialog(
   question: Question,
   ctx: ExtensionContext,
+  widget: Widget,
   warn: (text: string) => void,
   signal?: AbortSignal,
 ): Promise<AnswerTo<Question>> {
@@ -37,7 +40,7 @@ export async function askInDialog(
         scripts: [plan.script, ...plan.children.values()],
         canAdjust: true,
       };
-      const choice = await askApproval(ctx, dialog, signal);
+      const choice = await widget.giveWayTo(askApproval(ctx, dialog, signal));
       return choice === "adjust" ? askAdjustment(ctx, warn) : choice;
     }
     case "approve_child": {
@@ -49,7 +52,7 @@ export async function askInDialog(
         canAdjust: false,
         isMidRun: true,
       };
-      const choice = await askApproval(ctx, dialog, signal);
+      const choice = await widget.giveWayTo(askApproval(ctx, dialog, signal));
       return choice === "adjust" ? "cancel" : choice;
     }
     case "take_over":
