@@ -1,6 +1,7 @@
 // How a permit's output cap and thinking reach the provider.
 import type { StreamFn } from "@earendil-works/pi-agent-core";
 import { type AssistantMessage, getSupportedThinkingLevels } from "@earendil-works/pi-ai";
+import { count } from "../../common/text.ts";
 import type { ThinkingNeed } from "../executor.ts";
 
 type Request = Parameters<StreamFn>;
@@ -11,6 +12,10 @@ const BUDGETS = { minimal: 1024, low: 2048, medium: 8192, high: 16_384 };
 const ROOM_BY_LEVEL = { minimal: 1024, low: 4096, medium: 16_384, high: 24_576, xhigh: 32_768, max: 32_768 };
 /** pi keeps this much of a cap for the answer. */
 const MIN_ANSWER_TOKENS = 1024;
+/** pi lowers a cap, down to 1, to keep this much of the context window free. */
+const WINDOW_MARGIN_TOKENS = 4096;
+/** It does so by its own estimate of the input, which may be this far above the provider's count. */
+const PI_OVERESTIMATE = 1.5;
 
 const budgetLevelOf = (level: keyof typeof ROOM_BY_LEVEL) => (level === "xhigh" || level === "max" ? "high" : level);
 
@@ -66,4 +71,16 @@ export function wasCutBy(
   if (usage.output > 0 && usage.output < cap / 2) return false;
   const own = options?.maxTokens ?? Number.POSITIVE_INFINITY;
   return cap < own || usage.output > own;
+}
+
+/** Why a reply that no budget cut ended early. With a local model's small window, asking for less would not help. */
+export function describeCut({ usage }: AssistantMessage, model: Request[0] | undefined): string {
+  const filled = usage.totalTokens * PI_OVERESTIMATE + WINDOW_MARGIN_TOKENS;
+  if (!model || usage.output >= model.maxTokens || filled < model.contextWindow)
+    return "The answer was cut off at the model's output limit. Ask for less in one call.";
+  return (
+    `The answer was cut off after ${count(usage.output, "token")}: the model's context window of ` +
+    `${count(model.contextWindow, "token")} has no more room, as pi keeps ${count(WINDOW_MARGIN_TOKENS, "token")} of it free. ` +
+    "Use a larger window, or give the agent less to read."
+  );
 }

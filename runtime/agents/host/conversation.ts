@@ -2,6 +2,7 @@ import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
 import type { Failure } from "../../common/errors.ts";
 import type { AttemptEnd, AttemptSpec, EventOf } from "../executor.ts";
+import { describeCut } from "./caps.ts";
 import { LoopDetector } from "./loops.ts";
 import { textOf } from "./requests.ts";
 import type { StructuredOutput } from "./structured.ts";
@@ -56,11 +57,11 @@ export class Conversation {
       this.#hasStopped = false;
       await session.prompt(message, AS_WRITTEN);
       if (this.#isSettled || this.#lastReply?.stopReason === "error" || this.#cancelled.aborted) break;
-      if (!this.#structured && (this.#verdict().answer || !this.#hasSteering)) break;
+      if (!this.#structured && (this.#verdict(session).answer || !this.#hasSteering)) break;
       message = this.#structured?.rejectProse() ?? ANSWER_AGAIN;
       this.#queueSteering(session);
     }
-    return this.#verdict();
+    return this.#verdict(session);
   }
 
   /** The answer so far no longer counts. */
@@ -150,14 +151,12 @@ export class Conversation {
     }
   }
 
-  #verdict(): AttemptEnd {
+  #verdict({ model }: AgentSession): AttemptEnd {
     const reply = this.#lastReply;
     if (this.#structured?.accepted) return { answer: this.#structured.accepted };
     if (this.#cancelled.aborted || !reply) return {};
     if (reply.stopReason === "error") return failed("provider", reply.errorMessage ?? "The request failed.");
-    if (reply.stopReason === "length") {
-      return failed("output_limit", "The answer was cut off at the model's output limit. Ask for less in one call.");
-    }
+    if (reply.stopReason === "length") return failed("output_limit", describeCut(reply, model));
     if (this.#loops?.failure) return { failure: this.#loops.failure };
     if (this.#structured) return failed("schema", this.#structured.failureMessage);
     const text = textOf(reply);
