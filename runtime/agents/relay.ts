@@ -45,6 +45,7 @@ export class Relay {
     const result = await exchange(this.#providers.sender(options.cap !== null), request, {
       ...options,
       signal,
+      isRelayed: true,
       onSignOfLife: this.#reporterOf("onSignOfLife"),
       onContent: this.#reporterOf("onContent"),
     });

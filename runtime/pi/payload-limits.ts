@@ -14,6 +14,7 @@ const OUTPUT_LIMITS: Place[] = [
   [undefined, "max_completion_tokens"],
   [undefined, "max_output_tokens"],
   [undefined, "maxTokens"],
+  ["options", "maxTokens"],
   ["config", "maxOutputTokens"],
   ["generation_config", "max_output_tokens"],
   ["inferenceConfig", "maxTokens"],

@@ -12,6 +12,7 @@ import { isMcpTool } from "../../../policy/tools.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { readJson } from "../../common/files.ts";
 import type { AttemptSpec } from "../executor.ts";
+import { shutDownExtensions } from "./pi-workarounds.ts";
 
 /** By name: the path of the extension that has the tool. */
 export type BorrowedTools = Record<string, string>;
@@ -71,9 +72,8 @@ export async function startBorrowedTools(
   session.setActiveToolsByName([...new Set([...session.getActiveToolNames(), ...names])]);
 }
 
-/** Without this event an MCP server would outlive its agent. */
 export async function stopBorrowedTools(session: AgentSession, tools: BorrowedTools): Promise<void> {
-  if (Object.keys(tools).length > 0) await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
+  if (Object.keys(tools).length > 0) await shutDownExtensions(session);
 }
 
 /** Shows signs of life for a borrowed tool at work, which may give none. Gives the function that ends this for good. */

@@ -1,31 +1,24 @@
 // How a permit's output cap and thinking reach the provider.
+
 import type { StreamFn } from "@earendil-works/pi-agent-core";
 import { type AssistantMessage, getSupportedThinkingLevels } from "@earendil-works/pi-ai";
 import { count } from "../../common/text.ts";
 import type { ThinkingNeed } from "../executor.ts";
+import {
+  BUDGETS,
+  fitsThinkingToCap,
+  MIN_ANSWER_TOKENS,
+  mayRefuseThinkingOff,
+  PI_OVERESTIMATE,
+  WINDOW_MARGIN_TOKENS,
+} from "./pi-workarounds.ts";
 
 type Request = Parameters<StreamFn>;
 
-/** pi's defaults, where the provider is given a number of tokens. Its higher levels have that of "high". */
-const BUDGETS = { minimal: 1024, low: 2048, medium: 8192, high: 16_384 };
 /** Where the provider is given only a level, and may think for as long as it likes. A generous guess. */
 const ROOM_BY_LEVEL = { minimal: 1024, low: 4096, medium: 16_384, high: 24_576, xhigh: 32_768, max: 32_768 };
-/** pi keeps this much of a cap for the answer. */
-const MIN_ANSWER_TOKENS = 1024;
-/** pi lowers a cap, down to 1, to keep this much of the context window free. */
-const WINDOW_MARGIN_TOKENS = 4096;
-/** It does so by its own estimate of the input, which may be this far above the provider's count. */
-const PI_OVERESTIMATE = 1.5;
 
 const budgetLevelOf = (level: keyof typeof ROOM_BY_LEVEL) => (level === "xhigh" || level === "max" ? "high" : level);
-
-/** On these wires pi lowers the thinking budget to fit the cap. */
-function fitsThinkingToCap([{ api, id, name, compat = {} }]: Request): boolean {
-  const has = (flag: string) => Boolean((compat as Record<string, unknown>)[flag]);
-  if (api === "anthropic-messages") return !has("forceAdaptiveThinking");
-  if (api === "bedrock-converse-stream") return /claude/i.test(id + name);
-  return has("thinkingTokenBudgetField") || has("supportsThinkingTokenBudget");
-}
 
 /** Undefined if the request does not think. */
 export function thinkingNeedOf(request: Request): ThinkingNeed | undefined {
@@ -40,8 +33,7 @@ export function thinkingNeedOf(request: Request): ThinkingNeed | undefined {
 /** A model that cannot stop thinking takes "off" for its default, which may be more than was asked. */
 function leastThinkingOf([model]: Request) {
   const [lowest, next] = getSupportedThinkingLevels(model);
-  // pi lists "off" for Gemini 2.5 Pro, which refuses it.
-  const level = lowest === "off" && model.api.startsWith("google") ? next : lowest;
+  const level = lowest === "off" && mayRefuseThinkingOff(model) ? next : lowest;
   return level === "off" ? undefined : level;
 }
 

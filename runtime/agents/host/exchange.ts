@@ -7,6 +7,7 @@ import type { Usage } from "../usage.ts";
 import { capped, thinkingNeedOf, wasCutBy } from "./caps.ts";
 import { estimateOutput } from "./estimate.ts";
 import { faultOf } from "./faults.ts";
+import { turnOffAwsRetries } from "./pi-workarounds.ts";
 import { mayThink, type Patience, Silence } from "./silence.ts";
 import { Wiretap } from "./wiretap.ts";
 
@@ -17,6 +18,8 @@ export interface ExchangeOptions {
   /** Aborts when the run gives the request up. */
   signal: AbortSignal;
   patience: Patience;
+  /** This process is the user's pi, whose own requests must stay as they are. */
+  isRelayed?: boolean;
   /** The provider has sent something, if only a ping, or the model may be thinking. */
   onSignOfLife(): void;
   /** The model has produced something. */
@@ -45,6 +48,7 @@ async function receive(send: StreamFn, request: Request, exchangeOptions: Exchan
   const [model, context, options] = request;
   const thinks = mayThink(model, options);
   const silence = new Silence(thinks, patience, onSignOfLife);
+  if (!exchangeOptions.isRelayed) turnOffAwsRetries(model);
   const tap = new Wiretap(model, () => silence.vouch());
   let reply: AssistantMessage;
   try {

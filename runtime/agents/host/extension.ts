@@ -1,8 +1,10 @@
 // Turns a pi subprocess into an agent host: one SDK session for each attempt that the pool sends.
+
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { credentialsSaved } from "../credentials.ts";
 import { batched, type FromHost, type ToHost } from "../host-protocol.ts";
 import { HostedAttempt } from "./attempt.ts";
+import { onEarlySigterm } from "./pi-workarounds.ts";
 import { RelayClient } from "./relay-client.ts";
 import { createServices, type SharedServices } from "./services.ts";
 
@@ -54,8 +56,7 @@ export default function agentHost(pi: ExtensionAPI): void {
   // One agent's stray rejection must not end all the others. If it leaves that agent hanging, the run sees a stall.
   process.on("unhandledRejection", (reason) => console.error(reason));
   process.once("disconnect", leave);
-  // pi may begin to refresh a token before it listens for this signal itself.
-  process.on("SIGTERM", leave);
+  onEarlySigterm(leave);
   pi.on("session_shutdown", () => {
     stopServing();
     return credentialsSaved(getAgentDir());

@@ -13,7 +13,7 @@ import { checkPath, secretsOf } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { extensionPathsOf, mcpExtensionsFor } from "./borrowed-tools.ts";
-import { sessionViewOf } from "./pi-workarounds.ts";
+import { loadOrThrow, sessionViewOf } from "./pi-workarounds.ts";
 import type { Services } from "./services.ts";
 
 export function authorityOf({ root, cwd, tools, hosts, worktree }: AttemptSpec, agentDir: string): Authority {
@@ -47,11 +47,7 @@ async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, se
     systemPromptOverride: () => spec.systemPrompt,
     appendSystemPromptOverride: () => [],
   });
-  await loader.reload();
-  // pi would carry on without an extension that failed to load.
-  const [fault] = loader.getExtensions().errors;
-  if (fault)
-    throw new WorkflowError("policy_denied", `The agent did not start, as ${fault.path} did not load: ${fault.error}`);
+  await loadOrThrow(loader);
   return loader;
 }
 

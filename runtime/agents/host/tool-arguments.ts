@@ -1,9 +1,8 @@
 // Tool arguments that were no JSON object. pi gives `{}` for them, with the reason and the text in `argumentsError`.
+
 import type { ToolCall } from "@earendil-works/pi-ai";
 import { containerIn } from "../../script/json-strings.ts";
-
-/** pi 1.3 to 1.10 keep the model's text nowhere but after these words. */
-const BEFORE_TEXT = "\n\nReceived arguments:\n";
+import { BEFORE_TEXT } from "./pi-workarounds.ts";
 
 /** One sentence on what is wrong with the text. */
 export const problemOf = (argumentsError: string): string => argumentsError.split(BEFORE_TEXT, 1)[0] ?? "";

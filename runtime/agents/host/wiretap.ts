@@ -1,32 +1,13 @@
 // Watches one request below pi, which drops pings and the codes of errors in a stream, and rewrites some refusals.
+
 import type { UnderlyingSource } from "node:stream/web";
 import type { Api, AssistantMessage, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import { hasRefusedFetch, NEVER_MS, NO_IDLE_TIMEOUT, takesFetch } from "./pi-workarounds.ts";
 import { type Evidence, isFields } from "./provider-error.ts";
 
 /** An error event is the last thing read, and is short. */
 const KEPT_CHUNKS = 4;
 const CREDENTIAL_HEADER = /authorization|key|token|secret/;
-
-/** Where undici keeps the dispatcher that pi has set up, with the user's proxy. This one serves every version of fetch. */
-const PI_DISPATCHER = Symbol.for("undici.globalDispatcher.1");
-
-/** pi's connection without its idle timeout, which would end long thinking after five minutes. `timeout` is Bun's. */
-const NO_IDLE_TIMEOUT: object = {
-  dispatcher: {
-    dispatch: (options: object, handler: object) =>
-      Reflect.get(globalThis, PI_DISPATCHER).dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler),
-  },
-  timeout: false,
-};
-/** To the SDKs 0 means at once. */
-const NEVER_MS = 2 ** 31 - 1;
-
-/** Bedrock's, Google's in pi 1.3, and any of an extension that is built on those. They say so before they send. */
-const wiresWithoutFetch = new Set<Api>();
-
-/** With identity federation pi would ask for a new token whenever `fetch` is another function than the last time. */
-const takesFetch = ({ api, provider }: Model<Api>) =>
-  !wiresWithoutFetch.has(api) && !(provider === "anthropic" && process.env.ANTHROPIC_FEDERATION_RULE_ID);
 
 const isErrorEvent = (event: unknown) =>
   isFields(event) && (Boolean(event.error) || event.type === "error" || event.type === "response.failed");
@@ -46,8 +27,6 @@ export class Wiretap {
 
   /** The request's options, with the tap in place and no retries but the run's. */
   attach(options: SimpleStreamOptions, mayIdle: boolean): SimpleStreamOptions {
-    // pi passes no `maxRetries` to the AWS SDK, which would make three requests of each.
-    if (this.#model.api === "bedrock-converse-stream") process.env.AWS_MAX_ATTEMPTS = "1";
     const tapped: SimpleStreamOptions = {
       ...options,
       maxRetries: 0,
@@ -76,10 +55,8 @@ export class Wiretap {
   }
 
   /** If so nothing was sent, and the next tap on this wire will offer no `fetch`. */
-  wasTurnedDown({ errorMessage }: AssistantMessage): boolean {
-    if (!this.#hasOfferedFetch || !errorMessage?.startsWith("Custom fetch is not supported")) return false;
-    wiresWithoutFetch.add(this.#model.api);
-    return true;
+  wasTurnedDown(reply: AssistantMessage): boolean {
+    return this.#hasOfferedFetch && hasRefusedFetch(this.#model, reply);
   }
 
   get evidence(): Evidence {

@@ -14,6 +14,7 @@ import type { Authority } from "../../../policy/guard.ts";
 import { checkPath } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
+import { withPlainParameters } from "../host/pi-workarounds.ts";
 
 /** pi's read tries other spellings of a missing file, after the guard has had its look. This checks the one it chose. */
 function createReadTool(authority: Authority) {
@@ -46,15 +47,6 @@ const FACTORIES = new Map<string, (authority: Authority) => unknown>([
   ["fetch_content", async (authority) => (await loadFetch()).createFetchTool(authority)],
   ["git", async (authority) => (await loadGit()).createGitTool(authority)],
 ]);
-
-const plainSchemas = new WeakMap<object, ToolDefinition["parameters"]>();
-
-/** pi serialises each schema several times a request, which is slow for the objects that typebox builds. */
-function withPlainParameters(tool: ToolDefinition): ToolDefinition {
-  const parameters = plainSchemas.get(tool.parameters) ?? JSON.parse(JSON.stringify(tool.parameters));
-  plainSchemas.set(tool.parameters, parameters);
-  return { ...tool, parameters };
-}
 
 /** The tools that need nothing but the authority, by exact name. pi would read a name as a pattern, and drop an unknown one without a word. */
 export function createTools(authority: Authority): Promise<ToolDefinition[]> {
