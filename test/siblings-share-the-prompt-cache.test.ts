@@ -1,29 +1,99 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Lab, script, until } from "../dev/lab/lab.ts";
+import { script, until } from "../dev/lab/lab.ts";
+import { commitFiles, setPolicy, writing } from "../dev/lab/repository.ts";
+import { sharedPi } from "./support/shared-pi.ts";
 
-test("siblings send the same start, and with a long one they wait until the first reply has begun", async (t) => {
-  const lab = await Lab.open(t);
-  const pi = await lab.rpc();
-  const source = script('return parallel(["a", "b", "c", "d"].map((name) => () => agent("Task " + name)))');
-  const startsOf = () => new Set(lab.agentRequests.map(({ system, body }) => JSON.stringify([system, body.tools])));
+const { lab, pi } = await sharedPi([], {
+  wires: true,
+  models: [
+    { id: "main" },
+    { id: "keyed", compat: { promptCacheKeyMode: "enabled" } },
+    { id: "gpt-next", api: "openai-responses", compat: { supportsExplicitPromptCacheMode: true } },
+  ],
+});
 
-  // A short start saves nothing, so no reply is needed for all four to be sent.
+const LINE = "A line of the study that all the agents are given.\n";
+/** 33,000 tokens. */
+const STUDY = LINE.repeat(2590);
+const questions = (count: number) =>
+  script(`const study = ${JSON.stringify(LINE)}.repeat(2590)
+    return parallel(Array.from({ length: ${count} }, (_, i) => () => agent(study + "Question " + i)))`);
+const distinct = (of: (request: any) => unknown) => new Set(lab.agentRequests.map(of)).size;
+
+test("16 prompts with a long start pay for it once, on several hosts, and the outcome and the report say so", async () => {
+  lab.settings({ agentsPerProcess: 8 });
+  lab.model.latencyMs = 300;
+  const { usage, cacheSavedUsd, runId } = await pi.run(questions(16), "--model claude/main --concurrency 16");
+
+  assert.ok(usage.costUsd <= 0.55, `it cost $${usage.costUsd}`);
+  const sent = lab.agentRequests.map(({ body }) => body.messages[0].content.map(({ text }) => text).join(""));
+  assert.deepEqual(sent.sort(), Array.from({ length: 16 }, (_, i) => `${STUDY}Question ${i}`).sort());
+  const uncached = ((usage.input + usage.cacheRead + usage.cacheWrite) * 3 + usage.output * 15) / 1e6;
+  assert.equal(cacheSavedUsd.toFixed(6), (uncached - usage.costUsd).toFixed(6));
+  const saying = `the cache saved $${cacheSavedUsd.toFixed(2)}`;
+  assert.ok(JSON.stringify((await pi.resultMessage(runId)).content).includes(saying), "the result message");
+  await pi.command(`/workflow report ${runId} report.html`);
+  assert.ok(lab.read("report.html").includes(saying), "the report");
+});
+
+test("like agents send one cache key on the OpenAI wires, and keep their own sessions", async () => {
+  const source = script(`await parallel(["a", "b", "c"].map((name) => () => agent("Task " + name)))
+    return agent("Another kind", { tools: ["read"] })`);
+  for (const model of ["gpt/main", "scripted/keyed"]) {
+    lab.model.reset();
+    await pi.run(source, `--model ${model}`);
+    const [a, b, c, other] = lab.agentRequests.map(({ body }) => body.prompt_cache_key);
+    assert.ok(a && other && a !== other, `${model}: each kind has a key of its own`);
+    assert.deepEqual([b, c], [a, a], model);
+    if (model === "gpt/main")
+      assert.equal(
+        distinct(({ headers }) => headers["x-client-request-id"]),
+        4,
+        "sessions",
+      );
+  }
+});
+
+test("a model that needs breakpoints gets one after the system prompt and one after the shared start", async () => {
+  await pi.run(questions(2), "--model scripted/gpt-next");
+  const marks = lab.agentRequests.map(({ body }) =>
+    body.input.map(({ content }) => content.map((block) => block.prompt_cache_breakpoint?.mode ?? "none").join()),
+  );
+  assert.deepEqual(marks, Array(2).fill(["explicit", "explicit,none"]));
+  assert.equal(
+    distinct(({ body }) => body.input[1].content[0].text),
+    1,
+    "shared starts",
+  );
+});
+
+test("siblings with a short start wait for nobody, and a wire with no marks gets each prompt in one piece", async () => {
   lab.model.respond = () => until(() => lab.model.requests.length === 4).then(() => undefined);
-  await pi.run(source);
-  assert.equal(startsOf().size, 1);
+  const { result } = await pi.run(script('return parallel([1, 2, 3, 4].map((n) => () => agent("Task " + n)))'));
+  assert.deepEqual(result, ["ok", "ok", "ok", "ok"]);
 
   lab.model.reset();
-  lab.write("AGENTS.md", "A rule of this project.\n".repeat(1000));
-  const events: string[] = [];
-  lab.model.respond = async () => {
-    const isFirst = events.push("request") === 1;
-    if (isFirst) await new Promise((resolve) => setTimeout(resolve, 300));
-    else await until(() => lab.model.requests.length === 4);
-    events.push("reply");
-    return undefined;
-  };
-  assert.deepEqual((await pi.run(source)).result, ["ok", "ok", "ok", "ok"]);
-  assert.deepEqual(events.slice(0, 5), ["request", "reply", "request", "request", "request"]);
-  assert.equal(startsOf().size, 1);
+  await pi.run(questions(2));
+  assert.deepEqual(
+    lab.agentRequests.map(({ body }) => body.messages.at(-1).content.length),
+    [1, 1],
+  );
+});
+
+test("writers in worktrees send one system prompt, which names no checkout, and read it from the cache", async () => {
+  setPolicy(lab);
+  commitFiles(lab, { "a.txt": "a\n" });
+  lab.model.latencyMs = 300;
+  const body = 'return parallel(Array.from({ length: 32 }, (_, i) => () => agent("Migrate file " + i)))';
+  await pi.run(writing(body), "--tools read,grep,find,ls,write,edit --model claude/main --concurrency 16");
+
+  assert.equal(
+    distinct(({ system }) => system),
+    1,
+    "system prompts",
+  );
+  assert.ok(!lab.agentRequests[0].system.includes(lab.home), lab.agentRequests[0].system);
+  const readers = lab.agentRequests.filter(({ billed }) => billed.cacheRead > 0).length;
+  assert.ok(readers >= 30, `${readers} of 32 read the cache`);
 });

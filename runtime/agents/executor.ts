@@ -28,6 +28,8 @@ export type Observation = Static<typeof ObservationSchema>;
 
 export interface AttemptSpec {
   prompt: string;
+  /** The offsets in `prompt` up to which other agents send the same. 0 is the end of the conversation before it. */
+  cacheMarks?: number[] | undefined;
   systemPrompt: string;
   contextFiles: { path: string; content: string }[];
   model: { provider: string; id: string };

@@ -51,6 +51,7 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
         .filter((tool) => installedTools.has(tool) || !isOwnTool(tool))
         .map((tool) => [tool, installedTools.get(tool) ?? ""]),
     ),
+    cacheMarks: job.cacheMarks,
     stopsLoops: job.stopsLoops,
     root: job.project,
     workspace: { callId: "c0", tree, runsCommands, isWriter: runsCommands || tools.some(changesFiles) },

@@ -18,6 +18,7 @@ export const ownerOf = (jobId = ""): string | undefined => new RegExp(`^(${STATI
 const JobSchema = Type.Object({
   version: Type.Literal(PROTOCOL_VERSION),
   prompt: Type.String(),
+  cacheMarks: Type.Optional(Type.Array(Type.Integer({ minimum: 0 }))),
   systemPrompt: Type.String(),
   contextFiles: Type.Array(Type.Object({ path: Type.String(), content: Type.String() })),
   model: Type.Object({ provider: Type.String(), id: Type.String() }),

@@ -9,6 +9,7 @@ import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
 import { Calls } from "./call/calls.ts";
 import { type Call, LiveCall } from "./call/live-call.ts";
+import { preambleOf } from "./call/preamble.ts";
 import { Transcript } from "./call/transcript.ts";
 import type { Environment } from "./environment.ts";
 import type { ChildApproval } from "./launch/approval.ts";
@@ -17,6 +18,7 @@ import { MIN_ITEM_LIMIT } from "./launch/limits.ts";
 import type { Plan } from "./launch/plan.ts";
 import { RunClock } from "./traffic/clock.ts";
 import { Providers } from "./traffic/providers.ts";
+import { SharedStarts } from "./traffic/shared-starts.ts";
 import { Waits } from "./traffic/waits.ts";
 import { ChildScripts } from "./workflow/child-scripts.ts";
 import { Frame } from "./workflow/frame.ts";
@@ -70,6 +72,7 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
   const providers = new Providers(env.scheduler.gates, { waitMs, waits, ending, halt });
   const ledger = new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency));
   const inbox = new Inbox();
+  const sharedStarts = new SharedStarts();
 
   const meterOf = (call: Call) =>
     new Meter({
@@ -87,6 +90,7 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
       stallMinutes: env.settings.stallMinutes,
       providers,
       meter: meterOf(call),
+      sharedStart: sharedStarts.add(call.prompt, preambleOf(call, env)),
       recorder,
       openTranscript: (attempt) => new Transcript(folder, call.callId, attempt, fail),
       ending,

@@ -94,7 +94,7 @@ export const EVENTS = {
   }),
   attempt_started: Type.Object({ callId, attempt: Type.Integer({ minimum: 1 }) }),
   call_activity: Type.Object({ callId, text: Type.String() }),
-  call_usage: Type.Object({ callId, usage: UsageSchema }),
+  call_usage: Type.Object({ callId, usage: UsageSchema, cacheSavedUsd: Type.Optional(Type.Number()) }),
   call_retrying: Type.Object({ callId, message: Type.String(), delayMs: Type.Number() }),
   call_steered: Type.Object({ callId, text: Type.String() }),
   call_ended: Type.Object({

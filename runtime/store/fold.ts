@@ -106,6 +106,7 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
     case "call_usage":
       call.usage = addUsage(call.usage, event.usage);
       state.usage = addUsage(state.usage, event.usage);
+      state.cacheSavedUsd += event.cacheSavedUsd ?? 0;
       break;
     case "call_ended":
       endCall(state, call, event);

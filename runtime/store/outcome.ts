@@ -25,6 +25,8 @@ export interface Outcome {
   failures: (Omit<LostWork, "lastValue"> & { value?: unknown })[];
   rejectedTries: number;
   usage: Usage & { logicalOutput: number; physicalOutput: number };
+  /** What the same requests would have cost more with no prompt cache. */
+  cacheSavedUsd: number;
   changes: ReturnType<typeof changeList>;
   runDir: string | null;
   elapsedMs: number;
@@ -37,8 +39,10 @@ function countsOf({ total, completed, replayed, failed, skipped, cancelled, budg
   return { total, completed, replayed, failed, skipped, cancelled, budgetExhausted: budget_exhausted };
 }
 
+const roundDollars = (amount: number) => Math.round(amount * 1e9) / 1e9 || 0;
+
 function usageOf({ usage, replayedOutput }: RunState): Outcome["usage"] {
-  const costUsd = Math.round(usage.costUsd * 1e9) / 1e9;
+  const costUsd = roundDollars(usage.costUsd);
   return { ...usage, costUsd, logicalOutput: usage.output + replayedOutput, physicalOutput: usage.output };
 }
 
@@ -59,6 +63,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     ),
     rejectedTries: state.rejectedTries,
     usage: usageOf(state),
+    cacheSavedUsd: roundDollars(state.cacheSavedUsd),
     changes: changeList(state.changes),
     runDir: folder.dir,
     elapsedMs: elapsedMs(state, Date.now()),
@@ -78,6 +83,7 @@ export function refusalOf(error: Failure, name: string | null = null): Outcome {
     failures: [],
     rejectedTries: 0,
     usage: usageOf(emptyState()),
+    cacheSavedUsd: 0,
     changes: [],
     runDir: null,
     elapsedMs: 0,

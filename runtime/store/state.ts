@@ -81,6 +81,7 @@ export interface RunState {
   warnings: Set<string>;
   logs: (FactOf<"log"> & { at: number })[];
   usage: Usage;
+  cacheSavedUsd: number;
   replayedOutput: number;
   inherited: { position: number; output: number; note: string }[];
   changes: Changes;
@@ -119,6 +120,7 @@ export const emptyState = (): RunState => ({
   warnings: new Set(),
   logs: [],
   usage: NO_USAGE,
+  cacheSavedUsd: 0,
   replayedOutput: 0,
   inherited: [],
   changes: noChanges(),

@@ -3,7 +3,7 @@
 import { totalTokens } from "../agents/usage.ts";
 import { clip, count, duration, headline, someOf } from "../common/text.ts";
 import type { Outcome } from "../store/outcome.ts";
-import { dollars, joinFacts, tokens } from "./text.ts";
+import { cacheSaving, dollars, joinFacts, tokens } from "./text.ts";
 
 const MAX_GROUPS = 10;
 
@@ -72,7 +72,7 @@ export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "
   const lost = failures.map(({ label, message }) => ({ label, reason: headline(message, 400) }));
   return [
     `The workflow ${name} ${verdict}. Run: ${runId}`,
-    joinFacts([describeCounts(outcome), ...spent]),
+    joinFacts([describeCounts(outcome), ...spent, cacheSaving(outcome.cacheSavedUsd)]),
     ...(error ? [`Error (${error.kind}): ${clip(error.message, 4000)}`] : []),
     ...grouped(lost).map((line) => `Failed: ${line}`),
     ...grouped(live).map((line) => `Ran live: ${line}`),

@@ -23,6 +23,8 @@ export function tokens(amount: number): string {
 
 export const dollars = (amount: number): string => `$${amount.toFixed(amount > 0 && amount < 0.01 ? 4 : 2)}`;
 
+export const cacheSaving = (amount: number): string | false => amount >= 0.0001 && `the cache saved ${dollars(amount)}`;
+
 export const joinFacts = (facts: (string | false | undefined)[]): string => facts.filter(Boolean).join(" · ");
 
 /** As one word of a /workflow line. */

@@ -7,8 +7,9 @@ import { DEFAULT_RETRY } from "../../runtime/engine/launch/limits.ts";
 import { RunClock } from "../../runtime/engine/traffic/clock.ts";
 import { Providers } from "../../runtime/engine/traffic/providers.ts";
 import { Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
+import { SharedStarts } from "../../runtime/engine/traffic/shared-starts.ts";
 import { Waits } from "../../runtime/engine/traffic/waits.ts";
-import { MemoryExecutor, never, type Request } from "./memory-executor.ts";
+import { MemoryExecutor, never, PRICE, type Request } from "./memory-executor.ts";
 
 const REFUSAL_MS = 20;
 const NO_BUDGET = {
@@ -102,13 +103,14 @@ export async function simulate(job: Job) {
   const providers = new Providers(scheduler.gates, { waitMs, waits, ending: ending.signal, halt });
   const retry = { ...DEFAULT_RETRY, jitter: 0, ...(maxAttempts && { maxAttempts, countsEveryFailure: true }) };
   const frame = { lanes: [lane], retry, ownLimitsOf: () => ({}) };
-  const spec = { model: { provider: "test", id: "main" }, limits: {}, tools: [], grant: {}, type: {} };
+  const spec = { model: { provider: "test", id: "main", cost: PRICE }, limits: {}, tools: [], grant: {}, type: {} };
   const services = {
     executor,
     project: { installedTools: [] },
     stallMinutes: 5,
     providers,
     meter: NO_BUDGET,
+    sharedStart: new SharedStarts().add("", { key: "", length: 0, minLength: 1 }),
     recorder: { record },
     openTranscript: () => ({ flush() {} }),
     ending: ending.signal,

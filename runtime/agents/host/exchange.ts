@@ -4,6 +4,7 @@ import { type AssistantMessage, isContextOverflow } from "@earendil-works/pi-ai"
 import { messageOf } from "../../common/errors.ts";
 import type { EventOf, RequestFault } from "../executor.ts";
 import type { Usage } from "../usage.ts";
+import { withCacheMarks } from "./cache-marks.ts";
 import { capped, thinkingNeedOf, wasCutBy } from "./caps.ts";
 import { estimateOutput } from "./estimate.ts";
 import { faultOf } from "./faults.ts";
@@ -79,7 +80,7 @@ function settleFault(reply: AssistantMessage, tap: Wiretap): RequestFault | unde
 export async function exchange(send: StreamFn, request: Request, options: ExchangeOptions) {
   const { cap, signal } = options;
   const sentAt = performance.now();
-  const { reply, tap } = await receive(send, capped(request, cap), options);
+  const { reply, tap } = await receive(send, withCacheMarks(capped(request, cap)), options);
 
   const report: EventOf<"reply"> = { type: "reply", usage: usageOf(reply), wasCut: wasCutBy(cap, request, reply) };
   const hasFailed = reply.stopReason === "error" || reply.stopReason === "aborted";

@@ -1,7 +1,6 @@
 import type { StreamFn } from "@earendil-works/pi-agent-core";
 import { type AssistantMessage, createAssistantMessageEventStream } from "@earendil-works/pi-ai";
 import type { AttemptEvent, EventOf, PermitCommand } from "../executor.ts";
-import { type CacheTurn, cacheTurnFor } from "./cache-gate.ts";
 import { thinkingNeedOf, withMaxThinking } from "./caps.ts";
 import { estimateInput } from "./estimate.ts";
 import { emptyReply, type exchange, type Request } from "./exchange.ts";
@@ -42,7 +41,6 @@ export class Requests {
   readonly #owner: RequestOwner;
   readonly #cancelled = new AbortController();
   #onPermit: (permit?: PermitCommand) => void = () => {};
-  #cacheTurn: CacheTurn | undefined;
   #inFlight: AbortController | undefined;
 
   constructor(owner: RequestOwner) {
@@ -65,7 +63,7 @@ export class Requests {
 
   wrap(send: StreamFn): StreamFn {
     return async (...request) => {
-      const reply = await this.#obtain(send, request).finally(() => this.#cacheTurn?.begin());
+      const reply = await this.#obtain(send, request);
       const { stopReason } = reply;
       const stream = createAssistantMessageEventStream();
       if (stopReason === "error" || stopReason === "aborted")
@@ -80,14 +78,6 @@ export class Requests {
     const owner = this.#owner;
     const purpose = owner.purposeOf(request);
     const inputTokens = purpose && owner.isMetered ? estimateInput(request[1].messages) : 0;
-    this.#cacheTurn = purpose && cacheTurnFor(request[0], request[1].messages);
-    if (this.#cacheTurn?.wait && !this.#cancelled.signal.aborted) {
-      const { wait } = this.#cacheTurn;
-      await new Promise((go) => {
-        this.#onPermit = go;
-        void wait.then(go);
-      });
-    }
     while (purpose && !this.#cancelled.signal.aborted) {
       const permit = await new Promise<PermitCommand | undefined>((resolve) => {
         this.#onPermit = resolve;
@@ -114,7 +104,6 @@ export class Requests {
       patience: this.#owner.patience,
       onSignOfLife: () => this.#owner.pulse(),
       onContent: () => {
-        this.#cacheTurn?.begin();
         announcement ??= setTimeout(() => this.#owner.emit({ type: "activity", isReplying: true }), SLOW_REPLY_MS);
       },
     });

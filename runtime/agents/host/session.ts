@@ -15,6 +15,7 @@ import type { AttemptSpec } from "../executor.ts";
 import { extensionPathsOf, mcpExtensionsFor } from "./borrowed-tools.ts";
 import { loadOrThrow, sessionViewOf } from "./pi-workarounds.ts";
 import type { Services } from "./services.ts";
+import { sharePrefix } from "./shared-prefix.ts";
 
 export function authorityOf({ root, cwd, tools, hosts, worktree }: AttemptSpec, agentDir: string): Authority {
   return {
@@ -87,5 +88,6 @@ export async function openSession(
     tools: [...authority.tools],
     customTools: tools,
   });
+  sharePrefix(session, spec);
   return session;
 }

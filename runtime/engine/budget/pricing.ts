@@ -29,6 +29,12 @@ export function listPriceOf(model: Model<Api>, usage: Usage): number {
   return calculateCost(model, { ...usage, totalTokens: totalTokens(usage), cost }).total;
 }
 
+/** Against the same input with no cache, at list prices. Below 0 if writing it cost more than reading it saved. */
+export function cacheSavingOf(model: Model<Api>, usage: Usage): number {
+  const input = usage.input + usage.cacheRead + usage.cacheWrite;
+  return listPriceOf(model, { ...usage, input, cacheRead: 0, cacheWrite: 0 }) - listPriceOf(model, usage);
+}
+
 /** At the dearest rates that could apply: any input may be written to the cache, and may reach a higher tier. */
 export function priceRequest({ cost }: Model<Api>, inputTokens: number): Price {
   const rates = [cost, ...(cost.tiers ?? []).filter((tier) => inputTokens * 1.25 > tier.inputTokensAbove)];

@@ -1,7 +1,7 @@
 // The life of a call that no earlier run can answer, from top to bottom:
 //
 //   wait for a slot ▶ attempt ▶ (another, if the host was lost) ▶ answer or failure
-//                       └ each request: back off ▶ provider's gate ▶ slot ▶ budget ▶ permit ▶ reply
+//                       └ each request: back off ▶ sibling's cache ▶ provider's gate ▶ slot ▶ budget ▶ permit ▶ reply
 import { isReadOnly } from "../../../policy/tools.ts";
 import type { AgentExecutor, Attempt, AttemptEnd, AttemptEvent, EventOf, RequestFault } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
@@ -10,10 +10,12 @@ import type { Failure } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
 import type { Allowance } from "../budget/allowance.ts";
 import type { Admission, Meter } from "../budget/meter.ts";
+import { cacheSavingOf } from "../budget/pricing.ts";
 import type { Recorder } from "../recorder.ts";
 import { RunClock } from "../traffic/clock.ts";
 import type { Provider, Providers, ProviderWaiter } from "../traffic/providers.ts";
 import { RETURNING } from "../traffic/scheduler.ts";
+import type { SharedStart } from "../traffic/shared-starts.ts";
 import { Slots } from "../traffic/slots.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { attemptSpecOf, type Project } from "./attempt-spec.ts";
@@ -40,6 +42,7 @@ export interface CallServices {
   stallMinutes: number;
   providers: Providers;
   meter: Meter;
+  sharedStart: SharedStart;
   recorder: Recorder;
   openTranscript(attempt: number): Transcript;
   /** Aborts when the run begins to end. */
@@ -58,6 +61,8 @@ interface OpenAttempt {
   finish(end: AttemptEnd): void;
   /** On a cluster, the one that has taken it. */
   worker?: string | undefined;
+  /** Its latest request was a stand-in. */
+  isProbing?: boolean;
   backoff?: Promise<void>;
   stall?: Failure;
 }
@@ -162,6 +167,7 @@ export class LiveCall {
     const { promise: ended, resolve: finish } = Promise.withResolvers<AttemptEnd>();
     const attemptSpec = {
       ...attemptSpecOf(this.#call, frame.ownLimitsOf(spec), project),
+      cacheMarks: this.#services.sharedStart.chooseMarks(),
       isMetered: meter.isMetered,
       pulseMs: this.#watchdog.pulseMs,
       stallMs: this.#watchdog.stallMs,
@@ -192,8 +198,13 @@ export class LiveCall {
     else if (event.type === "reply") this.#onReply(attempt, event);
     else if (event.type === "transcript") attempt.transcript.add(event.message);
     else if (event.type === "ended") this.#onEnded(attempt, event);
-    else if (event.isReplying && attempt.state === "requesting") this.#retries.noteReplying();
+    else if (event.isReplying && attempt.state === "requesting") this.#onReplying(attempt);
     else if (event.text) this.#noteActivity(event.text);
+  }
+
+  #onReplying({ isProbing }: OpenAttempt): void {
+    this.#retries.noteReplying();
+    if (!isProbing) this.#services.sharedStart.noteStored();
   }
 
   /** With no worker at all it is the executor that gives up, so the watchdog may sleep. */
@@ -209,21 +220,22 @@ export class LiveCall {
   async #permit(attempt: OpenAttempt, request: EventOf<"request">): Promise<void> {
     if (attempt.state !== "working") return;
     attempt.state = "waiting";
-    const { meter } = this.#services;
+    const { meter, sharedStart } = this.#services;
     const { gate } = this.#provider;
     const isWanted = () => attempt.state === "waiting";
     // The meter of an attempt that has ended may already be the next one's.
     const giveBack = () => (attempt.state === "ended" ? undefined : meter.refund());
     await attempt.backoff;
     while (isWanted()) {
-      if (!gate.isFree) await this.#waitForGate();
+      while (sharedStart.wait && isWanted()) await this.#waitForSibling();
+      if (!gate.isFree && isWanted()) await this.#waitForGate();
       if (isWanted()) await this.#slots.take(RETURNING);
       if (!isWanted()) return;
       const isProbe = this.#retries.needsStandIn;
       const verdict = await this.#askBudget(attempt, isProbe ? undefined : request);
       if (!isWanted()) return giveBack();
       if ("kind" in verdict) return this.stop(verdict);
-      if (!this.#retries.pass(isProbe)) {
+      if (sharedStart.wait || !this.#retries.pass(isProbe)) {
         meter.refund();
         continue;
       }
@@ -232,6 +244,8 @@ export class LiveCall {
       if (!isWanted()) return giveBack();
       attempt.state = "requesting";
       attempt.hasSpent = true;
+      attempt.isProbing = isProbe;
+      if (!isProbe) sharedStart.noteSent();
       this.#watchdog.noteLife();
       attempt.agent.send({
         type: "permit",
@@ -260,6 +274,13 @@ export class LiveCall {
     return verdict;
   }
 
+  /** It keeps its slot, or a new call would take it only to wait for the same reply. */
+  async #waitForSibling(): Promise<void> {
+    this.#clock.hold("wait", true);
+    await this.#services.sharedStart.wait;
+    this.#clock.hold("wait", false);
+  }
+
   async #waitForGate(): Promise<void> {
     // In line before its slot is free, or a new call would take both.
     const turn = this.#provider.gate.turn(this.#retries.ticket);
@@ -271,11 +292,14 @@ export class LiveCall {
   }
 
   #onReply(attempt: OpenAttempt, reported: EventOf<"reply">): void {
-    const { meter, recorder } = this.#services;
+    const { meter, recorder, sharedStart } = this.#services;
     const reply = attempt.worker === undefined ? reported : meter.priced(reported);
     const { usage, fault } = reply;
+    if (fault || attempt.isProbing) sharedStart.release();
+    else sharedStart.noteStored();
+    const cacheSavedUsd = cacheSavingOf(this.#call.spec.model, usage) || undefined;
     if (totalTokens(usage) > 0 || usage.costUsd > 0)
-      recorder.record({ type: "call_usage", callId: this.#call.callId, usage });
+      recorder.record({ type: "call_usage", callId: this.#call.callId, usage, cacheSavedUsd });
     // Before the meter frees the reservation: a refusal must stop the requests that wait for it.
     if (attempt.state === "requesting" || attempt.state === "interrupted") {
       attempt.state = "working";
@@ -342,6 +366,7 @@ export class LiveCall {
   #leaveGate(): void {
     this.#provider.setWaiting(this.#waiter, false);
     this.#retries.withdraw();
+    this.#services.sharedStart.release();
   }
 
   #noteActivity(text: string): void {

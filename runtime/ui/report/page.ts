@@ -8,7 +8,7 @@ import type { StoredRun } from "../../store/stored-run.ts";
 import { excerpt, patchText, storedText } from "../call-texts.ts";
 import { diffKindOf } from "../pager.ts";
 import { phaseName, statusColor } from "../status-text.ts";
-import { clock, dollars, joinFacts, tokens } from "../text.ts";
+import { cacheSaving, clock, dollars, joinFacts, tokens } from "../text.ts";
 import { type Content, Html, html, percent, pre, section } from "./html.ts";
 import { timeline } from "./timeline.ts";
 
@@ -21,13 +21,10 @@ function tiles(state: RunState): Html {
   const tile = (name: string, value: string, note: string | false, tone = "") =>
     html`<div class="card"><dt>${name}</dt><dd class="${tone}">${value}</dd><dd class="quiet">${note}</dd></div>`;
   const started = `${new Date(state.startedAt).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+  const cap = budget.maxCostUsd === undefined ? "no cap" : `of ${dollars(budget.maxCostUsd)}`;
   const cached = usage.cacheRead > 0 && `${tokens(usage.cacheRead)} cached`;
   return html`<dl class="tiles">${[
-    tile(
-      "Cost",
-      dollars(usage.costUsd),
-      budget.maxCostUsd === undefined ? "no cap" : `of ${dollars(budget.maxCostUsd)}`,
-    ),
+    tile("Cost", dollars(usage.costUsd), joinFacts([cap, cacheSaving(state.cacheSavedUsd)])),
     tile("Calls completed", `${tally.completed}/${tally.total}`, tally.replayed > 0 && `${tally.replayed} replayed`),
     tile("Failures", String(failures.length), false, failures.length > 0 ? "error" : ""),
     tile("Tokens", tokens(totalTokens(usage)), joinFacts([`${tokens(usage.output)} output`, cached])),

@@ -1,0 +1,26 @@
+import { modelName } from "../../agents/models.ts";
+import { hashJson } from "../../common/hash.ts";
+import type { Preamble } from "../traffic/shared-starts.ts";
+import type { Project } from "./attempt-spec.ts";
+import type { Call } from "./live-call.ts";
+import { systemPromptOf } from "./system-prompt.ts";
+
+/** Only the agent's host has the definitions. This is about their mean, in characters. */
+const TOOL_LENGTH = 800;
+/** Anthropic caches from 1,024 tokens on, and a miss costs more than plain input. Elsewhere a hit is less sure. */
+const MIN_LENGTH_ON_ANTHROPIC = 4096;
+const MIN_LENGTH = 8192;
+
+/** What a call sends before its prompt, as far as a provider's cache cares. */
+export function preambleOf({ spec, frame }: Call, { contextFiles }: Project): Preamble {
+  const { model, thinking, tools, schema, cwd } = spec;
+  const system = systemPromptOf(spec, frame.ownLimitsOf(spec));
+  const texts = [system, JSON.stringify(schema ?? ""), ...contextFiles.map(({ content }) => content)];
+  const savesMoney = model.cost.cacheRead > 0 && model.cost.cacheRead < model.cost.input;
+  const minLength = model.api === "anthropic-messages" ? MIN_LENGTH_ON_ANTHROPIC : MIN_LENGTH;
+  return {
+    key: hashJson({ model: modelName(model), thinking, system, tools, schema, cwd }),
+    length: texts.reduce((sum, text) => sum + text.length, tools.length * TOOL_LENGTH),
+    minLength: savesMoney ? minLength : Number.POSITIVE_INFINITY,
+  };
+}

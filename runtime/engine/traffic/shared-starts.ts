@@ -1,0 +1,140 @@
+// What a run's calls have in common at their start, so that a provider's cache is written once and then read.
+// A provider stores a start only once a reply to it has begun, so one request goes first and its siblings wait.
+import { hash } from "node:crypto";
+
+/** In characters. Prompts are compared piece by piece, so up to one piece of a shared start goes unnoticed. */
+const PIECE = 512;
+/** A mark that adds less to the cached start is not worth one of the few that a request may have. */
+const MIN_GAIN = 2048;
+const MAX_MARKS = 2;
+/** Providers keep a cache for five minutes. */
+const CACHE_LIFE_MS = 4 * 60_000;
+/** The more there is to save, the longer a reply is waited for. */
+const WAIT_MS_PER_CHARACTER = 2;
+const MAX_WAIT_MS = 120_000;
+
+/** All that precedes a call's prompt. */
+export interface Preamble {
+  /** The same for calls that send the same. */
+  key: string;
+  /** In characters, roughly. */
+  length: number;
+  /** The shortest start that is worth waiting for. */
+  minLength: number;
+  /** It ends with a stored conversation, whose end needs a mark as a prompt's start does. */
+  hasConversation?: boolean;
+}
+
+/** A start that at least one call has. */
+interface Prefix {
+  calls: number;
+  /** How much of the prompt it covers. */
+  end: number;
+  longer?: Map<string, Prefix>;
+  /** When a reply to it last began. */
+  storedAt?: number;
+  /** Settles when the request that is to store it has begun its reply, or never will. */
+  storing?: Promise<void> | undefined;
+}
+
+function countIn(prefixes: Map<string, Prefix>, key: string, end: number): Prefix {
+  const prefix = prefixes.get(key) ?? { calls: 0, end };
+  prefixes.set(key, prefix);
+  prefix.calls++;
+  return prefix;
+}
+
+/** A provider may see two blocks of text as two paragraphs, so a mark goes after a line or a word if it can. */
+function boundaryBefore(prompt: string, end: number, isWhole: boolean): number {
+  if (isWhole || end === 0) return end;
+  const start = Math.max(0, end - MIN_GAIN / 2);
+  const last = prompt.slice(start, end);
+  const length = last.lastIndexOf("\n") + 1 || last.lastIndexOf(" ") + 1 || last.replace(/\p{Cs}$/u, "").length;
+  return start + length;
+}
+
+/** One call's part in that. */
+export class SharedStart {
+  readonly #prompt: string;
+  readonly #preamble: Preamble;
+  /** From the preamble alone to the whole prompt. */
+  readonly #path: Prefix[];
+  /** Those that the provider will store, and that are worth a wait. */
+  #awaited: Prefix[] = [];
+  #release: (() => void) | undefined;
+
+  constructor(prompt: string, preamble: Preamble, path: Prefix[]) {
+    this.#prompt = prompt;
+    this.#preamble = preamble;
+    this.#path = path;
+  }
+
+  /** For a new attempt: the offsets in its prompt up to which it is the same as others that are known by now. */
+  chooseMarks(): number[] {
+    const { length, minLength, hasConversation } = this.#preamble;
+    const [root] = this.#path as [Prefix];
+    const branches: { prefix: Prefix; gain: number }[] = [];
+    for (const [index, prefix] of this.#path.entries()) {
+      const gain = prefix.end - (branches.at(-1)?.prefix.end ?? 0);
+      const isBranch = prefix.calls > Math.max(1, this.#path[index + 1]?.calls ?? 0);
+      if (isBranch && gain >= MIN_GAIN) branches.push({ prefix, gain });
+    }
+    const best = branches.toSorted((a, b) => b.gain - a.gain).slice(0, MAX_MARKS - (hasConversation ? 1 : 0));
+    const marked = branches.filter((branch) => best.includes(branch)).map(({ prefix }) => prefix);
+    this.#awaited = [root, ...marked].filter(({ end }) => length + end >= minLength);
+    // A whole piece may be the end of one prompt and the middle of another, and both must be cut alike.
+    const offsets = marked.map(({ end }) => boundaryBefore(this.#prompt, end, end % PIECE !== 0));
+    return hasConversation ? [0, ...offsets] : offsets;
+  }
+
+  /** Present while a sibling's request is in flight that will store some of this start. */
+  get wait(): Promise<void> | undefined {
+    return this.#awaited.find(({ storing }) => storing)?.storing;
+  }
+
+  /** Only a request in flight is waited for, so a sibling that stands at a gate or backs off holds up nobody. */
+  noteSent(): void {
+    const now = performance.now();
+    const missing = this.#awaited.filter(({ storedAt = Number.NEGATIVE_INFINITY }) => now - storedAt > CACHE_LIFE_MS);
+    const longest = missing.at(-1);
+    if (!longest) return;
+    const { promise, resolve } = Promise.withResolvers<void>();
+    const waitMs = Math.min(MAX_WAIT_MS, (this.#preamble.length + longest.end) * WAIT_MS_PER_CHARACTER);
+    // All go then, or each in turn would wait as long for the next.
+    const timer = setTimeout(() => this.noteStored(), waitMs).unref();
+    for (const prefix of missing) prefix.storing = promise;
+    this.#release = () => {
+      clearTimeout(timer);
+      for (const prefix of missing) prefix.storing = undefined;
+      resolve();
+    };
+  }
+
+  noteStored(): void {
+    for (const prefix of this.#awaited) prefix.storedAt = performance.now();
+    this.release();
+  }
+
+  /** Its request is over. If that stored nothing, the next sibling goes first. */
+  release(): void {
+    this.#release?.();
+    this.#release = undefined;
+  }
+}
+
+/** A tree of the run's prompts, piece by piece. Each is read once, and none is kept. */
+export class SharedStarts {
+  readonly #roots = new Map<string, Prefix>();
+
+  add(prompt: string, preamble: Preamble): SharedStart {
+    let prefix = countIn(this.#roots, preamble.key, 0);
+    const path = [prefix];
+    while (prefix.end < prompt.length) {
+      const piece = prompt.slice(prefix.end, prefix.end + PIECE);
+      prefix.longer ??= new Map();
+      prefix = countIn(prefix.longer, hash("sha1", piece, "base64"), prefix.end + piece.length);
+      path.push(prefix);
+    }
+    return new SharedStart(prompt, preamble, path);
+  }
+}
