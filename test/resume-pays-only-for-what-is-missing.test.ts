@@ -33,6 +33,25 @@ test("when call 4 of 100 fails, a resume makes one request", async () => {
   assert.equal(second.usage.logicalOutput, first.usage.output + lab.model.outputTokens);
 });
 
+test("--keep-finished runs only the rest on the new model, and the dialog counts what will replay", async () => {
+  failOnly("c");
+  const first = await pi.run(inTurn("a", "b", "c"));
+  const resume = async (flags: string) => {
+    failOnly();
+    await pi.finish(`/workflow resume ${first.runId} --model scripted/small ${flags}`);
+    const count = /Resumes: +\w+: (.*)/.exec(pi.dialogs.at(-1).title)?.[1];
+    return { count, sent: lab.agentRequests.map(({ prompt, model }) => `${prompt} on ${model}`) };
+  };
+  assert.deepEqual(await resume("--keep-finished"), {
+    count: "2 of its 3 calls can be replayed",
+    sent: ["c on small"],
+  });
+  assert.deepEqual(await resume(""), {
+    count: "0 of its 3 calls can be replayed",
+    sent: ["a on small", "b on small", "c on small"],
+  });
+});
+
 test("an edited stage runs again with what depends on it, and labels and phases change nothing", async () => {
   const stages = (verb: string, options = "{}") =>
     script(`const other = await agent("other", ${options})

@@ -10,6 +10,8 @@ export interface CallSites {
   maybes: { option: string; value: string }[];
   /** Each workflow() call; `target` is undefined where it is computed. */
   children: { offset: number; target: unknown }[];
+  /** A call may use a model that the source does not show. */
+  mayHideModels: boolean;
 }
 
 interface Binding {
@@ -56,6 +58,7 @@ const rootOf = (node: AnyNode | undefined): AnyNode | undefined =>
 function collect(tree: Program) {
   const bindings = new Map<string, Map<AnyNode, Binding>>();
   const calls: { call: CallExpression; name: string; scopes: AnyNode[] }[] = [];
+  const values: { name: string; scopes: AnyNode[] }[] = [];
   const changes: { name: string; scopes: AnyNode[] }[] = [];
   fullAncestor(tree, (node, _state, ancestors, role) => {
     const changed = rootOf(targetOf(node));
@@ -63,6 +66,11 @@ function collect(tree: Program) {
     if (node.type === "Identifier" && role === "VariablePattern") {
       const binding = bindingOf(node, ancestors);
       if (binding) bindings.set(node.name, (bindings.get(node.name) ?? new Map()).set(binding.scope, binding));
+    } else if (node.type === "Identifier" && /^(agent|workflow)$/.test(node.name)) {
+      const parent = ancestors.at(-2);
+      const isCalled = parent?.type === "CallExpression" && parent.callee === node;
+      if (!isCalled && parent?.type !== "MemberExpression")
+        values.push({ name: node.name, scopes: ancestors.filter(opensScope) });
     } else if (node.type === "CallExpression" && node.callee.type === "Identifier") {
       const { name } = node.callee;
       if (name === "agent" || name === "workflow")
@@ -72,12 +80,14 @@ function collect(tree: Program) {
   const lookUp = (name: string, scopes: AnyNode[]) =>
     scopes.map((scope) => bindings.get(name)?.get(scope)).findLast((binding) => binding);
   for (const { name, scopes } of changes) Object.assign(lookUp(name, scopes) ?? {}, { init: undefined });
-  return { calls: calls.sort((a, b) => a.call.start - b.call.start), lookUp };
+  // As in `const ask = agent`, whose calls are not seen.
+  const hasAliases = values.some(({ name, scopes }) => !lookUp(name, scopes));
+  return { calls: calls.sort((a, b) => a.call.start - b.call.start), lookUp, hasAliases };
 }
 
 export function findCallSites(tree: Program): CallSites {
-  const { calls, lookUp } = collect(tree);
-  const sites: CallSites = { agents: [], maybes: [], children: [] };
+  const { calls, lookUp, hasAliases } = collect(tree);
+  const sites: CallSites = { agents: [], maybes: [], children: [], mayHideModels: hasAliases };
   const values = new Map<AnyNode | undefined, unknown>();
   const readOnce = (init: AnyNode | undefined) => {
     if (!values.has(init)) values.set(init, tryLiteral(init));
@@ -90,11 +100,14 @@ export function findCallSites(tree: Program): CallSites {
     const [first, second] = call.arguments;
     const offset = call.start;
     if (name === "workflow") {
-      sites.children.push({ offset, target: tryLiteral(first, constant) });
+      const target = tryLiteral(first, constant);
+      sites.children.push({ offset, target });
+      sites.mayHideModels ||= target === undefined;
       continue;
     }
     const options = literalOptions(second, constant);
     sites.agents.push({ offset, options });
+    sites.mayHideModels ||= mayHideModel(second, constant);
     for (const property of second?.type === "ObjectExpression" ? second.properties : []) {
       if (property.type !== "Property") continue;
       const option = keyOf(property);
@@ -105,6 +118,15 @@ export function findCallSites(tree: Program): CallSites {
     }
   }
   return sites;
+}
+
+function mayHideModel(options: AnyNode | undefined, constants: (name: string) => unknown): boolean {
+  if (options?.type !== "ObjectExpression") return options !== undefined && !tryLiteral(options, constants);
+  return options.properties.some((property) => {
+    const key = property.type === "Property" ? keyOf(property) : undefined;
+    if (key === undefined || property.type !== "Property") return true;
+    return (key === "model" || key === "agentType") && tryLiteral(property.value, constants) === undefined;
+  });
 }
 
 /** The texts that are written in the branches of a choice, or in a constant table. */

@@ -29,6 +29,7 @@ const Stored = Type.Unsafe<Stored>({
 /** What an earlier run knew about one call. */
 const PastCall = Type.Object({
   fingerprint: Type.String(),
+  model: Type.Optional(Type.String()),
   /** Its place in the order of delivery. */
   order: Type.Integer(),
   answer: Type.Optional(Type.Object({ value: Stored, usage: UsageSchema, observations: Type.Optional(Stored) })),

@@ -20,6 +20,9 @@ const Caps = Type.Partial(
 /** What a launcher may set without editing the script. */
 export type Caps = Static<typeof Caps>;
 
+const KeptDefault = Type.Object({ model: Type.String(), thinking: Type.Enum(THINKING_LEVELS) });
+export type KeptDefault = Static<typeof KeptDefault>;
+
 export const RunRecordSchema = Type.Object({
   formatVersion: Type.Integer({ minimum: 1 }),
   runId: Type.String(),
@@ -30,6 +33,8 @@ export const RunRecordSchema = Type.Object({
   args: Type.Optional(Type.Unknown()),
   model: Type.String(),
   thinking: Type.Enum(THINKING_LEVELS),
+  /** The earlier defaults whose answers stand, by --keep-finished. */
+  kept: Type.Optional(Type.Array(KeptDefault)),
   /** A person's caps replace the script's; a model's only lower them. */
   caps: Type.Object({ person: Caps, model: Caps }),
   /** Of the context files that the agents were given. */

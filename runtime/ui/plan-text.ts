@@ -3,6 +3,7 @@
 import { count, duration, headline, someOf } from "../common/text.ts";
 import type { Approval } from "../engine/host.ts";
 import type { Plan } from "../engine/launch/plan.ts";
+import { forecastReplays } from "../engine/launch/replay-forecast.ts";
 import type { Budget } from "../script/meta.ts";
 import type { Script } from "../script/parse.ts";
 import { dollars, joinFacts, printableLine } from "./text.ts";
@@ -50,11 +51,17 @@ function describeBudget({
     .join(", ");
 }
 
-function describePast({ from, inherited }: Plan): Fact[] {
+function describePast(plan: Plan): Fact[] {
+  const { from, inherited, kept } = plan;
   if (!from) return [];
-  const reusable = inherited.filter(({ answer }) => answer).length;
-  const text = `${from.run.record.runId}: ${reusable} of its ${count(inherited.length, "call")} can be replayed`;
-  return [[from.kind === "rerun" ? "Reruns" : "Resumes", text]];
+  const { calls, doubt } = forecastReplays(plan, from);
+  const share = `${calls} of its ${count(inherited.length, "call")} can be replayed`;
+  const text = `${from.run.record.runId}: ${doubt ? `up to ${share}; ${doubt}` : share}`;
+  const keptModels = [...new Set(kept.map(({ model }) => model))].join(", ");
+  return [
+    [from.kind === "rerun" ? "Reruns" : "Resumes", text],
+    ["", keptModels && `What was finished on ${keptModels} is kept`],
+  ];
 }
 
 export function describeChild({ path, meta }: Script): Fact[] {

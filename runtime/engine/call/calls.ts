@@ -21,6 +21,7 @@ import type { Frame } from "../workflow/frame.ts";
 import type { Inbox } from "../workflow/inbox.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
 import { History, type Match } from "./history.ts";
+import { keptSpecsOf } from "./kept-models.ts";
 import type { Call, LiveCall } from "./live-call.ts";
 
 const MAX_LABEL_LENGTH = 200;
@@ -46,7 +47,7 @@ function failureDelivery(id: number, failure: Failure, frame: Frame): Delivery {
 
 interface CallsParts {
   env: Environment;
-  past: Pick<Plan, "from" | "inherited">;
+  past: Pick<Plan, "from" | "inherited" | "defaults" | "kept">;
   inbox: Inbox;
   recorder: Recorder;
   folder: RunFolder;
@@ -105,14 +106,20 @@ export class Calls {
     for (const allowance of allowances) allowance.countCall();
 
     const tree = workspace?.branches.treeOf(place.branch);
-    const fingerprint = fingerprintOf(prompt, spec, tree === workspace?.base.fact.tree ? undefined : tree);
-    const match = this.#history?.match(fingerprint);
+    const changedTree = tree === workspace?.base.fact.tree ? undefined : tree;
+    const formOf = (made: CallSpec) => ({
+      fingerprint: fingerprintOf(prompt, made, changedTree),
+      model: modelName(made.model),
+    });
+    const today = formOf(spec);
+    const kept = keptSpecsOf(options, frame.defaultsOf(phase), this.#parts.past, this.#parts.env).map(formOf);
+    const before = this.#history?.nextAmong(today, kept) ?? today;
+    const match = this.#history?.match(before.fingerprint);
     const origin =
       match && ("answer" in match ? { claims: match.index, replays: true } : { claims: match.index, why: match.why });
     recorder.record({
       ...queued,
-      fingerprint,
-      model: modelName(spec.model),
+      ...(match && "answer" in match ? before : today),
       isWriter: spec.isWriter || undefined,
       ...origin,
     });

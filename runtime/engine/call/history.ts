@@ -77,6 +77,15 @@ export class History {
     }
   }
 
+  /** Of the forms that one call has had, the one that `match` has the earliest past call for. By default the first. */
+  nextAmong<Form extends { fingerprint: string }>(first: Form, others: Form[]): Form {
+    const positionOf = ({ fingerprint }: Form) => {
+      if (this.#mode === "prefix") return this.#calls[this.#position]?.fingerprint === fingerprint ? 0 : 1;
+      return this.#unmatched.get(fingerprint)?.at(-1) ?? this.#calls.length;
+    };
+    return others.reduce((next, form) => (positionOf(form) < positionOf(next) ? form : next), first);
+  }
+
   match(fingerprint: string): Match {
     const index = this.#mode === "prefix" ? this.#nextInLine(fingerprint) : this.#unmatched.get(fingerprint)?.pop();
     const call = this.#calls[index ?? -1];

@@ -18,7 +18,9 @@ import { type Continuation, inheritedCalls } from "./past.ts";
 import type { Plan } from "./plan.ts";
 
 /** `reference` is a run's id, the start of one, or "last". */
-export type ContinuationRequest = Pick<Continuation, "kind" | "replay" | "retry"> & { reference: string };
+export type ContinuationRequest = Pick<Continuation, "kind" | "replay" | "retry" | "keepsFinished"> & {
+  reference: string;
+};
 
 /** The newest first. */
 const successorsOf = (runId: string, agentDir: string): RunEntry[] =>

@@ -90,6 +90,7 @@ export function createRunFiles(plan: Plan, env: Environment, base: Base | undefi
       args: plan.args,
       model: modelName(defaults.model.model),
       thinking: defaults.thinking,
+      kept: plan.kept.length > 0 ? plan.kept : undefined,
       caps: plan.caps,
       contextHash: plan.from?.kind === "resume" ? plan.from.run.record.contextHash : contextHashOf(env),
       resumedFrom: plan.from?.run.record.runId,

@@ -6,6 +6,7 @@ import { hashJson } from "../../common/hash.ts";
 import { lazy } from "../../common/lazy.ts";
 import { didYouMean, someOf } from "../../common/text.ts";
 import { parseScript, type Script } from "../../script/parse.ts";
+import type { KeptDefault } from "../../store/record.ts";
 import type { RunState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { type KnownCall, knownCallsOf, type ReplayMode } from "../call/history.ts";
@@ -18,6 +19,8 @@ export interface Continuation {
   /** A rerun checks the project's files; a resume never looks at them. */
   kind: "resume" | "rerun";
   replay?: ReplayMode | undefined;
+  /** What was answered under the old default model stands under a new one. */
+  keepsFinished?: boolean | undefined;
   /** A call, by id or label, that runs again whatever it answered. */
   retry?: string | undefined;
   /** The runs that have continued it, the newest first. What they finished is not in its journal, and would be paid for again. */
@@ -27,6 +30,13 @@ export interface Continuation {
 /** Without the paths, so that a checkout may move. */
 export const contextHashOf = ({ contextFiles }: Environment): string =>
   hashJson(contextFiles.map(({ content }) => content));
+
+/** Once kept, answers stay so through every later resume, until the default changes without the flag. */
+export function keptDefaultsOf({ run: { record }, keepsFinished }: Continuation, today: KeptDefault): KeptDefault[] {
+  const isToday = ({ model, thinking }: KeptDefault) => model === today.model && thinking === today.thinking;
+  if (!keepsFinished && !isToday(record)) return [];
+  return [{ model: record.model, thinking: record.thinking }, ...(record.kept ?? [])].filter((old) => !isToday(old));
+}
 
 export const storedScriptOf = ({ folder, record }: StoredRun): Script =>
   parseScript(folder.readSource(record.sourceHash), record.scriptPath);
@@ -63,6 +73,7 @@ export function findCallId(state: RunState, reference: string): string {
 
 export async function inheritedCalls({ run, kind, retry }: Continuation, env: Environment): Promise<KnownCall[]> {
   const calls = knownCallsOf(run);
+  for (const call of calls) call.model ??= run.state.calls.get(call.callId ?? "")?.model;
   const changes = new Map([...run.state.changes.byId.values()].map(({ callId, from, to }) => [callId, { from, to }]));
   for (const call of calls) call.change ??= call.answer && changes.get(call.callId ?? "");
   const discard = (which: KnownCall[], why: string) => {

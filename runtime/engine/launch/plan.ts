@@ -8,7 +8,7 @@ import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import type { Script } from "../../script/parse.ts";
-import type { Caps, RunRecord } from "../../store/record.ts";
+import type { Caps, KeptDefault, RunRecord } from "../../store/record.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
 import { budgetWarningsOf } from "../budget/wires.ts";
 import { type CallDefaults, type CallSpec, checkTools } from "../call/call-spec.ts";
@@ -18,7 +18,14 @@ import { requireCapabilities } from "../executor-factory.ts";
 import { childTargetOf, loadChild } from "../workflow/children.ts";
 import { declaresCap, needsOfLaunch } from "./capabilities.ts";
 import { cautionsOf, cutTimeWarnings, liftsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
-import { type Continuation, inheritedCalls, storedChildrenOf, storedGrantOf, storedScriptOf } from "./past.ts";
+import {
+  type Continuation,
+  inheritedCalls,
+  keptDefaultsOf,
+  storedChildrenOf,
+  storedGrantOf,
+  storedScriptOf,
+} from "./past.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
 import { cautionsAbout, checkSite, describeAuthority, hasLostBase } from "./workspace-plan.ts";
 
@@ -46,6 +53,8 @@ export interface Plan {
   script: Script;
   args: unknown;
   defaults: CallDefaults;
+  /** The earlier defaults whose answers stand. */
+  kept: KeptDefault[];
   caps: RunRecord["caps"];
   limits: RunLimits;
   /** The children that are approved with it, by their target's key. */
@@ -130,8 +139,10 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const storedChildren = from && !request.script ? storedChildrenOf(from.run) : new Map();
   const { children, warnings } = gatherChildren(script, own.children, storedChildren, env);
   const calls = [...own.calls, ...[...children.values()].flatMap((child) => preflightChild(child, defaults, env))];
-  if (stored && stored.model !== modelName(model.model)) {
-    warnings.push(`The default model was ${stored.model}, so the calls that used it run again.`);
+  const kept = from ? keptDefaultsOf(from, { model: modelName(model.model), thinking }) : [];
+  if (stored && stored.model !== modelName(model.model) && !from?.keepsFinished) {
+    const advice = "To keep their answers, resume with --keep-finished.";
+    warnings.push(`The default model was ${stored.model}, so the calls that used it run again. ${advice}`);
   }
   if (from?.successors[0]) {
     const advice = "To keep what that one finished, continue it instead.";
@@ -167,6 +178,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     script,
     args,
     defaults,
+    kept,
     caps,
     limits,
     children,

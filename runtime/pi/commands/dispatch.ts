@@ -1,18 +1,44 @@
 import { Declined, type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { didYouMean } from "../../common/text.ts";
+import { locate } from "../../engine/open.ts";
+import { Library } from "../../library/discovery.ts";
+import type { Places } from "../../library/places.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import { refusalOf } from "../../store/outcome.ts";
 import type { Session } from "../session.ts";
+import { placesOf } from "../startup.ts";
 import { type Command, wordCountOf } from "./command.ts";
 import { run } from "./launch.ts";
 import { firstWord, parseLine, unquoteJson } from "./line.ts";
-import { COMMANDS, helpText, synopsisOf, usageOf } from "./table.ts";
+import { COMMANDS, helpText, RESERVED_WORDS, synopsisOf, usageOf } from "./table.ts";
+
+/** The kind of error that it throws, if any. */
+function faultIn(lookUp: () => unknown): Failure["kind"] | undefined {
+  try {
+    lookUp();
+    return undefined;
+  } catch (error) {
+    return failureOf(error).kind;
+  }
+}
+
+/** A workflow that has the name of a later subcommand keeps it, unless the next word names a run. */
+function meansSavedWorkflow(line: string, places: Places, commands: Command[]): boolean {
+  const [first = "", rest] = firstWord(line);
+  const word = first.toLowerCase();
+  if (RESERVED_WORDS.has(word) || !commands.some(({ name }) => name.split(" ")[0] === word)) return false;
+  // A broken one counts, so that its error is shown.
+  if (faultIn(() => new Library(places).find(first)) === "not_found") return false;
+  const [next] = firstWord(rest);
+  return !next || faultIn(() => locate(next, places)) !== undefined;
+}
 
 /** The subcommand that the line starts with, and the rest of the line. */
-export function findCommand(line: string): [Command | undefined, string] {
+export function findCommand(line: string, places: Places, commands = COMMANDS): [Command | undefined, string] {
+  if (meansSavedWorkflow(line, places, commands)) return [undefined, line];
   const [first = "", afterFirst] = firstWord(line);
   const [second, afterSecond] = firstWord(afterFirst);
-  const named = (name: string) => COMMANDS.find((command) => command.name === name.toLowerCase());
+  const named = (name: string) => commands.find((command) => command.name === name.toLowerCase());
   const pair = named(`${first} ${second}`);
   return pair ? [pair, afterSecond] : named(first) ? [named(first), afterFirst] : [undefined, line];
 }
@@ -57,9 +83,10 @@ function withHelp(failure: Failure, command: Command | undefined, line: string):
 /** Never throws: pi would swallow the error and exit with 0. */
 export async function runCommand(line: string, session: Session): Promise<void> {
   if (/^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return session.io.answer(helpText());
-  const [named, rest] = findCommand(line);
+  const places = placesOf(session.ctx);
+  const [named, rest] = findCommand(line, places);
   if (named && /^(--help|-h)\s*$/i.test(rest)) return session.io.answer(`${named.summary}.\n${usageOf(named)}`);
-  const mistake = !named && halfCommandIn(line);
+  const mistake = !named && !meansSavedWorkflow(line, places, COMMANDS) && halfCommandIn(line);
   if (mistake) return session.io.fail(mistake.message, 2);
   const command = named ?? run;
   try {

@@ -68,7 +68,7 @@ export const resume: Command = {
   name: "resume",
   summary: "Unpause a run, or go on from its journal and pay only for what is unfinished",
   operands: [RUN],
-  flags: { ...LAUNCH_FLAGS, script: "<path>", replay: "prefix" },
+  flags: { ...LAUNCH_FLAGS, script: "<path>", replay: "prefix", "keep-finished": null },
   async run(line, session) {
     const { flags, words, rest } = line;
     const reference = words[0] as string;
@@ -82,7 +82,12 @@ export const resume: Command = {
     const script = path === undefined ? undefined : new Library(placesOf(session.ctx)).read(path);
     return start(line, session, {
       script,
-      from: { kind: "resume", reference, replay: replayModeOf(flags.get("replay")) },
+      from: {
+        kind: "resume",
+        reference,
+        replay: replayModeOf(flags.get("replay")),
+        keepsFinished: flags.has("keep-finished"),
+      },
     });
   },
 };
