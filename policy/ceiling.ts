@@ -6,12 +6,14 @@ import { messageOf, WorkflowError } from "../runtime/common/errors.ts";
 import { readJson } from "../runtime/common/files.ts";
 import { Format, Options } from "../runtime/common/format.ts";
 import { isHostAllowed, normalizeHost } from "./hosts.ts";
+import { isCovered } from "./wildcard.ts";
 
 export const PERMISSIONS = ["write", "shell", "network"] as const;
 export type Permission = (typeof PERMISSIONS)[number];
 export type Permissions = Record<Permission, boolean>;
 
 const Name = Type.String({ pattern: "^\\s*\\w[\\w.+-]*\\s*$" });
+const ToolPattern = Type.String({ pattern: "^\\s*\\w[\\w.+*-]*\\s*$" });
 const Commands = Type.Array(Type.Array(Type.String(), { minItems: 1 }));
 
 const PolicyFileSchema = Type.Object(
@@ -24,7 +26,7 @@ const PolicyFileSchema = Type.Object(
       networkAllowlist: Type.Array(Type.String()),
       verificationCommands: Commands,
       shellMode: Type.Enum(["simple", "sandboxed"]),
-      extensionTools: Type.Array(Name),
+      extensionTools: Type.Array(ToolPattern),
       allowInPlace: Type.Boolean(),
       worktree: Options({ copy: Type.Array(Type.String({ pattern: "\\S" })), setup: Commands }),
     }).properties,
@@ -96,6 +98,12 @@ function intersectHosts(user: string[], project: string[]): string[] {
   return [...new Set([...user.filter(coveredBy(project)), ...project.filter(coveredBy(user))])];
 }
 
+/** An entry stays if the other list covers all of it. */
+const intersectTools = (user: string[], project = user): string[] => [
+  ...user.filter((entry) => isCovered(entry, project)),
+  ...project.filter((entry) => !user.includes(entry) && isCovered(entry, user)),
+];
+
 export function loadCeiling({
   agentDir,
   project,
@@ -133,7 +141,7 @@ export function loadCeiling({
       isSandboxed: modes.includes("sandboxed"),
     },
     hosts: intersectHosts(user.networkAllowlist, narrowing.networkAllowlist ?? user.networkAllowlist),
-    extensionTools: both(user.extensionTools, narrowing.extensionTools),
+    extensionTools: intersectTools(user.extensionTools, narrowing.extensionTools),
     allowInPlace: user.allowInPlace && narrowing.allowInPlace !== false,
     worktree: user.worktree,
     verification: { user: user.verificationCommands, project: narrowing.verificationCommands ?? [] },

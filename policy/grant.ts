@@ -4,7 +4,9 @@ import { WorkflowError } from "../runtime/common/errors.ts";
 import { Format, Nullable } from "../runtime/common/format.ts";
 import { didYouMean } from "../runtime/common/text.ts";
 import { type Ceiling, PERMISSIONS, type Permission, type Permissions } from "./ceiling.ts";
-import { DEFAULT_TOOLS, fromClaudeName, isMcpTool, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
+import { formatRule, isPattern, matchesTool, parseRule } from "./tool-rules.ts";
+import { DEFAULT_TOOLS, isMcpTool, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
+import { isCovered } from "./wildcard.ts";
 
 const Names = Type.Array(Type.String());
 
@@ -32,17 +34,29 @@ export interface Wishes {
   inPlace?: boolean | undefined;
 }
 
+/** What decides whether a tool may be used: a grant, or the ceiling. */
+type ToolBounds = Pick<Grant, "permissions" | "extensionTools">;
+
 const denied = (message: string) => new WorkflowError("policy_denied", message);
 
 function permissionsFor({ permissions = {}, defaultTools = [] }: Wishes): Permissions {
   const wants = (permission: Permission) =>
-    permissions[permission] === true || defaultTools.some((tool) => needOf(tool) === permission);
+    permissions[permission] === true || defaultTools.some((tool) => needOf(parseRule(tool).tool) === permission);
   return { write: wants("write"), shell: wants("shell"), network: wants("network") };
 }
 
+/** Patterns are spelt out, so that a consent covers no tool that the ceiling gains later. One with no match stays. */
+function spelledOut(entries: string[], ceiling: Ceiling, installed: ReadonlyMap<string, unknown>): string[] {
+  const rules = entries.map(parseRule);
+  return rules.flatMap((rule) => {
+    const matches = isPattern(rule.tool) && !rule.specifier ? toolsWithin(ceiling, rule.tool, installed) : [];
+    return matches.length > 0 ? matches.filter((name) => !rules.some(({ tool }) => tool === name)) : formatRule(rule);
+  });
+}
+
 /** Throws unless the ceiling allows all that is asked for. */
-export function grantFor(wishes: Wishes, ceiling: Ceiling): Grant {
-  const defaultTools = wishes.defaultTools?.map(fromClaudeName) ?? DEFAULT_TOOLS;
+export function grantFor(wishes: Wishes, ceiling: Ceiling, installed: ReadonlyMap<string, unknown>): Grant {
+  const defaultTools = spelledOut(wishes.defaultTools ?? DEFAULT_TOOLS, ceiling, installed);
   const permissions = permissionsFor({ ...wishes, defaultTools });
   const barred = PERMISSIONS.find((permission) => permissions[permission] && !ceiling.permissions[permission]);
   if (barred) throw denied(`The workflow needs the ${barred} permission. ${ceiling.whyNot(barred)}`);
@@ -82,11 +96,11 @@ export const hasWorkspace = ({ permissions, inPlace }: Grant): boolean =>
 /** Why a call may not have the tool; undefined if it may. `installed` are the tools of the user's extensions. */
 export function objectionTo(
   tool: string,
-  grant: Grant,
+  grant: ToolBounds,
   installed: ReadonlyMap<string, unknown>,
 ): WorkflowError | undefined {
   // pi knows a server's tools only once it has connected, which under -p is after the launch. The agent connects itself.
-  const mayComeLater = isMcpTool(tool) && grant.extensionTools?.includes(tool);
+  const mayComeLater = isMcpTool(tool) && isCovered(tool, grant.extensionTools);
   if (!isOwnTool(tool) && !installed.has(tool) && !mayComeLater) {
     const nearest = didYouMean(tool, [...OWN_TOOLS, ...installed.keys()]);
     const hint = isMcpTool(tool)
@@ -94,7 +108,7 @@ export function objectionTo(
       : ` Tools go by exact name: ${OWN_TOOLS.join(", ")}.`;
     return new WorkflowError("invalid_call", `There is no tool "${tool}".${nearest || hint}`);
   }
-  if (!isOwnTool(tool) && !grant.extensionTools?.includes(tool)) {
+  if (!isOwnTool(tool) && !isCovered(tool, grant.extensionTools)) {
     return denied(
       `The tool "${tool}" is not in extensionTools of workflow-policy.json. The user can add it with /workflow-setup.`,
     );
@@ -104,4 +118,13 @@ export function objectionTo(
   return denied(
     `The tool "${tool}" needs the ${need} permission. Declare it in meta: pi: { permissions: { ${need}: true } }.`,
   );
+}
+
+/** The tools that a name or a pattern stands for, as far as they may be used. */
+export function toolsWithin(bounds: ToolBounds, name: string, installed: ReadonlyMap<string, unknown>): string[] {
+  const isAllowed = (tool: string) => !objectionTo(tool, bounds, installed);
+  if (!isPattern(name)) return [name].filter(isAllowed);
+  const listed = bounds.extensionTools?.filter((entry) => !isPattern(entry)) ?? [];
+  const known = new Set([...OWN_TOOLS, ...[...listed, ...installed.keys()].sort()]);
+  return [...known].filter((tool) => matchesTool(name, tool) && isAllowed(tool));
 }

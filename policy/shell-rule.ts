@@ -1,5 +1,5 @@
 // shellMode "simple": an allowed program's bare name, then literal words, and nothing else.
-import { parse, type Word, type WordPart } from "unbash";
+import { parse, type Statement, type Word, type WordPart } from "unbash";
 import { WorkflowError } from "../runtime/common/errors.ts";
 
 const MAX_COMMAND_LENGTH = 100_000;
@@ -15,7 +15,10 @@ const isLiteral = (part: WordPart): boolean =>
   part.type === "SingleQuoted" ||
   (part.type === "DoubleQuoted" && part.parts.every(isLiteral));
 
-function faultIn(word: Word): string | undefined {
+export const quoteForShell = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+
+/** Why the word is not literal text. */
+export function faultIn(word: Word): string | undefined {
   const odd = word.parts?.find((part) => !isLiteral(part));
   if (odd) return `${odd.text} would be expanded`;
   // The parser takes an unclosed "$[" for text.
@@ -24,14 +27,20 @@ function faultIn(word: Word): string | undefined {
   return word.text.startsWith("~") ? "~ would be expanded" : undefined;
 }
 
+/** The line's statements, of which there is at least one, or what is wrong with it. */
+export function statementsOf(line: string): readonly Statement[] | string {
+  if (line.length > MAX_COMMAND_LENGTH || line.includes("\0")) return "it is too long or is not text";
+  if (line.split(/[$<>][({]/).length > MAX_SUBSTITUTIONS) return "it has too many of $( and its like, quoted or not";
+  const { commands, errors } = parse(line);
+  if (errors?.length) return `it does not parse: ${errors[0]?.message}`;
+  return commands.length > 0 ? commands : "it is empty";
+}
+
 /** The command's words, or what is wrong with it. */
 function wordsOf(command: string): Word[] | string {
-  if (command.length > MAX_COMMAND_LENGTH || command.includes("\0")) return "it is too long or is not text";
-  if (command.split(/[$<>][({]/).length > MAX_SUBSTITUTIONS) return "it has too many of $( and its like, quoted or not";
-  const { commands, errors } = parse(command);
-  if (errors?.length) return `it does not parse: ${errors[0]?.message}`;
-  const [statement, ...others] = commands;
-  if (!statement) return "it is empty";
+  const statements = statementsOf(command);
+  if (typeof statements === "string") return statements;
+  const [statement, ...others] = statements as [Statement, ...Statement[]];
   const simple = statement.command;
   if (others.length > 0 || statement.background || simple.type !== "Command")
     return "it is more than one plain command";

@@ -37,6 +37,9 @@ const CLAUDE_NAMES = new Map([
   ["WebSearch", "web_search"],
 ]);
 
+/** With those that have no counterpart here, and could pass for a misspelling of one that has. */
+export const CLAUDE_TOOLS = [...CLAUDE_NAMES.keys(), "Agent", "LSP", "REPL", "Skill", "Task"];
+
 export const fromClaudeName = (tool: string): string => CLAUDE_NAMES.get(tool) ?? tool;
 
 /** For an agent definition, where letter case is not meant. */

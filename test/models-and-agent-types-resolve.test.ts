@@ -159,8 +159,8 @@ describe("agent types", () => {
       ["  name: a\n  model: 'haiku' # cheap\n  tools:\n    - Read", { name: "a", model: "haiku", tools: ["read"] }],
       ["tools:\n\t- Read\n\t- Glob", { tools: ["read", "find"] }],
       ['tools: "Read", "Grep"', { tools: ["read", "grep"] }],
-      ["tools: Bash(echo (x), a: b),\n  LS", { tools: ["bash", "ls"] }],
-      ["tools: *, Read", { tools: undefined }],
+      ["tools: Bash(echo (x), a: b),\n  LS", { tools: ["bash(echo (x), a: b)", "ls"] }],
+      ["tools: *, Read", { tools: ["*", "read"] }],
       ["tools: []\nmodel:\nhooks:\n  model: other", { tools: [], model: undefined }],
     ];
     for (const [frontmatter, expected] of rows) {

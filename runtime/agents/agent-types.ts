@@ -5,8 +5,10 @@ import { isMissing } from "../common/files.ts";
 import { didYouMean, someOf } from "../common/text.ts";
 import { type AgentType, readAgentDefinition } from "./agent-definition.ts";
 
+const GENERAL: AgentType = { name: "general-purpose", instructions: "" };
+
 const BUILT_IN: AgentType[] = [
-  { name: "general-purpose", instructions: "" },
+  GENERAL,
   {
     name: "Explore",
     isReadOnly: true,
@@ -50,43 +52,60 @@ function definitionFilesIn(folder: string): string[] {
   }
 }
 
-/** The agent types of one run. The folders are read once, on first use, and the first folder wins. */
+/** A broken definition is kept as its error, so that it never gives way to another of the same name. */
+type Definitions = Map<string, AgentType | Error>;
+
+/** The first folder wins. */
+function definitionsIn(folders: readonly string[], fallbacks: AgentType[] = []): Definitions {
+  const known: Definitions = new Map();
+  const add = (name: string, type: AgentType | Error) => known.has(keyOf(name)) || known.set(keyOf(name), type);
+  for (const folder of folders) {
+    const found = definitionFilesIn(folder).map((path) => ({ path, ...readAgentDefinition(path) }));
+    for (const { name, type } of found) add(name, type);
+    for (const { path, type } of found) add(basename(path).slice(0, -".md".length), type);
+  }
+  for (const type of fallbacks) add(type.name, type);
+  return known;
+}
+
+/** The agent types of one run. The folders are read once, on first use. */
 export class AgentTypes {
   readonly #folders: readonly string[];
-  /** A broken definition is kept as its error, so that it never gives way to another of the same name. */
-  #known: Map<string, AgentType | Error> | undefined;
+  readonly #packageFolders: () => string[];
+  #own: Definitions | undefined;
+  #ofPackages: Definitions | undefined;
 
-  constructor(folders: readonly string[]) {
+  /** Packages come after the built-in types, so that installing one changes no script that already runs. */
+  constructor(folders: readonly string[], packageFolders: () => string[] = () => []) {
     this.#folders = folders;
+    this.#packageFolders = packageFolders;
   }
 
-  /** Throws an `invalid_call` that lists the known types. With no name it is the built-in general agent. */
+  /** Throws an `invalid_call` that lists the known types. With no name it is general-purpose. */
   find(name: string | undefined): AgentType {
-    if (name === undefined) return BUILT_IN[0] as AgentType;
-    this.#known ??= this.#load();
-    const unprefixed = name.slice(name.lastIndexOf(":") + 1);
-    const type = this.#known.get(keyOf(name)) ?? this.#known.get(keyOf(unprefixed));
+    const type = this.#lookUp(name ?? GENERAL.name);
     if (type instanceof Error) throw new WorkflowError("invalid_call", type.message);
-    if (type) return type;
-    const names = [
-      ...new Set([...this.#known.values()].flatMap((known) => (known instanceof Error ? [] : known.name))),
-    ];
-    throw new WorkflowError(
-      "invalid_call",
-      `There is no agent type "${name}".${didYouMean(unprefixed, names)} Known: ${someOf(names, 30)}. ` +
-        `To add it, save ${keyOf(unprefixed)}.md in ${this.#folders[0]}.`,
-    );
+    if (!type.isDisabled) return type;
+    // Other extensions write such a file to hide their own default agent.
+    if (name === undefined) return GENERAL;
+    throw new WorkflowError("invalid_call", `The agent type ${type.name} is off: ${type.path} has "enabled: false".`);
   }
 
-  #load(): Map<string, AgentType | Error> {
-    const known = new Map<string, AgentType | Error>();
-    const add = (name: string, type: AgentType | Error) => known.has(keyOf(name)) || known.set(keyOf(name), type);
-    for (const folder of this.#folders) {
-      const found = definitionFilesIn(folder).map((path) => ({ path, ...readAgentDefinition(path) }));
-      for (const { name, type } of found) add(name, type);
-      for (const { path, type } of found) add(basename(path).slice(0, -".md".length), type);
-    }
-    for (const type of BUILT_IN) add(type.name, type);
-    return known;
+  #lookUp(name: string): AgentType | Error {
+    const unprefixed = name.slice(name.lastIndexOf(":") + 1);
+    const among = (known: Definitions) => known.get(keyOf(name)) ?? known.get(keyOf(unprefixed));
+    this.#own ??= definitionsIn(this.#folders, BUILT_IN);
+    const own = among(this.#own);
+    if (own) return own;
+    this.#ofPackages ??= definitionsIn(this.#packageFolders());
+    const all = [...this.#own.values(), ...this.#ofPackages.values()];
+    const names = [...new Set(all.flatMap((known) => (known instanceof Error ? [] : known.name)))];
+    return (
+      among(this.#ofPackages) ??
+      new Error(
+        `There is no agent type "${name}".${didYouMean(unprefixed, names)} Known: ${someOf(names, 30)}. ` +
+          `To add it, save ${keyOf(unprefixed)}.md in ${this.#folders[0]}.`,
+      )
+    );
   }
 }

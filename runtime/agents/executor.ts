@@ -1,6 +1,7 @@
 // The contract between a run and whatever runs its agents. It is all messages, so the agent may be anywhere.
 // The agent's side decides nothing: it asks before every request, and the run permits, delays or cancels.
 import { type Static, Type } from "typebox";
+import type { Clamp } from "../../policy/clamp.ts";
 import type { Grant } from "../../policy/grant.ts";
 import { ERROR_KINDS } from "../common/errors.ts";
 import type { JsonSchema, Tagged } from "../common/format.ts";
@@ -38,7 +39,7 @@ export interface AttemptSpec {
   tools: string[];
   /** Those of the tools that an extension has, each with that extension's path. */
   borrowed: Record<string, string>;
-  shell?: Grant["shell"];
+  shell?: (NonNullable<Grant["shell"]> & { clamps?: Clamp[] | undefined }) | undefined;
   hosts?: string[] | undefined;
   gate?: string | undefined;
   /** The agent works on this tree, not in `root` itself. */

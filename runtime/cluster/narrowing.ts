@@ -3,6 +3,7 @@ import type { Ceiling, Permission } from "../../policy/ceiling.ts";
 import { isHostAllowed, normalizeHost } from "../../policy/hosts.ts";
 import { checkSimpleCommand } from "../../policy/shell-rule.ts";
 import { changesFiles, isOwnTool, needOf } from "../../policy/tools.ts";
+import { isCovered } from "../../policy/wildcard.ts";
 import type { AttemptSpec } from "../agents/executor.ts";
 import { WorkflowError } from "../common/errors.ts";
 import type { Job } from "./protocol.ts";
@@ -15,10 +16,10 @@ function checkNeed(need: Permission | undefined, by: string, ceiling: Ceiling): 
   if (need && !ceiling.permissions[need]) throw denied(`${by} needs the ${need} permission. ${ceiling.whyNot(need)}`);
 }
 
-function shellOf({ shell: asked }: Job, { shell: own }: Ceiling): Ceiling["shell"] {
+function shellOf({ shell: asked }: Job, { shell: own }: Ceiling): AttemptSpec["shell"] {
   if (!asked) throw denied("The job runs commands, but has no shell rule.");
   const allowlist = own.allowlist?.filter((name) => asked.allowlist?.includes(name) ?? true) ?? asked.allowlist;
-  return { allowlist, isSandboxed: own.isSandboxed || asked.isSandboxed };
+  return { allowlist, isSandboxed: own.isSandboxed || asked.isSandboxed, clamps: asked.clamps };
 }
 
 function hostsOf({ hosts }: Job, ceiling: Ceiling): string[] | undefined {
@@ -36,7 +37,7 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
     if (isOwnTool(tool)) continue;
     // A worker starts before its MCP servers have connected. The agent connects to them itself.
     if (!installedTools.has(tool) && !tool.startsWith("mcp__")) throw denied(`The tool "${tool}" is not installed.`);
-    if (!ceiling.extensionTools.includes(tool))
+    if (!isCovered(tool, ceiling.extensionTools))
       throw denied(`The tool "${tool}" is not in extensionTools of workflow-policy.json.`);
   }
   if (gate !== undefined) checkNeed("shell", "The gate", ceiling);

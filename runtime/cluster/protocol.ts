@@ -1,9 +1,13 @@
 // What a run and its workers say to each other. Neither trusts the other, so everything has a schema.
 import { type Static, Type } from "typebox";
-import { ATTEMPT_EVENTS, THINKING_LEVELS } from "../agents/executor.ts";
+import { ATTEMPT_EVENTS, type AttemptSpec, THINKING_LEVELS } from "../agents/executor.ts";
 import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../common/format.ts";
 
-export const PROTOCOL_VERSION = 1;
+/** Version 2 adds `shell.clamps`. */
+export const PROTOCOL_VERSIONS = [1, 2] as const;
+
+/** The lowest that will do. A worker passes over a field that it does not know, but refuses a version. */
+export const versionFor = ({ shell }: AttemptSpec): Job["version"] => (shell?.clamps ? 2 : 1);
 
 const Names = Type.Array(Type.String());
 const ObjectId = Type.String({ pattern: "^[0-9a-f]{40}([0-9a-f]{24})?$" });
@@ -16,7 +20,7 @@ export const ownerOf = (jobId = ""): string | undefined => new RegExp(`^(${STATI
 
 /** It names no path of the worker's, and all that it says about authority can only narrow the worker's own. */
 const JobSchema = Type.Object({
-  version: Type.Literal(PROTOCOL_VERSION),
+  version: Type.Enum(PROTOCOL_VERSIONS),
   prompt: Type.String(),
   cacheMarks: Type.Optional(Type.Array(Type.Integer({ minimum: 0 }))),
   systemPrompt: Type.String(),
@@ -25,7 +29,9 @@ const JobSchema = Type.Object({
   thinking: Type.Enum(THINKING_LEVELS),
   schema: Type.Optional(AnyJsonSchema),
   tools: Names,
-  shell: Type.Optional(Type.Object({ allowlist: Nullable(Names), isSandboxed: Type.Boolean() })),
+  shell: Type.Optional(
+    Type.Object({ allowlist: Nullable(Names), isSandboxed: Type.Boolean(), clamps: Type.Optional(Type.Array(Names)) }),
+  ),
   hosts: Type.Optional(Names),
   gate: Type.Optional(Type.String()),
   /** The project's path at home. It is never opened: a path into it means the same file in the worktree. */

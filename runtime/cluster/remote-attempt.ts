@@ -3,7 +3,7 @@ import { type ErrorKind, type Failure, failureOf, messageOf, WorkflowError } fro
 import { headline } from "../common/text.ts";
 import { compileSchema } from "../script/schema.ts";
 import { Line, type Numbered } from "./line.ts";
-import { type FromWorker, type Job, type Part, PROTOCOL_VERSION, parseFromWorker, type ToWorker } from "./protocol.ts";
+import { type FromWorker, type Job, type Part, parseFromWorker, type ToWorker, versionFor } from "./protocol.ts";
 import { admitChange, type Shipment } from "./shipment.ts";
 
 const CANCEL_GRACE_MS = 1800;
@@ -42,7 +42,7 @@ export class RemoteAttempt implements Attempt {
     const { root, borrowed: _pathsAtHome, workspace, ...portable } = spec;
     const { description, baseTree } = dispatcher.shipment;
     const code = { project: root, snapshot: description.id, tree: workspace?.tree ?? baseTree };
-    this.job = { version: PROTOCOL_VERSION, ...portable, ...code };
+    this.job = { version: versionFor(spec), ...portable, ...code };
     this.#spec = spec;
     this.#dispatcher = dispatcher;
     this.#emit = emit;

@@ -7,7 +7,7 @@ import type { Cache, Place } from "./cache.ts";
 import { Line } from "./line.ts";
 import { narrow } from "./narrowing.ts";
 import { checkSize, MAX_CHANGE_BYTES, MAX_TREE_BYTES, packBetween } from "./packs.ts";
-import { type FromWorker, jobFormat, type Part, PROTOCOL_VERSION, parseToWorker } from "./protocol.ts";
+import { type FromWorker, jobFormat, type Part, PROTOCOL_VERSIONS, parseToWorker } from "./protocol.ts";
 import type { Station } from "./station.ts";
 
 const FETCH_TRIES = 3;
@@ -63,7 +63,7 @@ export class TakenJob {
   }
 
   async #attemptJob(data: unknown, machine: Machine, cache: Cache): Promise<AttemptEnd> {
-    if ((data as { version?: unknown } | null)?.version !== PROTOCOL_VERSION)
+    if (!PROTOCOL_VERSIONS.some((known) => known === (data as { version?: unknown } | null)?.version))
       throw new WorkflowError("cluster", "The job is from another version of pi-workflow-runtime. Install the same.");
     const job = jobFormat.parse(data, "cluster", "The job cannot be read");
     const ceiling = machine.ceiling();

@@ -1,14 +1,16 @@
 // The OS sandbox for the user's own pi. As a library it would take over pi's signals, so here it is a subprocess.
+
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { shellEnvironment } from "../../../policy/shell-env.ts";
+import { quoteForShell } from "../../../policy/shell-rule.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { writeJson } from "../../common/files.ts";
 import { headline } from "../../common/text.ts";
 import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
-import { fileRules, networkRules, quoteForShell, withPreamble } from "./sandbox-rules.ts";
+import { fileRules, networkRules, withPreamble } from "./sandbox-rules.ts";
 
 const PROBE_TIMEOUT_SECONDS = 60;
 

@@ -6,8 +6,7 @@ import { join } from "node:path";
 import type { SandboxRuntimeConfig } from "@anthropic-ai/sandbox-runtime";
 import { isPrivateHost, PRIVATE_RANGES } from "../../../policy/hosts.ts";
 import { isInside, realLocation, secretsOf } from "../../../policy/paths.ts";
-
-export const quoteForShell = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+import { quoteForShell } from "../../../policy/shell-rule.ts";
 
 /** "*" has no spelling here. Where it is allowed, the sandbox's ask callback decides. */
 export function networkRules(hosts: readonly string[]): SandboxRuntimeConfig["network"] {

@@ -2,13 +2,14 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createBashToolDefinition, type ToolDefinition } from "@earendil-works/pi-coding-agent";
-import type { Grant } from "../../../policy/grant.ts";
+import { type Clamp, checkClamps, clampedLine, describeClamps } from "../../../policy/clamp.ts";
 import type { Authority } from "../../../policy/guard.ts";
 import { shellEnvironment } from "../../../policy/shell-env.ts";
-import { checkSimpleCommand, describeShellRule } from "../../../policy/shell-rule.ts";
+import { checkSimpleCommand, describeShellRule, quoteForShell } from "../../../policy/shell-rule.ts";
 import { lazy } from "../../common/lazy.ts";
+import type { AttemptSpec } from "../executor.ts";
 import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
-import { fileRules, quoteForShell, withPreamble } from "./sandbox-rules.ts";
+import { fileRules, withPreamble } from "./sandbox-rules.ts";
 
 const loadSandbox = lazy(() => import("./sandbox.ts"));
 
@@ -20,7 +21,7 @@ const SANDBOX_NOTICE =
   "Commands run in a sandbox: they write only in the working tree and $TMPDIR, and reach only allowed hosts.";
 
 export interface ShellSetup {
-  rule: NonNullable<Grant["shell"]>;
+  rule: NonNullable<AttemptSpec["shell"]>;
   authority: Authority;
   /** The folder that a sandboxed command may write. */
   workTree: string;
@@ -53,7 +54,7 @@ export class Shell {
       exposeSessionEnvironment: false,
       operations: {
         exec: async (command, _cwd, { onData, signal, timeout }) => ({
-          exitCode: await this.#run(command, {
+          exitCode: await this.#run(command, rule.clamps, {
             onData,
             signal,
             timeout: timeout && timeout > 0 ? timeout : DEFAULT_TIMEOUT_SECONDS,
@@ -61,7 +62,11 @@ export class Shell {
         }),
       },
     });
-    const notices = [rule.allowlist && describeShellRule(rule.allowlist), rule.isSandboxed && SANDBOX_NOTICE];
+    const notices = [
+      rule.allowlist && describeShellRule(rule.allowlist),
+      rule.clamps && describeClamps(rule.clamps),
+      rule.isSandboxed && SANDBOX_NOTICE,
+    ];
     const description = [
       `Run a command in the working directory. The default timeout is ${DEFAULT_TIMEOUT_SECONDS} seconds.`,
       ...notices,
@@ -74,8 +79,9 @@ export class Shell {
     } as unknown as ToolDefinition;
   }
 
+  /** A gate is the script's command, not the agent's, so no clamp holds it. */
   runGate(command: string, signal: AbortSignal) {
-    return verdictOf((onData) => this.#run(command, { onData, signal, timeout: GATE_TIMEOUT_SECONDS }));
+    return verdictOf((onData) => this.#run(command, undefined, { onData, signal, timeout: GATE_TIMEOUT_SECONDS }));
   }
 
   close(): void {
@@ -83,19 +89,17 @@ export class Shell {
     if (this.#tempDir) rmSync(this.#tempDir, { recursive: true, force: true, maxRetries: 3 });
   }
 
-  async #run(command: string, options: CommandOptions): Promise<number> {
+  async #run(command: string, clamps: Clamp[] | undefined, options: CommandOptions): Promise<number> {
     const { rule, authority, workTree, agentDir, pulse, pulseMs } = this.#setup;
     const start = (argv: readonly string[]) => this.#processes.run(argv, authority.cwd, options);
     const argv = rule.allowlist && checkSimpleCommand(command, rule.allowlist);
+    if (argv && clamps) checkClamps(argv, clamps);
+    const line = argv ? argv.map(quoteForShell).join(" ") : clamps ? clampedLine(command, clamps) : command;
     const heartbeat = setInterval(pulse, pulseMs);
     try {
       if (argv && !rule.isSandboxed) return await start(argv);
       this.#tempDir ??= realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-")));
-      const script = withPreamble(
-        argv ? argv.map(quoteForShell).join(" ") : command,
-        this.#tempDir,
-        authority.hosts ?? [],
-      );
+      const script = withPreamble(line, this.#tempDir, authority.hosts ?? []);
       return await (await loadSandbox()).inSandbox(
         script,
         fileRules([workTree, this.#tempDir], agentDir, authority.unwritable),

@@ -23,7 +23,7 @@ export function attemptSpecOf(
     schema: spec.schema,
     tools,
     borrowed: Object.fromEntries([...installedTools].filter(([tool]) => tools.includes(tool))),
-    shell: runsCommands ? grant.shell : undefined,
+    shell: runsCommands && grant.shell ? { ...grant.shell, clamps: spec.clamps } : undefined,
     hosts: grant.hosts,
     gate,
     workspace: tree === undefined ? undefined : { callId, tree, isWriter, runsCommands },

@@ -2,10 +2,10 @@
 import { relative, resolve, sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { Type } from "typebox";
-import { type Grant, objectionTo } from "../../../policy/grant.ts";
+import type { Grant } from "../../../policy/grant.ts";
 import { isInside, realLocation } from "../../../policy/paths.ts";
 import { checkSimpleCommand } from "../../../policy/shell-rule.ts";
-import { changesFiles, DEFAULT_TOOLS, fromClaudeName, isOwnTool, isReadOnly } from "../../../policy/tools.ts";
+import { changesFiles } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { THINKING_LEVELS, type Thinking } from "../../agents/executor.ts";
 import { type ModelChoice, modelName, UnknownModel } from "../../agents/models.ts";
@@ -14,6 +14,7 @@ import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../c
 import { hashJson, sha256 } from "../../common/hash.ts";
 import { compileSchema } from "../../script/schema.ts";
 import type { Environment } from "../environment.ts";
+import { type CallTools, chooseTools } from "./call-tools.ts";
 
 const Name = Type.Unsafe<string | number>({ type: ["string", "number"] });
 const OPTIONS = {
@@ -21,6 +22,8 @@ const OPTIONS = {
   phase: Name,
   schema: AnyJsonSchema,
   tools: Type.Array(Type.String()),
+  disallowedTools: Type.Array(Type.String()),
+  bashCommandClamp: Type.Array(Type.String()),
   model: Type.String(),
   thinking: Type.Enum(THINKING_LEVELS),
   effort: Type.Enum(THINKING_LEVELS),
@@ -40,6 +43,7 @@ export interface CallSpec {
   model: Model<Api>;
   thinking: Thinking;
   tools: string[];
+  clamps: CallTools["clamps"];
   gate: string | undefined;
   /** It may change files, by a tool or by its gate. */
   isWriter: boolean;
@@ -84,11 +88,6 @@ function chooseModel(type: AgentType, named: string | undefined, { models }: Env
   }
 }
 
-export function checkTools(tools: readonly string[], grant: Grant, { installedTools }: Environment): void {
-  const objection = tools.map((tool) => objectionTo(tool, grant, installedTools)).find(Boolean);
-  if (objection) throw objection;
-}
-
 /** The host holds the command to the shell rule again. This is so that the refusal comes before the agent is paid. */
 function checkGate(gate: string | undefined, { shell }: Grant): void {
   if (gate === undefined) return;
@@ -98,34 +97,6 @@ function checkGate(gate: string | undefined, { shell }: Grant): void {
       "gate needs the shell permission. Declare it in meta: pi: { permissions: { shell: true } }.",
     );
   if (shell.allowlist) checkSimpleCommand(gate, shell.allowlist);
-}
-
-function chooseTools(
-  type: AgentType,
-  named: string[] | undefined,
-  grant: Grant,
-  env: Environment,
-): { tools: string[]; warnings: string[] } {
-  const suitsType = (tool: string) => !type.disallowedTools?.includes(tool) && (!type.isReadOnly || isReadOnly(tool));
-  if (named) {
-    checkTools(named, grant, env);
-    const barred = named.find((tool) => !suitsType(tool));
-    if (barred) throw new WorkflowError("policy_denied", `The agent type ${type.name} may not use ${barred}.`);
-    return { tools: [...new Set(named)], warnings: [] };
-  }
-  const wanted = (
-    type.tools ?? (type.isReadOnly ? [...DEFAULT_TOOLS, ...grant.defaultTools] : grant.defaultTools)
-  ).filter(suitsType);
-  const cut = wanted.filter((tool) => objectionTo(tool, grant, env.installedTools));
-  // A built-in type names extensions' tools only in case the user has them.
-  const missed = cut.filter((tool) => type.path !== undefined || isOwnTool(tool));
-  return {
-    tools: [...new Set(wanted.filter((tool) => !cut.includes(tool)))],
-    warnings:
-      missed.length > 0
-        ? [`The agent type ${type.name} runs without ${missed.join(", ")}: this run does not grant that.`]
-        : [],
-  };
 }
 
 function checkSchema(schema: JsonSchema | undefined): void {
@@ -155,20 +126,22 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   checkSchema(options.schema);
   const type = env.agentTypes.find(options.agentType || undefined);
   const { model, thinking } = chooseModel(type, options.model, env) ?? defaults.model;
-  const { tools, warnings } = chooseTools(type, options.tools?.map(fromClaudeName), defaults.grant, env);
+  const { tools, clamps, warnings } = chooseTools(type, options, defaults.grant, env.installedTools);
   const isWriter = tools.some(changesFiles) || options.gate !== undefined;
-  if (isWriter && options.isolation && defaults.grant.inPlace)
+  const isIsolated = isWriter && (options.isolation === "worktree" || type.isIsolated === true);
+  if (isIsolated && defaults.grant.inPlace)
     warnings.push("isolation has no effect in place: the agents share the checkout.");
   return {
     type,
     model,
     thinking: type.thinking ?? options.thinking ?? options.effort ?? thinking ?? defaults.thinking,
     tools,
+    clamps,
     warnings,
     isWriter,
     gate: options.gate,
     grant: defaults.grant,
-    isIsolated: isWriter && options.isolation === "worktree",
+    isIsolated,
     schema: options.schema,
     cwd: folderOf(options.cwd, env.project),
     limits: { maxTokens: options.maxTokens, maxTurns: type.maxTurns ?? options.maxTurns, timeoutMs: options.timeoutMs },
@@ -190,6 +163,7 @@ export function fingerprintOf(prompt: string, spec: CallSpec, tree?: string): st
     inPlace: isWriter ? grant.inPlace : undefined,
     thinking,
     tools: tools.toSorted(),
+    clamps: spec.clamps,
     schema,
     cwd,
     limits,

@@ -20,6 +20,7 @@ import type { Recorder } from "../recorder.ts";
 import type { Frame } from "../workflow/frame.ts";
 import type { Inbox } from "../workflow/inbox.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
+import { refuseMisspeltRestriction } from "./call-tools.ts";
 import { History, type Match } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
 import type { Call, LiveCall } from "./live-call.ts";
@@ -175,11 +176,14 @@ export class Calls {
     for (const name of unknownOptions.map((option) => clip(option, 60))) {
       if (this.#unknownOptions.has(name) || this.#unknownOptions.size >= MAX_UNKNOWN_OPTIONS) continue;
       this.#unknownOptions.add(name);
-      recorder.warn(`agent() has no option "${name}", so it is ignored.${didYouMean(name, OPTION_NAMES)}`);
+      // Whoever writes allowedTools does not mean its opposite.
+      const nearest = didYouMean(name.replace(/^allowed_?/i, ""), OPTION_NAMES);
+      recorder.warn(`agent() has no option "${name}", so it is ignored.${nearest}`);
     }
     if (invalid || !prompt.trim())
       return { kind: "invalid_call", message: `agent(): ${invalid ?? "the prompt is empty"}.` };
     try {
+      unknownOptions.forEach(refuseMisspeltRestriction);
       const spec = specOf(options, frame.defaultsOf(phase), env);
       requireCapabilities(env.executorFactory, { caps: hasOwnCap(spec) });
       for (const warning of spec.warnings) recorder.warn(warning);

@@ -11,7 +11,8 @@ import type { Script } from "../../script/parse.ts";
 import type { Caps, KeptDefault, RunRecord } from "../../store/record.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
 import { budgetWarningsOf } from "../budget/wires.ts";
-import { type CallDefaults, type CallSpec, checkTools } from "../call/call-spec.ts";
+import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
+import { checkTools, consentViewOf } from "../call/call-tools.ts";
 import type { KnownCall } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
 import { requireCapabilities } from "../executor-factory.ts";
@@ -93,8 +94,8 @@ function grantOf({ tools, inPlace, from }: LaunchRequest, script: Script, env: E
     defaultTools: tools ?? carried?.defaultTools,
     inPlace: inPlace ?? carried?.inPlace,
   };
-  const grant = grantFor(wishes, env.ceiling);
-  checkTools(grant.defaultTools, grant, env);
+  const grant = grantFor(wishes, env.ceiling, env.installedTools);
+  checkTools(grant.defaultTools, grant, env.installedTools);
   return grant;
 }
 
@@ -171,7 +172,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     // Consent to run here is no consent to send the code away.
     cluster: remote && [remote.address, remote.queue],
     children: [...children].map(([key, { hash }]) => [key, hash]),
-    agentTypes,
+    agentTypes: agentTypes.map((type) => consentViewOf(type, defaults.grant, env.installedTools)),
     args: write || shell ? args : null,
   };
   return {

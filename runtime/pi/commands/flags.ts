@@ -1,3 +1,4 @@
+import { splitRules } from "../../../policy/tool-rules.ts";
 import { parseDuration } from "../../common/duration.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import type { LaunchRequest } from "../../engine/launch/plan.ts";
@@ -61,14 +62,11 @@ export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "mod
     timeoutMs: milliseconds(flags, "timeout", 1),
     waitMs: milliseconds(flags, "wait", 0),
   };
-  const tools = flags
-    .get("tools")
-    ?.split(/[\s,]+/)
-    .filter(Boolean);
+  const tools = flags.get("tools");
   return {
     caps: Object.fromEntries(Object.entries(caps).filter(([, value]) => value !== undefined)),
     model: flags.get("model"),
     inPlace: flags.has("in-place") || undefined,
-    tools: tools && [...new Set(tools)],
+    tools: tools === undefined ? undefined : [...new Set(splitRules(tools))],
   };
 }
