@@ -29,16 +29,14 @@ test("a run outlives /reload and /new, stays under control, and delivers its res
   assert.equal(messages.filter(({ customType }: any) => customType === "workflow-result").length, 1);
 });
 
-test("another pi's run can be watched but not controlled, and Ctrl+C there cancels it with exit code 130", async () => {
+test("another pi's run can be watched and paused, and Ctrl+C there cancels it with exit code 130", async () => {
   const replies = holdReplies(lab);
   const other = lab.pi(["-p", `/workflow run ${lab.write("theirs.js", fanOut(["a"]))}`]);
   await replies.reach(1);
   const [{ runId }] = indexRuns(lab.agentDir);
   assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "running");
-  for (const command of ["pause", "abort", "resume", "rerun"]) {
-    const { text, isError } = await pi.command(`/workflow ${command} ${runId}`);
-    assert.ok(isError && text.includes(`belongs to another pi (process ${other.pid} `), text);
-  }
+  assert.match((await pi.command(`/workflow pause ${runId}`)).text, /is paused/);
+  assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "paused");
   process.kill(other.pid as number, "SIGINT");
   assert.equal((await other).exitCode, 130);
   assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "cancelled");

@@ -81,6 +81,21 @@ export class AgentTypes {
     this.#packageFolders = packageFolders;
   }
 
+  /** What it has read, as JSON, with a broken definition's message in its place. */
+  get loaded() {
+    const flatten = (known?: Definitions) =>
+      known && [...known].map(([key, type]) => [key, type instanceof Error ? type.message : type] as const);
+    return { own: flatten(this.#own), ofPackages: flatten(this.#ofPackages) };
+  }
+
+  /** Takes what another process has read, in place of today's files. */
+  restore({ own, ofPackages }: AgentTypes["loaded"]): void {
+    const revive = (entries: typeof own) =>
+      entries && new Map(entries.map(([key, type]) => [key, typeof type === "string" ? new Error(type) : type]));
+    this.#own = revive(own);
+    this.#ofPackages = revive(ofPackages);
+  }
+
   /** Throws an `invalid_call` that lists the known types. With no name it is general-purpose. */
   find(name: string | undefined): AgentType {
     const type = this.#lookUp(name ?? GENERAL.name);

@@ -52,6 +52,10 @@ export class ModelCatalog {
     this.#homeProvider = homeProvider;
   }
 
+  get names(): string[] {
+    return this.#models.map(modelName);
+  }
+
   exactly(name: string): Model<Api> | undefined {
     return this.#models.find((model) => modelName(model) === name);
   }
@@ -89,7 +93,7 @@ export class ModelCatalog {
     const match = typeof atHome === "object" ? atHome : matchAmong(wanted, candidates);
     if (typeof match === "object") return match;
 
-    const names = this.#models.map(modelName);
+    const { names } = this;
     const subject = alias ? `"${name}", which modelAliases turns into "${alias}"` : `"${name}"`;
     const example = JSON.stringify({ modelAliases: { [name]: names[0] ?? "provider/id" } });
     throw new UnknownModel(

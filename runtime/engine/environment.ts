@@ -15,6 +15,8 @@ export interface Environment {
   settings: Settings;
   /** Somebody sees the run's progress, and can stop it. */
   isAttended: boolean;
+  /** The process exists for this run alone. It counts as attended, as any other can watch and control it. */
+  isDetached?: true | undefined;
   /** What was wrong with the settings. */
   warnings: string[];
   /** The user's current model, as provider/id. */

@@ -14,13 +14,13 @@ export type RunCommand =
 
 /** All that a front end has of a run, be it live in this process, live in another, or ended. */
 export interface RunHandle extends RunView {
-  /** It is going in this process, so it takes commands and its `state` is always current. */
+  /** It is going in this process, so its `state` is always current. Any other's is as of its last read or command. */
   readonly isLiveHere: boolean;
   /** It was aborted in favour of a new run, which will bring the result. */
   readonly isSuperseded: boolean;
   /** For a run that this process started it never rejects, and settles when its files are complete and its agents have stopped. */
   readonly done: Promise<Outcome>;
-  /** Settles when the command has taken effect: for abort and interrupt, with `done`. Rejects if the run cannot take it. */
+  /** Reaches the owner in any process, as JSON. Settles when the command has taken effect: for abort and interrupt, with `done`. Rejects if the run cannot take it. */
   send(command: RunCommand): Promise<void>;
   /**
    * The journal from this position to the run's end; by default, what `state` does not hold yet.

@@ -2,6 +2,7 @@
 import type { Places } from "../library/places.ts";
 import type { Script } from "../script/parse.ts";
 import type { Environment } from "./environment.ts";
+import type { NewOwner } from "./launch/handover.ts";
 import type { LaunchRequest, Plan } from "./launch/plan.ts";
 
 /** "always" is remembered as consent. */
@@ -40,6 +41,8 @@ export interface Host {
   approvesWorkflows: boolean;
   environmentIn(project: string): Environment;
   ask: Ask;
+  /** Starts a process that has the same models and outlives this one. It calls `adopt` with what it is handed. */
+  spawnOwner?(): Promise<NewOwner>;
   /** For what belongs in no run's journal. Never throws. */
   warn(message: string): void;
 }

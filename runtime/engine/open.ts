@@ -10,19 +10,16 @@ import type { RunRecord } from "../store/record.ts";
 import { RunReader, type StoredRun, watchRun } from "../store/run-reader.ts";
 import { isOpen, type RunState } from "../store/state.ts";
 import { locateRun, openRun } from "../store/stored-run.ts";
-import type { RunHandle } from "./handle.ts";
+import { sendToOwner } from "./control/client.ts";
+import type { RunCommand, RunHandle } from "./handle.ts";
 import type { Host } from "./host.ts";
 import { liveRun } from "./live-runs.ts";
 import { recoverRun } from "./recovery.ts";
 
 const READ_EVERY_MS = 250;
 
-export const ownedElsewhere = ({ record }: RunView) =>
-  new WorkflowError(
-    "wrong_state",
-    `The run ${record.runId} belongs to another pi (process ${record.owner.pid} on ${record.owner.host}). ` +
-      "Control it there; /workflow status watches it from here.",
-  );
+export const stillGoing = ({ record }: RunView) =>
+  new WorkflowError("wrong_state", `The run ${record.runId} is still going. Wait for it, or abort it.`);
 
 /** A run that has ended, or is going in another process. It follows the journal only while `events` or `done` is awaited. */
 class StoredRunHandle implements RunHandle {
@@ -44,8 +41,26 @@ class StoredRunHandle implements RunHandle {
     return this.#done;
   }
 
-  async send(): Promise<void> {
-    if (isOpen(this.state.status)) throw ownedElsewhere(this);
+  async send(command: RunCommand): Promise<void> {
+    this.#requireOpen();
+    const { failure } = await sendToOwner(this, command).catch((error) => {
+      // Its end is the likeliest reason for an owner's silence.
+      this.#requireOpen();
+      throw error;
+    });
+    this.#refresh();
+    if (failure) throw new WorkflowError(failure.kind, failure.message);
+  }
+
+  #refresh(): void {
+    const { record, state } = watchRun(this.folder.dir);
+    this.record = record;
+    this.state = state;
+  }
+
+  #requireOpen(): void {
+    if (isOpen(this.state.status)) this.#refresh();
+    if (isOpen(this.state.status)) return;
     throw new WorkflowError("wrong_state", `The run ${this.record.runId} has already ended: ${this.state.status}.`);
   }
 
@@ -78,9 +93,7 @@ export function open(reference: string | undefined, places: Places): RunHandle {
 /** The run, with all that a dead owner may have left in it stored. A run that is still going is refused. */
 export async function openEnded(reference: string | undefined, host: Host): Promise<StoredRun> {
   const run = open(reference, host.places);
-  if (run.isLiveHere)
-    throw new WorkflowError("wrong_state", `The run ${run.record.runId} is still going. Wait for it, or abort it.`);
-  if (isOpen(run.state.status)) throw ownedElsewhere(run);
+  if (isOpen(run.state.status)) throw stillGoing(run);
   await recoverRun(run.folder.dir, host.warn);
   return openRun(run.folder.dir);
 }

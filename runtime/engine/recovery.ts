@@ -10,6 +10,7 @@ import type { RunEntry } from "../store/run-index.ts";
 import type { StoredRun } from "../store/run-reader.ts";
 import { isOpen } from "../store/state.ts";
 import { acknowledgeRun, openRun } from "../store/stored-run.ts";
+import { removeChannel } from "./control/protocol.ts";
 
 const loadSalvage = lazy(() => import("../workspace/salvage.ts"));
 
@@ -17,6 +18,7 @@ const loadSalvage = lazy(() => import("../workspace/salvage.ts"));
 export async function recoverRun(dir: string, warn: (message: string) => void): Promise<StoredRun | undefined> {
   const news = await acknowledgeRun(dir);
   const folder = new RunFolder(dir);
+  if (news) removeChannel(folder);
   if (existsSync(folder.workDir) && !isOpen(openRun(dir).state.status)) {
     const { salvageWorktrees } = await loadSalvage();
     for (const problem of await salvageWorktrees(dir)) warn(problem);

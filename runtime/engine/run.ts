@@ -78,7 +78,8 @@ export class Run implements RunHandle {
         this.#interrupt(command.message);
         return void (await this.done);
       default:
-        return command satisfies never;
+        // It has come from a process with a later version.
+        throw new WorkflowError("usage", `The run's pi does not know ${JSON.stringify(command satisfies never)}.`);
     }
   }
 

@@ -1,13 +1,14 @@
 // The one way to start a run, for every front end.
 import { rm } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { WorkflowError } from "../common/errors.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
 import { loadSettings } from "../library/settings.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
+import { serveCommands } from "./control/server.ts";
 import type { Environment } from "./environment.ts";
 import type { RunHandle } from "./handle.ts";
 import type { Host } from "./host.ts";
-import { approveLaunch, childApprovalFor } from "./launch/approval.ts";
+import { approveLaunch, childApprovalFor, mayRunUnasked } from "./launch/approval.ts";
 import {
   type ContinuationRequest,
   createOnce,
@@ -17,9 +18,11 @@ import {
   takeOver,
 } from "./launch/continuation.ts";
 import { createRunFiles } from "./launch/create.ts";
+import { type Handover, handoverOf, planOf } from "./launch/handover.ts";
 import { type LaunchRequest, type Plan, planLaunch } from "./launch/plan.ts";
 import { takeSnapshot } from "./launch/workspace-plan.ts";
 import { registerLiveRun } from "./live-runs.ts";
+import { open } from "./open.ts";
 import { Run } from "./run.ts";
 import type { RunParts } from "./stages.ts";
 
@@ -29,6 +32,8 @@ export interface StartRequest extends Omit<LaunchRequest, "from"> {
   project?: string | undefined;
   /** Remarks on how it was typed. */
   warnings?: string[];
+  /** After approval the run moves to a process of its own. */
+  detach?: boolean | undefined;
 }
 
 /** The snapshot, the folder and the executor. If it throws, nothing is left of them. */
@@ -46,33 +51,72 @@ async function createParts(plan: Plan, env: Environment): Promise<Pick<RunParts,
   }
 }
 
-async function prepareRun(asked: StartRequest, host: Host, sandbox: Sandbox, signal?: AbortSignal): Promise<Run> {
+/** From the request to the plan that was approved. */
+async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
   if (!loadSettings(host.places).settings.enabled)
     throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
   const from = asked.from && (await findContinuation(asked.from, host));
-  const env = from ? environmentFor(from, host) : host.environmentIn(asked.project ?? host.places.project);
+  const here = from ? environmentFor(from, host) : host.environmentIn(asked.project ?? host.places.project);
+  const env = asked.detach ? { ...here, isAttended: true } : here;
   env.warnings.push(...(asked.warnings ?? []));
   // The executor boots while the script is checked and the person decides. A replay may need none.
-  if (!from && asked.script?.text.includes("agent")) env.executorFactory.warm();
+  if (!from && !asked.detach && asked.script?.text.includes("agent")) env.executorFactory.warm();
   await nextTurn();
 
   const request = { ...asked, from };
   const proposed = await planLaunch(request, env);
   refuseDuplicate(proposed, env.agentDir);
-  const plan = await takeOver(await approveLaunch(proposed, request, env, host, signal), env, host);
-  const approveChild = childApprovalFor(plan, request, env, host);
-  return new Run({ plan, env, sandbox, approveChild, ...(await createParts(plan, env)) });
+  const plan = await approveLaunch(proposed, request, env, host, signal);
+  // What a person would have been asked about does not become free because the run has left them.
+  return { plan, env, runsUnasked: mayRunUnasked(request, host) && !(asked.detach && here.isAttended) };
+}
+
+type Approved = Awaited<ReturnType<typeof approve>>;
+
+async function runHere(approving: () => Promise<Approved>, host: Host): Promise<RunHandle> {
+  // Its thread boots while this one checks the launch.
+  const sandbox = new Sandbox();
+  try {
+    const { plan, env, runsUnasked } = await approving();
+    const approveChild = childApprovalFor(plan, runsUnasked, env, host);
+    const parts = { plan, env, sandbox, approveChild, ...(await createParts(plan, env)) };
+    const run = new Run(parts);
+    registerLiveRun(run);
+    serveCommands(run).catch((error) =>
+      parts.files.recorder.warn(`No other process can control this run: ${messageOf(error)}`),
+    );
+    run.begin();
+    return run;
+  } catch (error) {
+    sandbox.stop();
+    throw error;
+  }
+}
+
+/** A run that the plan continues goes on until the new process is known to start. */
+async function runDetached({ plan, env, runsUnasked }: Approved, host: Host): Promise<RunHandle> {
+  if (!host.spawnOwner) throw new WorkflowError("usage", "A run cannot be detached from here.");
+  const owner = await host.spawnOwner();
+  try {
+    const runId = await owner.take(handoverOf(await takeOver(plan, env, host), env, runsUnasked));
+    return open(runId, host.places);
+  } finally {
+    owner.dismiss();
+  }
 }
 
 /** Throws the refusal, if there is one. Until it settles, nothing has been spent. `signal` closes its questions. */
 export async function start(request: StartRequest, host: Host, signal?: AbortSignal): Promise<RunHandle> {
-  // Its thread boots while this one checks the launch.
-  const sandbox = new Sandbox();
-  const run = await prepareRun(request, host, sandbox, signal).catch((error) => {
-    sandbox.stop();
-    throw error;
-  });
-  registerLiveRun(run);
-  run.begin();
-  return run;
+  if (request.detach) return runDetached(await approve(request, host, signal), host);
+  return runHere(async () => {
+    const approved = await approve(request, host, signal);
+    return { ...approved, plan: await takeOver(approved.plan, approved.env, host) };
+  }, host);
+}
+
+/** Starts, in the process that `spawnOwner` made, the run that another has approved. */
+export function adopt(handover: Handover, here: Environment, host: Host): Promise<RunHandle> {
+  const env: Environment = { ...here, isAttended: true, isDetached: true };
+  env.agentTypes.restore(handover.environment.agentTypes);
+  return runHere(async () => ({ plan: planOf(handover, env), env, runsUnasked: handover.mayRunUnasked }), host);
 }

@@ -14,6 +14,7 @@ import { HostPool } from "../agents/pool.ts";
 import { clusterFactory } from "../engine/cluster-factory.ts";
 import type { Environment } from "../engine/environment.ts";
 import { type ExecutorFactory, localFactory } from "../engine/executor-factory.ts";
+import type { CarriedEnvironment } from "../engine/launch/handover.ts";
 import { Scheduler } from "../engine/traffic/scheduler.ts";
 import { Library } from "../library/discovery.ts";
 import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.ts";
@@ -49,20 +50,22 @@ function installedToolsOf(pi: ExtensionAPI): Map<string, string> {
   );
 }
 
-/** `project` is for a run in another folder than pi's own. */
-export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environment {
+/** `project` is for a run in another folder than pi's own. `carried` is for one that another pi has approved. */
+export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd, carried?: CarriedEnvironment): Environment {
   const places = placesAt(project, placesOf(ctx));
-  const { settings, warnings } = loadSettings(places);
+  const { settings, warnings } = carried ? { settings: carried.settings, warnings: [] } : loadSettings(places);
   const available = ctx.modelRegistry.getAvailable();
-  const scoped = ctx.scopedModels.length > 0 ? ctx.scopedModels.map(({ model }) => model) : available;
+  const own = ctx.scopedModels.length > 0 ? ctx.scopedModels.map(({ model }) => model) : available;
+  const scoped = carried ? available.filter((model) => carried.models.includes(modelName(model))) : own;
+  const current = carried ? carried.model : ctx.model && modelName(ctx.model);
   const catalogOf = (models: typeof available) =>
     new ModelCatalog(
       models.map((model) => markCapless(model, ctx)),
       settings.modelAliases,
       userSettingsPath(places),
-      ctx.model?.provider,
+      current?.split("/")[0],
     );
-  const ceiling = loadCeiling(places);
+  const ceiling = carried?.ceiling ?? loadCeiling(places);
   warnings.push(...ceiling.problems);
   if (!runnerOf(ctx))
     warnings.push("Agents' requests skip your extensions' provider hooks: this session is of another copy of pi.");
@@ -74,16 +77,16 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd): Environm
     scheduler: shared().scheduler,
     ceiling,
     isAttended: ctx.hasUI,
-    sessionId: ctx.sessionManager.getSessionId(),
-    model: ctx.model && modelName(ctx.model),
+    sessionId: carried?.sessionId ?? ctx.sessionManager.getSessionId(),
+    model: current,
     thinking: pi.getThinkingLevel(),
     models: catalogOf(scoped),
     allModels: catalogOf(available),
-    installedTools: installedToolsOf(pi),
+    installedTools: carried ? new Map(carried.installedTools) : installedToolsOf(pi),
     agentTypes: new AgentTypes(agentTypeFolders(places)),
-    contextFiles: commandLine().noContextFiles
-      ? []
-      : loadProjectContextFiles({ cwd: project, agentDir: places.agentDir }),
+    contextFiles:
+      carried?.contextFiles ??
+      (commandLine().noContextFiles ? [] : loadProjectContextFiles({ cwd: project, agentDir: places.agentDir })),
     library: new Library(places),
     executorFactory: executorFactoryOf(ctx, settings, places.agentDir),
   };

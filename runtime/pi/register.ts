@@ -5,11 +5,18 @@ import { HOST_MARK } from "../agents/host-protocol.ts";
 import { lazy } from "../common/lazy.ts";
 import type { Launch } from "../ui/cards.ts";
 import { WorkflowMode } from "./mode.ts";
-import { APPROVE_FLAG, LAUNCH_ENTRY, RESULT_MESSAGE } from "./names.ts";
+import { APPROVE_FLAG, LAUNCH_ENTRY, OWNER_COMMAND, RESULT_MESSAGE } from "./names.ts";
 import { isEnabled, placesOf, recoverAtStart } from "./startup.ts";
 import { type Cards, registerTools } from "./tool-definitions.ts";
 import type { RunTracker } from "./tracker.ts";
-import { compileOnce, hasSwallowedWord, keptAcrossReloads, latestSession, requestRedraw } from "./workarounds.ts";
+import {
+  commandLine,
+  compileOnce,
+  hasSwallowedWord,
+  keptAcrossReloads,
+  latestSession,
+  requestRedraw,
+} from "./workarounds.ts";
 
 /** Loading blocks pi, so the app comes in parts, and pi has a turn after each. */
 const APP_PARTS = [
@@ -153,7 +160,8 @@ export function register(pi: ExtensionAPI): void {
       registerTools(pi, open, card);
       if (ctx.hasUI) await compileOnce(async () => Promise.all([(await loadApp()).loadScreens(), loadHost()]));
     }
-    if (reason !== "startup") return;
+    // A detached run's pi has no reader for news.
+    if (reason !== "startup" || commandLine().messages[0] === `/${OWNER_COMMAND}`) return;
     if (hasSwallowedWord(APPROVE_FLAG)) await warnOfMisplacedFlag(ctx);
     // A person gets the prompt first.
     if (ctx.hasUI) setTimeout(() => recover(ctx), 50).unref();

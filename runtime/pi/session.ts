@@ -4,6 +4,7 @@ import type { Host } from "../engine/host.ts";
 import { open } from "../engine/open.ts";
 import { type StartRequest, start } from "../engine/start.ts";
 import type { Binding } from "./binding.ts";
+import { spawnOwner } from "./detach/spawn.ts";
 import { environmentOf } from "./environment.ts";
 import type { WorkflowMode } from "./mode.ts";
 import { APPROVE_FLAG } from "./names.ts";
@@ -15,7 +16,7 @@ export interface Session extends Binding {
   mode: WorkflowMode;
 }
 
-export function hostOf(session: Session): Host {
+export function hostOf(session: Omit<Session, "mode">): Host {
   const inSession = session.tracker.following(session);
   return {
     places: placesOf(session.ctx),
@@ -25,6 +26,7 @@ export function hostOf(session: Session): Host {
       const { io } = await new Promise<Binding>(inSession);
       return io.ask(question, signal);
     },
+    spawnOwner: () => spawnOwner(session.ctx),
     warn: (message) => inSession(({ io }) => io.warn(message)),
   };
 }
@@ -36,7 +38,8 @@ export async function launch(
   { signal, audience = request.by }: { signal?: AbortSignal | undefined; audience?: Audience } = {},
 ): Promise<RunHandle> {
   const run = await start(request, hostOf(session), signal);
-  session.tracker.track(run, audience);
+  if (!request.detach) session.tracker.track(run, audience);
+  else if (session.ctx.hasUI) session.tracker.watch(run, audience);
   return run;
 }
 

@@ -1,5 +1,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { messageOf } from "../common/errors.ts";
 import type { RunHandle } from "../engine/handle.ts";
+import { recoverRun } from "../engine/recovery.ts";
 import { launchOf } from "../ui/result.ts";
 import { Widget } from "../ui/widget.ts";
 import { type Binding, bind } from "./binding.ts";
@@ -21,6 +23,7 @@ export class RunTracker {
   latestRunId: string | undefined;
   /** Each with the promise that settles when its end has been told. */
   readonly #runs = new Map<RunHandle, Promise<void>>();
+  readonly #watched = new Set<string>();
   #binding: Binding | undefined;
   /** What could not be done between two sessions. */
   readonly #backlog: Act[] = [];
@@ -32,7 +35,7 @@ export class RunTracker {
   }
 
   get hasWork(): boolean {
-    return this.#runs.size > 0 || this.#backlog.length > 0;
+    return this.#runs.size > 0 || this.#watched.size > 0 || this.#backlog.length > 0;
   }
 
   attach(pi: ExtensionAPI, ctx: ExtensionContext): void {
@@ -56,11 +59,26 @@ export class RunTracker {
   }
 
   track(run: RunHandle, audience: Audience): void {
+    this.#show(run);
+    this.#runs.set(run, this.#follow(run, audience));
+  }
+
+  /** Shows a run that another process owns, and tells of its end if this pi lasts that long. */
+  watch(run: RunHandle, audience: Audience): void {
+    const { runId } = run.record;
+    if (this.#watched.has(runId) || this.#runs.has(run)) return;
+    this.#watched.add(runId);
+    this.#show(run);
+    this.#followElsewhere(run, audience)
+      .catch((error) => this.#withSession(({ io }) => io.warn(messageOf(error))))
+      .finally(() => this.#watched.delete(runId));
+  }
+
+  #show(run: RunHandle): void {
     this.latestRunId = run.record.runId;
     this.widget.show(run);
     // An entry is for the eye alone: the model is not sent it.
     this.#withSession(({ pi, ctx }) => ctx.mode === "tui" && pi.appendEntry(LAUNCH_ENTRY, launchOf(run)));
-    this.#runs.set(run, this.#follow(run, audience));
   }
 
   /** pi does not exit before the task is done. */
@@ -92,6 +110,17 @@ export class RunTracker {
     const startsTurn = audience === "model" && !this.#isShuttingDown;
     if (!run.isSuperseded) this.#withSession(({ io }) => io.deliver(outcome, startsTurn));
     announceEnd(outcome, emit);
+  }
+
+  /** Other extensions hear of it in its owner. */
+  async #followElsewhere(run: RunHandle, audience: Audience): Promise<void> {
+    for await (const event of run.events()) {
+      if (this.#isShuttingDown) return;
+      this.widget.touch(event.type === "run_ended");
+    }
+    const outcome = await run.done;
+    this.#withSession(({ io }) => io.deliver(outcome, audience === "model"));
+    await recoverRun(run.folder.dir, (message) => this.#withSession(({ io }) => io.warn(message)));
   }
 
   /** Now, or as soon as there is a session again. Trouble in pi's side never reaches the run. */

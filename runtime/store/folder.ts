@@ -16,7 +16,17 @@ export class RunFolder {
     this.dir = dir;
   }
 
-  path(name: "workflow.js" | "draft.js" | "policy.json" | "run.json" | "journal.jsonl" | "result.json"): string {
+  path(
+    name:
+      | "workflow.js"
+      | "draft.js"
+      | "policy.json"
+      | "run.json"
+      | "journal.jsonl"
+      | "result.json"
+      | "control.json"
+      | "detached.log",
+  ): string {
     return join(this.dir, name);
   }
 

@@ -41,11 +41,13 @@ export const RunRecordSchema = Type.Object({
   contextHash: Sha256,
   resumedFrom: Type.Optional(Type.String()),
   owner: Type.Object({ pid: Type.Integer({ minimum: 1 }), host: Type.String() }),
+  /** Its owner is a process of its own, which ends with it. */
+  isDetached: Type.Optional(Type.Boolean()),
   createdAt: Type.String(),
   status: Type.Enum(RUN_STATUSES),
   endedAt: Type.Optional(Type.String()),
   error: Type.Optional(FailureSchema),
-  /** The user has been told that the run was interrupted, or has resumed it. */
+  /** The user has been told that the run was interrupted or, if it was detached, has ended; or has resumed it. */
   wasAnnounced: Type.Optional(Type.Boolean()),
 });
 

@@ -2,7 +2,7 @@
 
 import { totalTokens } from "../agents/usage.ts";
 import { clip, count, duration, headline, someOf } from "../common/text.ts";
-import type { Outcome } from "../store/outcome.ts";
+import type { Outcome, RunView } from "../store/outcome.ts";
 import { cacheSaving, dollars, joinFacts, tokens } from "./text.ts";
 
 const MAX_GROUPS = 10;
@@ -62,6 +62,9 @@ function describeChanges({ changes, runId }: Outcome): string | undefined {
   const files = new Set(waiting.flatMap((change) => change.files)).size;
   return `Not in the checkout yet: ${count(waiting.length, "change")} to ${count(files, "file")}. To review and apply: /workflow apply ${runId}`;
 }
+
+export const describeDetached = ({ record: { name, runId, owner } }: RunView): string =>
+  `Started the workflow ${name}, detached as process ${owner.pid}. Run: ${runId}\nTo follow it: /workflow wait ${runId}`;
 
 export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "person"): string[] {
   const { name, status, runId, error, failures, warnings, usage, live = [] } = outcome;

@@ -49,13 +49,14 @@ test("open gives a live run's own handle, and an ended run takes no command", as
   await assert.rejects(ended.send({ type: "pause" }), { kind: "wrong_state", message: /already ended: completed/ });
 });
 
-test("a run that is going elsewhere refuses commands, and is followed to its end", async (t) => {
+test("a run whose owner has no control channel refuses commands, and is followed to its end", async (t) => {
   const engine = new TestEngine(t);
   const { run, finish } = await halfDone(engine);
   await run.send({ type: "pause" });
   // A copy has a live owner and is unknown to this process, as another's run is.
   const copy = join(run.folder.dir, "..", "elsewhere");
   cpSync(run.folder.dir, copy, { recursive: true });
+  rmSync(join(copy, "control.json"));
   const watched = open("elsewhere", engine.host.places);
   await assert.rejects(watched.send({ type: "abort" }), { kind: "wrong_state", message: /belongs to another pi/ });
   const { done } = watched;

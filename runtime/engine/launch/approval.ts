@@ -26,7 +26,7 @@ async function remember(subject: ConsentSubject, { meta }: Script, host: Host): 
 }
 
 /** Where nobody can be asked, a command that a person gave is its own approval. */
-const mayRunUnasked = ({ by, needsConsent }: LaunchRequest, host: Host) =>
+export const mayRunUnasked = ({ by, needsConsent }: LaunchRequest, host: Host) =>
   !needsConsent && (by === "person" || host.approvesWorkflows);
 
 const needsSomeone = (what: string) =>
@@ -78,14 +78,13 @@ export async function approveLaunch(
 }
 
 /** For a child whose name was computed, and which the launch's approval therefore did not cover. */
-export function childApprovalFor(plan: Plan, request: LaunchRequest, env: Environment, host: Host): ChildApproval {
+export function childApprovalFor(plan: Plan, runsUnasked: boolean, env: Environment, host: Host): ChildApproval {
   return async (child, signal, onAsking) => {
     const subject = consentSubjectOf(child, plan.defaults.grant, env, { childOf: plan.consent });
     if (isRemembered(subject, host)) return;
-    if (env.isAttended) onAsking();
+    if (env.isAttended && !env.isDetached) onAsking();
     const answer = await host.ask({ type: "approve_child", parent: plan.script, child }, signal);
-    if (answer === undefined && !mayRunUnasked(request, host))
-      throw needsSomeone(`The child workflow ${child.meta.name}`);
+    if (answer === undefined && !runsUnasked) throw needsSomeone(`The child workflow ${child.meta.name}`);
     if (answer === "cancel") throw new Declined(`The user did not approve the child ${child.meta.name}.`);
     if (answer === "always") await remember(subject, child, host);
   };

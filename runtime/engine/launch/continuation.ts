@@ -11,8 +11,7 @@ import { isOpen } from "../../store/state.ts";
 import { openRun } from "../../store/stored-run.ts";
 import type { Environment } from "../environment.ts";
 import type { Host } from "../host.ts";
-import { liveRun } from "../live-runs.ts";
-import { locate, ownedElsewhere } from "../open.ts";
+import { locate, open, stillGoing } from "../open.ts";
 import { recoverRun } from "../recovery.ts";
 import { type Continuation, inheritedCalls } from "./past.ts";
 import type { Plan } from "./plan.ts";
@@ -31,13 +30,13 @@ export async function findContinuation({ reference, ...how }: ContinuationReques
   const { dir, live } = locate(reference, host.places);
   const runId = basename(dir);
   const successors = successorsOf(runId, host.places.agentDir).map((entry) => entry.runId);
-  if (live) {
+  const run = openRun(dir);
+  if (isOpen(run.state.status)) {
     const agrees = await host.ask({ type: "take_over", runId });
+    if (agrees === undefined && !live) throw stillGoing(run);
     const unchanged = `The run ${runId} goes on unchanged.`;
     if (!agrees) throw agrees === false ? new Declined(unchanged) : new WorkflowError("not_approved", unchanged);
   }
-  const run = openRun(dir);
-  if (!live && isOpen(run.state.status)) throw ownedElsewhere(run);
   return { ...how, run, successors };
 }
 
@@ -79,7 +78,10 @@ export async function takeOver(plan: Plan, env: Environment, host: Host): Promis
   const { from } = plan;
   if (!from) return plan;
   const { folder, record, state } = from.run;
-  await liveRun(record.runId)?.send({ type: "abort", isSuperseded: true });
+  const old = isOpen(state.status) ? open(record.runId, host.places) : undefined;
+  await old?.send({ type: "abort", isSuperseded: true }).catch((error) => {
+    if (isOpen(old.state.status)) throw error;
+  });
   // It went on while the person was deciding, and what it finished meanwhile must not be paid for again.
   const latest = isOpen(state.status) ? { ...from, run: openRun(folder.dir) } : undefined;
   const current = latest ? { ...plan, from: latest, inherited: await inheritedCalls(latest, env) } : plan;

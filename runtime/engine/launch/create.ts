@@ -95,6 +95,7 @@ export function createRunFiles(plan: Plan, env: Environment, base: Base | undefi
       contextHash: plan.from?.kind === "resume" ? plan.from.run.record.contextHash : contextHashOf(env),
       resumedFrom: plan.from?.run.record.runId,
       owner: thisOwner(),
+      isDetached: env.isDetached,
       createdAt: new Date().toISOString(),
       status: "running",
     };

@@ -1,6 +1,10 @@
 // The commands that act on a live run.
+import { recoverRun } from "../../engine/recovery.ts";
+import { isOpen } from "../../store/state.ts";
+import { describeOutcome } from "../../ui/summary.ts";
 import { findRun } from "../session.ts";
 import type { Command } from "./command.ts";
+import { JSON_FLAG } from "./flags.ts";
 import { RUN } from "./operands.ts";
 
 export const pause: Command = {
@@ -13,6 +17,25 @@ export const pause: Command = {
     const { runId } = run.record;
     await run.send({ type: "pause" });
     return session.io.answer(`The run ${runId} is paused. To go on: /workflow resume ${runId}`);
+  },
+};
+
+export const wait: Command = {
+  name: "wait",
+  summary: "Follow a run to its end, and exit with its code",
+  operands: [RUN],
+  flags: JSON_FLAG,
+  async run({ words, flags }, session) {
+    const { io, tracker } = session;
+    const run = findRun(words[0], session);
+    const outcome = await io.follow(run);
+    if (outcome) {
+      io.log(describeOutcome(outcome).join("\n"));
+      await io.printOutcome(outcome, flags.has("json"));
+      return void (await recoverRun(run.folder.dir, io.warn));
+    }
+    if (isOpen(run.state.status)) await io.answer(`The result of ${run.record.runId} will come as a message.`);
+    tracker.watch(run, "person");
   },
 };
 

@@ -5,8 +5,10 @@ import { locate } from "../../engine/open.ts";
 import type { StartRequest } from "../../engine/start.ts";
 import { Library } from "../../library/discovery.ts";
 import { normalizeArgs } from "../../script/args.ts";
-import { describeOutcome } from "../../ui/summary.ts";
-import { launch, type Session } from "../session.ts";
+import { RunFolder } from "../../store/folder.ts";
+import { outcomeOf } from "../../store/outcome.ts";
+import { describeDetached, describeOutcome } from "../../ui/summary.ts";
+import { findRun, launch, type Session } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
 import { LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
@@ -33,12 +35,14 @@ async function start({ flags, rest }: ParsedLine, session: Session, what: Pick<S
     by: "person",
     args: rest || undefined,
     warnings: misplacedFlags(rest),
+    detach: flags.has("detach"),
     ...launchOptionsOf(flags),
     ...what,
   } as const;
   const run = await launch(request, session);
   const { runId, name } = run.record;
   const { ctx, io } = session;
+  if (request.detach) return io.answer(describeDetached(run), outcomeOf(run), flags.has("json"));
   const outcome = await io.waitFor(run);
   // The TUI has a card for it.
   if (!outcome) return ctx.mode === "tui" ? undefined : io.answer(`Started the workflow ${name}. Run: ${runId}`);
@@ -72,8 +76,12 @@ export const resume: Command = {
   async run(line, session) {
     const { flags, words, rest } = line;
     const reference = words[0] as string;
-    const { live } = locate(reference, placesOf(session.ctx));
-    const changesSomething = rest !== "" || [...flags.keys()].some((name) => name !== "json" && name !== "yes");
+    const { dir, live: here } = locate(reference, placesOf(session.ctx));
+    const isPaused = new RunFolder(dir).readRecord().status === "paused";
+    const live = here ?? (isPaused ? findRun(reference, session) : undefined);
+    const changesSomething =
+      rest !== "" ||
+      [...flags.keys()].some((name) => !["json", "yes", live?.record.isDetached && "detach"].includes(name));
     if (live?.state.status === "paused" && !changesSomething) {
       await live.send({ type: "unpause" });
       return session.io.answer(`The run ${live.record.runId} goes on.`);

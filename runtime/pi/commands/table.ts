@@ -2,7 +2,7 @@
 
 import { CHANGE_COMMANDS } from "./changes.ts";
 import type { Command, Operand } from "./command.ts";
-import { abort, pause } from "./control.ts";
+import { abort, pause, wait } from "./control.ts";
 import { rerun, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
 import { mode } from "./mode.ts";
@@ -14,6 +14,7 @@ export const COMMANDS: Command[] = [
   run,
   list,
   status,
+  wait,
   check,
   pause,
   resume,

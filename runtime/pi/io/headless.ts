@@ -3,6 +3,7 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import type { RunHandle } from "../../engine/handle.ts";
 import { askNobody } from "../../engine/host.ts";
 import { exitCodeOf, type Outcome } from "../../store/outcome.ts";
+import { isOpen } from "../../store/state.ts";
 import { followProgress } from "../../ui/progress.ts";
 import { resultTextOf } from "../../ui/result.ts";
 import { describeOutcome } from "../../ui/summary.ts";
@@ -22,15 +23,21 @@ function setExitCode(code: number): void {
   process.exitCode = code;
 }
 
+async function follow(run: RunHandle): Promise<Outcome> {
+  if (isOpen(run.state.status)) await followProgress(run, process.stderr);
+  const outcome = await run.done;
+  setExitCode(exitCodeOf(outcome));
+  return outcome;
+}
+
 async function waitFor(run: RunHandle, signal?: AbortSignal): Promise<Outcome> {
   const abort = () => void run.send({ type: "abort" });
   // A second Ctrl+C finds no listener, and ends pi at once.
   process.once("SIGINT", abort);
   signal?.addEventListener("abort", abort);
-  const [outcome] = await Promise.all([run.done, followProgress(run, process.stderr)]);
+  const outcome = await follow(run);
   process.off("SIGINT", abort);
   signal?.removeEventListener("abort", abort);
-  setExitCode(exitCodeOf(outcome));
   return outcome;
 }
 
@@ -61,6 +68,7 @@ export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext): Io {
     choose: async () => undefined,
     ask: askNobody,
     waitFor,
+    follow,
     deliver() {},
     showWidget() {},
   };

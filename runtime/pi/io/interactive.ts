@@ -35,6 +35,7 @@ export function interactiveIo(pi: ExtensionAPI, ctx: ExtensionContext, widget: W
     choose: async (question, options) => (await ctx.ui.select(printable(question), options)) ?? null,
     ask: ((question, signal) => askInDialog(question, ctx, widget, warn, signal)) as Ask,
     waitFor: async () => undefined,
+    follow: async () => undefined,
     deliver(outcome, startsTurn) {
       const message = { customType: RESULT_MESSAGE, display: true, ...resultMessageOf(outcome) };
       pi.sendMessage(message, { triggerTurn: startsTurn, deliverAs: "followUp" });

@@ -26,6 +26,8 @@ export interface Io {
 
   /** A run's end comes by one of these two: pi would exit without the wait, and a conversation must not stand still. */
   waitFor(run: RunHandle, signal?: AbortSignal): Promise<Outcome | undefined>;
+  /** Like `waitFor`, for an onlooker: Ctrl+C ends the wait, and not the run. */
+  follow(run: RunHandle): Promise<Outcome | undefined>;
   deliver(outcome: Outcome, startsTurn: boolean): void;
   showWidget(): void;
 }

@@ -1,9 +1,8 @@
 // What can be done to a run and to one of its calls. Only what applies now is offered.
 import { count, headline } from "../../common/text.ts";
-import type { RunHandle } from "../../engine/handle.ts";
 import { hasUnappliedWork } from "../../store/changes.ts";
 import { isOpen } from "../../store/state.ts";
-import type { OpenedRun } from "./opened-run.ts";
+import type { LiveRun, OpenedRun } from "./opened-run.ts";
 import { type Action, action, those } from "./page.ts";
 import { diffPage, journalPage, logPage, outcomePage, scriptPage } from "./records.ts";
 
@@ -14,24 +13,24 @@ export function callActions(run: OpenedRun, callId: string): Action[] {
   const name = headline(call.label, 60);
   const changeIds = [...state.changes.byId.values()].flatMap((one) => (one.callId === callId ? one.changeId : []));
 
-  async function steer(target: RunHandle) {
+  async function steer(target: LiveRun) {
     const text = (await shell.ask(`Message to ${name}`))?.trim();
     if (!text) return;
     if (!isOpen(call.status)) return shell.tell(`${name} has ended, and did not get your message: ${text}`, "warning");
     await target.send({ type: "steer", callId, text });
     shell.tell(`${name} gets your message after its next reply.`);
   }
-  async function skip(target: RunHandle) {
+  async function skip(target: LiveRun) {
     if (await shell.confirm(`Skip ${name}? The script goes on without its answer.`))
       await target.send({ type: "skip", callId });
   }
 
   const canAct = live !== undefined && isOpen(call.status);
-  const canRetry = !isOpen(call.status) && (live !== undefined || !isOpen(state.status));
+  const canRetry = !isOpen(call.status);
   return those(
     canRetry &&
       action("r", "retry", "Retry: resume the run, and run this agent again", () =>
-        shell.command(`retry ${runId} ${callId}`),
+        shell.command(`retry ${runId} ${callId}${live?.record.isDetached ? " --detach" : ""}`),
       ),
     canAct && action("k", "skip", "Skip this agent", () => skip(live)),
     canAct && action("m", "steer", "Steer: send this agent a message", () => steer(live)),
@@ -40,7 +39,7 @@ export function callActions(run: OpenedRun, callId: string): Action[] {
   );
 }
 
-function liveActions({ shell }: OpenedRun, live: RunHandle): Action[] {
+function liveActions({ shell }: OpenedRun, live: LiveRun): Action[] {
   const isPaused = live.state.status === "paused";
   async function stop() {
     const question = `Stop ${live.record.name} and its ${count(live.state.tally.running, "running agent")}?`;
@@ -71,9 +70,9 @@ function endedActions({ shell, runId, view: { state } }: OpenedRun): Action[] {
 
 export function runActions(run: OpenedRun): Action[] {
   const { shell, live, runId } = run;
-  const { status, changes } = run.view.state;
+  const { changes } = run.view.state;
   return those(
-    ...(!isOpen(status) ? endedActions(run) : live ? liveActions(run, live) : []),
+    ...(live ? liveActions(run, live) : endedActions(run)),
     changes.byId.size > 0 &&
       action("d", "diff", "Diff of all the run's changes", () => shell.open(diffPage(run, [...changes.byId.keys()]))),
     action("o", "outcome", "Outcome: result, failures and warnings", () => shell.open(outcomePage(run))),

@@ -1,13 +1,16 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../../common/errors.ts";
 import type { RunHandle } from "../../engine/handle.ts";
+import { open } from "../../engine/open.ts";
 import { type JournalEvent, parseEvent } from "../../store/events.ts";
 import type { RunView } from "../../store/outcome.ts";
-import type { CallState, CallStatus } from "../../store/state.ts";
+import { type CallState, type CallStatus, isOpen } from "../../store/state.ts";
 import { type CallTexts, textsOf } from "../call-texts.ts";
 import { clock, dollars } from "../text.ts";
 import { type Look, type Shell, type Source, type Stage, those } from "./page.ts";
 import { Tail } from "./tail.ts";
+
+export type LiveRun = RunView & Pick<RunHandle, "send">;
 
 /** What the pages of one run share. It holds no state of the run's, as a live run may become a stored one. */
 export class OpenedRun {
@@ -25,8 +28,11 @@ export class OpenedRun {
     return this.#source.view(this.runId);
   }
 
-  get live(): RunHandle | undefined {
-    return this.#source.liveRun(this.runId);
+  /** Set while the run is going, in whatever process. */
+  get live(): LiveRun | undefined {
+    const { folder, record, state } = this.view;
+    const send: LiveRun["send"] = async (command) => open(this.runId, this.#source.places).send(command);
+    return isOpen(state.status) ? { folder, record, state, send } : undefined;
   }
 
   call(callId: string): CallState {

@@ -76,10 +76,11 @@ function groupsOf(run: OpenedRun, state: RunState): Group[] {
   ];
 }
 
-function headerOf(view: RunView, isOurs: boolean, ink: Ink, width: number): string[] {
+function headerOf(view: RunView, ink: Ink, width: number): string[] {
   const { state, record } = view;
   const { error, status, logs, waiting } = state;
-  const owner = `It belongs to pi process ${record.owner.pid} on ${record.owner.host}, and is controlled there.`;
+  const owner = `It ${record.isDetached ? "is detached, as" : "belongs to pi"} process ${record.owner.pid} on ${record.owner.host}.`;
+  const isOurs = record.owner.pid === process.pid;
   const remarks = those(error?.message, waiting && describeWait(waiting), isOpen(status) && !isOurs && owner).flatMap(
     (text) => wrapWithin(text, width, 2),
   );
@@ -93,7 +94,7 @@ export function runPage(stage: Stage, runId: string): GroupedPage {
   return {
     title: "Phases",
     empty: "No agent has been started here.",
-    header: (ink, width) => headerOf(run.view, run.live !== undefined, ink, width),
+    header: (ink, width) => headerOf(run.view, ink, width),
     groups: () => groupsOf(run, run.view.state),
     actions: () => runActions(run),
   };

@@ -1,0 +1,92 @@
+// An approved launch as JSON, for the process that will own the run. That one reads no approved file again.
+import type { AgentTypes } from "../../agents/agent-types.ts";
+import { modelName } from "../../agents/models.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { parseScript, type Script } from "../../script/parse.ts";
+import { openRun } from "../../store/stored-run.ts";
+import type { Environment } from "../environment.ts";
+import type { Continuation } from "./past.ts";
+import type { Plan } from "./plan.ts";
+
+type Source = Pick<Script, "source" | "path">;
+
+/** What the new process takes from the launching one, in place of what it would find itself. */
+export interface CarriedEnvironment
+  extends Pick<Environment, "project" | "sessionId" | "settings" | "ceiling" | "contextFiles" | "model"> {
+  installedTools: [name: string, path: string][];
+  agentTypes: AgentTypes["loaded"];
+  /** Those that a script may name. */
+  models: string[];
+}
+
+export interface Handover {
+  plan: Omit<Plan, "script" | "children" | "from">;
+  script: Source;
+  children: [key: string, Source][];
+  from: (Omit<Continuation, "run"> & { dir: string }) | undefined;
+  environment: CarriedEnvironment;
+  /** Whether a child that the approval did not cover may run without remembered consent. */
+  mayRunUnasked: boolean;
+}
+
+/** A process that is ready to own a run. */
+export interface NewOwner {
+  /** Gives the run's id once it is going. Throws its refusal. */
+  take(handover: Handover): Promise<string>;
+  /** Ends the process, unless it has taken a run. */
+  dismiss(): void;
+}
+
+const sourceOf = ({ source, path }: Script): Source => ({ source, path });
+const scriptOf = ({ source, path }: Source): Script => parseScript(source, path);
+
+export function handoverOf(
+  { script, children, from, ...plan }: Plan,
+  env: Environment,
+  mayRunUnasked: boolean,
+): Handover {
+  const stored = ({ run, ...how }: Continuation) => ({ ...how, dir: run.folder.dir });
+  return {
+    plan,
+    script: sourceOf(script),
+    children: [...children].map(([key, child]) => [key, sourceOf(child)]),
+    from: from && stored(from),
+    environment: {
+      project: env.project,
+      sessionId: env.sessionId,
+      settings: env.settings,
+      ceiling: env.ceiling,
+      contextFiles: env.contextFiles,
+      model: env.model,
+      installedTools: [...env.installedTools],
+      agentTypes: env.agentTypes.loaded,
+      models: env.models.names,
+    },
+    mayRunUnasked,
+  };
+}
+
+/** A provider that a command has registered or redirected exists only in the pi where that was typed. */
+function requireModels({ plan }: Handover, { allModels }: Environment): void {
+  const { model } = plan.defaults.model;
+  const isRedirected = allModels.exactly(modelName(model))?.baseUrl !== model.baseUrl;
+  const missing = plan.models.find((name) => !allModels.exactly(name)) ?? (isRedirected && modelName(model));
+  if (!missing) return;
+  throw new WorkflowError(
+    "auth",
+    `A new pi does not have the model ${missing} as this one has it, so the run cannot be detached. ` +
+      "Its provider must be set up when pi starts.",
+  );
+}
+
+export function planOf(handover: Handover, env: Environment): Plan {
+  const { plan, script, children, from } = handover;
+  const reopened = ({ dir, ...how }: NonNullable<typeof from>) => ({ ...how, run: openRun(dir) });
+  requireModels(handover, env);
+  return {
+    ...plan,
+    script: scriptOf(script),
+    children: new Map(children.map(([key, child]) => [key, scriptOf(child)])),
+    from: from && reopened(from),
+  };
+}
