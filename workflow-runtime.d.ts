@@ -80,6 +80,10 @@ declare namespace Workflow {
     isolation?: "worktree";
     /** A command that must pass once the agent has answered. It gets 3 rounds to mend a failure. Needs `shell`. */
     gate?: string;
+    /** Names the call's conversation, for later calls of this script to go on `from`. */
+    as?: string;
+    /** Goes on from a copy of the conversation with this name, once that has ended. `null` if it failed. */
+    from?: string;
   }
 
   /** What `agent()` rejects with. */

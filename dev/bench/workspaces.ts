@@ -44,7 +44,7 @@ async function timeWriters({ project, agentDir, home }: Lab) {
   for (let item = 1; item <= WRITERS; item++) {
     const [ms] = await timed(async () => {
       const { worktree, release } = await worktrees.lease({ tree: fact.tree, isWriter: true, runsCommands: true });
-      worktree.noteLease(`c${item}`);
+      worktree.noteLease(`c${item}`, worktree.tree as string);
       writeFileSync(join(worktree.top, pathOf(item)), "changed\n");
       const change = await storeChange(folder, `c${item}`, fact.tree, (await worktree.capture()).tree);
       worktree.dropLease();

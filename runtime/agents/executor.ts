@@ -5,6 +5,7 @@ import type { Clamp } from "../../policy/clamp.ts";
 import type { Grant } from "../../policy/grant.ts";
 import { ERROR_KINDS } from "../common/errors.ts";
 import type { JsonSchema, Tagged } from "../common/format.ts";
+import { type Earlier, ObservationSchema } from "./turns.ts";
 import { UsageSchema } from "./usage.ts";
 
 export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
@@ -16,16 +17,6 @@ export const FailureSchema = Type.Object({
   line: Type.Optional(Type.Integer()),
   resetsAt: Type.Optional(Type.String()),
 });
-
-/** A read-only tool call and a hash of what it gave, so that a rerun can tell whether it would give the same. */
-export const ObservationSchema = Type.Object({
-  tool: Type.String(),
-  input: Type.Record(Type.String(), Type.Unknown()),
-  /** Relative to the project. */
-  cwd: Type.String(),
-  hash: Type.String(),
-});
-export type Observation = Static<typeof ObservationSchema>;
 
 export interface AttemptSpec {
   prompt: string;
@@ -42,8 +33,13 @@ export interface AttemptSpec {
   shell?: (NonNullable<Grant["shell"]> & { clamps?: Clamp[] | undefined }) | undefined;
   hosts?: string[] | undefined;
   gate?: string | undefined;
-  /** The agent works on this tree, not in `root` itself. */
-  workspace?: { callId: string; tree: string; isWriter: boolean; runsCommands: boolean } | undefined;
+  /** The agent works on this tree, not in `root` itself. A writer that goes on has got as far as `reached`. */
+  workspace?:
+    | { callId: string; tree: string; reached?: string | undefined; isWriter: boolean; runsCommands: boolean }
+    | undefined;
+  /** Whether the run answers `save`. */
+  storesTurns?: boolean | undefined;
+  earlier?: Earlier | undefined;
   /** Set once it has been given a worktree, in which `root` then lies. */
   worktree?: { top: string; gitDir: string; standsFor: string };
   root: string;
@@ -103,7 +99,10 @@ export const ATTEMPT_EVENTS = {
   }),
   /** A sign of life: with a description when a tool starts, or with the news that a slow reply has begun. */
   activity: Type.Object({ text: Type.Optional(Type.String()), isReplying: Type.Optional(Type.Boolean()) }),
+  /** A line of turns.ts, or a message that is no part of the conversation, such as a failed reply. */
   transcript: Type.Object({ message: Type.Unknown() }),
+  /** The agent waits for `saved`. With `withFiles`, whoever gave it a worktree first stores that. */
+  save: Type.Object({ withFiles: Type.Boolean() }),
   /** Always the last event, and always sent. It has `answer`, or `failure`, or neither if it was cancelled. */
   ended: Type.Object({
     answer: Type.Optional(Type.Object({ value: Type.Unknown() })),
@@ -122,6 +121,8 @@ export const ATTEMPT_EVENTS = {
 };
 export type AttemptEvent =
   | Tagged<typeof ATTEMPT_EVENTS>
+  /** A writer's files as they are now, on the run's disk. It has no tree if they could not be stored. */
+  | { type: "files"; tree?: string | undefined; ignored?: string[] | undefined }
   /** Only on a cluster: it waits for a worker, and that is neither a stall nor the agent's time, until one has it. */
   | { type: "queued" }
   | { type: "taken"; worker: string };
@@ -142,6 +143,8 @@ export type AttemptCommand =
   /** Gives up the request in flight, which then fails as stalled. */
   | { type: "interrupt" }
   | { type: "steer"; text: string }
+  /** One for each `save`, in order. */
+  | { type: "saved" }
   | { type: "cancel" };
 
 export interface Attempt {

@@ -54,6 +54,8 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
     ),
     cacheMarks: job.cacheMarks,
     stopsLoops: job.stopsLoops,
+    storesTurns: job.storesTurns,
+    earlier: job.earlier,
     root: job.project,
     workspace: { callId: "c0", tree, runsCommands, isWriter: runsCommands || tools.some(changesFiles) },
     pulseMs: Math.max(job.pulseMs, MIN_PULSE_MS),

@@ -1,13 +1,14 @@
 // What a run and its workers say to each other. Neither trusts the other, so everything has a schema.
 import { type Static, Type } from "typebox";
 import { ATTEMPT_EVENTS, type AttemptSpec, THINKING_LEVELS } from "../agents/executor.ts";
+import { EarlierSchema } from "../agents/turns.ts";
 import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../common/format.ts";
 
-/** Version 2 adds `shell.clamps`. */
+/** Version 2 adds `shell.clamps` and `earlier`. */
 export const PROTOCOL_VERSIONS = [1, 2] as const;
 
 /** The lowest that will do. A worker passes over a field that it does not know, but refuses a version. */
-export const versionFor = ({ shell }: AttemptSpec): Job["version"] => (shell?.clamps ? 2 : 1);
+export const versionFor = ({ shell, earlier }: AttemptSpec): Job["version"] => (shell?.clamps || earlier ? 2 : 1);
 
 const Names = Type.Array(Type.String());
 const ObjectId = Type.String({ pattern: "^[0-9a-f]{40}([0-9a-f]{24})?$" });
@@ -38,6 +39,8 @@ const JobSchema = Type.Object({
   project: Type.String({ minLength: 1 }),
   cwd: Type.String(),
   isMetered: Type.Boolean(),
+  storesTurns: Type.Optional(Type.Boolean()),
+  earlier: Type.Optional(EarlierSchema),
   stopsLoops: Type.Optional(Type.Boolean()),
   pulseMs: Type.Number({ minimum: 1, maximum: 60_000 }),
   stallMs: Type.Optional(Type.Number({ minimum: 0 })),
@@ -77,6 +80,9 @@ const FROM_WORKER = {
   /** Always the first. */
   taken: Type.Object({ worker: Type.String({ maxLength: 200 }) }),
   want: Type.Object({ part: Part }),
+  /** Before `files` names this tree: what it adds to the last one. The pack is in base64. */
+  checkpoint: Type.Object({ tree: ObjectId, pack: Type.String() }),
+  files: Type.Object({ tree: Type.Optional(ObjectId), ignored: Type.Optional(Names) }),
   /** Before `ended`, if a writer changed anything. The pack is in base64. */
   change: Type.Object({ tree: ObjectId, pack: Type.String() }),
 };
@@ -91,6 +97,7 @@ const TO_WORKER = {
   }),
   interrupt: Nothing,
   steer: Type.Object({ text: Type.String() }),
+  saved: Nothing,
   cancel: Nothing,
   /** What was wanted is on the server, under this name. */
   stored: Type.Object({ name: Type.String({ pattern: "^\\w+$" }) }),

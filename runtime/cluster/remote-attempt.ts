@@ -34,6 +34,10 @@ export class RemoteAttempt implements Attempt {
   readonly #emit: (event: AttemptEvent) => void;
   #worker = "";
   #change: Extract<FromWorker, { type: "change" }> | undefined;
+  /** The latest of a writer's trees that is on this disk. */
+  #reached: string;
+  /** Events keep their order while a tree is taken in. */
+  #passed = Promise.resolve();
   #grace: NodeJS.Timeout | undefined;
   #owesReply = false;
   #isOver = false;
@@ -41,8 +45,9 @@ export class RemoteAttempt implements Attempt {
   constructor(spec: AttemptSpec, dispatcher: Dispatcher, emit: (event: AttemptEvent) => void) {
     const { root, borrowed: _pathsAtHome, workspace, ...portable } = spec;
     const { description, baseTree } = dispatcher.shipment;
-    const code = { project: root, snapshot: description.id, tree: workspace?.tree ?? baseTree };
+    const code = { project: root, snapshot: description.id, tree: workspace?.reached ?? workspace?.tree ?? baseTree };
     this.job = { version: versionFor(spec), ...portable, ...code };
+    this.#reached = code.tree;
     this.#spec = spec;
     this.#dispatcher = dispatcher;
     this.#emit = emit;
@@ -81,7 +86,7 @@ export class RemoteAttempt implements Attempt {
     let message: FromWorker;
     try {
       message = parseFromWorker(body, "a message");
-      if (message.type === "change" && !this.#spec.workspace?.isWriter)
+      if (["change", "checkpoint", "files"].includes(message.type) && !this.#spec.workspace?.isWriter)
         throw new Error("a change, from a call that only reads");
       if (message.type === "reply" && !this.#owesReply) throw new Error("a reply to a request that had no permit");
       if (message.type === "reply") this.#owesReply = false;
@@ -95,8 +100,28 @@ export class RemoteAttempt implements Attempt {
       this.#emit({ type: "taken", worker: this.#worker });
     } else if (message.type === "want") this.#supply(message.part);
     else if (message.type === "change") this.#change = message;
-    else if (message.type === "ended") this.#end({ ...message, failure: this.#signed(message.failure) });
-    else this.#emit(message);
+    else if (message.type === "ended")
+      this.#end({ ...message, failure: this.#signed(message.failure) }, { hasReported: true });
+    else this.#passOn(message);
+  }
+
+  #passOn(message: Exclude<FromWorker, { type: "want" | "change" }>): void {
+    this.#passed = this.#passed.then(async () => {
+      // The agent may yet remove what is refused. If it does not, its change is refused at the end.
+      if (message.type === "checkpoint") await this.#takeIn(message).catch(() => {});
+      else if (message.type !== "files") this.#emit(message);
+      else this.#emit(message.tree === this.#reached ? message : { type: "files" });
+    });
+  }
+
+  async #takeIn({ tree, pack }: { tree: string; pack: string }): Promise<void> {
+    const { shipment } = this.#dispatcher;
+    await admitChange(shipment, tree, pack).catch((error) => {
+      const { kind, message } = failureOf(error, "workspace");
+      throw new WorkflowError(kind, `The change from the worker ${this.#worker} was refused. ${message}`);
+    });
+    await shipment.trees.sync(this.#reached, tree);
+    this.#reached = tree;
   }
 
   #checkAnswer(value: unknown): void {
@@ -118,25 +143,25 @@ export class RemoteAttempt implements Attempt {
     );
   }
 
-  #end(end: AttemptEnd): void {
+  #end(end: AttemptEnd, { hasReported = false } = {}): void {
     if (this.#isOver) return;
     this.#isOver = true;
     clearTimeout(this.#grace);
     this.#dispatcher.forget(this);
-    void this.#keepChange().then(
-      () => this.#emit({ ...end, type: "ended" }),
-      (error) => this.#emit({ type: "ended", failure: failureOf(error, "workspace") }),
-    );
+    void this.#passed
+      .then(() => this.#keepChange(hasReported))
+      .then(
+        () => this.#emit({ ...end, type: "ended" }),
+        (error) => this.#emit({ type: "ended", failure: failureOf(error, "workspace") }),
+      );
   }
 
-  async #keepChange(): Promise<void> {
-    const { shipment } = this.#dispatcher;
+  /** A worker that has reported its end and no change has the job's tree. Of a lost one, the last checkpoint is kept. */
+  async #keepChange(hasReported: boolean): Promise<void> {
     const [change, use] = [this.#change, this.#spec.workspace];
-    if (!change || !use || change.tree === use.tree) return;
-    await admitChange(shipment, change.tree, change.pack).catch((error) => {
-      const { kind, message } = failureOf(error, "workspace");
-      throw new WorkflowError(kind, `The change from the worker ${this.#worker} was refused. ${message}`);
-    });
-    await shipment.keep?.(use.callId, use.tree, change.tree);
+    if (!use?.isWriter) return;
+    if (change && change.tree !== this.#reached) await this.#takeIn(change);
+    const tree = hasReported && !change ? this.job.tree : this.#reached;
+    await this.#dispatcher.shipment.keep?.(use.callId, use.tree, tree);
   }
 }

@@ -2,7 +2,7 @@ import type { Ceiling } from "../../policy/ceiling.ts";
 import type { AgentExecutor, Attempt, AttemptCommand, AttemptEnd, AttemptSpec } from "../agents/executor.ts";
 import { checkSandbox } from "../agents/shell/sandbox-cli.ts";
 import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
-import { inWorktrees } from "../workspace/executor.ts";
+import { inWorktrees, type WorktreeSite } from "../workspace/executor.ts";
 import type { Cache, Place } from "./cache.ts";
 import { Line } from "./line.ts";
 import { narrow } from "./narrowing.ts";
@@ -84,13 +84,18 @@ export class TakenJob {
   }
 
   #runAgent(spec: AttemptSpec, place: Place, local: AgentExecutor, onBegun: () => void): Promise<AttemptEnd> {
-    const keep = async (_callId: string, from: string, tree: string) => {
+    const ship = async (type: "change" | "checkpoint", from: string, tree: string) => {
       const pack = await packBetween(place.trees, from, tree);
       checkSize("The change", pack.length, MAX_CHANGE_BYTES);
-      this.line.send({ type: "change", tree, pack: pack.toString("base64") });
+      this.line.send({ type, tree, pack: pack.toString("base64") });
+    };
+    const site: WorktreeSite = {
+      ...place,
+      keep: async (_callId, from, to) => (from === to ? undefined : ship("change", from, to)),
+      secure: (from, to) => ship("checkpoint", from, to),
     };
     return new Promise((resolve) => {
-      this.#attempt = inWorktrees(local, { ...place, keep }).start(spec, (event) => {
+      this.#attempt = inWorktrees(local, site).start(spec, (event) => {
         onBegun();
         if (event.type === "ended") resolve(event);
         else if (event.type !== "queued") this.line.send(event);

@@ -27,6 +27,7 @@ export const ERROR_KINDS = [
   "stalled",
   "host_lost",
   "gate",
+  "source_failed",
   "conflict",
   "workspace",
   "verification",

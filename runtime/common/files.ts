@@ -45,13 +45,17 @@ export function namesIn(folder: string): string[] {
   }
 }
 
+export function storageError(path: string, error: unknown): WorkflowError {
+  const cause = codeOf(error) === "ENOSPC" ? "the disk is full" : messageOf(error);
+  return new WorkflowError("storage", `Cannot write ${path}: ${cause}.`);
+}
+
 /** Runs a write, and reports its failure as a storage error that names the file. */
 export function writing<T>(path: string, write: () => T): T {
   try {
     return write();
   } catch (error) {
-    const cause = codeOf(error) === "ENOSPC" ? "the disk is full" : messageOf(error);
-    throw new WorkflowError("storage", `Cannot write ${path}: ${cause}.`);
+    throw storageError(path, error);
   }
 }
 

@@ -12,6 +12,7 @@ export function clusterFactory(cluster: Cluster, agentDir: string): ExecutorFact
       caps: true,
       guard: true,
       steering: true,
+      storedTurns: true,
       workspaces: true,
       // Its workers have copies.
       inPlace: false,

@@ -12,6 +12,8 @@ const CAPABILITIES = {
   /** It holds each tool call to the grant. Every launch needs that. */
   guard: "The guard that holds agents to their permissions",
   steering: "Steering",
+  /** It marks the lines of its transcript, waits for them to be saved, and can go on from them. */
+  storedTurns: "Naming or forking a conversation",
   /** It works on the tree that the attempt names, and keeps a writer's change. */
   workspaces: "An agent that writes or runs commands",
   /** It can change the user's checkout itself. */
@@ -49,6 +51,7 @@ export function localFactory(executor: AgentExecutor): ExecutorFactory {
       caps: true,
       guard: true,
       steering: true,
+      storedTurns: true,
       workspaces: true,
       inPlace: true,
     },

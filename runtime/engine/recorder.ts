@@ -1,4 +1,5 @@
 import { EventEmitter, on } from "node:events";
+import { sync } from "../common/durable.ts";
 import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
 import type { Fact, JournalEvent } from "../store/events.ts";
 import { applyEvent } from "../store/fold.ts";
@@ -39,6 +40,12 @@ export class Recorder {
   commitOrThrow(fact: Fact): void {
     this.commit(fact);
     if (this.#failure) throw new WorkflowError("storage", this.#failure.message);
+  }
+
+  /** Settles when every fact so far would survive a power cut, or else the run has been told to fail. */
+  async save(): Promise<void> {
+    this.#flushOrReport();
+    await sync(this.#path).catch((error) => this.#report(error));
   }
 
   /** The events from this position on. Those that follow are kept from this call until they are read. */
@@ -89,8 +96,12 @@ export class Recorder {
     try {
       this.flush();
     } catch (error) {
-      this.#failure = failureOf(error);
-      this.onFailure(this.#failure);
+      this.#report(error);
     }
+  }
+
+  #report(error: unknown): void {
+    this.#failure = failureOf(error);
+    this.onFailure(this.#failure);
   }
 }

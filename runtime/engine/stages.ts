@@ -10,7 +10,7 @@ import { Meter } from "./budget/meter.ts";
 import { Calls } from "./call/calls.ts";
 import { type Call, LiveCall } from "./call/live-call.ts";
 import { preambleOf } from "./call/preamble.ts";
-import { Transcript } from "./call/transcript.ts";
+import { Progress } from "./call/progress.ts";
 import type { Environment } from "./environment.ts";
 import type { ChildApproval } from "./launch/approval.ts";
 import type { RunFiles } from "./launch/create.ts";
@@ -74,6 +74,7 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
   const inbox = new Inbox();
   const sharedStarts = new SharedStarts();
 
+  const warn = (message: string) => recorder.warn(message);
   const meterOf = (call: Call) =>
     new Meter({
       ledger,
@@ -81,7 +82,7 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
       model: call.spec.model,
       own: call.frame.ownLimitsOf(call.spec),
       kind: kindOf(call),
-      warn: (message) => recorder.warn(message),
+      warn,
     });
   const createLiveCall = (call: Call) =>
     new LiveCall(call, {
@@ -92,7 +93,8 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
       meter: meterOf(call),
       sharedStart: sharedStarts.add(call.prompt, preambleOf(call, env)),
       recorder,
-      openTranscript: (attempt) => new Transcript(folder, call.callId, attempt, fail),
+      progress: new Progress({ folder, callId: call.callId, warn, fail }, call.unfinished),
+      storesTurns: env.executorFactory.capabilities.storedTurns,
       ending,
       halt,
     });

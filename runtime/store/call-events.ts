@@ -15,6 +15,7 @@ export function eventAt<Tag extends JournalEvent["type"]>(
 export const eventsOfCall = ({ positions }: CallState, events: readonly JournalEvent[]) => ({
   queued: eventAt(events, positions.queued, "call_queued"),
   replayed: eventAt(events, positions.replayed, "call_inherited")?.call,
+  continued: eventAt(events, positions.continued, "call_inherited")?.call,
   steered: positions.steered.flatMap((position) => eventAt(events, position, "call_steered") ?? []),
   ended: eventAt(events, positions.ended, "call_ended"),
 });

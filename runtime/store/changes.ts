@@ -51,7 +51,9 @@ export function applyChangeEvent(changes: Changes, event: JournalEvent): boolean
       return true;
     case "change_stored": {
       const { changeId, callId, files, from, to } = event;
-      changes.byId.set(changeId, { changeId, callId, files, from, to, placement: "apart" });
+      // A later attempt has taken back all that an earlier one left.
+      if (from === to) changes.byId.delete(changeId);
+      else changes.byId.set(changeId, { changeId, callId, files, from, to, placement: "apart" });
       return true;
     }
     case "changes_merged":

@@ -16,7 +16,10 @@ export type CallEndStatus = (typeof CALL_END_STATUSES)[number];
 
 export const Sha256 = Type.String({ pattern: "^[0-9a-f]{64}$" });
 
-const ObjectId = Type.String({ pattern: "^[0-9a-f]{40,64}$" });
+export const ObjectId = Type.String({ pattern: "^[0-9a-f]{40,64}$" });
+
+/** The run, the call and the attempt that stored its last part. */
+export const ConversationName = Type.String({ pattern: "^[^/\\\\]+-c[0-9]+-[0-9]+$" });
 
 /** A small value itself, or the hash that names a large one in values/. */
 export type Stored = { value: unknown } | { hash: string };
@@ -32,7 +35,16 @@ const PastCall = Type.Object({
   model: Type.Optional(Type.String()),
   /** Its place in the order of delivery. */
   order: Type.Integer(),
-  answer: Type.Optional(Type.Object({ value: Stored, usage: UsageSchema, observations: Type.Optional(Stored) })),
+  answer: Type.Optional(
+    Type.Object({
+      value: Stored,
+      usage: UsageSchema,
+      observations: Type.Optional(Stored),
+      conversation: Type.Optional(ConversationName),
+    }),
+  ),
+  /** How far it had got, and at what cost, if it was stopped through no fault of its own. */
+  unfinished: Type.Optional(Type.Object({ conversation: ConversationName, usage: UsageSchema })),
   /** The trees before and after its work, if it changed files. */
   change: Type.Optional(Type.Object({ from: ObjectId, to: ObjectId })),
   /** Why it has no answer to give. */
@@ -90,10 +102,17 @@ export const EVENTS = {
     /** The inherited call that it matched, by position. */
     claims: Type.Optional(Type.Integer({ minimum: 0 })),
     replays: Type.Optional(Type.Boolean()),
+    /** It takes over the unfinished conversation of the call that it claims. */
+    goesOn: Type.Optional(Type.Boolean()),
     /** Why a call of a resumed run runs live. */
     why: Type.Optional(Type.String()),
   }),
-  attempt_started: Type.Object({ callId, attempt: Type.Integer({ minimum: 1 }) }),
+  attempt_started: Type.Object({
+    callId,
+    attempt: Type.Integer({ minimum: 1 }),
+    /** How many stored replies it begins with. */
+    fromTurn: Type.Optional(Type.Integer({ minimum: 1 })),
+  }),
   call_activity: Type.Object({ callId, text: Type.String() }),
   call_usage: Type.Object({ callId, usage: UsageSchema, cacheSavedUsd: Type.Optional(Type.Number()) }),
   call_retrying: Type.Object({ callId, message: Type.String(), delayMs: Type.Number() }),
@@ -104,6 +123,10 @@ export const EVENTS = {
     /** Absent for a replay, whose value is in the inherited call that it matched. */
     value: Type.Optional(Stored),
     observations: Type.Optional(Stored),
+    /** The one that gave `value`. */
+    conversation: Type.Optional(ConversationName),
+    /** The provider has refused its stored conversation a second time, so a resume starts it over. */
+    isDeadEnd: Type.Optional(Type.Boolean()),
     failure: Type.Optional(FailureSchema),
     partial: Type.Optional(Type.String()),
     lastValue: Type.Optional(Stored),

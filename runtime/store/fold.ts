@@ -42,6 +42,7 @@ function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number 
   const { callId, label, model, why } = event;
   const phase = phaseOf(state, event.workflow, { title: event.phase ?? "" });
   const replay = event.replays ? state.inherited[event.claims ?? -1] : undefined;
+  const continued = event.goesOn ? state.inherited[event.claims ?? -1] : undefined;
   const call: CallState = {
     callId,
     label,
@@ -53,13 +54,14 @@ function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number 
     usage: NO_USAGE,
     isReplayed: replay !== undefined,
     isWriter: event.isWriter === true,
-    wasSteered: false,
+    wasSteered: continued?.wasSteered === true,
+    wasSteeredBefore: continued?.wasSteered,
     note: replay?.note ?? "",
-    positions: { queued: state.eventCount, replayed: replay?.position, steered: [] },
+    positions: { queued: state.eventCount, replayed: replay?.position, continued: continued?.position, steered: [] },
     queuedAt: event.at,
   };
   state.calls.set(callId, call);
-  state.replayedOutput += replay?.output ?? 0;
+  state.replayedOutput += (replay ?? continued)?.output ?? 0;
   phase.calls.push(call);
   phase.hasBegun = true;
   for (const tally of [state.tally, phase.tally]) {
@@ -72,7 +74,7 @@ function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> &
   const { callId, status, failure, partial, lastValue, validationErrors, undelivered = 0 } = event;
   setStatus(state, call, status);
   call.endedAt = event.at;
-  call.wasSteered = call.positions.steered.length > undelivered;
+  call.wasSteered = call.wasSteeredBefore === true || call.positions.steered.length > undelivered;
   state.rejectedTries += event.rejectedTries ?? 0;
   call.positions.ended = state.eventCount;
   if (failure) {
@@ -91,6 +93,7 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
     case "attempt_started":
       setStatus(state, call, "running");
       call.attempts = event.attempt;
+      if (event.attempt === 1) call.fromTurn = event.fromTurn;
       call.startedAt ??= event.at;
       break;
     case "call_activity":
@@ -124,7 +127,8 @@ function applyToRun(state: RunState, event: JournalEvent): void {
     case "call_inherited":
       state.inherited.push({
         position: state.eventCount,
-        output: event.call.answer?.usage.output ?? 0,
+        output: (event.call.answer ?? event.call.unfinished)?.usage.output ?? 0,
+        wasSteered: event.call.wasSteered,
         note: previewOf(event.call.answer?.value),
       });
       break;

@@ -1,7 +1,7 @@
-import { appendFileSync, existsSync, mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdirSync } from "node:fs";
+import { basename, join } from "node:path";
 import { WorkflowError } from "../common/errors.ts";
-import { MIB, PRIVATE_FILE, PRIVATE_FOLDER, readText, writeAtomic, writeJson, writing } from "../common/files.ts";
+import { MIB, PRIVATE_FOLDER, readText, writeAtomic, writeJson, writing } from "../common/files.ts";
 import { sha256 } from "../common/hash.ts";
 import type { Stored } from "./events.ts";
 import { type RunRecord, readRecord } from "./record.ts";
@@ -30,8 +30,31 @@ export class RunFolder {
     return join(this.dir, name);
   }
 
+  get agentsDir(): string {
+    return join(this.dir, "agents");
+  }
+
   transcriptPath(callId: string, attempt: number): string {
-    return join(this.dir, "agents", `${callId}-${attempt}.jsonl`);
+    return this.conversationPath(this.conversationName(callId, attempt));
+  }
+
+  /** A call's id that is unique among all runs. */
+  qualified(callId: string): string {
+    return `${basename(this.dir)}-${callId}`;
+  }
+
+  conversationName(callId: string, attempt: number): string {
+    return `${this.qualified(callId)}-${attempt}`;
+  }
+
+  /** Only the parts that it has inherited have their run's id in the file's name. */
+  conversationPath(name: string): string {
+    const own = this.qualified("");
+    return join(this.agentsDir, `${name.startsWith(own) ? name.slice(own.length) : name}.jsonl`);
+  }
+
+  systemMessagePath(hash: string): string {
+    return join(this.agentsDir, `system-${hash}.json`);
   }
 
   /** The run's private repositories and its patches. */
@@ -54,7 +77,7 @@ export class RunFolder {
   }
 
   create(): void {
-    writing(this.dir, () => mkdirSync(join(this.dir, "agents"), { recursive: true, mode: PRIVATE_FOLDER }));
+    writing(this.dir, () => mkdirSync(this.agentsDir, { recursive: true, mode: PRIVATE_FOLDER }));
   }
 
   readRecord(): RunRecord {
@@ -63,11 +86,6 @@ export class RunFolder {
 
   writeRecord(record: RunRecord): void {
     writeJson(this.path("run.json"), record);
-  }
-
-  appendTranscript(callId: string, attempt: number, lines: string): void {
-    const path = this.transcriptPath(callId, attempt);
-    writing(path, () => appendFileSync(path, lines, { mode: PRIVATE_FILE }));
   }
 
   readSource(sourceHash: string): string {

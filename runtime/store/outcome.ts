@@ -32,7 +32,7 @@ export interface Outcome {
   elapsedMs: number;
   resumedFrom?: string;
   /** In a resumed run or a rerun: each call that was paid for, and why. */
-  live?: { callId: string; label: string; reason: string }[];
+  live?: { callId: string; label: string; reason: string; fromTurn?: number }[];
 }
 
 function countsOf({ total, completed, replayed, failed, skipped, cancelled, budget_exhausted }: Tally) {
@@ -47,8 +47,15 @@ function usageOf({ usage, replayedOutput }: RunState): Outcome["usage"] {
 }
 
 export function outcomeOf({ folder, record, state }: RunView): Outcome {
-  const live = [...state.calls.values()].flatMap(({ callId, label, why }) =>
-    why ? { callId, label, reason: why } : [],
+  const live = [...state.calls.values()].flatMap(({ callId, label, why, fromTurn }) =>
+    why
+      ? {
+          callId,
+          label,
+          reason: fromTurn ? `${why}, and went on from turn ${fromTurn}` : why,
+          ...(fromTurn && { fromTurn }),
+        }
+      : [],
   );
   return {
     runId: record.runId,

@@ -13,6 +13,8 @@ interface CallPositions {
   queued: number;
   /** Of the inherited call that it replays. */
   replayed: number | undefined;
+  /** Of the inherited call whose conversation it goes on with. */
+  continued: number | undefined;
   steered: number[];
   ended?: number;
   delivered?: number;
@@ -33,6 +35,10 @@ export interface CallState {
   /** What it is doing, or the start of its answer. */
   note: string;
   why: string | undefined;
+  /** How many replies it took over from an earlier run. */
+  fromTurn?: number | undefined;
+  /** The conversation that it took over holds a person's messages. */
+  wasSteeredBefore?: boolean | undefined;
   positions: CallPositions;
   queuedAt: number;
   startedAt?: number;
@@ -83,7 +89,7 @@ export interface RunState {
   usage: Usage;
   cacheSavedUsd: number;
   replayedOutput: number;
-  inherited: { position: number; output: number; note: string }[];
+  inherited: { position: number; output: number; note: string; wasSteered: boolean | undefined }[];
   changes: Changes;
   result?: Stored | undefined;
   error?: Failure | undefined;

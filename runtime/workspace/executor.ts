@@ -7,8 +7,10 @@ import type {
   AttemptEnd,
   AttemptEvent,
   AttemptSpec,
+  EventOf,
 } from "../agents/executor.ts";
 import { failureOf } from "../common/errors.ts";
+import { movePaths } from "../common/paths.ts";
 import { someOf } from "../common/text.ts";
 import { homeDirIn } from "./repositories.ts";
 import type { Trees } from "./trees.ts";
@@ -21,24 +23,42 @@ export interface WorktreeSite {
   prefix: string;
   /** Stores a writer's change for good. Only then is its folder reused. */
   keep(callId: string, from: string, to: string): Promise<void>;
+  /** Has the tree `to` on the run's disk, where `from` is already. */
+  secure(from: string, to: string): Promise<void>;
 }
+
+const MAX_IGNORED_NAMED = 100;
 
 type Use = NonNullable<AttemptSpec["workspace"]>;
 
-/** A worktree's path means nothing to the script or to the next agent. */
-function withProjectPaths(end: AttemptEnd, root: string, project: string): AttemptEnd {
-  const inJson = (path: string) => JSON.stringify(path).slice(1, -1);
-  return JSON.parse(JSON.stringify(end).replaceAll(inJson(root), () => inJson(project)));
-}
-
 async function storeWork(worktree: Worktree, { callId, tree: from }: Use, site: WorktreeSite): Promise<string[]> {
   const { tree, ignored, branches } = await worktree.capture();
-  if (tree !== from) await site.keep(callId, from, tree);
+  await site.keep(callId, from, tree);
   worktree.dropLease();
   return [
     ...(branches.length > 0 ? [`An agent made branches, which were left behind: ${someOf(branches)}.`] : []),
     ...(ignored.length > 0 ? [`An agent made ignored files, which were left behind: ${someOf(ignored)}.`] : []),
   ];
+}
+
+/** Passes a writer's events on in their order, with its files before each `save` that asks for them. */
+function withCheckpoints(worktree: Worktree, site: WorktreeSite, onEvent: (event: AttemptEvent) => void) {
+  let stored = worktree.tree as string;
+  let passed = Promise.resolve();
+  async function checkpoint(): Promise<EventOf<"files">> {
+    const { tree, ignored } = await worktree.peek();
+    if (tree !== stored) await site.secure(stored, tree);
+    stored = tree;
+    return { type: "files", tree, ignored: ignored.length > 0 ? ignored.slice(0, MAX_IGNORED_NAMED) : undefined };
+  }
+  return (event: AttemptEvent): void => {
+    passed = passed.then(async () => {
+      // An agent is not stopped for files that it may yet remove. It only cannot go on from this point.
+      if (event.type === "save" && event.withFiles)
+        onEvent(await checkpoint().catch(() => ({ type: "files" }) as const));
+      onEvent(event);
+    });
+  };
 }
 
 function startInWorktree(
@@ -55,11 +75,11 @@ function startInWorktree(
   async function work(): Promise<AttemptEnd> {
     const heartbeat = setInterval(() => onEvent({ type: "activity" }), spec.pulseMs);
     const { worktree, release } = await site.worktrees
-      .lease(use, cancelled.signal)
+      .lease({ ...use, tree: use.reached ?? use.tree }, cancelled.signal)
       .finally(() => clearInterval(heartbeat));
     const root = join(worktree.top, site.prefix).replace(/\/$/, "");
     mkdirSync(root, { recursive: true });
-    if (use.isWriter) worktree.noteLease(use.callId);
+    if (use.isWriter) worktree.noteLease(use.callId, use.tree);
     const placed = {
       ...spec,
       root,
@@ -67,7 +87,8 @@ function startInWorktree(
     };
     const end = await new Promise<AttemptEnd>((resolve) => {
       if (cancelled.signal.aborted) return resolve({});
-      attempt = inner.start(placed, (event) => (event.type === "ended" ? resolve(event) : onEvent(event)));
+      const passOn = (event: AttemptEvent) => (event.type === "ended" ? resolve(event) : onEvent(event));
+      attempt = inner.start(placed, use.isWriter ? withCheckpoints(worktree, site, passOn) : passOn);
       for (const command of early) attempt.send(command);
     });
     const warnings = use.isWriter ? await storeWork(worktree, use, site) : [];
@@ -75,7 +96,8 @@ function startInWorktree(
     // What a stuck tool writes from now on must not become part of the next agent's change.
     if (leftovers) leftovers.then(() => removeFolder(worktree.dir)).catch(() => {});
     else release();
-    return { ...withProjectPaths(end, root, spec.root), warnings };
+    // A worktree's path means nothing to the script or to the next agent.
+    return { ...movePaths(end, root, spec.root), warnings };
   }
 
   void work()

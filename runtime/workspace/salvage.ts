@@ -13,9 +13,10 @@ export { recoverLanding } from "./apply.ts";
 
 async function unstoredWork(worktree: Worktree, { folder, state }: StoredRun): Promise<Fact[]> {
   const lease = worktree.takeOverLease();
-  if (!lease || state.changes.byId.has(changeIdOf(lease.callId))) return [];
+  if (!lease || state.calls.get(lease.callId)?.status === "completed") return [];
   const { tree } = await worktree.capture();
-  return tree === lease.tree ? [] : [await storeChange(folder, lease.callId, lease.tree, tree)];
+  const stored = state.changes.byId.get(changeIdOf(lease.callId))?.to ?? lease.tree;
+  return tree === stored || tree === lease.tree ? [] : [await storeChange(folder, lease.callId, lease.tree, tree)];
 }
 
 /** Stores what the writers of a dead run had left in their worktrees, and only then removes those. Says which it kept. */

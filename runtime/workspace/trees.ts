@@ -2,6 +2,7 @@ import { hash, randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { deflateSync } from "node:zlib";
+import { syncWithFolders } from "../common/durable.ts";
 import { writeAtomic } from "../common/files.ts";
 import { entriesOf, type GitOptions, git, gitBytes, OUR_GIT } from "./git.ts";
 import { treesDirIn } from "./repositories.ts";
@@ -67,6 +68,17 @@ export class Trees {
       const [oldMode, newMode, oldId, newId] = (fields[index * 2] as string).slice(1).split(" ");
       return { path: fields[index * 2 + 1] as string, before: entry(oldMode, oldId), after: entry(newMode, newId) };
     });
+  }
+
+  /** Has what `to` adds to `from` survive a power cut. git syncs no loose object by default, and never a folder. */
+  async sync(from: string, to: string): Promise<void> {
+    const fields = entriesOf(await git(["diff-tree", "-r", "-t", "-z", "--no-renames", from, to], this.options()));
+    const ids = [to, ...fields.flatMap((field, index) => (index % 2 === 0 && field.split(" ")[3]) || [])];
+    const objects = join(treesDirIn(this.dir), "objects");
+    await syncWithFolders(
+      ids.map((id) => join(objects, id.slice(0, 2), id.slice(2))),
+      objects,
+    );
   }
 
   /** One that `git apply` takes, binary files included; or, without `isBinary`, one for reading. */

@@ -20,6 +20,7 @@ export class Workspace implements WorktreeSite {
   readonly branches: Branches;
   readonly prefix: string;
   readonly #folder: RunFolder;
+  readonly #changed = new Set<string>();
   readonly #commit: (fact: Fact) => void;
 
   /** `commit` must have the fact on disk when it returns, or throw. */
@@ -47,7 +48,14 @@ export class Workspace implements WorktreeSite {
   }
 
   async keep(callId: string, from: string, to: string): Promise<void> {
+    // With no change there is nothing to say, unless an earlier attempt had left one.
+    if (from === to && !this.#changed.has(callId)) return;
+    this.#changed.add(callId);
     this.#commit(await storeChange(this.#folder, callId, from, to));
+  }
+
+  secure(from: string, to: string): Promise<void> {
+    return this.trees.sync(from, to);
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,7 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { rm } from "node:fs/promises";
-import { join } from "node:path";
+import { cp, rm } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { execa } from "execa";
 import { type Static, Type } from "typebox";
 import { writeJson } from "../common/files.ts";
@@ -77,8 +78,8 @@ export class Worktree {
   }
 
   /** While this note exists, the folder may hold work that is stored nowhere else. */
-  noteLease(callId: string): void {
-    writeJson(join(this.dir, "lease.json"), { callId, tree: this.tree, provided: this.provided ?? [] });
+  noteLease(callId: string, from: string): void {
+    writeJson(join(this.dir, "lease.json"), { callId, tree: from, provided: this.provided ?? [] });
   }
 
   dropLease(): void {
@@ -103,17 +104,42 @@ export class Worktree {
     }
     const own = rows.filter(({ path }) => !this.#isProvided(path));
     if (this.tree === undefined || own.some(({ code }) => code !== "!!")) {
-      const spared = (this.provided ?? []).filter((path) =>
-        rows.some((row) => row.code === "??" && `${row.path}/`.startsWith(`${path}/`)),
-      );
-      // An agent may have removed the rule that ignored a provided path.
-      const pathspecs = [".", ...spared.map((path) => `:(exclude,literal)${path}`)];
-      await despiteLocks(this.top, () => git(["add", "--all", "--", ...pathspecs], this.#git));
+      await despiteLocks(this.top, () => this.#addAll(rows, this.#git));
       this.tree = await git(["write-tree"], this.#git);
     }
     const ignored = own.filter(({ code }) => code === "!!").map(({ path }) => path);
     await Promise.all(ignored.map((path) => removeFolder(join(this.top, path))));
     return { tree: this.tree, ignored, branches: this.#newBranches() };
+  }
+
+  /** The same tree while the agent is still at work, so it touches neither the files nor our index. */
+  async peek(): Promise<{ tree: string; ignored: string[] }> {
+    const index = join(this.dir, "peek.index");
+    // git compares an index's own time with its entries', to notice a file that changed within the same tick.
+    await cp(join(this.dir, "index"), index, { preserveTimestamps: true });
+    const options = this.#trees.over(this.top, index);
+    let rows = await this.#status("all", options);
+    // git looks inside a repository that the agent made only if the index has an entry there. `add` drops it again.
+    for (let nested = this.#nestedIn(rows); nested.length > 0; nested = this.#nestedIn(rows)) {
+      const entries = nested.map((path) => `100644 ${this.tree}\t${relative(this.top, path)}-placeholder\0`);
+      await git(["update-index", "-z", "--index-info"], { ...options, input: entries.join("") });
+      const known = rows;
+      rows = await this.#status("all", options);
+      if (isDeepStrictEqual(rows, known)) throw new Error("git does not look inside a repository that the agent made.");
+    }
+    const own = rows.filter(({ path }) => !this.#isProvided(path));
+    const ignored = own.filter(({ code }) => code === "!!").map(({ path }) => path);
+    if (own.length === ignored.length) return { tree: this.tree as string, ignored };
+    await this.#addAll(rows, options);
+    return { tree: await git(["write-tree"], options), ignored };
+  }
+
+  #addAll(rows: { code: string; path: string }[], options: GitOptions): Promise<string> {
+    // An agent may have removed the rule that ignored a provided path.
+    const spared = (this.provided ?? []).filter((path) =>
+      rows.some((row) => row.code === "??" && `${row.path}/`.startsWith(`${path}/`)),
+    );
+    return git(["add", "--all", "--", ".", ...spared.map((path) => `:(exclude,literal)${path}`)], options);
   }
 
   #isProvided(path: string): boolean {
@@ -126,7 +152,7 @@ export class Worktree {
   }
 
   /** What differs between our index and the files. */
-  async #status(untracked: "all" | "normal") {
+  async #status(untracked: "all" | "normal", options = this.#git) {
     const flags = [
       "--porcelain",
       "-z",
@@ -135,7 +161,7 @@ export class Worktree {
       "--ignored=matching",
       `--untracked-files=${untracked}`,
     ];
-    return statusRows(await git(["status", ...flags], this.#git)).filter(({ code }) => code[1] !== " ");
+    return statusRows(await git(["status", ...flags], options)).filter(({ code }) => code[1] !== " ");
   }
 
   #newBranches(): string[] {

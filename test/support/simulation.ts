@@ -112,7 +112,11 @@ export async function simulate(job: Job) {
     meter: NO_BUDGET,
     sharedStart: new SharedStarts().add("", { key: "", length: 0, minLength: 1 }),
     recorder: { record },
-    openTranscript: () => ({ flush() {} }),
+    progress: {
+      beginning: async () => ({ replies: 0, steers: 0 }),
+      openTranscript: () => ({ add() {}, close() {} }),
+      notePaid() {},
+    },
     ending: ending.signal,
     halt,
   };

@@ -1,3 +1,4 @@
+import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
@@ -6,11 +7,17 @@ import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../e
 import type { Shell } from "../shell/shell.ts";
 import { Observer } from "../tools/observer.ts";
 import { createTools } from "../tools/toolset.ts";
+import { ownLinesOf } from "../turns.ts";
 import { borrowedToolsOf, pulseForBorrowedTools, startBorrowedTools, stopBorrowedTools } from "./borrowed-tools.ts";
 import { Conversation } from "./conversation.ts";
+import type { Request } from "./exchange.ts";
+import { KnownPath } from "./known-path.ts";
 import { Requests } from "./requests.ts";
+import { restore } from "./restore.ts";
 import type { Services } from "./services.ts";
 import { authorityOf, openSession } from "./session.ts";
+import { ToolCalls } from "./tool-calls.ts";
+import { TurnLog } from "./turn-log.ts";
 
 const loadStructured = lazy(() => import("./structured.ts"));
 const loadShell = lazy(() => import("../shell/shell.ts"));
@@ -31,6 +38,11 @@ export class HostedAttempt {
   readonly #observer: Observer;
   readonly #cancelled = new AbortController();
   readonly #conversation: Conversation;
+  readonly #path: KnownPath;
+  readonly #ids = new WeakMap<object, number>();
+  readonly #log: TurnLog;
+  /** Until the session has been given it. */
+  #storedReply: AssistantMessage | undefined;
   #shell: Shell | undefined;
   #session: AgentSession | undefined;
   #stopPulsing: (() => void) | undefined;
@@ -42,17 +54,30 @@ export class HostedAttempt {
     this.#emit = emit;
     this.#observer = new Observer(this.#spec);
     this.#conversation = new Conversation(spec, this.#cancelled.signal);
+    this.#path = new KnownPath(spec);
+    this.#log = new TurnLog({
+      spec,
+      worktree: this.#path.known,
+      ids: this.#ids,
+      conversation: this.#conversation,
+      cancelled: this.#cancelled.signal,
+      emit,
+    });
     this.#requests = new Requests({
       isMetered: spec.isMetered,
       patience: { pulseMs: spec.pulseMs, stallMs: spec.stallMs },
+      maxThinking: ownLinesOf(spec.earlier).findLast(({ role }) => role === "assistant")?.mark.maxThinking,
       exchange: services.relay.exchange,
       emit,
       pulse: () => this.#pulse(),
-      purposeOf: ([, , options]) => this.#conversation.purposeOf(options?.sessionId !== this.#session?.sessionId),
-      replied: (reply, purpose) => {
-        const isCompaction = purpose === "compaction";
-        emit({ type: "transcript", message: isCompaction ? { ...reply, role: "compaction" } : reply });
-        if (!isCompaction) this.#conversation.noteReply(reply);
+      storedReplyTo: (request) => (this.#isCompaction(request) ? undefined : this.#takeStoredReply()),
+      purposeOf: (request) =>
+        this.#storedReply ? undefined : this.#conversation.purposeOf(this.#isCompaction(request)),
+      replied: (reply, { purpose, isWhole, maxThinking }) => {
+        if (purpose === "compaction") return emit({ type: "transcript", message: { ...reply, role: "compaction" } });
+        if (isWhole) this.#log.addReply(reply, { purpose, maxThinking });
+        else emit({ type: "transcript", message: reply });
+        this.#conversation.noteReply(reply);
       },
     });
   }
@@ -65,13 +90,15 @@ export class HostedAttempt {
       end = { failure: failureOf(error) };
     }
     await this.#close();
-    this.#emit({ type: "ended", ...this.#conversation.report(end), observations: this.#observer.observations });
+    const report = this.#path.toReal(this.#conversation.report(end));
+    this.#emit({ type: "ended", ...report, observations: this.#observer.observations });
   }
 
   obey(command: AttemptCommand): void {
     if (command.type === "permit") this.#requests.permit(command);
     else if (command.type === "interrupt") this.#requests.interrupt();
     else if (command.type === "steer") this.#conversation.steer(command.text);
+    else if (command.type === "saved") this.#log.noteSaved();
     else {
       this.#cancelled.abort();
       this.#stopPulsing?.();
@@ -104,11 +131,16 @@ export class HostedAttempt {
       tools.push(structured.tool);
     }
     const names = [...tools.map(({ name }) => name), ...Object.keys(spec.borrowed)];
-    const session = await openSession(spec, { ...authority, tools: names }, tools, this.#services);
+    const { manager, openTurn } = restore(spec.earlier, authority.cwd, this.#ids);
+    this.#storedReply = openTurn?.reply;
+    const session = await openSession(spec, { ...authority, tools: names }, tools, manager, this.#services);
     this.#session = session;
     session.agent.streamFunction = this.#requests.wrap(session.agent.streamFunction);
     session.subscribe((event) => this.#watch(event));
     this.#conversation.follow(session);
+    this.#log.follow(session);
+    this.#path.translateTools(session);
+    new ToolCalls(spec, this.#log, this.#observer, this.#cancelled.signal).follow(session, openTurn);
     this.#stopPulsing = pulseForBorrowedTools(session, spec, () => this.#emit({ type: "activity" }));
     await startBorrowedTools(session, spec.borrowed, this.#cancelled.signal);
     return session;
@@ -116,20 +148,20 @@ export class HostedAttempt {
 
   /** The agent works until it answers. It works on if its gate then fails, or if a person's message has come since. */
   async #work(session: AgentSession): Promise<AttemptEnd> {
-    const { gate, prompt } = this.#spec;
+    const { gate, prompt, earlier } = this.#spec;
     const conversation = this.#conversation;
-    let end = await conversation.ask(session, prompt);
-    let rounds = 0;
+    let end = await conversation.ask(session, ownLinesOf(earlier).length > 0 ? undefined : prompt);
     while (end.answer) {
       const result = gate === undefined ? undefined : await this.#runGate(gate);
       if (result && this.#cancelled.signal.aborted) return {};
       if (result && !result.passed) {
-        if (++rounds > GATE_ROUNDS) {
+        if (++conversation.gateRounds > GATE_ROUNDS) {
           const message = `"${gate}" still fails after ${GATE_ROUNDS} rounds:\n${result.output.slice(-2000)}`;
           return { failure: { kind: "gate", message } };
         }
         const feedback = `Your work must pass \`${gate}\`, and it does not. Fix the cause, then answer again.`;
-        end = await conversation.askAgain(session, `${feedback}\n\n${result.output}`);
+        await this.#log.save({ withFiles: true });
+        end = await conversation.askAgain(session, `${feedback}\n\n${this.#path.toKnown(result.output)}`);
       } else {
         const steered = await conversation.askAboutSteering(session);
         if (!steered) break;
@@ -137,6 +169,17 @@ export class HostedAttempt {
       }
     }
     return end;
+  }
+
+  #isCompaction([, , options]: Request): boolean {
+    return options?.sessionId !== this.#session?.sessionId;
+  }
+
+  #takeStoredReply(): AssistantMessage | undefined {
+    const reply = this.#storedReply;
+    this.#storedReply = undefined;
+    if (reply) this.#conversation.noteReply(reply);
+    return reply;
   }
 
   #runGate(gate: string): Promise<{ passed: boolean; output: string }> {
@@ -161,11 +204,6 @@ export class HostedAttempt {
       this.#emit({ type: "activity", text: describeToolCall(event.toolName, event.args) });
     } else if (event.type === "tool_execution_update") {
       this.#pulse();
-    } else if (event.type === "message_end" && (event.message.role === "user" || event.message.role === "toolResult")) {
-      this.#emit({
-        type: "transcript",
-        message: { ...event.message, details: undefined, structuredContent: undefined },
-      });
     }
   }
 

@@ -1,9 +1,12 @@
-import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { AssistantMessage, UserMessage } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
 import type { Failure } from "../../common/errors.ts";
+import { someOf } from "../../common/text.ts";
 import type { AttemptEnd, AttemptSpec, EventOf } from "../executor.ts";
+import { ownLinesOf, type Standing } from "../turns.ts";
 import { describeCut } from "./caps.ts";
 import { LoopDetector } from "./loops.ts";
+import { runWithNoMessage } from "./pi-workarounds.ts";
 import { textOf } from "./requests.ts";
 import type { StructuredOutput } from "./structured.ts";
 import { rereadArguments } from "./tool-arguments.ts";
@@ -19,7 +22,14 @@ const failed = (kind: Failure["kind"], message: string): AttemptEnd => ({ failur
 
 /** What is said to an agent, and what its replies come to: an answer, a failure, or a reason to ask again. */
 export class Conversation {
+  /** How often its gate has failed. */
+  gateRounds: number;
   readonly #cancelled: AbortSignal;
+  /** As an earlier attempt left it. */
+  readonly #earlier: Standing;
+  /** For the agent, with the next request that follows its tools. */
+  #notice: string | undefined;
+  readonly #steers = new WeakMap<object, number>();
   readonly #loops: LoopDetector | undefined;
   #structured: StructuredOutput | undefined;
   #lastReply: AssistantMessage | undefined;
@@ -27,18 +37,39 @@ export class Conversation {
   /** The last reply called no tool, so compacting now would only cost money. */
   #hasStopped = false;
   /** The next request follows an answer, so it is no turn. */
-  #isAskingAgain = false;
-  #cutsInARow = 0;
+  #isAskingAgain: boolean;
+  #cutsInARow: number;
   /** A person's messages, and how many of them the session has been given and the model has replied to. */
   readonly #steering = { texts: [] as string[], given: 0, delivered: 0 };
 
-  constructor({ stopsLoops }: AttemptSpec, cancelled: AbortSignal) {
+  constructor({ stopsLoops, earlier }: AttemptSpec, cancelled: AbortSignal) {
     this.#cancelled = cancelled;
     this.#loops = stopsLoops ? new LoopDetector() : undefined;
+    this.#earlier = ownLinesOf(earlier).findLast(({ mark }) => mark.standing)?.mark.standing ?? {};
+    this.gateRounds = this.#earlier.gateRounds ?? 0;
+    this.#cutsInARow = this.#earlier.cutsInARow ?? 0;
+    this.#isAskingAgain = this.#earlier.isFeedback ?? false;
+    if (earlier?.lostFiles?.length)
+      this.#notice = `Your work was interrupted, and these ignored files of yours are gone: ${someOf(earlier.lostFiles, 20)}.`;
+  }
+
+  get standing(): Standing {
+    return {
+      gateRounds: this.gateRounds || undefined,
+      triesUsed: this.#structured?.triesUsed || undefined,
+      cutsInARow: this.#cutsInARow || undefined,
+      isFeedback: this.#isAskingAgain || this.#structured?.owesCorrection || undefined,
+    };
+  }
+
+  /** How many of a person's messages this one holds. */
+  steersIn(message: object): number | undefined {
+    return this.#steers.get(message) || undefined;
   }
 
   answerThrough(structured: StructuredOutput): void {
     this.#structured = structured;
+    structured.reopen(this.#earlier.triesUsed);
   }
 
   /** pi calls a listener before it goes on, so what is done here is in time for the tools and the next request. */
@@ -50,12 +81,12 @@ export class Conversation {
     this.#steering.texts.push(text);
   }
 
-  /** Gives an answer or a failure, or neither if it was cancelled. */
-  async ask(session: AgentSession, opening: string): Promise<AttemptEnd> {
+  /** Gives an answer or a failure, or neither if it was cancelled. With no `opening` it goes on from where it is. */
+  async ask(session: AgentSession, opening: string | undefined): Promise<AttemptEnd> {
     let message = opening;
     while (!this.#isSettled && !this.#cancelled.aborted) {
       this.#hasStopped = false;
-      await session.prompt(message, AS_WRITTEN);
+      await (message === undefined ? runWithNoMessage(session) : session.prompt(message, AS_WRITTEN));
       if (this.#isSettled || this.#lastReply?.stopReason === "error" || this.#cancelled.aborted) break;
       if (!this.#structured && (this.#verdict(session).answer || !this.#hasSteering)) break;
       message = this.#structured?.rejectProse() ?? ANSWER_AGAIN;
@@ -133,9 +164,12 @@ export class Conversation {
   /** It goes at the end of the next request, as one message: pi takes only one from its queue each time. */
   #queueSteering(session: AgentSession, warning?: string): void {
     const steering = this.#steering;
-    const text = [warning ?? [], steering.texts.slice(steering.given)].flat().join("\n\n");
+    const text = [this.#notice ?? [], warning ?? [], steering.texts.slice(steering.given)].flat().join("\n\n");
+    const message: UserMessage = { role: "user", content: [{ type: "text", text }], timestamp: Date.now() };
+    this.#steers.set(message, steering.texts.length - steering.given);
     steering.given = steering.texts.length;
-    if (text) session.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
+    this.#notice = undefined;
+    if (text) session.agent.steer(message);
   }
 
   #watch(event: AgentSessionEvent, session: AgentSession): void {

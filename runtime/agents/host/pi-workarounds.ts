@@ -12,6 +12,7 @@ import type {
   AgentSession,
   DefaultResourceLoader,
   ModelRuntime,
+  SessionManager,
   ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../../common/errors.ts";
@@ -125,3 +126,21 @@ export const shutDownExtensions = (session: AgentSession) =>
 
 /** 1.10.0: pi begins its refresh of models, and so of tokens, before it listens for SIGTERM, which would end it at once. */
 export const onEarlySigterm = (leave: () => void): void => void process.on("SIGTERM", leave);
+
+/** 1.10.0: a session runs only for a new message, and `agent.continue()` alone would not compact on an overflow. */
+export async function runWithNoMessage(session: AgentSession): Promise<void> {
+  const { agent } = session;
+  const { prompt } = agent;
+  agent.prompt = () => Reflect.apply(prompt, agent, [[]]);
+  await session.prompt("Go on.", { expandPromptTemplates: false }).finally(() => {
+    agent.prompt = prompt;
+  });
+}
+
+/** 1.10.0: pi stamps a compaction with the present, and then disregards the token counts of all replies that seem older. */
+export function backdateCompaction(manager: SessionManager, entryId: string, timestamp: number): void {
+  const entry = manager.getEntry(entryId);
+  if (entry?.type !== "compaction") return;
+  entry.timestamp = new Date(timestamp).toISOString();
+  if (entry.systemMessage) entry.systemMessage.timestamp = timestamp;
+}

@@ -19,8 +19,12 @@ export interface RequestOwner {
   pulse(): void;
   /** Undefined if the request is not needed, as the agent has its answer. */
   purposeOf(request: Request): Purpose | undefined;
-  /** Every reply, also those that the session never sees. */
-  replied(reply: AssistantMessage, purpose: Purpose): void;
+  /** The reply that an earlier attempt has paid for, if it is this request's. */
+  storedReplyTo(request: Request): AssistantMessage | undefined;
+  /** An earlier attempt's, which has to hold for the provider's cache to hit. */
+  maxThinking: number | undefined;
+  /** Every reply, also those that the session never sees. A whole one has neither failed nor met the permit's cap. */
+  replied(reply: AssistantMessage, about: { purpose: Purpose; isWhole: boolean; maxThinking?: number }): void;
 }
 
 export const textOf = (reply: AssistantMessage): string =>
@@ -76,6 +80,8 @@ export class Requests {
 
   async #obtain(send: StreamFn, request: Request): Promise<AssistantMessage> {
     const owner = this.#owner;
+    const stored = owner.storedReplyTo(request);
+    if (stored) return stored;
     const purpose = owner.purposeOf(request);
     const inputTokens = purpose && owner.isMetered ? estimateInput(request[1].messages) : 0;
     while (purpose && !this.#cancelled.signal.aborted) {
@@ -84,10 +90,11 @@ export class Requests {
         owner.emit({ type: "request", purpose, inputTokens, thinking: thinkingNeedOf(request) });
       });
       if (!permit || this.#cancelled.signal.aborted) break;
-      const { isProbe, maxOutput, maxThinking } = permit;
+      const { isProbe, maxOutput, maxThinking = owner.maxThinking } = permit;
       const sent = isProbe ? withMaxThinking(probeFor(request), 0) : withMaxThinking(request, maxThinking);
       const { reply, report } = await this.#exchange(send, sent, maxOutput);
-      if (!isProbe) owner.replied(reply, purpose);
+      const isWhole = !report.wasCut && reply.stopReason !== "error" && reply.stopReason !== "aborted";
+      if (!isProbe) owner.replied(reply, { purpose, isWhole, maxThinking });
       owner.emit(report);
       if (!isProbe && !report.fault && !report.wasCut) return reply;
     }

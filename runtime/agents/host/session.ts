@@ -5,7 +5,7 @@ import {
   CONFIG_DIR_NAME,
   createAgentSession,
   DefaultResourceLoader,
-  SessionManager,
+  type SessionManager,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { type Authority, createGuard } from "../../../policy/guard.ts";
@@ -57,6 +57,7 @@ export async function openSession(
   spec: AttemptSpec,
   authority: Authority,
   tools: ToolDefinition[],
+  manager: SessionManager,
   services: Services,
 ): Promise<AgentSession> {
   await services.ready;
@@ -83,7 +84,7 @@ export async function openSession(
     thinkingLevel: spec.thinking,
     modelRuntime: models,
     settingsManager: services.settings,
-    sessionManager: SessionManager.inMemory(authority.cwd),
+    sessionManager: manager,
     resourceLoader: await loadGuard(spec, authority, services),
     tools: [...authority.tools],
     customTools: tools,

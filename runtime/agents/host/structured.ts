@@ -50,6 +50,10 @@ export class StructuredOutput {
     return this.accepted !== undefined || this.#triesLeft <= 0;
   }
 
+  get triesUsed(): number {
+    return MAX_TRIES - this.#triesLeft;
+  }
+
   get errors(): string[] {
     return this.#whyNoValue ? [...this.#problems, this.#whyNoValue] : this.#problems;
   }
@@ -58,10 +62,10 @@ export class StructuredOutput {
     return `No valid value after ${MAX_TRIES} tries. ${this.errors.join(" ")}`;
   }
 
-  /** A new answer is wanted, and it gets tries of its own. */
-  reopen(): void {
+  /** A new answer is wanted. It gets tries of its own, less those that it had in an earlier attempt. */
+  reopen(triesUsed = 0): void {
     this.accepted = undefined;
-    this.#triesLeft = MAX_TRIES;
+    this.#triesLeft = MAX_TRIES - triesUsed;
   }
 
   /** Counts the calls that were cut off or broken. pi tells the agent of those itself. */

@@ -4,7 +4,8 @@ import type { AgentToolResult, ExtensionToolContext, ToolDefinition } from "@ear
 import { admitToolCall } from "../../../policy/guard.ts";
 import type { Bounds } from "../../../policy/paths.ts";
 import { messageOf } from "../../common/errors.ts";
-import type { AttemptSpec, Observation } from "../executor.ts";
+import type { AttemptSpec } from "../executor.ts";
+import { type Observation, ownLinesOf } from "../turns.ts";
 import { createTools } from "./toolset.ts";
 
 const REPEATABLE = new Set(["read", "grep", "find", "ls", "git"]);
@@ -23,15 +24,26 @@ export function hashOfResult(tool: string, { content }: Pick<AgentToolResult<unk
 /** Notes all that one agent sees through its tools. */
 export class Observer {
   /** Undefined once the agent has used a tool that cannot be repeated. */
-  observations: Observation[] | undefined = [];
+  observations: Observation[] | undefined;
+  #reported: number;
   readonly #root: string;
   readonly #cwd: string;
 
-  constructor({ root, cwd, borrowed, gate }: AttemptSpec) {
+  constructor({ root, cwd, borrowed, gate, earlier }: AttemptSpec) {
     this.#root = root;
     this.#cwd = cwd;
+    const seen = ownLinesOf(earlier).map(({ mark }) => mark.seen);
+    this.observations = seen.includes(null) ? undefined : seen.flatMap((some) => some ?? []);
+    this.#reported = this.observations?.length ?? 0;
     // Neither passes through `watch`.
     if (gate !== undefined || Object.keys(borrowed).length > 0) this.observations = undefined;
+  }
+
+  /** Those since the last time, or null if they are no use. */
+  takeNews(): Observation[] | null {
+    const news = this.observations?.slice(this.#reported);
+    this.#reported += news?.length ?? 0;
+    return news ?? null;
   }
 
   watch(tool: ToolDefinition): ToolDefinition {

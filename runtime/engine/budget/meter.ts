@@ -1,6 +1,6 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { EventOf, ThinkingNeed } from "../../agents/executor.ts";
-import { outputTokensIn, totalTokens } from "../../agents/usage.ts";
+import { NO_USAGE, outputTokensIn, totalTokens } from "../../agents/usage.ts";
 import type { Failure } from "../../common/errors.ts";
 import { count } from "../../common/text.ts";
 import type { OwnLimits } from "../call/system-prompt.ts";
@@ -78,12 +78,14 @@ export class Meter {
     return this.#attempt?.waiting !== undefined;
   }
 
-  /** Begins an attempt, or says why it cannot start. */
-  open(): Failure | undefined {
+  /** Begins an attempt, or says why it cannot start. The turns that it goes on from have been charged already. */
+  open({ turns, usage } = { turns: 0, usage: NO_USAGE }): Failure | undefined {
     const { ledger, accounts, model, warn } = this.#options;
     const capsDollars = accounts.some((account) => account.limits.cost !== undefined);
     if (this.isMetered) for (const warning of looseLimitsOf(model, capsDollars)) warn(warning);
-    const attempt = { accounts, forecast: new Forecast(this.#like), outputHeadroom: 0, turns: 0, hasSent: false };
+    const attempt = { accounts, forecast: new Forecast(this.#like), outputHeadroom: 0, turns, hasSent: false };
+    attempt.forecast.spent = amountsOf(usage);
+    this.#tokens = Math.max(this.#tokens, totalTokens(usage));
     const shortage = ledger.open(attempt);
     if (shortage) return shortageFailure(shortage);
     this.#attempt = attempt;

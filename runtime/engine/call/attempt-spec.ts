@@ -1,6 +1,7 @@
 import type { AttemptSpec } from "../../agents/executor.ts";
 import type { Environment } from "../environment.ts";
 import type { CallSpec } from "./call-spec.ts";
+import type { Beginning } from "./progress.ts";
 import { type OwnLimits, systemPromptOf } from "./system-prompt.ts";
 
 export type Project = Pick<Environment, "project" | "contextFiles" | "installedTools">;
@@ -8,6 +9,7 @@ export type Project = Pick<Environment, "project" | "contextFiles" | "installedT
 /** What an executor is told of a call. */
 export function attemptSpecOf(
   { callId, prompt, spec, tree }: { callId: string; prompt: string; spec: CallSpec; tree: string | undefined },
+  { earlier, tree: reached }: Beginning,
   ownLimits: OwnLimits,
   { project, contextFiles, installedTools }: Project,
 ): Omit<AttemptSpec, "isMetered" | "pulseMs" | "stallMs"> {
@@ -26,7 +28,8 @@ export function attemptSpecOf(
     shell: runsCommands && grant.shell ? { ...grant.shell, clamps: spec.clamps } : undefined,
     hosts: grant.hosts,
     gate,
-    workspace: tree === undefined ? undefined : { callId, tree, isWriter, runsCommands },
+    workspace: tree === undefined ? undefined : { callId, tree, reached, isWriter, runsCommands },
+    earlier,
     root: project,
     cwd: spec.cwd,
   };

@@ -34,6 +34,8 @@ const OPTIONS = {
   cwd: Type.String(),
   isolation: Type.Enum(["worktree"]),
   gate: Type.String(),
+  as: Type.String({ minLength: 1 }),
+  from: Type.String({ minLength: 1 }),
 };
 export const OPTION_NAMES = Object.keys(OPTIONS);
 const optionsFormat = new Format(Type.Partial(Type.Object(OPTIONS)));
@@ -55,6 +57,9 @@ export interface CallSpec {
   cwd: string;
   /** Only the limits that the call or its agent type states. */
   limits: { maxTokens: number | undefined; maxTurns: number | undefined; timeoutMs: number | undefined };
+  /** The name that its conversation gets, and that of the one which it goes on from. */
+  as: string | undefined;
+  from: string | undefined;
   warnings: string[];
 }
 
@@ -143,6 +148,8 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
     grant: defaults.grant,
     isIsolated,
     schema: options.schema,
+    as: options.as,
+    from: options.from,
     cwd: folderOf(options.cwd, env.project),
     limits: { maxTokens: options.maxTokens, maxTurns: type.maxTurns ?? options.maxTurns, timeoutMs: options.timeoutMs },
   };
@@ -150,9 +157,10 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
 
 /**
  * Covers all that can change the answer. `tree` is the code that the call sees, once that differs from the run's base.
+ * `source` is the very call that it forks.
  * Stored runs depend on it: for an existing call it must never change.
  */
-export function fingerprintOf(prompt: string, spec: CallSpec, tree?: string): string {
+export function fingerprintOf(prompt: string, spec: CallSpec, tree?: string, source?: string): string {
   const { type, model, thinking, tools, schema, cwd, limits, gate, isWriter, grant } = spec;
   return hashJson({
     prompt: sha256(prompt),
@@ -169,5 +177,6 @@ export function fingerprintOf(prompt: string, spec: CallSpec, tree?: string): st
     limits,
     gate,
     tree,
+    source,
   }).slice(0, 32);
 }

@@ -2,11 +2,13 @@
 
 import type { AttemptEnd } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
+import type { Usage } from "../../agents/usage.ts";
 import { type ErrorKind, type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { clip, didYouMean, headline } from "../../common/text.ts";
 import type { Delivery, MessageOf } from "../../sandbox/protocol.ts";
 import { MAX_VALUE_BYTES } from "../../script/args.ts";
 import { changeIdOf } from "../../store/changes.ts";
+import { hasConversation } from "../../store/conversations.ts";
 import type { CallEndStatus, FactOf } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
@@ -14,16 +16,17 @@ import type { Ledger } from "../budget/ledger.ts";
 import { amountsOf } from "../budget/pricing.ts";
 import type { Environment } from "../environment.ts";
 import { requireCapabilities } from "../executor-factory.ts";
-import { hasOwnCap } from "../launch/capabilities.ts";
+import { hasOwnCap, usesNames } from "../launch/capabilities.ts";
 import type { Plan } from "../launch/plan.ts";
 import type { Recorder } from "../recorder.ts";
 import type { Frame } from "../workflow/frame.ts";
 import type { Inbox } from "../workflow/inbox.ts";
 import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
 import { refuseMisspeltRestriction } from "./call-tools.ts";
+import type { Source, SourceEnd } from "./forks.ts";
 import { History, type Match } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
-import type { Call, LiveCall } from "./live-call.ts";
+import type { Call, CallEnd, LiveCall } from "./live-call.ts";
 
 const MAX_LABEL_LENGTH = 200;
 const MAX_PARTIAL_LENGTH = 65_536;
@@ -70,6 +73,8 @@ export class Calls {
   readonly #unknownOptions = new Set<string>();
   /** For each writer whose change is to be merged, the branch that it was called in. */
   readonly #destinations = new Map<string, number>();
+  /** The calls that have named their conversations. */
+  readonly #sources = new Map<string, Source>();
   #unstarted: (() => void)[] = [];
   #count = 0;
   #isScriptHeld = false;
@@ -92,39 +97,50 @@ export class Calls {
       workflow: place.workflow,
       label,
       phase,
-      prompt: folder.put(prompt),
+      prompt: await folder.put(prompt),
     };
     const allowances = frame.allowancesOf(phase);
 
-    const spec = this.#check(message, frame, phase);
-    const refusal = "kind" in spec ? spec : allowances.map((allowance) => allowance.refusal).find(Boolean);
-    if (refusal || "kind" in spec) {
+    const checked = this.#check(message, frame, callId, phase);
+    const refusal = "kind" in checked ? checked : allowances.map((allowance) => allowance.refusal).find(Boolean);
+    if (refusal || "kind" in checked) {
       recorder.record(queued);
-      recorder.record(this.#endOf(callId, { failure: refusal }));
+      recorder.record(await this.#endOf(callId, { failure: refusal }));
+      this.#sources.get(callId)?.end({ failure: refusal as Failure });
+      this.#noteDelivered(callId);
       this.#parts.inbox.addImmediate({ open: () => ({ id, error: refusal as Failure }) });
       return;
     }
     for (const allowance of allowances) allowance.countCall();
 
+    const { spec, forked } = checked;
     const tree = workspace?.branches.treeOf(place.branch);
     const changedTree = tree === workspace?.base.fact.tree ? undefined : tree;
     const formOf = (made: CallSpec) => ({
-      fingerprint: fingerprintOf(prompt, made, changedTree),
+      fingerprint: fingerprintOf(prompt, made, changedTree, forked?.identity),
       model: modelName(made.model),
     });
     const today = formOf(spec);
     const kept = keptSpecsOf(options, frame.defaultsOf(phase), this.#parts.past, this.#parts.env).map(formOf);
     const before = this.#history?.nextAmong(today, kept) ?? today;
-    const match = this.#history?.match(before.fingerprint);
-    const origin =
-      match && ("answer" in match ? { claims: match.index, replays: true } : { claims: match.index, why: match.why });
+    const match = this.#match(before.fingerprint, spec, forked);
+    const answer = match && "answer" in match ? match.answer : undefined;
+    const live = match && "why" in match ? match : undefined;
     recorder.record({
       ...queued,
       ...(match && "answer" in match ? before : today),
       isWriter: spec.isWriter || undefined,
-      ...origin,
+      claims: match?.index,
+      replays: answer && true,
+      goesOn: live?.unfinished && true,
+      why: live?.why,
     });
-    const call = { callId, prompt, spec, frame, allowances, priority: place.stage, phase, tree };
+    this.#sources
+      .get(callId)
+      ?.begin(answer?.conversation?.replace(/-\d+$/, "") ?? folder.qualified(callId), tree, !answer);
+    const source = forked && { identity: forked.identity, end: forked.forkWith(tree) };
+    const { unfinished } = live ?? {};
+    const call = { callId, prompt, spec, frame, allowances, priority: place.stage, phase, tree, source, unfinished };
     if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
     if (match && "answer" in match) await this.#replay(id, call, match);
     else this.#enqueue(id, call);
@@ -141,6 +157,7 @@ export class Calls {
     const { calls, changes } = recorder.state;
     const [branch, change] = [this.#destinations.get(callId), changes.byId.get(changeIdOf(callId))];
     this.#destinations.delete(callId);
+    this.#noteDelivered(callId);
     if (branch !== undefined && change && calls.get(callId)?.status === "completed")
       await workspace?.branches.deliver(branch, change);
   }
@@ -170,8 +187,9 @@ export class Calls {
   #check(
     { options, unknownOptions, invalid, prompt }: MessageOf<"agent">,
     frame: Frame,
+    callId: string,
     phase?: string,
-  ): CallSpec | Failure {
+  ): { spec: CallSpec; forked: Source | undefined } | Failure {
     const { recorder, env } = this.#parts;
     for (const name of unknownOptions.map((option) => clip(option, 60))) {
       if (this.#unknownOptions.has(name) || this.#unknownOptions.size >= MAX_UNKNOWN_OPTIONS) continue;
@@ -180,37 +198,80 @@ export class Calls {
       const nearest = didYouMean(name.replace(/^allowed_?/i, ""), OPTION_NAMES);
       recorder.warn(`agent() has no option "${name}", so it is ignored.${nearest}`);
     }
-    if (invalid || !prompt.trim())
-      return { kind: "invalid_call", message: `agent(): ${invalid ?? "the prompt is empty"}.` };
     try {
+      // First, so that the forks of an invalid call learn why it failed.
+      const [as, from] = [options.as, options.from].map((name) =>
+        name && typeof name === "string" ? name : undefined,
+      );
+      const forked = from === undefined ? undefined : frame.names.find(from);
+      if (as !== undefined) this.#sources.set(callId, frame.names.take(as, callId, from));
+      if (invalid || !prompt.trim())
+        throw new WorkflowError("invalid_call", `agent(): ${invalid ?? "the prompt is empty"}.`);
       unknownOptions.forEach(refuseMisspeltRestriction);
       const spec = specOf(options, frame.defaultsOf(phase), env);
-      requireCapabilities(env.executorFactory, { caps: hasOwnCap(spec) });
+      requireCapabilities(env.executorFactory, { caps: hasOwnCap(spec), storedTurns: usesNames(spec) });
       for (const warning of spec.warnings) recorder.warn(warning);
-      return spec;
+      return { spec, forked };
     } catch (error) {
       return failureOf(error, "invalid_call");
     }
   }
 
-  async #replay(
-    id: number,
-    { callId, allowances }: Call,
-    { index, order, answer }: Extract<Match, { answer: unknown }>,
-  ): Promise<void> {
-    const { recorder, ledger, folder, past, workspace } = this.#parts;
+  #match(fingerprint: string, spec: CallSpec, forked: Source | undefined): Match | undefined {
+    const { folder, env } = this.#parts;
+    const match = this.#history?.match(fingerprint);
+    if (!match) return undefined;
+    if ("why" in match) {
+      if (forked?.isLive) return { index: match.index, why: `its source, "${spec.from}", ran live` };
+      return env.executorFactory.capabilities.storedTurns ? match : { ...match, unfinished: undefined };
+    }
+    const { conversation } = match.answer;
+    const canBeForked = conversation !== undefined && spec.as !== undefined && hasConversation(folder, conversation);
+    return spec.as === undefined || canBeForked
+      ? match
+      : { index: match.index, why: "its conversation was not stored" };
+  }
+
+  #charge({ allowances }: Call, usage: Usage): void {
+    const accounts = allowances.flatMap(({ account }) => account ?? []);
+    this.#parts.ledger.charge(accounts, amountsOf(usage));
+  }
+
+  #noteDelivered(callId: string): void {
+    const source = this.#sources.get(callId);
+    if (source) source.isDelivered = true;
+    this.#sources.delete(callId);
+  }
+
+  /** Lets its forks begin. */
+  async #passOn({ callId, spec, source }: Call, { conversation, failure }: CallEnd): Promise<void> {
+    const named = this.#sources.get(callId);
+    if (!named) return;
+    if (failure || conversation === undefined)
+      return named.end({ failure: failure ?? { kind: "internal", message: "Its conversation was not stored." } });
+    const began: SourceEnd | undefined = await source?.end;
+    const given = began && "files" in began ? began.files : undefined;
+    const change = this.#parts.recorder.state.changes.byId.get(changeIdOf(callId));
+    named.end({
+      conversation,
+      files: change ? { tree: change.to, isApart: spec.isIsolated || given?.isApart === true } : given,
+    });
+  }
+
+  async #replay(id: number, call: Call, { index, order, answer }: Extract<Match, { answer: unknown }>): Promise<void> {
+    const { recorder, folder, past, workspace } = this.#parts;
+    const { callId } = call;
     const change = past.inherited[index]?.change;
     if (change) await workspace?.keep(callId, change.from, change.to);
-    ledger.charge(
-      allowances.flatMap(({ account }) => account ?? []),
-      amountsOf(answer.usage),
-    );
+    this.#charge(call, answer.usage);
     recorder.record({ type: "call_ended", callId, status: "completed" });
+    await this.#passOn(call, { conversation: answer.conversation });
     const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
     this.#parts.inbox.addReplay(order, { callId, open });
   }
 
   #enqueue(id: number, call: Call): void {
+    if (call.unfinished) this.#charge(call, call.unfinished.usage);
     const live = this.#parts.createLiveCall(call);
     this.#open.set(call.callId, live);
     this.#unstarted.push(() => {
@@ -223,10 +284,11 @@ export class Calls {
     });
   }
 
-  #conclude(id: number, { callId, frame }: Call, live: LiveCall, attempted: AttemptEnd): void {
+  async #conclude(id: number, call: Call, live: LiveCall, attempted: CallEnd): Promise<void> {
+    const { callId, frame, unfinished } = call;
     const { recorder } = this.#parts;
     const isTooLarge = attempted.answer && Buffer.byteLength(JSON.stringify(attempted.answer.value)) > MAX_VALUE_BYTES;
-    const end: AttemptEnd = isTooLarge
+    const end: CallEnd = isTooLarge
       ? {
           failure: {
             kind: "sandbox_limit",
@@ -235,8 +297,10 @@ export class Calls {
         }
       : attempted;
     this.#open.delete(callId);
-    recorder.commit({ ...this.#endOf(callId, end), undelivered: this.#noteUndelivered(callId, attempted) });
-    const outputTokens = recorder.state.calls.get(callId)?.usage.output;
+    recorder.record({ ...(await this.#endOf(callId, end)), undelivered: this.#noteUndelivered(callId, attempted) });
+    await recorder.save();
+    await this.#passOn(call, end);
+    const outputTokens = (recorder.state.calls.get(callId)?.usage.output ?? 0) + (unfinished?.usage.output ?? 0);
     const delivery = end.failure ? failureDelivery(id, end.failure, frame) : { id, value: end.answer?.value };
     this.#undelivered.add(live);
     this.#parts.inbox.addLive({
@@ -264,7 +328,7 @@ export class Calls {
     return missed;
   }
 
-  #endOf(callId: string, end: AttemptEnd): FactOf<"call_ended"> {
+  async #endOf(callId: string, end: CallEnd): Promise<FactOf<"call_ended">> {
     const { answer, failure, partial, lastValue, validationErrors, rejectedTries, observations } = end;
     const put = (value: unknown) => (value === undefined ? undefined : this.#parts.folder.put(value));
     if (!failure)
@@ -272,8 +336,9 @@ export class Calls {
         type: "call_ended",
         callId,
         status: "completed",
-        value: put(answer?.value),
-        observations: put(observations),
+        value: await put(answer?.value),
+        observations: await put(observations),
+        conversation: end.conversation,
         rejectedTries,
       };
     const status = STATUS_BY_KIND[failure.kind] ?? "failed";
@@ -283,7 +348,8 @@ export class Calls {
       status,
       failure,
       partial: partial && clip(partial, MAX_PARTIAL_LENGTH),
-      lastValue: put(lastValue),
+      lastValue: await put(lastValue),
+      isDeadEnd: end.isDeadEnd,
       validationErrors,
       rejectedTries,
     };

@@ -1,6 +1,12 @@
 // Replay by content: what earlier runs know, and which of it answers a call.
+
+import { addUsage, NO_USAGE } from "../../agents/usage.ts";
+import type { ErrorKind } from "../../common/errors.ts";
 import { eventAt, eventsOfCall } from "../../store/call-events.ts";
+import { startOf } from "../../store/conversations.ts";
 import type { PastCall } from "../../store/events.ts";
+import type { RunFolder } from "../../store/folder.ts";
+import type { CallState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 
 /** A past call, with the id that it had if the run itself made it. */
@@ -14,28 +20,54 @@ const NO_ANSWER = {
   completed: "it was steered",
 };
 
+/** What stops a call through no fault of its own. After anything else, the same conversation would end the same way. */
+const INTERRUPTIONS: ErrorKind[] = [
+  "cancelled",
+  "interrupted",
+  "budget_exhausted",
+  "provider",
+  "auth",
+  "quota",
+  "stalled",
+  "host_lost",
+  "cluster",
+  "storage",
+];
+
+/** A killed run could not say how far its attempts had got, so their files do. */
+function latestConversationOf({ callId, attempts }: CallState, folder: RunFolder): string | undefined {
+  const names = Array.from({ length: attempts }, (_, index) => folder.conversationName(callId, index + 1));
+  return names.findLast((name) => startOf(folder, name));
+}
+
 /** Everything that a run's journal knows: its own calls as they were made, then the inherited ones that it never reached. */
-export function knownCallsOf({ state, events }: Pick<StoredRun, "state" | "events">): KnownCall[] {
+export function knownCallsOf({ state, events, folder }: Pick<StoredRun, "state" | "events" | "folder">): KnownCall[] {
   const inherited = state.inherited.flatMap(({ position }) => eventAt(events, position, "call_inherited")?.call ?? []);
   // An invalid call has no fingerprint.
   const made = [...state.calls.values()].flatMap((call) => {
-    const { queued, replayed, ended } = eventsOfCall(call, events);
-    return queued?.fingerprint === undefined ? [] : { call, fingerprint: queued.fingerprint, queued, replayed, ended };
+    const { queued, ...later } = eventsOfCall(call, events);
+    return queued?.fingerprint === undefined ? [] : { call, fingerprint: queued.fingerprint, queued, ...later };
   });
   // What was delivered keeps its order. After it come the inherited calls, then what ended but was never delivered.
   const afterDelivered = state.eventCount;
   const afterInherited = afterDelivered + inherited.length;
   const lastQueued = new Map(made.map(({ call, fingerprint }) => [fingerprint, call.positions.queued]));
 
-  const own = made.map(({ call, fingerprint, replayed, ended }): KnownCall => {
-    const { callId, usage, positions } = call;
+  const own = made.map(({ call, fingerprint, replayed, continued, ended }): KnownCall => {
+    const { callId, positions } = call;
+    const usage = addUsage(continued?.unfinished?.usage ?? NO_USAGE, call.usage);
     const { delivered } = positions;
     if (replayed) return { ...replayed, callId, order: delivered ?? afterDelivered + replayed.order };
     const known = { callId, fingerprint, order: delivered ?? afterInherited + (positions.ended ?? 0) };
-    if (ended?.value && !call.wasSteered)
-      return { ...known, answer: { value: ended.value, usage, observations: ended.observations } };
+    if (ended?.value && !call.wasSteered) {
+      const { value, observations, conversation } = ended;
+      return { ...known, answer: { value, usage, observations, conversation } };
+    }
+    const mayGoOn = !ended || (ended.failure && INTERRUPTIONS.includes(ended.failure.kind) && !ended.isDeadEnd);
+    const conversation = mayGoOn && (latestConversationOf(call, folder) ?? continued?.unfinished?.conversation);
     return {
       ...known,
+      unfinished: conversation ? { conversation, usage } : undefined,
       why: NO_ANSWER[ended?.status ?? "cancelled"],
       wasRepeated: ended?.failure && delivered !== undefined && (lastQueued.get(fingerprint) ?? 0) > delivered,
       wasSteered: call.wasSteered || undefined,
@@ -53,7 +85,7 @@ export type ReplayMode = "content" | "prefix";
 
 export type Match =
   | { index: number; order: number; answer: NonNullable<PastCall["answer"]> }
-  | { index: number | undefined; why: string };
+  | { index: number | undefined; why: string; unfinished?: PastCall["unfinished"] };
 
 /** Hands out each past call once. */
 export class History {
@@ -68,11 +100,11 @@ export class History {
     this.#calls = calls;
     this.#mode = mode;
     const answeredLater = new Set<string>();
-    for (const [index, { fingerprint, wasRepeated, answer }] of [...calls.entries()].reverse()) {
+    for (const [index, { fingerprint, wasRepeated, answer, unfinished }] of [...calls.entries()].reverse()) {
       const positions = this.#unmatched.get(fingerprint) ?? [];
-      // Passed over only for a later call that has an answer.
+      // Passed over only for a later call that has an answer, or is on the way to one.
       if (!wasRepeated || !answeredLater.has(fingerprint)) positions.push(index);
-      if (answer) answeredLater.add(fingerprint);
+      if (answer || unfinished) answeredLater.add(fingerprint);
       this.#unmatched.set(fingerprint, positions);
     }
   }
@@ -97,7 +129,7 @@ export class History {
     }
     return call.answer
       ? { index, order: call.order, answer: call.answer }
-      : { index, why: call.why ?? "it had no answer" };
+      : { index, why: call.why ?? "it had no answer", unfinished: call.unfinished };
   }
 
   #nextInLine(fingerprint: string): number | undefined {

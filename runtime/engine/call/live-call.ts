@@ -1,13 +1,14 @@
 // The life of a call that no earlier run can answer, from top to bottom:
 //
-//   wait for a slot ▶ attempt ▶ (another, if the host was lost) ▶ answer or failure
-//                       └ each request: back off ▶ sibling's cache ▶ provider's gate ▶ slot ▶ budget ▶ permit ▶ reply
+//   wait for its source, if it is a fork ▶ wait for a slot ▶ attempt ▶ (another, if the host was lost) ▶ answer or failure
+//       each request: back off ▶ sibling's cache ▶ provider's gate ▶ slot ▶ budget ▶ permit ▶ reply ▶ stored turn
 import { isReadOnly } from "../../../policy/tools.ts";
 import type { AgentExecutor, Attempt, AttemptEnd, AttemptEvent, EventOf, RequestFault } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
 import { totalTokens } from "../../agents/usage.ts";
-import type { Failure } from "../../common/errors.ts";
+import { type Failure, failureOf } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
+import type { PastCall } from "../../store/events.ts";
 import type { Allowance } from "../budget/allowance.ts";
 import type { Admission, Meter } from "../budget/meter.ts";
 import { cacheSavingOf } from "../budget/pricing.ts";
@@ -20,6 +21,8 @@ import { Slots } from "../traffic/slots.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { attemptSpecOf, type Project } from "./attempt-spec.ts";
 import type { CallSpec } from "./call-spec.ts";
+import type { SourceEnd } from "./forks.ts";
+import type { Beginning, Progress } from "./progress.ts";
 import { accountFailure, type NextStep, Retries } from "./retry.ts";
 import type { Transcript } from "./transcript.ts";
 import { Watchdog } from "./watchdog.ts";
@@ -34,7 +37,19 @@ export interface Call {
   phase: string | undefined;
   /** The code that it sees, in a run with a workspace. */
   tree: string | undefined;
+  /** The finished conversation in which its prompt is the next message, once that is known. */
+  source?: { identity: string; end: Promise<SourceEnd> } | undefined;
+  /** Its own conversation, from an earlier run. */
+  unfinished?: PastCall["unfinished"];
 }
+
+export interface CallEnd extends AttemptEnd {
+  conversation?: string | undefined;
+  isDeadEnd?: boolean | undefined;
+}
+
+/** An agent that gets on, but loses its host at every turn, is probably the cause. */
+const MAX_ATTEMPTS_IN_ALL = 20;
 
 export interface CallServices {
   executor: AgentExecutor;
@@ -44,7 +59,8 @@ export interface CallServices {
   meter: Meter;
   sharedStart: SharedStart;
   recorder: Recorder;
-  openTranscript(attempt: number): Transcript;
+  progress: Progress;
+  storesTurns: boolean;
   /** Aborts when the run begins to end. */
   ending: AbortSignal;
   /** Ends the run as failed once the agents that are at work have finished. */
@@ -57,6 +73,7 @@ interface OpenAttempt {
   state: "working" | "waiting" | "requesting" | "interrupted" | "cancelled" | "ended";
   /** A request has been sent, so ending the attempt would waste money. */
   hasSpent: boolean;
+  beginning: Beginning;
   transcript: Transcript;
   finish(end: AttemptEnd): void;
   /** On a cluster, the one that has taken it. */
@@ -84,6 +101,9 @@ export class LiveCall {
   };
   #attempt: OpenAttempt | undefined;
   #stopped: Failure | undefined;
+  #onStop = () => {};
+  /** The provider has turned down the stored conversation itself. */
+  #isDeadEnd = false;
 
   constructor(call: Call, services: CallServices) {
     this.#call = call;
@@ -100,7 +120,7 @@ export class LiveCall {
   }
 
   /** Gives an answer or a failure. The slot is kept until `leave`, so that the call that follows can compete for it. */
-  async run(): Promise<AttemptEnd> {
+  async run(): Promise<CallEnd> {
     const { allowances, priority, spec } = this.#call;
     const { timeoutMs } = spec.limits;
     const stop = (failure: Failure) => this.stop(failure);
@@ -108,6 +128,7 @@ export class LiveCall {
       allowance.openCalls.add(stop);
       if (allowance.expiry) stop(allowance.expiry);
     }
+    const source = this.#call.source && (await this.#waitForSource(this.#call.source.end));
     if (!this.#stopped) this.#provider.setWaiting(this.#waiter, true);
     if (!this.#stopped) await this.#slots.take(priority, this.#provider.gate);
     this.#provider.setWaiting(this.#waiter, false);
@@ -116,14 +137,15 @@ export class LiveCall {
       stop({ kind: "timeout", message: `The agent took over ${duration(timeoutMs ?? 0)} (timeoutMs).` });
     const cancelTimer = timeoutMs === undefined ? undefined : this.#clock.after(timeoutMs, timeOut);
 
-    const end = await this.#attemptUntilSettled();
+    const end = await this.#attemptUntilSettled(source);
     cancelTimer?.();
     for (const allowance of allowances) allowance.openCalls.delete(stop);
     // An answer that crossed with the order to stop is paid for, so it is kept.
-    if (end.answer && this.#stopped?.kind !== "skipped") return end;
+    if (end.answer && this.#stopped?.kind !== "skipped")
+      return { ...end, conversation: this.#services.progress.conversation };
     const failure = this.#stopped ?? end.failure ?? { kind: "internal", message: "The agent ended without a result." };
     if (failure.kind === "auth" || failure.kind === "quota" || failure.kind === "cluster") this.#services.halt(failure);
-    return { ...end, answer: undefined, failure };
+    return { ...end, answer: undefined, failure, isDeadEnd: this.#isDeadEnd || undefined };
   }
 
   leave(): void {
@@ -133,6 +155,7 @@ export class LiveCall {
   stop(failure: Failure): void {
     if (this.#stopped) return;
     this.#stopped = failure;
+    this.#onStop();
     this.#cancelAttempt();
     this.#slots.release();
   }
@@ -142,31 +165,51 @@ export class LiveCall {
     this.#attempt?.agent.send({ type: "steer", text });
   }
 
-  async #attemptUntilSettled(): Promise<AttemptEnd> {
-    const { frame, spec } = this.#call;
+  async #waitForSource(source: Promise<SourceEnd>): Promise<Exclude<SourceEnd, { failure: Failure }> | undefined> {
+    if (this.#stopped) return undefined;
+    this.#noteActivity(`waiting for "${this.#call.spec.from}"`);
+    const end = await new Promise<SourceEnd | undefined>((resolve) => {
+      this.#onStop = () => resolve(undefined);
+      void source.then(resolve);
+    });
+    this.#noteActivity("");
+    if (!end || !("failure" in end)) return end;
+    this.stop(end.failure);
+    return undefined;
+  }
+
+  async #attemptUntilSettled(source: Exclude<SourceEnd, { failure: Failure }> | undefined): Promise<AttemptEnd> {
+    const { frame, spec, tree } = this.#call;
+    const { progress } = this.#services;
     let end: AttemptEnd = {};
+    let lostInARow = 0;
     for (let number = 1; !this.#stopped; number++) {
-      const { rejectedTries: earlier = 0 } = end;
-      end = await this.#runAttempt(number);
-      if (earlier > 0) end = { ...end, rejectedTries: earlier + (end.rejectedTries ?? 0) };
-      const isLost = end.failure?.kind === "host_lost" || end.failure?.kind === "stalled";
+      const beginning = await progress.beginning(source?.conversation).catch(failureOf);
+      if ("kind" in beginning) return { failure: beginning };
       // Starting over repeats the agent's tools, which is safe only if they change nothing.
-      const mayRestart = (!spec.isWriter && spec.tools.every(isReadOnly)) || !this.#attempt?.hasSpent;
-      if (!end.failure || !isLost || !mayRestart || number >= frame.retry.maxAttempts || this.#stopped) break;
+      const hasEffects = spec.isWriter || !spec.tools.every(isReadOnly);
+      if (this.#stopped || (hasEffects && this.#attempt?.hasSpent && beginning.hasLostTurns)) break;
+      const { rejectedTries: earlier = 0 } = end;
+      end = await this.#runAttempt(number, beginning, source?.files?.tree ?? tree);
+      if (earlier > 0) end = { ...end, rejectedTries: earlier + (end.rejectedTries ?? 0) };
+      if (end.failure?.kind !== "host_lost" && end.failure?.kind !== "stalled") break;
+      lostInARow = beginning.replies > 0 && this.#attempt?.transcript.replies ? 1 : lostInARow + 1;
+      if (lostInARow >= frame.retry.maxAttempts || number >= MAX_ATTEMPTS_IN_ALL || this.#stopped) break;
       await this.#follow(this.#retries.afterLostAttempt(end.failure));
     }
     return end;
   }
 
-  async #runAttempt(number: number): Promise<AttemptEnd> {
-    const { executor, project, meter, recorder, openTranscript } = this.#services;
+  async #runAttempt(number: number, beginning: Beginning, tree: string | undefined): Promise<AttemptEnd> {
+    const { executor, project, meter, recorder, progress, storesTurns } = this.#services;
     const { callId, spec, frame } = this.#call;
-    const shortage = meter.open();
+    const shortage = meter.open(beginning);
     if (shortage) return { failure: shortage };
-    recorder.record({ type: "attempt_started", callId, attempt: number });
+    recorder.record({ type: "attempt_started", callId, attempt: number, fromTurn: beginning.replies || undefined });
     const { promise: ended, resolve: finish } = Promise.withResolvers<AttemptEnd>();
     const attemptSpec = {
-      ...attemptSpecOf(this.#call, frame.ownLimitsOf(spec), project),
+      ...attemptSpecOf({ ...this.#call, tree }, beginning, frame.ownLimitsOf(spec), project),
+      storesTurns,
       cacheMarks: this.#services.sharedStart.chooseMarks(),
       isMetered: meter.isMetered,
       pulseMs: this.#watchdog.pulseMs,
@@ -177,16 +220,19 @@ export class LiveCall {
       agent,
       state: "working",
       hasSpent: false,
-      transcript: openTranscript(number),
+      beginning: { ...beginning, earlier: undefined },
+      transcript: progress.openTranscript(number),
       finish,
     };
     this.#attempt = attempt;
     this.#watchdog.start();
-    for (const text of this.#steering) agent.send({ type: "steer", text });
+    for (const text of this.#steering.slice(beginning.steers)) agent.send({ type: "steer", text });
     const end = await ended;
     meter.close({ hasAnswer: end.answer !== undefined });
     for (const warning of end.warnings ?? []) recorder.warn(warning);
-    return end;
+    await attempt.transcript.close();
+    const { steeringDelivered } = end;
+    return steeringDelivered === undefined ? end : { ...end, steeringDelivered: steeringDelivered + beginning.steers };
   }
 
   #onEvent(attempt: OpenAttempt, event: AttemptEvent): void {
@@ -197,6 +243,8 @@ export class LiveCall {
     else if (event.type === "request") void this.#permit(attempt, event);
     else if (event.type === "reply") this.#onReply(attempt, event);
     else if (event.type === "transcript") attempt.transcript.add(event.message);
+    else if (event.type === "files") attempt.transcript.addFiles({ tree: event.tree, ignored: event.ignored });
+    else if (event.type === "save") void this.#save(attempt).then(() => attempt.agent.send({ type: "saved" }));
     else if (event.type === "ended") this.#onEnded(attempt, event);
     else if (event.isReplying && attempt.state === "requesting") this.#onReplying(attempt);
     else if (event.text) this.#noteActivity(event.text);
@@ -205,6 +253,11 @@ export class LiveCall {
   #onReplying({ isProbing }: OpenAttempt): void {
     this.#retries.noteReplying();
     if (!isProbing) this.#services.sharedStart.noteStored();
+  }
+
+  /** The journal too, as it leads to the transcript. */
+  #save({ transcript }: OpenAttempt): Promise<unknown> {
+    return Promise.all([transcript.save(), this.#services.recorder.save()]);
   }
 
   /** With no worker at all it is the executor that gives up, so the watchdog may sleep. */
@@ -225,6 +278,7 @@ export class LiveCall {
     const isWanted = () => attempt.state === "waiting";
     // The meter of an attempt that has ended may already be the next one's.
     const giveBack = () => (attempt.state === "ended" ? undefined : meter.refund());
+    if (attempt.transcript.hasUnsavedReply) await this.#save(attempt);
     await attempt.backoff;
     while (isWanted()) {
       while (sharedStart.wait && isWanted()) await this.#waitForSibling();
@@ -300,6 +354,9 @@ export class LiveCall {
     const cacheSavedUsd = cacheSavingOf(this.#call.spec.model, usage) || undefined;
     if (totalTokens(usage) > 0 || usage.costUsd > 0)
       recorder.record({ type: "call_usage", callId: this.#call.callId, usage, cacheSavedUsd });
+    this.#services.progress.notePaid(usage);
+    if (fault?.cause === "permanent")
+      this.#isDeadEnd = attempt.beginning.replies > 0 && attempt.transcript.replies === 0;
     // Before the meter frees the reservation: a refusal must stop the requests that wait for it.
     if (attempt.state === "requesting" || attempt.state === "interrupted") {
       attempt.state = "working";
@@ -358,7 +415,6 @@ export class LiveCall {
     this.#watchdog.stop();
     this.#clock.hold("wait", false);
     this.#leaveGate();
-    attempt.transcript.flush();
     const result = attempt.stall && !end.answer ? { ...end, failure: attempt.stall } : end;
     void Promise.resolve(attempt.backoff).then(() => attempt.finish(result));
   }

@@ -7,20 +7,23 @@ import { systemPromptOf } from "./system-prompt.ts";
 
 /** Only the agent's host has the definitions. This is about their mean, in characters. */
 const TOOL_LENGTH = 800;
+/** A guess, as a fork's source may not have ended yet. */
+const SOURCE_LENGTH = 16_384;
 /** Anthropic caches from 1,024 tokens on, and a miss costs more than plain input. Elsewhere a hit is less sure. */
 const MIN_LENGTH_ON_ANTHROPIC = 4096;
 const MIN_LENGTH = 8192;
 
 /** What a call sends before its prompt, as far as a provider's cache cares. */
-export function preambleOf({ spec, frame }: Call, { contextFiles }: Project): Preamble {
+export function preambleOf({ spec, frame, source }: Call, { contextFiles }: Project): Preamble {
   const { model, thinking, tools, schema, cwd } = spec;
   const system = systemPromptOf(spec, frame.ownLimitsOf(spec));
   const texts = [system, JSON.stringify(schema ?? ""), ...contextFiles.map(({ content }) => content)];
   const savesMoney = model.cost.cacheRead > 0 && model.cost.cacheRead < model.cost.input;
   const minLength = model.api === "anthropic-messages" ? MIN_LENGTH_ON_ANTHROPIC : MIN_LENGTH;
   return {
-    key: hashJson({ model: modelName(model), thinking, system, tools, schema, cwd }),
-    length: texts.reduce((sum, text) => sum + text.length, tools.length * TOOL_LENGTH),
+    key: hashJson({ model: modelName(model), thinking, system, tools, schema, cwd, source: source?.identity }),
+    length: texts.reduce((sum, text) => sum + text.length, tools.length * TOOL_LENGTH + (source ? SOURCE_LENGTH : 0)),
+    hasConversation: source !== undefined,
     minLength: savesMoney ? minLength : Number.POSITIVE_INFINITY,
   };
 }

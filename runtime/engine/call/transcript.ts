@@ -1,33 +1,117 @@
+import { appendFileSync, existsSync } from "node:fs";
+import type { Mark } from "../../agents/turns.ts";
+import { syncAll } from "../../common/durable.ts";
 import { type Failure, failureOf } from "../../common/errors.ts";
+import { PRIVATE_FILE, writeAtomic, writing } from "../../common/files.ts";
+import { sha256 } from "../../common/hash.ts";
+import type { Files, Start } from "../../store/conversations.ts";
 import type { RunFolder } from "../../store/folder.ts";
 
-const FLUSH_MS = 250;
+/** Only the run writes these, whatever a worker sends. */
+const OWN_ROLES: unknown[] = ["start", "files"];
 
-/** One attempt's transcript. Messages are gathered for a moment, so that a short attempt is one write. */
+interface Message {
+  role?: unknown;
+  timestamp?: unknown;
+  mark?: Mark;
+}
+
+/** One attempt's part of a conversation. What comes in one turn of the event loop is one write. */
 export class Transcript {
-  readonly #write: (lines: string) => void;
-  #pending = "";
-  #timer: NodeJS.Timeout | undefined;
+  readonly name: string;
+  /** How many replies and how many of a person's messages it has added to the conversation. */
+  replies = 0;
+  steers = 0;
+  /** Whether it has a file. */
+  hasBegun = false;
+  hasUnsavedReply = false;
+  /** False if its executor stores no turns, as a worker of an older release does not. */
+  hasMarks = false;
+  readonly #folder: RunFolder;
+  readonly #path: string;
+  readonly #fail: (failure: Failure) => void;
+  /** What the next sync has to cover besides the file: those that it refers to, and the folder that has them all. */
+  readonly #newPaths: Set<string>;
+  readonly #goesOn: boolean;
+  #pending: string;
+  #flushing: NodeJS.Immediate | undefined;
+  #isSaved = true;
+  #saving: Promise<void> = Promise.resolve();
+  #hasFailed = false;
 
-  constructor(folder: RunFolder, callId: string, attempt: number, fail: (failure: Failure) => void) {
-    this.#write = (lines) => {
-      try {
-        folder.appendTranscript(callId, attempt, lines);
-      } catch (error) {
-        fail(failureOf(error));
-      }
-    };
+  constructor(folder: RunFolder, name: string, start: Omit<Start, "role">, fail: (failure: Failure) => void) {
+    this.name = name;
+    this.#folder = folder;
+    this.#path = folder.conversationPath(name);
+    this.#fail = fail;
+    this.#goesOn = start.goesOn === true;
+    this.#newPaths = new Set([folder.agentsDir]);
+    this.#pending = `${JSON.stringify({ role: "start", content: [], ...start })}\n`;
   }
 
-  add(message: unknown): void {
-    this.#pending += `${JSON.stringify(message)}\n`;
-    this.#timer ??= setTimeout(() => this.flush(), FLUSH_MS);
+  add(given: unknown): void {
+    const message: Message = Object(given);
+    if (OWN_ROLES.includes(message.role)) return;
+    if (message.mark && message.role === "assistant") this.replies++;
+    if (message.role === "assistant" || message.role === "compacted") this.hasUnsavedReply = true;
+    if (message.mark) this.hasMarks = true;
+    this.steers += Number(message.mark?.steers) || 0;
+    this.#attempt(() => this.#append(message.role === "system" ? this.#storeApart(message) : message));
   }
 
-  flush(): void {
-    clearTimeout(this.#timer);
+  /** An attempt that has gone on may end with nothing to add, and its conversation must still be there. */
+  async close(): Promise<void> {
+    if (this.#goesOn && !this.hasBegun) [this.hasBegun, this.#isSaved] = [true, false];
+    await this.save();
+  }
+
+  addFiles(files: Omit<Files, "role">): void {
+    this.#append({ role: "files", content: [], ...files });
+  }
+
+  /** Settles when all that was added is on disk, or else the run has been told to fail. */
+  save(): Promise<void> {
+    if (this.#isSaved) return this.#saving;
+    this.#isSaved = true;
+    this.hasUnsavedReply = false;
+    this.#flush();
+    const synced = syncAll([this.#path, ...this.#newPaths]).catch((error) => this.#fail(failureOf(error)));
+    this.#newPaths.clear();
+    this.#saving = this.#saving.then(() => synced);
+    return this.#saving;
+  }
+
+  #storeApart({ timestamp, mark, ...shared }: Message): object {
+    const text = JSON.stringify(shared);
+    const hash = sha256(text);
+    const path = this.#folder.systemMessagePath(hash);
+    if (!existsSync(path)) writeAtomic(path, text);
+    this.#newPaths.add(path).add(this.#folder.agentsDir);
+    return { role: "system", content: [], hash, timestamp, mark };
+  }
+
+  #append(line: object): void {
+    this.#pending += `${JSON.stringify(line)}\n`;
+    this.#isSaved = false;
+    this.hasBegun = true;
+    this.#flushing ??= setImmediate(() => this.#flush());
+  }
+
+  #flush(): void {
+    clearImmediate(this.#flushing);
     const lines = this.#pending;
-    [this.#pending, this.#timer] = ["", undefined];
-    if (lines) this.#write(lines);
+    [this.#pending, this.#flushing] = ["", undefined];
+    if (lines)
+      this.#attempt(() => writing(this.#path, () => appendFileSync(this.#path, lines, { mode: PRIVATE_FILE })));
+  }
+
+  /** After a failure it writes no more, so that the conversation has no gap. */
+  #attempt(write: () => void): void {
+    try {
+      if (!this.#hasFailed) write();
+    } catch (error) {
+      this.#hasFailed = true;
+      this.#fail(failureOf(error));
+    }
   }
 }

@@ -13,6 +13,8 @@ const hasCap = (limits: object = {}): boolean =>
 
 export const hasOwnCap = (call: CallSpec): boolean => hasCap(call.limits);
 
+export const usesNames = (call: CallSpec): boolean => call.as !== undefined || call.from !== undefined;
+
 export const declaresCap = ({ meta }: Script): boolean => Object.values(meta.pi.budgets ?? {}).some(hasCap);
 
 export function needsOfLaunch(
@@ -24,6 +26,7 @@ export function needsOfLaunch(
   return {
     caps: hasCap(limits.budget) || declaresCap(script) || calls.some(hasOwnCap),
     guard: true,
+    storedTurns: calls.some(usesNames),
     workspaces: hasWorkspace(grant),
     inPlace: grant.inPlace,
   };

@@ -5,6 +5,7 @@ import { hasWorkspace } from "../../../policy/grant.ts";
 import { modelName } from "../../agents/models.ts";
 import { writeAtomic, writeJson, writing } from "../../common/files.ts";
 import type { Script } from "../../script/parse.ts";
+import { inheritConversations } from "../../store/conversations.ts";
 import { RunFolder } from "../../store/folder.ts";
 import { FORMAT_VERSION } from "../../store/format-version.ts";
 import { takeOwnership, thisOwner } from "../../store/ownership.ts";
@@ -43,6 +44,8 @@ function recordStart(plan: Plan, files: Pick<RunFiles, "folder" | "recorder">): 
   recorder.record({ type: "run_started", description, phases, budget: plan.limits.budget, cautions: plan.cautions });
   for (const message of plan.warnings) recorder.warn(message);
   for (const [key, child] of plan.children) recordChild(files, key, child);
+  const conversations = plan.inherited.flatMap(({ answer, unfinished }) => (answer ?? unfinished)?.conversation ?? []);
+  if (plan.from) inheritConversations(conversations, plan.from.run.folder, folder);
   for (const { callId: _idInTheOldRun, ...call } of plan.inherited) {
     for (const stored of [call.answer?.value, call.answer?.observations]) {
       if (plan.from && stored && "hash" in stored) folder.putText(plan.from.run.folder.getText(stored.hash));

@@ -78,7 +78,7 @@ export async function inheritedCalls({ run, kind, retry }: Continuation, env: En
   for (const call of calls) call.change ??= call.answer && changes.get(call.callId ?? "");
   const discard = (which: KnownCall[], why: string) => {
     for (const call of which)
-      Object.assign(call, { answer: undefined, change: undefined, why, wasRepeated: undefined });
+      Object.assign(call, { answer: undefined, unfinished: undefined, change: undefined, why, wasRepeated: undefined });
   };
   if (retry !== undefined) {
     const callId = findCallId(run.state, retry);
@@ -87,6 +87,8 @@ export async function inheritedCalls({ run, kind, retry }: Continuation, env: En
       "it was retried",
     );
   }
+  // Its agents would not see today's files.
+  if (kind === "rerun") for (const call of calls) call.unfinished = undefined;
   if (kind === "rerun")
     discard(
       calls.filter(({ change }) => change),

@@ -2,8 +2,8 @@
 import { relative, resolve } from "node:path";
 import { Type } from "typebox";
 import type { Bounds } from "../../../policy/paths.ts";
-import { type Observation, ObservationSchema } from "../../agents/executor.ts";
 import { observeAgain } from "../../agents/tools/observer.ts";
+import { type Observation, ObservationSchema } from "../../agents/turns.ts";
 import { Format } from "../../common/format.ts";
 import { someOf } from "../../common/text.ts";
 import type { RunFolder } from "../../store/folder.ts";

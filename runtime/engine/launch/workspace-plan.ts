@@ -93,7 +93,7 @@ export function cautionsAbout(grant: Grant, from: Continuation | undefined): str
     ...(changesInPlace ? ["IN PLACE: agents change your checkout directly, with no review and no undo."] : []),
     ...(unfinished.length > 0
       ? [
-          `Unfinished calls that write or run commands start again: ${someOf(
+          `Unfinished calls that write or run commands go on from their stored turns, or start again: ${someOf(
             unfinished.map(({ label }) => label),
             10,
           )}.`,

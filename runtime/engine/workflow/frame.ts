@@ -4,6 +4,7 @@ import type { WorkflowSetup } from "../../sandbox/protocol.ts";
 import type { Script } from "../../script/parse.ts";
 import { Allowance } from "../budget/allowance.ts";
 import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
+import { Names } from "../call/forks.ts";
 import type { RetryRules } from "../call/retry.ts";
 import type { OwnLimits } from "../call/system-prompt.ts";
 import { DEFAULT_NESTING_DEPTH, DEFAULT_RETRY, lowest, type RunLimits } from "../launch/limits.ts";
@@ -28,6 +29,7 @@ export class Frame {
   readonly retry: RetryRules;
   /** A call needs a slot in each, in this order. */
   readonly lanes: Lane[];
+  readonly names = new Names();
   readonly #run: RunBounds;
   readonly #defaults: CallDefaults;
   readonly #allowances: Allowance[];

@@ -24,6 +24,7 @@ const Part = Type.Partial(
 const MessageSchema = Type.Object({
   role: Type.String(),
   content: Type.Union([Type.String(), Type.Array(Part)]),
+  goesOn: Type.Optional(Type.Boolean()),
   isError: Type.Optional(Type.Boolean()),
   errorMessage: Type.Optional(Type.String()),
 });
@@ -81,11 +82,13 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
     const path = folder.transcriptPath(callId, index + 1);
     transcripts[index] ??= new Tail(path, (value, where) => messageFormat.parse(value, "invalid_file", where));
     const tail = transcripts[index];
-    // The first message is the prompt, and an answer in words is the result. Both have their own place.
-    const messages = tail.read().filter(({ role, content }, at, all) => {
+    // The first user message is the prompt, and an answer in words is the result. Both have their own place.
+    const lines = tail.read();
+    const promptAt = lines[0]?.goesOn ? -1 : lines.findIndex(({ role }) => role === "user");
+    const messages = lines.filter(({ role, content }, at, all) => {
       const isLast = at === all.length - 1 && index === call.attempts - 1 && call.status === "completed";
       const isAnswer = isLast && role === "assistant" && [content].flat().every((part) => Object(part).text);
-      return !(at === 0 && role === "user") && !isAnswer;
+      return at !== promptAt && !isAnswer;
     });
     const blocks = messages.flatMap((message) => {
       if (!drawn.has(message)) drawn.set(message, blocksOf(message, isWhole));
