@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { script, until } from "../dev/lab/lab.ts";
-import { commitFiles, setPolicy, writing } from "../dev/lab/repository.ts";
+import { commitFiles, setPolicy, write, writing } from "../dev/lab/repository.ts";
 import { sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi([], {
   wires: true,
   models: [
     { id: "main" },
+    { id: "claude-next", api: "anthropic-messages", compat: { supportsMidConvoSystemMessages: true, supportsMidConvoToolChanges: true } },
     { id: "keyed", compat: { promptCacheKeyMode: "enabled" } },
     { id: "gpt-next", api: "openai-responses", compat: { supportsExplicitPromptCacheMode: true } },
   ],
@@ -35,6 +36,38 @@ test("16 prompts with a long start pay for it once, on several hosts, and the ou
   assert.ok(JSON.stringify((await pi.resultMessage(runId)).content).includes(saying), "the result message");
   await pi.command(`/workflow report ${runId} report.html`);
   assert.ok(lab.read("report.html").includes(saying), "the report");
+});
+
+/** A study with a long answer, and 8 forks of it. All but the first must read it all. Gives the first's bill. */
+async function forkStudy(options: object, model = "claude/main") {
+  const answer = "schema" in options ? { tool: "StructuredOutput", args: { verdict: "fine" } } : undefined;
+  lab.model.latencyMs = 200;
+  lab.model.respond = ({ turn }) => (turn === 0 ? { words: 5000 } : answer);
+  const source = script(`const study = ${JSON.stringify(LINE)}.repeat(2590)
+    agent(study + "Another reader")
+    agent(study + "Study it", { as: "study" })
+    const options = { from: "study", ...${JSON.stringify(options)} }
+    return parallel(Array.from({ length: 8 }, (_, i) => () => agent("Question " + i, options)))`);
+  const { failures } = await pi.run(source, `--model ${model}`);
+  assert.deepEqual(failures, []);
+  const [first, ...others] = lab.agentRequests.filter(({ turn }) => turn === 1).map(({ billed }) => billed);
+  assert.equal(others.length, 7);
+  for (const { cacheRead, cacheWrite, input } of others)
+    assert.ok(cacheRead > 38_000 && cacheWrite + input < 500, `a fork read ${cacheRead} and wrote ${cacheWrite}`);
+  return first;
+}
+
+test("forks read their source from the cache, and only the first writes its answer there", async () => {
+  const { cacheRead } = await forkStudy({});
+  assert.ok(cacheRead > 33_000, `the first fork read ${cacheRead}`);
+});
+
+test("forks with their own schema write the source once more between them, unless the model takes new tools midway", async () => {
+  const schema = { type: "object", properties: { verdict: { type: "string" } }, required: ["verdict"] };
+  await forkStudy({ schema });
+  lab.model.reset();
+  const { cacheRead } = await forkStudy({ schema }, "scripted/claude-next");
+  assert.ok(cacheRead > 33_000, `the first fork read ${cacheRead}`);
 });
 
 test("like agents send one cache key on the OpenAI wires, and keep their own sessions", async () => {
@@ -96,4 +129,22 @@ test("writers in worktrees send one system prompt, which names no checkout, and 
   assert.ok(!lab.agentRequests[0].system.includes(lab.home), lab.agentRequests[0].system);
   const readers = lab.agentRequests.filter(({ billed }) => billed.cacheRead > 0).length;
   assert.ok(readers >= 30, `${readers} of 32 read the cache`);
+});
+
+test("a writer that goes on in another worktree reads its conversation, marked prompt and all, from the cache", async () => {
+  setPolicy(lab);
+  commitFiles(lab, { "b.txt": "b\n" });
+  const body = `const study = ${JSON.stringify(LINE)}.repeat(200)
+    return parallel(["one", "two"].map((name) => () => agent(study + name, { tools: ["write"] })))`;
+  lab.model.respond = ({ prompt, turn }) => {
+    if (!prompt.endsWith("two")) return undefined;
+    return turn === 0 ? write("new.txt", "text ".repeat(2000)) : { status: 400 };
+  };
+  const { runId } = await pi.run(writing(body), "--model claude/main");
+  const { billed } = lab.agentRequests.find(({ prompt, turn }) => prompt.endsWith("two") && turn === 0);
+
+  lab.model.respond = undefined;
+  await pi.finish(`/workflow resume ${runId}`);
+  const { turn, billed: resumed } = lab.agentRequests.at(-1);
+  assert.deepEqual({ turn, cacheRead: resumed.cacheRead }, { turn: 1, cacheRead: billed.cacheRead + billed.cacheWrite });
 });
