@@ -8,7 +8,11 @@ const { lab, pi } = await sharedPi([], {
   wires: true,
   models: [
     { id: "main" },
-    { id: "claude-next", api: "anthropic-messages", compat: { supportsMidConvoSystemMessages: true, supportsMidConvoToolChanges: true } },
+    {
+      id: "claude-next",
+      api: "anthropic-messages",
+      compat: { supportsMidConvoSystemMessages: true, supportsMidConvoToolChanges: true },
+    },
     { id: "keyed", compat: { promptCacheKeyMode: "enabled" } },
     { id: "gpt-next", api: "openai-responses", compat: { supportsExplicitPromptCacheMode: true } },
   ],
@@ -146,5 +150,8 @@ test("a writer that goes on in another worktree reads its conversation, marked p
   lab.model.respond = undefined;
   await pi.finish(`/workflow resume ${runId}`);
   const { turn, billed: resumed } = lab.agentRequests.at(-1);
-  assert.deepEqual({ turn, cacheRead: resumed.cacheRead }, { turn: 1, cacheRead: billed.cacheRead + billed.cacheWrite });
+  assert.deepEqual(
+    { turn, cacheRead: resumed.cacheRead },
+    { turn: 1, cacheRead: billed.cacheRead + billed.cacheWrite },
+  );
 });

@@ -35,6 +35,13 @@ describe("discovery", () => {
     }
   });
 
+  test("a workflow named wait still runs by that name, unless the next word names a run", async () => {
+    save(".pi/workflows/wait.js", "wait", "return args");
+    const { runId, result } = await pi.finish("/workflow wait for the build");
+    assert.equal(result, "for the build");
+    assert.equal((await lab.json(`/workflow wait ${runId} --json`)).runId, runId);
+  });
+
   test("a .mjs file with a BOM, CRLF and a comment gives the clean one's result", async () => {
     const source = `\uFEFF// A comment\n${script("return `a\nb`", { name: "windows" })}`.replaceAll("\n", "\r\n");
     lab.write(".agents/workflows/windows.mjs", source);
