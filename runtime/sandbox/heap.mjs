@@ -1,6 +1,6 @@
-// One QuickJS heap, with its limits. It is never disposed: the thread's end frees it.
+// One QuickJS heap, with its limits. It has a WASM instance and memory of its own, and is never disposed, only dropped.
 /** @import { QuickJSContext, QuickJSHandle } from "quickjs-emscripten" */
-/** @import { Program, Thrown, WorkerCommand, WorkerSetup, WorkerTurn } from "./protocol.ts" */
+/** @import { HeapSetup, Program, Thrown, WorkerCommand, WorkerTurn } from "./protocol.ts" */
 import { readFileSync } from "node:fs";
 import { newQuickJSWASMModule, newVariant, RELEASE_SYNC } from "quickjs-emscripten";
 import { answer } from "./answers.mjs";
@@ -47,11 +47,12 @@ function loadGuest(vm, file) {
 const asFunction = (/** @type {Program} */ { body }) => `(args => async function () { "use strict"; ${body}\n})`;
 
 /**
- * @param {WorkerSetup} setup
+ * @param {HeapSetup} setup
+ * @param {object} wasmModule QuickJS, compiled.
  * @param {(turn: WorkerTurn) => void} endEarly Reports a turn that is lost, but that may take long to notice it.
  * @returns {Promise<(command: WorkerCommand) => WorkerTurn>}
  */
-export async function createHeap({ limits, stopFlag, engine }, endEarly) {
+export async function createHeap({ limits, stopFlag }, wasmModule, endEarly) {
   /** @type {WorkerTurn} */
   let turn = { messages: [] };
   let turnCharacters = 0;
@@ -82,7 +83,7 @@ export async function createHeap({ limits, stopFlag, engine }, endEarly) {
     // A script that catches this spends its time in built-ins, which no interrupt reaches.
     endEarly(turn);
   });
-  const quickJs = await newQuickJSWASMModule(newVariant(RELEASE_SYNC, { wasmMemory, wasmModule: engine }));
+  const quickJs = await newQuickJSWASMModule(newVariant(RELEASE_SYNC, { wasmMemory, wasmModule }));
   const runtime = quickJs.newRuntime({ maxStackSizeBytes: STACK_BYTES, interruptHandler: mustStop });
   const vm = runtime.newContext();
 

@@ -90,10 +90,10 @@ export interface Limits {
   turnMs: number;
 }
 
-export interface WorkerSetup {
+/** Makes a new heap, in place of the one that the thread had. */
+export interface HeapSetup {
+  type: "create";
   limits: Limits;
-  /** QuickJS, compiled. */
-  engine: object;
   /** Becomes 1 to stop the script, where ending the thread is not enough. */
   stopFlag: Int32Array;
 }

@@ -1,51 +1,32 @@
-import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { Worker } from "node:worker_threads";
 import { messageOf } from "../common/errors.ts";
 import { MIB } from "../common/files.ts";
 import { MAX_VALUE_BYTES } from "../script/args.ts";
-import type { Delivery, GuestSetup, Limits, Program, WorkerCommand, WorkerSetup, WorkerTurn } from "./protocol.ts";
+import type { Delivery, GuestSetup, HeapSetup, Limits, Program, WorkerCommand, WorkerTurn } from "./protocol.ts";
+import { releaseThread, takeThread } from "./threads.ts";
 
 const HEAP_BYTES = 256 * MIB;
 const TURN_MS = 10_000;
 /** QuickJS cannot be interrupted inside a built-in, so a turn that overstays this much loses its thread. */
 const TURN_GRACE_MS = 1000;
 
-let engine: object | undefined;
-
-/** Compiled once for all runs. Each gets a fresh instance, but keeps what V8 has optimised by then. */
-function compiledEngine(): object {
-  const fromQuickJs = createRequire(createRequire(import.meta.url).resolve("quickjs-emscripten"));
-  const { Module } = Reflect.get(globalThis, "WebAssembly");
-  engine ??= new Module(readFileSync(fromQuickJs.resolve("@jitl/quickjs-wasmfile-release-sync/wasm"))) as object;
-  return engine;
-}
-
 /** One run's script, on its own thread. It takes one event at a time, and no method rejects. */
 export class Sandbox {
-  readonly #worker: Worker;
+  readonly #thread = takeThread();
   readonly #stopFlag = new Int32Array(new SharedArrayBuffer(4));
   readonly #booted: Promise<WorkerTurn>;
   readonly #turnMs: number;
   #answer: (turn: WorkerTurn) => void = () => {};
   #fatal: WorkerTurn["fatal"];
+  /** Whether the thread is between two turns, none of which broke a limit. */
+  #isReusable = false;
+  #hasEnded = false;
 
-  constructor(limits: Partial<Limits> = {}) {
-    const workerData: WorkerSetup = {
-      limits: { heapBytes: HEAP_BYTES, valueBytes: MAX_VALUE_BYTES, turnMs: TURN_MS, ...limits },
-      engine: compiledEngine(),
-      stopFlag: this.#stopFlag,
-    };
-    this.#turnMs = workerData.limits.turnMs;
+  constructor(given: Partial<Limits> = {}) {
+    const limits = { heapBytes: HEAP_BYTES, valueBytes: MAX_VALUE_BYTES, turnMs: TURN_MS, ...given };
+    this.#turnMs = limits.turnMs;
     this.#booted = this.#nextTurn();
-    this.#worker = new Worker(new URL("./worker.mjs", import.meta.url), {
-      workerData,
-      execArgv: [],
-      // The thread's stack must outlast QuickJS's own, or deep recursion breaks the heap instead of throwing.
-      resourceLimits: { stackSizeMb: 144 },
-    });
-    this.#worker.on("message", (turn: WorkerTurn) => this.#answer(turn));
-    this.#worker.on("error", (error) => this.#end("sandbox_limit", `The script's sandbox failed: ${messageOf(error)}`));
+    this.#thread.on("message", this.#onTurn).on("error", this.#onError);
+    this.#thread.postMessage({ type: "create", limits, stopFlag: this.#stopFlag } satisfies HeapSetup);
   }
 
   async start({ path, body }: Program, setup: GuestSetup, maxRequests: number): Promise<WorkerTurn> {
@@ -62,7 +43,19 @@ export class Sandbox {
     this.#end("cancelled", "The script was stopped.");
   }
 
+  readonly #onTurn = (turn: WorkerTurn) => {
+    this.#fatal ??= turn.fatal;
+    this.#isReusable = !this.#fatal;
+    this.#answer(turn);
+  };
+
+  readonly #onError = (error: Error) => {
+    this.#isReusable = false;
+    this.#end("sandbox_limit", `The script's sandbox failed: ${messageOf(error)}`);
+  };
+
   #nextTurn(): Promise<WorkerTurn> {
+    this.#isReusable = false;
     return new Promise((resolve) => {
       this.#answer = resolve;
     });
@@ -73,14 +66,17 @@ export class Sandbox {
     const turn = this.#nextTurn();
     const overstay = `The script computed for ${this.#turnMs / 1000} seconds without waiting for an agent.`;
     const watchdog = setTimeout(() => this.#end("sandbox_limit", overstay), this.#turnMs + TURN_GRACE_MS);
-    this.#worker.postMessage(command);
+    this.#thread.postMessage(command);
     return turn.finally(() => clearTimeout(watchdog));
   }
 
   #end(kind: "sandbox_limit" | "cancelled", message: string): void {
+    if (this.#hasEnded) return;
+    this.#hasEnded = true;
     this.#fatal ??= { kind, message, stack: "" };
     Atomics.store(this.#stopFlag, 0, 1);
-    void this.#worker.terminate();
+    if (this.#isReusable) releaseThread(this.#thread.off("message", this.#onTurn).off("error", this.#onError));
+    else void this.#thread.terminate();
     this.#answer({ messages: [], fatal: this.#fatal });
   }
 }
