@@ -21,7 +21,8 @@ async function promptsOf(source: string) {
   const prompts: string[] = [];
   const AsyncFunction = (async () => {}).constructor as any;
   const agent = (prompt: string) => prompts.push(prompt);
-  await new AsyncFunction("agent", "markdown", "html", parsed(source).body)(agent, String.raw, String.raw);
+  const run = new AsyncFunction("agent", "markdown", "html", "__watchPromise", parsed(source).body);
+  await run(agent, String.raw, String.raw, (promise: unknown) => promise);
   return prompts;
 }
 
