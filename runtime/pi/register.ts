@@ -18,7 +18,7 @@ import {
   requestRedraw,
 } from "./workarounds.ts";
 
-/** Loading blocks pi, so the app comes in parts, and pi has a turn after each. */
+/** Loading blocks pi, also while a person types a command. So the app comes in parts, and pi has a turn after each. */
 const APP_PARTS = [
   () => import("../library/settings.ts"),
   () => import("../agents/pool.ts"),
@@ -31,7 +31,6 @@ const loadApp = lazy(async () => {
   return import("./app.ts");
 });
 const loadCards = lazy(() => import("../ui/cards.ts"));
-const loadHost = lazy(() => import("../agents/host/extension.ts"));
 
 /** A tracker that has work waits here between one session's end and the next one's start. */
 const parked = keptAcrossReloads<{ tracker?: RunTracker | undefined }>("parked-tracker", () => ({}));
@@ -158,7 +157,7 @@ export function register(pi: ExtensionAPI): void {
     started.resolve();
     if (isOn) {
       registerTools(pi, open, card);
-      if (ctx.hasUI) await compileOnce(async () => Promise.all([(await loadApp()).loadScreens(), loadHost()]));
+      if (ctx.hasUI) await compileOnce(async () => (await loadApp()).loadDeferred());
     }
     // A detached run's pi has no reader for news.
     if (reason !== "startup" || commandLine().messages[0] === `/${OWNER_COMMAND}`) return;

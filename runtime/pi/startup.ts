@@ -5,8 +5,8 @@ import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-ag
 import { readJson } from "../common/files.ts";
 import { lazy } from "../common/lazy.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
+import { hasExpired, indexRuns, mayNeedRecovery } from "../store/run-index.ts";
 
-const loadRunIndex = lazy(() => import("../store/run-index.ts"));
 const loadRecovery = lazy(() => import("../engine/recovery.ts"));
 
 export const placesOf = (ctx: ExtensionContext): Places => ({
@@ -32,7 +32,6 @@ export function isEnabled(ctx: ExtensionContext): boolean {
 
 /** Recovers interrupted runs and removes expired ones. Gives what the user should be told. */
 export async function recoverAtStart(places: Places): Promise<string[]> {
-  const { hasExpired, indexRuns, mayNeedRecovery } = await loadRunIndex();
   const entries = indexRuns(places.agentDir);
   const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
   const cutOff = entries.filter(

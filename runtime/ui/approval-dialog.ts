@@ -1,9 +1,7 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { lazy } from "../common/lazy.ts";
+import { showApproval } from "./approval-screen.ts";
 import { type ApprovalDialog, CHOICES, type Decision, factLines } from "./plan-text.ts";
 import { printable, printableLine } from "./text.ts";
-
-export const loadApprovalScreen = lazy(() => import("./approval-screen.ts"));
 
 /** Closing the dialog is Cancel. */
 export async function askApproval(
@@ -13,7 +11,7 @@ export async function askApproval(
 ): Promise<Decision> {
   const { title, facts, scripts, canAdjust } = question;
   const choices = CHOICES.filter(([, choice]) => canAdjust || choice !== "adjust");
-  if (mode === "tui") return (await loadApprovalScreen()).showApproval(ui, question, choices, signal);
+  if (mode === "tui") return showApproval(ui, question, choices, signal);
   const labels = choices.map(([label]) => label);
   for (;;) {
     const picked = await ui.select([printableLine(title), "", ...factLines(facts)].join("\n"), labels, { signal });

@@ -3,7 +3,6 @@ import { grantFormat } from "../../../policy/grant.ts";
 import { secretsOf } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
-import { lazy } from "../../common/lazy.ts";
 import { didYouMean, someOf } from "../../common/text.ts";
 import { parseScript, type Script } from "../../script/parse.ts";
 import type { KeptDefault } from "../../store/record.ts";
@@ -11,8 +10,7 @@ import type { RunState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { type KnownCall, knownCallsOf, type ReplayMode } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
-
-const loadRerun = lazy(() => import("./rerun.ts"));
+import { dropStaleAnswers } from "./rerun.ts";
 
 export interface Continuation {
   run: StoredRun;
@@ -97,7 +95,6 @@ export async function inheritedCalls({ run, kind, retry }: Continuation, env: En
   if (kind === "rerun" && run.record.contextHash !== contextHashOf(env)) {
     discard(calls, "the context files changed");
   } else if (kind === "rerun") {
-    const { dropStaleAnswers } = await loadRerun();
     await dropStaleAnswers(calls, run.folder, { root: env.project, secrets: secretsOf(env.agentDir) });
   }
   return calls;

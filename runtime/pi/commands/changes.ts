@@ -1,13 +1,9 @@
-import { lazy } from "../../common/lazy.ts";
 import { changeList } from "../../store/changes.ts";
 import { findRun } from "../session.ts";
 import type { Command, Operand } from "./command.ts";
+import { deferred } from "./deferred.ts";
 import { JSON_FLAG } from "./flags.ts";
 import { RUN } from "./operands.ts";
-
-const loadApply = lazy(() => import("./apply.ts"));
-const loadWorktrees = lazy(() => import("./worktrees.ts"));
-const loadSetup = lazy(() => import("./setup.ts"));
 
 const CHANGES: Operand = {
   name: "change",
@@ -26,27 +22,27 @@ export const CHANGE_COMMANDS: Command[] = [
     summary: "List the changes that a run's agents made",
     operands: [{ ...RUN, isOptional: true }],
     flags: JSON_FLAG,
-    run: async (line, session) => (await loadWorktrees()).listChanges(line, session),
+    run: deferred("listChanges"),
   },
   {
     name: "apply",
     summary: "Review a run's changes, verify them, and write them to the checkout",
     operands: [RUN, CHANGES],
     flags: { undo: null, "no-verify": null, yes: null },
-    run: async (line, session) => (await loadApply()).apply(line, session),
+    run: deferred("apply"),
   },
   {
     name: "cleanup",
     summary: "Remove a run's worktrees, and its changes once they are applied",
     operands: [RUN],
     flags: { force: null, yes: null },
-    run: async (line, session) => (await loadWorktrees()).cleanUp(line, session),
+    run: deferred("cleanUp"),
   },
   {
     name: "setup",
     summary: "Set what workflow agents may do (also /workflow-setup)",
     operands: [],
     flags: {},
-    run: async (_line, session) => (await loadSetup()).runSetup(session),
+    run: deferred("runSetup"),
   },
 ];

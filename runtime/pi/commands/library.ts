@@ -1,18 +1,11 @@
-// The commands that keep, share and schedule workflows. Their bodies load on first use.
+// The commands that keep, share and schedule workflows.
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../../common/files.ts";
-import { lazy } from "../../common/lazy.ts";
 import { schedulesPath } from "../../library/places.ts";
 import type { Command, Operand } from "./command.ts";
+import { deferred } from "./deferred.ts";
 import { ADJUSTABLE_FLAGS, JSON_FLAG } from "./flags.ts";
 import { RUN, SCRIPT } from "./operands.ts";
-
-const loadSave = lazy(() => import("./library/save.ts"));
-const loadFormat = lazy(() => import("./library/format.ts"));
-const loadImport = lazy(() => import("./library/import-claude.ts"));
-const loadBundles = lazy(() => import("./library/bundles.ts"));
-const loadSchedules = lazy(() => import("./library/schedules.ts"));
-const loadRunDue = lazy(() => import("./library/run-due.ts"));
 
 const YES_FLAG = { yes: null };
 const SCOPE_FLAGS = { project: null, user: null, ...YES_FLAG };
@@ -32,21 +25,21 @@ export const LIBRARY_COMMANDS: Command[] = [
     summary: "Keep a completed run's script, for the --project or the --user",
     operands: [RUN],
     flags: SCOPE_FLAGS,
-    run: async (line, session) => (await loadSave()).save(line, session),
+    run: deferred("save"),
   },
   {
     name: "format",
     summary: "Tidy a script's layout, and change nothing else",
     operands: [SCRIPT],
     flags: {},
-    run: async (line, session) => (await loadFormat()).format(line, session),
+    run: deferred("format"),
   },
   {
     name: "import-claude",
     summary: "Say what a Claude Code script needs here, and offer to save it",
     operands: [{ name: "path" }],
     flags: SCOPE_FLAGS,
-    run: async (line, session) => (await loadImport()).importClaude(line, session),
+    run: deferred("importClaude"),
   },
   {
     name: "bundle export",
@@ -56,21 +49,21 @@ export const LIBRARY_COMMANDS: Command[] = [
       { name: "file" },
     ],
     flags: YES_FLAG,
-    run: async (line, session) => (await loadBundles()).exportBundle(line, session),
+    run: deferred("exportBundle"),
   },
   {
     name: "bundle import",
     summary: "Check a bundle and save its workflow, for the --project or the --user",
     operands: [{ name: "file" }],
     flags: SCOPE_FLAGS,
-    run: async (line, session) => (await loadBundles()).importBundle(line, session),
+    run: deferred("importBundle"),
   },
   {
     name: "schedule list",
     summary: "List the schedules and when each is due",
     operands: [],
     flags: JSON_FLAG,
-    run: async (line, session) => (await loadSchedules()).listSchedules(line, session),
+    run: deferred("listSchedules"),
   },
   {
     name: "schedule add",
@@ -78,20 +71,20 @@ export const LIBRARY_COMMANDS: Command[] = [
     operands: [{ name: "id" }, { ...SCRIPT, name: "name" }, { name: "when" }],
     flags: { ...ADJUSTABLE_FLAGS, ...YES_FLAG },
     takesArgs: true,
-    run: async (line, session) => (await loadSchedules()).addSchedule(line, session),
+    run: deferred("addSchedule"),
   },
   {
     name: "schedule remove",
     summary: "Remove a schedule",
     operands: [SCHEDULE],
     flags: YES_FLAG,
-    run: async (line, session) => (await loadSchedules()).removeSchedule(line, session),
+    run: deferred("removeSchedule"),
   },
   {
     name: "schedule run-due",
     summary: "Launch each schedule that is due, once",
     operands: [],
     flags: { ...JSON_FLAG, ...YES_FLAG },
-    run: async (line, session) => (await loadRunDue()).runDue(line, session),
+    run: deferred("runDue"),
   },
 ];

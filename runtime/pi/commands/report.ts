@@ -3,14 +3,13 @@ import { join } from "node:path";
 import { realLocation, resolveLikePi } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { readText, writeAtomic } from "../../common/files.ts";
-import { lazy } from "../../common/lazy.ts";
 import { openRun } from "../../store/stored-run.ts";
+import { REPORT_OPENING, renderReport } from "../../ui/report/page.ts";
 import { printableLine } from "../../ui/text.ts";
 import { findRun } from "../session.ts";
 import type { Command } from "./command.ts";
 import { RUN } from "./operands.ts";
 
-const loadReport = lazy(() => import("../../ui/report/page.ts"));
 const SHARED_FILE = 0o644;
 
 function startsWith(path: string, opening: string): boolean {
@@ -29,7 +28,6 @@ export const report: Command = {
   async run({ words: [reference, file], flags }, session) {
     const { ctx } = session;
     const { folder, record } = findRun(reference, session);
-    const { renderReport, REPORT_OPENING } = await loadReport();
     const given = file ? resolveLikePi(file, ctx.cwd) : join(folder.dir, "report.html");
     const isFolder = /[\\/]$/.test(file ?? "") || statSync(given, { throwIfNoEntry: false })?.isDirectory();
     const path = isFolder ? join(given, `workflow-${record.runId}.html`) : given;

@@ -1,5 +1,4 @@
 // /workflow-setup: the only writer of the user's ceiling. Nothing is written before its last screen is confirmed.
-
 import { join } from "node:path";
 import { type ExtensionUIContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { POLICY_FILE, type PolicyFile, parsePolicy, readPolicy, withDefaults } from "../../../policy/ceiling.ts";
@@ -11,6 +10,7 @@ import { showReview } from "../../ui/review-screen.ts";
 import { printable } from "../../ui/text.ts";
 import type { Io } from "../io/io.ts";
 import type { Session } from "../session.ts";
+import type { ParsedLine } from "./line.ts";
 
 type Policy = ReturnType<typeof withDefaults>;
 
@@ -130,7 +130,7 @@ async function interview({ ctx: { ui }, io }: Session, today: Policy): Promise<P
   return policy;
 }
 
-export async function runSetup(session: Session): Promise<void> {
+export async function runSetup(_line: ParsedLine, session: Session): Promise<void> {
   const { ctx } = session;
   const path = policyPath();
   let [today, damage] = [withDefaults(), ""];
