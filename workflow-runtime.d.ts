@@ -78,7 +78,7 @@ declare namespace Workflow {
     cwd?: string;
     /** Keeps the call's change apart: no later agent sees it, and apply takes it only by name. No effect on a reader. */
     isolation?: "worktree";
-    /** A command that must pass once the agent has answered. It gets 3 rounds to mend a failure. Needs `shell`. */
+    /** A command that must pass once the agent has answered. It gets 3 rounds to fix a failure. Needs `shell`. */
     gate?: string;
     /** Names the call's conversation, for later calls of this script to go on `from`. */
     as?: string;

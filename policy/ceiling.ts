@@ -119,7 +119,7 @@ export function loadCeiling({
     try {
       return readPolicy(path);
     } catch (error) {
-      problems.push(`${messageOf(error).replace(/\.?$/, ".")} Until that is mended, agents can only read.`);
+      problems.push(`${messageOf(error).replace(/\.?$/, ".")} Until that is fixed, agents can only read.`);
       return undefined;
     }
   };

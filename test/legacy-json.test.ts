@@ -14,7 +14,10 @@ beforeEach(() => lab.model.reset());
 const task = (id: string, more = {}) => ({ id, name: `Task ${id}`, prompt: `Do ${id}`, ...more });
 const phase = (id: string, mode: string, tasks: object[], more = {}) => ({ id, name: id, mode, tasks, ...more });
 const legacy = (key: string, phases: object[] = [phase("p", "sequential", [task("a")])], more = {}) => ({
-  ...{ schemaVersion: 1, key, name: "Old", phases },
+  schemaVersion: 1,
+  key,
+  name: "Old",
+  phases,
   ...more,
 });
 const prompts = () => lab.agentRequests.map(({ prompt }) => prompt);

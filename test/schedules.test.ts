@@ -16,8 +16,13 @@ const prompts = () => lab.agentRequests.map(({ prompt }) => prompt);
 const save = (name: string, body: string, meta = {}) =>
   lab.write(join(lab.agentDir, `workflows/${name}.js`), script(body, { name, ...meta }));
 const entry = (scheduleId: string, more = {}) => ({
-  ...{ schemaVersion: 1, scheduleId, workflowName: "note", args: scheduleId, enabled: true },
-  ...{ nextRunAt: "2020-01-01T00:00:00.000Z", ...more },
+  schemaVersion: 1,
+  scheduleId,
+  workflowName: "note",
+  args: scheduleId,
+  enabled: true,
+  nextRunAt: "2020-01-01T00:00:00.000Z",
+  ...more,
 });
 
 async function consentTo(name: string) {

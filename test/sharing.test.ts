@@ -11,15 +11,18 @@ const lab = await Lab.open({ after });
 const other = await Lab.open({ after });
 const [pi, otherPi] = await Promise.all([lab.rpc(), other.rpc(["--no-approve"])]);
 
-const shelves = [lab, other].flatMap(({ project, agentDir }) => [join(project, ".pi"), join(agentDir, "workflows")]);
-const [, userShelf, , otherShelf] = shelves;
+const savedFolders = [lab, other].flatMap(({ project, agentDir }) => [
+  join(project, ".pi"),
+  join(agentDir, "workflows"),
+]);
+const [, userSaved, , otherSaved] = savedFolders;
 const nothingIsSaved = () =>
   assert.deepEqual(
-    shelves.filter((folder) => existsSync(folder)),
+    savedFolders.filter((folder) => existsSync(folder)),
     [],
   );
 beforeEach(() => {
-  for (const folder of shelves) rmSync(folder, { recursive: true, force: true });
+  for (const folder of savedFolders) rmSync(folder, { recursive: true, force: true });
   for (const each of [pi, otherPi]) each.resetDialogs();
 });
 
@@ -42,7 +45,11 @@ test("run, save, export, import elsewhere and run by name: the same bytes and th
   await pi.command('/workflow bundle export last "out/my bundle.json"');
   const bundle = JSON.parse(lab.read("out/my bundle.json"));
   assert.deepEqual(bundle, {
-    ...{ schemaVersion: 1, kind: "pi-workflow-bundle", name: "Über-blick", description: "A test", source },
+    schemaVersion: 1,
+    kind: "pi-workflow-bundle",
+    name: "Über-blick",
+    description: "A test",
+    source,
     sourceHash: sha256(source),
     policy: { permissions: { write: false, shell: false, network: false }, tools: ["read"] },
     tests: [{ name: `run ${first.runId}`, args: { n: 1 }, expected: first.result }],
@@ -116,7 +123,7 @@ test("nothing is saved through a project's folder that leads out of it", async (
 
 test("a file is replaced only after its changes were shown and agreed to", async () => {
   const mine = script("return 'mine'", { name: "greet" });
-  const path = lab.write(join(userShelf, "Greet.mjs"), mine);
+  const path = lab.write(join(userSaved, "Greet.mjs"), mine);
   await pi.run(script("return 'run'", { name: "greet" }));
   pi.resetDialogs();
   pi.answer = () => false;
@@ -129,11 +136,11 @@ test("a file is replaced only after its changes were shown and agreed to", async
   await refuses("/workflow save last --user", /changed meanwhile/);
   pi.resetDialogs();
   await pi.command("/workflow save last");
-  assert.deepEqual([readdirSync(userShelf), (await pi.finish("/workflow greet")).result], [["Greet.mjs"], "run"]);
+  assert.deepEqual([readdirSync(userSaved), (await pi.finish("/workflow greet")).result], [["Greet.mjs"], "run"]);
 });
 
 test("with no UI, replacing takes --yes", async () => {
-  const path = other.write(join(otherShelf, "greet.js"), "// mine\n");
+  const path = other.write(join(otherSaved, "greet.js"), "// mine\n");
   const refused = await other.print(`/workflow bundle import ${FIXTURE} --user`);
   assert.deepEqual([refused.exitCode, refused.stdout, other.read(path)], [1, "", "// mine\n"]);
   assert.match(refused.stderr, /-\/\/ mine.*add --yes/s);
@@ -169,8 +176,8 @@ test("format tidies the user's and a trusted project's scripts, and no others", 
   await refuses(`/workflow format ${lab.write("broken.js", `${untidy})`)}`, /broken\.js:3/);
   assert.deepEqual([lab.read(stray), other.read(untrusted)], [untidy, untidy]);
 
-  await otherPi.command(`/workflow format ${other.write(join(otherShelf, "tidy.js"), untidy)}`);
-  assert.equal(other.read(join(otherShelf, "tidy.js")), tidy);
+  await otherPi.command(`/workflow format ${other.write(join(otherSaved, "tidy.js"), untidy)}`);
+  assert.equal(other.read(join(otherSaved, "tidy.js")), tidy);
 });
 
 test("import-claude says what a fenced script needs, and saves its code unchanged", async () => {

@@ -6,12 +6,12 @@ import { changesFiles } from "../../policy/tools.ts";
 import { headline } from "../common/text.ts";
 import { credentialsSaved } from "./credentials.ts";
 import type { Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
-import { batched, type FromHost, HOST_MARK, type ToHost } from "./host-protocol.ts";
+import { AGENT_HOST_MARK, batched, type FromAgentHost, type ToAgentHost } from "./host-protocol.ts";
 import { type Providers, Relay } from "./relay.ts";
 import { sweep } from "./shell/sweep.ts";
 
 /** How to start a host. Equal launches share their hosts. */
-export interface HostLaunch {
+export interface AgentHostLaunch {
   cwd: string;
   agentDir: string;
   /** What follows the name of this process's executable in a command that starts pi. Undefined if there is none. */
@@ -21,9 +21,9 @@ export interface HostLaunch {
   configStamp: string;
 }
 
-const HOST_EXTENSION = fileURLToPath(new URL("./host/extension.ts", import.meta.url));
+const AGENT_HOST_EXTENSION = fileURLToPath(new URL("./host/extension.ts", import.meta.url));
 const UNUSED = ["extensions", "approve", "mcp", "skills", "prompt-templates", "themes", "context-files"];
-const HOST_FLAGS = ["--mode", "rpc", "--no-session", ...UNUSED.map((part) => `--no-${part}`)];
+const AGENT_HOST_FLAGS = ["--mode", "rpc", "--no-session", ...UNUSED.map((part) => `--no-${part}`)];
 const CANCEL_GRACE_MS = 1200;
 const TERM_GRACE_MS = 500;
 const STDERR_TAIL_LENGTH = 2000;
@@ -34,7 +34,7 @@ const PATIENT_V8 = ["--invocation-count-for-turbofan=20000", "--wasm-tiering-bud
 const ENGINE_FLAGS = !process.versions.bun && Number.parseInt(process.versions.node, 10) <= 26 ? PATIENT_V8 : [];
 
 /** The pool's side of an attempt. */
-interface Hosted {
+interface OpenAttempt {
   spec: AttemptSpec;
   onEvent(event: AttemptEvent): void;
   relay: Relay;
@@ -47,15 +47,15 @@ export const writesInPlace = ({ workspace, tools, gate }: AttemptSpec): boolean 
   !workspace && (tools.some(changesFiles) || gate !== undefined);
 
 /** One pi subprocess, and the attempts that it hosts. */
-export class HostProcess {
+export class AgentHostProcess {
   readonly exited: Promise<void>;
   readonly #child: ChildProcess;
-  readonly #attempts = new Map<number, Hosted>();
-  readonly #send = batched<ToHost>((messages) => this.#write(messages));
+  readonly #attempts = new Map<number, OpenAttempt>();
+  readonly #send = batched<ToAgentHost>((messages) => this.#write(messages));
   readonly #onIdle: () => void;
   readonly #agentDir: string;
   /** What was sent before the host could listen; undefined once it does. */
-  #early: ToHost[] | undefined = [];
+  #early: ToAgentHost[] | undefined = [];
   /** In the environment of every command that its agents run. */
   readonly #mark = randomUUID();
   #hasRunCommands = false;
@@ -63,13 +63,13 @@ export class HostProcess {
   #stderr = "";
   #state: "serving" | "draining" | "ending" = "serving";
 
-  constructor({ cwd, agentDir, piArguments = [], apiKey }: HostLaunch, onIdle: () => void) {
+  constructor({ cwd, agentDir, piArguments = [], apiKey }: AgentHostLaunch, onIdle: () => void) {
     this.#onIdle = onIdle;
     this.#agentDir = agentDir;
-    const words = [...ENGINE_FLAGS, ...piArguments, ...HOST_FLAGS, "-e", HOST_EXTENSION];
+    const words = [...ENGINE_FLAGS, ...piArguments, ...AGENT_HOST_FLAGS, "-e", AGENT_HOST_EXTENSION];
     const subprocess = execa(process.execPath, words, {
       cwd,
-      env: { [HOST_MARK]: this.#mark },
+      env: { [AGENT_HOST_MARK]: this.#mark },
       // The host exits when its stdin closes, so it never outlives us.
       stdin: "pipe",
       stdout: "ignore",
@@ -171,12 +171,12 @@ export class HostProcess {
     this.#receive({ type: "ended", id, failure: { kind: "host_lost", message } });
   }
 
-  #write(messages: ToHost[]): void {
+  #write(messages: ToAgentHost[]): void {
     if (this.#early) this.#early.push(...messages);
     else if (this.#child.connected) this.#child.send(messages, (error) => error && this.stop());
   }
 
-  #receive(message: FromHost): void {
+  #receive(message: FromAgentHost): void {
     if (message.type === "ready") {
       const early = this.#early ?? [];
       this.#early = undefined;

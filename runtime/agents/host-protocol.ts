@@ -4,7 +4,7 @@ import type { AttemptCommand, AttemptEvent, AttemptSpec } from "./executor.ts";
 import type { ExchangeOptions, exchange, Request } from "./host/exchange.ts";
 
 /** Set in a host's environment, where this package must not offer workflows again. */
-export const HOST_MARK = "PI_WORKFLOW_AGENT_HOST";
+export const AGENT_HOST_MARK = "PI_WORKFLOW_AGENT_HOST";
 
 /** From a host, about an exchange that the user's pi has with the provider in its place. */
 export type RelayCommand =
@@ -16,7 +16,7 @@ export type RelayEvent =
   | { type: "failed"; message: string }
   | { type: "exchanged"; result: Awaited<ReturnType<typeof exchange>> };
 
-export type ToHost =
+export type ToAgentHost =
   /** pi's --api-key, which must not appear on a command line. */
   | { type: "api_key"; provider: string; key: string }
   | { type: "start"; id: number; spec: AttemptSpec; providerConfigs: string; relayedModel: Model<Api> | undefined }
@@ -25,7 +25,7 @@ export type ToHost =
   | { type: "relay"; id: number; event: RelayEvent }
   | (AttemptCommand & { id: number });
 
-export type FromHost =
+export type FromAgentHost =
   { type: "ready" } | { type: "relay"; id: number; command: RelayCommand } | (AttemptEvent & { id: number });
 
 /** Collects the messages of one turn of the event loop into one write. */

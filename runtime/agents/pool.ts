@@ -1,12 +1,12 @@
 import { isOwnTool } from "../../policy/tools.ts";
 import type { AgentExecutor, Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
-import { type HostLaunch, HostProcess, writesInPlace } from "./host-process.ts";
+import { type AgentHostLaunch, AgentHostProcess, writesInPlace } from "./host-process.ts";
 import type { Providers } from "./relay.ts";
 
 const IDLE_MS = 5000;
 
 /** If such an agent's tool gets stuck, its host is stopped at once, so it shares that with nobody. */
-const needsOwnHost = (spec: AttemptSpec) => writesInPlace(spec) && !spec.tools.every(isOwnTool);
+const needsOwnAgentHost = (spec: AttemptSpec) => writesInPlace(spec) && !spec.tools.every(isOwnTool);
 
 function refuse(onEvent: (event: AttemptEvent) => void): Attempt {
   const message =
@@ -17,15 +17,15 @@ function refuse(onEvent: (event: AttemptEvent) => void): Attempt {
 }
 
 /** The agent hosts of one pi process. They start on demand, fill up one by one, and exit when idle. */
-export class HostPool {
+export class AgentHostPool {
   readonly #hosts = new Map<
-    HostProcess,
+    AgentHostProcess,
     { launchKey: string; idleTimer: NodeJS.Timeout; sandboxHosts?: string | undefined }
   >();
 
-  executor(launch: HostLaunch, providers: Providers, agentsPerProcess: number): AgentExecutor {
+  executor(launch: AgentHostLaunch, providers: Providers, agentsPerProcess: number): AgentExecutor {
     // A host has one network filter for its OS sandbox. The first sandboxed agent sets it.
-    const hostWithRoom = (sandboxHosts?: string, isAlone = false): HostProcess => {
+    const hostWithRoom = (sandboxHosts?: string, isAlone = false): AgentHostProcess => {
       const launchKey = JSON.stringify([launch, isAlone]);
       for (const [host, entry] of this.#hosts) {
         const suits =
@@ -43,7 +43,7 @@ export class HostPool {
       start: (spec, onEvent) => {
         if (!launch.piArguments) return refuse(onEvent);
         const sandboxHosts = spec.shell?.isSandboxed ? (spec.hosts ?? []).join() : undefined;
-        return hostWithRoom(sandboxHosts, needsOwnHost(spec)).start(spec, providers, onEvent);
+        return hostWithRoom(sandboxHosts, needsOwnAgentHost(spec)).start(spec, providers, onEvent);
       },
     };
   }
@@ -52,8 +52,8 @@ export class HostPool {
     await Promise.all([...this.#hosts.keys()].filter((host) => host.load === 0).map((host) => host.stop()));
   }
 
-  #spawn(launch: HostLaunch, launchKey: string, sandboxHosts: string | undefined): HostProcess {
-    const host = new HostProcess(launch, () => idleTimer.refresh());
+  #spawn(launch: AgentHostLaunch, launchKey: string, sandboxHosts: string | undefined): AgentHostProcess {
+    const host = new AgentHostProcess(launch, () => idleTimer.refresh());
     const idleTimer: NodeJS.Timeout = setTimeout(() => host.load === 0 && host.stop(), IDLE_MS).unref();
     this.#hosts.set(host, { launchKey, idleTimer, sandboxHosts });
     void host.exited.then(() => {

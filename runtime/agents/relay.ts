@@ -1,4 +1,4 @@
-// Hosts load none of the user's extensions. A request that needs one is relayed: the user's pi sends it.
+// Agent hosts load none of the user's extensions. A request that needs one is relayed: the user's pi sends it.
 import type { StreamFn } from "@earendil-works/pi-agent-core";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { messageOf } from "../common/errors.ts";

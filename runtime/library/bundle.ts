@@ -6,7 +6,7 @@ import { readJson } from "../common/files.ts";
 import { Format } from "../common/format.ts";
 import { sha256 } from "../common/hash.ts";
 import { parseScript, type Script } from "../script/parse.ts";
-import { checkFileName } from "./shelf.ts";
+import { checkFileName } from "./saving.ts";
 
 const KIND = "pi-workflow-bundle";
 const Allowed = Type.Optional(Type.Boolean());
@@ -52,13 +52,13 @@ export function readBundle(path: string): { bundle: Bundle; script: Script } {
 
   const script = parseScript(bundle.source, `${path} (source)`);
   const { name, description, pi } = script.meta;
-  const claims = {
+  const repeated = {
     name: [bundle.name.trim(), name],
     description: [bundle.description.trim(), description.trim()],
     "policy.permissions": [spelledOut(bundle.policy.permissions), spelledOut(pi.permissions)],
   };
-  for (const [field, pair] of Object.entries(claims)) {
-    const [stated, actual] = pair.map((claim) => JSON.stringify(claim).normalize());
+  for (const [field, pair] of Object.entries(repeated)) {
+    const [stated, actual] = pair.map((value) => JSON.stringify(value).normalize());
     if (stated !== actual) throw altered(`${field} is ${stated}, but the source has ${actual}`);
   }
   return { bundle, script };

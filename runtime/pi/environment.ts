@@ -10,7 +10,7 @@ import { isOwnTool } from "../../policy/tools.ts";
 import { AgentTypes } from "../agents/agent-types.ts";
 import type { AgentExecutor } from "../agents/executor.ts";
 import { ModelCatalog, modelName } from "../agents/models.ts";
-import { HostPool } from "../agents/pool.ts";
+import { AgentHostPool } from "../agents/pool.ts";
 import { clusterFactory } from "../engine/cluster-factory.ts";
 import type { Environment } from "../engine/environment.ts";
 import { type ExecutorFactory, localFactory } from "../engine/executor-factory.ts";
@@ -19,18 +19,19 @@ import { Scheduler } from "../engine/traffic/scheduler.ts";
 import { Library } from "../library/discovery.ts";
 import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.ts";
 import { clusterOf, loadSettings, type Settings } from "../library/settings.ts";
+import { agentHostLaunchOf } from "./agent-host-launch.ts";
 import type { Binding } from "./binding.ts";
-import { hostLaunchOf } from "./host-launch.ts";
 import { providersOf } from "./providers.ts";
 import { placesOf } from "./startup.ts";
 import { commandLine, keptAcrossReloads, markCapless, runnerOf } from "./workarounds.ts";
 
 /** One of each for the process. The number changes with their interface: /reload may bring newer code to the old objects. */
-export const shared = () => keptAcrossReloads("shared.2", () => ({ scheduler: new Scheduler(), pool: new HostPool() }));
+export const shared = () =>
+  keptAcrossReloads("shared.2", () => ({ scheduler: new Scheduler(), pool: new AgentHostPool() }));
 
 /** Agents in pi subprocesses on this machine. */
 export const localExecutorOf = (ctx: ExtensionContext, { agentsPerProcess }: Settings): AgentExecutor =>
-  shared().pool.executor(hostLaunchOf(ctx, placesOf(ctx)), providersOf(ctx), agentsPerProcess);
+  shared().pool.executor(agentHostLaunchOf(ctx, placesOf(ctx)), providersOf(ctx), agentsPerProcess);
 
 function executorFactoryOf(ctx: ExtensionContext, settings: Settings, agentDir: string): ExecutorFactory {
   const cluster = clusterOf(settings);

@@ -1,7 +1,7 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
-import { HOST_MARK } from "../agents/host-protocol.ts";
+import { AGENT_HOST_MARK } from "../agents/host-protocol.ts";
 import { lazy } from "../common/lazy.ts";
 import type { Launch } from "../ui/cards.ts";
 import { WorkflowMode } from "./mode.ts";
@@ -43,7 +43,7 @@ const MISPLACED_FLAG =
   `Put the flag before another one, as in: pi --${APPROVE_FLAG} -p "…"`;
 
 export function register(pi: ExtensionAPI): void {
-  if (process.env[HOST_MARK]) return;
+  if (process.env[AGENT_HOST_MARK]) return;
   const mode = new WorkflowMode(pi);
   const started = Promise.withResolvers<void>();
   let tracker: RunTracker | undefined;

@@ -88,7 +88,7 @@ export async function createHeap({ limits, stopFlag }, wasmModule, endEarly) {
   const vm = runtime.newContext();
 
   /** @type {Record<string, (argument: QuickJSHandle) => QuickJSHandle | undefined>} */
-  const hostFunctions = {
+  const bridgeFunctions = {
     send(argument) {
       const json = vm.getString(argument);
       turnCharacters += json.length;
@@ -107,10 +107,10 @@ export async function createHeap({ limits, stopFlag }, wasmModule, endEarly) {
     jobCount: () => vm.newNumber(jobCount),
     ask: (question) => vm.newString(JSON.stringify(answer(JSON.parse(vm.getString(question))))),
   };
-  const host = vm.newObject();
-  for (const [name, run] of Object.entries(hostFunctions)) vm.setProp(host, name, vm.newFunction(name, run));
-  vm.setProp(host, "valueBytes", vm.newNumber(limits.valueBytes));
-  vm.setProp(vm.global, "host", host);
+  const bridge = vm.newObject();
+  for (const [name, run] of Object.entries(bridgeFunctions)) vm.setProp(bridge, name, vm.newFunction(name, run));
+  vm.setProp(bridge, "valueBytes", vm.newNumber(limits.valueBytes));
+  vm.setProp(vm.global, "bridge", bridge);
   const main = loadGuest(vm, "main.mjs");
   const guest = { start: vm.getProp(main, "start"), deliver: vm.getProp(main, "deliver") };
   /** @type {Map<string, QuickJSHandle>} */

@@ -114,7 +114,7 @@ export interface WorkerTurn {
 }
 
 /** The worker's functions, as the script's globals see them. */
-export interface GuestHost {
+export interface Bridge {
   send(json: string): void;
   /** Before each agent() or workflow(). It ends the run once there have been far too many. */
   countRequest(): void;

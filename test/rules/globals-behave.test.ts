@@ -22,7 +22,7 @@ async function check(rows: [string, unknown][]) {
 }
 
 test("a script has no way out, no way to run text, no clock and no chance", () => {
-  const absent = "process require fetch setTimeout setInterval eval Function WebAssembly std os host WeakRef Atomics";
+  const absent = "process require fetch setTimeout setInterval eval Function WebAssembly std os bridge WeakRef Atomics";
   const makers = ["() => {}", "async () => {}", "function* () {}", "async function* () {}", "agent", "Object", "URL"];
   return check([
     ...absent.split(" ").map((name) => [`typeof ${name}`, "undefined"]),

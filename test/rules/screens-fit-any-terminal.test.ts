@@ -88,7 +88,9 @@ function viewOf(texts: string[], calls = 6): any {
 function inspectorOf(view: any) {
   const inspector = new Inspector({
     places: { project: dir, agentDir: dir, isTrusted: false },
-    ...{ liveRun: () => undefined, view: () => view, peek: () => view },
+    liveRun: () => undefined,
+    view: () => view,
+    peek: () => view,
     runs: () => [{ runId: "run", dir, name: view.record.name, status: "running", createdAt: "" }],
   });
   inspector.showRun("run");

@@ -62,7 +62,9 @@ export function openGrounds(owner: { after(cleanup: () => unknown): void }) {
   for (const [path, target] of Object.entries(LINKS)) symlinkSync(target, join(root, path));
   symlinkSync(join(home, "outside"), join(root, "absolute"));
   const authority: Authority = {
-    ...{ root, cwd: root, tools: OWN_TOOLS.filter((tool) => tool !== "bash") },
+    root,
+    cwd: root,
+    tools: OWN_TOOLS.filter((tool) => tool !== "bash"),
     secrets: secretsOf(join(root, "agent")),
     unwritable: [join(root, ".pi/workflow-policy.json")],
   };

@@ -2,7 +2,7 @@
 
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { credentialsSaved } from "../credentials.ts";
-import { batched, type FromHost, type ToHost } from "../host-protocol.ts";
+import { batched, type FromAgentHost, type ToAgentHost } from "../host-protocol.ts";
 import { HostedAttempt } from "./attempt.ts";
 import { onEarlySigterm } from "./pi-workarounds.ts";
 import { RelayClient } from "./relay-client.ts";
@@ -12,16 +12,16 @@ const EXIT_GRACE_MS = 800;
 
 function serve(services: SharedServices): () => void {
   const attempts = new Map<number, { attempt: HostedAttempt; relay: RelayClient }>();
-  const send = batched<FromHost>((messages) => process.connected && process.send?.(messages, () => {}));
+  const send = batched<FromAgentHost>((messages) => process.connected && process.send?.(messages, () => {}));
 
-  function start({ id, spec, providerConfigs, relayedModel }: Extract<ToHost, { type: "start" }>): void {
+  function start({ id, spec, providerConfigs, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
     const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
     const attempt = new HostedAttempt(spec, { ...services, relay, providerConfigs }, (event) => send({ ...event, id }));
     attempts.set(id, { attempt, relay });
     void attempt.run().finally(() => attempts.delete(id));
   }
 
-  function receive(message: ToHost): void {
+  function receive(message: ToAgentHost): void {
     if (message.type === "api_key") {
       services.ready = services.models.setRuntimeApiKey(message.provider, message.key);
     } else if (message.type === "start") {
@@ -35,7 +35,7 @@ function serve(services: SharedServices): () => void {
     }
   }
 
-  process.on("message", (messages: ToHost[]) => {
+  process.on("message", (messages: ToAgentHost[]) => {
     for (const message of messages) receive(message);
   });
   send({ type: "ready" });

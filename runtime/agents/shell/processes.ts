@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
-import { HOST_MARK } from "../host-protocol.ts";
+import { AGENT_HOST_MARK } from "../host-protocol.ts";
 import { killGroup, sweep } from "./sweep.ts";
 
 /** A background process may keep the output open for ever, so it is read only this long after the command's exit. */
@@ -28,7 +28,7 @@ process.once("exit", () => {
  * An agent host needs none: the user's pi sweeps up after it.
  */
 function tether(group: number): () => void {
-  if (process.env[HOST_MARK]) return () => {};
+  if (process.env[AGENT_HOST_MARK]) return () => {};
   const words = ["-c", 'read -r _; kill -s KILL -- "-$0"', String(group)];
   const watcher = execa("/bin/sh", words, {
     cwd: "/",
@@ -41,13 +41,13 @@ function tether(group: number): () => void {
 
 /** The commands of one agent, or of one verification. Whatever they leave running lives until `close`. */
 export class Processes {
-  readonly #mark = `${process.env[HOST_MARK] ?? "pi"}/${randomUUID()}`;
+  readonly #mark = `${process.env[AGENT_HOST_MARK] ?? "pi"}/${randomUUID()}`;
   readonly #env: Record<string, string>;
   /** Each with the function that takes its tether off. */
   readonly #groups = new Map<number, () => void>();
 
   constructor(env: Record<string, string>) {
-    this.#env = { ...env, [HOST_MARK]: `${this.#mark}/` };
+    this.#env = { ...env, [AGENT_HOST_MARK]: `${this.#mark}/` };
   }
 
   /** Gives the exit code. It throws "aborted" or "timeout:<seconds>", which are the words that pi's bash tool expects. */

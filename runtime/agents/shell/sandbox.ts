@@ -18,7 +18,7 @@ export async function startSandbox(hosts: readonly string[]): Promise<void> {
     ready: SandboxManager.initialize({ network: networkRules(hosts), filesystem }, ask),
   };
   try {
-    if (started.hosts !== hosts.join()) throw new Error("this host filters for another run");
+    if (started.hosts !== hosts.join()) throw new Error("this agent host filters for another run");
     await started.ready;
   } catch (error) {
     throw new WorkflowError("policy_denied", `The OS sandbox did not start: ${messageOf(error)}`);

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { HOST_MARK } from "../host-protocol.ts";
+import { AGENT_HOST_MARK } from "../host-protocol.ts";
 
 /** Ends a process's whole group, and the process itself in case it leads none. */
 export function killGroup(pid: number): void {
@@ -22,7 +22,7 @@ export function sweep(mark: string): void {
     .map(Number)
     .filter((id) => id > 0)) {
     try {
-      if (readFileSync(`/proc/${pid}/environ`).includes(`${HOST_MARK}=${mark}/`)) killGroup(pid);
+      if (readFileSync(`/proc/${pid}/environ`).includes(`${AGENT_HOST_MARK}=${mark}/`)) killGroup(pid);
     } catch {
       // It is someone else's, or has ended.
     }

@@ -1,7 +1,8 @@
 // phase(), parallel() and pipeline(): everything that opens a scope.
 /** @import { Scope } from "./scope.mjs" */
+
+import { send } from "./bridge.mjs";
 import { describeThrown, isRecorded, runtimeError } from "./errors.mjs";
-import { send } from "./host.mjs";
 import { currentScope, placeOf, within } from "./scope.mjs";
 import { glimpse, show } from "./values.mjs";
 

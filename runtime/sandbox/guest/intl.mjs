@@ -1,5 +1,5 @@
 // Intl's formatters. The worker does their work.
-import { ask } from "./host.mjs";
+import { ask } from "./bridge.mjs";
 import { define } from "./standard.mjs";
 
 const FORMATS = ["format", "formatToParts"];

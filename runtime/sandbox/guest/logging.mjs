@@ -1,4 +1,4 @@
-import { send } from "./host.mjs";
+import { send } from "./bridge.mjs";
 import { currentScope } from "./scope.mjs";
 import { show } from "./values.mjs";
 

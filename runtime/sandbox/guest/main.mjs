@@ -1,10 +1,11 @@
 // The functions that the worker calls in the heap.
 /** @import { GuestSetup, ScriptMessage } from "../protocol.ts" */
 /** @import { CompiledScript } from "./requests.mjs" */
+
+import { parse, send } from "./bridge.mjs";
 import { cloneValue } from "./clone.mjs";
 import { combinatorLimits, parallel, phase, pipeline } from "./combinators.mjs";
 import { describeThrown } from "./errors.mjs";
-import { parse, send } from "./host.mjs";
 import { lockDown } from "./lockdown.mjs";
 import { log, scriptConsole } from "./logging.mjs";
 import { agent, requestState, runScript, settle, workflow } from "./requests.mjs";

@@ -1,8 +1,9 @@
 // agent() and workflow(): the calls that the run answers.
 /** @import { Delivery, ScriptMessage } from "../protocol.ts" */
 /** @import { Scope } from "./scope.mjs" */
+
+import { bridge, send } from "./bridge.mjs";
 import { describeThrown, isRecorded, markRecorded, runtimeError } from "./errors.mjs";
-import { host, send } from "./host.mjs";
 import { currentScope, placeOf, within } from "./scope.mjs";
 import { glimpse, prepareArgs, show, toJsonValue } from "./values.mjs";
 
@@ -20,7 +21,7 @@ export const isOver = () => requestState.hasEnded || waiting.size === 0;
 /** @param {(id: number, scope: Scope) => ScriptMessage} describe */
 function request(describe) {
   return new Promise((resolve, reject) => {
-    host.countRequest();
+    bridge.countRequest();
     const id = nextId++;
     // A copy, as a child starts in the phase of its call. The error is made now, while the stack has the script's line.
     const scope = { ...currentScope() };

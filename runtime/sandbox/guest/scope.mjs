@@ -1,7 +1,7 @@
 // A continuation runs in the scope where its `await` or `then` was registered. Two rules give that:
 // a job runs in the scope that queued it, and a `then` callback runs in the scope that registered it.
 /** @import { Place, WorkflowSetup } from "../protocol.ts" */
-import { host } from "./host.mjs";
+import { bridge } from "./bridge.mjs";
 
 /** @typedef {Place & { depth: number, setup: WorkflowSetup }} Scope */
 /** @typedef {{ scope: Scope, isEmpty: boolean }} Marker */
@@ -39,7 +39,7 @@ export function enter(scope) {
 
 /** @param {Marker} marker */
 function passMarker(marker) {
-  const job = host.jobCount();
+  const job = bridge.jobCount();
   // No job ran between two markers, so none stands behind the first one's successor, which ends that line.
   if (last.marker && last.job === job - 1) last.marker.isEmpty = true;
   last = { marker: marker.isEmpty ? undefined : enter(marker.scope), job };

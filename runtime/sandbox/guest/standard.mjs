@@ -1,5 +1,5 @@
 // Where QuickJS differs from the engine that scripts are written on, and a script would sort or word things otherwise.
-import { ask } from "./host.mjs";
+import { ask } from "./bridge.mjs";
 
 /** @type {(target: object, name: string, value: unknown) => void} */
 export const define = (target, name, value) =>

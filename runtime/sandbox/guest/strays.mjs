@@ -1,8 +1,9 @@
 // Reports the rejections that nothing awaited. Each promise is watched where it is made, whoever asks for it and under
 // whatever name. script/strays.ts does that for the script's own async functions.
 /** @import { Place } from "../protocol.ts" */
+
+import { send } from "./bridge.mjs";
 import { describeThrown, isRecorded, markRecorded } from "./errors.mjs";
-import { send } from "./host.mjs";
 import { isOver } from "./requests.mjs";
 import { currentScope, placeOf } from "./scope.mjs";
 import { define } from "./standard.mjs";

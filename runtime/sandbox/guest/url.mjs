@@ -1,5 +1,5 @@
 // URL and URLSearchParams. The worker does the parsing; nothing here reaches a network.
-import { ask } from "./host.mjs";
+import { ask } from "./bridge.mjs";
 
 /** The URL whose query a set of parameters reads and writes. @type {WeakMap<object, { search: string }>} */
 const owners = new WeakMap();

@@ -1,4 +1,4 @@
-import { host, parse, stringify } from "./host.mjs";
+import { bridge, parse, stringify } from "./bridge.mjs";
 
 /** Deeper values would overflow the stack of whatever reads them next. */
 const MAX_DEPTH = 500;
@@ -31,7 +31,7 @@ function withoutLoss(/** @type {unknown} */ value) {
  * @param {string} name
  */
 export function toJsonValue(root, name) {
-  if (typeof root === "string" && root.length < host.valueBytes) return root;
+  if (typeof root === "string" && root.length < bridge.valueBytes) return root;
   /** @type {{ original: unknown, holder: unknown, path: string }[]} */
   const open = [];
   let length = 0;
@@ -40,7 +40,7 @@ export function toJsonValue(root, name) {
     const parent = open.at(-1);
     const path = () => (parent ? pathTo(parent.path, key, this) : name);
     length += 1 + (Array.isArray(this) ? 0 : key.length) + (typeof value === "string" ? value.length : 0);
-    if (length > host.valueBytes) host.tooLarge(name);
+    if (length > bridge.valueBytes) bridge.tooLarge(name);
     const fault = faultOf(value);
     if (fault) throw new TypeError(`${path()} is ${fault}`);
     if (typeof value !== "object" || value === null) return value;

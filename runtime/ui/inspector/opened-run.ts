@@ -7,7 +7,7 @@ import type { RunView } from "../../store/outcome.ts";
 import { type CallState, type CallStatus, isOpen } from "../../store/state.ts";
 import { type CallTexts, textsOf } from "../call-texts.ts";
 import { clock, dollars } from "../text.ts";
-import { type Look, type Shell, type Source, type Stage, those } from "./page.ts";
+import { type Look, type PageContext, type Shell, type Source, those } from "./page.ts";
 import { Tail } from "./tail.ts";
 
 export type LiveRun = RunView & Pick<RunHandle, "send">;
@@ -19,7 +19,7 @@ export class OpenedRun {
   readonly journal: Tail<JournalEvent>;
   readonly #source: Source;
 
-  constructor({ shell, source }: Stage, runId: string) {
+  constructor({ shell, source }: PageContext, runId: string) {
     [this.runId, this.shell, this.#source] = [runId, shell, source];
     this.journal = new Tail(this.view.folder.path("journal.jsonl"), parseEvent);
   }

@@ -95,7 +95,7 @@ export interface Source {
   runs(): { runId: string; dir: string; name: string; status: string; createdAt: string }[];
 }
 
-export interface Stage {
+export interface PageContext {
   shell: Shell;
   source: Source;
 }

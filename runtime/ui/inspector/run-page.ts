@@ -8,7 +8,7 @@ import { describeWait, endedCount, MARK_COLORS, phaseMark } from "../status-text
 import { agentPage } from "./agent-page.ts";
 import { callActions, runActions } from "./controls.ts";
 import { callLook, OpenedRun } from "./opened-run.ts";
-import { type Group, type GroupedPage, type Row, type Stage, those } from "./page.ts";
+import { type Group, type GroupedPage, type PageContext, type Row, those } from "./page.ts";
 
 /** Failures come first, then what is at work. */
 const RANKS: Record<CallStatus, number> = {
@@ -37,7 +37,9 @@ function groupOf(run: OpenedRun, branch: Branch, isCurrent: boolean): Group {
   const mark = phaseMark(branch);
   const aside = tally.total > 0 ? `${endedCount(tally)}/${tally.total}` : "";
   return {
-    ...{ key, isCurrent, isSummary },
+    key,
+    isCurrent,
+    isSummary,
     look: () => ({ mark: [mark, MARK_COLORS[mark]], label: title, aside, depth }),
     rows: () =>
       callRows(
@@ -89,8 +91,8 @@ function headerOf(view: RunView, ink: Ink, width: number): string[] {
   return [...headlineOf(view, ink, width), ...remarks.map((line) => ink.fg(color, line)), ...log];
 }
 
-export function runPage(stage: Stage, runId: string): GroupedPage {
-  const run = new OpenedRun(stage, runId);
+export function runPage(context: PageContext, runId: string): GroupedPage {
+  const run = new OpenedRun(context, runId);
   return {
     title: "Phases",
     empty: "No agent has been started here.",

@@ -2,7 +2,7 @@ import { headline } from "../../common/text.ts";
 import { DEFAULT_SETTINGS, loadSettings, type Settings, USER_ONLY } from "../../library/settings.ts";
 import { changeSetting, type Scope, settingsPath, writtenSettings } from "../../library/settings-edit.ts";
 import { wrapWithin } from "../layout.ts";
-import { action, type Page, type Row, refreshed, type Stage, those } from "./page.ts";
+import { action, type Page, type PageContext, type Row, refreshed, those } from "./page.ts";
 
 const MEANINGS: Record<string, string> = {
   enabled: "Whether workflows can be launched",
@@ -20,7 +20,7 @@ const MEANINGS: Record<string, string> = {
 
 const shown = (value: unknown) => JSON.stringify(value).replace(/(?<=:\/\/)[^"]*@/g, "…@");
 
-export function settingsPage({ shell, source: { places } }: Stage): Page {
+export function settingsPage({ shell, source: { places } }: PageContext): Page {
   const read = () => ({
     ...loadSettings(places),
     user: writtenSettings(places, "user"),

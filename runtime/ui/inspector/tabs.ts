@@ -16,10 +16,10 @@ import {
   type Group,
   type Look,
   type Page,
+  type PageContext,
   type Row,
   refreshed,
   type Source,
-  type Stage,
   those,
 } from "./page.ts";
 import { diffPage } from "./records.ts";
@@ -44,18 +44,18 @@ function runLook(
   };
 }
 
-function runsPage(stage: Stage): Page {
-  const { shell, source } = stage;
+function runsPage(context: PageContext): Page {
+  const { shell, source } = context;
   const rowOf = (entry: ReturnType<Source["runs"]>[number]): Row => ({
     key: entry.runId,
     look: () => runLook(source, entry),
-    open: () => shell.open(runPage(stage, entry.runId)),
+    open: () => shell.open(runPage(context, entry.runId)),
   });
   const empty = "No workflow has run in this project yet. Those that you can launch are under Saved.";
   return { title: "Runs", empty, rows: () => source.runs().map(rowOf) };
 }
 
-function savedRow({ shell }: Stage, { script: { meta, path, text }, origin, shadows }: SavedWorkflow): Row {
+function savedRow({ shell }: PageContext, { script: { meta, path, text }, origin, shadows }: SavedWorkflow): Row {
   async function launch() {
     const args = await shell.ask(`Args for ${meta.name}, as JSON or text (may be empty)`);
     if (args !== undefined) await shell.command(`run ${quoted(meta.name)} ${args}`);
@@ -77,18 +77,18 @@ function savedRow({ shell }: Stage, { script: { meta, path, text }, origin, shad
   };
 }
 
-function savedPage(stage: Stage): Page {
+function savedPage(context: PageContext): Page {
   function rows(): Row[] {
-    const { workflows, skipped } = new Library(stage.source.places).list();
+    const { workflows, skipped } = new Library(context.source.places).list();
     const skippedRows = skipped.map(({ path, failure: { message } }): Row => {
       const note = headline(message.replace(path, "It"), 300);
       return {
         key: path,
         look: () => ({ mark: ["!", "warning"], label: basename(path), note, aside: "skipped" }),
-        open: () => stage.shell.open({ title: basename(path), blocks: () => [{ text: message, color: "warning" }] }),
+        open: () => context.shell.open({ title: basename(path), blocks: () => [{ text: message, color: "warning" }] }),
       };
     });
-    return [...workflows.map((workflow) => savedRow(stage, workflow)), ...skippedRows];
+    return [...workflows.map((workflow) => savedRow(context, workflow)), ...skippedRows];
   }
   return { title: "Saved", empty: "There is no saved workflow.", rows: refreshed(LIBRARY_EVERY_MS, rows) };
 }
@@ -100,8 +100,8 @@ const CHANGE_MARKS = {
   applied: ["✓", "success"],
 } satisfies Record<string, Look["mark"]>;
 
-function changesGroup(stage: Stage, runId: string): Group[] {
-  const { shell, source } = stage;
+function changesGroup(context: PageContext, runId: string): Group[] {
+  const { shell, source } = context;
   let view: ReturnType<Source["view"]>;
   try {
     view = source.view(runId);
@@ -114,7 +114,7 @@ function changesGroup(stage: Stage, runId: string): Group[] {
   const changes = changeList(state.changes);
   const ended = (...given: Parameters<typeof action>) => !isOpen(state.status) && action(...given);
   const rowOf = ({ changeId, callId, files, state: placement }: (typeof changes)[number]): Row => {
-    const open = () => shell.open(diffPage(new OpenedRun(stage, runId), [changeId]));
+    const open = () => shell.open(diffPage(new OpenedRun(context, runId), [changeId]));
     const label = `${changeId} ${state.calls.get(callId)?.label ?? callId}`;
     const actions = () =>
       those(
@@ -137,11 +137,12 @@ function changesGroup(stage: Stage, runId: string): Group[] {
   return [{ key: runId, look, rows: () => changes.map(rowOf) }];
 }
 
-function changesPage(stage: Stage): Page {
+function changesPage(context: PageContext): Page {
   const hasPatches = ({ dir }: { dir: string }) => existsSync(dirname(new RunFolder(dir).patchPath("")));
-  const candidates = refreshed(1000, () => stage.source.runs().filter(hasPatches));
-  const groups = () => candidates().flatMap(({ runId }) => changesGroup(stage, runId));
+  const candidates = refreshed(1000, () => context.source.runs().filter(hasPatches));
+  const groups = () => candidates().flatMap(({ runId }) => changesGroup(context, runId));
   return { title: "Changes", empty: "No run has changes that wait to be applied.", groups };
 }
 
-export const tabsOf = (stage: Stage): Page[] => [runsPage, savedPage, changesPage, settingsPage].map((of) => of(stage));
+export const tabsOf = (context: PageContext): Page[] =>
+  [runsPage, savedPage, changesPage, settingsPage].map((of) => of(context));

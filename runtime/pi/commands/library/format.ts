@@ -1,7 +1,7 @@
 import { WorkflowError } from "../../../common/errors.ts";
 import { readText } from "../../../common/files.ts";
 import { Library } from "../../../library/discovery.ts";
-import { editablePathOf, writeShared } from "../../../library/shelf.ts";
+import { editablePathOf, writeShared } from "../../../library/saving.ts";
 import { layOut } from "../../../script/layout.ts";
 import type { Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";

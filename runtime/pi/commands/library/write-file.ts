@@ -5,7 +5,7 @@ import { readText } from "../../../common/files.ts";
 import { clip, count } from "../../../common/text.ts";
 import { isLegacy, Library } from "../../../library/discovery.ts";
 import type { Places } from "../../../library/places.ts";
-import { type Scope, shelfPathOf, writeShared } from "../../../library/shelf.ts";
+import { type Scope, savedPathOf, writeShared } from "../../../library/saving.ts";
 import type { Script } from "../../../script/parse.ts";
 import { printableLine } from "../../../ui/text.ts";
 import type { Session } from "../../session.ts";
@@ -118,7 +118,7 @@ export async function saveScript(
   session: Session,
 ): Promise<string[]> {
   const places = placesOf(session.ctx);
-  const path = shelfPathOf(name, scope, places);
+  const path = savedPathOf(name, scope, places);
   const isNew = await writeReviewed({ path, content: source, ...review }, flags, session);
   return [
     isNew ? `Saved ${name} as ${path}` : `${name} is already saved as ${path}`,

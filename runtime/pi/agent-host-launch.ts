@@ -1,12 +1,12 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { HostLaunch } from "../agents/host-process.ts";
+import type { AgentHostLaunch } from "../agents/host-process.ts";
 import { sha256 } from "../common/hash.ts";
 import type { Places } from "../library/places.ts";
 import { commandLine, findPi } from "./workarounds.ts";
 
-export function hostLaunchOf(ctx: ExtensionContext, { agentDir }: Places): HostLaunch {
+export function agentHostLaunchOf(ctx: ExtensionContext, { agentDir }: Places): AgentHostLaunch {
   const { piArguments } = findPi();
   const { apiKey, offline } = commandLine();
   const changedAt = (name: string) => statSync(join(agentDir, name), { throwIfNoEntry: false })?.mtimeMs;

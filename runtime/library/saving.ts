@@ -27,7 +27,7 @@ const untrusted = ({ project }: Places) =>
   new WorkflowError("policy_denied", `The project ${project} is not trusted. Trust it, or start pi with --approve.`);
 
 /** The file that holds, or would hold, the workflow of this name. */
-export function shelfPathOf(name: string, scope: Scope, places: Places): string {
+export function savedPathOf(name: string, scope: Scope, places: Places): string {
   checkFileName(name);
   if (scope === "project" && !places.isTrusted) throw untrusted(places);
   const folder = workflowFolders({ ...places, isTrusted: scope === "project" })[0] as WorkflowFolder;
