@@ -170,7 +170,14 @@ test("no text in any field becomes code or changes on its way to the prompt", as
     const calls: unknown[] = [];
     const agent = (sent: string, { label }: any) => calls.push([sent, label]);
     const parallel = (thunks: any[]) => thunks.map((thunk) => thunk());
-    await new AsyncFunction("agent", "parallel", "phase", "args", body)(agent, parallel, () => {}, { v: value });
+    const run = new AsyncFunction("agent", "parallel", "phase", "args", "__watchPromise", body);
+    await run(
+      agent,
+      parallel,
+      () => {},
+      { v: value },
+      (promise: unknown) => promise,
+    );
     const expected = `${prompt.split("{{v}}").join(value)}\n\n<args>\n${JSON.stringify({ v: value }, null, 2)}\n</args>`;
     assert.deepEqual([calls, meta.description], [[[expected, name]], name]);
   });
