@@ -1,7 +1,7 @@
 // Sends a command to a run that another process owns.
 import { connect } from "node:net";
 import { hostname } from "node:os";
-import { HOST_MARK } from "../../agents/host-protocol.ts";
+import { AGENT_HOST_MARK } from "../../agents/host-protocol.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import type { RunView } from "../../store/outcome.ts";
 import type { RunCommand } from "../handle.ts";
@@ -17,7 +17,8 @@ const unreachable = ({ record: { runId, owner } }: RunView, why: string) =>
 
 /** Gives the owner's reply. Throws if there is none. */
 export async function sendToOwner(run: RunView, command: RunCommand): Promise<ControlReply> {
-  if (process.env[HOST_MARK]) throw new WorkflowError("policy_denied", "A workflow's agent cannot control a run.");
+  if (process.env[AGENT_HOST_MARK])
+    throw new WorkflowError("policy_denied", "A workflow's agent cannot control a run.");
   if (run.record.owner.host !== hostname()) throw unreachable(run, "on another machine. Control it there.");
   const channel = readChannel(run.folder);
   if (!channel) throw unreachable(run, "which takes no commands from others, as in version 0.1.0. Control it there.");

@@ -11,7 +11,7 @@ import { readText, writeAtomic } from "../../common/files.ts";
 import { headline } from "../../common/text.ts";
 import type { NewOwner } from "../../engine/launch/handover.ts";
 import { runsFolderOf } from "../../store/run-index.ts";
-import { hostLaunchOf } from "../host-launch.ts";
+import { agentHostLaunchOf } from "../agent-host-launch.ts";
 import { OWNER_COMMAND } from "../names.ts";
 import { placesOf } from "../startup.ts";
 import { commandLine, findPi } from "../workarounds.ts";
@@ -23,7 +23,7 @@ const MAX_QUOTE = 600;
 
 /** The words that start a pi with this one's extensions, their flags, its trust and its key. */
 function argumentsLike(ctx: ExtensionContext): string[] {
-  const { piArguments, apiKey } = hostLaunchOf(ctx, placesOf(ctx));
+  const { piArguments, apiKey } = agentHostLaunchOf(ctx, placesOf(ctx));
   if (!piArguments || findPi().isEmbedded)
     throw new WorkflowError(
       "usage",
