@@ -71,7 +71,7 @@ export async function benchScreens() {
       rpc,
       calls: large.calls.completed,
       redrawMs: redrawsOf(lab, large.runId),
-      readMs: watchingCostOf(large.runDir),
+      readMs: await watchingCostOf(large.runDir),
     };
   } finally {
     await lab.close();

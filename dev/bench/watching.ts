@@ -10,7 +10,7 @@ const READS = 100;
 const EVENTS_PER_READ = 4;
 
 /** In milliseconds. */
-export function watchingCostOf(runDir: string) {
+export async function watchingCostOf(runDir: string) {
   const [run, copy] = [new RunFolder(runDir), new RunFolder(mkdtempSync(join(tmpdir(), "workflow-bench-")))];
   const journal = copy.path("journal.jsonl");
   const reader = new RunReader(copy.dir);
@@ -20,7 +20,7 @@ export function watchingCostOf(runDir: string) {
     return Math.round((performance.now() - start) * 100) / 100;
   };
   try {
-    copy.writeRecord({ ...run.readRecord(), status: "running", owner: thisOwner() });
+    await copy.writeRecord({ ...run.readRecord(), status: "running", owner: thisOwner() });
     mkdirSync(join(copy.dir, "owner.lock"));
     const lines = readFileSync(run.path("journal.jsonl"), "utf8").split(/(?<=\n)/);
     const later = lines.splice(-READS * EVENTS_PER_READ);

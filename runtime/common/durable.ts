@@ -1,8 +1,9 @@
 // What survives a power cut. Every sync runs off the main thread, and those who ask for one path at once share a sync.
-import { open, readdir } from "node:fs/promises";
+import { randomUUID } from "node:crypto";
+import { open, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf } from "./errors.ts";
-import { isMissing, storageError } from "./files.ts";
+import { isMissing, PRIVATE_FILE, storageError } from "./files.ts";
 
 /** Windows cannot sync a folder, nor can some network and virtual file systems sync at all. */
 const CANNOT_SYNC = ["EINVAL", "ENOTSUP", "EPERM", "EISDIR"];
@@ -11,12 +12,12 @@ const MAX_AT_ONCE = 32;
 
 const underWay = new Map<string, { current: Promise<void>; next?: Promise<void> }>();
 
-async function syncNow(path: string): Promise<void> {
+async function flush(path: string): Promise<void> {
   try {
     const file = await open(path, process.platform === "win32" ? "r+" : "r");
     await file.sync().finally(() => file.close());
   } catch (error) {
-    if (!isMissing(error) && !CANNOT_SYNC.includes(codeOf(error) ?? "")) throw storageError(path, error);
+    if (!isMissing(error) && !CANNOT_SYNC.includes(codeOf(error) ?? "")) throw error;
   }
 }
 
@@ -28,7 +29,9 @@ export function sync(path: string): Promise<void> {
     running.next ??= running.current.then(() => sync(path));
     return running.next;
   }
-  const current = syncNow(path).finally(() => underWay.delete(path));
+  const current = flush(path)
+    .catch((error) => Promise.reject(storageError(path, error)))
+    .finally(() => underWay.delete(path));
   underWay.set(path, { current });
   return current;
 }
@@ -48,7 +51,21 @@ export function syncWithFolders(paths: string[], top: string): Promise<void> {
   return syncAll(paths.flatMap(chainOf));
 }
 
-export async function syncFolder(folder: string): Promise<void> {
-  const names = await readdir(folder, { recursive: true });
-  await syncAll([folder, ...names.map((name) => join(folder, name))]);
+/** Everything in a folder, at any depth. */
+export async function pathsIn(folder: string): Promise<string[]> {
+  return (await readdir(folder, { recursive: true })).map((name) => join(folder, name));
+}
+
+/** After a power cut too, a reader sees the old content or the new. */
+export async function replaceJson(path: string, value: unknown): Promise<void> {
+  const draft = `${path}.${randomUUID()}.tmp`;
+  try {
+    await writeFile(draft, `${JSON.stringify(value, null, 2)}\n`, { mode: PRIVATE_FILE });
+    await flush(draft);
+    await rename(draft, path);
+  } catch (error) {
+    await rm(draft, { force: true }).catch(() => {});
+    throw storageError(path, error);
+  }
+  await sync(dirname(path));
 }

@@ -38,11 +38,11 @@ export function endingOf(end: ScriptEnd, recorder: Recorder): Ending {
   };
 }
 
-function closeJournal(
+async function closeJournal(
   { folder, recorder }: RunFiles,
   { status, error, value }: Ending,
   storageFailure?: Failure,
-): void {
+): Promise<void> {
   let fact: FactOf<"run_ended"> = { type: "run_ended", status, error };
   // The result stays in the outcome even when there is no room for it on disk.
   const unstored = (failure: Failure): FactOf<"run_ended"> => {
@@ -50,7 +50,7 @@ function closeJournal(
     return status === "completed" ? { ...fact, status: "failed", error: failure, result } : { ...fact, result };
   };
   try {
-    if (value !== undefined) fact.result = folder.put(value);
+    if (value !== undefined) fact.result = await folder.put(value);
     if (storageFailure) fact = unstored(storageFailure);
   } catch (storageError) {
     fact = unstored(failureOf(storageError));
@@ -75,12 +75,16 @@ function finalOutcomeOf(view: RunView, value: unknown): Outcome {
 }
 
 /** Completes the run's files as far as the disk allows, and lets its lock go. What goes wrong is in the outcome. */
-export function storeEnding(files: RunFiles, ending: Ending, storageFailure: Failure | undefined): Outcome {
+export async function storeEnding(
+  files: RunFiles,
+  ending: Ending,
+  storageFailure: Failure | undefined,
+): Promise<Outcome> {
   const view = { folder: files.folder, record: files.record, state: files.recorder.state };
-  closeJournal(files, ending, storageFailure);
+  await closeJournal(files, ending, storageFailure);
   const outcome = finalOutcomeOf(view, ending.value);
   try {
-    writeEnding(view, outcome);
+    await writeEnding(view, outcome);
   } catch (error) {
     outcome.warnings.push(messageOf(error));
   }

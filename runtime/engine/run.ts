@@ -83,14 +83,14 @@ export class Run implements RunHandle {
     }
   }
 
-  #setPaused(isPaused: boolean): void {
+  async #setPaused(isPaused: boolean): Promise<void> {
     const { lane, clock } = this.#stages;
     if (this.#ending.signal.aborted) throw new WorkflowError("wrong_state", `The run ${this.record.runId} is ending.`);
     if (isPaused === (this.state.status === "paused")) return;
-    this.folder.writeRecord(Object.assign(this.record, { status: isPaused ? "paused" : "running" }));
     this.#parts.files.recorder.commit({ type: isPaused ? "paused" : "unpaused" });
     clock.hold("pause", isPaused);
     lane.hold(isPaused);
+    await this.folder.writeRecord(Object.assign(this.record, { status: isPaused ? "paused" : "running" }));
   }
 
   /** The message is in the journal before the agent has it, so a resume never replays a steered answer. */

@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
+import { replaceJson, syncWithFolders } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
-import { MIB, PRIVATE_FOLDER, readText, writeAtomic, writeJson, writing } from "../common/files.ts";
+import { MIB, PRIVATE_FOLDER, readText, writeAtomic, writing } from "../common/files.ts";
 import { sha256 } from "../common/hash.ts";
 import type { Stored } from "./events.ts";
 import { type RunRecord, readRecord } from "./record.ts";
@@ -11,6 +12,7 @@ const MAX_INLINE_BYTES = MIB / 4;
 /** The files of one run. Nothing in them points outside the folder for what a resume needs. */
 export class RunFolder {
   readonly dir: string;
+  #recordWritten = Promise.resolve();
 
   constructor(dir: string) {
     this.dir = dir;
@@ -84,18 +86,23 @@ export class RunFolder {
     return readRecord(this.path("run.json"));
   }
 
-  writeRecord(record: RunRecord): void {
-    writeJson(this.path("run.json"), record);
+  /** Writes keep their order. */
+  writeRecord(record: RunRecord): Promise<void> {
+    const written = this.#recordWritten.then(() => replaceJson(this.path("run.json"), record));
+    this.#recordWritten = written.catch(() => {});
+    return written;
   }
 
   readSource(sourceHash: string): string {
     return readVerified(this.path("workflow.js"), sourceHash);
   }
 
-  putText(text: string): string {
+  /** It is on disk before anything can refer to it. */
+  async putText(text: string): Promise<string> {
     const hash = sha256(text);
     const path = join(this.dir, "values", hash);
     if (!existsSync(path)) writeAtomic(path, text);
+    await syncWithFolders([path], this.dir);
     return hash;
   }
 
@@ -103,9 +110,9 @@ export class RunFolder {
     return readVerified(join(this.dir, "values", hash), hash);
   }
 
-  put(value: unknown): Stored {
+  async put(value: unknown): Promise<Stored> {
     const json = JSON.stringify(value);
-    return Buffer.byteLength(json) > MAX_INLINE_BYTES ? { hash: this.putText(json) } : { value };
+    return Buffer.byteLength(json) > MAX_INLINE_BYTES ? { hash: await this.putText(json) } : { value };
   }
 
   get(stored: Stored): unknown {

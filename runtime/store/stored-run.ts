@@ -1,5 +1,5 @@
+import { replaceJson, sync } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
-import { writeJson } from "../common/files.ts";
 import { withLock } from "../common/lock.ts";
 import { didYouMean, someOf } from "../common/text.ts";
 import type { Fact, JournalEvent } from "./events.ts";
@@ -39,29 +39,29 @@ export function locateRun(agentDir: string, project: string, reference: string):
 /** Reads a run once, with all its events. To follow one, keep a RunReader. */
 export const openRun = (dir: string): StoredRun => new RunReader(dir).read();
 
-/** Writes result.json, then the run.json that says the run is over. */
-export function writeEnding({ folder, record, state }: RunView, outcome: Outcome): void {
+/** Has the journal and result.json on disk, then the run.json that says the run is over. */
+export async function writeEnding({ folder, record, state }: RunView, outcome: Outcome): Promise<void> {
   Object.assign(record, { status: state.status, endedAt: new Date(state.updatedAt).toISOString(), error: state.error });
   try {
-    writeJson(folder.path("result.json"), outcome);
+    await Promise.all([sync(folder.path("journal.jsonl")), replaceJson(folder.path("result.json"), outcome)]);
   } finally {
-    folder.writeRecord(record);
+    await folder.writeRecord(record);
   }
 }
 
 /** An older run keeps its version if it can, so that the code which wrote it still opens it. */
-function fitVersion({ folder, record }: StoredRun, event: JournalEvent): JournalEvent {
+async function fitVersion({ folder, record }: StoredRun, event: JournalEvent): Promise<JournalEvent> {
   if (record.formatVersion === FORMAT_VERSION || fitsEveryVersion(event)) return event;
   // run.json first, as version 1 looks nowhere else.
   record.formatVersion = FORMAT_VERSION;
-  folder.writeRecord(record);
+  await folder.writeRecord(record);
   return { ...event, formatVersion: FORMAT_VERSION };
 }
 
-function append(run: StoredRun, events: JournalEvent[]): void {
+async function append(run: StoredRun, events: JournalEvent[]): Promise<void> {
   const path = run.folder.path("journal.jsonl");
   repairLastLine(path);
-  const lines = events.map((event) => fitVersion(run, event));
+  const lines = await Promise.all(events.map((event) => fitVersion(run, event)));
   const journal = new JournalWriter(path);
   for (const line of lines) journal.append(line);
   journal.flush();
@@ -74,13 +74,13 @@ const withStoredRun = <T>(dir: string, work: (run: StoredRun) => T | Promise<T>)
 /** Completes the files of a run whose owner is gone, and notes that the user knows. Returns it if they did not. */
 export async function acknowledgeRun(dir: string): Promise<StoredRun | undefined> {
   if (!mayNeedRecovery({ rawRecord: new RunFolder(dir).readRecord() })) return undefined;
-  return withStoredRun(dir, (run) => {
+  return withStoredRun(dir, async (run) => {
     const isSettled =
       run.record.endedAt !== undefined && (run.state.status !== "interrupted" || run.record.wasAnnounced);
     if (isOpen(run.state.status) || isSettled) return undefined;
-    append(run, run.unwritten);
+    await append(run, run.unwritten);
     run.record.wasAnnounced = true;
-    writeEnding(run, outcomeOf(run));
+    await writeEnding(run, outcomeOf(run));
     removeDeadLock(run.folder);
     return run;
   });
@@ -90,8 +90,8 @@ export async function acknowledgeRun(dir: string): Promise<StoredRun | undefined
 export function amendRun(dir: string, factsFor: (run: StoredRun) => Fact[] | Promise<Fact[]>): Promise<void> {
   return withStoredRun(dir, async (run) => {
     const events = (await factsFor(run)).map((fact) => ({ ...fact, at: Date.now() }));
-    append(run, [...run.unwritten, ...events]);
+    await append(run, [...run.unwritten, ...events]);
     for (const event of events) applyEvent(run.state, event);
-    writeEnding(run, outcomeOf(run));
+    await writeEnding(run, outcomeOf(run));
   });
 }

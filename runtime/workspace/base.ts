@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { cp } from "node:fs/promises";
 import { join } from "node:path";
+import { syncWithFolders } from "../common/durable.ts";
 import { writeAtomic } from "../common/files.ts";
 import { changeIdOf } from "../store/changes.ts";
 import type { FactOf } from "../store/events.ts";
@@ -56,7 +57,7 @@ export async function prepareBase(
   }
 }
 
-/** Writes the patch, and gives the fact that says so. */
+/** Has the patch and the tree on disk, and gives the fact that says so. */
 export async function storeChange(
   folder: RunFolder,
   callId: string,
@@ -65,7 +66,12 @@ export async function storeChange(
 ): Promise<FactOf<"change_stored">> {
   const trees = new Trees(folder.changesDir);
   const changeId = changeIdOf(callId);
-  const [patch, changes] = await Promise.all([trees.patch(from, to), trees.changesBetween(from, to)]);
+  const [patch, changes] = await Promise.all([
+    trees.patch(from, to),
+    trees.changesBetween(from, to),
+    trees.sync(from, to),
+  ]);
   writeAtomic(folder.patchPath(changeId), patch);
+  await syncWithFolders([folder.patchPath(changeId)], folder.changesDir);
   return { type: "change_stored", changeId, callId, from, to, files: changes.map(({ path }) => path) };
 }

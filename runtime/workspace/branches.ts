@@ -64,6 +64,7 @@ export class Branches {
   async #merge(into: Branch, from: string, to: string, changeIds: string[]): Promise<void> {
     const merge = await this.#trees.merge(from, into.tree, to);
     if ("conflicts" in merge) return this.#record({ type: "changes_conflicted", changeIds, files: merge.conflicts });
+    if (merge.tree !== to) await this.#trees.sync(to, merge.tree);
     into.tree = merge.tree;
     if (into === this.#root) this.#record({ type: "changes_merged", changeIds, tree: merge.tree });
     else for (const changeId of changeIds) into.changeIds.push(changeId);

@@ -10,6 +10,7 @@ import type {
   PermitCommand,
   RequestFault,
 } from "../../runtime/agents/executor.ts";
+import { ownLinesOf } from "../../runtime/agents/turns.ts";
 import { NO_USAGE, type Usage } from "../../runtime/agents/usage.ts";
 
 /** In dollars for a million tokens. Every model of the harness has this price. */
@@ -26,6 +27,8 @@ export interface Request {
   tries: number;
   maxOutput: number | null;
   isProbe: boolean;
+  /** The prompts of the conversation that it forks. */
+  before: string[];
   /** The steering that has reached the conversation. */
   steering: string[];
   /** Aborts when the run interrupts the request or cancels the attempt. The reply is then not waited for. */
@@ -69,6 +72,8 @@ class MemoryAttempt implements Attempt {
   readonly #cancelled = new AbortController();
   readonly #heard: string[] = [];
   readonly #unheard: string[] = [];
+  #lineId: number;
+  #onSaved = () => {};
   #interrupted = new AbortController();
   #onPermit: (permit?: PermitCommand) => void = () => {};
 
@@ -76,30 +81,53 @@ class MemoryAttempt implements Attempt {
     this.#executor = executor;
     this.#spec = spec;
     this.#emit = emit;
+    this.#lineId = spec.earlier?.lines.at(-1)?.mark.id ?? 0;
   }
 
   send(command: AttemptCommand): void {
     if (command.type === "permit") this.#onPermit(command);
     else if (command.type === "interrupt") this.#interrupted.abort();
     else if (command.type === "steer") this.#unheard.push(command.text);
+    else if (command.type === "saved") this.#onSaved();
     else if (command.type === "cancel") {
+      this.#onSaved();
       this.#cancelled.abort();
       this.#onPermit();
     }
   }
 
   async converse(): Promise<AttemptEnd> {
-    for (let turn = 1; ; turn++) {
+    await undefined;
+    const own: any[] = ownLinesOf(this.#spec.earlier);
+    if (own.length === 0) this.#store({ role: "user", content: this.#spec.prompt });
+    this.#heard.push(...own.filter(({ mark }) => mark.steers).map(({ content }) => content));
+    if (own.at(-1)?.answer) return { answer: own.at(-1).answer, observations: [] };
+    for (let turn = own.filter(({ role }) => role === "assistant").length + 1; ; turn++) {
       const reply = await this.#takeTurn(turn);
       if (!reply || reply.end) return reply?.end ?? {};
       if (reply.tool) {
+        await this.#save();
         this.#emit({ type: "activity", text: "read" });
         await Promise.race([reply.tool, aborted(this.#cancelled.signal)]);
       } else if (this.#unheard.length === 0) {
         return { answer: { value: "value" in reply ? reply.value : this.#spec.prompt }, observations: [] };
       }
+      for (const content of this.#unheard) this.#store({ role: "user", content }, { steers: 1 });
       this.#heard.push(...this.#unheard.splice(0));
     }
+  }
+
+  #store(message: object, mark: object = {}): void {
+    if (this.#spec.storesTurns)
+      this.#emit({ type: "transcript", message: { ...message, mark: { id: ++this.#lineId, ...mark } } });
+  }
+
+  async #save(): Promise<void> {
+    if (!this.#spec.storesTurns || this.#cancelled.signal.aborted) return;
+    await new Promise<void>((go) => {
+      this.#onSaved = go;
+      this.#emit({ type: "save", withFiles: false });
+    });
   }
 
   /** Undefined if the attempt was cancelled. */
@@ -114,6 +142,8 @@ class MemoryAttempt implements Attempt {
       const isFree = fault || this.#cancelled.signal.aborted;
       const base = isFree ? {} : isProbe ? { input: 1, output: 1 } : DEFAULT_TOKENS;
       const { usage, wasCut } = usageOf(reply.usage, maxOutput, base);
+      const answer = reply.tool ? undefined : { value: "value" in reply ? reply.value : this.#spec.prompt };
+      if (!isFree && !isProbe && !wasCut) this.#store({ role: "assistant", content: [], answer }, { purpose: "turn" });
       this.#emit({ type: "reply", usage, fault, wasCut });
       if (this.#cancelled.signal.aborted) return undefined;
       if (isProbe) continue;
@@ -139,7 +169,17 @@ class MemoryAttempt implements Attempt {
     this.#interrupted = new AbortController();
     const signal = AbortSignal.any([this.#interrupted.signal, this.#cancelled.signal]);
     const spec = this.#spec;
-    const request = { ...about, prompt: spec.prompt, spec, steering: [...this.#heard], signal, emit: this.#emit };
+    const forked = spec.earlier?.lines.slice(0, spec.earlier.ownFrom) ?? [];
+    const before = forked.filter(({ role }) => role === "user").map(({ content }) => content as string);
+    const request = {
+      ...about,
+      prompt: spec.prompt,
+      spec,
+      before,
+      steering: [...this.#heard],
+      signal,
+      emit: this.#emit,
+    };
     executor.requests.push(request);
     executor.peakInFlight = Math.max(executor.peakInFlight, ++executor.inFlight);
     try {

@@ -1,53 +1,34 @@
 // The stages of an agent() call: check, count, replay or run, record, answer.
 
-import type { AttemptEnd } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
 import type { Usage } from "../../agents/usage.ts";
-import { type ErrorKind, type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
-import { clip, didYouMean, headline } from "../../common/text.ts";
-import type { Delivery, MessageOf } from "../../sandbox/protocol.ts";
-import { MAX_VALUE_BYTES } from "../../script/args.ts";
+import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
+import { clip, headline } from "../../common/text.ts";
+import type { MessageOf } from "../../sandbox/protocol.ts";
 import { changeIdOf } from "../../store/changes.ts";
 import { hasConversation } from "../../store/conversations.ts";
-import type { CallEndStatus, FactOf } from "../../store/events.ts";
+import type { FactOf } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import type { Ledger } from "../budget/ledger.ts";
 import { amountsOf } from "../budget/pricing.ts";
 import type { Environment } from "../environment.ts";
-import { requireCapabilities } from "../executor-factory.ts";
-import { hasOwnCap, usesNames } from "../launch/capabilities.ts";
 import type { Plan } from "../launch/plan.ts";
 import type { Recorder } from "../recorder.ts";
 import type { Frame } from "../workflow/frame.ts";
 import type { Inbox } from "../workflow/inbox.ts";
-import { type CallSpec, fingerprintOf, OPTION_NAMES, specOf } from "./call-spec.ts";
-import { refuseMisspeltRestriction } from "./call-tools.ts";
-import type { Source, SourceEnd } from "./forks.ts";
+import { CallChecks } from "./call-checks.ts";
+import { endFactOf, failureDelivery, noteUndelivered, withinSizeLimit } from "./call-end.ts";
+import { type CallSpec, fingerprintOf } from "./call-spec.ts";
+import type { Source } from "./forks.ts";
 import { History, type Match } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
 import type { Call, CallEnd, LiveCall } from "./live-call.ts";
 
 const MAX_LABEL_LENGTH = 200;
-const MAX_PARTIAL_LENGTH = 65_536;
-const MAX_UNKNOWN_OPTIONS = 50;
-
-const STATUS_BY_KIND: Partial<Record<ErrorKind, CallEndStatus>> = {
-  budget_exhausted: "budget_exhausted",
-  agent_limit: "budget_exhausted",
-  cancelled: "cancelled",
-  interrupted: "cancelled",
-  skipped: "skipped",
-};
-const ALWAYS_REJECTS: ErrorKind[] = ["invalid_call", "policy_denied", "budget_exhausted"];
 
 const nameOf = (option: unknown) =>
   typeof option === "string" || typeof option === "number" ? clip(String(option), MAX_LABEL_LENGTH) : undefined;
-
-function failureDelivery(id: number, failure: Failure, frame: Frame): Delivery {
-  const rejects = ALWAYS_REJECTS.includes(failure.kind) || frame.script.meta.pi.onFailure === "throw";
-  return rejects ? { id, error: failure } : { id, value: null };
-}
 
 interface CallsParts {
   env: Environment;
@@ -66,11 +47,11 @@ interface CallsParts {
 export class Calls {
   readonly #parts: CallsParts;
   readonly #history: History | undefined;
+  readonly #checks: CallChecks;
   readonly #open = new Map<string, LiveCall>();
   /** Finished calls, which keep their slots until the script has heard of them. */
   readonly #undelivered = new Set<LiveCall>();
   readonly #running = new Set<Promise<void>>();
-  readonly #unknownOptions = new Set<string>();
   /** For each writer whose change is to be merged, the branch that it was called in. */
   readonly #destinations = new Map<string, number>();
   /** The calls that have named their conversations. */
@@ -82,6 +63,7 @@ export class Calls {
   constructor(parts: CallsParts) {
     const { from, inherited } = parts.past;
     this.#parts = parts;
+    this.#checks = new CallChecks(parts.env, (message) => parts.recorder.warn(message), this.#sources);
     this.#history = from && new History(inherited, from.replay ?? "content");
   }
 
@@ -101,11 +83,11 @@ export class Calls {
     };
     const allowances = frame.allowancesOf(phase);
 
-    const checked = this.#check(message, frame, callId, phase);
+    const checked = this.#checks.check(message, frame, phase, callId);
     const refusal = "kind" in checked ? checked : allowances.map((allowance) => allowance.refusal).find(Boolean);
     if (refusal || "kind" in checked) {
       recorder.record(queued);
-      recorder.record(await this.#endOf(callId, { failure: refusal }));
+      recorder.record(await endFactOf(folder, callId, { failure: refusal }));
       this.#sources.get(callId)?.end({ failure: refusal as Failure });
       this.#noteDelivered(callId);
       this.#parts.inbox.addImmediate({ open: () => ({ id, error: refusal as Failure }) });
@@ -184,39 +166,6 @@ export class Calls {
     await Promise.all(this.#running);
   }
 
-  #check(
-    { options, unknownOptions, invalid, prompt }: MessageOf<"agent">,
-    frame: Frame,
-    callId: string,
-    phase?: string,
-  ): { spec: CallSpec; forked: Source | undefined } | Failure {
-    const { recorder, env } = this.#parts;
-    for (const name of unknownOptions.map((option) => clip(option, 60))) {
-      if (this.#unknownOptions.has(name) || this.#unknownOptions.size >= MAX_UNKNOWN_OPTIONS) continue;
-      this.#unknownOptions.add(name);
-      // Whoever writes allowedTools does not mean its opposite.
-      const nearest = didYouMean(name.replace(/^allowed_?/i, ""), OPTION_NAMES);
-      recorder.warn(`agent() has no option "${name}", so it is ignored.${nearest}`);
-    }
-    try {
-      // First, so that the forks of an invalid call learn why it failed.
-      const [as, from] = [options.as, options.from].map((name) =>
-        name && typeof name === "string" ? name : undefined,
-      );
-      const forked = from === undefined ? undefined : frame.names.find(from);
-      if (as !== undefined) this.#sources.set(callId, frame.names.take(as, callId, from));
-      if (invalid || !prompt.trim())
-        throw new WorkflowError("invalid_call", `agent(): ${invalid ?? "the prompt is empty"}.`);
-      unknownOptions.forEach(refuseMisspeltRestriction);
-      const spec = specOf(options, frame.defaultsOf(phase), env);
-      requireCapabilities(env.executorFactory, { caps: hasOwnCap(spec), storedTurns: usesNames(spec) });
-      for (const warning of spec.warnings) recorder.warn(warning);
-      return { spec, forked };
-    } catch (error) {
-      return failureOf(error, "invalid_call");
-    }
-  }
-
   #match(fingerprint: string, spec: CallSpec, forked: Source | undefined): Match | undefined {
     const { folder, env } = this.#parts;
     const match = this.#history?.match(fingerprint);
@@ -244,18 +193,9 @@ export class Calls {
   }
 
   /** Lets its forks begin. */
-  async #passOn({ callId, spec, source }: Call, { conversation, failure }: CallEnd): Promise<void> {
-    const named = this.#sources.get(callId);
-    if (!named) return;
-    if (failure || conversation === undefined)
-      return named.end({ failure: failure ?? { kind: "internal", message: "Its conversation was not stored." } });
-    const began: SourceEnd | undefined = await source?.end;
-    const given = began && "files" in began ? began.files : undefined;
-    const change = this.#parts.recorder.state.changes.byId.get(changeIdOf(callId));
-    named.end({
-      conversation,
-      files: change ? { tree: change.to, isApart: spec.isIsolated || given?.isApart === true } : given,
-    });
+  async #passOn(call: Call, end: CallEnd): Promise<void> {
+    const change = this.#parts.recorder.state.changes.byId.get(changeIdOf(call.callId));
+    await this.#sources.get(call.callId)?.endAs(call, end, change?.to);
   }
 
   async #replay(id: number, call: Call, { index, order, answer }: Extract<Match, { answer: unknown }>): Promise<void> {
@@ -286,18 +226,13 @@ export class Calls {
 
   async #conclude(id: number, call: Call, live: LiveCall, attempted: CallEnd): Promise<void> {
     const { callId, frame, unfinished } = call;
-    const { recorder } = this.#parts;
-    const isTooLarge = attempted.answer && Buffer.byteLength(JSON.stringify(attempted.answer.value)) > MAX_VALUE_BYTES;
-    const end: CallEnd = isTooLarge
-      ? {
-          failure: {
-            kind: "sandbox_limit",
-            message: "The answer is larger than 16 MiB. It is in the call's transcript.",
-          },
-        }
-      : attempted;
+    const { recorder, folder } = this.#parts;
+    const end = withinSizeLimit(attempted);
     this.#open.delete(callId);
-    recorder.record({ ...(await this.#endOf(callId, end)), undelivered: this.#noteUndelivered(callId, attempted) });
+    recorder.record({
+      ...(await endFactOf(folder, callId, end)),
+      undelivered: noteUndelivered(recorder, callId, attempted),
+    });
     await recorder.save();
     await this.#passOn(call, end);
     const outputTokens = (recorder.state.calls.get(callId)?.usage.output ?? 0) + (unfinished?.usage.output ?? 0);
@@ -314,44 +249,5 @@ export class Calls {
   #leave(live: LiveCall): void {
     this.#undelivered.delete(live);
     live.leave();
-  }
-
-  /** How many of a person's messages came too late for the agent. They are told. */
-  #noteUndelivered(callId: string, { steeringDelivered }: AttemptEnd): number | undefined {
-    const { recorder } = this.#parts;
-    const call = recorder.state.calls.get(callId);
-    if (!call || steeringDelivered === undefined) return undefined;
-    const missed = call.positions.steered.length - steeringDelivered;
-    if (missed <= 0) return undefined;
-    const messages = missed === 1 ? "message was" : `${missed} messages were`;
-    recorder.warn(`Your last ${messages} not delivered to ${headline(call.label, 60)} (${callId}): it ended first.`);
-    return missed;
-  }
-
-  async #endOf(callId: string, end: CallEnd): Promise<FactOf<"call_ended">> {
-    const { answer, failure, partial, lastValue, validationErrors, rejectedTries, observations } = end;
-    const put = (value: unknown) => (value === undefined ? undefined : this.#parts.folder.put(value));
-    if (!failure)
-      return {
-        type: "call_ended",
-        callId,
-        status: "completed",
-        value: await put(answer?.value),
-        observations: await put(observations),
-        conversation: end.conversation,
-        rejectedTries,
-      };
-    const status = STATUS_BY_KIND[failure.kind] ?? "failed";
-    return {
-      type: "call_ended",
-      callId,
-      status,
-      failure,
-      partial: partial && clip(partial, MAX_PARTIAL_LENGTH),
-      lastValue: await put(lastValue),
-      isDeadEnd: end.isDeadEnd,
-      validationErrors,
-      rejectedTries,
-    };
   }
 }

@@ -12,6 +12,12 @@ export type SourceEnd =
       files?: { tree: string; isApart: boolean } | undefined;
     };
 
+/** What a fork has of its source. */
+export interface Fork {
+  identity: string;
+  end: Promise<SourceEnd>;
+}
+
 export class Source {
   readonly name: string;
   readonly callId: string;
@@ -38,6 +44,19 @@ export class Source {
   end(end: SourceEnd): void {
     this.hasFailed = "failure" in end;
     this.#ended.resolve(end);
+  }
+
+  /** `tree` is what it left, if it changed files. */
+  async endAs(
+    { spec, source }: { spec: { isIsolated: boolean }; source?: Fork | undefined },
+    { conversation, failure }: { conversation?: string | undefined; failure?: Failure | undefined },
+    tree: string | undefined): Promise<void> {
+    if (failure || conversation === undefined)
+      return this.end({ failure: failure ?? { kind: "internal", message: "Its conversation was not stored." } });
+    const began = await source?.end;
+    const given = began && "files" in began ? began.files : undefined;
+    const isApart = spec.isIsolated || given?.isApart === true;
+    this.end({ conversation, files: tree === undefined ? given : { tree, isApart } });
   }
 
   /** What a fork that is called now, with this tree, will begin with. */

@@ -21,7 +21,7 @@ import { Slots } from "../traffic/slots.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { attemptSpecOf, type Project } from "./attempt-spec.ts";
 import type { CallSpec } from "./call-spec.ts";
-import type { SourceEnd } from "./forks.ts";
+import type { Fork, SourceEnd } from "./forks.ts";
 import type { Beginning, Progress } from "./progress.ts";
 import { accountFailure, type NextStep, Retries } from "./retry.ts";
 import type { Transcript } from "./transcript.ts";
@@ -38,7 +38,7 @@ export interface Call {
   /** The code that it sees, in a run with a workspace. */
   tree: string | undefined;
   /** The finished conversation in which its prompt is the next message, once that is known. */
-  source?: { identity: string; end: Promise<SourceEnd> } | undefined;
+  source?: Fork | undefined;
   /** Its own conversation, from an earlier run. */
   unfinished?: PastCall["unfinished"];
 }

@@ -90,7 +90,11 @@ export async function takeOver(plan: Plan, env: Environment, host: Host): Promis
 }
 
 /** Of the launches that continue one run at the same moment, in whatever processes, only the first gets to `create`. */
-export async function createOnce<Created>(plan: Plan, agentDir: string, create: () => Created): Promise<Created> {
+export async function createOnce<Created>(
+  plan: Plan,
+  agentDir: string,
+  create: () => Promise<Created>,
+): Promise<Created> {
   if (!plan.from) return create();
   return withLock(join(plan.from.run.folder.dir, "successor"), () => {
     refuseDuplicate(plan, agentDir);

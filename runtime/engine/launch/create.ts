@@ -1,8 +1,9 @@
 import { randomInt } from "node:crypto";
 import { renameSync, rmSync } from "node:fs";
-import { isAbsolute, join } from "node:path";
+import { dirname, isAbsolute, join } from "node:path";
 import { hasWorkspace } from "../../../policy/grant.ts";
 import { modelName } from "../../agents/models.ts";
+import { pathsIn, syncWithFolders } from "../../common/durable.ts";
 import { writeAtomic, writeJson, writing } from "../../common/files.ts";
 import type { Script } from "../../script/parse.ts";
 import { inheritConversations } from "../../store/conversations.ts";
@@ -30,28 +31,36 @@ export interface RunFiles {
   releaseOwnership: () => void;
 }
 
-export function recordChild(
+export async function recordChild(
   { folder, recorder }: Pick<RunFiles, "folder" | "recorder">,
   key: string,
   child: Script,
-): void {
-  recorder.record({ type: "child_known", key, path: child.path, sourceHash: folder.putText(child.source) });
+): Promise<void> {
+  recorder.record({ type: "child_known", key, path: child.path, sourceHash: await folder.putText(child.source) });
 }
 
-function recordStart(plan: Plan, files: Pick<RunFiles, "folder" | "recorder">): void {
+async function recordStart(plan: Plan, files: Pick<RunFiles, "folder" | "recorder">): Promise<void> {
   const { folder, recorder } = files;
   const { description, phases } = plan.script.meta;
   recorder.record({ type: "run_started", description, phases, budget: plan.limits.budget, cautions: plan.cautions });
   for (const message of plan.warnings) recorder.warn(message);
-  for (const [key, child] of plan.children) recordChild(files, key, child);
-  const conversations = plan.inherited.flatMap(({ answer, unfinished }) => (answer ?? unfinished)?.conversation ?? []);
-  if (plan.from) inheritConversations(conversations, plan.from.run.folder, folder);
+  for (const [key, child] of plan.children) await recordChild(files, key, child);
   for (const { callId: _idInTheOldRun, ...call } of plan.inherited) {
     for (const stored of [call.answer?.value, call.answer?.observations]) {
-      if (plan.from && stored && "hash" in stored) folder.putText(plan.from.run.folder.getText(stored.hash));
+      if (plan.from && stored && "hash" in stored) await folder.putText(plan.from.run.folder.getText(stored.hash));
     }
     recorder.record({ type: "call_inherited", call });
   }
+}
+
+/** Gives the files that may not be on disk yet: copies, and what a killed run wrote last. */
+function inheritTurns({ from, inherited }: Plan, folder: RunFolder): string[] {
+  if (!from) return [];
+  const names = inherited.flatMap(({ answer, unfinished }) => (answer ?? unfinished)?.conversation ?? []);
+  const open = inherited.flatMap(({ unfinished }) =>
+    unfinished ? folder.conversationPath(unfinished.conversation) : [],
+  );
+  return [...inheritConversations(names, from.run.folder, folder), ...open];
 }
 
 /** A script that came as text gets a copy that may be edited for a resume; workflow.js must stay as it is. */
@@ -62,7 +71,7 @@ function scriptPathOf({ path, source }: Script, folder: RunFolder): string {
 }
 
 /** Makes the run's folder. run.json comes last, so that a run which can be found has all its past. */
-export function createRunFiles(plan: Plan, env: Environment, base: Base | undefined): RunFiles {
+export async function createRunFiles(plan: Plan, env: Environment, base: Base | undefined): Promise<RunFiles> {
   const runId = newRunId();
   const folder = new RunFolder(join(runsFolderOf(env.agentDir), env.sessionId, runId));
   const { script, defaults } = plan;
@@ -74,7 +83,8 @@ export function createRunFiles(plan: Plan, env: Environment, base: Base | undefi
     writeAtomic(folder.path("workflow.js"), script.source);
     writeJson(folder.path("policy.json"), defaults.grant);
     recorder = new Recorder(folder.path("journal.jsonl"));
-    recordStart(plan, { folder, recorder });
+    const unsynced = inheritTurns(plan, folder);
+    await recordStart(plan, { folder, recorder });
     if (base && hasWorkspace(defaults.grant)) {
       writing(folder.changesDir, () => renameSync(base.stagingDir, folder.changesDir));
       recorder.record(base.fact);
@@ -102,7 +112,9 @@ export function createRunFiles(plan: Plan, env: Environment, base: Base | undefi
       createdAt: new Date().toISOString(),
       status: "running",
     };
-    folder.writeRecord(record);
+    const own = (await pathsIn(folder.dir)).filter((path) => dirname(path) !== folder.agentsDir);
+    await syncWithFolders([...own, ...unsynced], env.agentDir);
+    await folder.writeRecord(record);
     return { folder, record, recorder, ownershipLost: lost.promise, releaseOwnership };
   } catch (error) {
     const failed = { type: "run_ended", status: "failed" } as const;

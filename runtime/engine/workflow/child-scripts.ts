@@ -43,7 +43,7 @@ export class ChildScripts {
       this.#hold(undefined);
       this.#known.set(target.key, child);
       for (const warning of script.warnings ?? []) this.#files.recorder.warn(warning);
-      if (child === script) recordChild(this.#files, target.key, script);
+      if (child === script) await recordChild(this.#files, target.key, script);
     }
     if ("kind" in child) throw new WorkflowError(child.kind, child.message);
     return child;

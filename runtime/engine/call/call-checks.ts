@@ -1,0 +1,60 @@
+import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
+import { clip, didYouMean } from "../../common/text.ts";
+import type { MessageOf } from "../../sandbox/protocol.ts";
+import type { Environment } from "../environment.ts";
+import { requireCapabilities } from "../executor-factory.ts";
+import { hasOwnCap, usesNames } from "../launch/capabilities.ts";
+import type { Frame } from "../workflow/frame.ts";
+import { type CallSpec, OPTION_NAMES, specOf } from "./call-spec.ts";
+import { refuseMisspeltRestriction } from "./call-tools.ts";
+import type { Source } from "./forks.ts";
+
+const MAX_UNKNOWN_OPTIONS = 50;
+
+/** Says whether a run's calls are valid, and what they mean. */
+export class CallChecks {
+  readonly #env: Environment;
+  readonly #warn: (message: string) => void;
+  readonly #sources: Map<string, Source>;
+  readonly #unknownOptions = new Set<string>();
+
+  /** A call that names its conversation is added to `sources`, valid or not. */
+  constructor(env: Environment, warn: (message: string) => void, sources: Map<string, Source>) {
+    this.#env = env;
+    this.#warn = warn;
+    this.#sources = sources;
+  }
+
+  check(
+    { options, unknownOptions, invalid, prompt }: MessageOf<"agent">,
+    frame: Frame,
+    phase: string | undefined,
+    callId: string,
+  ): { spec: CallSpec; forked: Source | undefined } | Failure {
+    const env = this.#env;
+    for (const name of unknownOptions.map((option) => clip(option, 60))) {
+      if (this.#unknownOptions.has(name) || this.#unknownOptions.size >= MAX_UNKNOWN_OPTIONS) continue;
+      this.#unknownOptions.add(name);
+      // Whoever writes allowedTools does not mean its opposite.
+      const nearest = didYouMean(name.replace(/^allowed_?/i, ""), OPTION_NAMES);
+      this.#warn(`agent() has no option "${name}", so it is ignored.${nearest}`);
+    }
+    try {
+      // First, so that the forks of an invalid call learn why it failed.
+      const [as, from] = [options.as, options.from].map((name) =>
+        name && typeof name === "string" ? name : undefined,
+      );
+      const forked = from === undefined ? undefined : frame.names.find(from);
+      if (as !== undefined) this.#sources.set(callId, frame.names.take(as, callId, from));
+      if (invalid || !prompt.trim())
+        throw new WorkflowError("invalid_call", `agent(): ${invalid ?? "the prompt is empty"}.`);
+      unknownOptions.forEach(refuseMisspeltRestriction);
+      const spec = specOf(options, frame.defaultsOf(phase), env);
+      requireCapabilities(env.executorFactory, { caps: hasOwnCap(spec), storedTurns: usesNames(spec) });
+      for (const warning of spec.warnings) this.#warn(warning);
+      return { spec, forked };
+    } catch (error) {
+      return failureOf(error, "invalid_call");
+    }
+  }
+}

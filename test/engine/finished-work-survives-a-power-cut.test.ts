@@ -1,0 +1,71 @@
+// A power cut keeps of each file what it held when its last finished sync began, and of each folder the same.
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { open } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { TestEngine } from "../support/engine.ts";
+
+const onLinux = { skip: process.platform !== "linux" };
+
+/** Syncs are slow here, so that whatever does not wait for one overtakes it. */
+async function watchDisk(t, top: string) {
+  const handle = await open(top);
+  await handle.close();
+  const kept = new Map<number, string | string[]>();
+  const { mock } = t.mock.method(Object.getPrototypeOf(handle), "sync", async function (this: { fd: number }) {
+    const path = readlinkSync(`/proc/self/fd/${this.fd}`);
+    const stats = statSync(path);
+    const content = stats.isDirectory() ? readdirSync(path) : readFileSync(path, "utf8");
+    await sleep(5);
+    kept.set(stats.ino, content);
+  });
+  const isFound = (path: string) =>
+    path === top || (kept.get(statSync(dirname(path)).ino)?.includes(basename(path)) && isFound(dirname(path)));
+  return {
+    syncs: () => mock.callCount(),
+    /** Empty if the file would be gone. */
+    afterCut: (path: string) => String((isFound(path) && kept.get(statSync(path).ino)) || ""),
+  };
+}
+
+test("a reply is on disk before its tools run, and an answer before the script has it", onLinux, async (t) => {
+  const engine = new TestEngine(t);
+  const disk = await watchDisk(t, engine.agentDir);
+  const large = "x".repeat(300_000);
+  const seen: Record<string, unknown> = {};
+  engine.provider = ({ prompt, turn }) => {
+    const lines = (name: string, text: string) => disk.afterCut(join(run.folder.dir, name)).split(text).length - 1;
+    if (prompt === "first" && turn === 1) seen.records = lines("run.json", '"runId"');
+    if (prompt === "first" && turn === 2) seen.attempts = lines("journal.jsonl", '"attempt_started"');
+    if (prompt === "second") seen.answers = lines("journal.jsonl", '"call_ended"');
+    return prompt === "second" ? undefined : turn === 1 ? { tool: true } : large;
+  };
+  const run = await engine.start(`await agent("first"); return agent("second")`);
+  const replies = () => disk.afterCut(run.folder.transcriptPath("c1", 1)).split('"assistant"').length - 1;
+  for await (const event of run.events() as AsyncIterable<any>) {
+    if (event.type === "call_activity") seen.repliesBeforeTool = replies();
+    if (event.type !== "call_ended" || event.callId !== "c1") continue;
+    seen.repliesBeforeEnd = replies();
+    seen.hasValue = disk.afterCut(join(run.folder.dir, "values", event.value.hash)).includes(large);
+  }
+  await run.done;
+  assert.deepEqual(seen, {
+    records: 1,
+    attempts: 1,
+    answers: 1,
+    repliesBeforeTool: 1,
+    repliesBeforeEnd: 2,
+    hasValue: true,
+  });
+  for (const name of ["workflow.js", "policy.json", "run.json", "journal.jsonl", "result.json"] as const)
+    assert.equal(disk.afterCut(run.folder.path(name)), readFileSync(run.folder.path(name), "utf8"), name);
+});
+
+test("calls that end together share the syncs of the journal and the folder", onLinux, async (t) => {
+  const engine = new TestEngine(t, { settings: { maxConcurrent: 16 } });
+  const disk = await watchDisk(t, engine.agentDir);
+  await engine.run(`return parallel(Array.from({ length: 96 }, (_, n) => () => agent("job " + n)))`);
+  assert.ok(disk.syncs() < 96 * 2, `${disk.syncs()} syncs, where one each for transcript, folder and journal is 288`);
+});
