@@ -96,7 +96,7 @@ test("done settles if the run's whole folder has gone", async (t) => {
   writeFileSync(run.folder.dir, "in the way");
   finish("end");
   const outcome = await run.done;
-  assert.equal(outcome.result, "end");
+  assert.equal(outcome.error?.kind, "storage");
   assert.match(outcome.warnings.join(), /run\.json/);
 });
 

@@ -10,13 +10,14 @@ import {
   utimesSync,
   writeFileSync,
 } from "node:fs";
-import { tmpdir } from "node:os";
+import { devNull, tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import * as fc from "fast-check";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
 import { History, knownCallsOf } from "../../runtime/engine/call/history.ts";
 import { applyEvent, closingFacts, foldEvents } from "../../runtime/store/fold.ts";
+import { RunFolder } from "../../runtime/store/folder.ts";
 import { JournalReader, repairLastLine } from "../../runtime/store/journal.ts";
 import { RunReader } from "../../runtime/store/run-reader.ts";
 import { isOpen } from "../../runtime/store/state.ts";
@@ -87,7 +88,7 @@ test("asked the same again, history gives each finished, unsteered call its own 
   const property = fc.property(journals, (events) => {
     const state = foldEvents(events);
     const { calls } = state;
-    const history = new History(knownCallsOf({ state, events }), "content");
+    const history = new History(knownCallsOf({ state, events, folder: new RunFolder(devNull) }), "content");
     for (const { callId, fingerprint } of events.filter(({ type }) => type === "call_queued")) {
       const first = events.find((event) => /call_(steered|ended)/.test(event.type) && event.callId === callId);
       const wasSteered = first?.type === "call_steered";

@@ -50,7 +50,8 @@ export class Source {
   async endAs(
     { spec, source }: { spec: { isIsolated: boolean }; source?: Fork | undefined },
     { conversation, failure }: { conversation?: string | undefined; failure?: Failure | undefined },
-    tree: string | undefined): Promise<void> {
+    tree: string | undefined,
+  ): Promise<void> {
     if (failure || conversation === undefined)
       return this.end({ failure: failure ?? { kind: "internal", message: "Its conversation was not stored." } });
     const began = await source?.end;
