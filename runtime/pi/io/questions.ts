@@ -58,7 +58,7 @@ export async function askInDialog(
     case "take_over":
       return ctx.ui.confirm(
         `The run ${question.runId} is still going`,
-        "End it and start over from its journal? Finished calls are kept; those under way start again.",
+        "End it and start over from its journal? Finished calls are kept; those under way go on from their last turn.",
         { signal },
       );
   }
