@@ -62,6 +62,10 @@ declare namespace Workflow {
      * as `Read`, work too, and so do the extension tools that the user's policy lists.
      */
     tools?: readonly Tool[];
+    /** Tools that the agent never gets: names, or patterns such as `mcp__notes__*`. */
+    disallowedTools?: readonly Tool[];
+    /** Rules such as `Bash(git diff:*)`. Each command of the agent's must match one. It gives no tool. */
+    bashCommandClamp?: readonly string[];
     /** `provider/id`, a fuzzy name or an alias. The default is the user's current model. */
     model?: string;
     /** Clamped to what the model supports. */

@@ -73,20 +73,19 @@ export function grantFor(wishes: Wishes, ceiling: Ceiling, installed: ReadonlyMa
   };
 }
 
-/** A child has what it declares, and what the run's default tools need. It can never have more than its parent. */
-export function childGrantOf(
-  parent: Grant,
-  child: { name: string; pi: { permissions?: Partial<Permissions> } },
-): Grant {
-  const permissions = permissionsFor({ permissions: child.pi.permissions, defaultTools: parent.defaultTools });
-  const beyond = PERMISSIONS.find((permission) => permissions[permission] && !parent.permissions[permission]);
+/** A script has what it declares, and what the run's default tools need. A child can never have more than the run. */
+export function scriptGrantOf(run: Grant, script: { name: string; pi: { permissions?: Partial<Permissions> } }): Grant {
+  const permissions = permissionsFor({ permissions: script.pi.permissions, defaultTools: run.defaultTools });
+  const beyond = PERMISSIONS.find((permission) => permissions[permission] && !run.permissions[permission]);
   if (beyond)
-    throw denied(`The child ${child.name} needs the ${beyond} permission. Add it to its parent's meta.pi.permissions.`);
+    throw denied(
+      `The child ${script.name} needs the ${beyond} permission. Add it to its parent's meta.pi.permissions.`,
+    );
   return {
-    ...parent,
+    ...run,
     permissions,
-    shell: permissions.shell ? parent.shell : undefined,
-    hosts: permissions.network ? parent.hosts : undefined,
+    shell: permissions.shell ? run.shell : undefined,
+    hosts: permissions.network ? run.hosts : undefined,
   };
 }
 

@@ -1,6 +1,8 @@
 import type { Permission } from "./ceiling.ts";
 
 export const DEFAULT_TOOLS = ["read", "grep", "find", "ls"];
+/** As in --tools all. */
+export const ALL_TOOLS = ["all"];
 
 const NEEDS = new Map<string, Permission | undefined>([
   ...[...DEFAULT_TOOLS, "git"].map((tool) => [tool, undefined] as const),

@@ -93,6 +93,11 @@ for (const [place, key, settle] of [
       assert.equal(result[1], "at last");
     });
 
+    test("a clamp holds", async () => {
+      const call = acting([bash("git log")], { bashCommandClamp: ["Bash(git diff:*)"] });
+      assert.match((await pi.run(writing(`return ${call}`))).result, /no rule allows "git log"/);
+    });
+
     test("a budget is never passed", async () => {
       lab.model.respond = () => ({ words: 400 });
       const outcome = await pi.run(fanOut(numbered(6)), "--budget 1000");

@@ -14,6 +14,7 @@ const FOLDERS = [
 ].map((dir) => join(dir, "workflows"));
 const [first, second, claude] = FOLDERS;
 beforeEach(() => {
+  lab.settings({});
   for (const folder of FOLDERS) rmSync(folder, { recursive: true, force: true });
 });
 
@@ -76,4 +77,47 @@ test("a workflow named like a subcommand needs run, and check refuses what a lau
   assert.equal((await pi.finish("/workflow run save")).result, 1);
   lab.settings({ enabled: false });
   await assert.rejects(pathOf("save"), /"enabled": false/);
+});
+
+test("from a subfolder, workflows and agent files are found up to the repository's root, if that is trusted", async () => {
+  const root = join(lab.home, "outer", "repository");
+  const cwd = join(root, "packages", "app");
+  mkdirSync(join(root, ".git"), { recursive: true });
+  mkdirSync(cwd, { recursive: true });
+  lab.write(join(root, ".claude/workflows/top.js"), script('agent("p", { agentType: "above" })', { name: "top" }));
+  lab.write(join(root, ".claude/agents/above.md"), "From the root.");
+  put(join(root, ".pi/workflows"), "twin.js", "twin");
+  const nearer = put(join(root, "packages/.claude/workflows"), "twin.js", "twin");
+  put(join(lab.home, "outer/.pi/workflows"), "beyond.js", "beyond");
+  const below = await lab.rpc([], { cwd });
+  const check = (name: string) => below.json(`/workflow check --json ${name}`);
+
+  assert.deepEqual((await check("top")).agentTypes, ["above"]);
+  assert.equal((await check("twin")).path, nearer);
+  await assert.rejects(check("beyond"), /There is no workflow/);
+
+  // A pi that started at the root would now ask for trust. The one in the subfolder never did.
+  lab.write(join(root, ".pi/settings.json"), {});
+  await assert.rejects(check("top"), /repository is not trusted/);
+  await assert.rejects(check(join(root, ".claude/workflows/top.js")), /no agent type "above"/);
+});
+
+test("an installed package ships workflows and agent files, which take no name from another", async (t) => {
+  const [plain, listed] = ["plain", "listed"].map((name) => join(lab.home, "packages", name));
+  const body = 'agent("p", { agentType: "plain:shipped" }); agent("q")';
+  lab.write(join(plain, "workflows/ship.js"), script(body, { name: "ship" }));
+  for (const name of ["shipped", "general-purpose"]) lab.write(join(plain, `agents/${name}.md`), "From a package.");
+  put(join(plain, "workflows"), "audit.js", "audit");
+  lab.write(join(listed, "package.json"), { name: "@acme/tools", pi: { workflows: ["./flows"] } });
+  const second = put(join(listed, "flows"), "audit.js", "audit");
+  const settingsPath = join(lab.agentDir, "settings.json");
+  const settings = JSON.parse(lab.read(settingsPath));
+  lab.write(settingsPath, { ...settings, packages: [...settings.packages, plain, { source: listed }] });
+  t.after(() => lab.write(settingsPath, settings));
+
+  assert.deepEqual((await pi.json("/workflow check --json ship")).agentTypes, ["shipped"]);
+  assert.equal(await pathOf("tools:audit"), second);
+  const { workflows } = await pi.json("/workflow list --json");
+  const sourceOf = (wanted: string) => workflows.find(({ name }: any) => name === wanted).source;
+  assert.deepEqual({ ship: sourceOf("ship"), audit: sourceOf("audit") }, { ship: "package", audit: "bundled" });
 });

@@ -124,8 +124,8 @@ export class Lab {
   }
 
   /** A pi in RPC mode that answers. One serves many tests, as a start costs seconds. */
-  async rpc(flags: string[] = []) {
-    const pi = new RpcPi(this.pi(["--mode", "rpc", ...flags], { stdin: "pipe" }).nodeChildProcess, this);
+  async rpc(flags: string[] = [], { cwd = this.project } = {}) {
+    const pi = new RpcPi(this.pi(["--mode", "rpc", ...flags], { cwd, stdin: "pipe" }).nodeChildProcess, this);
     await pi.request({ type: "get_state" });
     return pi;
   }

@@ -6,7 +6,8 @@ import { MIB, namesIn, readText } from "../common/files.ts";
 import { didYouMean, someOf } from "../common/text.ts";
 import { readLegacy } from "../script/legacy.ts";
 import { readScript, type Script } from "../script/parse.ts";
-import { type Places, projectWorkflowFolders, type WorkflowFolder, workflowFolders } from "./places.ts";
+import { packageFolders } from "./packages.ts";
+import { type Places, projectFolders, type WorkflowFolder, workflowFolders } from "./places.ts";
 
 const WORKFLOW_FILE = /\.(m?js|json)$/i;
 /** Hidden files, and those that give a folder of scripts its editor types. */
@@ -36,8 +37,8 @@ export const isPath = (nameOrPath: string): boolean => /[\\/]/.test(nameOrPath) 
 
 const readWorkflow = (path: string) => (isLegacy(path) ? readLegacy(path) : readScript(path));
 
-export function refuseEscape({ path, origin }: WorkflowFolder, { project }: Places): void {
-  if (origin === "project" && !isInside(realLocation(project), realLocation(path))) {
+export function refuseEscape({ path, owner }: WorkflowFolder): void {
+  if (owner && !isInside(realLocation(owner), realLocation(path))) {
     throw skip(`${path} is a symlink that escapes the project.`);
   }
 }
@@ -88,8 +89,7 @@ export class Library {
 
   find(name: string): Script {
     const key = keyOf(name);
-    // In a plugin of Claude Code's, one workflow calls another as "plugin:name". That never means one of ours.
-    const script = this.#lookUp(key) ?? (key.includes(":") && this.#lookUp(key.replace(/.*:/, ""), "bundled"));
+    const script = this.#lookUp(key) ?? this.#lookUpPrefixed(key);
     if (script) return script;
     const { workflows, skipped } = this.list();
     const names = workflows.map(({ script }) => script.meta.name);
@@ -107,7 +107,7 @@ export class Library {
     const blocked = new Map<string, string>();
     const skipped: SkippedFile[] = this.#untrustedFolders();
     const pass = (path: string, message: string) => skipped.push({ path, failure: { kind: "invalid_file", message } });
-    for (const { origin, scanned } of this.#tiers()) {
+    for (const { origin, scanned } of this.#tiers(this.#folders())) {
       for (const found of scanned) {
         const winner = winners.get(found.key);
         if ("failure" in found) skipped.push(found);
@@ -125,10 +125,19 @@ export class Library {
     };
   }
 
+  /** In a plugin of Claude Code's, one workflow calls another as "plugin:name". That never means one of ours. */
+  #lookUpPrefixed(key: string): Script | undefined {
+    const [, prefix, name] = /^(.*):(.*)$/s.exec(key) ?? [];
+    if (name === undefined) return undefined;
+    const folders = [...this.#folders()].filter(({ origin }) => origin !== "bundled");
+    const named = folders.filter(({ packageName }) => packageName && keyOf(packageName) === prefix);
+    return this.#lookUp(name, [...named, ...folders]);
+  }
+
   /** A broken file of that name is an error. It never gives way to a workflow that it would have shadowed. */
-  #lookUp(key: string, except?: WorkflowFolder["origin"]): Script | undefined {
-    for (const { origin, scanned } of this.#tiers(key)) {
-      const matches = origin === except ? [] : scanned.filter((found) => found.key === key);
+  #lookUp(key: string, folders: Iterable<WorkflowFolder> = this.#folders()): Script | undefined {
+    for (const { scanned } of this.#tiers(folders, key)) {
+      const matches = scanned.filter((found) => found.key === key);
       const found = matches.find((match) => "script" in match) ?? matches[0];
       if (found && "script" in found) return found.script;
       if (found) throw new WorkflowError(found.failure.kind, found.failure.message, found.failure.line);
@@ -136,9 +145,19 @@ export class Library {
     return undefined;
   }
 
+  /** Packages come last, so that installing one changes no name that already runs. */
+  *#folders(): Generator<WorkflowFolder> {
+    yield* workflowFolders(this.#places);
+    for (const folder of packageFolders("workflows", this.#places))
+      yield { ...folder, origin: "package", isClaude: true };
+  }
+
   /** In the order in which they win. A script comes before the legacy file beside it, which it was saved from. */
-  *#tiers(onlyKey?: string): Generator<{ origin: WorkflowFolder["origin"]; scanned: Found[] }> {
-    for (const folder of workflowFolders(this.#places)) {
+  *#tiers(
+    folders: Iterable<WorkflowFolder>,
+    onlyKey?: string,
+  ): Generator<{ origin: WorkflowFolder["origin"]; scanned: Found[] }> {
+    for (const folder of folders) {
       const scanned = this.#scan(folder, onlyKey);
       yield { origin: folder.origin, scanned: scanned.filter(({ path }) => !isLegacy(path)) };
       yield { origin: folder.origin, scanned: scanned.filter(({ path }) => isLegacy(path)) };
@@ -152,7 +171,7 @@ export class Library {
       paths = namesIn(folder.path)
         .filter((name) => WORKFLOW_FILE.test(name) && !NO_WORKFLOW.test(name))
         .map((name) => join(folder.path, name));
-      if (paths.length > 0) refuseEscape(folder, this.#places);
+      if (paths.length > 0) refuseEscape(folder);
     } catch (error) {
       return [{ key: folder.path, path: folder.path, failure: failureOf(error, "invalid_file") }];
     }
@@ -169,10 +188,10 @@ export class Library {
   }
 
   #untrustedFolders(): SkippedFile[] {
-    const unread = this.#places.isTrusted
-      ? []
-      : projectWorkflowFolders(this.#places).filter(({ path }) => existsSync(path));
-    const why = "is not read, as the project is not trusted. Trust it, or start pi with --approve.";
-    return unread.map(({ path }) => ({ path, failure: { kind: "policy_denied", message: `${path} ${why}` } }));
+    const why = (owner = "") =>
+      `is not read, as ${owner === this.#places.project ? "the project" : owner} is not trusted. Trust it, or start pi with --approve.`;
+    return projectFolders("workflows", this.#places)
+      .filter(({ path, isTrusted }) => !isTrusted && existsSync(path))
+      .map(({ path, owner }) => ({ path, failure: { kind: "policy_denied", message: `${path} ${why(owner)}` } }));
   }
 }

@@ -1,6 +1,7 @@
 // Where things are looked for. It is read at every start of pi, so it imports nothing heavy.
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { dirname, join, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import {
   CONFIG_DIR_NAME,
@@ -18,9 +19,12 @@ export interface Places {
 
 export interface WorkflowFolder {
   path: string;
-  origin: "project" | "user" | "bundled";
-  /** In Claude Code's folders a file's name need not match its meta.name. */
+  origin: "project" | "user" | "bundled" | "package";
+  /** In Claude Code's folders, and in a package that may be its plugin too, a file's name need not match its meta.name. */
   isClaude: boolean;
+  /** For a project's: the folder that it must not lead out of. */
+  owner?: string;
+  packageName?: string;
 }
 
 export const DEFAULT_RETENTION_DAYS = 14;
@@ -34,36 +38,73 @@ export const userSettingsPath = ({ agentDir }: Places): string => join(agentDir,
 export const projectSettingsPath = ({ project }: Places): string => join(project, CONFIG_DIR_NAME, "workflows.json");
 export const schedulesPath = (agentDir: string): string => join(agentDir, "workflow-schedules.json");
 
+const trustOverride = () => parseArgs(process.argv.slice(2)).projectTrustOverride;
+
+const isTrustedUnasked = (folder: string, agentDir: string) =>
+  new ProjectTrustStore(agentDir).get(folder) ?? !hasTrustRequiringProjectResources(folder);
+
 /** The places of another folder. It is trusted if a pi that started there would trust it without asking. */
 export function placesAt(project: string, here: Places): Places {
   if (project === here.project) return here;
-  const isTrusted =
-    parseArgs(process.argv.slice(2)).projectTrustOverride !== false &&
-    (new ProjectTrustStore(here.agentDir).get(project) ?? !hasTrustRequiringProjectResources(project));
-  return { ...here, project, isTrusted };
+  return { ...here, project, isTrusted: trustOverride() !== false && isTrustedUnasked(project, here.agentDir) };
 }
 
-export const projectWorkflowFolders = ({ project }: Places): WorkflowFolder[] =>
-  PROJECT_CONFIG_DIRS.map((dir) => ({
-    path: join(project, dir, "workflows"),
-    origin: "project",
-    isClaude: dir === ".claude",
-  }));
+/** Up to the repository's root, the nearest first. Outside a repository there are none. */
+function foldersAbove(project: string): string[] {
+  const above: string[] = [];
+  for (let folder = project; !existsSync(join(folder, ".git")); above.push(folder)) {
+    if (dirname(folder) === folder) return [];
+    folder = dirname(folder);
+  }
+  // A home folder may be a repository of dotfiles. What is in it is still the user's.
+  return above.filter((folder) => folder !== homedir());
+}
 
-/** The first match wins. */
+/**
+ * The project's folders of one kind, and those above it. pi trusts a subfolder with no settings without asking, which
+ * says nothing about the root: each folder needs its own trust too.
+ */
+export function projectFolders(
+  kind: "workflows" | "agents",
+  places: Places,
+): (WorkflowFolder & { isTrusted: boolean })[] {
+  const { project, agentDir } = places;
+  const foldersOf = (owner: string) =>
+    PROJECT_CONFIG_DIRS.map((dir) => ({
+      path: join(owner, dir, kind),
+      origin: "project" as const,
+      isClaude: dir === ".claude",
+      owner,
+    }));
+  const above = foldersAbove(project)
+    .flatMap(foldersOf)
+    .filter(({ path }) => existsSync(path));
+  return [...foldersOf(project), ...above].map((folder) => ({
+    ...folder,
+    isTrusted:
+      places.isTrusted && (folder.owner === project || (trustOverride() ?? isTrustedUnasked(folder.owner, agentDir))),
+  }));
+}
+
+const claudeHomes = () =>
+  [process.env.CLAUDE_CONFIG_DIR || [], join(homedir(), ".claude")].flat().map((dir) => resolve(dir));
+
+export const isInClaudeFolder = (path: string): boolean =>
+  path.split(sep).includes(".claude") || claudeHomes().some((home) => path.startsWith(home + sep));
+
+/** The first match wins. Those of packages come after these. */
 export function workflowFolders(places: Places): WorkflowFolder[] {
   const folders: WorkflowFolder[] = [
-    ...(places.isTrusted ? projectWorkflowFolders(places) : []),
+    ...projectFolders("workflows", places).filter(({ isTrusted }) => isTrusted),
     { path: join(places.agentDir, "workflows"), origin: "user", isClaude: false },
-    { path: join(homedir(), ".claude", "workflows"), origin: "user", isClaude: true },
+    ...claudeHomes().map((home) => ({ path: join(home, "workflows"), origin: "user" as const, isClaude: true })),
     { path: BUNDLED, origin: "bundled", isClaude: false },
   ];
   // Where the project is the home folder, ~/.claude is both.
   return folders.filter(({ path }, index) => folders.findIndex((other) => other.path === path) === index);
 }
 
-export const agentTypeFolders = ({ project, isTrusted, agentDir }: Places): string[] => [
-  ...(isTrusted ? PROJECT_CONFIG_DIRS.map((dir) => join(project, dir, "agents")) : []),
-  join(agentDir, "agents"),
-  join(homedir(), ".claude", "agents"),
+export const agentTypeFolders = (places: Places): string[] => [
+  ...projectFolders("agents", places).flatMap(({ path, isTrusted }) => (isTrusted ? path : [])),
+  ...[places.agentDir, ...claudeHomes()].map((home) => join(home, "agents")),
 ];

@@ -31,7 +31,7 @@ export function savedPathOf(name: string, scope: Scope, places: Places): string 
   checkFileName(name);
   if (scope === "project" && !places.isTrusted) throw untrusted(places);
   const folder = workflowFolders({ ...places, isTrusted: scope === "project" })[0] as WorkflowFolder;
-  refuseEscape(folder, places);
+  refuseEscape(folder);
   // Beside Audit.mjs, a new audit.js would be a duplicate.
   const taken = namesIn(folder.path).find((file) => /\.m?js$/i.test(file) && keyOf(stemOf(file)) === keyOf(name));
   return join(folder.path, taken ?? `${name}.js`);

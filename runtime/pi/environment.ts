@@ -17,6 +17,7 @@ import { type ExecutorFactory, localFactory } from "../engine/executor-factory.t
 import type { CarriedEnvironment } from "../engine/launch/handover.ts";
 import { Scheduler } from "../engine/traffic/scheduler.ts";
 import { Library } from "../library/discovery.ts";
+import { packageFolders } from "../library/packages.ts";
 import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.ts";
 import { clusterOf, loadSettings, type Settings } from "../library/settings.ts";
 import { agentHostLaunchOf } from "./agent-host-launch.ts";
@@ -84,7 +85,9 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd, carried?:
     models: catalogOf(scoped),
     allModels: catalogOf(available),
     installedTools: carried ? new Map(carried.installedTools) : installedToolsOf(pi),
-    agentTypes: new AgentTypes(agentTypeFolders(places)),
+    agentTypes: new AgentTypes(agentTypeFolders(places), () =>
+      packageFolders("agents", places).map(({ path }) => path),
+    ),
     contextFiles:
       carried?.contextFiles ??
       (commandLine().noContextFiles ? [] : loadProjectContextFiles({ cwd: project, agentDir: places.agentDir })),

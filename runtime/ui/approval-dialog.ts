@@ -1,7 +1,14 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { showApproval } from "./approval-screen.ts";
-import { type ApprovalDialog, CHOICES, type Decision, factLines } from "./plan-text.ts";
+import { type ApprovalChoice, type ApprovalDialog, CHOICES, type Decision, factLines } from "./plan-text.ts";
 import { printable, printableLine } from "./text.ts";
+
+const SWITCH_LABELS = { off: "Give agents all the tools that your policy allows", on: "Let agents only read" };
+
+function choicesOf({ canAdjust, toolSwitch }: ApprovalDialog): ApprovalChoice[] {
+  const choices = CHOICES.filter(([, choice]) => canAdjust || choice !== "adjust");
+  return toolSwitch ? choices.toSpliced(-1, 0, [SWITCH_LABELS[toolSwitch], "switch_tools"]) : choices;
+}
 
 /** Closing the dialog is Cancel. */
 export async function askApproval(
@@ -9,8 +16,8 @@ export async function askApproval(
   question: ApprovalDialog,
   signal?: AbortSignal,
 ): Promise<Decision> {
-  const { title, facts, scripts, canAdjust } = question;
-  const choices = CHOICES.filter(([, choice]) => canAdjust || choice !== "adjust");
+  const { title, facts, scripts } = question;
+  const choices = choicesOf(question);
   if (mode === "tui") return showApproval(ui, question, choices, signal);
   const labels = choices.map(([label]) => label);
   for (;;) {

@@ -12,6 +12,8 @@ const LABEL_WIDTH = 10;
 const WEIGHTY = ["Authority", "", "Budget", "Warning"];
 /** A child's question comes at any moment, perhaps between two keys that were meant for the inspector. */
 const DEAF_MS = 500;
+/** No letter, which text that was meant for the editor could press. */
+const SWITCH_KEY = "ctrl+t";
 
 function factRows(facts: Fact[], ink: Ink, width: number): string[] {
   return facts.flatMap(([label, text]) => {
@@ -73,6 +75,7 @@ class ApprovalScreen implements Component {
       this.#selected = (this.#selected + step + this.#choices.length) % this.#choices.length;
     else if (step) this.#facts.move(step);
     else if (key === "escape") this.#terminal.decide("cancel");
+    else if (key === SWITCH_KEY && this.#question.toolSwitch) this.#terminal.decide("switch_tools");
     else if (key === "enter" && choice === "view") this.#source = new Pager();
     else if (key === "enter") this.#terminal.decide(choice as Decision);
   }
@@ -109,9 +112,11 @@ class ApprovalScreen implements Component {
   #drawFacts(width: number, room: number): string[] {
     const { ink } = this.#terminal;
     const facts = this.#question.facts.filter(([, text]) => text);
-    const choices = this.#choices.map(([label], index) =>
-      index === this.#selected ? ink.bold(ink.fg("accent", `› ${cut(label, width - 3)}`)) : `  ${label}`,
-    );
+    const choices = this.#choices.map(([label, choice], index) => {
+      const key = choice === "switch_tools" ? ` (${SWITCH_KEY})` : "";
+      const text = cut(label, width - 3 - key.length) + key;
+      return index === this.#selected ? ink.bold(ink.fg("accent", `› ${text}`)) : `  ${text}`;
+    });
     this.#height = Math.max(1, room - choices.length);
     const inOrder = factRows(facts, ink, width - 4);
     const isWeighty = ([label]: Fact) => Number(WEIGHTY.includes(label));

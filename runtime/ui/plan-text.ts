@@ -16,11 +16,12 @@ export interface ApprovalDialog {
   facts: Fact[];
   scripts: Script[];
   canAdjust: boolean;
+  toolSwitch?: Plan["toolSwitch"];
   /** Nobody expects it, so keys that were meant for the editor must not answer it. */
   isMidRun?: boolean;
 }
 
-export type Decision = Approval | "adjust";
+export type Decision = Approval | "adjust" | "switch_tools";
 export type ApprovalChoice = [label: string, choice: Decision | "view"];
 
 export const CHOICES: ApprovalChoice[] = [

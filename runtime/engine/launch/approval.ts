@@ -1,10 +1,13 @@
 // Who must agree before a script runs: remembered consent, a person, or where there is nobody, whoever started the process.
 import { type ConsentSubject, hasConsent, rememberConsent } from "../../../policy/consent.ts";
+import { ALL_TOOLS } from "../../../policy/tools.ts";
 import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
+import { hashJson } from "../../common/hash.ts";
 import type { Script } from "../../script/parse.ts";
 import type { Environment } from "../environment.ts";
 import type { Adjustment, Host } from "../host.ts";
 import { consentSubjectOf, type LaunchRequest, type Plan, planLaunch } from "./plan.ts";
+import { asksForAllTools } from "./undeclared.ts";
 
 /** Throws unless a child that was not covered by the run's approval may run. `onAsking` precedes a person's wait. */
 export type ChildApproval = (child: Script, signal: AbortSignal, onAsking: () => void) => Promise<void>;
@@ -44,28 +47,59 @@ const adjusted = (request: LaunchRequest, { caps, tools, model, inPlace }: Adjus
   approverCaps: { ...request.approverCaps, ...caps },
 });
 
+/**
+ * Stands for the choice to switch this launch to all tools, and covers no launch itself. Without it, a consent that was
+ * given for --tools would reach launches that lack the flag.
+ */
+const switchSubjectOf = ({ consent }: Plan): ConsentSubject => ({
+  ...consent,
+  inputsHash: hashJson({ allToolsFor: consent.inputsHash }),
+});
+
+/** The launch with all tools, if a person has switched it so and said "always". */
+async function switchedLaunch(proposed: Plan, asked: LaunchRequest, env: Environment, host: Host) {
+  if (asked.tools || proposed.toolSwitch !== "off" || !isRemembered(switchSubjectOf(proposed), host)) return undefined;
+  const request = { ...asked, tools: ALL_TOOLS };
+  try {
+    return { request, plan: await planLaunch(request, env) };
+  } catch (error) {
+    host.warn(`You chose all tools for this script, but its agents can only read. ${messageOf(error)}`);
+    return undefined;
+  }
+}
+
+const SWITCH_NOT_COVERED =
+  "You chose all tools for this script, but with other args or another policy, so its agents can only read. " +
+  "To give them all, launch with --tools all.";
+
 /** Gives the plan that was approved, which the person may have changed. Throws `not_approved` otherwise. */
 export async function approveLaunch(
-  plan: Plan,
-  request: LaunchRequest,
+  proposed: Plan,
+  asked: LaunchRequest,
   env: Environment,
   host: Host,
   signal?: AbortSignal,
 ): Promise<Plan> {
-  const hasConsented = !plan.liftsPersonsCap && isRemembered(plan.consent, host);
+  const switched = await switchedLaunch(proposed, asked, env, host);
+  if (switched && isRemembered(switched.plan.consent, host)) return switched.plan;
+  const hasConsented = !proposed.liftsPersonsCap && isRemembered(proposed.consent, host);
   // A run that was already continued would pay again for what its successor finished, so a person is told first.
-  if (hasConsented && !plan.from?.successors.length) return plan;
+  if (hasConsented && !proposed.from?.successors.length) return proposed;
+  let { plan, request } = switched ?? { plan: proposed, request: asked };
   for (;;) {
     const answer = await host.ask({ type: "approve_launch", plan, project: env.project }, signal);
     if (answer === undefined) {
-      if (hasConsented || mayRunUnasked(request, host)) return plan;
-      throw needsSomeone(`The workflow ${plan.script.meta.name}`);
+      if (!hasConsented && !mayRunUnasked(request, host)) throw needsSomeone(`The workflow ${plan.script.meta.name}`);
+      if (switched) host.warn(SWITCH_NOT_COVERED);
+      return proposed;
     }
     if (answer === "cancel")
       throw new Declined(
         `${request.by === "person" ? "You" : "The user"} did not approve the launch. Nothing has run.`,
       );
     if (answer === "always") await remember(plan.consent, plan.script, host);
+    if (answer === "always" && !switched && !asked.tools && asksForAllTools(request))
+      await remember(switchSubjectOf(proposed), plan.script, host);
     if (typeof answer === "string") return plan;
     try {
       const changed = adjusted(request, answer);

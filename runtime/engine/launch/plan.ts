@@ -1,12 +1,13 @@
 // Everything that a launch does before approval. A plan spends nothing and writes nothing.
 
 import type { ConsentSubject } from "../../../policy/consent.ts";
-import { childGrantOf, type Grant, grantFor } from "../../../policy/grant.ts";
+import { type Grant, grantFor, scriptGrantOf } from "../../../policy/grant.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { type ModelChoice, modelName } from "../../agents/models.ts";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { normalizeArgs } from "../../script/args.ts";
+import { findCallSites } from "../../script/call-sites.ts";
 import type { Script } from "../../script/parse.ts";
 import type { Caps, KeptDefault, RunRecord } from "../../store/record.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
@@ -28,6 +29,13 @@ import {
   storedScriptOf,
 } from "./past.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
+import {
+  childrenSpokenFor,
+  describeChildNeeds,
+  permissionsAskedBy,
+  type ToolSwitch,
+  toolNoticeOf,
+} from "./undeclared.ts";
 import { cautionsAbout, checkSite, describeAuthority, hasLostBase } from "./workspace-plan.ts";
 
 export interface LaunchRequest {
@@ -71,6 +79,7 @@ export interface Plan {
   cautions: string[];
   /** What its agents may do, in words. */
   authority: string[];
+  toolSwitch: ToolSwitch | undefined;
   consent: ConsentSubject;
   /** A model resumes with more than a person had allowed. No remembered consent covers that. */
   liftsPersonsCap: boolean;
@@ -86,11 +95,11 @@ function defaultModelOf({ model, from }: LaunchRequest, env: Environment): Model
 }
 
 /** A person's --tools and --in-place carry over only to the very source that they were given for. */
-function grantOf({ tools, inPlace, from }: LaunchRequest, script: Script, env: Environment): Grant {
+function grantOf({ tools, inPlace, from }: LaunchRequest, script: Script, children: Script[], env: Environment): Grant {
   const stored = from && storedGrantOf(from.run);
   const carried = from?.run.record.sourceHash === script.hash ? stored : undefined;
   const wishes = {
-    permissions: script.meta.pi.permissions,
+    permissions: permissionsAskedBy(script, children, env),
     defaultTools: tools ?? carried?.defaultTools,
     inPlace: inPlace ?? carried?.inPlace,
   };
@@ -100,25 +109,29 @@ function grantOf({ tools, inPlace, from }: LaunchRequest, script: Script, env: E
 }
 
 /** A child that does not exist is no refusal, as a script may catch that. One that is broken is. */
-function gatherChildren(script: Script, targets: unknown[], stored: Map<string, Script>, env: Environment) {
+function gatherChildren(script: Script, stored: Map<string, Script>, env: Environment) {
   const children = new Map(stored);
   const warnings: string[] = [];
-  for (const given of targets) {
+  const literal = new Set<Script>();
+  for (const { target: given } of findCallSites(script.tree).children) {
+    if (given === undefined) continue;
     try {
       const target = childTargetOf(given);
-      if (!children.has(target.key)) children.set(target.key, loadChild(target, script, env));
+      const child = children.get(target.key) ?? loadChild(target, script, env);
+      children.set(target.key, child);
+      literal.add(child);
     } catch (error) {
       const { kind, message } = failureOf(error);
       if (kind !== "not_found") throw error;
       warnings.push(`workflow(${JSON.stringify(given)}) will fail if it is reached. ${message}`);
     }
   }
-  return { children, warnings };
+  return { children, spokenFor: childrenSpokenFor(script, [...literal]), warnings };
 }
 
 export function preflightChild(child: Script, defaults: CallDefaults, env: Environment): CallSpec[] {
   requireCapabilities(env.executorFactory, { caps: declaresCap(child) });
-  return preflight(child, { ...defaults, grant: childGrantOf(defaults.grant, child.meta) }, env).calls;
+  return preflight(child, { ...defaults, grant: scriptGrantOf(defaults.grant, child.meta) }, env);
 }
 
 export function consentSubjectOf(script: Script, grant: Grant, env: Environment, inputs: object): ConsentSubject {
@@ -133,13 +146,13 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const args = request.args === undefined ? stored?.args : normalizeArgs(request.args);
   const model = defaultModelOf(request, env);
   const thinking = model.thinking ?? stored?.thinking ?? env.thinking;
-  const defaults = { grant: grantOf(request, script, env), model, thinking };
-
-  const own = preflight(script, defaults, env);
-  if (args !== undefined || !request.skipsMissingArgs) checkArgs(script, args);
   const storedChildren = from && !request.script ? storedChildrenOf(from.run) : new Map();
-  const { children, warnings } = gatherChildren(script, own.children, storedChildren, env);
-  const calls = [...own.calls, ...[...children.values()].flatMap((child) => preflightChild(child, defaults, env))];
+  const { children, spokenFor, warnings } = gatherChildren(script, storedChildren, env);
+  const defaults = { grant: grantOf(request, script, spokenFor, env), model, thinking };
+
+  const own = preflight(script, { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) }, env);
+  if (args !== undefined || !request.skipsMissingArgs) checkArgs(script, args);
+  const calls = [...own, ...[...children.values()].flatMap((child) => preflightChild(child, defaults, env))];
   const kept = from ? keptDefaultsOf(from, { model: modelName(model.model), thinking }) : [];
   if (stored && stored.model !== modelName(model.model) && !from?.keepsFinished) {
     const advice = "To keep their answers, resume with --keep-finished.";
@@ -166,6 +179,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls));
   const checkout = await checkSite(defaults.grant, env);
   const agentTypes = definitionsOf(calls);
+  const notice = toolNoticeOf([script, ...children.values()], request, defaults.grant, env);
   const { write, shell } = defaults.grant.permissions;
   const { remote } = env.executorFactory;
   const inputs = {
@@ -193,13 +207,15 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
         ...env.warnings,
         ...[script, ...children.values()].flatMap((file) => file.warnings ?? []),
         ...warnings,
+        ...notice.warnings,
         ...calls.flatMap((call) => call.warnings),
         ...budgetWarningsOf(calls, [limits.budget, script.meta.pi.budgets?.phase, script.meta.pi.budgets?.agent]),
       ]),
     ],
     cautions: [...lifts, ...cautionsAbout(defaults.grant, from), ...cautionsOf(script.meta, limits, caps)],
     liftsPersonsCap: lifts.length > 0,
-    authority: describeAuthority(defaults.grant, remote),
+    authority: [...describeAuthority(defaults.grant, remote), ...describeChildNeeds(spokenFor), ...notice.lines],
+    toolSwitch: notice.toolSwitch,
     consent: consentSubjectOf(script, defaults.grant, env, inputs),
   };
 }

@@ -10,18 +10,12 @@ import { sourceError } from "../../script/source-error.ts";
 import { type CallDefaults, type CallSpec, OPTION_NAMES, specOf } from "../call/call-spec.ts";
 import type { Environment } from "../environment.ts";
 
-export interface Preflight {
-  /** Each agent() call as far as its literal options tell, and each model or agent type that a call may use. */
-  calls: CallSpec[];
-  /** The literal targets of its workflow() calls. */
-  children: unknown[];
-}
-
 /** As at run time: an empty option is none, and a label or a phase may be anything. */
 const isChecked = ([name, value]: [string, unknown]) =>
   OPTION_NAMES.includes(name) && name !== "label" && name !== "phase" && (Boolean(value) || value === 0);
 
-export function preflight(script: Script, defaults: CallDefaults, env: Environment): Preflight {
+/** Each agent() call as far as its literal options tell, and each model or agent type that a call may use. */
+export function preflight(script: Script, defaults: CallDefaults, env: Environment): CallSpec[] {
   const at = <T>(offset: number, check: () => T): T => {
     try {
       return check();
@@ -53,8 +47,7 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
       }
     },
   );
-  const children = sites.children.map(({ target }) => target).filter((target) => target !== undefined);
-  return { calls: [...byPhase, ...calls, ...maybes], children };
+  return [...byPhase, ...calls, ...maybes];
 }
 
 function inputValidatorOf(schema: Script["meta"]["pi"]["inputSchema"]) {

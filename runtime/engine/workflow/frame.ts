@@ -1,4 +1,4 @@
-import { childGrantOf } from "../../../policy/grant.ts";
+import { scriptGrantOf } from "../../../policy/grant.ts";
 import type { ModelCatalog } from "../../agents/models.ts";
 import type { WorkflowSetup } from "../../sandbox/protocol.ts";
 import type { Script } from "../../script/parse.ts";
@@ -73,10 +73,10 @@ export class Frame {
         ...caller.frame.allowancesOf(caller.phase),
         new Allowance(`the child ${name}`, budget, run.clock),
       ];
-      this.#defaults = { ...caller.frame.defaultsOf(caller.phase), grant: childGrantOf(defaults.grant, script.meta) };
+      this.#defaults = { ...caller.frame.defaultsOf(caller.phase), grant: scriptGrantOf(defaults.grant, script.meta) };
     } else {
       this.#allowances = [new Allowance("the run", { ...limits.budget, maxAgents: limits.maxAgents }, run.clock)];
-      this.#defaults = defaults;
+      this.#defaults = { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) };
     }
   }
 

@@ -16,7 +16,7 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   timeout: "<duration>",
   wait: "<duration>",
   model: "<model>",
-  tools: "<a,b>",
+  tools: "<a,b|all>",
   "in-place": null,
 };
 

@@ -1,6 +1,7 @@
 // The engine's questions as pi's dialogs.
 
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { ALL_TOOLS, DEFAULT_TOOLS } from "../../../policy/tools.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import type { Adjustment, AnswerTo, Question } from "../../engine/host.ts";
 import { askApproval } from "../../ui/approval-dialog.ts";
@@ -39,8 +40,10 @@ export async function askInDialog(
         facts: describePlan(plan, project),
         scripts: [plan.script, ...plan.children.values()],
         canAdjust: true,
+        toolSwitch: plan.toolSwitch,
       };
       const choice = await widget.giveWayTo(askApproval(ctx, dialog, signal));
+      if (choice === "switch_tools") return { caps: {}, tools: plan.toolSwitch === "on" ? DEFAULT_TOOLS : ALL_TOOLS };
       return choice === "adjust" ? askAdjustment(ctx, warn) : choice;
     }
     case "approve_child": {
@@ -53,7 +56,7 @@ export async function askInDialog(
         isMidRun: true,
       };
       const choice = await widget.giveWayTo(askApproval(ctx, dialog, signal));
-      return choice === "adjust" ? "cancel" : choice;
+      return choice === "adjust" || choice === "switch_tools" ? "cancel" : choice;
     }
     case "take_over":
       return ctx.ui.confirm(
