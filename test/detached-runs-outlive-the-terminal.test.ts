@@ -1,24 +1,150 @@
 import assert from "node:assert/strict";
-import { join } from "node:path";
+import { existsSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { Lab, until } from "../dev/lab/lab.ts";
 import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
-import { fanOut, holdReplies } from "../dev/lab/runs.ts";
+import { dirOf, echo, fanOut, holdReplies, journaled, numbered, promptsOf } from "../dev/lab/runs.ts";
+import { TerminalPi } from "../dev/lab/terminal-pi.ts";
+import { usageLimit } from "../dev/scripted-model/faults.ts";
+import { indexRuns } from "../runtime/store/run-index.ts";
 
-test("a detached launch returns at once, and wait gives the run's result and exit code", async (t) => {
+const recordOf = (lab: Lab, runId: string) => JSON.parse(lab.read(join(dirOf(lab, runId), "run.json")));
+
+function processesOf(lab: Lab, runId: string) {
+  const { pid } = recordOf(lab, runId).owner;
+  return [pid, ...descendantsOf(pid)];
+}
+
+async function openLab(t: any) {
   const lab = await Lab.open(t);
-  const replies = holdReplies(lab);
-  const started = await lab.json(`/workflow run ${lab.write("job.js", fanOut(["a"]))} --detach --json`);
-  assert.equal(started.status, "running", started.stderr);
-  assert.equal(started.exitCode, 0);
-  await replies.reach(1);
-  const { pid } = JSON.parse(lab.read(join(started.runDir, "run.json"))).owner;
-  const processes = [pid, ...descendantsOf(pid)];
-  assert.match((await lab.print(`/workflow pause ${started.runId}`)).stdout, /is paused/);
-  assert.match((await lab.print(`/workflow resume ${started.runId}`)).stdout, /goes on/);
-  const waited = lab.json(`/workflow wait ${started.runId} --json`);
+  // A test that fails must leave no run behind.
+  lab.onClose(() => {
+    const owners = indexRuns(lab.agentDir).filter(({ rawRecord }) => rawRecord.isDetached && !rawRecord.endedAt);
+    for (const pid of stillAlive(owners.map(({ rawRecord }) => rawRecord.owner?.pid as number))) process.kill(pid);
+  });
+  return lab;
+}
+
+test("a detached run goes on through the terminal's death and a usage limit, under another pi's control", async (t) => {
+  const lab = await openLab(t);
+  const notified = join(lab.home, "notified.jsonl");
+  lab.settings({ notify: "cat >> notified.jsonl" });
+  lab.write(".pi/workflows.json", { notify: "touch from-the-project" });
+  const jobs = numbered(50);
+  const replies = holdReplies(lab, ({ prompt }) => ["job 10", "job 11"].includes(prompt));
+  const terminal = await TerminalPi.open(lab, { columns: 120 });
+  await terminal.enter(`/workflow run ${lab.write("job.js", fanOut(jobs))} --detach --concurrency 2`);
+  await terminal.sees(/Run once/);
+  lab.write("job.js", fanOut(["not what was approved"]));
+  await terminal.keys("Enter");
+  await terminal.sees(/detached as process/);
+  await replies.reach(2);
+  const [{ runId, dir }] = indexRuns(lab.agentDir);
+  const processes = processesOf(lab, runId);
+  assert.ok(processes.length > 1, "it has no agent host");
+  await terminal.hangUp();
+
+  const other = await lab.rpc();
+  assert.match((await other.command(`/workflow pause ${runId}`)).text, /is paused/);
   replies.open();
-  assert.deepEqual((await waited).result, ["re a"]);
-  await until(() => stillAlive(processes).length === 0, "its processes to end");
-  assert.match(lab.read(join(started.runDir, "detached.log")), /The workflow test completed/);
+  await journaled(lab, runId, "call_ended", 11);
+  assert.match((await other.tool("workflow_status", { runId })).text, /is paused/);
+  lab.model.faults.add(usageLimit({ resetsInMs: 2500 }));
+  assert.match((await other.command(`/workflow resume ${runId}`)).text, /goes on/);
+  await journaled(lab, runId, "wait_started");
+  await until(() => stillAlive(processes).length === 0, "the run's process and hosts to end");
+
+  const news = JSON.parse(lab.read(notified));
+  assert.equal(news.event, "ended");
+  assert.deepEqual(
+    news.result,
+    jobs.map((job) => `re ${job}`),
+  );
+  assert.equal(existsSync(join(lab.home, "from-the-project")), false, "a project's notify command ran");
+  assert.match(lab.read(join(dir, "detached.log")), /\[50\/50\]/);
+  const waited = await lab.json(`/workflow wait ${runId} --json`);
+  assert.equal(waited.exitCode, 0);
+  assert.match(waited.stderr, /The detached workflow test has ended: completed/);
+});
+
+test("quitting offers to detach, and pays for no turn twice; killed, the run is interrupted and resumes", async (t) => {
+  const lab = await openLab(t);
+  lab.write("a.txt", "text");
+  const replies = holdReplies(lab);
+  const terminal = await TerminalPi.open(lab, { columns: 120 });
+  await terminal.enter(`/workflow run ${lab.write("job.js", fanOut(["a"]))}`);
+  await terminal.sees(/Run once/);
+  await terminal.keys("Enter");
+  await replies.reach(1);
+  const [{ runId: firstId }] = indexRuns(lab.agentDir);
+  await terminal.enter("/quit");
+  await terminal.sees(/Still going: test\. Detach/);
+  await terminal.type("y\r");
+  await terminal.sees(/Waiting for the replies/);
+  await replies.release("a", { tool: "read", args: { path: "a.txt" } });
+  await replies.reach(1);
+  // The run goes on here until the new pi is ready.
+  const answerUntilDetached = async () => {
+    if (recordOf(lab, firstId).detachedAs) return true;
+    const isMoving = indexRuns(lab.agentDir).length > 1;
+    if (!isMoving && replies.prompts.length > 0)
+      await replies.release("a", { tool: "ls", args: { limit: lab.agentRequests.length }, ms: 700 });
+  };
+  await until(answerUntilDetached, "the run to move");
+  await terminal.sees(/test goes on as/);
+  await replies.reach(1);
+  const turns = lab.agentRequests.map(({ body }: any) => body.messages.length);
+  assert.deepEqual(turns, [...new Set(turns)], "a turn was asked for twice");
+
+  const runId = recordOf(lab, firstId).detachedAs;
+  const processes = processesOf(lab, runId);
+  const { address } = JSON.parse(lab.read(join(dirOf(lab, runId), "control.json")));
+  process.kill(processes[0], "SIGKILL");
+  await until(() => stillAlive(processes).length === 0, "its hosts to end");
+  assert.equal((await lab.json(`/workflow wait ${firstId} --json`)).status, "interrupted");
+  assert.equal(existsSync(dirname(address)), false, "the socket was left behind");
+
+  const started = await lab.json(`/workflow resume ${runId} --detach --json`);
+  assert.equal(started.status, "running");
+  assert.equal(started.exitCode, 0);
+  const waiting = lab.json(`/workflow wait ${started.runId} --json`);
+  replies.open();
+  assert.deepEqual((await waiting).result, ["re a"]);
+});
+
+test("the run's own pi has the launching one's extensions and key, and says why if it cannot start", async (t) => {
+  const lab = await openLab(t);
+  lab.model.respond = echo;
+  const extension = lab.write(
+    "header.ts",
+    `import { existsSync } from "node:fs";
+    export default (pi) => {
+      if (process.send && existsSync("broken")) throw new Error("No second pi, please.");
+      pi.registerFlag("team", { type: "string" });
+      pi.on("before_provider_headers", ({ headers }) => void (headers["x-team"] = pi.getFlag("team")));
+    }`,
+  );
+  const pi = await lab.rpc([
+    "-e",
+    "./header.ts",
+    "--team",
+    "blue",
+    "--model",
+    "scripted/small",
+    "--api-key",
+    "typed-key",
+  ]);
+  const broken = lab.write(join(dirname(extension), "broken"), "");
+  const line = pi.lineFor(fanOut(["a"]), "--detach");
+  await assert.rejects(pi.start(line), /did not start.*No second pi, please/s);
+  assert.deepEqual(indexRuns(lab.agentDir), []);
+  rmSync(broken);
+  const runId = await pi.start(line);
+  const processes = processesOf(lab, runId);
+  assert.equal((await pi.resultMessage(runId)).details.status, "completed");
+  assert.deepEqual(promptsOf(lab), ["a"]);
+  assert.equal(lab.agentRequests[0].headers["x-team"], "blue");
+  assert.equal(lab.agentRequests[0].headers.authorization, "Bearer typed-key");
+  await until(() => stillAlive(processes).length === 0, "its process to end");
 });

@@ -56,7 +56,9 @@ test("any syntax works, and nothing outside the worktree is written, no secret r
     bash('cat "$TMPDIR/note"; sleep 600 &'),
     bash(`echo x > ${outside}`),
     bash(`echo x > ${lab.project}/a.txt`),
-    bash(`env; cat ~/.ssh/id_test ~/{linked-,}agent/notes.txt ~/dotfiles/mcp.json`),
+    bash(
+      `env; cat ~/.ssh/id_test ~/{linked-,}agent/notes.txt ~/dotfiles/mcp.json ~/agent/workflow-runs/*/*/control.json`,
+    ),
     curl("127.0.0.1"),
     bash(`echo x > ../index; echo x > ${lab.agentDir}/workflow-policy.json`),
     bash("pwd -P"),
@@ -67,7 +69,7 @@ test("any syntax works, and nothing outside the worktree is written, no secret r
   assert.deepEqual(results.slice(0, 3), ["helped new", "M a.txt", "kept"]);
   for (const refused of results.slice(3, 7)) assert.match(refused, /exited with code/);
   assert.equal(outcome.result.trim(), lab.project);
-  assert.doesNotMatch(results.join(), /canary/);
+  assert.doesNotMatch(results.join(), /canary|"token"/);
   assert.deepEqual([existsSync(outside), site.requests, fingerprint(lab.project)], [false, [], before]);
   assert.match(lab.read(join(lab.agentDir, "workflow-policy.json")), /sandboxed/);
   assert.deepEqual(

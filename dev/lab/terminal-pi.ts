@@ -4,9 +4,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { PI_CLI } from "../paths.ts";
 import { type Lab, until } from "./lab.ts";
+import { stillAlive } from "./processes.ts";
 
 export class TerminalPi {
   readonly #lab: Lab;
+  #hasHungUp = false;
 
   constructor(lab: Lab) {
     this.#lab = lab;
@@ -80,8 +82,17 @@ export class TerminalPi {
     return this.#tmux("resize-window", "-x", String(columns), "-y", String(rows));
   }
 
+  /** Ends the terminal under pi, and waits for pi to go. */
+  async hangUp() {
+    const pid = Number(await this.#tmux("display-message", "-p", "#{pane_pid}"));
+    await this.#tmux("kill-server");
+    this.#hasHungUp = true;
+    await until(() => stillAlive([pid]).length === 0, "pi to end");
+  }
+
   /** pi still writes files as it ends, so the lab's folder must wait for it. */
   async #close() {
+    if (this.#hasHungUp) return;
     const ask = (name: string) => this.#tmux("display-message", "-p", `#{${name}}`);
     const hasEnded = async () => (await ask("pane_dead")) === "1";
     try {

@@ -9,6 +9,8 @@ export type RunCommand =
   | { type: "abort"; isSuperseded?: boolean }
   /** Like abort, for a reason that nobody chose. */
   | { type: "interrupt"; message: string }
+  /** Lets the turns under way finish, and goes on in a process of its own, as the run that `record.detachedAs` names. */
+  | { type: "detach" }
   | { type: "steer"; callId: string; text: string }
   | { type: "skip"; callId: string };
 
@@ -20,7 +22,7 @@ export interface RunHandle extends RunView {
   readonly isSuperseded: boolean;
   /** For a run that this process started it never rejects, and settles when its files are complete and its agents have stopped. */
   readonly done: Promise<Outcome>;
-  /** Reaches the owner in any process, as JSON. Settles when the command has taken effect: for abort and interrupt, with `done`. Rejects if the run cannot take it. */
+  /** Reaches the owner in any process, as JSON. Settles when the command has taken effect: for abort, interrupt and detach, with `done`. Rejects if the run cannot take it. */
   send(command: RunCommand): Promise<void>;
   /**
    * The journal from this position to the run's end; by default, what `state` does not hold yet.

@@ -34,7 +34,7 @@ export type Ask = <Asked extends Question>(
 
 export const askNobody: Ask = async () => undefined;
 
-/** `ask` and `warn` are used for as long as a run lasts; the rest only until `start` settles. */
+/** `ask`, `warn` and `spawnOwner` are used for as long as a run lasts; the rest only until `start` settles. */
 export interface Host {
   places: Places;
   /** Where nobody can be asked, a model may launch without remembered consent. */
@@ -42,7 +42,7 @@ export interface Host {
   environmentIn(project: string): Environment;
   ask: Ask;
   /** Starts a process that has the same models and outlives this one. It calls `adopt` with what it is handed. */
-  spawnOwner?(): Promise<NewOwner>;
+  spawnOwner?: () => Promise<NewOwner>;
   /** For what belongs in no run's journal. Never throws. */
   warn(message: string): void;
 }

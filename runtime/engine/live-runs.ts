@@ -11,6 +11,16 @@ export const liveRuns = (): RunHandle[] => [...byId.values()];
 
 export const liveRun = (runId: string): RunHandle | undefined => byId.get(runId);
 
+const NOTIFYING = Symbol.for("pi-workflow-runtime.notifying");
+const notifying = globalThis as { [NOTIFYING]?: Promise<unknown> };
+
+/** A process that exits waits for this, once its runs have ended. */
+export const notificationsSent = (): Promise<unknown> | undefined => notifying[NOTIFYING];
+
+export function registerNotification(sent: Promise<void>): void {
+  notifying[NOTIFYING] = Promise.all([notifying[NOTIFYING], sent]).then(() => {});
+}
+
 export function registerLiveRun(run: RunHandle): void {
   byId.set(run.record.runId, run);
   void run.done.then(() => byId.delete(run.record.runId));

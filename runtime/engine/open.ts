@@ -6,7 +6,9 @@ import type { Places } from "../library/places.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
+import { isGoing } from "../store/ownership.ts";
 import type { RunRecord } from "../store/record.ts";
+import { readRawRecord, runDirsIn } from "../store/run-index.ts";
 import { RunReader, type StoredRun, watchRun } from "../store/run-reader.ts";
 import { isOpen, type RunState } from "../store/state.ts";
 import { locateRun, openRun } from "../store/stored-run.ts";
@@ -37,7 +39,7 @@ class StoredRunHandle implements RunHandle {
   }
 
   get done(): Promise<Outcome> {
-    this.#done ??= Array.fromAsync(this.events(Number.POSITIVE_INFINITY)).then(() => outcomeOf(this));
+    this.#done ??= this.#finalOutcome();
     return this.#done;
   }
 
@@ -50,6 +52,14 @@ class StoredRunHandle implements RunHandle {
     });
     this.#refresh();
     if (failure) throw new WorkflowError(failure.kind, failure.message);
+  }
+
+  /** The owner writes result.json and run.json after the journal's end. */
+  async #finalOutcome(): Promise<Outcome> {
+    const { dir } = this.folder;
+    await Array.fromAsync(this.events(Number.POSITIVE_INFINITY));
+    while (isGoing({ dir, rawRecord: readRawRecord(dir) })) await sleep(READ_EVERY_MS);
+    return outcomeOf(this);
   }
 
   #refresh(): void {
@@ -79,9 +89,14 @@ class StoredRunHandle implements RunHandle {
   }
 }
 
-/** The folder of the run with this id or start of an id; by default the project's latest. It reads no journal. */
+/**
+ * The folder of the run with this id or start of an id; by default the project's latest. It reads no journal.
+ * The id of a run that was detached stands for the run that it goes on as.
+ */
 export function locate(reference: string | undefined, places: Places): { dir: string; live: RunHandle | undefined } {
-  const dir = locateRun(places.agentDir, places.project, reference || "last");
+  const named = locateRun(places.agentDir, places.project, reference || "last");
+  const { detachedAs } = readRawRecord(named);
+  const dir = (detachedAs && runDirsIn(places.agentDir).find(({ runId }) => runId === detachedAs)?.dir) || named;
   return { dir, live: liveRun(basename(dir)) };
 }
 

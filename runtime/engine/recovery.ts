@@ -1,12 +1,15 @@
-// What a process that died has left half done.
+// What a process that died has left half done, and what detached runs have to tell.
 import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { writeAtomic } from "../common/files.ts";
+import { sha256 } from "../common/hash.ts";
 import { count } from "../common/text.ts";
 import type { Places } from "../library/places.ts";
 import { loadSettings } from "../library/settings.ts";
 import { RunFolder } from "../store/folder.ts";
 import { removeExpiredRuns } from "../store/retention.ts";
-import type { RunEntry } from "../store/run-index.ts";
-import type { StoredRun } from "../store/run-reader.ts";
+import { type RunEntry, readRawRecord } from "../store/run-index.ts";
+import { type StoredRun, watchRun } from "../store/run-reader.ts";
 import { isOpen } from "../store/state.ts";
 import { acknowledgeRun, openRun } from "../store/stored-run.ts";
 import { recoverLanding, salvageWorktrees } from "../workspace/salvage.ts";
@@ -35,6 +38,26 @@ function describeInterrupted({ record, state }: StoredRun, others: StoredRun[]):
   return `The workflow ${record.name} was interrupted with ${progress}. To go on: /workflow resume ${record.runId}${more}`;
 }
 
+function describeEnded({ record: { name, runId, notifyFailure }, state }: StoredRun): string {
+  const failures = state.failures.length > 0 ? `, with ${count(state.failures.length, "failure")}` : "";
+  const news = `The detached workflow ${name} has ended: ${state.status}${failures}. To see it: /workflow status ${runId}`;
+  return notifyFailure ? `${news}\n${notifyFailure}` : news;
+}
+
+/** What a detached run waits for, unless a pi has told of that before. */
+function unannouncedWaits(dir: string): string[] {
+  if (!readRawRecord(dir).isDetached) return [];
+  const { folder, record, state } = watchRun(dir);
+  const pause = state.status === "paused" ? [`is paused. To go on: /workflow resume ${record.runId}`] : [];
+  const wait = state.waiting ? [`(${record.runId}) is waiting: ${state.waiting.reason}`] : [];
+  return [...pause, ...wait].flatMap((news) => {
+    const marker = join(folder.announcedDir, sha256(news));
+    if (existsSync(marker)) return [];
+    writeAtomic(marker, "");
+    return `The detached workflow ${record.name} ${news}`;
+  });
+}
+
 /** Removes the expired runs and recovers those that were cut off. Gives what the user should be told. */
 export async function recoverRuns(places: Places, cutOff: RunEntry[], expired: RunEntry[]): Promise<string[]> {
   const { settings, warnings } = loadSettings({ ...places, isTrusted: false });
@@ -43,8 +66,14 @@ export async function recoverRuns(places: Places, cutOff: RunEntry[], expired: R
   const notices: string[] = [];
   const interrupted = [];
   for (const { dir } of cutOff) {
-    const run = await recoverRun(dir, (notice) => notices.push(notice)).catch(() => undefined);
-    if (run?.state.status === "interrupted") interrupted.push(run);
+    try {
+      const run = await recoverRun(dir, (notice) => notices.push(notice));
+      if (run?.state.status === "interrupted") interrupted.push(run);
+      else if (run?.record.isDetached) notices.push(describeEnded(run));
+      else if (!run) notices.push(...unannouncedWaits(dir));
+    } catch {
+      // A run that cannot be read says so when it is asked for.
+    }
   }
   const [latest, ...others] = interrupted;
   return latest ? [...notices, describeInterrupted(latest, others)] : notices;

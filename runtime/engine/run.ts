@@ -8,7 +8,11 @@ import { isOpen, type RunState } from "../store/state.ts";
 import { cancellationFor, type Ending, endingOf, storeEnding } from "./ending.ts";
 import { requireCapabilities } from "./executor-factory.ts";
 import type { RunCommand, RunHandle } from "./handle.ts";
+import type { NewOwner } from "./launch/handover.ts";
+import { moveRun, newOwnerFor } from "./move.ts";
 import { createStages, type RunParts } from "./stages.ts";
+
+const ABORTED: Ending = { status: "cancelled", error: { kind: "cancelled", message: "The run was aborted." } };
 
 /** A live run. It ends exactly once, and the first reason wins. */
 export class Run implements RunHandle {
@@ -24,6 +28,8 @@ export class Run implements RunHandle {
   /** Settles when the script has nothing more to record. */
   #scriptEnded: Promise<unknown> | undefined;
   #storageFailure: Failure | undefined;
+  /** Set while the run is ending in order to go on there. */
+  #newOwner: NewOwner | undefined;
 
   constructor(parts: RunParts) {
     const { folder, record, recorder } = parts.files;
@@ -34,7 +40,7 @@ export class Run implements RunHandle {
     this.#stages = createStages(parts, {
       ending: this.#ending.signal,
       fail: (error) => this.#fail(error),
-      halt: (error) => this.#end({ status: "failed", error }, true),
+      halt: (error) => this.#end({ status: "failed", error }, "calls"),
     });
     this.done = this.#ended.promise.then((ending) => this.#close(ending));
   }
@@ -71,9 +77,9 @@ export class Run implements RunHandle {
       case "skip":
         return this.#stages.calls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
       case "abort":
-        this.isSuperseded ||= command.isSuperseded === true;
-        this.#end({ status: "cancelled", error: { kind: "cancelled", message: "The run was aborted." } });
-        return void (await this.done);
+        return this.#abort(command.isSuperseded === true);
+      case "detach":
+        return this.#detach();
       case "interrupt":
         this.#interrupt(command.message);
         return void (await this.done);
@@ -83,9 +89,54 @@ export class Run implements RunHandle {
     }
   }
 
+  async #abort(isSuperseded: boolean): Promise<void> {
+    if (!this.isLiveHere) return void (await this.done);
+    this.isSuperseded ||= isSuperseded;
+    this.#newOwner = undefined;
+    this.#end(ABORTED);
+    await this.done;
+    const { runId, detachedAs } = this.record;
+    if (detachedAs) throw new WorkflowError("wrong_state", `The run ${runId} has just been detached as ${detachedAs}.`);
+  }
+
+  /** The run goes on undisturbed until the new process is known to start. */
+  async #detach(): Promise<void> {
+    const { env, spawnOwner } = this.#parts;
+    const { runId } = this.record;
+    if (env.isDetached) throw new WorkflowError("wrong_state", `The run ${runId} is detached already.`);
+    this.#refuseIfEnding();
+    const owner = await newOwnerFor(spawnOwner);
+    try {
+      this.#refuseIfEnding();
+      this.#newOwner = owner;
+      this.#end(ABORTED, env.executorFactory.capabilities.storedTurns ? "turns" : "calls");
+      const { error } = await this.done;
+      if (!this.record.detachedAs) throw new WorkflowError("wrong_state", error?.message ?? "The run has ended.");
+    } finally {
+      owner.dismiss();
+    }
+  }
+
+  /** Gives the ending of this run, which says where it goes on, or why it does not. */
+  async #moveTo(owner: NewOwner): Promise<Ending> {
+    try {
+      this.record.detachedAs = await moveRun(this.#parts, owner);
+    } catch (error) {
+      const message = `The run could not be detached, and has stopped. ${messageOf(error)}`;
+      return { status: "interrupted", error: { kind: "interrupted", message } };
+    }
+    this.isSuperseded = true;
+    const message = `The run was detached, and goes on as ${this.record.detachedAs}.`;
+    return { status: "cancelled", error: { kind: "cancelled", message } };
+  }
+
+  #refuseIfEnding(): void {
+    if (this.#ending.signal.aborted) throw new WorkflowError("wrong_state", `The run ${this.record.runId} is ending.`);
+  }
+
   async #setPaused(isPaused: boolean): Promise<void> {
     const { lane, clock } = this.#stages;
-    if (this.#ending.signal.aborted) throw new WorkflowError("wrong_state", `The run ${this.record.runId} is ending.`);
+    this.#refuseIfEnding();
     if (isPaused === (this.state.status === "paused")) return;
     this.#parts.files.recorder.commit({ type: isPaused ? "paused" : "unpaused" });
     clock.hold("pause", isPaused);
@@ -110,12 +161,13 @@ export class Run implements RunHandle {
     this.#end({ status: "failed", error });
   }
 
-  #end(ending: Ending, sparingThoseAtWork = false): void {
+  #end(ending: Ending, sparing?: "calls" | "turns"): void {
     this.#ended.resolve(ending);
     this.#ending.abort(cancellationFor(ending));
     this.#stages.lane.hold(true);
     // A later reason changes no status, but still stops the agents that the first one spared.
-    this.#stages.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork });
+    if (sparing === "turns") this.#stages.calls.stopAfterTurns(cancellationFor(ending));
+    else this.#stages.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork: sparing === "calls" });
   }
 
   /** Never rejects: a step that throws becomes a warning, and the next one is taken. */
@@ -138,6 +190,7 @@ export class Run implements RunHandle {
         files.recorder.warn(messageOf(error));
       }
     }
-    return storeEnding(files, ending, this.#storageFailure);
+    const last = this.#newOwner && !this.#storageFailure ? await this.#moveTo(this.#newOwner) : ending;
+    return storeEnding(files, last, this.#storageFailure);
   }
 }

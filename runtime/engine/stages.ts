@@ -12,6 +12,7 @@ import { type Call, LiveCall } from "./call/live-call.ts";
 import { preambleOf } from "./call/preamble.ts";
 import { Progress } from "./call/progress.ts";
 import type { Environment } from "./environment.ts";
+import type { Host } from "./host.ts";
 import type { ChildApproval } from "./launch/approval.ts";
 import type { RunFiles } from "./launch/create.ts";
 import { MIN_ITEM_LIMIT } from "./launch/limits.ts";
@@ -35,6 +36,9 @@ export interface RunParts {
   workspace: Workspace | undefined;
   executor: RunExecutor;
   approveChild: ChildApproval;
+  /** Where nobody can be asked, a child that the approval did not cover may run. */
+  runsUnasked: boolean;
+  spawnOwner: Host["spawnOwner"];
 }
 
 interface RunEnd {

@@ -21,7 +21,9 @@ import { createRunFiles } from "./launch/create.ts";
 import { type Handover, handoverOf, planOf } from "./launch/handover.ts";
 import { type LaunchRequest, type Plan, planLaunch } from "./launch/plan.ts";
 import { takeSnapshot } from "./launch/workspace-plan.ts";
-import { registerLiveRun } from "./live-runs.ts";
+import { registerLiveRun, registerNotification } from "./live-runs.ts";
+import { newOwnerFor } from "./move.ts";
+import { notifyOfEnd } from "./notify.ts";
 import { open } from "./open.ts";
 import { Run } from "./run.ts";
 import type { RunParts } from "./stages.ts";
@@ -79,12 +81,21 @@ async function runHere(approving: () => Promise<Approved>, host: Host): Promise<
   try {
     const { plan, env, runsUnasked } = await approving();
     const approveChild = childApprovalFor(plan, runsUnasked, env, host);
-    const parts = { plan, env, sandbox, approveChild, ...(await createParts(plan, env)) };
+    const parts = {
+      plan,
+      env,
+      sandbox,
+      approveChild,
+      runsUnasked,
+      spawnOwner: host.spawnOwner,
+      ...(await createParts(plan, env)),
+    };
     const run = new Run(parts);
     registerLiveRun(run);
     serveCommands(run).catch((error) =>
       parts.files.recorder.warn(`No other process can control this run: ${messageOf(error)}`),
     );
+    if (env.settings.notify) registerNotification(notifyOfEnd(env.settings.notify, run, host.warn));
     run.begin();
     return run;
   } catch (error) {
@@ -95,8 +106,7 @@ async function runHere(approving: () => Promise<Approved>, host: Host): Promise<
 
 /** A run that the plan continues goes on until the new process is known to start. */
 async function runDetached({ plan, env, runsUnasked }: Approved, host: Host): Promise<RunHandle> {
-  if (!host.spawnOwner) throw new WorkflowError("usage", "A run cannot be detached from here.");
-  const owner = await host.spawnOwner();
+  const owner = await newOwnerFor(host.spawnOwner);
   try {
     const runId = await owner.take(handoverOf(await takeOver(plan, env, host), env, runsUnasked));
     return open(runId, host.places);
@@ -115,8 +125,13 @@ export async function start(request: StartRequest, host: Host, signal?: AbortSig
 }
 
 /** Starts, in the process that `spawnOwner` made, the run that another has approved. */
-export function adopt(handover: Handover, here: Environment, host: Host): Promise<RunHandle> {
+export async function adopt(handover: Handover, here: Environment, host: Host): Promise<RunHandle> {
   const env: Environment = { ...here, isAttended: true, isDetached: true };
   env.agentTypes.restore(handover.environment.agentTypes);
-  return runHere(async () => ({ plan: planOf(handover, env), env, runsUnasked: handover.mayRunUnasked }), host);
+  const run = await runHere(
+    async () => ({ plan: planOf(handover, env), env, runsUnasked: handover.mayRunUnasked }),
+    host,
+  );
+  if (handover.isPaused) await run.send({ type: "pause" });
+  return run;
 }

@@ -33,6 +33,7 @@ export const SETTINGS_SCHEMA = Type.Object({
   agentsPerProcess: PositiveInteger(MAX_CONCURRENCY),
   modelAliases: Type.Record(Type.String(), Type.String({ minLength: 1 })),
   cluster: Nullable(ClusterSchema),
+  notify: Nullable(Type.String({ pattern: "\\S" })),
 });
 export type Settings = Static<typeof SETTINGS_SCHEMA>;
 type Field = keyof Settings;
@@ -49,9 +50,10 @@ export const DEFAULT_SETTINGS: Settings = {
   agentsPerProcess: 32,
   modelAliases: {},
   cluster: null,
+  notify: null,
 };
 
-export const USER_ONLY: Field[] = ["retentionDays", "agentsPerProcess", "modelAliases", "cluster"];
+export const USER_ONLY: Field[] = ["retentionDays", "agentsPerProcess", "modelAliases", "cluster", "notify"];
 const fileFormat = new Format(Type.Object({}));
 const fieldsFormat = new Format(Type.Partial(SETTINGS_SCHEMA));
 
@@ -64,6 +66,7 @@ export function clusterOf({ cluster }: Settings): Cluster | undefined {
 /** Warnings reach the journal and the model, so they quote nothing that may be the cluster's password. */
 export function problemWith(field: string, value: unknown): string | undefined {
   const [problem] = fieldsFormat.problems({ [field]: value });
+  if (field === "notify") return problem && "notify must be a shell command in one string, or null.";
   if (field !== "cluster") return problem;
   return problem?.replace(/(?<=^cluster\.url )must match.*/s, `${URL_FORM}.`).replace(/, but is .*/s, ".");
 }

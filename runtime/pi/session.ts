@@ -26,7 +26,7 @@ export function hostOf(session: Omit<Session, "mode">): Host {
       const { io } = await new Promise<Binding>(inSession);
       return io.ask(question, signal);
     },
-    spawnOwner: () => spawnOwner(session.ctx),
+    spawnOwner: async () => spawnOwner((await new Promise<Binding>(inSession)).ctx),
     warn: (message) => inSession(({ io }) => io.warn(message)),
   };
 }

@@ -1,13 +1,17 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { messageOf } from "../common/errors.ts";
 import type { RunHandle } from "../engine/handle.ts";
+import { notificationsSent } from "../engine/live-runs.ts";
+import { open } from "../engine/open.ts";
 import { recoverRun } from "../engine/recovery.ts";
 import { launchOf } from "../ui/result.ts";
 import { Widget } from "../ui/widget.ts";
 import { type Binding, bind } from "./binding.ts";
+import { offerToDetach } from "./detach/quit.ts";
 import { shared } from "./environment.ts";
 import { announceEnd, announceEvent, announceStart, type Emit } from "./events.ts";
 import { LAUNCH_ENTRY } from "./names.ts";
+import { placesOf } from "./startup.ts";
 import { usageReporter } from "./usage-report.ts";
 import { afterSessionStart } from "./workarounds.ts";
 
@@ -89,8 +93,10 @@ export class RunTracker {
   async shutDown(): Promise<void> {
     this.#isShuttingDown = true;
     for (const task of this.#shutdownTasks) await task();
+    if (this.#binding) await offerToDetach([...this.#runs.keys()], this.#binding.ctx);
     const interrupt = { type: "interrupt", message: "pi was closed while the run was going." } as const;
     await Promise.all([...this.#runs].flatMap(([run, told]) => [run.send(interrupt), told]));
+    await notificationsSent();
     this.detach();
     await shared().pool.stopIdle();
   }
@@ -110,6 +116,8 @@ export class RunTracker {
     const startsTurn = audience === "model" && !this.#isShuttingDown;
     if (!run.isSuperseded) this.#withSession(({ io }) => io.deliver(outcome, startsTurn));
     announceEnd(outcome, emit);
+    if (!run.record.detachedAs || this.#isShuttingDown) return;
+    this.#withSession(({ ctx }) => ctx.hasUI && this.watch(open(run.record.runId, placesOf(ctx)), audience));
   }
 
   /** Other extensions hear of it in its owner. */

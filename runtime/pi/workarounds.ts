@@ -132,3 +132,10 @@ export function markCapless(model: Model<Api>, { modelRegistry }: ExtensionConte
   if (!isChatGptSignIn && !isOldCodex) return model;
   return { ...model, compat: { ...model.compat, supportsMaxOutputTokens: false } } as Model<Api>;
 }
+
+/**
+ * 1.10.0: on a quit, pi takes its screen down before it tells extensions, so no dialog shows, but the terminal is free.
+ * After a signal it tells them first, with the terminal still raw.
+ */
+export const hasReleasedTerminal = (ctx: ExtensionContext): boolean =>
+  ctx.mode === "tui" && process.stdin.isTTY && process.stdout.isTTY && !process.stdin.isRaw;

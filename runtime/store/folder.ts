@@ -74,6 +74,11 @@ export class RunFolder {
     return join(this.dir, "applying.json");
   }
 
+  /** Has a file for each wait of a detached run that the user has been told of. */
+  get announcedDir(): string {
+    return join(this.dir, "announced");
+  }
+
   patchPath(changeId: string): string {
     return join(this.changesDir, `${changeId}.patch`);
   }

@@ -63,7 +63,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     status: state.status,
     result: state.result ? folder.get(state.result) : null,
     error: state.error ?? null,
-    warnings: [...state.warnings],
+    warnings: [...state.warnings, ...(record.notifyFailure ? [record.notifyFailure] : [])],
     calls: countsOf(state.tally),
     failures: state.failures.map(({ lastValue, ...failure }) =>
       lastValue ? { ...failure, value: folder.get(lastValue) } : failure,

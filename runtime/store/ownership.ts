@@ -56,7 +56,7 @@ export function hasLiveOwner(folder: RunFolder, { pid, host }: RunRecord["owner"
 }
 
 /** Without reading its journal. */
-export const isGoing = ({ dir, rawRecord: { status, owner } }: RunEntry): boolean =>
+export const isGoing = ({ dir, rawRecord: { status, owner } }: Omit<RunEntry, "runId">): boolean =>
   status !== undefined && owner !== undefined && isOpen(status) && hasLiveOwner(new RunFolder(dir), owner);
 
 export const removeDeadLock = (folder: RunFolder): void =>

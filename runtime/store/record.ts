@@ -43,10 +43,14 @@ export const RunRecordSchema = Type.Object({
   owner: Type.Object({ pid: Type.Integer({ minimum: 1 }), host: Type.String() }),
   /** Its owner is a process of its own, which ends with it. */
   isDetached: Type.Optional(Type.Boolean()),
+  /** The run that it goes on as, since it was detached. */
+  detachedAs: Type.Optional(Type.String()),
   createdAt: Type.String(),
   status: Type.Enum(RUN_STATUSES),
   endedAt: Type.Optional(Type.String()),
   error: Type.Optional(FailureSchema),
+  /** It came after the journal's end. */
+  notifyFailure: Type.Optional(Type.String()),
   /** The user has been told that the run was interrupted or, if it was detached, has ended; or has resumed it. */
   wasAnnounced: Type.Optional(Type.Boolean()),
 });

@@ -32,7 +32,7 @@ export function runDirsIn(agentDir: string): Omit<RunEntry, "rawRecord">[] {
   );
 }
 
-function readRawRecord(dir: string): Partial<RunRecord> {
+export function readRawRecord(dir: string): Partial<RunRecord> {
   try {
     return { ...JSON.parse(new TextDecoder().decode(readFileSync(join(dir, "run.json")))) };
   } catch {
@@ -52,10 +52,11 @@ export function indexRuns(agentDir: string): RunEntry[] {
 export const listedStatusOf = ({ rawRecord }: RunEntry): string =>
   newerVersionOf(rawRecord) ? WRITTEN_BY_NEWER : String(rawRecord.status ?? "unreadable");
 
-/** Whether the run may have been cut off without the user having heard of it. */
+/** Whether the run may have been cut off, or have ended detached, without the user having heard of it. */
 export const mayNeedRecovery = ({ rawRecord }: Pick<RunEntry, "rawRecord">): boolean =>
   rawRecord.status !== undefined &&
-  (rawRecord.endedAt === undefined || (rawRecord.status === "interrupted" && !rawRecord.wasAnnounced));
+  (rawRecord.endedAt === undefined ||
+    ((rawRecord.status === "interrupted" || rawRecord.isDetached === true) && !rawRecord.wasAnnounced));
 
 const DAY_MS = 86_400_000;
 

@@ -75,9 +75,7 @@ const withStoredRun = <T>(dir: string, work: (run: StoredRun) => T | Promise<T>)
 export async function acknowledgeRun(dir: string): Promise<StoredRun | undefined> {
   if (!mayNeedRecovery({ rawRecord: new RunFolder(dir).readRecord() })) return undefined;
   return withStoredRun(dir, async (run) => {
-    const isSettled =
-      run.record.endedAt !== undefined && (run.state.status !== "interrupted" || run.record.wasAnnounced);
-    if (isOpen(run.state.status) || isSettled) return undefined;
+    if (isOpen(run.state.status) || !mayNeedRecovery({ rawRecord: run.record })) return undefined;
     await append(run, run.unwritten);
     run.record.wasAnnounced = true;
     await writeEnding(run, outcomeOf(run));

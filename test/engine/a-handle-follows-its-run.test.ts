@@ -62,7 +62,7 @@ test("a run whose owner has no control channel refuses commands, and is followed
   const { done } = watched;
   finish("end");
   await run.done;
-  cpSync(run.folder.path("journal.jsonl"), join(copy, "journal.jsonl"));
+  for (const name of ["journal.jsonl", "run.json"] as const) cpSync(run.folder.path(name), join(copy, name));
   assert.equal((await done).result, "end");
 });
 

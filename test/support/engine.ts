@@ -70,6 +70,8 @@ export class TestEngine {
   approve: (question: any) => any = ({ type }) => (type === "take_over" ? true : "once");
   /** Answers those that come in the middle of a run. */
   ask: (question: any) => any = () => "once";
+  /** For runs that are detached. */
+  spawnOwner: Host["spawnOwner"];
   readonly #models: any[];
   readonly #isAttended: boolean;
   readonly #scheduler = new Scheduler();
@@ -133,6 +135,7 @@ export class TestEngine {
         this.questions.push(question);
         return ["approve_launch", "take_over"].includes(question.type) ? this.approve(question) : this.ask(question);
       },
+      spawnOwner: this.spawnOwner,
       warn: (message) => this.warnings.push(message),
     };
   }

@@ -161,6 +161,11 @@ export class Calls {
     this.startQueued();
   }
 
+  stopAfterTurns(failure: Failure): void {
+    for (const call of this.#open.values()) call.stopAfterTurn(failure);
+    this.startQueued();
+  }
+
   /** Settles when every call that was started has its end record. */
   async settled(): Promise<void> {
     await Promise.all(this.#running);

@@ -101,6 +101,7 @@ export class LiveCall {
   };
   #attempt: OpenAttempt | undefined;
   #stopped: Failure | undefined;
+  #stopsAtNextRequest: Failure | undefined;
   #onStop = () => {};
   /** The provider has turned down the stored conversation itself. */
   #isDeadEnd = false;
@@ -158,6 +159,12 @@ export class LiveCall {
     this.#onStop();
     this.#cancelAttempt();
     this.#slots.release();
+  }
+
+  /** The reply that is on its way arrives, and its tools run. No other is asked for. */
+  stopAfterTurn(failure: Failure): void {
+    this.#stopsAtNextRequest = failure;
+    if (!this.isAtWork || this.#attempt?.state === "waiting") this.stop(failure);
   }
 
   steer(text: string): void {
@@ -272,6 +279,7 @@ export class LiveCall {
   /** While it waits for the gate it holds neither a slot nor budget, and while it waits for those, no place in the gate. */
   async #permit(attempt: OpenAttempt, request: EventOf<"request">): Promise<void> {
     if (attempt.state !== "working") return;
+    if (this.#stopsAtNextRequest) return this.stop(this.#stopsAtNextRequest);
     attempt.state = "waiting";
     const { meter, sharedStart } = this.#services;
     const { gate } = this.#provider;

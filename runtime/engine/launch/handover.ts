@@ -27,6 +27,7 @@ export interface Handover {
   environment: CarriedEnvironment;
   /** Whether a child that the approval did not cover may run without remembered consent. */
   mayRunUnasked: boolean;
+  isPaused?: boolean;
 }
 
 /** A process that is ready to own a run. */

@@ -1,7 +1,8 @@
 // The commands that act on a live run.
 import { recoverRun } from "../../engine/recovery.ts";
+import { outcomeOf } from "../../store/outcome.ts";
 import { isOpen } from "../../store/state.ts";
-import { describeOutcome } from "../../ui/summary.ts";
+import { describeDetached, describeOutcome } from "../../ui/summary.ts";
 import { findRun } from "../session.ts";
 import type { Command } from "./command.ts";
 import { JSON_FLAG } from "./flags.ts";
@@ -27,8 +28,13 @@ export const wait: Command = {
   flags: JSON_FLAG,
   async run({ words, flags }, session) {
     const { io, tracker } = session;
-    const run = findRun(words[0], session);
-    const outcome = await io.follow(run);
+    let run = findRun(words[0], session);
+    let outcome = await io.follow(run);
+    const successor = outcome?.status === "cancelled" ? findRun(run.record.runId, session) : run;
+    if (successor.record.runId !== run.record.runId) {
+      run = successor;
+      outcome = await io.follow(run);
+    }
     if (outcome) {
       io.log(describeOutcome(outcome).join("\n"));
       await io.printOutcome(outcome, flags.has("json"));
@@ -36,6 +42,20 @@ export const wait: Command = {
     }
     if (isOpen(run.state.status)) await io.answer(`The result of ${run.record.runId} will come as a message.`);
     tracker.watch(run, "person");
+  },
+};
+
+export const detach: Command = {
+  name: "detach",
+  summary: "Move a run to a process of its own, which outlives pi",
+  operands: [RUN],
+  flags: JSON_FLAG,
+  async run({ words, flags }, session) {
+    const old = findRun(words[0], session);
+    session.io.progress("Detaching, once the replies that are on their way have come…");
+    await old.send({ type: "detach" });
+    const run = findRun(old.record.runId, session);
+    return session.io.answer(describeDetached(run), outcomeOf(run), flags.has("json"));
   },
 };
 
@@ -47,6 +67,8 @@ export const abort: Command = {
   async run({ words }, session) {
     const run = findRun(words[0], session);
     await run.send({ type: "abort" });
+    // Its end is no news for the next pi.
+    if (run.record.isDetached) await recoverRun(run.folder.dir, session.io.warn);
     return session.io.answer(`The run ${run.record.runId} has ended: ${run.state.status}.`);
   },
 };

@@ -84,7 +84,7 @@ export const LIBRARY_COMMANDS: Command[] = [
     name: "schedule run-due",
     summary: "Launch each schedule that is due, once",
     operands: [],
-    flags: { ...JSON_FLAG, ...YES_FLAG },
+    flags: { ...JSON_FLAG, ...YES_FLAG, detach: null },
     run: deferred("runDue"),
   },
 ];

@@ -2,7 +2,7 @@
 
 import { CHANGE_COMMANDS } from "./changes.ts";
 import type { Command, Operand } from "./command.ts";
-import { abort, pause, wait } from "./control.ts";
+import { abort, detach, pause, wait } from "./control.ts";
 import { rerun, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
 import { mode } from "./mode.ts";
@@ -21,6 +21,7 @@ export const COMMANDS: Command[] = [
   rerun,
   retry,
   abort,
+  detach,
   ...CHANGE_COMMANDS,
   ...LIBRARY_COMMANDS,
   report,

@@ -39,18 +39,23 @@ export function callActions(run: OpenedRun, callId: string): Action[] {
   );
 }
 
-function liveActions({ shell }: OpenedRun, live: LiveRun): Action[] {
+function liveActions({ shell, runId }: OpenedRun, live: LiveRun): Action[] {
   const isPaused = live.state.status === "paused";
   async function stop() {
     const question = `Stop ${live.record.name} and its ${count(live.state.tally.running, "running agent")}?`;
     if (await shell.confirm(`${question} Finished calls are kept for a resume.`)) await live.send({ type: "abort" });
   }
-  return [
+  async function detach() {
+    if (await shell.confirm(`Detach ${live.record.name}? It goes on when pi is closed.`))
+      await shell.command(`detach ${runId}`);
+  }
+  return those(
     isPaused
       ? action("p", "resume", "Resume the paused run", () => live.send({ type: "unpause" }))
       : action("p", "pause", "Pause: start no new agent", () => live.send({ type: "pause" })),
     action("x", "stop", "Stop the run and all its agents", stop),
-  ];
+    !live.record.isDetached && action("b", "detach", "Detach: go on in the background, without pi", detach),
+  );
 }
 
 function endedActions({ shell, runId, view: { state } }: OpenedRun): Action[] {

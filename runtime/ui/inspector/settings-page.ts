@@ -15,6 +15,7 @@ const MEANINGS: Record<string, string> = {
   retentionDays: "How long ended runs are kept",
   agentsPerProcess: "Agents that share a pi subprocess",
   modelAliases: 'Short names, as {"sonnet": "openai/gpt-5"}',
+  notify: "A shell command that gets each outcome as JSON on stdin",
   cluster: 'Workers elsewhere, as {"url": "redis://…", "queue": "…"}',
 };
 

@@ -81,26 +81,30 @@ function refusedEntry(error: unknown, schedule: Schedule, { io }: Session): Entr
   };
 }
 
-async function launchClaimed({ schedule, lost, settle }: Claim, session: Session): Promise<EntryResult> {
+async function launchClaimed(
+  { schedule, lost, settle }: Claim,
+  session: Session,
+  detach: boolean,
+): Promise<EntryResult> {
   const { scheduleId } = schedule;
   // If this write fails, the claim stays in the file, and the next run-due settles it.
   const record = (runId?: string) => settle(runId).catch((error) => session.io.warn(messageOf(error)));
   let run: RunHandle;
   try {
-    run = await launch(requestOf(schedule, session), session, { signal: lost });
+    run = await launch({ ...requestOf(schedule, session), detach }, session, { signal: lost });
   } catch (error) {
     await record();
     return refusedEntry(error, schedule, session);
   }
   const { runId, name } = run.record;
-  const [outcome] = await Promise.all([session.io.waitFor(run), record(runId)]);
+  const [outcome] = await Promise.all([detach ? undefined : session.io.waitFor(run), record(runId)]);
   if (!outcome) return { scheduleId, status: "started", runId, message: `Started the workflow ${name}. Run: ${runId}` };
   const summary = describeOutcome(outcome);
   session.io.log(summary.join("\n"));
   return { scheduleId, status: outcome.status, runId, message: summary[0] as string, outcome };
 }
 
-async function runEntry(schedule: Schedule, session: Session): Promise<EntryResult> {
+async function runEntry(schedule: Schedule, session: Session, detach: boolean): Promise<EntryResult> {
   const { scheduleId } = schedule;
   let claim: Claim | Pass;
   try {
@@ -108,7 +112,7 @@ async function runEntry(schedule: Schedule, session: Session): Promise<EntryResu
   } catch (error) {
     return refusedEntry(error, schedule, session);
   }
-  if (!("reason" in claim)) return launchClaimed(claim, session);
+  if (!("reason" in claim)) return launchClaimed(claim, session, detach);
   const { reason, ...run } = claim;
   const report = { scheduleId, status: reason, ...run, message: describePass(claim) };
   if (exitCodeFor(report) !== 0) session.io.log(`${scheduleId}: ${report.message}`);
@@ -131,7 +135,7 @@ export async function runDue({ flags }: ParsedLine, session: Session): Promise<v
   const entries: EntryResult[] = [];
   const codes = new Set(problems.length > 0 ? [REFUSED] : []);
   for (const schedule of due) {
-    const report = await runEntry(schedule, session);
+    const report = await runEntry(schedule, session, flags.has("detach"));
     entries.push(report);
     if (codes.add(exitCodeFor(report)).has(CANCELLED)) break;
   }
