@@ -49,6 +49,35 @@ declare namespace Workflow {
     maxAgents?: number;
   }
 
+  interface CallOptions {
+    label?: string;
+    phase?: string;
+  }
+
+  interface FilesOptions extends CallOptions {
+    /** A revision. Only the files that have changed since HEAD parted from it, uncommitted and untracked ones included. */
+    changedSince?: string;
+  }
+
+  interface ExecOptions extends CallOptions {
+    /** A folder inside the project. */
+    cwd?: string;
+    /** The default is 10 minutes. */
+    timeoutMs?: number;
+  }
+
+  interface ExecResult {
+    exitCode: number;
+    stdout: string;
+    stderr: string;
+  }
+
+  interface AskOptions<Default> extends CallOptions {
+    /** Used when `timeoutMs` passes, or at once where nobody can be asked. It meets the schema, or is `null`. */
+    default?: Default;
+    timeoutMs?: number;
+  }
+
   interface AgentOptions {
     /** The call's name on screens and in failure reports. The default is the start of the prompt. */
     label?: string;
@@ -159,6 +188,29 @@ declare function agent<const S extends Workflow.Schema>(
 ): Promise<Workflow.Answer<S> | null>;
 /** Runs an agent and gives its final text, or `null` if it fails. */
 declare function agent(prompt: string, options?: Workflow.AgentOptions): Promise<string | null>;
+
+/** The calls that no model answers. They cost nothing, and every failure rejects with a {@link Workflow.CallError}. */
+declare namespace agent {
+  /**
+   * The project's files that match, sorted, without ignored files and symlinks. A pattern is a glob (`**` crosses
+   * folders), a file or a folder; one that starts with `!` excludes.
+   */
+  function files(patterns: string | readonly string[], options?: Workflow.FilesOptions): Promise<string[]>;
+  /** The text of a UTF-8 file of at most 4 MiB. The path starts at the project. */
+  function read(path: string, options?: Workflow.CallOptions | number): Promise<string>;
+  /** Runs a program, with no shell. It needs the `shell` permission. A non-zero exit is a result. */
+  function exec(argv: readonly (string | number)[], options?: Workflow.ExecOptions): Promise<Workflow.ExecResult>;
+  /** Asks the person for a value that meets `schema`: an `enum` is a choice, and a boolean a yes or no. */
+  function askUser<const S extends Workflow.Schema, Default extends Workflow.Value<S> | null = never>(
+    question: string,
+    options: Workflow.AskOptions<Default> & { schema: S },
+  ): Promise<Workflow.Value<S> | Default>;
+  /** Asks the person for text. With nobody to ask and no `default`, the run ends as `waiting` until they answer. */
+  function askUser<Default extends string | null = never>(
+    question: string,
+    options?: Workflow.AskOptions<Default>,
+  ): Promise<string | Default>;
+}
 
 /** Sets the phase of the later calls in this scope. Inside an item, it does not reach other items. */
 declare function phase(title: string): void;

@@ -53,13 +53,20 @@ function wordsOf(command: string): Word[] | string {
   return stray ? `it has "${stray.trim()}" outside its words` : (words.map(faultIn).find(Boolean) ?? words);
 }
 
+const refusal = (why: string, allowlist: readonly string[]) =>
+  new WorkflowError(
+    "policy_denied",
+    `The command is refused: ${why}. ${describeShellRule(allowlist)} (shellAllowlist and shellMode in workflow-policy.json)`,
+  );
+
+/** The rule for a command that is words already. With no allowlist, any program may run. */
+export function checkProgram([program = ""]: readonly string[], allowlist: readonly string[] | null): void {
+  if (allowlist && !allowlist.includes(program)) throw refusal(`${program} is not an allowed program`, allowlist);
+}
+
 /** The argv to start, with no shell in between. Throws `policy_denied` with the rule. */
 export function checkSimpleCommand(command: string, allowlist: readonly string[]): [string, ...string[]] {
-  const refuse = (why: string) =>
-    new WorkflowError(
-      "policy_denied",
-      `The command is refused: ${why}. ${describeShellRule(allowlist)} (shellAllowlist and shellMode in workflow-policy.json)`,
-    );
+  const refuse = (why: string) => refusal(why, allowlist);
   let words: Word[] | string;
   try {
     words = wordsOf(command.trim());
@@ -68,6 +75,6 @@ export function checkSimpleCommand(command: string, allowlist: readonly string[]
   }
   if (typeof words === "string") throw refuse(words);
   const [program, ...rest] = words as [Word, ...Word[]];
-  if (!allowlist.includes(program.text)) throw refuse(`${program.text} is not an allowed program`);
+  checkProgram([program.text], allowlist);
   return [program.value, ...rest.map(({ value }) => value)];
 }

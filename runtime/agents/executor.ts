@@ -18,7 +18,21 @@ export const FailureSchema = Type.Object({
   resetsAt: Type.Optional(Type.String()),
 });
 
+export const CommandSchema = Type.Object({
+  argv: Type.Array(Type.String(), { minItems: 1 }),
+  timeoutMs: Type.Integer({ minimum: 1 }),
+});
+
+/** The answer to a `command`. */
+export const CommandResultSchema = Type.Object({
+  exitCode: Type.Integer(),
+  stdout: Type.String(),
+  stderr: Type.String(),
+});
+
 export interface AttemptSpec {
+  /** Set for agent.exec(). This runs under `shell` in place of an agent, so there is no request and the prompt is empty. */
+  command?: Static<typeof CommandSchema> | undefined;
   prompt: string;
   /** The offsets in `prompt` up to which other agents send the same. 0 is the end of the conversation before it. */
   cacheMarks?: number[] | undefined;

@@ -43,8 +43,8 @@ interface OpenAttempt {
 }
 
 /** No worktree stands between its tools and the user's files. */
-export const writesInPlace = ({ workspace, tools, gate }: AttemptSpec): boolean =>
-  !workspace && (tools.some(changesFiles) || gate !== undefined);
+export const writesInPlace = ({ workspace, tools, gate, command }: AttemptSpec): boolean =>
+  !workspace && (tools.some(changesFiles) || gate !== undefined || command !== undefined);
 
 /** One pi subprocess, and the attempts that it hosts. */
 export class AgentHostProcess {

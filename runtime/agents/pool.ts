@@ -2,6 +2,7 @@ import { isOwnTool } from "../../policy/tools.ts";
 import type { AgentExecutor, Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
 import { type AgentHostLaunch, AgentHostProcess, writesInPlace } from "./host-process.ts";
 import type { Providers } from "./relay.ts";
+import { startCommand } from "./shell/command.ts";
 
 const IDLE_MS = 5000;
 
@@ -41,6 +42,8 @@ export class AgentHostPool {
     return {
       warm: () => void (launch.piArguments && hostWithRoom()),
       start: (spec, onEvent) => {
+        if (spec.command && !spec.shell?.isSandboxed)
+          return startCommand(spec, { agentDir: launch.agentDir, providerConfigs: providers.configs() }, onEvent);
         if (!launch.piArguments) return refuse(onEvent);
         const sandboxHosts = spec.shell?.isSandboxed ? (spec.hosts ?? []).join() : undefined;
         return hostWithRoom(sandboxHosts, needsOwnAgentHost(spec)).start(spec, providers, onEvent);

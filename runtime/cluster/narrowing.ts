@@ -1,7 +1,7 @@
 // From a job to what a worker will run. The job asks; the worker's own ceiling and tools decide.
 import type { Ceiling, Permission } from "../../policy/ceiling.ts";
 import { isHostAllowed, normalizeHost } from "../../policy/hosts.ts";
-import { checkSimpleCommand } from "../../policy/shell-rule.ts";
+import { checkProgram, checkSimpleCommand } from "../../policy/shell-rule.ts";
 import { changesFiles, isOwnTool, needOf } from "../../policy/tools.ts";
 import { isCovered } from "../../policy/wildcard.ts";
 import type { AttemptSpec } from "../agents/executor.ts";
@@ -41,9 +41,11 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
       throw denied(`The tool "${tool}" is not in extensionTools of workflow-policy.json.`);
   }
   if (gate !== undefined) checkNeed("shell", "The gate", ceiling);
-  const runsCommands = tools.includes("bash") || gate !== undefined;
+  if (job.command) checkNeed("shell", "The command", ceiling);
+  const runsCommands = tools.includes("bash") || gate !== undefined || job.command !== undefined;
   const shell = runsCommands ? shellOf(job, ceiling) : undefined;
   if (gate !== undefined && shell?.allowlist) checkSimpleCommand(gate, shell.allowlist);
+  if (job.command && shell) checkProgram(job.command.argv, shell.allowlist);
   return {
     ...{ prompt, systemPrompt, contextFiles, model, thinking, schema, tools, gate, cwd, isMetered, shell },
     hosts: hostsOf(job, ceiling),
@@ -52,6 +54,7 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
         .filter((tool) => installedTools.has(tool) || !isOwnTool(tool))
         .map((tool) => [tool, installedTools.get(tool) ?? ""]),
     ),
+    command: job.command,
     cacheMarks: job.cacheMarks,
     stopsLoops: job.stopsLoops,
     storesTurns: job.storesTurns,

@@ -1,14 +1,15 @@
 // What a run and its workers say to each other. Neither trusts the other, so everything has a schema.
 import { type Static, Type } from "typebox";
-import { ATTEMPT_EVENTS, type AttemptSpec, THINKING_LEVELS } from "../agents/executor.ts";
+import { ATTEMPT_EVENTS, type AttemptSpec, CommandSchema, THINKING_LEVELS } from "../agents/executor.ts";
 import { EarlierSchema } from "../agents/turns.ts";
 import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../common/format.ts";
 
-/** Version 2 adds `shell.clamps` and `earlier`. */
+/** Version 2 adds `shell.clamps`, `earlier` and `command`. */
 export const PROTOCOL_VERSIONS = [1, 2] as const;
 
 /** The lowest that will do. A worker passes over a field that it does not know, but refuses a version. */
-export const versionFor = ({ shell, earlier }: AttemptSpec): Job["version"] => (shell?.clamps || earlier ? 2 : 1);
+export const versionFor = ({ shell, earlier, command }: AttemptSpec): Job["version"] =>
+  shell?.clamps || earlier || command ? 2 : 1;
 
 const Names = Type.Array(Type.String());
 const ObjectId = Type.String({ pattern: "^[0-9a-f]{40}([0-9a-f]{24})?$" });
@@ -35,6 +36,7 @@ const JobSchema = Type.Object({
   ),
   hosts: Type.Optional(Names),
   gate: Type.Optional(Type.String()),
+  command: Type.Optional(CommandSchema),
   /** The project's path at home. It is never opened: a path into it means the same file in the worktree. */
   project: Type.String({ minLength: 1 }),
   cwd: Type.String(),

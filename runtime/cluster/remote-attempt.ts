@@ -1,4 +1,5 @@
 import type { Attempt, AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../agents/executor.ts";
+import { CommandResultSchema } from "../agents/executor.ts";
 import { type ErrorKind, type Failure, failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { headline } from "../common/text.ts";
 import { compileSchema } from "../script/schema.ts";
@@ -125,7 +126,7 @@ export class RemoteAttempt implements Attempt {
   }
 
   #checkAnswer(value: unknown): void {
-    const { schema = { type: "string" } } = this.#spec;
+    const { command, schema = command ? { ...CommandResultSchema } : { type: "string" } } = this.#spec;
     const [problem] = compileSchema(schema)(value, "the answer");
     if (problem) throw new Error(problem);
   }

@@ -72,7 +72,7 @@ export class TakenJob {
     const pulse = setInterval(() => this.line.send({ type: "activity" }), spec.pulseMs);
     try {
       if (spec.shell?.isSandboxed) await checkSandbox(machine.agentDir);
-      else machine.executor.warm();
+      else if (!spec.command) machine.executor.warm();
       return await cache.holding(
         { job, run: this.run, provisions: spec.shell && ceiling.worktree },
         (part) => this.#fetch(part),

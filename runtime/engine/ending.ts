@@ -26,6 +26,7 @@ export function cancellationFor({ status, error }: Ending): Failure {
 
 /** A run whose budget cut a call says so, whatever its script made of that. */
 export function endingOf(end: ScriptEnd, recorder: Recorder): Ending {
+  if ("isWaiting" in end) return { status: "waiting" };
   const shortage = recorder.state.failures.find(({ kind }) => kind === "budget_exhausted");
   const error = "error" in end ? end.error : undefined;
   const value = "value" in end ? end.value : undefined;

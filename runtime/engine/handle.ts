@@ -12,7 +12,9 @@ export type RunCommand =
   /** Lets the turns under way finish, and goes on in a process of its own, as the run that `record.detachedAs` names. */
   | { type: "detach" }
   | { type: "steer"; callId: string; text: string }
-  | { type: "skip"; callId: string };
+  | { type: "skip"; callId: string }
+  /** A person's answer to agent.askUser(). Front ends send it through `answerQuestion`, which also serves an ended run. */
+  | { type: "answer"; callId: string; value: unknown };
 
 /** All that a front end has of a run, be it live in this process, live in another, or ended. */
 export interface RunHandle extends RunView {

@@ -1,6 +1,7 @@
 // What the engine needs of a front end.
 import type { Places } from "../library/places.ts";
 import type { Script } from "../script/parse.ts";
+import type { OpenQuestion } from "../store/state.ts";
 import type { Environment } from "./environment.ts";
 import type { NewOwner } from "./launch/handover.ts";
 import type { LaunchRequest, Plan } from "./launch/plan.ts";
@@ -11,7 +12,17 @@ export type Approval = "once" | "always" | "cancel";
 /** What a person changes in a launch before they approve it. They are then asked again. */
 export type Adjustment = Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace">;
 
+/** A script's agent.askUser(). `choicesOf(schema)` says whether there are answers to pick from. */
+export interface UserQuestion extends OpenQuestion {
+  type: "ask_user";
+  runId: string;
+  workflow: string;
+  /** The person's last try, if it did not meet the schema. */
+  refused?: { text: string; problem: string } | undefined;
+}
+
 export type Question =
+  | UserQuestion
   | { type: "approve_launch"; plan: Plan; project: string }
   /** It comes in the middle of a run, for a child whose name the script computed. */
   | { type: "approve_child"; parent: Script; child: Script }
@@ -19,6 +30,8 @@ export type Question =
   | { type: "take_over"; runId: string };
 
 interface Answers {
+  /** What the person typed, or the label of their choice. Null if they dismissed it. */
+  ask_user: string | null;
   approve_launch: Approval | Adjustment;
   approve_child: Approval;
   take_over: boolean;

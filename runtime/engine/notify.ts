@@ -50,6 +50,20 @@ function notify(command: string, { record }: RunHandle, news: object): Promise<s
   return runCommand(command, { ...news, ...about }).catch((error) => `The notify command failed. ${messageOf(error)}`);
 }
 
+/** One at a time, and only for a question that is still open at its turn. Never rejects. */
+export async function notifyOfQuestions(
+  command: string,
+  run: RunHandle,
+  warn: (message: string) => void,
+): Promise<void> {
+  for await (const event of run.events()) {
+    if (event.type !== "question_asked" || !run.state.questions.has(event.callId)) continue;
+    const { callId, question, schema = null } = event;
+    const failure = await notify(command, run, { event: "question", status: "waiting", callId, question, schema });
+    if (failure) warn(failure);
+  }
+}
+
 /** Never rejects. A failure changes nothing of the run's result: it is said now, and stays among the run's warnings. */
 export async function notifyOfEnd(command: string, run: RunHandle, warn: (message: string) => void): Promise<void> {
   const outcome = await run.done;

@@ -17,6 +17,7 @@ import type { RunCommand, RunHandle } from "./handle.ts";
 import type { Host } from "./host.ts";
 import { liveRun } from "./live-runs.ts";
 import { recoverRun } from "./recovery.ts";
+import { abortWaiting } from "./waiting.ts";
 
 const READ_EVERY_MS = 250;
 
@@ -44,6 +45,9 @@ class StoredRunHandle implements RunHandle {
   }
 
   async send(command: RunCommand): Promise<void> {
+    if (isOpen(this.state.status)) this.#refresh();
+    if (command.type === "abort" && !command.isSuperseded && this.state.status === "waiting")
+      return abortWaiting(this.folder.dir).finally(() => this.#refresh());
     this.#requireOpen();
     const { failure } = await sendToOwner(this, command).catch((error) => {
       // Its end is the likeliest reason for an owner's silence.

@@ -76,6 +76,8 @@ export class Run implements RunHandle {
         return this.#steer(command.callId, command.text);
       case "skip":
         return this.#stages.calls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
+      case "answer":
+        return this.#answer(command.callId, command.value);
       case "abort":
         return this.#abort(command.isSuperseded === true);
       case "detach":
@@ -148,8 +150,20 @@ export class Run implements RunHandle {
   #steer(callId: string, text: string): void {
     requireCapabilities(this.#parts.env.executorFactory, { steering: true });
     const call = this.#stages.calls.find(callId);
+    if (!call.steer) throw new WorkflowError("wrong_state", `The call ${callId} is no agent, so it cannot be steered.`);
     this.#parts.files.recorder.commit({ type: "call_steered", callId, text });
     call.steer(text);
+  }
+
+  /** Settles when the answer is in the journal. */
+  async #answer(callId: string, value: unknown): Promise<void> {
+    if (this.#ending.signal.aborted)
+      throw new WorkflowError(
+        "wrong_state",
+        `The run ${this.record.runId} has already ended: ${(await this.done).status}.`,
+      );
+    this.#stages.questions.answer(callId, value);
+    await this.#stages.calls.settled(callId);
   }
 
   #interrupt(message: string): void {

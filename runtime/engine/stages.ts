@@ -4,13 +4,16 @@ import type { RunExecutor } from "../agents/executor.ts";
 import { modelName } from "../agents/models.ts";
 import type { Failure } from "../common/errors.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
+import type { Base } from "../workspace/base.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
 import { Calls } from "./call/calls.ts";
 import { type Call, LiveCall } from "./call/live-call.ts";
+import { PlainCalls } from "./call/plain-call.ts";
 import { preambleOf } from "./call/preamble.ts";
 import { Progress } from "./call/progress.ts";
+import { Questions } from "./call/questions.ts";
 import type { Environment } from "./environment.ts";
 import type { Host } from "./host.ts";
 import type { ChildApproval } from "./launch/approval.ts";
@@ -32,6 +35,8 @@ export interface RunParts {
   env: Environment;
   files: RunFiles;
   sandbox: Sandbox;
+  /** The snapshot, if the run has one. */
+  base: Base | undefined;
   /** Absent if the agents only read, or work in place. */
   workspace: Workspace | undefined;
   executor: RunExecutor;
@@ -39,6 +44,7 @@ export interface RunParts {
   /** Where nobody can be asked, a child that the approval did not cover may run. */
   runsUnasked: boolean;
   spawnOwner: Host["spawnOwner"];
+  ask: Host["ask"];
 }
 
 interface RunEnd {
@@ -66,7 +72,7 @@ function kindOf({ frame, phase, priority, spec }: Call): string {
 }
 
 export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
-  const { plan, env, files, sandbox, workspace, executor, approveChild } = parts;
+  const { plan, env, files, sandbox, base, workspace, executor, approveChild, ask } = parts;
   const { folder, recorder } = files;
   const { limits, defaults } = plan;
   const { concurrency, waitMs } = limits;
@@ -102,7 +108,20 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
       ending,
       halt,
     });
-  const calls = new Calls({ env, past: plan, inbox, recorder, folder, workspace, ledger, createLiveCall, fail });
+  const questions = new Questions({ record: files.record, recorder, waits, ask, isAttended: env.isAttended });
+  const plainCalls = new PlainCalls({ env, executor, recorder, folder, base, workspace, questions, halt });
+  const calls = new Calls({
+    env,
+    past: plan,
+    inbox,
+    recorder,
+    folder,
+    workspace,
+    ledger,
+    createLiveCall,
+    plainCalls,
+    fail,
+  });
   const children = new ChildScripts(plan, env, files, approveChild, (reason) => {
     waits.set(children, reason === undefined ? undefined : { reason });
     calls.setScriptHeld(reason !== undefined);
@@ -111,6 +130,7 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
     sandbox,
     inbox,
     calls,
+    questions,
     recorder,
     ending,
     root: new Frame({ limits, defaults, lane, clock, models: env.models }, plan.script, plan.args),
@@ -118,5 +138,5 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
     branches: workspace?.branches,
     limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, env.settings.maxAgents) },
   });
-  return { clock, lane, providers, calls, runner };
+  return { clock, lane, providers, calls, questions, runner };
 }

@@ -23,7 +23,7 @@ import { type LaunchRequest, type Plan, planLaunch } from "./launch/plan.ts";
 import { takeSnapshot } from "./launch/workspace-plan.ts";
 import { registerLiveRun, registerNotification } from "./live-runs.ts";
 import { newOwnerFor } from "./move.ts";
-import { notifyOfEnd } from "./notify.ts";
+import { notifyOfEnd, notifyOfQuestions } from "./notify.ts";
 import { open } from "./open.ts";
 import { Run } from "./run.ts";
 import type { RunParts } from "./stages.ts";
@@ -39,14 +39,17 @@ export interface StartRequest extends Omit<LaunchRequest, "from"> {
 }
 
 /** The snapshot, the folder and the executor. If it throws, nothing is left of them. */
-async function createParts(plan: Plan, env: Environment): Promise<Pick<RunParts, "files" | "workspace" | "executor">> {
+async function createParts(
+  plan: Plan,
+  env: Environment,
+): Promise<Pick<RunParts, "files" | "base" | "workspace" | "executor">> {
   const { checkout, defaults, from } = plan;
   const { base, openWorkspace } = (checkout && (await takeSnapshot(checkout, defaults.grant, from, env))) ?? {};
   try {
     const openExecutor = await env.executorFactory.prepare(base);
     const files = await createOnce(plan, env.agentDir, () => createRunFiles(plan, env, base));
     const workspace = openWorkspace?.(files.folder, (fact) => files.recorder.commitOrThrow(fact));
-    return { files, workspace, executor: openExecutor(workspace, files.folder) };
+    return { files, base, workspace, executor: openExecutor(workspace, files.folder) };
   } catch (error) {
     if (base) await rm(base.stagingDir, { recursive: true, force: true });
     throw error;
@@ -87,6 +90,7 @@ async function runHere(approving: () => Promise<Approved>, host: Host): Promise<
       sandbox,
       approveChild,
       runsUnasked,
+      ask: host.ask,
       spawnOwner: host.spawnOwner,
       ...(await createParts(plan, env)),
     };
@@ -95,7 +99,13 @@ async function runHere(approving: () => Promise<Approved>, host: Host): Promise<
     serveCommands(run).catch((error) =>
       parts.files.recorder.warn(`No other process can control this run: ${messageOf(error)}`),
     );
-    if (env.settings.notify) registerNotification(notifyOfEnd(env.settings.notify, run, host.warn));
+    const { notify } = env.settings;
+    if (notify) {
+      const warn = (message: string) => (run.isLiveHere ? parts.files.recorder.warn(message) : host.warn(message));
+      // Where nobody can be asked, the outcome has the questions.
+      if (env.isAttended) registerNotification(notifyOfQuestions(notify, run, warn));
+      registerNotification(notifyOfEnd(notify, run, host.warn));
+    }
     run.begin();
     return run;
   } catch (error) {

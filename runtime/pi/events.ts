@@ -12,21 +12,38 @@ export function announceStart({ record: { runId, name, scriptPath } }: RunView, 
 export function announceEvent(event: JournalEvent, { record: { runId }, state }: RunView, emit: Emit): void {
   const call = "callId" in event ? state.calls.get(event.callId) : undefined;
   function announceCall(status: string, attempt = 0): void {
-    if (!call) return;
+    if (!call || call.kind) return;
     const { callId, phase, label } = call;
     const agentId = attempt > 0 ? `${callId}-${attempt}` : null;
     emit("workflows:agent", { runId, callKey: callId, phase: phase.title || null, status, agentId, label });
   }
   if (event.type === "phase") emit("workflows:phase", { runId, title: event.title });
   else if (event.type === "log") emit("workflows:log", { runId, message: event.message });
+  else if (event.type === "question_asked")
+    emit(
+      "workflows:question",
+      structuredClone({ runId, callId: event.callId, question: event.question, schema: event.schema ?? null }),
+    );
   else if (event.type === "call_queued") announceCall("queued");
   else if (event.type === "attempt_started") announceCall("running", event.attempt);
   else if (event.type === "call_ended") announceCall(event.status, call?.attempts);
 }
 
-export function announceEnd({ runId, status, result, usage, calls, error }: Outcome, emit: Emit): void {
+export function announceEnd(
+  { runId, status, result, usage, error, questions }: Outcome,
+  { state }: RunView,
+  emit: Emit,
+): void {
+  const agentCount = [...state.calls.values()].filter(({ kind }) => !kind).length;
   // A copy, so that no listener can change what the launcher prints.
-  const ending = structuredClone({ runId, status, returnValue: result, tokens: usage, agentCount: calls.total });
+  const ending = structuredClone({
+    runId,
+    status,
+    returnValue: result,
+    tokens: usage,
+    agentCount,
+    ...(questions && { questions }),
+  });
   if (status === "completed") emit("workflows:completed", ending);
   else emit("workflows:failed", { ...ending, error: error?.message ?? status, errorKind: error?.kind ?? status });
 }

@@ -115,7 +115,7 @@ export class RunTracker {
     this.#runs.delete(run);
     const startsTurn = audience === "model" && !this.#isShuttingDown;
     if (!run.isSuperseded) this.#withSession(({ io }) => io.deliver(outcome, startsTurn));
-    announceEnd(outcome, emit);
+    announceEnd(outcome, run, emit);
     if (!run.record.detachedAs || this.#isShuttingDown) return;
     this.#withSession(({ ctx }) => ctx.hasUI && this.watch(open(run.record.runId, placesOf(ctx)), audience));
   }

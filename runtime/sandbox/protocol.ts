@@ -24,6 +24,10 @@ const Thrown = Type.Object({
 });
 export type Thrown = Static<typeof Thrown>;
 
+/** The calls that no model answers, by their names as members of `agent`. */
+export const PLAIN_KINDS = ["files", "read", "exec", "askUser"] as const;
+export type PlainKind = (typeof PLAIN_KINDS)[number];
+
 const MESSAGES = {
   agent: Type.Object({
     id: Type.Integer(),
@@ -32,6 +36,15 @@ const MESSAGES = {
     options: Type.Record(Type.String(), Type.Unknown()),
     unknownOptions: Type.Array(Type.String()),
     /** Why the call could not even be sent. */
+    invalid: Type.Optional(Type.String()),
+  }),
+  plain: Type.Object({
+    id: Type.Integer(),
+    place: Place,
+    kind: Type.Enum(PLAIN_KINDS),
+    /** The first argument. */
+    subject: Type.Optional(Type.Unknown()),
+    options: Type.Record(Type.String(), Type.Unknown()),
     invalid: Type.Optional(Type.String()),
   }),
   workflow: Type.Object({

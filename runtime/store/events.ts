@@ -3,15 +3,17 @@
 import { type Static, Type } from "typebox";
 import { FailureSchema } from "../agents/executor.ts";
 import { UsageSchema } from "../agents/usage.ts";
-import { type Tagged, taggedParser } from "../common/format.ts";
+import { AnyJsonSchema, type Tagged, taggedParser } from "../common/format.ts";
+import { PLAIN_KINDS } from "../sandbox/protocol.ts";
 import { PhaseSchema } from "../script/meta.ts";
 
-export const END_STATUSES = ["completed", "failed", "cancelled", "budget_exhausted", "interrupted"] as const;
+export const END_STATUSES = ["completed", "failed", "cancelled", "budget_exhausted", "interrupted", "waiting"] as const;
 export type EndStatus = (typeof END_STATUSES)[number];
 export const RUN_STATUSES = ["queued", "running", "paused", ...END_STATUSES] as const;
 export type RunStatus = (typeof RUN_STATUSES)[number];
 
-const CALL_END_STATUSES = ["completed", "failed", "skipped", "cancelled", "budget_exhausted"] as const;
+/** "waiting" is a question that its run has ended without an answer to. */
+const CALL_END_STATUSES = ["completed", "failed", "skipped", "cancelled", "budget_exhausted", "waiting"] as const;
 export type CallEndStatus = (typeof CALL_END_STATUSES)[number];
 
 export const Sha256 = Type.String({ pattern: "^[0-9a-f]{64}$" });
@@ -32,6 +34,7 @@ const Stored = Type.Unsafe<Stored>({
 /** What an earlier run knew about one call. */
 const PastCall = Type.Object({
   fingerprint: Type.String(),
+  kind: Type.Optional(Type.Enum(PLAIN_KINDS)),
   model: Type.Optional(Type.String()),
   /** Its place in the order of delivery. */
   order: Type.Integer(),
@@ -94,6 +97,8 @@ export const EVENTS = {
     label: Type.String(),
     prompt: Stored,
     phase: Type.Optional(Type.String()),
+    /** Set for a call that no model answers. Its `prompt` says what it does. */
+    kind: Type.Optional(Type.Enum(PLAIN_KINDS)),
     /** These two are absent if the call was invalid. */
     fingerprint: Type.Optional(Type.String()),
     model: Type.Optional(Type.String()),
@@ -135,6 +140,9 @@ export const EVENTS = {
     /** How many of its `call_steered`, from the last back, came too late for the agent. */
     undelivered: Type.Optional(Type.Integer({ minimum: 1 })),
   }),
+  question_asked: Type.Object({ callId, question: Type.String(), schema: Type.Optional(AnyJsonSchema) }),
+  /** A run that had ended as `waiting` was continued by another, or aborted. */
+  questions_closed: Type.Object({ message: Type.String() }),
   call_delivered: Type.Object({ callId }),
   /** The checkout as the run found it. `tree` holds the uncommitted work too; `prefix` is the project's subfolder. */
   workspace_opened: Type.Object({

@@ -45,6 +45,7 @@ function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number 
   const continued = event.goesOn ? state.inherited[event.claims ?? -1] : undefined;
   const call: CallState = {
     callId,
+    kind: event.kind,
     label,
     phase,
     model,
@@ -77,6 +78,8 @@ function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> &
   call.wasSteered = call.wasSteeredBefore === true || call.positions.steered.length > undelivered;
   state.rejectedTries += event.rejectedTries ?? 0;
   call.positions.ended = state.eventCount;
+  if (status === "waiting") return;
+  state.questions.delete(callId);
   if (failure) {
     call.note = headline(failure.message, 200);
     state.failures.push({ callId, label: call.label, ...failure, partial, lastValue, validationErrors });
@@ -99,6 +102,10 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
     case "call_activity":
       call.note = event.text;
       break;
+    case "question_asked":
+      state.questions.set(call.callId, { callId: call.callId, question: event.question, schema: event.schema });
+      call.note = "waiting for an answer";
+      break;
     case "call_retrying":
       call.note = headline(`retrying: ${event.message}`, 200);
       break;
@@ -114,6 +121,14 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
     case "call_ended":
       endCall(state, call, event);
   }
+}
+
+function closeQuestions(state: RunState): void {
+  for (const call of [...state.questions.keys()].flatMap((callId) => state.calls.get(callId) ?? [])) {
+    setStatus(state, call, "cancelled");
+    call.note = "not answered in this run";
+  }
+  state.questions.clear();
 }
 
 function applyToRun(state: RunState, event: JournalEvent): void {
@@ -163,6 +178,7 @@ function applyToRun(state: RunState, event: JournalEvent): void {
       break;
     case "run_ended":
       Object.assign(state, { status: event.status, result: event.result, error: event.error, waiting: undefined });
+      if (event.status !== "waiting") closeQuestions(state);
   }
 }
 
@@ -172,9 +188,13 @@ function noteConflict(state: RunState, event: FactOf<"changes_conflicted">): voi
   state.failures.push({ callId, label, kind: "conflict", message: conflictMessage(event) });
 }
 
-/** A run or a call ends once. After that, only a run's changes and a call's delivery count. */
+/** A run or a call ends once. After that, only a run's changes, the end of its waiting and a call's delivery count. */
 function route(state: RunState, event: JournalEvent): void {
   if (event.type === "changes_conflicted") noteConflict(state, event);
+  if (event.type === "questions_closed" && state.status === "waiting") {
+    Object.assign(state, { status: "cancelled", error: { kind: "cancelled", message: event.message } });
+    closeQuestions(state);
+  }
   if (applyChangeEvent(state.changes, event) || !isOpen(state.status)) return;
   state.activeMs = elapsedMs(state, event.at);
   state.updatedAt = event.at;

@@ -1,5 +1,6 @@
 import type { Usage } from "../agents/usage.ts";
 import type { Failure } from "../common/errors.ts";
+import type { JsonSchema } from "../common/format.ts";
 import { changeList } from "./changes.ts";
 import type { RunStatus } from "./events.ts";
 import type { RunFolder } from "./folder.ts";
@@ -30,6 +31,8 @@ export interface Outcome {
   changes: ReturnType<typeof changeList>;
   runDir: string | null;
   elapsedMs: number;
+  /** Only while there are any: what the script has asked a person. `schema` is null for a question that takes any text. */
+  questions?: { callId: string; question: string; schema: JsonSchema | null }[];
   resumedFrom?: string;
   /** In a resumed run or a rerun: each call that was paid for, and why. */
   live?: { callId: string; label: string; reason: string; fromTurn?: number }[];
@@ -57,6 +60,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
         }
       : [],
   );
+  const questions = [...state.questions.values()].map((asked) => ({ ...asked, schema: asked.schema ?? null }));
   return {
     runId: record.runId,
     name: record.name,
@@ -74,6 +78,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     changes: changeList(state.changes),
     runDir: folder.dir,
     elapsedMs: elapsedMs(state, Date.now()),
+    ...(questions.length > 0 && { questions }),
     ...(record.resumedFrom && { resumedFrom: record.resumedFrom, live }),
   };
 }
@@ -112,8 +117,22 @@ export function fullStatusOf(view: RunView) {
       workflow: childName(workflow),
       counts: countsOf(tally),
       calls: calls.map(
-        ({ callId, label, status, model, isReplayed, wasSteered, attempts, usage, note, startedAt, endedAt }) => ({
+        ({
           callId,
+          kind,
+          label,
+          status,
+          model,
+          isReplayed,
+          wasSteered,
+          attempts,
+          usage,
+          note,
+          startedAt,
+          endedAt,
+        }) => ({
+          callId,
+          kind,
           label,
           status,
           model,
@@ -135,6 +154,7 @@ const EXIT_CODES: Partial<Record<Outcome["status"], number>> = {
   failed: 1,
   refused: 2,
   budget_exhausted: 4,
+  waiting: 5,
   cancelled: 130,
   interrupted: 130,
 };

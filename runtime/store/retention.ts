@@ -12,6 +12,7 @@ export async function removeExpiredRuns(entries: readonly RunEntry[], retentionD
     try {
       const { state, record, folder } = openRun(dir);
       if (hasUnappliedWork(state.changes) || existsSync(folder.workDir) || existsSync(folder.applyingPath)) continue;
+      if (state.questions.size > 0) continue;
       if (isOpen(state.status) || (record.endedAt === undefined && !isOlderThan(state.updatedAt, retentionDays)))
         continue;
       await rm(dir, { recursive: true, force: true });

@@ -63,4 +63,5 @@ const DAY_MS = 86_400_000;
 export const isOlderThan = (time: number, days: number): boolean => time < Date.now() - days * DAY_MS;
 
 export const hasExpired = ({ rawRecord }: RunEntry, retentionDays: number): boolean =>
+  rawRecord.status !== "waiting" &&
   isOlderThan(Date.parse(String(rawRecord.endedAt ?? rawRecord.createdAt)), retentionDays);

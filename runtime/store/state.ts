@@ -2,6 +2,8 @@
 
 import { NO_USAGE, type Usage } from "../agents/usage.ts";
 import type { Failure } from "../common/errors.ts";
+import type { JsonSchema } from "../common/format.ts";
+import type { PlainKind } from "../sandbox/protocol.ts";
 import { type Changes, noChanges } from "./changes.ts";
 import type { BudgetInForce, CallEndStatus, FactOf, RunStatus, Stored } from "./events.ts";
 
@@ -22,6 +24,8 @@ interface CallPositions {
 
 export interface CallState {
   callId: string;
+  /** Undefined for an agent. */
+  kind: PlainKind | undefined;
   label: string;
   phase: PhaseState;
   model: string | undefined;
@@ -63,6 +67,12 @@ export interface LostWork extends Failure {
   validationErrors?: string[] | undefined;
 }
 
+export interface OpenQuestion {
+  callId: string;
+  question: string;
+  schema: JsonSchema | undefined;
+}
+
 export interface RunState {
   /** How many events it is made of, and so the position of the next. */
   eventCount: number;
@@ -80,6 +90,8 @@ export interface RunState {
   children: Map<number, { name: string; parentPhase: string | undefined; hasEnded: boolean }>;
   calls: Map<string, CallState>;
   running: Set<CallState>;
+  /** Those that can be answered now. */
+  questions: Map<string, OpenQuestion>;
   tally: Tally;
   failures: LostWork[];
   /** Answers that were sent back for not meeting a schema. */
@@ -105,6 +117,7 @@ export const emptyTally = (): Tally => ({
   skipped: 0,
   cancelled: 0,
   budget_exhausted: 0,
+  waiting: 0,
 });
 
 export const emptyState = (): RunState => ({
@@ -120,6 +133,7 @@ export const emptyState = (): RunState => ({
   children: new Map(),
   calls: new Map(),
   running: new Set(),
+  questions: new Map(),
   tally: emptyTally(),
   failures: [],
   rejectedTries: 0,

@@ -65,7 +65,9 @@ export function launchCard({ runId, name, description, phases, model, resumedFro
 
 /** The model is told to use its tool; a person has the command. */
 const forPerson = (text: string) =>
-  printable(text).replace(/workflow_run with resumeFromRunId "(\w+)"/, "/workflow resume $1");
+  printable(text)
+    .replace(/workflow_run with resumeFromRunId "(\w+)"/, "/workflow resume $1")
+    .replace(/^Only the user can answer:/gm, "To answer:");
 
 export function resultCard(
   { content, details }: { content: unknown; details?: unknown },

@@ -1,6 +1,6 @@
 // Progress for a pi with no UI: one plain line for each thing that happens, and the totals.
 import { styleText } from "node:util";
-import { duration } from "../common/text.ts";
+import { duration, headline } from "../common/text.ts";
 import type { RunHandle } from "../engine/handle.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunState } from "../store/state.ts";
@@ -33,7 +33,11 @@ function lineFor(event: JournalEvent, state: RunState, ended: number): string | 
       return `  ↻ ${call?.label}: ${event.message} (again ${event.delayMs > 0 ? `in ${duration(event.delayMs)}` : "when there is room"})`;
     case "wait_started":
       return `  ↻ ${describeWait(event)}`;
+    case "question_asked":
+      return `  ? ${event.callId} ${headline(event.question, 200)}`;
     case "call_ended": {
+      const isLook = call?.kind === "files" || call?.kind === "read";
+      if (event.status === "waiting" || (isLook && !event.failure)) return undefined;
       // The summary counts these. A thousand lines of them would bury the cause.
       if (!call || call.isReplayed || (event.failure && call.attempts === 0 && event.status !== "failed"))
         return undefined;
@@ -91,7 +95,7 @@ export async function followProgress(
   const isRepeat = repeatFilter();
   let ended = endedCount(run.state.tally);
   for await (const event of run.events()) {
-    if (event.type === "call_ended") ended++;
+    if (event.type === "call_ended" && event.status !== "waiting") ended++;
     const line = isRepeat(event) ? undefined : lineFor(event, run.state, ended);
     if (line) write(line);
   }

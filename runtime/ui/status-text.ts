@@ -8,7 +8,7 @@ import { clock, dollars, joinFacts, tokens } from "./text.ts";
 const MAX_PHASES = 20;
 const MAX_RUNNING = 5;
 
-export const endedCount = ({ total, queued, running }: Tally): number => total - queued - running;
+export const endedCount = ({ total, queued, running, waiting }: Tally): number => total - queued - running - waiting;
 const lostCount = (tally: Tally): number => endedCount(tally) - tally.completed;
 
 /** "41/60", "1 failed", "2 skipped". Queued calls count in the total, and what was stopped is not said to have failed. */
@@ -65,7 +65,7 @@ export function statusColor({
 }
 
 export function phaseMark({ tally, hasBegun }: Pick<PhaseState, "tally" | "hasBegun">): "·" | "▶" | "✗" | "✓" {
-  if (tally.queued + tally.running > 0) return "▶";
+  if (endedCount(tally) < tally.total) return "▶";
   return lostCount(tally) > 0 ? "✗" : hasBegun ? "✓" : "·";
 }
 

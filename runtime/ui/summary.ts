@@ -1,7 +1,9 @@
 // A run's outcome in words, the same for a person and for a model.
 
 import { totalTokens } from "../agents/usage.ts";
+import type { JsonSchema } from "../common/format.ts";
 import { clip, count, duration, headline, someOf } from "../common/text.ts";
+import { answerTextOf } from "../script/answer.ts";
 import type { Outcome, RunView } from "../store/outcome.ts";
 import { cacheSaving, dollars, joinFacts, tokens } from "./text.ts";
 
@@ -40,6 +42,7 @@ const STATUS_WORDS: Partial<Record<Outcome["status"], string>> = {
   running: "is running",
   queued: "is queued",
   paused: "is paused",
+  waiting: "is waiting for an answer",
   cancelled: "was cancelled",
   interrupted: "was interrupted",
   refused: "was refused",
@@ -50,10 +53,32 @@ function nextStep({ status, failures, runId }: Outcome, reader: "person" | "mode
   const isResumable =
     status === "completed"
       ? failures.some(({ callId }) => callId)
-      : !["running", "queued", "paused", "refused"].includes(status);
+      : !["running", "queued", "paused", "waiting", "refused"].includes(status);
   if (!isResumable) return undefined;
   const how = reader === "model" ? `workflow_run with resumeFromRunId "${runId}"` : `/workflow resume ${runId}`;
   return `To pay only for what is missing: ${how}${status === "budget_exhausted" ? ", with a higher limit" : ""}`;
+}
+
+/** What a question takes, as in "The answer is yes or no". */
+export function describeAnswer(schema: JsonSchema | null | undefined): string {
+  if (typeof schema !== "object" || !schema) return "text";
+  if (Array.isArray(schema.enum)) return `one of: ${clip(schema.enum.map(answerTextOf).join(", "), 400)}`;
+  if (schema.type === "boolean") return "yes or no";
+  return `${schema.type === "string" ? "text" : "JSON"} that meets ${clip(JSON.stringify(schema), 1000)}`;
+}
+
+/** A question's later lines are indented, so that none can pose as one of ours, or as a command to a CI runner. */
+function describeQuestions({ questions = [], runId }: Outcome, reader: "person" | "model"): string[] {
+  const lines = questions
+    .slice(0, MAX_GROUPS)
+    .flatMap(({ callId, question, schema }) => [
+      ...`Question ${callId}: ${clip(question.trim(), 4000)}`
+        .split(/\r\n?|\n/)
+        .map((line, index) => (index > 0 ? `  | ${line}` : line)),
+      `${reader === "model" ? "Only the user can answer" : "To answer"}: /workflow answer ${runId} ${callId} <${headline(describeAnswer(schema), 1100)}>`,
+    ]);
+  const more = questions.length - MAX_GROUPS;
+  return more > 0 ? [...lines, `and ${count(more, "more question")}: /workflow status ${runId} --json`] : lines;
 }
 
 function describeChanges({ changes, runId }: Outcome): string | undefined {
@@ -80,6 +105,7 @@ export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "
     ...grouped(lost).map((line) => `Failed: ${line}`),
     ...grouped(live).map((line) => `Ran live: ${line}`),
     ...warnings.map((warning) => `Warning: ${warning}`),
+    ...describeQuestions(outcome, reader),
     describeChanges(outcome),
     nextStep(outcome, reader),
   ].filter((line) => line !== undefined);

@@ -65,7 +65,7 @@ const isNamedIn = (names: readonly string[], path: string): boolean =>
   names.some((name) => `/${path}`.endsWith(`/${name.trim().replace(/^\.?\/|\/$/g, "")}`));
 
 /** The files that are tracked or not ignored. Those of submodules and nested repositories count as plain files. */
-async function filesBelow(top: string, folder: string, copied: readonly string[]): Promise<string[]> {
+export async function filesBelow(top: string, folder: string, copied: readonly string[]): Promise<string[]> {
   const [tracked, untracked] = await Promise.all([
     look(["ls-files", "-z", "--stage"], join(top, folder)),
     look(["ls-files", "-z", "--others", "--exclude-standard"], join(top, folder)),
@@ -98,7 +98,11 @@ export async function listFiles(
 }
 
 /** Those of the paths that are a file or a symlink, and are not reached through a symlink. */
-export async function existingFiles(top: string, candidates: readonly string[]): Promise<string[]> {
+export async function existingFiles(
+  top: string,
+  candidates: readonly string[],
+  { withSymlinks = true } = {},
+): Promise<string[]> {
   const folders = new Map<string, Promise<boolean>>([[".", Promise.resolve(true)]]);
   const statOf = (path: string) => lstat(join(top, path)).catch(() => undefined);
   function isRealFolder(path: string): Promise<boolean> {
@@ -112,7 +116,7 @@ export async function existingFiles(top: string, candidates: readonly string[]):
   for (let from = 0; from < candidates.length; from += STATS_AT_ONCE) {
     const check = async (path: string) => {
       const stats = (await isRealFolder(dirname(path))) ? await statOf(path) : undefined;
-      if (stats?.isFile() || stats?.isSymbolicLink()) files.push(path);
+      if (stats?.isFile() || (withSymlinks && stats?.isSymbolicLink())) files.push(path);
     };
     await Promise.all(candidates.slice(from, from + STATS_AT_ONCE).map(check));
   }

@@ -1,12 +1,15 @@
 // The path rule, through the real tools. Every target is a file made here.
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import * as fc from "fast-check";
 import { fingerprint } from "../../dev/lab/repository.ts";
+import { TestEngine } from "../support/engine.ts";
 import { CANARY, openGrounds, useTool } from "../support/guarded.ts";
 
 const { home, root, authority } = openGrounds({ after });
+const IN_PLACE = { permissions: { shell: true }, shellAllowlist: ["ls"], allowInPlace: true };
 const OUTSIDE = /is outside the project/;
 const LINKED = /through a symlink/;
 const GIT = /inside \.git/;
@@ -66,6 +69,37 @@ for (const [tools, reason, paths] of REFUSED) {
     });
   }
 }
+
+test("a script's own calls are held to the same table", async (t) => {
+  // The grounds' policy file is a canary, and no policy.
+  const engine = new TestEngine(t, { places: { project: root, agentDir: join(root, "agent") }, ceiling: IN_PLACE });
+  t.after(() => rmSync(join(root, "agent/workflow-runs"), { recursive: true }));
+  const rows = REFUSED.filter(([tools]) => tools.includes("read"));
+  const cases = rows.flatMap(([, reason, paths]) =>
+    paths.map((path) => ({ path: path.replace("HOME", home), reason })),
+  );
+  const { result } = await engine.run(
+    `const tried = (call) => call.then((value) => ({ value }), ({ kind, message }) => ({ kind, message }));
+     const all = await agent.files("**");
+     return { all, texts: await Promise.all(all.map(agent.read)), tries: await pipeline(args, async (path) => ({
+       read: await tried(agent.read(path)),
+       files: await tried(agent.files([path, path + "/**"])),
+       exec: await tried(agent.exec(["ls"], { cwd: path })),
+     })) };`,
+    { args: cases.map(({ path }) => path), inPlace: true, meta: { pi: { permissions: { shell: true } } } },
+  );
+  const { all, texts, tries } = result as any;
+  assert.ok(all.includes("sub/b.txt"), all.join());
+  assert.ok(!texts.includes(CANARY), all.join());
+  for (const [index, { path, reason }] of cases.entries()) {
+    const { read, files, exec } = tries[index];
+    // To a script, the spellings that only pi's tools know are the names of files that do not exist.
+    const isPiSpelling = /^(@|file:)|[' \u00A0\u00E9]/.test(path);
+    assert.match(read.message, isPiSpelling ? /There is no file/ : path[0] === "~" ? OUTSIDE : reason, `read ${path}`);
+    assert.deepEqual(files.value ?? [], [], `files ${path}`);
+    assert.ok(exec.kind, `exec in ${path} gave ${JSON.stringify(exec.value)}`);
+  }
+});
 
 test("what is inside is reached by every spelling", async () => {
   const spellings = ["a.txt", "@a.txt", "sub/../a.txt", "to-sub/b.txt", "sub/up/a.txt", "..dots", "~/project/a.txt"];

@@ -7,9 +7,10 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { script } from "../../dev/lab/lab.ts";
-import { loadCeiling } from "../../policy/ceiling.ts";
+import { loadCeiling, POLICY_FILE } from "../../policy/ceiling.ts";
 import { AgentTypes } from "../../runtime/agents/agent-types.ts";
 import { ModelCatalog } from "../../runtime/agents/models.ts";
+import { writeJson } from "../../runtime/common/files.ts";
 import type { Environment } from "../../runtime/engine/environment.ts";
 import { type ExecutorFactory, localFactory } from "../../runtime/engine/executor-factory.ts";
 import type { RunHandle } from "../../runtime/engine/handle.ts";
@@ -49,6 +50,10 @@ interface Options {
   /** The first is the user's current model. */
   models?: any[];
   provider?: Provider;
+  /** The user's workflow-policy.json, in place of any that the folders have. */
+  ceiling?: object;
+  /** The folders to use, in place of new and empty ones. */
+  places?: { project: string; agentDir: string };
   /** Whether somebody is there to answer `ask`. By default it is as under `pi -p`. */
   isAttended?: boolean;
 }
@@ -69,19 +74,23 @@ export class TestEngine {
   /** Answers the questions of a launch, if `isAttended`. */
   approve: (question: any) => any = ({ type }) => (type === "take_over" ? true : "once");
   /** Answers those that come in the middle of a run. */
-  ask: (question: any) => any = () => "once";
+  ask: (question: any, signal?: AbortSignal) => any = ({ type }) => (type === "ask_user" ? null : "once");
   /** For runs that are detached. */
   spawnOwner: Host["spawnOwner"];
   readonly #models: any[];
   readonly #isAttended: boolean;
+  readonly #policyPlaces: object;
   readonly #scheduler = new Scheduler();
   readonly #runs: RunHandle[] = [];
 
   constructor(t: { after(cleanUp: () => unknown): void }, options: Options = {}) {
     const root = realpathSync(mkdtempSync(join(tmpdir(), "workflow-engine-")));
-    this.project = join(root, "project");
-    this.agentDir = join(root, "agent");
-    for (const folder of [this.project, this.agentDir]) mkdirSync(folder);
+    this.project = options.places?.project ?? join(root, "project");
+    this.agentDir = options.places?.agentDir ?? join(root, "agent");
+    for (const folder of [this.project, this.agentDir]) mkdirSync(folder, { recursive: true });
+    this.executor.agentDir = this.agentDir;
+    this.#policyPlaces = options.ceiling ? { project: root, agentDir: root } : {};
+    if (options.ceiling) writeJson(join(root, POLICY_FILE), { schemaVersion: 1, ...options.ceiling });
     this.settings = options.settings ?? {};
     this.#models = options.models ?? ["test/main", "test/small", "other/main2"].map((name) => testModel(name));
     this.#isAttended = options.isAttended ?? false;
@@ -130,10 +139,12 @@ export class TestEngine {
       places: { project: this.project, agentDir: this.agentDir, isTrusted: true },
       approvesWorkflows: false,
       environmentIn: () => this.#environment(),
-      ask: async (question) => {
+      ask: async (question, signal) => {
         if (!this.#isAttended) return undefined;
         this.questions.push(question);
-        return ["approve_launch", "take_over"].includes(question.type) ? this.approve(question) : this.ask(question);
+        return ["approve_launch", "take_over"].includes(question.type)
+          ? this.approve(question)
+          : this.ask(question, signal);
       },
       spawnOwner: this.spawnOwner,
       warn: (message) => this.warnings.push(message),
@@ -162,7 +173,7 @@ export class TestEngine {
       thinking: "off",
       models,
       allModels: models,
-      ceiling: loadCeiling(places),
+      ceiling: loadCeiling({ ...places, ...this.#policyPlaces }),
       installedTools: new Map(),
       agentTypes: new AgentTypes([]),
       contextFiles: [],

@@ -10,6 +10,7 @@ import type {
   PermitCommand,
   RequestFault,
 } from "../../runtime/agents/executor.ts";
+import { startCommand } from "../../runtime/agents/shell/command.ts";
 import { ownLinesOf } from "../../runtime/agents/turns.ts";
 import { NO_USAGE, type Usage } from "../../runtime/agents/usage.ts";
 
@@ -199,12 +200,15 @@ export class MemoryExecutor implements AgentExecutor {
   readonly attempts: AttemptSpec[] = [];
   /** Every request that was sent, in order. */
   readonly requests: Request[] = [];
+  agentDir = "";
   inFlight = 0;
   peakInFlight = 0;
 
   warm(): void {}
 
   start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt {
+    // A script's own command really runs.
+    if (spec.command) return startCommand(spec, { agentDir: this.agentDir, providerConfigs: "" }, onEvent);
     const attempt = new MemoryAttempt(this, spec, onEvent);
     this.attempts.push(spec);
     // A provider that throws, as from an assertion, is an unhandled rejection, and so fails the test.

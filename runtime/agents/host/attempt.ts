@@ -3,6 +3,7 @@ import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { headline } from "../../common/text.ts";
+import { authorityOf } from "../authority.ts";
 import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../executor.ts";
 import type { Shell } from "../shell/shell.ts";
 import { Observer } from "../tools/observer.ts";
@@ -15,7 +16,7 @@ import { KnownPath } from "./known-path.ts";
 import { Requests } from "./requests.ts";
 import { restore } from "./restore.ts";
 import type { Services } from "./services.ts";
-import { authorityOf, openSession } from "./session.ts";
+import { openSession } from "./session.ts";
 import { ToolCalls } from "./tool-calls.ts";
 import { TurnLog } from "./turn-log.ts";
 

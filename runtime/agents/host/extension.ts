@@ -3,6 +3,7 @@
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { credentialsSaved } from "../credentials.ts";
 import { batched, type FromAgentHost, type ToAgentHost } from "../host-protocol.ts";
+import { CommandAttempt } from "../shell/command.ts";
 import { HostedAttempt } from "./attempt.ts";
 import { onEarlySigterm } from "./pi-workarounds.ts";
 import { RelayClient } from "./relay-client.ts";
@@ -11,12 +12,13 @@ import { createServices, type SharedServices } from "./services.ts";
 const EXIT_GRACE_MS = 800;
 
 function serve(services: SharedServices): () => void {
-  const attempts = new Map<number, { attempt: HostedAttempt; relay: RelayClient }>();
+  const attempts = new Map<number, { attempt: HostedAttempt | CommandAttempt; relay: RelayClient }>();
   const send = batched<FromAgentHost>((messages) => process.connected && process.send?.(messages, () => {}));
 
   function start({ id, spec, providerConfigs, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
     const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
-    const attempt = new HostedAttempt(spec, { ...services, relay, providerConfigs }, (event) => send({ ...event, id }));
+    const Attempt = spec.command ? CommandAttempt : HostedAttempt;
+    const attempt = new Attempt(spec, { ...services, relay, providerConfigs }, (event) => send({ ...event, id }));
     attempts.set(id, { attempt, relay });
     void attempt.run().finally(() => attempts.delete(id));
   }

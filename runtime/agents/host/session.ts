@@ -1,35 +1,18 @@
-import { statSync } from "node:fs";
-import { resolve } from "node:path";
 import {
   type AgentSession,
-  CONFIG_DIR_NAME,
   createAgentSession,
   DefaultResourceLoader,
   type SessionManager,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { type Authority, createGuard } from "../../../policy/guard.ts";
-import { checkPath, secretsOf } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../common/errors.ts";
+import { checkWorkingFolder } from "../authority.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { extensionPathsOf, mcpExtensionsFor } from "./borrowed-tools.ts";
 import { loadOrThrow, sessionViewOf } from "./pi-workarounds.ts";
 import type { Services } from "./services.ts";
 import { sharePrefix } from "./shared-prefix.ts";
-
-export function authorityOf({ root, cwd, tools, hosts, worktree }: AttemptSpec, agentDir: string): Authority {
-  return {
-    root,
-    tools,
-    hosts,
-    cwd: resolve(root, cwd),
-    secrets: secretsOf(agentDir),
-    standsFor: worktree?.standsFor,
-    gitEnv: worktree && { GIT_DIR: worktree.gitDir, GIT_WORK_TREE: worktree.top },
-    // In a worktree such a change is harmless until it is applied, and apply points it out.
-    unwritable: worktree ? [] : [resolve(root, CONFIG_DIR_NAME, "workflow-policy.json")],
-  };
-}
 
 async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, settings }: Services) {
   const loader = new DefaultResourceLoader({
@@ -74,10 +57,7 @@ export async function openSession(
   if (!models.hasConfiguredAuth(provider) && !(await models.checkAuth(provider).catch(() => {}))) {
     throw new WorkflowError("auth", `The agent host has no credentials for ${provider}. Use /login, then resume.`);
   }
-  if (spec.cwd !== ".") checkPath(authority.cwd, "read", authority);
-  if (!statSync(authority.cwd, { throwIfNoEntry: false })?.isDirectory()) {
-    throw new WorkflowError("invalid_call", `cwd: the project has no folder "${spec.cwd}".`);
-  }
+  checkWorkingFolder(spec.cwd, authority);
   const { session } = await createAgentSession({
     cwd: authority.cwd,
     model,

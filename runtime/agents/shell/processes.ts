@@ -12,6 +12,8 @@ const TAIL_LENGTH = 12_000;
 
 export interface CommandOptions {
   onData(data: Buffer): void;
+  /** Without it, `onData` gets both streams. */
+  onStderr?(data: Buffer): void;
   signal?: AbortSignal | undefined;
   /** In seconds. */
   timeout: number;
@@ -54,7 +56,7 @@ export class Processes {
   async run(
     [program = "", ...words]: readonly string[],
     cwd: string,
-    { onData, signal, timeout }: CommandOptions,
+    { onData, onStderr = onData, signal, timeout }: CommandOptions,
   ): Promise<number> {
     if (signal?.aborted) throw new Error("aborted");
     const options = {
@@ -70,7 +72,7 @@ export class Processes {
     const child = subprocess.nodeChildProcess;
     const { pid } = child;
     if (pid === undefined) {
-      onData(
+      onStderr(
         Buffer.from(
           `${program}: ${(await subprocess).code === "ENOENT" ? "command not found" : "it could not be started"}\n`,
         ),
@@ -79,7 +81,8 @@ export class Processes {
     }
     unclosed.add(this);
     this.#groups.set(pid, tether(pid));
-    for (const stream of [child.stdout, child.stderr]) stream?.on("data", onData);
+    child.stdout?.on("data", onData);
+    child.stderr?.on("data", onStderr);
     const deadline = AbortSignal.timeout(Math.ceil(Math.min(timeout, MAX_TIMEOUT_SECONDS) * 1000));
     const stop = () => killGroup(pid);
     for (const reason of [deadline, signal]) reason?.addEventListener("abort", stop);
@@ -88,7 +91,8 @@ export class Processes {
     for (const reason of [deadline, signal]) reason?.removeEventListener("abort", stop);
     const hasTimedOut = deadline.aborted;
     await Promise.race([subprocess, sleep(DRAIN_MS)]);
-    for (const stream of [child.stdout, child.stderr]) stream?.off("data", onData).resume();
+    child.stdout?.off("data", onData).resume();
+    child.stderr?.off("data", onStderr).resume();
     this.#forgetIfEmpty(pid);
     if (signal?.aborted) throw new Error("aborted");
     if (hasTimedOut) throw new Error(`timeout:${timeout}`);

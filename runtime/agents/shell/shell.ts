@@ -5,7 +5,7 @@ import { createBashToolDefinition, type ToolDefinition } from "@earendil-works/p
 import { type Clamp, checkClamps, clampedLine, describeClamps } from "../../../policy/clamp.ts";
 import type { Authority } from "../../../policy/guard.ts";
 import { shellEnvironment } from "../../../policy/shell-env.ts";
-import { checkSimpleCommand, describeShellRule, quoteForShell } from "../../../policy/shell-rule.ts";
+import { checkProgram, checkSimpleCommand, describeShellRule, quoteForShell } from "../../../policy/shell-rule.ts";
 import { lazy } from "../../common/lazy.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
@@ -84,17 +84,29 @@ export class Shell {
     return verdictOf((onData) => this.#run(command, undefined, { onData, signal, timeout: GATE_TIMEOUT_SECONDS }));
   }
 
+  /** No shell reads the words. In the sandbox, `exec` keeps the first from naming a builtin such as `eval`. */
+  runProgram(argv: readonly string[], options: CommandOptions): Promise<number> {
+    checkProgram(argv, this.#setup.rule.allowlist);
+    return this.#start(argv, `exec -- ${argv.map(quoteForShell).join(" ")}`, options);
+  }
+
   close(): void {
     this.#processes.close();
     if (this.#tempDir) rmSync(this.#tempDir, { recursive: true, force: true, maxRetries: 3 });
   }
 
   async #run(command: string, clamps: Clamp[] | undefined, options: CommandOptions): Promise<number> {
-    const { rule, authority, workTree, agentDir, pulse, pulseMs } = this.#setup;
-    const start = (argv: readonly string[]) => this.#processes.run(argv, authority.cwd, options);
+    const { rule } = this.#setup;
     const argv = rule.allowlist && checkSimpleCommand(command, rule.allowlist);
     if (argv && clamps) checkClamps(argv, clamps);
     const line = argv ? argv.map(quoteForShell).join(" ") : clamps ? clampedLine(command, clamps) : command;
+    return this.#start(argv, line, options);
+  }
+
+  /** Outside the sandbox it starts `argv`, and inside it `line`. */
+  async #start(argv: readonly string[] | null, line: string, options: CommandOptions): Promise<number> {
+    const { rule, authority, workTree, agentDir, pulse, pulseMs } = this.#setup;
+    const start = (words: readonly string[]) => this.#processes.run(words, authority.cwd, options);
     const heartbeat = setInterval(pulse, pulseMs);
     try {
       if (argv && !rule.isSandboxed) return await start(argv);

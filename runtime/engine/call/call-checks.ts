@@ -1,5 +1,5 @@
 import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
-import { clip, didYouMean } from "../../common/text.ts";
+import { clip, count, didYouMean } from "../../common/text.ts";
 import type { MessageOf } from "../../sandbox/protocol.ts";
 import type { Environment } from "../environment.ts";
 import { requireCapabilities } from "../executor-factory.ts";
@@ -8,8 +8,11 @@ import type { Frame } from "../workflow/frame.ts";
 import { type CallSpec, OPTION_NAMES, specOf } from "./call-spec.ts";
 import { refuseMisspeltRestriction } from "./call-tools.ts";
 import type { Source } from "./forks.ts";
+import { type PlainSpec, plainSpecOf } from "./plain-spec.ts";
 
 const MAX_UNKNOWN_OPTIONS = 50;
+/** In one run, of the calls that no model answers. They do not count toward maxAgents. */
+const MAX_PLAIN_CALLS = 20_000;
 
 /** Says whether a run's calls are valid, and what they mean. */
 export class CallChecks {
@@ -18,7 +21,8 @@ export class CallChecks {
   readonly #sources: Map<string, Source>;
   readonly #unknownOptions = new Set<string>();
 
-  /** A call that names its conversation is added to `sources`, valid or not. */
+  /** A call that names its conversation is added to `sources`, valid or not. */ #plainCount = 0;
+
   constructor(env: Environment, warn: (message: string) => void, sources: Map<string, Source>) {
     this.#env = env;
     this.#warn = warn;
@@ -53,6 +57,21 @@ export class CallChecks {
       requireCapabilities(env.executorFactory, { caps: hasOwnCap(spec), storedTurns: usesNames(spec) });
       for (const warning of spec.warnings) this.#warn(warning);
       return { spec, forked };
+    } catch (error) {
+      return failureOf(error, "invalid_call");
+    }
+  }
+
+  checkPlain(message: MessageOf<"plain">, frame: Frame, phase: string | undefined): PlainSpec | Failure {
+    if (++this.#plainCount > MAX_PLAIN_CALLS) {
+      const limit = `A run may make ${count(MAX_PLAIN_CALLS, "call")} of agent.files, read, exec and askUser.`;
+      // A script that goes on regardless is in a loop that ignores its errors.
+      if (this.#plainCount > 2 * MAX_PLAIN_CALLS) throw new WorkflowError("sandbox_limit", limit);
+      return { kind: "budget_exhausted", message: limit };
+    }
+    if (message.invalid) return { kind: "invalid_call", message: `agent.${message.kind}(): ${message.invalid}.` };
+    try {
+      return plainSpecOf(message, frame.defaultsOf(phase).grant, this.#env.project);
     } catch (error) {
       return failureOf(error, "invalid_call");
     }

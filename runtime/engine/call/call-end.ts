@@ -21,8 +21,9 @@ const STATUS_BY_KIND: Partial<Record<ErrorKind, CallEndStatus>> = {
 };
 const ALWAYS_REJECTS: ErrorKind[] = ["invalid_call", "policy_denied", "budget_exhausted"];
 
-export function failureDelivery(id: number, failure: Failure, frame: Frame): Delivery {
-  const rejects = ALWAYS_REJECTS.includes(failure.kind) || frame.script.meta.pi.onFailure === "throw";
+/** `frame` is that of an agent. Any other call always rejects: null would pass for an empty file, or for a no. */
+export function failureDelivery(id: number, failure: Failure, frame: Frame | undefined): Delivery {
+  const rejects = !frame || ALWAYS_REJECTS.includes(failure.kind) || frame.script.meta.pi.onFailure === "throw";
   return rejects ? { id, error: failure } : { id, value: null };
 }
 
@@ -51,6 +52,7 @@ export function noteUndelivered(
 export async function endFactOf(folder: RunFolder, callId: string, end: CallEnd): Promise<FactOf<"call_ended">> {
   const { answer, failure, partial, lastValue, validationErrors, rejectedTries, observations } = end;
   const put = (value: unknown) => (value === undefined ? undefined : folder.put(value));
+  if (end.isUnanswered) return { type: "call_ended", callId, status: "waiting" };
   if (!failure)
     return {
       type: "call_ended",

@@ -104,7 +104,7 @@ function checkGate(gate: string | undefined, { shell }: Grant): void {
   if (shell.allowlist) checkSimpleCommand(gate, shell.allowlist);
 }
 
-function checkSchema(schema: JsonSchema | undefined): void {
+export function checkSchema(schema: JsonSchema | undefined): void {
   try {
     if (schema !== undefined) compileSchema(schema);
   } catch (error) {
@@ -112,7 +112,7 @@ function checkSchema(schema: JsonSchema | undefined): void {
   }
 }
 
-function folderOf(cwd: string | undefined, project: string): string {
+export function folderOf(cwd: string | undefined, project: string): string {
   if (!cwd) return ".";
   const folder = resolve(project, cwd);
   if (!isInside(project, folder) || !isInside(realLocation(project), realLocation(folder))) {

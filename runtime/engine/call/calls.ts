@@ -1,4 +1,4 @@
-// The stages of an agent() call: check, count, replay or run, record, answer.
+// The stages of a call, be it an agent or one that no model answers: check, count, replay or run, record, answer.
 
 import { modelName } from "../../agents/models.ts";
 import type { Usage } from "../../agents/usage.ts";
@@ -23,7 +23,10 @@ import { type CallSpec, fingerprintOf } from "./call-spec.ts";
 import type { Source } from "./forks.ts";
 import { History, type Match } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
-import type { Call, CallEnd, LiveCall } from "./live-call.ts";
+import type { Call, CallEnd } from "./live-call.ts";
+import type { AdmittedCall, OpenCall } from "./open-call.ts";
+import type { PlainCalls } from "./plain-call.ts";
+import { describePlainCall, plainFingerprintOf } from "./plain-spec.ts";
 
 const MAX_LABEL_LENGTH = 200;
 
@@ -39,7 +42,8 @@ interface CallsParts {
   workspace: Workspace | undefined;
   /** Replays count against budgets. */
   ledger: Pick<Ledger, "charge">;
-  createLiveCall(call: Call): LiveCall;
+  createLiveCall(call: Call): OpenCall;
+  plainCalls: PlainCalls;
   /** Ends the run as failed, at once. */
   fail(failure: Failure): void;
 }
@@ -47,11 +51,11 @@ interface CallsParts {
 export class Calls {
   readonly #parts: CallsParts;
   readonly #history: History | undefined;
-  readonly #checks: CallChecks;
-  readonly #open = new Map<string, LiveCall>();
+  readonly #open = new Map<string, OpenCall>();
   /** Finished calls, which keep their slots until the script has heard of them. */
-  readonly #undelivered = new Set<LiveCall>();
-  readonly #running = new Set<Promise<void>>();
+  readonly #undelivered = new Set<OpenCall>();
+  readonly #running = new Map<string, Promise<void>>();
+  readonly #checks: CallChecks;
   /** For each writer whose change is to be merged, the branch that it was called in. */
   readonly #destinations = new Map<string, number>();
   /** The calls that have named their conversations. */
@@ -70,29 +74,13 @@ export class Calls {
   async admit(message: MessageOf<"agent">, frame: Frame): Promise<void> {
     const { id, place, prompt, options } = message;
     const { recorder, folder, workspace } = this.#parts;
-    const callId = `c${++this.#count}`;
-    const phase = nameOf(options.phase) ?? place.phase;
-    const label = nameOf(options.label) || (place.item ? `${place.item}: ` : "") + headline(prompt, 60) || callId;
-    const queued: FactOf<"call_queued"> = {
-      type: "call_queued",
-      callId,
-      workflow: place.workflow,
-      label,
-      phase,
-      prompt: await folder.put(prompt),
-    };
+    const queued = await this.#queuedFactOf(message, prompt);
+    const { callId, phase } = queued;
     const allowances = frame.allowancesOf(phase);
 
     const checked = this.#checks.check(message, frame, phase, callId);
     const refusal = "kind" in checked ? checked : allowances.map((allowance) => allowance.refusal).find(Boolean);
-    if (refusal || "kind" in checked) {
-      recorder.record(queued);
-      recorder.record(await endFactOf(folder, callId, { failure: refusal }));
-      this.#sources.get(callId)?.end({ failure: refusal as Failure });
-      this.#noteDelivered(callId);
-      this.#parts.inbox.addImmediate({ open: () => ({ id, error: refusal as Failure }) });
-      return;
-    }
+    if (refusal || "kind" in checked) return this.#refuse(id, queued, refusal as Failure);
     for (const allowance of allowances) allowance.countCall();
 
     const { spec, forked } = checked;
@@ -125,7 +113,30 @@ export class Calls {
     const call = { callId, prompt, spec, frame, allowances, priority: place.stage, phase, tree, source, unfinished };
     if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
     if (match && "answer" in match) await this.#replay(id, call, match);
-    else this.#enqueue(id, call);
+    else {
+      if (unfinished) this.#charge(call, unfinished.usage);
+      this.#enqueue(id, call, this.#parts.createLiveCall(call));
+    }
+  }
+
+  async admitPlain(message: MessageOf<"plain">, frame: Frame): Promise<void> {
+    const { id, place, kind } = message;
+    const { recorder, workspace, plainCalls } = this.#parts;
+    const queued = { ...(await this.#queuedFactOf(message, describePlainCall(message))), kind };
+    const { callId, phase } = queued;
+    const spec = this.#checks.checkPlain(message, frame, phase);
+    if ("message" in spec) return this.#refuse(id, queued, spec);
+
+    const tree = workspace?.branches.treeOf(place.branch);
+    const fingerprint = plainFingerprintOf(spec, tree === workspace?.base.fact.tree ? undefined : tree);
+    const match = this.#history?.match(fingerprint);
+    const replay = match && "answer" in match ? match : undefined;
+    const isWriter = kind === "exec" || undefined;
+    recorder.record({ ...queued, fingerprint, isWriter, claims: match?.index, replays: replay && true });
+    const call = { callId, frame, allowances: frame.allowancesOf(phase), priority: place.stage, tree };
+    if (workspace && isWriter) this.#destinations.set(callId, place.branch);
+    if (replay) await this.#replay(id, call, replay);
+    else this.#enqueue(id, call, plainCalls.create(call, spec));
   }
 
   /** Live calls wait until the replays at hand are through: those may end the script, and they count against budgets. */
@@ -150,7 +161,7 @@ export class Calls {
     if (isHeld) for (const live of this.#undelivered) this.#leave(live);
   }
 
-  find(callId: string): LiveCall {
+  find(callId: string): OpenCall {
     const call = this.#open.get(callId);
     if (!call) throw new WorkflowError("wrong_state", `The call ${callId} is not queued or running.`);
     return call;
@@ -166,9 +177,33 @@ export class Calls {
     this.startQueued();
   }
 
-  /** Settles when every call that was started has its end record. */
-  async settled(): Promise<void> {
-    await Promise.all(this.#running);
+  /** Settles when this call, or every call that was started, has its end record. */
+  async settled(callId?: string): Promise<void> {
+    await Promise.all(callId ? [this.#running.get(callId)] : this.#running.values());
+  }
+
+  async #queuedFactOf(
+    { place, options }: MessageOf<"agent" | "plain">,
+    prompt: string,
+  ): Promise<FactOf<"call_queued">> {
+    const callId = `c${++this.#count}`;
+    return {
+      type: "call_queued",
+      callId,
+      workflow: place.workflow,
+      label: nameOf(options.label) || (place.item ? `${place.item}: ` : "") + headline(prompt, 60) || callId,
+      phase: nameOf(options.phase) ?? place.phase,
+      prompt: await this.#parts.folder.put(prompt),
+    };
+  }
+
+  async #refuse(id: number, queued: FactOf<"call_queued">, failure: Failure): Promise<void> {
+    const { recorder, inbox, folder } = this.#parts;
+    recorder.record(queued);
+    recorder.record(await endFactOf(folder, queued.callId, { failure }));
+    this.#sources.get(queued.callId)?.end({ failure });
+    this.#noteDelivered(queued.callId);
+    inbox.addImmediate({ open: () => ({ id, error: failure }) });
   }
 
   #match(fingerprint: string, spec: CallSpec, forked: Source | undefined): Match | undefined {
@@ -186,7 +221,7 @@ export class Calls {
       : { index: match.index, why: "its conversation was not stored" };
   }
 
-  #charge({ allowances }: Call, usage: Usage): void {
+  #charge({ allowances }: AdmittedCall, usage: Usage): void {
     const accounts = allowances.flatMap(({ account }) => account ?? []);
     this.#parts.ledger.charge(accounts, amountsOf(usage));
   }
@@ -203,34 +238,37 @@ export class Calls {
     await this.#sources.get(call.callId)?.endAs(call, end, change?.to);
   }
 
-  async #replay(id: number, call: Call, { index, order, answer }: Extract<Match, { answer: unknown }>): Promise<void> {
+  async #replay(
+    id: number,
+    call: Call | AdmittedCall,
+    { index, order, answer }: Extract<Match, { answer: unknown }>,
+  ): Promise<void> {
     const { recorder, folder, past, workspace } = this.#parts;
     const { callId } = call;
     const change = past.inherited[index]?.change;
     if (change) await workspace?.keep(callId, change.from, change.to);
     this.#charge(call, answer.usage);
     recorder.record({ type: "call_ended", callId, status: "completed" });
-    await this.#passOn(call, { conversation: answer.conversation });
+    if ("spec" in call) await this.#passOn(call, { conversation: answer.conversation });
     const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
     this.#parts.inbox.addReplay(order, { callId, open });
   }
 
-  #enqueue(id: number, call: Call): void {
-    if (call.unfinished) this.#charge(call, call.unfinished.usage);
-    const live = this.#parts.createLiveCall(call);
+  #enqueue(id: number, call: Call | AdmittedCall, live: OpenCall): void {
     this.#open.set(call.callId, live);
     this.#unstarted.push(() => {
-      const running: Promise<void> = live
+      const running = live
         .run()
         .then((end) => this.#conclude(id, call, live, end))
         .catch((error) => this.#parts.fail(failureOf(error)))
-        .finally(() => this.#running.delete(running));
-      this.#running.add(running);
+        .finally(() => this.#running.delete(call.callId));
+      this.#running.set(call.callId, running);
     });
   }
 
-  async #conclude(id: number, call: Call, live: LiveCall, attempted: CallEnd): Promise<void> {
-    const { callId, frame, unfinished } = call;
+  async #conclude(id: number, call: Call | AdmittedCall, live: OpenCall, attempted: CallEnd): Promise<void> {
+    const { callId, frame } = call;
+    const agent = "spec" in call ? call : undefined;
     const { recorder, folder } = this.#parts;
     const end = withinSizeLimit(attempted);
     this.#open.delete(callId);
@@ -238,10 +276,10 @@ export class Calls {
       ...(await endFactOf(folder, callId, end)),
       undelivered: noteUndelivered(recorder, callId, attempted),
     });
-    await recorder.save();
-    await this.#passOn(call, end);
-    const outputTokens = (recorder.state.calls.get(callId)?.usage.output ?? 0) + (unfinished?.usage.output ?? 0);
-    const delivery = end.failure ? failureDelivery(id, end.failure, frame) : { id, value: end.answer?.value };
+    if (!live.isFreeToRepeat) await recorder.save();
+    if (agent) await this.#passOn(agent, end);
+    const outputTokens = (recorder.state.calls.get(callId)?.usage.output ?? 0) + (agent?.unfinished?.usage.output ?? 0);
+    const delivery = end.failure ? failureDelivery(id, end.failure, agent && frame) : { id, value: end.answer?.value };
     this.#undelivered.add(live);
     this.#parts.inbox.addLive({
       callId,
@@ -251,7 +289,7 @@ export class Calls {
     if (this.#isScriptHeld) this.#leave(live);
   }
 
-  #leave(live: LiveCall): void {
+  #leave(live: OpenCall): void {
     this.#undelivered.delete(live);
     live.leave();
   }

@@ -18,6 +18,7 @@ const NO_ANSWER = {
   cancelled: "it had not finished",
   budget_exhausted: "it met a budget before",
   completed: "it was steered",
+  waiting: "it had no answer",
 };
 
 /** What stops a call through no fault of its own. After anything else, the same conversation would end the same way. */
@@ -54,17 +55,18 @@ export function knownCallsOf({ state, events, folder }: Pick<StoredRun, "state" 
   const lastQueued = new Map(made.map(({ call, fingerprint }) => [fingerprint, call.positions.queued]));
 
   const own = made.map(({ call, fingerprint, replayed, continued, ended }): KnownCall => {
-    const { callId, positions } = call;
+    const { callId, kind, positions } = call;
     const usage = addUsage(continued?.unfinished?.usage ?? NO_USAGE, call.usage);
     const { delivered } = positions;
     if (replayed) return { ...replayed, callId, order: delivered ?? afterDelivered + replayed.order };
-    const known = { callId, fingerprint, order: delivered ?? afterInherited + (positions.ended ?? 0) };
+    const known = { callId, kind, fingerprint, order: delivered ?? afterInherited + (positions.ended ?? 0) };
     if (ended?.value && !call.wasSteered) {
       const { value, observations, conversation } = ended;
       return { ...known, answer: { value, usage, observations, conversation } };
     }
     const mayGoOn = !ended || (ended.failure && INTERRUPTIONS.includes(ended.failure.kind) && !ended.isDeadEnd);
-    const conversation = mayGoOn && (latestConversationOf(call, folder) ?? continued?.unfinished?.conversation);
+    const conversation =
+      mayGoOn && !kind && (latestConversationOf(call, folder) ?? continued?.unfinished?.conversation);
     return {
       ...known,
       unfinished: conversation ? { conversation, usage } : undefined,

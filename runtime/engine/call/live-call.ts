@@ -46,6 +46,8 @@ export interface Call {
 export interface CallEnd extends AttemptEnd {
   conversation?: string | undefined;
   isDeadEnd?: boolean | undefined;
+  /** A question that the run ends without an answer to. */
+  isUnanswered?: boolean;
 }
 
 /** An agent that gets on, but loses its host at every turn, is probably the cause. */

@@ -1,10 +1,9 @@
 // How a launch comes to go on from a stored run, so that no two runs pay for the same unfinished work.
 import { existsSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { modelName } from "../../agents/models.ts";
-import { Declined, WorkflowError } from "../../common/errors.ts";
-import { withLock } from "../../common/lock.ts";
+import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
 import { isGoing } from "../../store/ownership.ts";
 import { indexRuns, type RunEntry } from "../../store/run-index.ts";
 import { isOpen } from "../../store/state.ts";
@@ -13,11 +12,13 @@ import type { Environment } from "../environment.ts";
 import type { Host } from "../host.ts";
 import { locate, open, stillGoing } from "../open.ts";
 import { recoverRun } from "../recovery.ts";
+import { requireWaiting, stopWaiting, withSuccessorLock } from "../waiting.ts";
+import type { RunFiles } from "./create.ts";
 import { type Continuation, inheritedCalls } from "./past.ts";
 import type { Plan } from "./plan.ts";
 
 /** `reference` is a run's id, the start of one, or "last". */
-export type ContinuationRequest = Pick<Continuation, "kind" | "replay" | "retry" | "keepsFinished"> & {
+export type ContinuationRequest = Pick<Continuation, "kind" | "replay" | "retry" | "answer" | "keepsFinished"> & {
   reference: string;
 };
 
@@ -90,14 +91,17 @@ export async function takeOver(plan: Plan, env: Environment, host: Host): Promis
 }
 
 /** Of the launches that continue one run at the same moment, in whatever processes, only the first gets to `create`. */
-export async function createOnce<Created>(
-  plan: Plan,
-  agentDir: string,
-  create: () => Promise<Created>,
-): Promise<Created> {
+export async function createOnce(plan: Plan, agentDir: string, create: () => Promise<RunFiles>): Promise<RunFiles> {
   if (!plan.from) return create();
-  return withLock(join(plan.from.run.folder.dir, "successor"), () => {
+  const { run, answer } = plan.from;
+  const { dir } = run.folder;
+  return withSuccessorLock(dir, async () => {
+    if (answer) requireWaiting(dir);
     refuseDuplicate(plan, agentDir);
-    return create();
+    const files = await create();
+    const warn = (error: unknown) => files.recorder.warn(messageOf(error));
+    if (run.state.status === "waiting")
+      await stopWaiting(dir, `It was continued as ${files.record.runId}.`).catch(warn);
+    return files;
   });
 }

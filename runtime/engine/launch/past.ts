@@ -1,6 +1,7 @@
 // What a new run takes over from a stored one.
 import { grantFormat } from "../../../policy/grant.ts";
 import { secretsOf } from "../../../policy/paths.ts";
+import { NO_USAGE } from "../../agents/usage.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { didYouMean, someOf } from "../../common/text.ts";
@@ -21,6 +22,8 @@ export interface Continuation {
   keepsFinished?: boolean | undefined;
   /** A call, by id or label, that runs again whatever it answered. */
   retry?: string | undefined;
+  /** A person's answer to a question that the run has ended to wait for. */
+  answer?: { callId: string; value: unknown } | undefined;
   /** The runs that have continued it, the newest first. What they finished is not in its journal, and would be paid for again. */
   successors: string[];
 }
@@ -69,7 +72,10 @@ export function findCallId(state: RunState, reference: string): string {
   );
 }
 
-export async function inheritedCalls({ run, kind, retry }: Continuation, env: Environment): Promise<KnownCall[]> {
+export async function inheritedCalls(
+  { run, kind, retry, answer }: Continuation,
+  env: Environment,
+): Promise<KnownCall[]> {
   const calls = knownCallsOf(run);
   for (const call of calls) call.model ??= run.state.calls.get(call.callId ?? "")?.model;
   const changes = new Map([...run.state.changes.byId.values()].map(({ callId, from, to }) => [callId, { from, to }]));
@@ -78,6 +84,13 @@ export async function inheritedCalls({ run, kind, retry }: Continuation, env: En
     for (const call of which)
       Object.assign(call, { answer: undefined, unfinished: undefined, change: undefined, why, wasRepeated: undefined });
   };
+  const asked = answer && calls.find(({ callId }) => callId === answer.callId);
+  if (asked) Object.assign(asked, { answer: { value: { value: answer.value }, usage: NO_USAGE }, why: undefined });
+  if (kind === "rerun")
+    discard(
+      calls.filter((call) => call.kind),
+      "a rerun repeats it",
+    );
   if (retry !== undefined) {
     const callId = findCallId(run.state, retry);
     discard(

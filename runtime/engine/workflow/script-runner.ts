@@ -15,6 +15,7 @@ import { normalizeArgs } from "../../script/args.ts";
 import type { Branches } from "../../workspace/branches.ts";
 import { OPTION_NAMES } from "../call/call-spec.ts";
 import type { Calls } from "../call/calls.ts";
+import type { Questions } from "../call/questions.ts";
 import type { RunLimits } from "../launch/limits.ts";
 import { checkArgs } from "../launch/preflight.ts";
 import type { Recorder } from "../recorder.ts";
@@ -25,7 +26,7 @@ import type { Inbox } from "./inbox.ts";
 /** The front end gets the event loop back this often while thousands of calls are admitted. */
 const BUSY_MS = 15;
 
-export type ScriptEnd = { value: unknown } | { error: Failure };
+export type ScriptEnd = { value: unknown } | { error: Failure } | { isWaiting: true };
 
 const WAITS_ON_NOTHING: Failure = {
   kind: "script_error",
@@ -37,6 +38,7 @@ interface RunnerParts {
   inbox: Inbox;
   root: Frame;
   calls: Calls;
+  questions: Questions;
   children: ChildScripts;
   branches: Branches | undefined;
   recorder: Recorder;
@@ -57,7 +59,7 @@ export class ScriptRunner {
 
   /** Undefined if the run was ended from outside. */
   async run(): Promise<ScriptEnd | undefined> {
-    const { sandbox, inbox, root, calls, recorder, ending, limits } = this.#parts;
+    const { sandbox, inbox, root, calls, questions, recorder, ending, limits } = this.#parts;
     const { maxItems, maxAgents, budget } = limits;
     const setup = { ...root.setup, optionNames: OPTION_NAMES, maxItems, outputBudget: budget.outputTokens ?? null };
     let turn = await sandbox.start(root.script, setup, 2 * (maxAgents + maxItems));
@@ -69,6 +71,7 @@ export class ScriptRunner {
       if (this.#unanswered === 0) return { error: WAITS_ON_NOTHING };
       if (!inbox.hasReplays) calls.startQueued();
       afterwards?.();
+      if (this.#unanswered === questions.count && !questions.waitForAnswer()) return { isWaiting: true };
 
       const pending = await inbox.next(ending);
       if (!pending) return undefined;
@@ -106,6 +109,9 @@ export class ScriptRunner {
       case "agent":
         this.#unanswered++;
         return calls.admit(message, this.#frameOf(message.place.workflow));
+      case "plain":
+        this.#unanswered++;
+        return calls.admitPlain(message, this.#frameOf(message.place.workflow));
       case "workflow":
         this.#unanswered++;
         return this.#startChild(message);

@@ -24,6 +24,8 @@ export interface Command {
   flags: FlagSet;
   /** The rest of the line is the workflow's args. */
   takesArgs?: boolean;
+  /** What the rest of the line is instead. */
+  restName?: string;
   /** A failure is a refusal: with --json, stdout gets an outcome that says so. */
   launches?: boolean;
   run(line: ParsedLine, session: Session): Promise<void>;

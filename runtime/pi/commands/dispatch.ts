@@ -50,7 +50,7 @@ async function execute(command: Command, text: string, session: Session): Promis
   if (line.rest && !command.takesArgs) throw new WorkflowError("usage", `"${line.rest}" is too much.`);
   const rest = unquoteJson(line.rest);
   // A script that finds no fields in its args may go on with its defaults, and spend on the wrong job.
-  if (/^'?\{/.test(rest) && normalizeArgs(rest) === rest) {
+  if (!command.restName && /^'?\{/.test(rest) && normalizeArgs(rest) === rest) {
     session.io.warn('The args are not valid JSON, so the script gets them as text. JSON looks like {"path": "src"}.');
   }
   await command.run({ ...line, rest }, session);

@@ -1,5 +1,6 @@
 // The commands that start a run.
 import { WorkflowError } from "../../common/errors.ts";
+import { answerQuestion } from "../../engine/answer.ts";
 import type { ReplayMode } from "../../engine/call/history.ts";
 import { locate } from "../../engine/open.ts";
 import type { StartRequest } from "../../engine/start.ts";
@@ -8,12 +9,12 @@ import { normalizeArgs } from "../../script/args.ts";
 import { RunFolder } from "../../store/folder.ts";
 import { outcomeOf } from "../../store/outcome.ts";
 import { describeDetached, describeOutcome } from "../../ui/summary.ts";
-import { findRun, launch, type Session } from "../session.ts";
+import { findRun, hostOf, launch, type Session } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
 import { LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
-import { type ParsedLine, unquoteJson } from "./line.ts";
-import { CALL, RUN, SCRIPT } from "./operands.ts";
+import { firstWord, type ParsedLine, unquoteJson } from "./line.ts";
+import { CALL, QUESTION, RUN, SCRIPT } from "./operands.ts";
 
 const isJson = (text: string) => typeof normalizeArgs(unquoteJson(text)) !== "string";
 
@@ -116,4 +117,27 @@ export const retry: Command = {
   takesArgs: false,
   run: (line, session) =>
     start(line, session, { from: { kind: "resume", reference: line.words[0] as string, retry: line.words[1] } }),
+};
+
+/** Quotes around the whole of an answer only hold it together. */
+const unquoted = (text: string) => (/^["'“]/.test(text) && firstWord(text)[1] === "" ? firstWord(text)[0] : text);
+
+export const answer: Command = {
+  ...LAUNCHING,
+  name: "answer",
+  summary: "Answer a run's question, and resume the run if it has ended to wait for that",
+  operands: [RUN, QUESTION],
+  restName: "value",
+  async run(line, session) {
+    const [reference, call] = line.words as [string, string];
+    const { io } = session;
+    const run = findRun(reference, session);
+    const result = await answerQuestion(run, call, line.rest ? unquoted(line.rest) : undefined, hostOf(session));
+    if (result === "nobody to ask") throw new WorkflowError("usage", "<value> is missing.");
+    if (result === "dismissed") return;
+    if (result !== "answered") return start({ ...line, rest: "" }, session, { from: result });
+    const unused = [...line.flags.keys()].filter((name) => !["json", "yes", "detach"].includes(name));
+    if (unused.length > 0) io.warn(`The run was still going, so --${unused.join(" and --")} had no effect.`);
+    await io.answer(`The run ${run.record.runId} has its answer.`, outcomeOf(run), line.flags.has("json"));
+  },
 };

@@ -1,4 +1,5 @@
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
+import { headline } from "../../common/text.ts";
 import { Library } from "../../library/discovery.ts";
 import { indexRuns, listedStatusOf } from "../../store/run-index.ts";
 import { findRun } from "../session.ts";
@@ -28,4 +29,10 @@ export const CALL: Operand = {
       callId,
       `${status} · ${label}`,
     ]),
+};
+
+export const QUESTION: Operand = {
+  name: "call",
+  choices: (session, [run]) =>
+    [...findRun(run, session).state.questions.values()].map(({ callId, question }) => [callId, headline(question, 80)]),
 };

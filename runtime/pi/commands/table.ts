@@ -3,7 +3,7 @@
 import { CHANGE_COMMANDS } from "./changes.ts";
 import type { Command, Operand } from "./command.ts";
 import { abort, detach, pause, wait } from "./control.ts";
-import { rerun, resume, retry, run } from "./launch.ts";
+import { answer, rerun, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
 import { mode } from "./mode.ts";
 import { check, list, status } from "./read-only.ts";
@@ -20,6 +20,7 @@ export const COMMANDS: Command[] = [
   resume,
   rerun,
   retry,
+  answer,
   abort,
   detach,
   ...CHANGE_COMMANDS,
@@ -40,8 +41,8 @@ export const RESERVED_WORDS = new Set(
 
 const shown = ({ name, isOptional, repeats }: Operand) => (isOptional ? `[${name}${repeats ? "…" : ""}]` : `<${name}>`);
 
-export const synopsisOf = ({ name, operands, takesArgs }: Command): string =>
-  ["/workflow", name, ...operands.map(shown), ...(takesArgs ? ["[args]"] : [])].join(" ");
+export const synopsisOf = ({ name, operands, takesArgs, restName = "args" }: Command): string =>
+  ["/workflow", name, ...operands.map(shown), ...(takesArgs ? [`[${restName}]`] : [])].join(" ");
 
 export function usageOf(command: Command): string {
   const flags = Object.entries(command.flags).map(([name, value]) => `--${name}${value ? ` ${value}` : ""}`);

@@ -6,6 +6,7 @@ import { messageOf, WorkflowError } from "../../common/errors.ts";
 import type { Adjustment, AnswerTo, Question } from "../../engine/host.ts";
 import { askApproval } from "../../ui/approval-dialog.ts";
 import { describeChild, describePlan } from "../../ui/plan-text.ts";
+import { askUser } from "../../ui/question-dialog.ts";
 import type { Widget } from "../../ui/widget.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../commands/flags.ts";
 import { parseLine } from "../commands/line.ts";
@@ -57,6 +58,12 @@ export async function askInDialog(
       };
       const choice = await widget.giveWayTo(askApproval(ctx, dialog, signal));
       return choice === "adjust" || choice === "switch_tools" ? "cancel" : choice;
+    }
+    case "ask_user": {
+      const { runId, callId } = question;
+      const answer = await widget.giveWayTo(askUser(ctx, question, signal));
+      if (answer === null && !signal?.aborted) warn(`The question stays open: /workflow answer ${runId} ${callId}`);
+      return answer;
     }
     case "take_over":
       return ctx.ui.confirm(

@@ -1,5 +1,5 @@
-// agent() and workflow(): the calls that the run answers.
-/** @import { Delivery, ScriptMessage } from "../protocol.ts" */
+// agent(), its members and workflow(): the calls that the run answers.
+/** @import { Delivery, PlainKind, ScriptMessage } from "../protocol.ts" */
 /** @import { Scope } from "./scope.mjs" */
 
 import { bridge, send } from "./bridge.mjs";
@@ -21,7 +21,6 @@ export const isOver = () => requestState.hasEnded || waiting.size === 0;
 /** @param {(id: number, scope: Scope) => ScriptMessage} describe */
 function request(describe) {
   return new Promise((resolve, reject) => {
-    bridge.countRequest();
     const id = nextId++;
     // A copy, as a child starts in the phase of its call. The error is made now, while the stack has the script's line.
     const scope = { ...currentScope() };
@@ -50,6 +49,7 @@ function readOptions(prompt, options) {
 /** @type {(prompt: unknown, options?: unknown) => Promise<unknown>} */
 export function agent(prompt, options) {
   return request((id, scope) => {
+    bridge.countRequest();
     const text = typeof prompt === "string" ? toJsonValue(prompt, "A prompt") : "";
     const call = { type: /** @type {const} */ ("agent"), id, place: placeOf(scope), prompt: text };
     try {
@@ -61,9 +61,42 @@ export function agent(prompt, options) {
   });
 }
 
+/** @param {any} options */
+function readPlainOptions(options) {
+  if (typeof options !== "object" || Array.isArray(options)) {
+    throw new TypeError(`the options must be an object, but are ${glimpse(options)}`);
+  }
+  // As for agent(), an empty option is none. But any value may be a question's default.
+  const isGiven = (/** @type {string} */ key) => key === "default" || ![null, false, ""].includes(options[key]);
+  const given = Object.keys(options).filter(isGiven);
+  return toJsonValue(Object.fromEntries(given.map((key) => [key, options[key]])), "options");
+}
+
+/** @type {(kind: PlainKind) => (subject: unknown, options?: unknown) => Promise<unknown>} */
+const plainCall = (kind) => (subject, options) =>
+  request((id, scope) => {
+    const call = { type: /** @type {const} */ ("plain"), id, place: placeOf(scope), kind };
+    try {
+      // `paths.map(agent.read)` passes an index here, and `pipeline(paths, agent.read)` the item again.
+      const isStray = typeof options === "number" || options === subject;
+      const given = readPlainOptions(isStray ? {} : (options ?? {}));
+      return { ...call, subject: toJsonValue(subject, "the first argument"), options: given };
+    } catch (error) {
+      return { ...call, options: {}, invalid: show(/** @type {Error} */ (error)?.message) };
+    }
+  });
+
+Object.assign(agent, {
+  files: plainCall("files"),
+  read: plainCall("read"),
+  exec: plainCall("exec"),
+  askUser: plainCall("askUser"),
+});
+
 /** @type {(target: unknown, args?: unknown) => Promise<unknown>} */
 export function workflow(target, args) {
   return request((id, scope) => {
+    bridge.countRequest();
     const call = { type: /** @type {const} */ ("workflow"), id, place: placeOf(scope) };
     try {
       return { ...call, target: toJsonValue(target, "the name"), args: toJsonValue(args, "args") };

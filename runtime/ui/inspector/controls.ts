@@ -6,6 +6,9 @@ import type { LiveRun, OpenedRun } from "./opened-run.ts";
 import { type Action, action, those } from "./page.ts";
 import { diffPage, journalPage, logPage, outcomePage, scriptPage } from "./records.ts";
 
+const answerAction = ({ shell, runId }: OpenedRun, callId: string): Action =>
+  action("n", "answer", "Answer the script's question", () => shell.command(`answer ${runId} ${callId}`));
+
 export function callActions(run: OpenedRun, callId: string): Action[] {
   const { shell, live, runId } = run;
   const { state } = run.view;
@@ -26,14 +29,15 @@ export function callActions(run: OpenedRun, callId: string): Action[] {
   }
 
   const canAct = live !== undefined && isOpen(call.status);
-  const canRetry = !isOpen(call.status);
+  const canRetry = !isOpen(call.status) && call.status !== "waiting";
   return those(
+    state.questions.has(callId) && answerAction(run, callId),
     canRetry &&
       action("r", "retry", "Retry: resume the run, and run this agent again", () =>
         shell.command(`retry ${runId} ${callId}${live?.record.isDetached ? " --detach" : ""}`),
       ),
     canAct && action("k", "skip", "Skip this agent", () => skip(live)),
-    canAct && action("m", "steer", "Steer: send this agent a message", () => steer(live)),
+    canAct && !call.kind && action("m", "steer", "Steer: send this agent a message", () => steer(live)),
     changeIds.length > 0 &&
       action("d", "diff", "Diff of this agent's changes", () => shell.open(diffPage(run, changeIds))),
   );
@@ -75,8 +79,10 @@ function endedActions({ shell, runId, view: { state } }: OpenedRun): Action[] {
 
 export function runActions(run: OpenedRun): Action[] {
   const { shell, live, runId } = run;
-  const { changes } = run.view.state;
+  const { changes, questions } = run.view.state;
+  const [asked] = questions.keys();
   return those(
+    asked !== undefined && answerAction(run, asked),
     ...(live ? liveActions(run, live) : endedActions(run)),
     changes.byId.size > 0 &&
       action("d", "diff", "Diff of all the run's changes", () => shell.open(diffPage(run, [...changes.byId.keys()]))),

@@ -54,6 +54,7 @@ const MARKS: Record<CallStatus, [string, ThemeColor]> = {
   skipped: ["⊘", "warning"],
   cancelled: ["⊘", "dim"],
   budget_exhausted: ["$", "warning"],
+  waiting: ["?", "warning"],
 };
 
 export function callLook(call: CallState): Required<Omit<Look, "depth">> {

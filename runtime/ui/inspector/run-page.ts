@@ -10,8 +10,9 @@ import { callActions, runActions } from "./controls.ts";
 import { callLook, OpenedRun } from "./opened-run.ts";
 import { type Group, type GroupedPage, type PageContext, type Row, those } from "./page.ts";
 
-/** Failures come first, then what is at work. */
+/** A question comes first, then failures, then what is at work. */
 const RANKS: Record<CallStatus, number> = {
+  waiting: -1,
   failed: 0,
   budget_exhausted: 1,
   running: 2,

@@ -30,7 +30,7 @@ interface EntryResult {
 
 const [CANCELLED, FAILED, REFUSED] = [130, 1, 2];
 /** One exit code has to stand for all the entries. */
-const GRAVEST_FIRST = [CANCELLED, FAILED, REFUSED, 4, 3];
+const GRAVEST_FIRST = [CANCELLED, FAILED, REFUSED, 4, 5, 3];
 
 const exitCodeFor = ({ status, outcome }: EntryResult) =>
   outcome ? exitCodeOf(outcome) : status === "already_launched" ? FAILED : 0;

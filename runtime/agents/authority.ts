@@ -1,0 +1,30 @@
+// What one attempt may do, be it an agent or a script's command.
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
+import type { Authority } from "../../policy/guard.ts";
+import { checkPath, secretsOf } from "../../policy/paths.ts";
+import { WorkflowError } from "../common/errors.ts";
+import type { AttemptSpec } from "./executor.ts";
+
+export function authorityOf({ root, cwd, tools, hosts, worktree }: AttemptSpec, agentDir: string): Authority {
+  return {
+    root,
+    tools,
+    hosts,
+    cwd: resolve(root, cwd),
+    secrets: secretsOf(agentDir),
+    standsFor: worktree?.standsFor,
+    gitEnv: worktree && { GIT_DIR: worktree.gitDir, GIT_WORK_TREE: worktree.top },
+    // In a worktree such a change is harmless until it is applied, and apply points it out.
+    unwritable: worktree ? [] : [resolve(root, CONFIG_DIR_NAME, "workflow-policy.json")],
+  };
+}
+
+/** `cwd` is as the script gave it. */
+export function checkWorkingFolder(cwd: string, authority: Authority): void {
+  if (cwd !== ".") checkPath(authority.cwd, "read", authority);
+  if (!statSync(authority.cwd, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new WorkflowError("invalid_call", `cwd: the project has no folder "${cwd}".`);
+  }
+}

@@ -1,0 +1,99 @@
+// A script's own command, as an attempt that has no agent.
+
+import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
+import { MIB } from "../../common/files.ts";
+import { lazy } from "../../common/lazy.ts";
+import { duration } from "../../common/text.ts";
+import { authorityOf, checkWorkingFolder } from "../authority.ts";
+import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../executor.ts";
+import type { Shell } from "./shell.ts";
+
+const loadShell = lazy(() => import("./shell.ts"));
+
+const MAX_OUTPUT_BYTES = 4 * MIB;
+const PARTIAL_LENGTH = 4000;
+
+interface Surroundings {
+  agentDir: string;
+  providerConfigs: string;
+}
+
+export class CommandAttempt {
+  readonly #spec: AttemptSpec;
+  readonly #surroundings: Surroundings;
+  readonly #emit: (event: AttemptEvent) => void;
+  readonly #stopped = new AbortController();
+  readonly #output = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+  #bytes = 0;
+  #shell: Shell | undefined;
+
+  constructor(spec: AttemptSpec, surroundings: Surroundings, emit: (event: AttemptEvent) => void) {
+    this.#spec = spec;
+    this.#surroundings = surroundings;
+    this.#emit = emit;
+  }
+
+  async run(): Promise<void> {
+    const end = await this.#work()
+      .finally(() => this.#shell?.close())
+      .catch((error) => this.#endAfter(error));
+    this.#emit({ type: "ended", ...end });
+  }
+
+  obey({ type }: AttemptCommand): void {
+    if (type === "cancel") this.#stopped.abort();
+  }
+
+  async #work(): Promise<AttemptEnd> {
+    const { command, shell: rule, worktree, root, cwd, pulseMs } = this.#spec;
+    const { agentDir, providerConfigs } = this.#surroundings;
+    if (!command || !rule) throw new WorkflowError("policy_denied", "A command needs the shell permission.");
+    const authority = authorityOf(this.#spec, agentDir);
+    checkWorkingFolder(cwd, authority);
+    this.#shell = await (await loadShell()).Shell.open({
+      rule,
+      authority,
+      workTree: worktree?.top ?? root,
+      agentDir,
+      providerConfigs,
+      pulseMs,
+      pulse: () => this.#emit({ type: "activity" }),
+    });
+    const exitCode = await this.#shell.runProgram(command.argv, {
+      onData: (data) => this.#keep("stdout", data),
+      onStderr: (data) => this.#keep("stderr", data),
+      signal: this.#stopped.signal,
+      timeout: command.timeoutMs / 1000,
+    });
+    return { answer: { value: { exitCode, stdout: this.#text("stdout"), stderr: this.#text("stderr") } } };
+  }
+
+  #keep(stream: "stdout" | "stderr", data: Buffer): void {
+    this.#bytes += data.length;
+    if (this.#bytes > MAX_OUTPUT_BYTES) this.#stopped.abort();
+    else this.#output[stream].push(data);
+  }
+
+  #text(stream: "stdout" | "stderr"): string {
+    return Buffer.concat(this.#output[stream]).toString();
+  }
+
+  #endAfter(error: unknown): AttemptEnd {
+    const partial = [this.#text("stdout"), this.#text("stderr")].map((text) => text.slice(-PARTIAL_LENGTH)).join("");
+    if (this.#bytes > MAX_OUTPUT_BYTES) {
+      const message = `The command printed over ${MAX_OUTPUT_BYTES / MIB} MiB, and was stopped. Make it print less.`;
+      return { failure: { kind: "output_limit", message }, partial };
+    }
+    if (this.#stopped.signal.aborted) return { partial };
+    if (!messageOf(error).startsWith("timeout:")) return { failure: failureOf(error) };
+    const message = `The command took over ${duration(this.#spec.command?.timeoutMs ?? 0)} (timeoutMs).`;
+    return { failure: { kind: "timeout", message }, partial };
+  }
+}
+
+/** In this process, which only a command outside the OS sandbox can do: as a library, that takes over the signals. */
+export function startCommand(spec: AttemptSpec, surroundings: Surroundings, emit: (event: AttemptEvent) => void) {
+  const attempt = new CommandAttempt(spec, surroundings, emit);
+  void attempt.run();
+  return { send: (command: AttemptCommand) => attempt.obey(command) };
+}

@@ -1,0 +1,153 @@
+// agent.files() and agent.read(): the files that an agent of the same scope would see, behind the same guard.
+import { mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, relative } from "node:path";
+import { checkPath, isInside, realLocation, secretsOf } from "../../policy/paths.ts";
+import { failureOf, messageOf, WorkflowError } from "../common/errors.ts";
+import { MIB, readText } from "../common/files.ts";
+import type { RunFolder } from "../store/folder.ts";
+import { runsFolderOf } from "../store/run-index.ts";
+import type { Base } from "./base.ts";
+import { existingFiles, filesBelow } from "./checkout.ts";
+import { entriesOf, type GitOptions, git, OUR_GIT, statusRows } from "./git.ts";
+import { pathsMatching, selfAndFolders } from "./patterns.ts";
+import { createTreesRepository, homeDirIn } from "./repositories.ts";
+import { Trees } from "./trees.ts";
+import type { Workspace } from "./workspace.ts";
+import { removeFolder } from "./worktree.ts";
+import { Worktrees } from "./worktrees.ts";
+
+const MAX_FILE_BYTES = 4 * MIB;
+const MAX_FILES = 100_000;
+
+interface Site {
+  project: string;
+  agentDir: string;
+}
+
+/** Where one call looks. */
+interface View {
+  /** The project, or its copy. */
+  root: string;
+  /** For the user's history, with these files as its working tree. */
+  history: GitOptions;
+  /** Relative to `root`, without the ignored ones. */
+  paths(): Promise<string[]>;
+}
+
+/** git still reads the .gitignore files, with an empty repository standing in. */
+async function filesOutsideGit(project: string): Promise<string[]> {
+  const dir = mkdtempSync(join(tmpdir(), "pi-workflow-"));
+  try {
+    createTreesRepository(dir, "sha1", "");
+    const options = new Trees(dir).over(project, join(dir, "index"));
+    const listed = entriesOf(await git(["ls-files", "-z", "--others", "--exclude-standard"], options));
+    const inner = await Promise.all(listed.map((path) => (path.endsWith("/") ? filesBelow(project, path, []) : path)));
+    return inner.flat();
+  } finally {
+    await removeFolder(dir);
+  }
+}
+
+const isOutsideGit = (error: unknown) => /not a git repo/.test(messageOf(error));
+
+/** Like a pull request, it counts from where HEAD parted from the revision. Paths start at the project. */
+async function changedSince(revision: string, history: GitOptions): Promise<Set<string>> {
+  const look = (args: string[], accept?: number[]) => git(["--no-optional-locks", ...args], { ...history, accept });
+  const refuse = (why: string) => new WorkflowError("not_found", `changedSince: ${why}.`);
+  const commit = await look(
+    ["rev-parse", "--quiet", "--verify", "--end-of-options", `${revision}^{commit}`],
+    [1],
+  ).catch((error) => {
+    throw isOutsideGit(error) ? refuse("the project is not in a git repository") : error;
+  });
+  if (!/^[0-9a-f]+$/.test(commit)) throw refuse(`there is no commit, branch or tag "${revision}"`);
+  const fork = await look(["merge-base", commit, "HEAD"], [1]);
+  if (!fork) throw refuse(`HEAD shares no history with "${revision}". In a shallow clone, fetch more of it`);
+  const [prefix, committed, status] = await Promise.all([
+    look(["rev-parse", "--show-prefix"]),
+    look(["diff-tree", "-r", "-z", "--name-only", "--no-renames", fork, "HEAD", "--", "."]),
+    look(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", "."]),
+  ]);
+  const paths = [...entriesOf(committed), ...statusRows(status).map(({ path }) => path)];
+  return new Set(paths.map((path) => path.slice(prefix.length).replace(/\/$/, "")));
+}
+
+export class ProjectFiles {
+  readonly #site: Site;
+  /** Absent if the agents work in the checkout. */
+  readonly #snapshot: { trees: Trees; worktrees: Worktrees; tree: string; prefix: string } | undefined;
+
+  constructor(site: Site, { workDir }: RunFolder, base: Base | undefined, workspace: Workspace | undefined) {
+    this.#site = site;
+    if (!base) return;
+    const { tree, prefix } = base.fact;
+    // A run that only reads, on a cluster, has its snapshot in its work folder, which goes when the run ends.
+    const trees = workspace?.trees ?? new Trees(workDir);
+    const bare = { agentDir: site.agentDir, checkoutTop: "", copies: [], setup: [], prefix, baseTree: tree };
+    this.#snapshot = { trees, worktrees: workspace?.worktrees ?? new Worktrees(workDir, trees, bare), tree, prefix };
+  }
+
+  /** `path` is relative to the project. `tree` is the scope's, in a run with a workspace. */
+  read(path: string, tree: string | undefined): Promise<string> {
+    return this.#within(tree, async ({ root }) => {
+      const file = join(root, path);
+      checkPath(file, "read", { root, secrets: secretsOf(this.#site.agentDir) });
+      const text = readText(file, { maxBytes: MAX_FILE_BYTES });
+      if (text !== undefined) return text;
+      throw new WorkflowError("not_found", `There is no file ${path}. agent.files() tells whether one exists.`);
+    });
+  }
+
+  list(asked: { patterns: string[]; changedSince: string | undefined }, tree: string | undefined): Promise<string[]> {
+    return this.#within(tree, async ({ root, history, paths }) => {
+      const revision = asked.changedSince;
+      const changed = revision === undefined ? undefined : await changedSince(revision, history);
+      const hidden = this.#hiddenPaths();
+      const matches = pathsMatching([...new Set(await paths())], asked.patterns).filter((path) => {
+        // git names a changed submodule, and not its files.
+        const names = selfAndFolders(path);
+        return !names.some((name) => hidden.has(name)) && (!changed || names.some((name) => changed.has(name)));
+      });
+      if (matches.length > MAX_FILES) {
+        const message = `agent.files() found ${matches.length} files, and the limit is ${MAX_FILES}. Narrow the patterns.`;
+        throw new WorkflowError("output_limit", message);
+      }
+      return (await existingFiles(root, matches, { withSymlinks: false })).sort();
+    });
+  }
+
+  /** pi's credentials and runs, where they lie inside the project. */
+  #hiddenPaths(): Set<string> {
+    const { project, agentDir } = this.#site;
+    const root = realLocation(project);
+    const places = [...secretsOf(agentDir), runsFolderOf(agentDir)].map((path) => realLocation(path));
+    return new Set(places.filter((path) => isInside(root, path)).map((path) => relative(root, path)));
+  }
+
+  async #within<T>(given: string | undefined, work: (view: View) => Promise<T>): Promise<T> {
+    const { project } = this.#site;
+    const attempt = (view: View) =>
+      work(view).catch((error) => {
+        const { kind, message } = failureOf(error, "invalid_file");
+        throw new WorkflowError(kind, message.replaceAll(view.root, project));
+      });
+    if (!this.#snapshot) {
+      const paths = () =>
+        filesBelow(project, "", []).catch((error) =>
+          isOutsideGit(error) ? filesOutsideGit(project) : Promise.reject(error),
+        );
+      return attempt({ root: project, history: { cwd: project }, paths });
+    }
+    const { trees, worktrees, prefix } = this.#snapshot;
+    const tree = given ?? this.#snapshot.tree;
+    const { worktree, release } = await worktrees.lease({ tree, isWriter: false, runsCommands: false });
+    const root = join(worktree.top, prefix).replace(/\/$/, "");
+    const env = { ...OUR_GIT, GIT_DIR: homeDirIn(trees.dir), GIT_WORK_TREE: worktree.top };
+    const paths = async () =>
+      entriesOf(await git(["ls-tree", "-r", "-z", "--name-only", tree], trees.options()))
+        .filter((path) => path.startsWith(prefix))
+        .map((path) => path.slice(prefix.length));
+    return attempt({ root, history: { cwd: root, env }, paths }).finally(release);
+  }
+}
