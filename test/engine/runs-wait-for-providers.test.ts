@@ -177,3 +177,14 @@ test("while a run asks about a child, its clock stands still and its finished ca
   assert.deepEqual(result, [1, "slow"]);
   assert.equal(elapsedMs, activeMs + run.state.updatedAt - waitEnd.at);
 });
+
+test("a call that waits on the only worker is not stuck behind calls that wait for that worker", async (t) => {
+  for (const trouble of [DOWN, limitedFor(20)]) {
+    const engine = new TestEngine(t, { settings: { maxConcurrent: 2 } });
+    engine.executor.workers = 1;
+    engine.provider = () => (engine.requests.length === 1 ? trouble : undefined);
+    const run = await engine.start(many(4), { meta: QUICK });
+    await until(() => run.state.status !== "running");
+    assert.deepEqual((await run.done).result, ["job 0", "job 1", "job 2", "job 3"], trouble.fault.message);
+  }
+});

@@ -203,6 +203,10 @@ export class MemoryExecutor implements AgentExecutor {
   agentDir = "";
   inFlight = 0;
   peakInFlight = 0;
+  /** If set, attempts queue for so many workers, as on a cluster. */
+  workers: number | undefined;
+  readonly #queue: (() => void)[] = [];
+  #taken = 0;
 
   warm(): void {}
 
@@ -212,7 +216,19 @@ export class MemoryExecutor implements AgentExecutor {
     const attempt = new MemoryAttempt(this, spec, onEvent);
     this.attempts.push(spec);
     // A provider that throws, as from an assertion, is an unhandled rejection, and so fails the test.
-    void attempt.converse().then((end) => onEvent({ type: "ended", ...end }));
+    const ended = this.workers ? this.#onWorker(attempt, this.workers, onEvent) : attempt.converse();
+    void ended.then((end) => onEvent({ type: "ended", ...end }));
     return attempt;
+  }
+
+  async #onWorker(attempt: MemoryAttempt, workers: number, emit: (event: AttemptEvent) => void): Promise<AttemptEnd> {
+    await undefined;
+    emit({ type: "queued" });
+    if (++this.#taken > workers) await new Promise<void>((go) => this.#queue.push(go));
+    emit({ type: "taken", worker: "worker" });
+    const end = await attempt.converse();
+    this.#taken--;
+    this.#queue.shift()?.();
+    return end;
   }
 }

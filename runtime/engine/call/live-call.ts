@@ -272,6 +272,7 @@ export class LiveCall {
   /** With no worker at all it is the executor that gives up, so the watchdog may sleep. */
   #onPlacement(attempt: OpenAttempt, worker: string | undefined): void {
     attempt.worker = worker;
+    this.#slots.isOnWorker = worker !== undefined;
     this.#clock.hold("worker", worker === undefined);
     this.#noteActivity(worker === undefined ? "waiting for a worker" : `on ${worker}`);
     if (worker === undefined) this.#watchdog.stop();
@@ -422,6 +423,7 @@ export class LiveCall {
     // An attempt that ended by itself has reported every request that it sent. A lost one may not have.
     if (end.failure?.kind !== "host_lost" && end.failure?.kind !== "cluster") this.#services.meter.refund();
     attempt.state = "ended";
+    this.#slots.isOnWorker = false;
     this.#watchdog.stop();
     this.#clock.hold("wait", false);
     this.#leaveGate();

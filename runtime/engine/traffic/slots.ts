@@ -4,6 +4,8 @@ import { type Lane, RETURNING, type Slot } from "./scheduler.ts";
 
 /** A call's slots: one in the run's lane, after one in its child's if that has a limit of its own. */
 export class Slots {
+  /** The call occupies a worker. It keeps its slots in any wait, or calls that queue for that worker would take them. */
+  isOnWorker = false;
   readonly #lanes: readonly Lane[];
   readonly #keptWhileWaiting: number;
   #slots: Slot[] = [];
@@ -51,11 +53,12 @@ export class Slots {
 
   /** For a wait, until `take`. */
   vacate(): void {
-    this.#keepOnly(this.#keptWhileWaiting);
+    if (!this.isOnWorker) this.#keepOnly(this.#keptWhileWaiting);
   }
 
   /** The same, but no new call of its run gets the slot: that would only wait for the same budget. */
   park(): void {
+    if (this.isOnWorker) return;
     const unpark = this.#lanes.at(-1)?.park();
     this.vacate();
     this.#unpark = unpark;
