@@ -2,9 +2,12 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import * as fc from "fast-check";
+import { NO_USAGE } from "../../runtime/agents/usage.ts";
+import { Ledger } from "../../runtime/engine/budget/ledger.ts";
+import { Meter } from "../../runtime/engine/budget/meter.ts";
 import { RETURNING, Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
 import { Slots } from "../../runtime/engine/traffic/slots.ts";
-import { type Job, likeCalls, simulate } from "../support/budget-sim.ts";
+import { type Job, likeCalls, MODEL, simulate } from "../support/budget-sim.ts";
 
 const SHAPES = {
   "30 turns that read 24 KB each": likeCalls(32, 30, { reads: 6000, thinks: 300, says: 100, seconds: 10 }, 0.4),
@@ -41,6 +44,34 @@ test("a cap of 1.3 times a job finishes it, cuts no reply, and costs at most 1.1
       assert.deepEqual({ finished, cuts }, { finished: count, cuts: 0 }, name);
       assert.ok(dollars <= uncapped.dollars * 1.15, `${name}: $${dollars} against $${uncapped.dollars}`);
     }, count);
+  }
+});
+
+test("a cap of 1.3 times a job cuts none of its few long replies, though short ones finish first", () => {
+  const calls = Array.from({ length: 16 }, (_, index) => (index % 6 === 5 ? 6000 : 150)).flatMap((says) =>
+    likeCalls(1, 1, { reads: 0, thinks: 0, says, seconds: says / 60 }),
+  );
+  const job = { calls, concurrency: 16, thinkingBudget: 0 };
+  const { finished, cuts } = simulate({ ...job, cap: simulate(job).dollars * 1.3 });
+  assert.deepEqual({ finished, cuts }, { finished: 16, cuts: 0 });
+});
+
+test("an agent near its maxTokens thinks less, and still gets to answer", () => {
+  const thinking = { tokens: 16_384, isBudget: true };
+  for (const left of [9000, 3000, 1500, 200]) {
+    const own = { maxTokens: 100_000, maxTurns: undefined };
+    const meter = new Meter({ ledger: new Ledger(1), accounts: [], model: MODEL, own, kind: "", warn() {} });
+    const verdicts: any[] = [];
+    const ask = (inputTokens: number) =>
+      meter.admit({ type: "request", purpose: "turn", inputTokens, thinking }, (verdict) => verdicts.push(verdict));
+    meter.open();
+    ask(40_000);
+    meter.settle({ type: "reply", usage: { ...NO_USAGE, input: 40_000, output: 1000 }, wasCut: false });
+    ask(59_000 - left);
+    const [first, last] = verdicts;
+    assert.equal(first.maxThinking, undefined, "the first turn has all its thinking");
+    assert.equal(last.cap, left, `with ${left} tokens left: ${last.message}`);
+    assert.ok(last.maxThinking <= Math.max(0, left - 1024), `with ${left} left it may think ${last.maxThinking}`);
   }
 });
 

@@ -5,7 +5,7 @@ import { Ledger } from "../../runtime/engine/budget/ledger.ts";
 import { Meter } from "../../runtime/engine/budget/meter.ts";
 
 const COST = { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 3.75 };
-const MODEL: any = { provider: "sim", id: "sim", api: "anthropic-messages", maxTokens: 64_000, cost: COST };
+export const MODEL: any = { provider: "sim", id: "sim", api: "anthropic-messages", maxTokens: 64_000, cost: COST };
 const CACHE_SECONDS = 300;
 const SYSTEM_TOKENS = 1500;
 

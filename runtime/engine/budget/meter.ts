@@ -107,8 +107,10 @@ export class Meter {
   admit(request: EventOf<"request">, answer: (verdict: Admission | Failure) => void): void {
     const attempt = this.#attempt;
     if (!attempt) return;
-    // Until a request has gone, the choice can be made again.
-    if (!attempt.hasSent) attempt.thinking = undefined;
+    // The choice is made again until a request has gone, and when the agent's own limit no longer has room for it.
+    const { maxOutput } = this.#quote(attempt, request);
+    if (!attempt.hasSent || maxOutput < Math.min(minCapFor(attempt.thinking), this.#options.model.maxTokens))
+      attempt.thinking = undefined;
     const quote = this.#quote(attempt, request);
     const refusal = this.#ownRefusal(attempt, request, quote);
     if (refusal) {
