@@ -53,7 +53,8 @@ function guided(payload: Wire, messages: readonly Message[]): Wire {
 
 const stream: NonNullable<ProviderConfig["streamSimple"]> = (model, context, options) => {
   const estimate = estimateInput(context.messages);
-  const onPayload = (payload: unknown) => guided(payload, context.messages);
+  const onPayload = async (payload: unknown) =>
+    guided((await options?.onPayload?.(payload, model)) ?? payload, context.messages);
   const reply = streamSimple(model, context, model.id === "guided" ? { ...options, onPayload } : options);
   void reply.result().then(({ usage: { input, cacheRead, output }, stopReason }) => {
     const exchange: Exchange = {

@@ -45,7 +45,9 @@ async function run({ lab, llama, provider }: Site, command: string, operands: st
     `${status}, ${calls.completed} of ${calls.total} calls${kinds.length > 0 ? ` (${kinds.join(", ")})` : ""}`,
     `${exchanges.length} requests, ${replies} replies`,
     `${usage.input} in + ${usage.cacheRead} cached + ${usage.output} out`,
-    ...(unreported.length > 0 ? [`${sumOf(unreported).output} more out in replies that broke off`] : []),
+    ...(unreported.length > 0
+      ? [`the server wrote ${sumOf(unreported).output} tokens for replies that broke off`]
+      : []),
   ].join("; ");
   const { input, cacheRead, output } = sumOf(served);
   return { outcome, exchanges, replies, summary, tokens: input + cacheRead + output };
