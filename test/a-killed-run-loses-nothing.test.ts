@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as fc from "fast-check";
@@ -19,11 +21,14 @@ const KILL_POINTS = await fc.sample(fc.noBias(fc.record({ calls: fc.nat(4), dela
   numRuns: 20,
 });
 
+/** By the journal, or by a stored reply whose call had not ended yet. */
 function answeredPrompts(dir: string): string[] {
-  const prompts = new Map(eventsIn(dir, "call_queued").map(({ callId, prompt }) => [callId, prompt.value]));
-  return eventsIn(dir, "call_ended").flatMap(({ callId, status }) =>
-    status === "completed" ? prompts.get(callId) : [],
-  );
+  const completed = eventsIn(dir, "call_ended").flatMap(({ callId, status }) => (status === "completed" ? callId : []));
+  const hasReply = (path: string) =>
+    existsSync(path) && /"role":"assistant".*"mark".*\n/.test(readFileSync(path, "utf8"));
+  return eventsIn(dir, "call_queued")
+    .filter(({ callId }) => completed.includes(callId) || hasReply(join(dir, "agents", `${callId}-1.jsonl`)))
+    .map(({ prompt }) => prompt.value);
 }
 
 test("killed at 20 points, pi leaves no process, and a new pi pays only for what the journal lacks", async (t) => {

@@ -133,6 +133,29 @@ test("a writer whose host is lost repeats no command, and is told of the one tha
   assert.deepEqual(outcome.changes[0].files, ["inner/file.txt", "kept.txt"]);
 });
 
+test("of the calls of one reply, the finished are not repeated, and those that had not begun are made", async () => {
+  const hanging = hangsOnce("one of five");
+  const count = join(lab.home, "count of five");
+  const counting = (mark: string) => node(`fs.appendFileSync("${count}", "${mark}"); console.log("${mark}")`);
+  const step = { ...counting("first"), also: [write("a.txt", "a"), hanging.step, counting("last"), read("a.txt")] };
+  const runId = await pi.start(pi.lineFor(writing(`return ${acting([step], { tools: ["bash", "write", "read"] })}`)));
+  await hanging.reached();
+  await pi.command(`/workflow abort ${runId}`);
+  await pi.finish(`/workflow resume ${runId}`);
+  assert.match(toolResults(lab).join("|"), /^first\n\|Success[^|]*\|This call was interrupted[^|]*\|last\n\|a$/);
+  assert.equal(lab.read(count), "firstlast");
+});
+
+test("results that came in any order go back in the order of their calls", async () => {
+  const grep = { tool: "grep", args: { pattern: "many", limit: 1 } };
+  const step = { ...grep, also: [write("a.txt", "a"), write("b.txt", "b"), read("missing.txt")] };
+  const source = writing(`return ${acting([step], { tools: ["grep", "write", "read"] })}`);
+  const { runId, held } = await abortAt(source, ({ turn }) => turn === 1);
+  const { changes } = await pi.finish(`/workflow resume ${runId}`);
+  assert.equal(JSON.stringify(lab.agentRequests[0].body), JSON.stringify(held.body));
+  assert.deepEqual(changes[0].files, ["a.txt", "b.txt"]);
+});
+
 test("a writer that goes on in another worktree may still use the path that it knows", async () => {
   const respond = (request) => {
     const known = request.messages.find(({ role }) => role === "tool")?.text.trim();

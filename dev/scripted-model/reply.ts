@@ -21,6 +21,7 @@ export function replyTo(request: ModelRequest, step: Step, input: Tokens, serial
     thinkingTokens,
     thought: isHidden ? "" : "hmm ".repeat(thinkingTokens),
     tool: step.tool,
+    also: step.also,
     text,
     isCut: text.length < whole.length,
     usage: { ...input, output: thinkingTokens + tokensIn(text) },

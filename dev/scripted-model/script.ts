@@ -9,6 +9,8 @@ export interface Step {
   say?: string;
   tool?: string;
   args?: unknown;
+  /** More calls in the same reply, on the completions wire only. */
+  also?: { tool?: string; args?: unknown }[];
   /** Sent in place of `args`, JSON or not. Gemini sends no broken JSON: it ends with MALFORMED_FUNCTION_CALL. */
   rawArgs?: string;
   /** Says the result of the last tool call. */

@@ -20,7 +20,7 @@ export const completions: Protocol = {
   errorOf: openAiErrorOf,
   errorFrame: ({ body }) => data(body),
 
-  frames({ serial, model, tool, isCut, usage, thinkingTokens }) {
+  frames({ serial, model, tool, also = [], isCut, usage, thinkingTokens }) {
     const chunk = (choice: object, rest = {}) =>
       data({ id: "scripted", model, choices: [{ index: 0, ...choice }], ...rest });
     const delta = (fields: object) => chunk({ delta: { role: "assistant", ...fields } });
@@ -30,6 +30,12 @@ export const completions: Protocol = {
       type: "function",
       function: { name: tool, arguments: piece },
     });
+    const others = also.map((other, at) => ({
+      ...call(""),
+      index: at + 1,
+      id: `call_${serial}_${at}`,
+      function: { name: other.tool, arguments: JSON.stringify(other.args) },
+    }));
     const counts = {
       prompt_tokens: usage.input,
       completion_tokens: usage.output,
@@ -42,7 +48,7 @@ export const completions: Protocol = {
       answer: {
         open: "",
         delta: (piece) => delta(tool ? { tool_calls: [call(piece)] } : { content: piece }),
-        close: "",
+        close: others.length > 0 ? delta({ tool_calls: others }) : "",
       },
       closing: `${chunk({ delta: {}, finish_reason: isCut ? "length" : tool ? "tool_calls" : "stop" }, { usage: counts })}data: [DONE]\n\n`,
     };

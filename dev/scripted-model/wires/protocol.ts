@@ -3,7 +3,7 @@ import { hash } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import type { Wire } from "../../lab/wire.ts";
 import type { Trouble } from "../faults.ts";
-import { type Conversation, type ModelRequest, NO_TOKENS, type Tokens, tokensIn } from "../script.ts";
+import { type Conversation, type ModelRequest, NO_TOKENS, type Step, type Tokens, tokensIn } from "../script.ts";
 
 export interface Protocol {
   api: string;
@@ -28,7 +28,7 @@ export interface HttpError {
   body: Wire;
 }
 
-export interface Reply {
+export interface Reply extends Pick<Step, "also"> {
   /** Makes its ids differ from those of other replies. */
   serial: number;
   model: string;

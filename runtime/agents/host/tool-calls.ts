@@ -1,5 +1,5 @@
 // Stores each tool's result as it comes, and keeps a turn that was cut off from repeating what it had done.
-import type { AgentEvent } from "@earendil-works/pi-agent-core";
+import type { AgentEvent, AgentTool } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage, ToolCall, ToolResultMessage } from "@earendil-works/pi-ai";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import { isReadOnly, needOf } from "../../../policy/tools.ts";
@@ -52,7 +52,7 @@ export class ToolCalls {
     agent.subscribe((event) => this.#watch(event, openTurn));
     const check = agent.beforeToolCall;
     agent.beforeToolCall = async (context, signal) => {
-      const reason = this.#whyNotAgain(context.toolCall.name);
+      const reason = this.#whyNotAgain(context.toolCall.name, agent.state.tools);
       return reason ? { block: true, reason } : check?.(context, signal);
     };
   }
@@ -62,13 +62,24 @@ export class ToolCalls {
     return this.#spec.tools.includes(name);
   }
 
-  #whyNotAgain(tool: string): string | undefined {
+  #hasEffects(name: string): boolean {
+    return this.#isTool(name) && !isReadOnly(name);
+  }
+
+  #whyNotAgain(tool: string, tools: AgentTool[]): string | undefined {
     const turn = this.#turn;
     if (!turn?.earlier || !this.#isTool(tool)) return undefined;
-    if (turn.earlier.results.has(turn.begun - 1)) return "It has a stored result.";
+    const { results } = turn.earlier;
+    if (results.has(turn.begun - 1)) return "It has a stored result.";
     // In a worktree, the files have gone back to before any edit that has no result.
     const { worktree } = this.#spec;
     if (isReadOnly(tool) || (worktree && editsFiles(tool))) return undefined;
+    // Where calls go in turn, none begins before the effects of those before it are stored.
+    const goInTurn = turn.calls.some(
+      (call) => tools.find(({ name }) => name === call.name)?.executionMode === "sequential",
+    );
+    const before = turn.calls.slice(0, turn.begun - 1);
+    if (goInTurn && before.some(({ name }, at) => this.#hasEffects(name) && !results.has(at))) return undefined;
     this.#observer.observations = undefined;
     return [UNKNOWN_END, worktree && IN_A_WORKTREE, CHECK_FIRST].filter(Boolean).join(" ");
   }
@@ -111,7 +122,7 @@ export class ToolCalls {
     const results = [...waiting].filter(([call]) => !earlier?.results.has(call));
     waiting.clear();
     if (this.#cancelled.aborted) return;
-    const hadEffects = results.some(([, { toolName }]) => this.#isTool(toolName) && !isReadOnly(toolName));
+    const hadEffects = results.some(([, { toolName }]) => this.#hasEffects(toolName));
     const withFiles = hadEffects && this.#spec.workspace?.isWriter === true;
     for (const [call, result] of results)
       this.#log.add(result, { reply, call, seen: this.#observer.takeNews(), needsFiles: withFiles || undefined });
