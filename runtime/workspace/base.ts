@@ -63,8 +63,8 @@ export async function storeChange(
   callId: string,
   from: string,
   to: string,
+  trees = new Trees(folder.changesDir),
 ): Promise<FactOf<"change_stored">> {
-  const trees = new Trees(folder.changesDir);
   const changeId = changeIdOf(callId);
   const [patch, changes] = await Promise.all([
     trees.patch(from, to),

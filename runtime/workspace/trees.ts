@@ -27,6 +27,7 @@ export type Merge = { tree: string } | { conflicts: string[] };
 export class Trees {
   /** The folder that holds the run's repositories. */
   readonly dir: string;
+  readonly #synced = new Set<string>();
 
   constructor(dir: string) {
     this.dir = dir;
@@ -72,6 +73,7 @@ export class Trees {
 
   /** Has what `to` adds to `from` survive a power cut. git syncs no loose object by default, and never a folder. */
   async sync(from: string, to: string): Promise<void> {
+    if (this.#synced.has(to)) return;
     const fields = entriesOf(await git(["diff-tree", "-r", "-t", "-z", "--no-renames", from, to], this.options()));
     const ids = [to, ...fields.flatMap((field, index) => (index % 2 === 0 && field.split(" ")[3]) || [])];
     const objects = join(treesDirIn(this.dir), "objects");
@@ -79,6 +81,7 @@ export class Trees {
       ids.map((id) => join(objects, id.slice(0, 2), id.slice(2))),
       objects,
     );
+    this.#synced.add(to);
   }
 
   /** One that `git apply` takes, binary files included; or, without `isBinary`, one for reading. */

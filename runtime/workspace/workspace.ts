@@ -51,7 +51,7 @@ export class Workspace implements WorktreeSite {
     // With no change there is nothing to say, unless an earlier attempt had left one.
     if (from === to && !this.#changed.has(callId)) return;
     this.#changed.add(callId);
-    this.#commit(await storeChange(this.#folder, callId, from, to));
+    this.#commit(await storeChange(this.#folder, callId, from, to, this.trees));
   }
 
   secure(from: string, to: string): Promise<void> {
