@@ -139,7 +139,7 @@ describe("a borrowed tool", () => {
 });
 
 describe("a message that comes during an agent's last request", () => {
-  const start = (source: string) => pi.start(`/steerable ${lab.write("scripts/steered.js", source)}`);
+  const start = (source: string) => pi.start(pi.lineFor(source));
 
   async function steerLastRequest(options: object, first: object, second: object) {
     const replies = holdReplies(lab);

@@ -342,7 +342,7 @@ test("a server that restarts empty costs nothing: agents go on, and queued jobs 
 
 let successor: typeof worker;
 
-test("a killed worker's reader runs again, its writer does not, and their reservations are given back", async () => {
+test("a killed worker's reader and writer go on elsewhere, and their reservations are given back", async () => {
   const held = holdReplies(
     lab,
     ({ prompt, authorization }) => prompt !== "first" && authorization === "Bearer worker-key",
@@ -354,9 +354,10 @@ test("a killed worker's reader runs again, its writer does not, and their reserv
   successor = await startWorker(lab, { url: server.url, waitSeconds: 1 }, { key: "heir" });
   worker.process.kill("SIGKILL");
   const outcome = await pi.outcome(runId);
-  assert.deepEqual(outcome.result, ["re reader", null]);
-  assert.deepEqual(failuresOf(outcome), [{ kind: "host_lost", message: `The worker ${worker.name} is gone.` }]);
-  assert.deepEqual(promptsOf(lab).sort(), ["first", "reader", "reader", "writer"]);
+  assert.deepEqual(outcome.result, ["re reader", "re writer"]);
+  assert.deepEqual(failuresOf(outcome), []);
+  assert.equal(eventsIn(outcome.runDir, "call_retrying")[0].message, `The worker ${worker.name} is gone.`);
+  assert.deepEqual(promptsOf(lab).sort(), ["first", "reader", "reader", "writer", "writer"]);
   const cap = lab.agentRequests.at(-1)?.cap ?? 0;
   assert.ok(cap >= 8192, `the repeated request had room for only ${cap} tokens`);
 });

@@ -14,6 +14,7 @@ import { amendRun, openRun } from "../store/stored-run.ts";
 import { MAX_DIRTY_LISTED } from "./base.ts";
 import { type Checkout, listFiles, skippedFiles } from "./checkout.ts";
 import { checkUntouched, rollBack, writeChanges } from "./landing.ts";
+import { syncLanded, syncWayBack } from "./landing-syncs.ts";
 import { borrowObjects, objectsDirOf } from "./repositories.ts";
 import { Trees } from "./trees.ts";
 
@@ -114,9 +115,12 @@ export function land(folder: RunFolder, trees: Trees, top: string, step: Step, f
   return withCheckoutLock(folder, top, async () => {
     const changes = await trees.changesBetween(step.from, step.to);
     await checkUntouched(trees, top, changes);
-    writeJson(folder.applyingPath, { top, ...step, journalLength: openRun(folder.dir).events.length });
+    const { events, state } = openRun(folder.dir);
+    writeJson(folder.applyingPath, { top, ...step, journalLength: events.length });
     try {
+      await syncWayBack(folder, trees, state.changes.base?.tree ?? step.to, step);
       await writeChanges(trees, top, changes);
+      await syncLanded(top, changes);
       await amendRun(folder.dir, () => [fact]);
     } catch (error) {
       const { kind, message } = failureOf(error, "workspace");

@@ -4,6 +4,7 @@ import { chmod, copyFile, lstat, mkdir, mkdtemp, readlink, rename, rm, rmdir, sy
 import { dirname, join } from "node:path";
 import { Type } from "typebox";
 import { realLocation } from "../../policy/paths.ts";
+import { sync } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { writeJson } from "../common/files.ts";
 import { Format } from "../common/format.ts";
@@ -70,6 +71,7 @@ async function placeFile(top: string, { path, before, after }: FileChange, stage
     await symlink(await readlink(staged), draft);
   } else {
     await copyFile(staged, draft, constants.COPYFILE_FICLONE);
+    await sync(draft);
     // git knows only the executable bit. Who else may read the file stays as the user had it.
     const kept = before && before.mode !== "120000" ? (await lstat(target)).mode & 0o7777 : formerMode;
     const executable = after?.mode === "100755";
