@@ -43,13 +43,16 @@ test("a detached run goes on through the terminal's death and a usage limit, und
   const [{ runId, dir }] = indexRuns(lab.agentDir);
   const processes = processesOf(lab, runId);
   assert.ok(processes.length > 1, "it has no agent host");
+  await terminal.enter(`/workflows ${runId}`);
+  await terminal.sees(/It is detached/, /p pause/);
+  await terminal.keys("p");
+  await terminal.sees(/p resume/);
   await terminal.hangUp();
 
   const other = await lab.rpc();
-  assert.match((await other.command(`/workflow pause ${runId}`)).text, /is paused/);
+  assert.match((await other.tool("workflow_status", { runId, action: "pause" })).text, /is paused/);
   replies.open();
   await journaled(lab, runId, "call_ended", 11);
-  assert.match((await other.tool("workflow_status", { runId })).text, /is paused/);
   lab.model.faults.add(usageLimit({ resetsInMs: 2500 }));
   assert.match((await other.command(`/workflow resume ${runId}`)).text, /goes on/);
   await journaled(lab, runId, "wait_started");
@@ -113,7 +116,7 @@ test("quitting offers to detach, and pays for no turn twice; killed, the run is 
   assert.deepEqual((await waiting).result, ["re a"]);
 });
 
-test("the run's own pi has the launching one's extensions and key, and says why if it cannot start", async (t) => {
+test("the run's own pi has the launching one's extensions and key, no others, and says why if it cannot start", async (t) => {
   const lab = await openLab(t);
   lab.model.respond = echo;
   const extension = lab.write(
@@ -140,6 +143,7 @@ test("the run's own pi has the launching one's extensions and key, and says why 
   await assert.rejects(pi.start(line), /did not start.*No second pi, please/s);
   assert.deepEqual(indexRuns(lab.agentDir), []);
   rmSync(broken);
+  lab.write(".pi/extensions/late.ts", `throw new Error("Nobody has trusted this.")`);
   const runId = await pi.start(line);
   const processes = processesOf(lab, runId);
   assert.equal((await pi.resultMessage(runId)).details.status, "completed");

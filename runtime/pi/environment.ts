@@ -14,7 +14,7 @@ import { AgentHostPool } from "../agents/pool.ts";
 import { clusterFactory } from "../engine/cluster-factory.ts";
 import type { Environment } from "../engine/environment.ts";
 import { type ExecutorFactory, localFactory } from "../engine/executor-factory.ts";
-import type { CarriedEnvironment } from "../engine/launch/handover.ts";
+import { type CarriedEnvironment, ceilingOf } from "../engine/launch/handover.ts";
 import { Scheduler } from "../engine/traffic/scheduler.ts";
 import { Library } from "../library/discovery.ts";
 import { packageFolders } from "../library/packages.ts";
@@ -67,7 +67,7 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd, carried?:
       userSettingsPath(places),
       current?.split("/")[0],
     );
-  const ceiling = carried?.ceiling ?? loadCeiling(places);
+  const ceiling = carried ? ceilingOf(carried.ceiling) : loadCeiling(places);
   warnings.push(...ceiling.problems);
   if (!runnerOf(ctx))
     warnings.push("Agents' requests skip your extensions' provider hooks: this session is of another copy of pi.");

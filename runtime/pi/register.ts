@@ -1,5 +1,9 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  hasTrustRequiringProjectResources,
+} from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
 import { AGENT_HOST_MARK } from "../agents/host-protocol.ts";
 import { lazy } from "../common/lazy.ts";
@@ -16,6 +20,7 @@ import {
   keptAcrossReloads,
   latestSession,
   requestRedraw,
+  trust,
 } from "./workarounds.ts";
 
 /** Loading blocks pi, also while a person types a command. So the app comes in parts, and pi has a turn after each. */
@@ -152,6 +157,7 @@ export function register(pi: ExtensionAPI): void {
     if (reason !== "startup") [tracker, parked.tracker] = [parked.tracker ?? tracker, undefined];
     if (reason !== "startup") latestSession.ctx = ctx;
     sessionContext = ctx;
+    trust.wasGiven = ctx.isProjectTrusted() && hasTrustRequiringProjectResources(ctx.cwd);
     tracker?.attach(pi, ctx);
     mode.restore(ctx, isOn);
     started.resolve();

@@ -43,6 +43,12 @@ export function keptAcrossReloads<Value>(name: string, create: () => Value): Val
 export const latestSession = keptAcrossReloads<{ ctx?: ExtensionContext }>("latest-session", () => ({}));
 
 /**
+ * 1.10.0: a project with nothing to load counts as trusted, though nobody was asked. An extension that appears in it
+ * later must not run on that. So each session notes whether there was something to trust.
+ */
+export const trust = keptAcrossReloads("trust", () => ({ wasGiven: false }));
+
+/**
  * 1.10.0: an extension has no way to the others' handlers. But a context asks its runner whether it is still
  * active, so the runner shows itself to whoever stands in for that method. One of another copy of pi does not.
  */

@@ -1,4 +1,5 @@
 // An approved launch as JSON, for the process that will own the run. That one reads no approved file again.
+import { type Ceiling, PERMISSIONS } from "../../../policy/ceiling.ts";
 import type { AgentTypes } from "../../agents/agent-types.ts";
 import { modelName } from "../../agents/models.ts";
 import { WorkflowError } from "../../common/errors.ts";
@@ -12,7 +13,8 @@ type Source = Pick<Script, "source" | "path">;
 
 /** What the new process takes from the launching one, in place of what it would find itself. */
 export interface CarriedEnvironment
-  extends Pick<Environment, "project" | "sessionId" | "settings" | "ceiling" | "contextFiles" | "model"> {
+  extends Pick<Environment, "project" | "sessionId" | "settings" | "contextFiles" | "model"> {
+  ceiling: Omit<Ceiling, "whyNot"> & { reasons: Record<string, string> };
   installedTools: [name: string, path: string][];
   agentTypes: AgentTypes["loaded"];
   /** Those that a script may name. */
@@ -38,6 +40,22 @@ export interface NewOwner {
   dismiss(): void;
 }
 
+const REFUSABLE = [...PERMISSIONS, "allowInPlace"] as const;
+
+export const ceilingOf = ({ reasons, ...ceiling }: CarriedEnvironment["ceiling"]): Ceiling => ({
+  ...ceiling,
+  whyNot: (what) => reasons[what] as string,
+});
+
+/** A function, a Map or a Set that is added to a plan would be lost on the way. This makes it a type error. */
+type Json<Value> = Value extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | CallableFunction
+  ? never
+  : Value extends string | number | boolean | null | undefined
+    ? Value
+    : Value extends object
+      ? { [Key in keyof Value]: Json<Value[Key]> }
+      : Value;
+
 const sourceOf = ({ source, path }: Script): Source => ({ source, path });
 const scriptOf = ({ source, path }: Source): Script => parseScript(source, path);
 
@@ -45,7 +63,8 @@ export function handoverOf(
   { script, children, from, ...plan }: Plan,
   env: Environment,
   mayRunUnasked: boolean,
-): Handover {
+): Json<Handover> {
+  const { whyNot, ...ceiling } = env.ceiling;
   const stored = ({ run, ...how }: Continuation) => ({ ...how, dir: run.folder.dir });
   return {
     plan,
@@ -56,7 +75,7 @@ export function handoverOf(
       project: env.project,
       sessionId: env.sessionId,
       settings: env.settings,
-      ceiling: env.ceiling,
+      ceiling: { ...ceiling, reasons: Object.fromEntries(REFUSABLE.map((what) => [what, whyNot(what)])) },
       contextFiles: env.contextFiles,
       model: env.model,
       installedTools: [...env.installedTools],

@@ -14,7 +14,7 @@ import { runsFolderOf } from "../../store/run-index.ts";
 import { agentHostLaunchOf } from "../agent-host-launch.ts";
 import { OWNER_COMMAND } from "../names.ts";
 import { placesOf } from "../startup.ts";
-import { commandLine, findPi } from "../workarounds.ts";
+import { commandLine, findPi, trust } from "../workarounds.ts";
 import type { FromOwner, ToOwner } from "./protocol.ts";
 
 const OWNER_EXTENSION = fileURLToPath(new URL("./extension.ts", import.meta.url));
@@ -29,16 +29,15 @@ function argumentsLike(ctx: ExtensionContext): string[] {
       "usage",
       "This program has pi built in, so a new pi would lack its models. It cannot detach.",
     );
-  const { extensions = [], noExtensions, unknownFlags, projectTrustOverride } = commandLine();
+  const { extensions = [], noExtensions, unknownFlags } = commandLine();
   const keyed = ctx.modelRegistry.getAvailable().find(({ provider }) => provider === apiKey?.provider);
-  const isTrusted = projectTrustOverride ?? ctx.isProjectTrusted();
   return [
     ...piArguments,
     ...[...unknownFlags].map(([name, value]) => (value === true ? `--${name}` : `--${name}=${value}`)),
     ...(noExtensions ? ["--no-extensions"] : []),
     ...[...extensions, OWNER_EXTENSION].flatMap((source) => ["-e", source]),
     ...(apiKey && keyed ? ["--provider", keyed.provider, "--model", keyed.id, "--api-key", apiKey.key] : []),
-    isTrusted && ctx.isProjectTrusted() ? "--approve" : "--no-approve",
+    ...(ctx.isProjectTrusted() ? (trust.wasGiven ? ["--approve"] : []) : ["--no-approve"]),
     // The agent hosts start the MCP servers that agents use.
     ...["--no-mcp", "--no-session", "-p", `/${OWNER_COMMAND}`],
   ];
