@@ -1,27 +1,35 @@
 // The life of a call that no earlier run can answer, from top to bottom:
 //
 //   wait for its source, if it is a fork ▶ wait for a slot ▶ attempt ▶ (another, if the host was lost) ▶ answer or failure
-//       each request: back off ▶ sibling's cache ▶ provider's gate ▶ slot ▶ budget ▶ permit ▶ reply ▶ stored turn
+//       each request: back off ▶ wait for a permit (permits.ts) ▶ reply ▶ stored turn
 import { isReadOnly } from "../../../policy/tools.ts";
-import type { AgentExecutor, Attempt, AttemptEnd, AttemptEvent, EventOf, RequestFault } from "../../agents/executor.ts";
+import type {
+  AgentExecutor,
+  Attempt,
+  AttemptEnd,
+  AttemptEvent,
+  EventOf,
+  PermitCommand,
+  RequestFault,
+} from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
 import { totalTokens } from "../../agents/usage.ts";
 import { type Failure, failureOf } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
 import type { PastCall } from "../../store/events.ts";
 import type { Allowance } from "../budget/allowance.ts";
-import type { Admission, Meter } from "../budget/meter.ts";
+import type { Meter } from "../budget/meter.ts";
 import { cacheSavingOf } from "../budget/pricing.ts";
 import type { Recorder } from "../recorder.ts";
 import { RunClock } from "../traffic/clock.ts";
 import type { Provider, Providers, ProviderWaiter } from "../traffic/providers.ts";
-import { RETURNING } from "../traffic/scheduler.ts";
 import type { SharedStart } from "../traffic/shared-starts.ts";
 import { Slots } from "../traffic/slots.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { attemptSpecOf, type Project } from "./attempt-spec.ts";
 import type { CallSpec } from "./call-spec.ts";
 import type { Fork, SourceEnd } from "./forks.ts";
+import { Permits } from "./permits.ts";
 import type { Beginning, Progress } from "./progress.ts";
 import { accountFailure, type NextStep, Retries } from "./retry.ts";
 import type { Transcript } from "./transcript.ts";
@@ -92,6 +100,7 @@ export class LiveCall {
   readonly #provider: Provider;
   readonly #slots: Slots;
   readonly #retries: Retries;
+  readonly #permits: Permits;
   readonly #watchdog: Watchdog;
   /** For timeoutMs. */
   readonly #clock = new RunClock();
@@ -114,6 +123,15 @@ export class LiveCall {
     this.#provider = services.providers.of(modelName(call.spec.model));
     this.#slots = new Slots(call.frame.lanes, { sharesBudget: call.allowances.some(({ account }) => account) });
     this.#retries = new Retries(this.#provider.gate, call.frame.retry);
+    this.#permits = new Permits({
+      sharedStart: services.sharedStart,
+      provider: this.#provider,
+      waiter: this.#waiter,
+      retries: this.#retries,
+      slots: this.#slots,
+      meter: services.meter,
+      noteActivity: (text) => this.#noteActivity(text),
+    });
     this.#watchdog = new Watchdog(services.stallMinutes, () => this.#onSilence());
   }
 
@@ -279,81 +297,29 @@ export class LiveCall {
     else this.#watchdog.start();
   }
 
-  /** While it waits for the gate it holds neither a slot nor budget, and while it waits for those, no place in the gate. */
   async #permit(attempt: OpenAttempt, request: EventOf<"request">): Promise<void> {
     if (attempt.state !== "working") return;
     if (this.#stopsAtNextRequest) return this.stop(this.#stopsAtNextRequest);
     attempt.state = "waiting";
-    const { meter, sharedStart } = this.#services;
-    const { gate } = this.#provider;
-    const isWanted = () => attempt.state === "waiting";
-    // The meter of an attempt that has ended may already be the next one's.
-    const giveBack = () => (attempt.state === "ended" ? undefined : meter.refund());
     if (attempt.transcript.hasUnsavedReply) await this.#save(attempt);
     await attempt.backoff;
-    while (isWanted()) {
-      while (sharedStart.wait && isWanted()) await this.#waitForSibling();
-      if (!gate.isFree && isWanted()) await this.#waitForGate();
-      if (isWanted()) await this.#slots.take(RETURNING);
-      if (!isWanted()) return;
-      const isProbe = this.#retries.needsStandIn;
-      const verdict = await this.#askBudget(attempt, isProbe ? undefined : request);
-      if (!isWanted()) return giveBack();
-      if ("kind" in verdict) return this.stop(verdict);
-      if (sharedStart.wait || !this.#retries.pass(isProbe)) {
-        meter.refund();
-        continue;
-      }
-      // An outage's probe is still waiting for the provider.
-      this.#provider.setWaiting(this.#waiter, gate.outage !== undefined);
-      if (!isWanted()) return giveBack();
-      attempt.state = "requesting";
-      attempt.hasSpent = true;
-      attempt.isProbing = isProbe;
-      if (!isProbe) sharedStart.noteSent();
-      this.#watchdog.noteLife();
-      attempt.agent.send({
-        type: "permit",
-        maxOutput: verdict.cap,
-        maxThinking: verdict.maxThinking,
-        isProbe: isProbe || undefined,
-      });
-    }
+    if (attempt.state !== "waiting") return;
+    this.#clock.hold("wait", true);
+    await this.#permits.obtain(request, {
+      isWaiting: () => attempt.state === "waiting",
+      hasEnded: () => attempt.state === "ended",
+      grant: (permit) => this.#send(attempt, permit),
+      refuse: (failure) => this.stop(failure),
+    });
   }
 
-  /** A probe has no `request`. The wait can last as long as an older call, which may need this one's slot to finish. */
-  async #askBudget(attempt: OpenAttempt, request: EventOf<"request"> | undefined): Promise<Admission | Failure> {
-    const { meter } = this.#services;
-    const asked = new Promise<Admission | Failure>((answer) =>
-      request ? meter.admit(request, answer) : meter.admitProbe(answer),
-    );
-    if (!meter.isWaiting) return asked;
-    this.#slots.park();
-    this.#clock.hold("wait", true);
-    this.#noteActivity("waiting for the budget");
-    const verdict = await asked;
-    if (attempt.state !== "waiting" || "kind" in verdict) return verdict;
-    await this.#slots.take(RETURNING);
-    this.#noteActivity("");
+  #send(attempt: OpenAttempt, permit: PermitCommand): void {
+    attempt.state = "requesting";
+    attempt.hasSpent = true;
+    attempt.isProbing = permit.isProbe === true;
     this.#clock.hold("wait", false);
-    return verdict;
-  }
-
-  /** It keeps its slot, or a new call would take it only to wait for the same reply. */
-  async #waitForSibling(): Promise<void> {
-    this.#clock.hold("wait", true);
-    await this.#services.sharedStart.wait;
-    this.#clock.hold("wait", false);
-  }
-
-  async #waitForGate(): Promise<void> {
-    // In line before its slot is free, or a new call would take both.
-    const turn = this.#provider.gate.turn(this.#retries.ticket);
-    this.#slots.vacate();
-    this.#clock.hold("wait", true);
-    this.#provider.setWaiting(this.#waiter, true);
-    await turn;
-    this.#clock.hold("wait", false);
+    this.#watchdog.noteLife();
+    attempt.agent.send(permit);
   }
 
   #onReply(attempt: OpenAttempt, reported: EventOf<"reply">): void {
