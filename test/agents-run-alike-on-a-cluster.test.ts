@@ -93,6 +93,27 @@ for (const [place, key, settle] of [
       assert.equal(result[1], "at last");
     });
 
+    test("a script lists and reads its scope's files, and its command's change is kept", async () => {
+      const reading = await pi.run(
+        script(`return pipeline(await agent.files("**/*.txt", { changedSince: "HEAD" }), agent.read)`),
+      );
+      assert.deepEqual(reading.result, ["one, edited\n"]);
+      assert.equal(existsSync(join(reading.runDir, "work")), false, "its copy of the files was left");
+      const code = "fs.writeFileSync('made.txt', process.env.HOME); console.error('said'); process.exitCode = 2";
+      const ran = await pi.run(
+        writing(`return [await agent.exec(["node", "-e", "${code}"]), await agent.read("made.txt")]`),
+      );
+      assert.deepEqual(ran.result, [
+        { exitCode: 2, stdout: "", stderr: "said\n" },
+        key === "none" ? lab.home : worker.lab.home,
+      ]);
+      assert.deepEqual(ran.changes[0].files, ["made.txt"]);
+      if (key === "none") return;
+      setPolicy(worker.lab, { shellAllowlist: ["git"] });
+      const refused = await pi.run(writing(`return agent.exec(["node", "-v"])`));
+      assert.match(refused.error.message, /On the worker .*node is not an allowed program/);
+    });
+
     test("a clamp holds", async () => {
       const call = acting([bash("git log")], { bashCommandClamp: ["Bash(git diff:*)"] });
       assert.match((await pi.run(writing(`return ${call}`))).result, /no rule allows "git log"/);

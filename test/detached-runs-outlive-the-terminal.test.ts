@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { Lab, until } from "../dev/lab/lab.ts";
+import { Lab, script, until } from "../dev/lab/lab.ts";
 import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
 import { dirOf, echo, fanOut, holdReplies, journaled, numbered, promptsOf } from "../dev/lab/runs.ts";
 import { TerminalPi } from "../dev/lab/terminal-pi.ts";
@@ -69,6 +69,23 @@ test("a detached run goes on through the terminal's death and a usage limit, und
   const waited = await lab.json(`/workflow wait ${runId} --json`);
   assert.equal(waited.exitCode, 0);
   assert.match(waited.stderr, /The detached workflow test has ended: completed/);
+});
+
+test("a detached run keeps its question open, tells of it, and takes its answer from another pi", async (t) => {
+  const lab = await openLab(t);
+  const notified = join(lab.home, "notified.jsonl");
+  lab.settings({ notify: "cat >> notified.jsonl" });
+  const source = script(`return agent.askUser("Ship $(it)?", { schema: { type: "boolean" }, default: false })`);
+  const { runId } = await lab.json(`/workflow run ${lab.write("job.js", source)} --detach --yes --json`);
+  await until(() => existsSync(notified) && lab.read(notified).endsWith("\n"));
+  const { event, callId, question } = JSON.parse(lab.read(notified));
+  assert.deepEqual({ event, callId, question }, { event: "question", callId: "c1", question: "Ship $(it)?" });
+  const processes = processesOf(lab, runId);
+  const { stderr, exitCode } = await lab.print(`/workflow answer ${runId} c1 yes`);
+  assert.equal(exitCode, 0, stderr);
+  assert.match(stderr, /The detached workflow test asks "Ship \$\(it\)\?"/);
+  await until(() => stillAlive(processes).length === 0, "the run's process to end");
+  assert.equal(JSON.parse(lab.read(join(dirOf(lab, runId), "result.json"))).result, true);
 });
 
 test("quitting offers to detach, and pays for no turn twice; killed, the run is interrupted and resumes", async (t) => {

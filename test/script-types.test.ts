@@ -30,6 +30,10 @@ const language = {
     const long = await pipeline([1], (n) => n, (n) => n, (n) => n, (n) => n, { key: (n) => n.toFixed() });
     const maybe = await agent("a", { schema: { type: ["array", "null"], items: { type: "string" } } });
     const loose = await agent("a", { schema: { $ref: "#/$defs/a", $defs: { a: { type: "object" } } } });
+    const texts = await Promise.all((await agent.files(["*", "!a"], { changedSince: "main" })).map(agent.read));
+    const { stdout } = await agent.exec(["git", "log", -1], { cwd: "src" });
+    const choice = await agent.askUser("a", { schema: { enum: ["x", "y"] }, default: "x" });
+    log(texts[0].trim(), stdout.trim(), choice.trim(), (await agent.askUser("a")).trim());
     console.warn(new URL("https://example.com/?a=1").searchParams.get("a"), new URLSearchParams("a=1").has("a"));
     return [text?.trim(), number?.toFixed(), staged, long, maybe?.[0].trim(), loose?.any, structuredClone(args)];`,
 };
@@ -38,6 +42,12 @@ const mistakes = [
   { name: "misspelt-global", body: 'await agnet("a");', error: /Cannot find name 'agnet'/ },
   { name: "node-global", body: "return process.env;", error: /Cannot find name 'process'/ },
   { name: "misspelt-option", body: 'await agent("a", { lable: "a" });', error: /'lable' does not exist/ },
+  { name: "command-as-text", body: 'await agent.exec("npm test");', error: /not assignable/ },
+  {
+    name: "unchecked-default",
+    body: '(await agent.askUser("a", { default: null })).trim();',
+    error: /possibly 'null'/,
+  },
   { name: "unchecked-text", body: 'return (await agent("a")).trim();', error: /possibly 'null'/ },
   { name: "unchecked-value", body: `(await agent("a", { schema: ${SCHEMA} })).count;`, error: /possibly 'null'/ },
   {

@@ -3,7 +3,7 @@ import { cpus } from "node:os";
 import { VERSION } from "@earendil-works/pi-coding-agent";
 import { benchCluster } from "./cluster.ts";
 import { benchFaults } from "./faults.ts";
-import { benchFairness, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
+import { benchFairness, benchReads, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
 import { benchScreens } from "./screens.ts";
 import { benchSpeed } from "./speed.ts";
 import { benchWorkspaces } from "./workspaces.ts";
@@ -11,6 +11,7 @@ import { benchWorkspaces } from "./workspaces.ts";
 const SECTIONS = new Map<string, () => Promise<unknown>>([
   ["speed", benchSpeed],
   ["replay", benchReplay],
+  ["reads", benchReads],
   ["scale", benchScale],
   ["soak", benchSoak],
   ["fairness", benchFairness],

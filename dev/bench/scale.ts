@@ -1,7 +1,9 @@
 // Many calls, many runs, and a long life.
 import { cpSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { until } from "../lab/lab.ts";
+import { script, until } from "../lab/lab.ts";
+import { commitFiles, setPolicy, writing } from "../lab/repository.ts";
+import { numbered } from "../lab/runs.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { fanOut, inLab, ours } from "./contenders.ts";
 import { costOf, handlesOf, measureTree } from "./process-tree.ts";
@@ -34,6 +36,21 @@ export const benchReplay = () =>
       return { replayed, firstMs: first.wallMs, secondMs: second.wallMs, hosts: measureTree(pid).processes - 1 };
     };
     return { ...(await inTurns(REPLAY_ROUNDS, { inNewPi })).inNewPi, requests: lab.model.requests.length };
+  });
+
+/** agent.files on 500 files of 4 KB and a read of each, on the run's clock: in the checkout, and in a snapshot. */
+export const benchReads = () =>
+  inLab([PACKAGE_ROOT], async (lab) => {
+    commitFiles(lab, Object.fromEntries(numbered(500).map((name) => [`src/${name}.ts`, name.padEnd(4096, " .")])));
+    setPolicy(lab);
+    const body = `return (await pipeline(await agent.files("src/**"), agent.read)).filter(Boolean).length`;
+    const pi = await lab.rpc();
+    const timed = (source: string) => async () => {
+      const { result, elapsedMs } = await pi.run(source);
+      if (result !== 500) throw new Error(`It read ${result} files.`);
+      return { elapsedMs, hosts: measureTree(pi.child.pid as number).processes - 1 };
+    };
+    return inTurns(REPLAY_ROUNDS, { checkout: timed(script(body)), snapshot: timed(writing(body)) });
   });
 
 export const benchSoak = () =>

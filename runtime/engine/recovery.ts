@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { writeAtomic } from "../common/files.ts";
 import { sha256 } from "../common/hash.ts";
-import { count } from "../common/text.ts";
+import { count, headline } from "../common/text.ts";
 import type { Places } from "../library/places.ts";
 import { loadSettings } from "../library/settings.ts";
 import { RunFolder } from "../store/folder.ts";
@@ -44,13 +44,20 @@ function describeEnded({ record: { name, runId, notifyFailure }, state }: Stored
   return notifyFailure ? `${news}\n${notifyFailure}` : news;
 }
 
+function describeAsking({ record, state }: Pick<StoredRun, "record" | "state">): string {
+  const [first, ...others] = state.questions.values();
+  const more = others.length > 0 ? ` (and ${others.length} more)` : "";
+  return `asks "${headline(first?.question ?? "", 200)}"${more}. To answer: /workflow answer ${record.runId} ${first?.callId}`;
+}
+
 /** What a detached run waits for, unless a pi has told of that before. */
 function unannouncedWaits(dir: string): string[] {
   if (!readRawRecord(dir).isDetached) return [];
   const { folder, record, state } = watchRun(dir);
   const pause = state.status === "paused" ? [`is paused. To go on: /workflow resume ${record.runId}`] : [];
-  const wait = state.waiting ? [`(${record.runId}) is waiting: ${state.waiting.reason}`] : [];
-  return [...pause, ...wait].flatMap((news) => {
+  const asking = state.questions.size > 0 ? describeAsking({ record, state }) : undefined;
+  const wait = asking ?? (state.waiting && `(${record.runId}) is waiting: ${state.waiting.reason}`);
+  return [...pause, ...(wait ? [wait] : [])].flatMap((news) => {
     const marker = join(folder.announcedDir, sha256(news));
     if (existsSync(marker)) return [];
     writeAtomic(marker, "");
@@ -69,6 +76,7 @@ export async function recoverRuns(places: Places, cutOff: RunEntry[], expired: R
     try {
       const run = await recoverRun(dir, (notice) => notices.push(notice));
       if (run?.state.status === "interrupted") interrupted.push(run);
+      else if (run?.state.status === "waiting") notices.push(`The workflow ${run.record.name} ${describeAsking(run)}`);
       else if (run?.record.isDetached) notices.push(describeEnded(run));
       else if (!run) notices.push(...unannouncedWaits(dir));
     } catch {

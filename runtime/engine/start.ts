@@ -38,6 +38,9 @@ export interface StartRequest extends Omit<LaunchRequest, "from"> {
   detach?: boolean | undefined;
 }
 
+/** The members of `agent` start none. */
+const MENTIONS_AGENTS = /\bagent\b(?!\.\w)/;
+
 /** The snapshot, the folder and the executor. If it throws, nothing is left of them. */
 async function createParts(
   plan: Plan,
@@ -65,7 +68,7 @@ async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
   const env = asked.detach ? { ...here, isAttended: true } : here;
   env.warnings.push(...(asked.warnings ?? []));
   // The executor boots while the script is checked and the person decides. A replay may need none.
-  if (!from && !asked.detach && asked.script?.text.includes("agent")) env.executorFactory.warm();
+  if (!from && !asked.detach && MENTIONS_AGENTS.test(asked.script?.text ?? "")) env.executorFactory.warm();
   await nextTurn();
 
   const request = { ...asked, from };

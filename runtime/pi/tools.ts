@@ -107,7 +107,7 @@ export const REQUESTS = {
   },
   async stop(request: object, session: Session) {
     const run = findRun(runReference.parse(request, "usage", "workflows:rpc:stop").runId, session);
-    const wasOpen = isOpen(run.state.status);
+    const wasOpen = isOpen(run.state.status) || run.state.status === "waiting";
     if (wasOpen) await run.send({ type: "abort" });
     return { runId: run.record.runId, stopped: wasOpen && run.state.status === "cancelled" };
   },

@@ -6,6 +6,8 @@ import { keyOf, literalValue, NotLiteral } from "./literal.ts";
 export interface CallSites {
   /** For each agent() call, those of its options that are written as literals. */
   agents: { offset: number; options: Record<string, unknown> }[];
+  /** Each agent.exec() call; `program` is undefined where it is computed. */
+  commands: { offset: number; program: unknown }[];
   /** The models and agent types that a call may come to use, as in `isHard ? "opus" : "sonnet"`. */
   maybes: { option: string; value: string }[];
   /** Each workflow() call; `target` is undefined where it is computed. */
@@ -55,6 +57,10 @@ function targetOf(node: AnyNode): AnyNode | undefined {
 const rootOf = (node: AnyNode | undefined): AnyNode | undefined =>
   node?.type === "MemberExpression" ? rootOf(node.object) : node;
 
+const isNamed = (node: AnyNode, name: string) => node.type === "Identifier" && node.name === name;
+const isExec = (node: AnyNode) =>
+  node.type === "MemberExpression" && !node.computed && isNamed(node.object, "agent") && isNamed(node.property, "exec");
+
 function collect(tree: Program) {
   const bindings = new Map<string, Map<AnyNode, Binding>>();
   const calls: { call: CallExpression; name: string; scopes: AnyNode[] }[] = [];
@@ -71,6 +77,8 @@ function collect(tree: Program) {
       const isCalled = parent?.type === "CallExpression" && parent.callee === node;
       if (!isCalled && parent?.type !== "MemberExpression")
         values.push({ name: node.name, scopes: ancestors.filter(opensScope) });
+    } else if (node.type === "CallExpression" && isExec(node.callee)) {
+      calls.push({ call: node, name: "agent", scopes: ancestors.filter(opensScope) });
     } else if (node.type === "CallExpression" && node.callee.type === "Identifier") {
       const { name } = node.callee;
       if (name === "agent" || name === "workflow")
@@ -87,7 +95,7 @@ function collect(tree: Program) {
 
 export function findCallSites(tree: Program): CallSites {
   const { calls, lookUp, hasAliases } = collect(tree);
-  const sites: CallSites = { agents: [], maybes: [], children: [], mayHideModels: hasAliases };
+  const sites: CallSites = { agents: [], commands: [], maybes: [], children: [], mayHideModels: hasAliases };
   const values = new Map<AnyNode | undefined, unknown>();
   const readOnce = (init: AnyNode | undefined) => {
     if (!values.has(init)) values.set(init, tryLiteral(init));
@@ -99,6 +107,11 @@ export function findCallSites(tree: Program): CallSites {
     const constant = (identifier: string) => readOnce(lookUp(identifier, scopes)?.init);
     const [first, second] = call.arguments;
     const offset = call.start;
+    if (isExec(call.callee)) {
+      const word = first?.type === "ArrayExpression" ? first.elements[0] : undefined;
+      sites.commands.push({ offset, program: tryLiteral(word ?? undefined, constant) });
+      continue;
+    }
     if (name === "workflow") {
       const target = tryLiteral(first, constant);
       sites.children.push({ offset, target });

@@ -52,11 +52,12 @@ export function indexRuns(agentDir: string): RunEntry[] {
 export const listedStatusOf = ({ rawRecord }: RunEntry): string =>
   newerVersionOf(rawRecord) ? WRITTEN_BY_NEWER : String(rawRecord.status ?? "unreadable");
 
-/** Whether the run may have been cut off, or have ended detached, without the user having heard of it. */
+/** Whether the run may have been cut off, or have ended detached or waiting, without the user having heard of it. */
 export const mayNeedRecovery = ({ rawRecord }: Pick<RunEntry, "rawRecord">): boolean =>
   rawRecord.status !== undefined &&
   (rawRecord.endedAt === undefined ||
-    ((rawRecord.status === "interrupted" || rawRecord.isDetached === true) && !rawRecord.wasAnnounced));
+    ((["interrupted", "waiting"].includes(rawRecord.status) || rawRecord.isDetached === true) &&
+      !rawRecord.wasAnnounced));
 
 const DAY_MS = 86_400_000;
 

@@ -111,7 +111,7 @@ test("a call that cannot work rejects with its cause, and is among the failures"
     ['files("*", { changedSince: "main" })', /^not_found: .*not in a git repository/],
     ['files("../*")', /^policy_denied: .*outside the project/],
     ['exec("npm test")', /^invalid_call: .*takes an array/],
-    ["exec(JSON.parse('[\"ls\"]'))", /^policy_denied: .*needs the shell permission/],
+    ['exec(["ls"])', /^policy_denied: .*needs the shell permission/],
     ['askUser(" ")', /^invalid_call: .*empty/],
     ['askUser("?", { schema: { type: "boolean" }, default: "yes" })', /^invalid_call: .*default must be/],
   ];
@@ -166,6 +166,14 @@ test("a command's words stay text, its exit code is a result, and the shell rule
   assert.match(barred, /^policy_denied: .*\/bin\/sh is not an allowed program/);
   assert.match(slow, /^timeout: /);
   assert.match(loud, /^output_limit: .*4 MiB/);
+});
+
+test("a command that the grant rules out refuses the launch, before an agent is paid", async (t) => {
+  const engine = new TestEngine(t, { ceiling });
+  commit(engine.project, { base: "" });
+  const body = `await agent("first");\nawait agent.exec(["npm", args])`;
+  await assert.rejects(engine.start(body), /test.js:\d+.*needs the shell permission/);
+  await assert.rejects(engine.start(body, { meta: SHELL }), /npm is not an allowed program/);
 });
 
 test("what a command changes is a writer's change: its scope sees it, and a resume keeps it", async (t) => {

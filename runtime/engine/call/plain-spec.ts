@@ -81,6 +81,16 @@ function filesSpec({ subject, options: given }: Asked, project: string): PlainSp
   };
 }
 
+/** Before approval, `argv` may not be known. */
+export function checkCommand(argv: string[] | undefined, grant: Grant): void {
+  if (!grant.shell)
+    throw new WorkflowError(
+      "policy_denied",
+      "agent.exec() needs the shell permission. Declare it in meta: pi: { permissions: { shell: true } }.",
+    );
+  if (argv) checkProgram(argv, grant.shell.allowlist);
+}
+
 function execSpec({ subject, options: given }: Asked, grant: Grant, project: string): PlainSpec {
   if (typeof subject === "string")
     throw invalid('agent.exec() takes an array, as in ["npm", "test"]: no shell splits a command into words.');
@@ -89,12 +99,7 @@ function execSpec({ subject, options: given }: Asked, grant: Grant, project: str
   if (!argv[0]) throw invalid("agent.exec(): the program's name is empty.");
   if (Buffer.byteLength(argv.join(" ")) > MAX_COMMAND_LENGTH)
     throw invalid(`agent.exec(): the command has over ${MAX_COMMAND_LENGTH} bytes.`);
-  if (!grant.shell)
-    throw new WorkflowError(
-      "policy_denied",
-      "agent.exec() needs the shell permission. Declare it in meta: pi: { permissions: { shell: true } }.",
-    );
-  checkProgram(argv, grant.shell.allowlist);
+  checkCommand(argv, grant);
   return {
     kind: "exec",
     argv,

@@ -8,6 +8,7 @@ import type { Script } from "../../script/parse.ts";
 import { compileSchema } from "../../script/schema.ts";
 import { sourceError } from "../../script/source-error.ts";
 import { type CallDefaults, type CallSpec, OPTION_NAMES, specOf } from "../call/call-spec.ts";
+import { checkCommand } from "../call/plain-spec.ts";
 import type { Environment } from "../environment.ts";
 
 /** As at run time: an empty option is none, and a label or a phase may be anything. */
@@ -36,6 +37,8 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
     const literal = Object.entries(options).filter(isChecked);
     return at(offset, () => specOf(Object.fromEntries(literal), defaults, env));
   });
+  for (const { offset, program } of sites.commands)
+    at(offset, () => checkCommand(typeof program === "string" ? [program] : undefined, defaults.grant));
   // The script may never take that branch, so a fault in it is a warning.
   const maybes = [...new Map(sites.maybes.map((maybe) => [`${maybe.option} ${maybe.value}`, maybe])).values()].map(
     ({ option, value }) => {

@@ -25,7 +25,10 @@ const MAX_MESSAGE_LENGTH = 4000;
 
 /** What to do about the errors that a script meets only here. @type {[RegExp, string][]} */
 const ADVICE = [
-  [/^'(require|fs|fetch|Bun|Deno)' is not/, "A script reaches no files or network: ask an agent."],
+  [
+    /^'(require|fs|fetch|Bun|Deno)' is not/,
+    "A script has no modules or network: use agent.files, agent.read or agent.exec, or ask an agent.",
+  ],
   [/^'(process|__dirname|__filename)' is not/, "A script has no environment: pass the value in args."],
   [/^'set(Timeout|Interval|Immediate)' is not/, "A script has no timers, and failed requests are retried for it."],
   [

@@ -59,7 +59,7 @@ function factsOf(call: CallState, ink: Ink, width: number): string[] {
     model,
     aside || undefined,
     cost || undefined,
-    !isReplayed && `${tokens(totalTokens(usage) - usage.output)} in, ${tokens(usage.output)} out`,
+    !isReplayed && !call.kind && `${tokens(totalTokens(usage) - usage.output)} in, ${tokens(usage.output)} out`,
     attempts > 1 && count(attempts, "attempt"),
     wasSteered && "steered",
   ).map((fact) => ink.fg("muted", cut(fact, width)));
@@ -107,12 +107,14 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
     const section = (title: string, ...content: (Block | false | undefined)[]) =>
       content.some(Boolean) ? [GAP, heading(title), ...those(...content)] : [];
     const waiting =
-      call.status === "queued" ? "○ Waiting for a free slot" : `● ${call.note || "Waiting for the model"}`;
+      call.status === "queued"
+        ? "○ Waiting for a free slot"
+        : `● ${call.note || (call.kind ? "Running" : "Waiting for the model")}`;
     return [
       ...failures.flatMap(({ kind, message }) => section(`Failure (${kind})`, { text: message, color: "error" })),
-      ...section("Prompt", prompt && textOf(prompt)),
+      ...section(call.kind ? `agent.${call.kind}` : "Prompt", prompt && textOf(prompt)),
       ...section("Ran live because", call.why !== undefined && { text: call.why }),
-      ...Array.from({ length: call.attempts }, (_, index) => attemptBlocks(index, call)).flat(),
+      ...Array.from({ length: call.kind ? 0 : call.attempts }, (_, index) => attemptBlocks(index, call)).flat(),
       ...section("Your messages", ...steering.map((text): Block => ({ lead: "» ", text, color: "warning" }))),
       ...section(call.isReplayed ? "Result, replayed from an earlier run" : "Result", answer && textOf(answer)),
       ...failures.flatMap(({ partial, lastValue }) =>
