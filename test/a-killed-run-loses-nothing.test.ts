@@ -3,7 +3,6 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import * as fc from "fast-check";
 import { Lab, script, until } from "../dev/lab/lab.ts";
 import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
 import { echo, eventsIn, numbered, promptsOf } from "../dev/lab/runs.ts";
@@ -11,15 +10,15 @@ import { indexRuns } from "../runtime/store/run-index.ts";
 
 const twoStages = (items: string[]) =>
   `pipeline(${JSON.stringify(items)}, (item) => agent(item), (answer) => agent("check " + answer))`;
-const [OWN, CHILDS] = [numbered(30, "own"), numbered(20, "child's")];
+const [OWN, CHILDS] = [numbered(8, "own"), numbered(4, "child's")];
 const PROMPTS = [...OWN, ...CHILDS].flatMap((item) => [item, `check re ${item}`]);
 const RESULT = [CHILDS, OWN].map((items) => items.map((item) => `re check re ${item}`));
 
-/** After so many more calls have ended, with others on their way; or, for none, while the run replays and starts its host. */
-const KILL_POINTS = await fc.sample(fc.noBias(fc.record({ calls: fc.nat(4), delayMs: fc.nat(400) })), {
-  seed: 7,
-  numRuns: 20,
-});
+/**
+ * After so many more calls have ended, with others on their way; or, for none, while the run replays and starts its
+ * agent host. The engine's tests break a journal off at every line.
+ */
+const KILL_POINTS = [{ calls: 3 }, { calls: 0, delayMs: 0 }, { calls: 1 }, { calls: 0, delayMs: 250 }, { calls: 4 }];
 
 /** By the journal, or by a stored reply whose call had not ended yet. */
 function answeredPrompts(dir: string): string[] {
@@ -31,7 +30,7 @@ function answeredPrompts(dir: string): string[] {
     .map(({ prompt }) => prompt.value);
 }
 
-test("killed at 20 points, pi leaves no process, and a new pi pays only for what the journal lacks", async (t) => {
+test("killed at 5 points, pi leaves no process, and a new pi pays only for what the journal lacks", async (t) => {
   const lab = await Lab.open(t);
   lab.write("child.js", script(`return ${twoStages(CHILDS)}`, { name: "child" }));
   lab.write("parent.js", script(`return Promise.all([workflow("child.js"), ${twoStages(OWN)}])`));
@@ -73,7 +72,10 @@ test("killed at 20 points, pi leaves no process, and a new pi pays only for what
 
   const pi = await lab.rpc();
   const hint = await pi.waitFor(({ method }) => method === "notify");
-  assert.match(hint.message, new RegExp(`^The workflow test was interrupted .* /workflow resume ${killed[19].runId}$`));
+  assert.match(
+    hint.message,
+    new RegExp(`^The workflow test was interrupted .* /workflow resume ${killed.at(-1).runId}$`),
+  );
   for (const { runId, missing } of killed) {
     lab.model.reset();
     lab.model.respond = echo;

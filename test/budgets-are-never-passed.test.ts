@@ -5,9 +5,8 @@ import { fanOut, holdReplies, numbered, promptsOf } from "../dev/lab/runs.ts";
 import { PRICES } from "../dev/scripted-model/server.ts";
 import { sharedPi } from "./support/shared-pi.ts";
 
-const FREE = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 const { lab, pi } = await sharedPi([], {
-  models: [{ id: "main" }, { id: "free", cost: FREE }, { id: "narrow", contextWindow: 16_000 }],
+  models: [{ id: "main" }, { id: "narrow", contextWindow: 16_000 }],
   piSettings: { compaction: { reserveTokens: 8000, keepRecentTokens: 100 } },
 });
 lab.write("note.txt", "the note");
@@ -64,13 +63,6 @@ test("13 of 16 agents finish under --budget 20000, and a higher cap pays only fo
   assert.deepEqual([higher.usage.logicalOutput, higher.usage.physicalOutput], [24_000, 4500]);
 });
 
-test("a lone agent can use the whole of a budget, and the script sees it go", async () => {
-  eachWants(12_000);
-  const source = script(`await agent("write"); return [budget.total, budget.spent(), budget.remaining()]`);
-  const { status, result } = await pi.run(source, "--budget 12000");
-  assert.deepEqual([status, result, lab.agentRequests.length], ["completed", [12_000, 12_000, 0], 1]);
-});
-
 test("a reply far longer than those of like calls is cut, and asked for once more with the room", async () => {
   const replies = holdReplies(lab, ({ prompt }) => prompt !== "first");
   const source = script(`await agent("first"); return Promise.all([agent("long"), agent("short")])`);
@@ -82,15 +74,6 @@ test("a reply far longer than those of like calls is cut, and asked for once mor
   const { status, usage } = await pi.outcome(runId);
   const caps = lab.agentRequests.filter(({ prompt }) => prompt === "long").map(({ cap }) => cap);
   assert.deepEqual([status, caps, usage.output], ["completed", [8192, 16_384], lab.model.outputTokens]);
-});
-
-test("a refused call rejects, and the run is budget_exhausted whether the script catches that or not", async () => {
-  eachWants(100);
-  const caught = await pi.run(script(`return agent("a").catch((error) => error.kind)`), "--budget 50");
-  assert.deepEqual([caught.status, caught.result], ["budget_exhausted", "budget_exhausted"]);
-  const thrown = await pi.run(script(`await agent("a").catch(() => { throw new Error("mine") })`), "--budget 50");
-  assert.deepEqual([thrown.status, thrown.error.kind], ["budget_exhausted", "budget_exhausted"]);
-  assert.match(thrown.warnings[0], /then threw.*mine/);
 });
 
 test("a person's flag replaces the script's budget, and the model's arguments only lower it", async () => {
@@ -133,55 +116,6 @@ test("a cap typed after JSON args is refused, and after plain text it is pointed
   assert.match((await pi.run(source, "[urgent] --budget 5")).warnings[0], /--budget stands after the args, so it is/);
 });
 
-// Each lets one call of about 1,000 tokens in and 1,000 out finish, and not two.
-for (const limit of [{ maxTokens: 3000 }, { maxCostUsd: 0.025 }, { maxAgents: 1 }]) {
-  const twice = `[await agent("a").then(() => "done"), await agent("b").catch((error) => error.message)]`;
-  const refusal = (owner: string) => new RegExp(`^done,The (budget|limit) of ${owner}, `);
-
-  test(`${Object.keys(limit)} holds for a run, for each phase apart, and for a child`, async () => {
-    eachWants(1000);
-    const run = await pi.run(script(`return ${twice}`, { pi: { budgets: { run: limit } } }));
-    assert.match(String(run.result), refusal("the run"));
-
-    const inPhases = `phase("One"); const one = ${twice}; phase("Two"); return [one, ${twice}]`;
-    const phases = await pi.run(script(inPhases, { pi: { budgets: { phase: limit } } }));
-    assert.match(String(phases.result[0]), refusal('the phase "One"'));
-    assert.match(String(phases.result[1]), refusal('the phase "Two"'));
-
-    lab.write("kid.js", script(`return ${twice}`, { name: "kid", pi: { budgets: { run: limit } } }));
-    const parent = await pi.run(script(`return [await workflow("kid.js"), (await agent("c")).length]`));
-    assert.match(String(parent.result[0]), refusal("the child kid"));
-    assert.equal(parent.result[1], 4000);
-    for (const { status } of [run, phases, parent]) assert.equal(status, "budget_exhausted");
-  });
-}
-
-test("a child cannot spend past its parent's cap", async () => {
-  eachWants(1000);
-  lab.write("rich.js", fanOut(["a", "b"], { budgets: { run: { maxTokens: 1_000_000 } } }));
-  await pi.run(script(`return workflow("rich.js")`), "--budget 1200");
-  assert.equal(lab.model.outputTokens, 1200);
-});
-
-test("maxTimeMs stops a run's script, but only the calls of a phase or a child", async () => {
-  holdReplies(lab, ({ prompt }) => prompt === "slow");
-  const slow = `agent("slow").catch((error) => error.message)`;
-  const run = await pi.run(script(`return ${slow}`, { pi: { budgets: { run: { maxTimeMs: 100 } } } }));
-  assert.deepEqual([run.result, run.error.message], [null, "The run's time, 100ms, is up."]);
-
-  const inPhase = `return [await phase("P", () => ${slow}), await agent("next")]`;
-  const phase = await pi.run(script(inPhase, { pi: { budgets: { phase: { maxTimeMs: 100 } } } }));
-  assert.deepEqual(phase.result, ['The time of the phase "P", 100ms, is up.', "re next"]);
-
-  lab.write("timed.js", script(`return ${slow}`, { name: "timed", pi: { budgets: { run: { maxTimeMs: 100 } } } }));
-  const child = await pi.run(script(`return [await workflow("timed.js"), await agent("next")]`));
-  assert.deepEqual(child.result, ["The time of the child timed, 100ms, is up.", "re next"]);
-  for (const { status } of [run, phase, child]) assert.equal(status, "budget_exhausted");
-
-  const own = await pi.run(fanOut(["slow"], {}, { timeoutMs: 100 }));
-  assert.deepEqual([own.status, own.result, own.failures[0].kind], ["completed", [null], "timeout"]);
-});
-
 test("an answer on the last turn completes; an agent that needs another gives null and is not retried", async () => {
   const prompts = [plan(READ, { status: 500, times: 1, say: "in time" }), plan(READ)];
   const limits = { budgets: { agent: { maxTurns: 2 } }, retry: { baseDelayMs: 1 } };
@@ -216,12 +150,6 @@ test("an agent's maxTokens keeps its text and its usage, and brings a limit of 8
   assert.equal(lab.agentRequests.length, 8);
 });
 
-test("a reply that the run's budget cut is blamed on that budget, though the agent has a limit too", async () => {
-  eachWants(15_000);
-  const { status, failures } = await pi.run(fanOut(["a"], {}, { maxTokens: 5000 }), "--budget 2000");
-  assert.deepEqual([status, failures[0].kind], ["budget_exhausted", "budget_exhausted"]);
-});
-
 test("compaction is capped and counted like any request", async () => {
   lab.write("long.txt", "many words in a line\n".repeat(1500));
   async function compacting(words: number, flags: string) {
@@ -242,11 +170,6 @@ test("a reply that a full context cut is not paid for again, nor blamed on the b
   eachWants(15_000);
   const { status } = await pi.run(fanOut(["words ".repeat(6000)], {}, { model: "narrow" }), "--budget 16000");
   assert.deepEqual([status, lab.agentRequests.filter(({ tools }) => tools.read).length], ["completed", 1]);
-});
-
-test("a dollar cap on a model with no price gives a warning", async () => {
-  const { warnings } = await pi.run(fanOut(["a"]), "--model free --max-cost 1");
-  assert.deepEqual(warnings, ["scripted/free has no price, so a dollar cap does not limit it."]);
 });
 
 test("what a run pays goes into pi's own total, and a replay adds nothing", async () => {

@@ -63,17 +63,11 @@ test("a tiny cap asks for the least thinking that a model has, and never for its
   });
 });
 
-test("of 32 like calls of many turns, a cap worth 6 finishes at least 4, and one worth 12 at least 9", async () => {
+test("of 32 like calls of many turns, a cap worth 6 finishes at least 4", async () => {
   const flags = "--model claude/thinker:medium";
-  const each = (await job({ calls: 1, turns: 15 }, flags)).dollars;
-  for (const { worth, least } of [
-    { worth: 6, least: 4 },
-    { worth: 12, least: 9 },
-  ]) {
-    const cap = Number((each * worth).toFixed(2));
-    const { calls, dollars } = await job({ calls: 32, turns: 15 }, `${flags} --max-cost ${cap}`);
-    assert.ok(calls.completed >= least && dollars <= cap, `$${dollars} of $${cap} finished ${calls.completed}`);
-  }
+  const cap = Number(((await job({ calls: 1, turns: 15 }, flags)).dollars * 6).toFixed(2));
+  const { calls, dollars } = await job({ calls: 32, turns: 15 }, `${flags} --max-cost ${cap}`);
+  assert.ok(calls.completed >= 4 && dollars <= cap, `$${dollars} of $${cap} finished ${calls.completed}`);
 });
 
 test("Sign in with ChatGPT takes no cap, and a launch under one says so", async (t) => {

@@ -27,6 +27,10 @@ test("the first folder wins, the list says what it shadows, and an edit needs no
   const audit = (await pi.json("/workflow list --json")).workflows.find(({ name }: any) => name === "audit");
   assert.deepEqual([audit.source, audit.path, ...audit.shadows.slice(0, -1)], ["project", ...paths]);
   assert.match((await pi.command("/workflow list")).text, /audit \(project: .*\n.*\n +When: On Fridays\n +Shadows /);
+  const { workflows } = await pi.json("/workflow list --json");
+  const bundled = workflows.filter(({ source }) => source === "bundled").map(({ name }) => name);
+  for (const name of ["deep-research-minimal", "review-changes"]) assert.ok(bundled.includes(name), name);
+  assert.ok(!bundled.includes("pipeline"), "a template is listed");
   for (const path of paths) {
     assert.equal(await pathOf("Audit"), path);
     rmSync(path);

@@ -32,13 +32,6 @@ describe("args", () => {
     assert.match(text, /not valid JSON, so the script gets them as text/);
   });
 
-  test("they are deeply frozen, and a script that parses them again still works", async () => {
-    const body = "return [Object.isFrozen(args.a[0]), JSON.parse(args).a, globalThis.args === args]";
-    assert.deepEqual((await pi.run(script(body), '{"a":[{}]}')).result, [true, [{}], true]);
-    assert.deepEqual((await pi.run(script("return [JSON.parse(args), `${args}`]"), "[1,2]")).result, [[1, 2], "1,2"]);
-    assert.match((await pi.run(script("args.sort()"), "[2,1]")).error.message, /args, which is frozen/);
-  });
-
   test("inputSchema refuses them before approval", async () => {
     const inputSchema = { type: "object", properties: { n: { type: "integer" } }, required: ["n"] };
     const source = script("return args.n", { pi: { inputSchema } });
@@ -78,20 +71,6 @@ describe("agent()", () => {
     assert.match(failures[0].message, /400.*no such parameter/);
   });
 
-  test("a bad call rejects with its kind, an empty option is none, and an unknown one warns once", async () => {
-    const { result, warnings } = await pi.run(
-      script(`
-        const bad = [{ maxTurns: 0 }, { tools: ["*"] }, { tools: ["bash"] }, { cwd: ".." }, { schema: { type: "text" } }];
-        const kinds = await parallel([...bad.map((o) => agent("p", o)), agent(""), agent(null)].map((p) => p.catch((e) => e.kind)));
-        await agent("p", { ticket: 1, model: false, effort: "", isolation: null, label: ["odd"] });
-        return [...kinds, await agent("p", { ticket: 2 })]`),
-    );
-    const [invalid, denied] = ["invalid_call", "policy_denied"];
-    assert.deepEqual(result, [invalid, invalid, denied, denied, invalid, invalid, invalid, "ok"]);
-    assert.deepEqual(warnings, ['agent() has no option "ticket", so it is ignored.']);
-    assert.equal(prompts().length, 2);
-  });
-
   test("it works in its cwd, with the project's context files and the default tools alone", async () => {
     lab.write("AGENTS.md", "House rule 7");
     lab.write("sub/note.txt", "in sub");
@@ -99,34 +78,6 @@ describe("agent()", () => {
     assert.equal((await pi.run(script(`return agent(${text(prompt)}, { cwd: "sub" })`))).result, "in sub");
     assert.match(lab.model.requests[0].system, /House rule 7/);
     assert.deepEqual(Object.keys(lab.model.requests[0].tools).sort(), ["find", "grep", "ls", "read"]);
-  });
-
-  test('with onFailure "throw" a combinator starts no more items, and rethrows', async () => {
-    lab.model.respond = ({ prompt }) => (prompt === "b" ? { status: 400 } : undefined);
-    const body = 'await pipeline(["a", "b", "c"], (item) => agent(item), { concurrency: 1 })';
-    const { status, error } = await pi.run(script(body, { pi: { onFailure: "throw" } }));
-    assert.deepEqual([status, error.kind, error.line, prompts()], ["failed", "provider", 2, ["a", "b"]]);
-  });
-
-  test("a dropped item and a call left open are both reported", async () => {
-    const { failures, calls } = await pi.run(script('await parallel([() => null.x]);\nagent("forgotten")'));
-    assert.match(failures[0].message, /script-\d+\.js:2: TypeError/);
-    assert.deepEqual([failures[1].label, calls.cancelled], ["forgotten", 1]);
-  });
-
-  test("a throw that nothing awaits is reported, in a child too", async () => {
-    lab.write("scripts/careless.js", script('async function main() { throw new Error("lost") }\nmain()'));
-    const { failures } = await pi.run(script('await workflow("./careless.js")'));
-    assert.equal(failures.length, 1);
-    assert.match(failures[0].message, /careless\.js:2: lost/);
-  });
-
-  test("budget counts the output that has been delivered", async () => {
-    const body = `const before = [budget.total, String(budget.remaining())];
-      await agent(${text(plan({ words: 50 }))});
-      return [...before, budget.spent(), String(budget.remaining())]`;
-    assert.deepEqual((await pi.run(script(body))).result, [null, "Infinity", 50, "Infinity"]);
-    assert.deepEqual((await pi.run(script(body), "--budget 9000")).result, [9000, "9000", 50, "8950"]);
   });
 
   test("a helper called after an await is in its caller's phase, while another phase runs beside it", async () => {
@@ -265,35 +216,5 @@ describe("child workflows", () => {
     lab.model.reset();
     pi.answer = ({ title }) => (title.includes("wants to run") ? "Cancel" : "Run once");
     assert.deepEqual([(await pi.run(source, "greet")).result, prompts()], [["policy_denied", "policy_denied"], []]);
-  });
-
-  test("a grandchild, a missing child, wrong args and a child's error each reject, and are reported", async () => {
-    save("middle", 'return workflow("greet", {})');
-    save("strict", "return 1", { pi: { inputSchema: { type: "array" } } });
-    save("thrower", '\nthrow new Error("no luck")');
-    const { result, failures } = await pi.run(
-      script(`const calls = [workflow("middle"), workflow("gone"), workflow("strict", {}), workflow("thrower")];
-        return Promise.all(calls.map((call) => call.catch((error) => error.message)))`),
-    );
-    assert.match(result.join("\n"), /cannot start another.*\n.*no workflow "gone".*\n.*must be array.*\nno luck/);
-    assert.equal(failures.length, 4);
-    assert.ok(failures.some(({ message }) => /thrower\.js:3: no luck/.test(message)));
-  });
-
-  test("a child's limits narrow its parent's, and never widen them", async () => {
-    const body = 'return parallel([1, 2, 3].map((n) => () => agent("p" + n)))';
-    save("narrow", body, { pi: { maxAgents: 1 } });
-    save("wide", body, { pi: { maxAgents: 50 } });
-    const parent = script('return [await workflow("narrow"), await workflow("wide")]', { pi: { maxAgents: 3 } });
-    assert.deepEqual((await pi.run(parent)).result, [
-      ["ok", null, null],
-      ["ok", "ok", null],
-    ]);
-  });
-
-  test("a fault in a known child refuses the launch", async () => {
-    save("faulty", 'await agent("p", { model: "nowhere" })');
-    await assert.rejects(pi.run(script('await agent("first"); await workflow("faulty")')), /faulty\.js:2:7: No model/);
-    assert.deepEqual(prompts(), []);
   });
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { cpSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { Lab, plan, script } from "../dev/lab/lab.ts";
 
 const ALWAYS = "Always for this exact script";
 const lab = await Lab.open({ after });
@@ -91,13 +91,17 @@ describe("approval", () => {
 
   test("a damaged consent file grants nothing, says so, and is left as it is", async () => {
     const path = join(lab.agentDir, "workflow-consents.json");
+    const line = pi.lineFor(script('return "consented to"'));
+    answerWith(ALWAYS);
+    await pi.finish(line);
+    pi.resetDialogs();
     const whole = lab.read(path);
     lab.write(path, whole.slice(0, -5));
     answerWith(ALWAYS);
-    const { text } = await pi.command("/workflow run kept.js");
+    const { text } = await pi.command(line);
     await pi.outcome(/Run: (\w+)/.exec(text)[1]);
     assert.match(text, /workflow-consents\.json is not valid JSON/);
-    assert.deepEqual([pi.dialogs.length, lab.read(path)], [1, whole.slice(0, -5)]);
+    assert.deepEqual({ dialogs: pi.dialogs.length, file: lab.read(path) }, { dialogs: 1, file: whole.slice(0, -5) });
     lab.write(path, whole);
   });
 });
@@ -152,21 +156,6 @@ describe("the model's tools", () => {
     const { content, details: outcome } = await delivered(details.runId);
     assert.ok(content.length < 30_000 && content.includes(outcome.resultPath));
     assert.equal((await pi.outcome(details.runId)).result.length, 100_000);
-  });
-
-  test("workflow_status pauses, unpauses and aborts", async () => {
-    holdAgents();
-    const { runId } = (await launch({ name: "audit" })).details;
-    await until(() => lab.agentRequests.length > 0);
-    for (const [action, status] of [
-      ["pause", "paused"],
-      ["unpause", "running"],
-      ["abort", "cancelled"],
-    ]) {
-      assert.equal((await pi.tool("workflow_status", { action })).details.status, status);
-    }
-    await delivered(runId);
-    await until(() => lab.model.open === 0);
   });
 
   test("a refusal tells the model what to do, and asks nobody", async () => {

@@ -45,14 +45,6 @@ describe("agent hosts", () => {
 });
 
 describe("a runaway script fails its run, while pi keeps answering and stays under 1 GB", () => {
-  test("an endless loop", async () => {
-    const runId = await pi.start(pi.lineFor(script("while (true) {}")));
-    assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "running");
-    const { status, error } = await pi.outcome(runId);
-    assert.deepEqual([status, error.kind], ["failed", "sandbox_limit"]);
-    assert.match(error.message, /computed for 10 seconds without waiting/);
-  });
-
   for (const [name, body, message] of [
     [
       "endless allocation",
@@ -60,12 +52,6 @@ describe("a runaway script fails its run, while pi keeps answering and stays und
       /out of memory.*256 MiB/,
     ],
     ["deep recursion", "const f = () => f() + 1; f()", /:2: The script overflowed its stack/],
-    ["a wait for nothing", "await new Promise(() => {})", /a promise that nothing can settle/],
-    [
-      "a timer",
-      "await new Promise((done) => setTimeout(done, 5))",
-      /:2: .*'setTimeout' is not defined\. A script has no timers/,
-    ],
   ] as const) {
     test(name, async () => {
       let peak = megabytesOf(pid);
@@ -79,8 +65,9 @@ describe("a runaway script fails its run, while pi keeps answering and stays und
     });
   }
 
-  test("abort ends a loop before its limit does, and the next run works", async () => {
+  test("status answers during an endless loop, abort ends it before its limit does, and the next run works", async () => {
     const runId = await pi.start(pi.lineFor(script("while (true) {}")));
+    assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "running");
     await pi.command(`/workflow abort ${runId}`);
     assert.equal((await pi.outcome(runId)).status, "cancelled");
     assert.equal((await pi.run(script("return 1"))).result, 1);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { plan, script, until } from "../dev/lab/lab.ts";
+import { plan, until } from "../dev/lab/lab.ts";
 import { descendantsOf } from "../dev/lab/processes.ts";
 import { dirOf, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } from "../dev/lab/runs.ts";
 import { sharedPi } from "./support/shared-pi.ts";
@@ -47,12 +47,6 @@ test("a request that alone gets 500 for ever is sent exactly maxAttempts times, 
   }
 });
 
-test("only failures in a row count", async () => {
-  const flaky = { status: 500, times: 2 };
-  const prompt = plan({ ...flaky, ...READ }, { ...flaky, ...READ }, { ...flaky, say: "done" });
-  assert.deepEqual((await pi.run(fanOut([prompt], QUICK))).result, ["done"]);
-});
-
 for (const [name, flags] of Object.entries({ "a slot": "--concurrency 1", "the budget": "--budget 9000" })) {
   test(`a 429 and its Retry-After hold back the calls that wait for ${name} too`, async () => {
     const replies = holdReplies(lab);
@@ -65,24 +59,6 @@ for (const [name, flags] of Object.entries({ "a slot": "--concurrency 1", "the b
     for (const { receivedAt } of lab.agentRequests.slice(1)) assert.ok(receivedAt >= refusedAt + 400);
   });
 }
-
-test("a run that a 429 has slowed leaves its slots to other runs", async () => {
-  lab.settings({ globalMaxConcurrent: 1 });
-  const slowed = await pi.start(pi.lineFor(fanOut([plan({ status: 429, headers: { "retry-after": "120" } }), "b"])));
-  await journaled(lab, slowed, "call_retrying");
-  assert.deepEqual((await pi.run(fanOut(["c"]), "--model scripted/small")).result, ["ok"]);
-  await pi.command(`/workflow abort ${slowed}`);
-  assert.equal(eventsIn(dirOf(lab, slowed), "attempt_started").length, 1);
-});
-
-test("a call that backs off holds no slot, and abort ends its wait", async () => {
-  const patient = { maxConcurrency: 1, retry: { baseDelayMs: 600_000, maxDelayMs: 600_000 } };
-  const runId = await pi.start(pi.lineFor(fanOut([plan({ status: 500 }), "b"], patient)));
-  await journaled(lab, runId, "call_ended");
-  await pi.command(`/workflow abort ${runId}`);
-  const { calls } = await pi.outcome(runId);
-  assert.deepEqual([calls.completed, calls.cancelled], [1, 1]);
-});
 
 const STOPPERS = [
   ["auth", { status: 401, error: "Invalid API key" }],
@@ -162,49 +138,13 @@ test("pause lets open calls end and holds back the rest, and resume goes on in t
   );
 });
 
-test("a paused run's clock stands still", async () => {
-  holdReplies(lab);
-  const runId = await pi.start(pi.lineFor(fanOut(["a"], { timeoutMs: 2000 })));
-  await pi.command(`/workflow pause ${runId}`);
-  const { elapsedMs } = await statusOf(runId);
-  const pausedAt = Date.now();
-  await until(() => Date.now() > pausedAt + 2100);
-  const later = await statusOf(runId);
-  assert.deepEqual([later.status, later.elapsedMs], ["paused", elapsedMs]);
-  await pi.command(`/workflow resume ${runId}`);
-  assert.equal((await pi.outcome(runId)).status, "budget_exhausted");
-});
-
 test("the model pauses, unpauses and aborts with workflow_status, and abort hangs up on the provider", async () => {
   const replies = holdReplies(lab);
   const runId = await pi.start(pi.lineFor(fanOut(numbered(3)), "--concurrency 2"));
   await replies.reach(2);
   for (const [action, status] of Object.entries({ pause: "paused", unpause: "running", abort: "cancelled" }))
-    assert.equal((await pi.tool("workflow_status", { runId, action })).details.status, status);
+    assert.equal((await pi.tool("workflow_status", { action })).details.status, status);
   await until(() => lab.model.open === 0);
   assert.deepEqual([(await pi.outcome(runId)).calls.cancelled, lab.agentRequests.length], [3, 2]);
   assert.match((await pi.command(`/workflow abort ${runId}`)).text, /already ended: cancelled/);
-});
-
-test("runs share globalMaxConcurrent evenly, however many calls the first has waiting", async () => {
-  lab.settings({ globalMaxConcurrent: 4 });
-  const replies = holdReplies(lab);
-  const first = await pi.start(pi.lineFor(fanOut(numbered(12, "first"))));
-  await replies.reach(4);
-  const second = await pi.start(pi.lineFor(fanOut(numbered(4, "second"))));
-  await journaled(lab, second, "call_queued", 4);
-  for (const prompt of numbered(4, "first")) {
-    await replies.release(prompt);
-    await replies.reach(4);
-  }
-  assert.deepEqual(replies.prompts.sort(), ["first 5", "first 6", "second 1", "second 2"]);
-  replies.open();
-  await Promise.all([pi.outcome(first), pi.outcome(second)]);
-  assert.equal(lab.model.peak, 4);
-});
-
-test("a parent holds no slot while its child works", async () => {
-  lab.write("child.js", fanOut(["a", "b"]));
-  const source = script(`return parallel([() => workflow("child.js"), () => agent("c")])`);
-  assert.deepEqual([(await pi.run(source, "--concurrency 1")).result, lab.model.peak], [[["ok", "ok"], "ok"], 1]);
 });

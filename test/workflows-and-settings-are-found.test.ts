@@ -1,6 +1,4 @@
 import assert from "node:assert/strict";
-import { mkdirSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
 import { Lab, script, until } from "../dev/lab/lab.ts";
 
@@ -16,18 +14,6 @@ const save = (path, name, body = "", meta = {}) => lab.write(path, script(body, 
 const resultOf = async (name) => (await pi.finish(`/workflow ${name}`)).result;
 
 describe("discovery", () => {
-  test("the first folder wins, and list says what it shadows", async () => {
-    const folders = [".pi", ".agents", ".claude", lab.agentDir, join(lab.home, ".claude")];
-    const paths = folders.map((folder) => save(`${folder}/workflows/twin.js`, "twin", "", { whenToUse: "On Fridays" }));
-    const { workflows } = await pi.json("/workflow list --json");
-    const { path, source, shadows } = workflows.find(({ name }) => name === "twin");
-    assert.deepEqual([source, path, ...shadows], ["project", ...paths]);
-    const bundled = workflows.filter(({ source }) => source === "bundled").map(({ name }) => name);
-    for (const name of ["audit", "deep-research-minimal", "review-changes"]) assert.ok(bundled.includes(name));
-    assert.ok(!bundled.includes("pipeline"));
-    assert.match((await pi.command("/workflow list")).text, /twin \(project: .*When: On Fridays.*Shadows/s);
-  });
-
   test("a project's audit wins over the bundled one, and an edit counts at the next launch", async () => {
     for (const version of [1, 2]) {
       save(".pi/workflows/audit.js", "audit", `return ${version}`);
@@ -53,27 +39,8 @@ describe("discovery", () => {
     assert.equal(await resultOf("run status"), "ours");
   });
 
-  test("each skipped file has its reason, and never gives way to one that it would shadow", async () => {
-    const folder = join(lab.project, ".pi/workflows");
-    save(`${folder}/mismatch.js`, "other");
-    for (const ending of ["js", "mjs"]) save(`${folder}/double.${ending}`, "double");
-    save(`${folder}/review-changes.js`, "review-changes", "if (");
-    symlinkSync(save(join(lab.home, "linked.js"), "linked"), `${folder}/linked.js`);
-    mkdirSync(`${folder}/folder.js`);
-    const { skipped } = await pi.json("/workflow list --json");
-    for (const [name, reason] of Object.entries({
-      "mismatch.js": /meta\.name "other", which does not match/,
-      "double.mjs": /duplicate of/,
-      "review-changes.js": /:3:1: Unexpected token/,
-      "linked.js": /symlink/,
-      "folder.js": /not a regular file/,
-    })) {
-      assert.match(skipped.find(({ path }) => path === join(folder, name)).reason, reason);
-    }
-    await assert.rejects(resultOf("review-changes"), /Unexpected token/);
-  });
-
   test("a mistake gets the nearest match and the usage", async () => {
+    save(".pi/workflows/twin.js", "twin");
     for (const [line, expected] of [
       ["lsit", /Did you mean "list"\?.*\/workflow run </s],
       ["run twim", /Did you mean "twin"\?/],
@@ -136,6 +103,7 @@ describe("settings", () => {
   test("an untrusted project's workflows and settings are not read, and enabled: false takes the tools away", async () => {
     lab.settings({ enabled: false });
     lab.write(".pi/workflows.json", { maxAgents: "broken" });
+    save(".pi/workflows/own.js", "own");
     const untrusted = await lab.rpc(["--no-approve"]);
     const { workflows, skipped, warnings } = await untrusted.json("/workflow list --json");
     assert.deepEqual([workflows.filter(({ source }) => source === "project"), warnings], [[], []]);

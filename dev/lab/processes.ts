@@ -1,4 +1,5 @@
 import { execaSync } from "execa";
+import { isProcessAlive } from "../../runtime/store/ownership.ts";
 
 function table() {
   const rows = execaSync("ps", ["-A", "-o", "pid=,ppid=,rss=,stat="]).stdout.trim().split("\n");
@@ -13,9 +14,7 @@ export function descendantsOf(pid: number, rows = table()): number[] {
   return rows.filter(({ parent }) => parent === pid).flatMap((child) => [child.pid, ...descendantsOf(child.pid, rows)]);
 }
 
-export const stillAlive = (pids: number[]) =>
-  table()
-    .map(({ pid }) => pid)
-    .filter((pid) => pids.includes(pid));
+/** Tests ask this many times a second, so it starts no `ps`. */
+export const stillAlive = (pids: number[]) => pids.filter(isProcessAlive);
 
 export const megabytesOf = (pid: number) => table().find((row) => row.pid === pid)?.megabytes ?? 0;

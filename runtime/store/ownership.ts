@@ -36,7 +36,7 @@ export function takeOwnership(folder: RunFolder, onLost: () => void): () => void
 const isZombie = (pid: number) =>
   process.platform === "linux" && /\) Z [^)]*$/.test(readFileSync(`/proc/${pid}/stat`, "latin1"));
 
-function exists(pid: number): boolean {
+export function isProcessAlive(pid: number): boolean {
   try {
     return process.kill(pid, 0) && !isZombie(pid);
   } catch (error) {
@@ -47,7 +47,7 @@ function exists(pid: number): boolean {
 /** On this machine a dead owner is seen at once, with no wait for its lock to go stale. */
 export function hasLiveOwner(folder: RunFolder, { pid, host }: RunRecord["owner"]): boolean {
   const isLocal = host === hostname();
-  if (isLocal && !exists(pid)) return false;
+  if (isLocal && !isProcessAlive(pid)) return false;
   // In a container, the pi after a crash often has the very id of the one before.
   const isAnotherProcess = isLocal && pid !== process.pid;
   // A lock from before the machine started is dead, whoever has that id now.

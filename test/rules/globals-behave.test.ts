@@ -153,3 +153,14 @@ test("work that cannot be interrupted, or that catches its interrupt, still ends
     assert.match((await play(body, { limits: { turnMs: 200 } })).error.message, /computed for 0.2 seconds/);
   }
 });
+
+test("by default an endless loop is ended after 10 seconds", async (t) => {
+  function skipAhead() {
+    t.mock.timers.enable({ apis: ["setTimeout"] });
+    setImmediate(() => t.mock.timers.tick(11_000));
+    return 0;
+  }
+  const { error } = await play(`await agent("p"); while (true) {}`, { pick: skipAhead });
+  assert.equal(error.kind, "sandbox_limit");
+  assert.match(error.message, /computed for 10 seconds without waiting/);
+});

@@ -3,9 +3,9 @@
 //   const engine = new TestEngine(t, { settings: { maxConcurrent: 2 } });
 //   engine.provider = ({ prompt, tries }) => (tries === 1 ? { fault: { cause: "rate_limit" } } : `re: ${prompt}`);
 //   const outcome = await engine.run(`return agent("hi")`, { caps: { maxCostUsd: 2 } });
-import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { script } from "../../dev/lab/lab.ts";
 import { loadCeiling, POLICY_FILE } from "../../policy/ceiling.ts";
 import { AgentTypes } from "../../runtime/agents/agent-types.ts";
@@ -111,6 +111,19 @@ export class TestEngine {
   /** Every request that the engine has permitted, in order. */
   get requests() {
     return this.executor.requests;
+  }
+
+  /** The prompts of those requests, without the probes. */
+  get prompts() {
+    return this.requests.filter(({ isProbe }) => !isProbe).map(({ prompt }) => prompt);
+  }
+
+  /** Writes a script into the project. */
+  save(path: string, body: string, meta: object = {}) {
+    const file = join(this.project, path);
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, script(body, meta));
+    return file;
   }
 
   /** Gives the run's handle: `record`, `state`, `folder`, `send(command)`, `events(from)` and `done`. Throws a refusal. */

@@ -3,9 +3,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { script } from "../dev/lab/lab.ts";
-import { NO_USAGE } from "../runtime/agents/usage.ts";
-import { never, TestEngine, testModel, until } from "./support/engine.ts";
+import { script } from "../../dev/lab/lab.ts";
+import { NO_USAGE } from "../../runtime/agents/usage.ts";
+import { never, TestEngine, testModel, until } from "../support/engine.ts";
 
 const calls = (count: number, options = "{}") =>
   `return parallel(Array.from({ length: ${count} }, (_, n) => () => agent("job " + n, ${options})))`;
