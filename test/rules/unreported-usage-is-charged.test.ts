@@ -13,7 +13,7 @@ const BROKEN = { usage: { output: 1 }, stopReason: "error", errorMessage: "termi
 
 /** One request under a budget of 50,000 output tokens. `meanwhile` happens while it is in flight. */
 async function charge(reply: object, { api = "test", reasoning, meanwhile }: any = {}) {
-  const model: any = { ...MODEL, api };
+  const model: any = { ...MODEL, api, baseUrl: "" };
   const [ledger, account, warnings] = [new Ledger(1), new Account("the run", { output: 50_000 }), [] as string[]];
   const own = { maxTokens: undefined, maxTurns: undefined };
   const meter = new Meter({ ledger, accounts: [account], model, own, kind: "", warn: (text) => warnings.push(text) });
@@ -24,6 +24,7 @@ async function charge(reply: object, { api = "test", reasoning, meanwhile }: any
     patience: { pulseMs: 1000, stallMs: 4000 },
     pulse() {},
     replied() {},
+    storedReplyTo: () => undefined,
     purposeOf: () => "turn",
     emit(event) {
       if (event.type === "request")
