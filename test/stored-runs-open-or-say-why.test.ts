@@ -220,5 +220,8 @@ test("a disk that fills up fails the run clearly, and what was stored is not pai
   assert.deepEqual([stored.status, stored.error.kind, stored.calls.completed > 10], ["failed", "storage", true]);
   lab.model.reset();
   const resumed = await pi.finish(`/workflow resume ${runId}`);
-  assert.deepEqual([resumed.status, lab.agentRequests.length], ["completed", 100 - stored.calls.completed]);
+  assert.equal(resumed.status, "completed");
+  // A reply that the journal had no room for may still be in its transcript.
+  const kept = resumed.live.filter(({ fromTurn }) => fromTurn).length;
+  assert.equal(lab.agentRequests.length, 100 - stored.calls.completed - kept);
 });

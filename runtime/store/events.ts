@@ -119,7 +119,13 @@ export const EVENTS = {
     fromTurn: Type.Optional(Type.Integer({ minimum: 1 })),
   }),
   call_activity: Type.Object({ callId, text: Type.String() }),
-  call_usage: Type.Object({ callId, usage: UsageSchema, cacheSavedUsd: Type.Optional(Type.Number()) }),
+  call_usage: Type.Object({
+    callId,
+    usage: UsageSchema,
+    /** The reply failed or was cut by a cap, so it is no part of the conversation. */
+    wasDiscarded: Type.Optional(Type.Boolean()),
+    cacheSavedUsd: Type.Optional(Type.Number()),
+  }),
   call_retrying: Type.Object({ callId, message: Type.String(), delayMs: Type.Number() }),
   call_steered: Type.Object({ callId, text: Type.String() }),
   call_ended: Type.Object({

@@ -115,6 +115,7 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
       break;
     case "call_usage":
       call.usage = addUsage(call.usage, event.usage);
+      if (!event.wasDiscarded) call.keptUsage = call.usage;
       state.usage = addUsage(state.usage, event.usage);
       state.cacheSavedUsd += event.cacheSavedUsd ?? 0;
       break;

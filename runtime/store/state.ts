@@ -36,6 +36,8 @@ export interface CallState {
   attempts: number;
   /** What this run paid for it. */
   usage: Usage;
+  /** The same, up to its last whole reply. */
+  keptUsage?: Usage;
   /** What it is doing, or the start of its answer. */
   note: string;
   why: string | undefined;

@@ -56,20 +56,20 @@ export function knownCallsOf({ state, events, folder }: Pick<StoredRun, "state" 
 
   const own = made.map(({ call, fingerprint, replayed, continued, ended }): KnownCall => {
     const { callId, kind, positions } = call;
-    const usage = addUsage(continued?.unfinished?.usage ?? NO_USAGE, call.usage);
+    const withEarlier = (own = NO_USAGE) => addUsage(continued?.unfinished?.usage ?? NO_USAGE, own);
     const { delivered } = positions;
     if (replayed) return { ...replayed, callId, order: delivered ?? afterDelivered + replayed.order };
     const known = { callId, kind, fingerprint, order: delivered ?? afterInherited + (positions.ended ?? 0) };
     if (ended?.value && !call.wasSteered) {
       const { value, observations, conversation } = ended;
-      return { ...known, answer: { value, usage, observations, conversation } };
+      return { ...known, answer: { value, usage: withEarlier(call.usage), observations, conversation } };
     }
     const mayGoOn = !ended || (ended.failure && INTERRUPTIONS.includes(ended.failure.kind) && !ended.isDeadEnd);
     const conversation =
       mayGoOn && !kind && (latestConversationOf(call, folder) ?? continued?.unfinished?.conversation);
     return {
       ...known,
-      unfinished: conversation ? { conversation, usage } : undefined,
+      unfinished: conversation ? { conversation, usage: withEarlier(call.keptUsage) } : undefined,
       why: NO_ANSWER[ended?.status ?? "cancelled"],
       wasRepeated: ended?.failure && delivered !== undefined && (lastQueued.get(fingerprint) ?? 0) > delivered,
       wasSteered: call.wasSteered || undefined,

@@ -329,8 +329,9 @@ export class LiveCall {
     if (fault || attempt.isProbing) sharedStart.release();
     else sharedStart.noteStored();
     const cacheSavedUsd = cacheSavingOf(this.#call.spec.model, usage) || undefined;
+    const wasDiscarded = fault !== undefined || reply.wasCut || attempt.isProbing || undefined;
     if (totalTokens(usage) > 0 || usage.costUsd > 0)
-      recorder.record({ type: "call_usage", callId: this.#call.callId, usage, cacheSavedUsd });
+      recorder.record({ type: "call_usage", callId: this.#call.callId, usage, cacheSavedUsd, wasDiscarded });
     this.#services.progress.notePaid(usage);
     if (fault?.cause === "permanent")
       this.#isDeadEnd = attempt.beginning.replies > 0 && attempt.transcript.replies === 0;
