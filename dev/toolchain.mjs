@@ -33,6 +33,7 @@ const PROGRAMS = [
 ];
 if (forTests) {
   PROGRAMS.push(
+    { name: "Python 3", conda: "python", isThere: () => works("python3", "-V") },
     { name: "tmux", conda: "tmux", isThere: () => works("tmux", "-V") },
     { name: "valkey-server", conda: "valkey-server", isThere: () => works("valkey-server", "--version") },
   );

@@ -1,5 +1,6 @@
 // Writing agents on real git: what each sees, what is kept, and that the user's repository never changes.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
@@ -121,7 +122,7 @@ test("binary files, renames, deletions, modes, links, CRLF and odd names survive
   const work =
     node(`fs.renameSync("old name.txt", "née à 東京.txt"); fs.rmSync("gone", { recursive: true }); fs.chmodSync("run.sh", 0o755);
     fs.appendFileSync("logo.bin", Buffer.from([0, 7])); fs.appendFileSync("dos.txt", "c\\r\\n"); fs.symlinkSync("run.sh", "link");
-    fs.rmSync("file"); fs.mkdirSync("file"); fs.writeFileSync("file/inner", "in"); fs.writeFileSync("secret.env", "b"); fs.writeFileSync("junk.log", "x")`);
+    fs.rmSync("file"); fs.mkdirSync("file"); fs.writeFileSync("file/inner", "in"); fs.writeFileSync("secret.env", "b"); fs.writeFileSync("junk.log", "junk")`);
   const outcome = await pi.run(
     writing(
       `return ${acting([work, bash("git init -q vendor"), write("vendor/lib.js", "lib"), bash("git commit -qam work"), bash("git branch side")])}`,
@@ -221,6 +222,40 @@ test("a monorepo's tests load the changed code, and set-up's files enter no chan
   assert.deepEqual(states(outcome), [".gitignore,packages/lib/index.js merged"]);
 });
 
+test("with an editable install, the gate and the verification import the changed code", async () => {
+  commitFiles(lab, {
+    "src/inner.py": "",
+    "lib/flat/__init__.py": "",
+    ".gitignore": "scripts/\n.venv/\n__pycache__/\n",
+  });
+  execFileSync("python3", ["-m", "venv", "--without-pip", join(lab.project, ".venv")]);
+  const python = join(lab.project, ".venv/bin/python");
+  const packages = String(execFileSync(python, ["-c", "import site; print(site.getsitepackages()[0])"])).trim();
+  // The two forms that setuptools writes: a folder for sys.path, and a finder with a table.
+  lab.write(join(packages, "__editable__.app.pth"), `${lab.project}/src\nimport __editable___app_finder\n`);
+  const finder = `import sys, importlib.util
+MAPPING = {"flat": "${lab.project}/lib/flat"}
+class Finder:
+    def find_spec(name, *_): return importlib.util.spec_from_file_location(name, MAPPING[name] + "/__init__.py") if name in MAPPING else None
+sys.meta_path.append(Finder)`;
+  lab.write(join(packages, "__editable___app_finder.py"), finder);
+  lab.write(join(packages, "installed.py"), "");
+  lab.write(join(packages, "sitecustomize.py"), "print('customized')");
+  const check = "import installed, inner, flat; print(inner.state, flat.state); assert flat.state == 'good'";
+  lab.write("check.py", check);
+  setPolicy(lab, { shellAllowlist: ["env"], verificationCommands: [[python, "check.py"]] });
+  const edits = (state: string) =>
+    ["src/inner.py", "lib/flat/__init__.py"].map((path) => write(path, `state = "${state}"`));
+  const gated = acting(edits("good"), { gate: `env ${python} check.py` });
+  const outcome = await pi.run(writing(`await ${gated}; await ${acting(edits("broken"))}`));
+  assert.deepEqual(outcome.failures, []);
+  assert.match(await apply("last d1"), /Verified and applied/);
+  assert.match(
+    (await pi.command("/workflow apply last")).text,
+    /failed, so nothing was changed.*customized.*broken broken/s,
+  );
+});
+
 test("a node_modules that is a symlink is copied, not linked", async () => {
   commitFiles(lab, { "a.txt": "a" });
   lab.write(join(lab.home, "store/helper/index.js"), "mine");
@@ -291,6 +326,19 @@ test("after one change was applied by name, the rest of the run follows it", asy
   assert.match(await apply("last"), /^-new$.*1 change: 1 file written/ms);
   assert.equal(lab.read("a.txt"), "fixed");
   assert.match((await pi.command("/workflow cleanup last")).text, /can no longer be undone/);
+});
+
+test("--each asks about every change, and --except and --branch put the rest on a branch", async () => {
+  commitFiles(lab, { "a.txt": "old" });
+  for (const key of ["name", "email"]) lab.git("config", `user.${key}`, "ada");
+  await pi.run(writing(["a", "b", "c"].map((name) => `await ${acting([write(`${name}.txt`, "new")])}`).join(";")));
+  pi.answer = ({ options, title }) => !options || (title.startsWith("1 of 3: d1") ? "take" : "leave");
+  assert.match(await apply("last --each"), /1 change: 1 file written/);
+  assert.match(await apply("last --except d2 --branch rest"), /1 commit on the new branch rest/);
+  assert.deepEqual(
+    { status: lab.git("status", "--short"), branch: lab.git("diff", "--name-only", "main", "rest") },
+    { status: " M a.txt", branch: "c.txt" },
+  );
 });
 
 test("a sparse checkout's absent files do not look deleted, and apply neither writes nor replaces one", async () => {
@@ -365,7 +413,7 @@ test("apply says what is in its way: an ignored file in a folder that would go, 
   );
   lab.write("logs/my.log", "mine");
   const before = fingerprint(lab.project);
-  assert.match((await pi.command("/workflow apply last")).text, /in the way of logs\. The checkout is as it was/);
+  assert.match((await pi.command("/workflow apply last")).text, /in the way of logs\. Nothing was changed/);
   assert.deepEqual(fingerprint(lab.project), before);
 
   lab.write("a.txt", "rewritten");

@@ -26,6 +26,17 @@ test("a change is read as a diff, reported, and applied or discarded from the in
   await pi.keys("Enter");
   await pi.sees(/Not in the checkout yet: 2 changes to 2 files/);
 
+  await pi.enter("/workflow apply last");
+  await pi.sees(/╭ Apply 2 changes/, /c change by change/);
+  await pi.keys("c");
+  await pi.sees(/╭ 1 of 2: d1 one\.txt/, /^│ -old +│$/m, /y take {2}n leave/);
+  await pi.keys("n");
+  await pi.sees(/╭ 2 of 2: d2 two\.txt/, /Left so far: d1/, /^│ \+second +│$/m, /b back/);
+  await pi.keys("y");
+  await pi.sees(/╭ Apply 1 change/, /Changes that are not taken: d1/, /^│ \+second +│$/m);
+  await pi.keys("n");
+  await pi.sees(/Nothing was changed/);
+
   await pi.enter("/workflows");
   await pi.sees(/› ✓ one\.txt/, /d diff/);
   await pi.keys("e");

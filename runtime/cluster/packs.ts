@@ -5,9 +5,9 @@ import { execa } from "execa";
 import { WorkflowError } from "../common/errors.ts";
 import { MIB } from "../common/files.ts";
 import { entriesOf, type GitOptions, git, gitBytes } from "../workspace/git.ts";
+import { removeFolder } from "../workspace/removal.ts";
 import { treesDirIn } from "../workspace/repositories.ts";
 import type { Trees } from "../workspace/trees.ts";
-import { removeFolder } from "../workspace/worktree.ts";
 
 /** For the files of a tree, and for a pack that goes to a worker. */
 export const MAX_TREE_BYTES = 256 * MIB;

@@ -2,9 +2,9 @@
 import type { RunExecutor } from "../agents/executor.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { Base } from "../workspace/base.ts";
+import { removeFolder } from "../workspace/removal.ts";
 import { Trees } from "../workspace/trees.ts";
 import type { Workspace } from "../workspace/workspace.ts";
-import { removeFolder } from "../workspace/worktree.ts";
 import { ClusterExecutor } from "./executor.ts";
 import type { Cluster } from "./server.ts";
 import { describeSnapshot } from "./shipment.ts";

@@ -6,7 +6,7 @@ import { type Job as QueueJob, Worker } from "bullmq";
 import { codeOf, type Failure, messageOf, WorkflowError } from "../common/errors.ts";
 import { namesIn, PRIVATE_FOLDER, writing } from "../common/files.ts";
 import { count, duration, headline } from "../common/text.ts";
-import { removeFolder } from "../workspace/worktree.ts";
+import { removeFolder } from "../workspace/removal.ts";
 import { Cache } from "./cache.ts";
 import { type Letter, ownerOf } from "./protocol.ts";
 import type { Cluster } from "./server.ts";

@@ -2,6 +2,7 @@
 import type { Places } from "../library/places.ts";
 import type { Script } from "../script/parse.ts";
 import type { OpenQuestion } from "../store/state.ts";
+import type { ApplyAnswers, ApplyQuestion } from "./apply/questions.ts";
 import type { Environment } from "./environment.ts";
 import type { NewOwner } from "./launch/handover.ts";
 import type { LaunchRequest, Plan } from "./launch/plan.ts";
@@ -23,13 +24,14 @@ export interface UserQuestion extends OpenQuestion {
 
 export type Question =
   | UserQuestion
+  | ApplyQuestion
   | { type: "approve_launch"; plan: Plan; project: string }
   /** It comes in the middle of a run, for a child whose name the script computed. */
   | { type: "approve_child"; parent: Script; child: Script }
   /** Whether to end a run that is still going, so that a new one can go on from its journal. */
   | { type: "take_over"; runId: string };
 
-interface Answers {
+interface Answers extends ApplyAnswers {
   /** What the person typed, or the label of their choice. Null if they dismissed it. */
   ask_user: string | null;
   approve_launch: Approval | Adjustment;

@@ -27,10 +27,24 @@ export interface Changes {
 
 export const noChanges = (): Changes => ({ byId: new Map(), applies: [], wereDiscarded: false });
 
-export function changeList({ byId, applies }: Changes) {
-  const applied = new Set(applies.flatMap(({ changeIds }) => changeIds));
-  return [...byId.values()].map(({ changeId, callId, files, placement }) => {
-    return { changeId, callId, files, state: applied.has(changeId) ? ("applied" as const) : placement };
+type Step = Pick<Change, "from" | "to">;
+
+/** A replayed change has a new id, and the same trees. */
+const keyOf = ({ from, to }: Step) => `${from} ${to}`;
+
+/** The changes that are applied: by this run, or by those that it goes on from. */
+export function appliedSteps({ base, byId, applies }: Changes, inherited: Step[] = base?.applied ?? []): Step[] {
+  const own = applies.flatMap(({ changeIds }) => changeIds).flatMap((changeId) => byId.get(changeId) ?? []);
+  return [...inherited, ...own.map(({ from, to }) => ({ from, to }))];
+}
+
+/** `inherited` is what the earlier runs have applied, where that is better known than when this one began. */
+export function changeList({ base, byId, applies }: Changes, inherited: Step[] = base?.applied ?? []) {
+  const [own, earlier] = [new Set(applies.flatMap(({ changeIds }) => changeIds)), new Set(inherited.map(keyOf))];
+  return [...byId.values()].map((change) => {
+    const { changeId, callId, files, placement } = change;
+    const isApplied = own.has(changeId) || earlier.has(keyOf(change));
+    return { changeId, callId, files, state: isApplied ? ("applied" as const) : placement };
   });
 }
 

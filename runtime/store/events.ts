@@ -157,13 +157,21 @@ export const EVENTS = {
     tree: ObjectId,
     prefix: Type.String(),
     dirty: Type.Array(Type.String()),
+    /** The changes of the runs that this one goes on from which the user had applied by then. */
+    applied: Type.Optional(Type.Array(Type.Object({ from: ObjectId, to: ObjectId }))),
   }),
   change_stored: Type.Object({ changeId, callId, from: ObjectId, to: ObjectId, files: Type.Array(Type.String()) }),
   /** They have reached the run's result, which is now `tree`. */
   changes_merged: Type.Object({ changeIds: Type.Array(changeId), tree: ObjectId }),
   changes_conflicted: Type.Object({ changeIds: Type.Array(changeId), files: Type.Array(Type.String()) }),
   /** With the checkout's tree on either side, for undo. */
-  changes_applied: Type.Object({ changeIds: Type.Array(changeId), before: ObjectId, after: ObjectId }),
+  changes_applied: Type.Object({
+    changeIds: Type.Array(changeId),
+    before: ObjectId,
+    after: ObjectId,
+    /** They went there, and not to the checkout: `before` and `after` are then the same. */
+    branch: Type.Optional(Type.Object({ name: Type.String(), commit: ObjectId })),
+  }),
   apply_undone: Type.Object({}),
   changes_discarded: Type.Object({}),
   paused: Type.Object({}),

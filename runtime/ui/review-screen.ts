@@ -1,20 +1,48 @@
 // A question about a text that may be longer than the terminal, such as a diff. Enter does not answer it.
 import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
 import type { TuiMouseEvent } from "@earendil-works/pi-tui";
+import type { ApplyAnswers, ChangeChoice, Review } from "../engine/apply/questions.ts";
 import { frame, type Hint, hintLine, screenHeight } from "./frame.ts";
 import { confine } from "./layout.ts";
-import { type Block, keyOf, Pager, stepOf } from "./pager.ts";
+import { type Block, GAP, keyOf, Pager, stepOf } from "./pager.ts";
+import { excerptOf, factsOf } from "./review-text.ts";
 import { printableLine } from "./text.ts";
 
-const HINTS: Hint[] = [
-  ["y", "yes"],
-  ["n", "no"],
-  ["↑↓ PgDn", "scroll"],
+export interface Key<Answer> {
+  key: string;
+  label: string;
+  answer: Answer;
+}
+
+/** In each list the last is the way out, which Escape and q give too. */
+export const applyKeys = (canSplit: boolean): Key<ApplyAnswers["review_apply"]>[] => [
+  { key: "y", label: "yes", answer: "yes" },
+  ...(canSplit ? [{ key: "c", label: "change by change", answer: "each" } as const] : []),
+  { key: "n", label: "no", answer: "no" },
 ];
 
-export function showReview(ui: ExtensionUIContext, title: string, blocks: Block[]): Promise<boolean> {
+export const changeKeys = (isFirst: boolean): Key<ChangeChoice>[] => [
+  { key: "y", label: "take", answer: "take" },
+  { key: "n", label: "leave", answer: "leave" },
+  { key: "a", label: "take the rest", answer: "take_rest" },
+  ...(isFirst ? [] : [{ key: "b", label: "back", answer: "back" } as const]),
+  { key: "q", label: "cancel", answer: "cancel" },
+];
+
+export function reviewChanges<Answer>(ui: ExtensionUIContext, review: Review, keys: Key<Answer>[]): Promise<Answer> {
+  const isWarning = (nth: number) => nth < review.warnings.length;
+  const facts = factsOf(review).map((text, nth): Block => ({ text, color: isWarning(nth) ? "warning" : "text" }));
+  return showChoice(ui, review.title, [...facts, GAP, { text: excerptOf(review, "screen"), form: "diff" }], keys);
+}
+
+export const showReview = async (ui: ExtensionUIContext, title: string, blocks: Block[]): Promise<boolean> =>
+  (await showChoice(ui, title, blocks, applyKeys(false))) === "yes";
+
+function showChoice<Answer>(ui: ExtensionUIContext, title: string, blocks: Block[], keys: Key<Answer>[]) {
+  // A narrow terminal drops the hints before the last one.
+  const hints = keys.map(({ key, label }): Hint => [key, label]).toSpliced(-1, 0, ["↑↓ PgDn", "scroll"]);
   const pager = new Pager();
-  return ui.custom<boolean>(
+  return ui.custom<Answer>(
     (tui, ink, keybindings, decide) => {
       const height = () => screenHeight(tui.terminal.rows) - 3;
       return {
@@ -22,13 +50,14 @@ export function showReview(ui: ExtensionUIContext, title: string, blocks: Block[
         render(width: number): string[] {
           const lines = pager.render(blocks, ink, width - 4, height()).map((line) => ` ${line}`);
           const pane = { title, lines, width: width - 2, note: pager.position };
-          return confine([...frame([pane], lines.length, ink), ` ${hintLine(HINTS, ink, width - 1)}`], width);
+          return confine([...frame([pane], lines.length, ink), ` ${hintLine(hints, ink, width - 1)}`], width);
         },
         handleInput(data: string) {
           const key = keyOf(data, keybindings);
           const step = stepOf(key, height());
+          const chosen = /^(q|escape)$/i.test(key) ? keys.at(-1) : keys.find((each) => each.key === key.toLowerCase());
           if (step) pager.move(step);
-          else if (/^(y|n|q|escape)$/i.test(key)) decide(key.toLowerCase() === "y");
+          else if (chosen) decide(chosen.answer);
         },
         handleMouse({ wheelDelta }: TuiMouseEvent) {
           if (wheelDelta) pager.move(wheelDelta);

@@ -8,27 +8,41 @@ import { Format } from "../common/format.ts";
 import { sha256 } from "../common/hash.ts";
 import { withLock } from "../common/lock.ts";
 import { someOf } from "../common/text.ts";
-import type { Fact, FactOf } from "../store/events.ts";
+import type { Fact } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { amendRun, openRun } from "../store/stored-run.ts";
-import { MAX_DIRTY_LISTED } from "./base.ts";
 import { type Checkout, listFiles, skippedFiles } from "./checkout.ts";
-import { checkUntouched, rollBack, writeChanges } from "./landing.ts";
+import { checkRoom, checkUntouched, rollBack, writeChanges } from "./landing.ts";
 import { syncLanded, syncWayBack } from "./landing-syncs.ts";
+import { inverseOf, type Layout, LayoutSchema } from "./layout.ts";
+import { asFileMode, ModesSchema } from "./modes.ts";
+import { someNames } from "./names.ts";
 import { borrowObjects, objectsDirOf } from "./repositories.ts";
-import { Trees } from "./trees.ts";
+import { type Step, Trees } from "./trees.ts";
 
-/** A difference between two trees, to be made in the checkout too. */
-export interface Step {
-  from: string;
-  to: string;
+/** A run's changes, and the checkout that they are for. */
+export interface Site {
+  folder: RunFolder;
+  trees: Trees;
+  checkout: Checkout;
+  agentDir: string;
+  /** The policy's worktree.copy. */
+  copied: string[];
 }
 
 const Tree = Type.String({ pattern: "^[0-9a-f]+$" });
 /** It exists while files are being written. `journalLength` tells whether the landing got as far as the journal. */
 const intentFormat = new Format(
-  Type.Object({ top: Type.String(), from: Tree, to: Tree, journalLength: Type.Integer() }),
+  Type.Object({
+    top: Type.String(),
+    from: Tree,
+    to: Tree,
+    journalLength: Type.Integer(),
+    inverse: Type.Optional(LayoutSchema),
+  }),
 );
+const layoutFormat = new Format(LayoutSchema);
+const modesFormat = new Format(ModesSchema);
 
 export function treesOf(folder: RunFolder, checkout: Checkout): Trees {
   borrowObjects(folder.changesDir, objectsDirOf(checkout));
@@ -42,39 +56,19 @@ export async function pathsOf(trees: Trees, steps: Step[]): Promise<string[]> {
 }
 
 /** A run borrows the repository's objects, and `git gc` may have pruned some since. The patches need none. */
-export async function checkReadable(trees: Trees, steps: Step[]): Promise<void> {
-  for (const { from, to } of steps) {
-    await trees.patch(from, to, { isBinary: false }).catch((error) => {
-      const wayOut = `Nothing was changed. git apply takes the patches in ${trees.dir}`;
-      throw new WorkflowError("workspace", `The run's snapshot cannot be read (${messageOf(error)}). ${wayOut}`);
-    });
+export async function readDiff(trees: Trees, steps: Step[]): Promise<string> {
+  try {
+    let diff = "";
+    for (const { from, to } of steps) diff += (await trees.patch(from, to, { isBinary: false })).toString();
+    return diff;
+  } catch (error) {
+    const wayOut = `Nothing was changed. git apply takes the patches in ${trees.dir}`;
+    throw new WorkflowError("workspace", `The run's snapshot cannot be read (${messageOf(error)}). ${wayOut}`);
   }
 }
 
-/** The files with uncommitted work that the steps delete or put back as committed, as an agent's `git stash` does. */
-export async function discardedBy(trees: Trees, steps: Step[], base: FactOf<"workspace_opened">): Promise<string[]> {
-  const outcomes = new Map<string, string | undefined>();
-  for (const { from, to } of steps)
-    for (const { path, after } of await trees.changesBetween(from, to)) outcomes.set(path, after?.id);
-  // The trees alone would also count a clean file that git converts, and all of a submodule.
-  const isDirty = (path: string) => base.dirty.length === MAX_DIRTY_LISTED || base.dirty.includes(path);
-  // The commit is gone if the user has rewritten and pruned it since, and then nothing is uncommitted against it.
-  return (await trees.changesBetween(base.commit, base.tree).catch(() => []))
-    .filter(({ path, before }) => outcomes.has(path) && [undefined, before?.id].includes(outcomes.get(path)))
-    .filter(({ path, before, after }) => after && after.id !== before?.id && isDirty(path))
-    .map(({ path }) => path);
-}
-
-/** The checkout as it is now, and as it would be with the steps. Throws `conflict`. */
-export async function mergeWithCheckout(
-  trees: Trees,
-  checkout: Checkout,
-  steps: Step[],
-  agentDir: string,
-  copied: string[],
-): Promise<Step> {
-  // Named outright, so that a file which is ignored here counts too, and is never overwritten unseen.
-  const touched = await pathsOf(trees, steps);
+/** The checkout as it is now. The touched files are part of it even if they are ignored, so none is overwritten unseen. */
+export async function snapshotFor({ trees, checkout, agentDir, copied }: Site, touched: string[]): Promise<string> {
   const files = await listFiles(checkout, agentDir, copied, touched);
   // To an agent such a file was new. Written here, it would replace what is committed, unseen.
   const [skipped, present] = [new Set(await skippedFiles(checkout)), new Set(files)];
@@ -82,21 +76,54 @@ export async function mergeWithCheckout(
   if (outside.length > 0)
     throw new WorkflowError(
       "conflict",
-      `Your sparse checkout leaves out ${someOf(outside, 10)}. Nothing was changed. Widen it with git sparse-checkout add.`,
+      `Your sparse checkout leaves out ${someNames(outside)}. Nothing was changed. Widen it with git sparse-checkout add.`,
     );
-  const now = await trees.snapshot(checkout.top, files);
-  let tree = now;
-  for (const { from, to } of steps) {
-    const merge = await trees.merge(from, tree, to);
-    if ("conflicts" in merge)
-      throw new WorkflowError(
-        "conflict",
-        `There is a conflict in ${someOf(merge.conflicts, 10)}. Nothing was changed. The patches are in ${trees.dir}`,
-      );
-    tree = merge.tree;
-  }
-  return { from: now, to: tree };
+  return trees.snapshot(checkout.top, files);
 }
+
+export class MergeConflict extends WorkflowError {
+  /** Which of the steps it was. */
+  readonly index: number;
+  readonly files: string[];
+
+  constructor(index: number, files: string[], { dir }: Trees) {
+    super("conflict", `There is a conflict in ${someOf(files, 10)}. Nothing was changed. The patches are in ${dir}`);
+    this.index = index;
+    this.files = files;
+  }
+}
+
+/** The same steps, one after the other from this tree. Throws a MergeConflict. */
+export async function replayOn(trees: Trees, start: string, steps: Step[]): Promise<Step[]> {
+  const replayed: Step[] = [];
+  for (const [index, { from, to }] of steps.entries()) {
+    const tree = replayed.at(-1)?.to ?? start;
+    const merge = await trees.merge(from, tree, to);
+    if ("conflicts" in merge) throw new MergeConflict(index, merge.conflicts, trees);
+    replayed.push({ from: tree, to: merge.tree });
+  }
+  return replayed;
+}
+
+/** The checkout as it is now, and as it would be with the steps. */
+export async function mergeWithCheckout(site: Site, steps: Step[], touched: string[]): Promise<Step> {
+  const now = await snapshotFor(site, touched);
+  return { from: now, to: (await replayOn(site.trees, now, steps)).at(-1)?.to ?? now };
+}
+
+/** `depth` is the number of the run's applies that lie below this one. */
+const inversePath = ({ changesDir }: RunFolder, depth: number, { from, to }: Step) =>
+  join(changesDir, "undo", `${depth}-${from}-${to}.json`);
+
+/** Release 0.1.0 noted only the modes of the files that it removed. */
+function inverseOfFirstRelease({ changesDir }: RunFolder): Layout {
+  const modes = modesFormat.read(join(changesDir, "removed-modes.json")) ?? [];
+  return { modes: modes.map(([path, permissions]) => [path, asFileMode(permissions)]), folders: [] };
+}
+
+/** The permissions and folders that an apply found. */
+export const layoutBefore = (folder: RunFolder, depth: number, applied: Step): Layout =>
+  layoutFormat.read(inversePath(folder, depth, applied)) ?? inverseOfFirstRelease(folder);
 
 /** Two pi processes never write to one checkout at once. */
 const withCheckoutLock = <T>(folder: RunFolder, top: string, work: () => Promise<T>) =>
@@ -105,21 +132,27 @@ const withCheckoutLock = <T>(folder: RunFolder, top: string, work: () => Promise
 async function undoIntent(folder: RunFolder): Promise<boolean> {
   const intent = intentFormat.read(folder.applyingPath);
   const isUnfinished = intent !== undefined && openRun(folder.dir).events.length <= intent.journalLength;
-  if (isUnfinished) await rollBack(new Trees(folder.changesDir), intent.top, intent.from, intent.to);
+  if (isUnfinished) {
+    const { top, from, to, inverse = inverseOfFirstRelease(folder) } = intent;
+    await rollBack(new Trees(folder.changesDir), top, from, to, inverse);
+  }
   rmSync(folder.applyingPath, { force: true });
   return isUnfinished;
 }
 
 /** Writes the step to the checkout and the fact to the journal. If either fails, the checkout is as it was. */
-export function land(folder: RunFolder, trees: Trees, top: string, step: Step, fact: Fact): Promise<number> {
+export function land({ folder, trees, checkout: { top } }: Site, step: Step, layout: Layout, fact: Fact) {
   return withCheckoutLock(folder, top, async () => {
     const changes = await trees.changesBetween(step.from, step.to);
     await checkUntouched(trees, top, changes);
+    await checkRoom(top, changes, layout);
+    const inverse = await inverseOf(top, changes, layout);
     const { events, state } = openRun(folder.dir);
-    writeJson(folder.applyingPath, { top, ...step, journalLength: events.length });
+    if (fact.type === "changes_applied") writeJson(inversePath(folder, state.changes.applies.length, step), inverse);
+    writeJson(folder.applyingPath, { top, ...step, journalLength: events.length, inverse });
     try {
       await syncWayBack(folder, trees, state.changes.base?.tree ?? step.to, step);
-      await writeChanges(trees, top, changes);
+      await writeChanges(trees, top, changes, layout);
       await syncLanded(top, changes);
       await amendRun(folder.dir, () => [fact]);
     } catch (error) {

@@ -4,15 +4,18 @@ import { cp } from "node:fs/promises";
 import { join } from "node:path";
 import { syncWithFolders } from "../common/durable.ts";
 import { writeAtomic } from "../common/files.ts";
-import { changeIdOf } from "../store/changes.ts";
+import { appliedSteps, changeIdOf } from "../store/changes.ts";
 import type { FactOf } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { RunView } from "../store/outcome.ts";
 import { runsFolderOf } from "../store/run-index.ts";
 import { type Checkout, listFiles, surveyCheckout } from "./checkout.ts";
+import { look } from "./git.ts";
+import { statsOf } from "./listing.ts";
+import { shownName } from "./names.ts";
+import { removeFolder } from "./removal.ts";
 import { borrowObjects, createRepositories, homeDirIn, objectsDirOf, treesDirIn } from "./repositories.ts";
 import { Trees } from "./trees.ts";
-import { removeFolder } from "./worktree.ts";
 
 export const MAX_DIRTY_LISTED = 1000;
 
@@ -40,16 +43,31 @@ export async function prepareBase(
         await cp(dirIn(resumed.folder.changesDir), dirIn(stagingDir), { recursive: true });
       borrowObjects(stagingDir, objectsDirOf(checkout));
       await new Trees(stagingDir).changesBetween(stored.commit, stored.tree);
-      return { checkout, stagingDir, copies, fact: stored };
+      const applied = appliedSteps(resumed.state.changes);
+      return { checkout, stagingDir, copies, fact: { ...stored, applied: applied.length > 0 ? applied : undefined } };
     }
-    await createRepositories(stagingDir, checkout);
-    const tree = await new Trees(stagingDir).snapshot(checkout.top, await listFiles(checkout, agentDir, copied));
+    await createRepositories(stagingDir, checkout, dirty);
+    const trees = new Trees(stagingDir);
+    const files = await listFiles(checkout, agentDir, copied);
+    const [tree, stats, fileMode] = await Promise.all([
+      trees.snapshot(checkout.top, files),
+      statsOf(checkout.top, files),
+      look(["config", "--type=bool", "core.fileMode"], checkout.top, [1]),
+    ]);
+    trees.modes.noteBase(stats, fileMode !== "false");
     const { commit, branch, prefix } = checkout;
     return {
       checkout,
       stagingDir,
       copies,
-      fact: { type: "workspace_opened", commit, branch, prefix, tree, dirty: dirty.slice(0, MAX_DIRTY_LISTED) },
+      fact: {
+        type: "workspace_opened",
+        commit,
+        branch,
+        prefix,
+        tree,
+        dirty: dirty.slice(0, MAX_DIRTY_LISTED).map(shownName),
+      },
     };
   } catch (error) {
     await removeFolder(stagingDir);
@@ -73,5 +91,5 @@ export async function storeChange(
   ]);
   writeAtomic(folder.patchPath(changeId), patch);
   await syncWithFolders([folder.patchPath(changeId)], folder.changesDir);
-  return { type: "change_stored", changeId, callId, from, to, files: changes.map(({ path }) => path) };
+  return { type: "change_stored", changeId, callId, from, to, files: changes.map(({ path }) => shownName(path)) };
 }

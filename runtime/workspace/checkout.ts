@@ -1,21 +1,20 @@
 // The user's repository. Everything here only reads it.
 import { existsSync, realpathSync } from "node:fs";
-import { lstat } from "node:fs/promises";
 import { homedir } from "node:os";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
 import { readText } from "../common/files.ts";
 import { runsFolderOf } from "../store/run-index.ts";
-import { entriesOf, git, gitBytes, statusRows } from "./git.ts";
+import { entriesOf, git, gitBytes, inputOf, look, NULL_DEVICE, statusRows } from "./git.ts";
+import { existingFiles } from "./listing.ts";
+import { pathFrom } from "./names.ts";
 
 /** merge-tree has written trees since then. */
 const MIN_GIT = [2, 38] as const;
-const STATS_AT_ONCE = 256;
 /** What git needs to judge files as it does at home. */
-const CARRIED_SETTINGS = "^(core\\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)|user\\.(name|email))$";
-
-const look = (args: string[], cwd: string, accept?: number[]) => git(["--no-optional-locks", ...args], { cwd, accept });
+const CARRIED_SETTINGS =
+  "^(core\\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|longpaths)|user\\.(name|email))$";
 
 export interface Checkout {
   top: string;
@@ -52,7 +51,8 @@ export async function inspectCheckout(project: string, refuse = refuseWriters): 
   ]);
   if (!commit) throw refuse(`${top} has no commit yet`);
   return {
-    top,
+    // Git for Windows prints C:/a/b.
+    top: resolve(top),
     prefix,
     commonDir: resolve(realpathSync(project), commonDir),
     objectFormat,
@@ -90,37 +90,25 @@ export async function listFiles(
   const home = realLocation(agentDir);
   const hidden = [...secretsOf(home), runsFolderOf(home)]
     .filter((path) => isInside(top, path))
-    .map((path) => relative(top, path));
+    .map((path) => pathFrom(top, path));
   const candidates = [...new Set([...(await filesBelow(top, "", copied)), ...also])].filter(
     (path) => !hidden.some((secret) => path === secret || path.startsWith(`${secret}/`)),
   );
   return existingFiles(top, candidates);
 }
 
-/** Those of the paths that are a file or a symlink, and are not reached through a symlink. */
-export async function existingFiles(
-  top: string,
-  candidates: readonly string[],
-  { withSymlinks = true } = {},
-): Promise<string[]> {
-  const folders = new Map<string, Promise<boolean>>([[".", Promise.resolve(true)]]);
-  const statOf = (path: string) => lstat(join(top, path)).catch(() => undefined);
-  function isRealFolder(path: string): Promise<boolean> {
-    const known =
-      folders.get(path) ??
-      isRealFolder(dirname(path)).then(async (is) => is && (await statOf(path))?.isDirectory() === true);
-    folders.set(path, known);
-    return known;
-  }
-  const files: string[] = [];
-  for (let from = 0; from < candidates.length; from += STATS_AT_ONCE) {
-    const check = async (path: string) => {
-      const stats = (await isRealFolder(dirname(path))) ? await statOf(path) : undefined;
-      if (stats?.isFile() || (withSymlinks && stats?.isSymbolicLink())) files.push(path);
-    };
-    await Promise.all(candidates.slice(from, from + STATS_AT_ONCE).map(check));
-  }
-  return files;
+/** Those of the paths that the checkout passes through a filter. */
+export async function filteredAmong(top: string, paths: readonly string[]): Promise<string[]> {
+  const keys = await look(
+    ["config", "-z", "--name-only", "--get-regexp", "^filter\\..*\\.(clean|smudge|process)$"],
+    top,
+    [1],
+  );
+  const drivers = new Set(entriesOf(keys).map((key) => key.slice("filter.".length, key.lastIndexOf("."))));
+  if (drivers.size === 0 || paths.length === 0) return [];
+  const input = inputOf(paths);
+  const fields = (await git(["check-attr", "-z", "--stdin", "filter"], { cwd: top, input })).split("\0");
+  return paths.filter((_path, nth) => drivers.has(fields[nth * 3 + 2] ?? ""));
 }
 
 /** The uncommitted paths, and the ignored ones that `copied` names. */
@@ -154,7 +142,7 @@ export async function describeRepository(checkout: Checkout) {
   ]);
   const globalExcludes =
     excludesFile || join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git", "ignore");
-  const lenientText = (path: string) => (existsSync(path) && path !== "/dev/null" ? (readText(path) ?? "") : "");
+  const lenientText = (path: string) => (existsSync(path) && path !== NULL_DEVICE ? (readText(path) ?? "") : "");
   return {
     refs,
     index: index.bytes,
@@ -164,6 +152,7 @@ export async function describeRepository(checkout: Checkout) {
       string
     >,
     excludes: [resolve(top, globalExcludes), join(commonDir, "info", "exclude")].map(lenientText).join("\n"),
+    attributes: lenientText(join(commonDir, "info", "attributes")),
     shallow: lenientText(join(commonDir, "shallow")),
   };
 }

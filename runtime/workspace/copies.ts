@@ -1,11 +1,47 @@
-import { mkdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { mkdirSync, readlinkSync, realpathSync, statSync, symlinkSync, unlinkSync } from "node:fs";
+import { cp, readdir } from "node:fs/promises";
+import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { execa } from "execa";
+import { isInside } from "../../policy/paths.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
-import { entriesOf } from "./git.ts";
 
-/** Clones where the file system can. Node's own copy would take a call on pi's thread for each file. */
-const COPY_FLAGS = process.platform === "darwin" ? ["-cRp"] : ["-a", "--reflink=auto"];
+/** Clones where the file system can. Node's own copy takes a call on pi's thread for each file, but Windows has no cp. */
+async function copy(source: string, target: string, isFolder: boolean, cancelSignal?: AbortSignal): Promise<void> {
+  if (process.platform === "win32") return cp(source, target, { recursive: true, verbatimSymlinks: true });
+  const flags = process.platform === "darwin" ? ["-cRp"] : ["-a", "--reflink=auto"];
+  await execa("cp", [...flags, isFolder ? `${source}/.` : source, target], { cancelSignal });
+}
+
+async function linksBelow(folder: string): Promise<string[]> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+  const inner = entries.filter((entry) => entry.isDirectory()).map(({ name }) => linksBelow(join(folder, name)));
+  const own = entries.filter((entry) => entry.isSymbolicLink()).map(({ name }) => join(folder, name));
+  return [...own, ...(await Promise.all(inner)).flat()];
+}
+
+function realOrSame(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
+  }
+}
+
+/**
+ * A link that ends in the checkout, as to a monorepo's package or by way of `npm link`, would load the old code and
+ * expose it.
+ */
+function retarget(link: string, original: string, checkoutTop: string, worktreeTop: string): void {
+  const text = readlinkSync(link);
+  const next = resolve(dirname(original), text);
+  if (!isAbsolute(text) && isInside(worktreeTop, resolve(dirname(link), text))) return;
+  const end = isInside(checkoutTop, next) ? next : realOrSame(next);
+  const target = isInside(checkoutTop, end) ? join(worktreeTop, relative(checkoutTop, end)) : text;
+  if (target === text) return;
+  unlinkSync(link);
+  // The type counts only on Windows, where it is the one that needs no privilege.
+  symlinkSync(target, link, "junction");
+}
 
 /** Copies an ignored folder or file into a worktree. It is never linked: an agent's `npm ci` would empty the real one. */
 export async function copyIgnored(
@@ -14,28 +50,14 @@ export async function copyIgnored(
   worktreeTop: string,
   cancelSignal?: AbortSignal,
 ): Promise<void> {
-  const [source, target] = [join(checkoutTop, path), join(worktreeTop, path)];
+  const [source, target] = [realOrSame(join(checkoutTop, path)), join(worktreeTop, path)];
   const stats = statSync(source, { throwIfNoEntry: false });
   if (!stats) return;
   try {
     mkdirSync(dirname(target), { recursive: true });
-    await execa("cp", [...COPY_FLAGS, ...(stats.isDirectory() ? [`${source}/.`] : ["-L", source]), target], {
-      cancelSignal,
-    });
-    // An absolute link into the checkout, as to a monorepo's package, would load the old code and expose it.
-    const { stdout } = await execa("find", [
-      target,
-      "-type",
-      "l",
-      "-lname",
-      `${checkoutTop.replace(/[[\]*?\\]/g, "\\$&")}/*`,
-      "-print0",
-    ]);
-    for (const link of entriesOf(stdout)) {
-      const inWorktree = join(worktreeTop, relative(checkoutTop, readlinkSync(link)));
-      rmSync(link);
-      symlinkSync(inWorktree, link);
-    }
+    await copy(source, target, stats.isDirectory(), cancelSignal);
+    for (const link of await linksBelow(target))
+      retarget(link, join(source, relative(target, link)), checkoutTop, worktreeTop);
   } catch (error) {
     throw new WorkflowError("workspace", `Cannot copy ${source} into a worktree: ${messageOf(error)}`);
   }

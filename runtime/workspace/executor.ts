@@ -12,9 +12,10 @@ import type {
 import { failureOf } from "../common/errors.ts";
 import { movePaths } from "../common/paths.ts";
 import { someOf } from "../common/text.ts";
+import { removeFolder } from "./removal.ts";
 import { homeDirIn } from "./repositories.ts";
 import type { Trees } from "./trees.ts";
-import { removeFolder, type Worktree } from "./worktree.ts";
+import type { Worktree } from "./worktree.ts";
 import type { Worktrees } from "./worktrees.ts";
 
 export interface WorktreeSite {
@@ -32,12 +33,15 @@ const MAX_IGNORED_NAMED = 100;
 type Use = NonNullable<AttemptSpec["workspace"]>;
 
 async function storeWork(worktree: Worktree, { callId, tree: from }: Use, site: WorktreeSite): Promise<string[]> {
-  const { tree, ignored, branches } = await worktree.capture();
+  const { tree, ignored, branches, unstored } = await worktree.capture(from);
   await site.keep(callId, from, tree);
   worktree.dropLease();
   return [
     ...(branches.length > 0 ? [`An agent made branches, which were left behind: ${someOf(branches)}.`] : []),
     ...(ignored.length > 0 ? [`An agent made ignored files, which were left behind: ${someOf(ignored)}.`] : []),
+    ...(unstored.length > 0
+      ? [`An agent's work on these is in no change, as git does not see it: ${someOf(unstored)}.`]
+      : []),
   ];
 }
 

@@ -1,7 +1,10 @@
 import { execFile } from "node:child_process";
-import { devNull } from "node:os";
 import { WorkflowError } from "../common/errors.ts";
 import { headline } from "../common/text.ts";
+import { decodeNames, encodeNames } from "./names.ts";
+
+/** Git for Windows knows it by this name too, and refuses the one that node:os gives there. */
+export const NULL_DEVICE = "/dev/null";
 
 export interface GitOptions {
   cwd: string;
@@ -13,7 +16,7 @@ export interface GitOptions {
 
 /** No configuration but the repository's own, and an identity and a date of ours, so that equal commits are equal. */
 export const OUR_GIT: Record<string, string> = {
-  GIT_CONFIG_GLOBAL: devNull,
+  GIT_CONFIG_GLOBAL: NULL_DEVICE,
   GIT_CONFIG_NOSYSTEM: "1",
   GIT_ATTR_NOSYSTEM: "1",
   ...Object.fromEntries(
@@ -33,7 +36,7 @@ const inherited = () =>
 
 /** Not execa: a run starts several of these for each writer, on pi's own thread, and execa's set-up adds a third. */
 export function gitBytes(args: string[], { cwd, env, input, accept = [] }: GitOptions) {
-  const argv = ["-c", "core.fsmonitor=false", "-c", `core.hooksPath=${devNull}`, ...args];
+  const argv = ["-c", "core.fsmonitor=false", "-c", `core.hooksPath=${NULL_DEVICE}`, ...args];
   const options = { cwd, env: { ...inherited(), LC_ALL: "C", ...env }, maxBuffer: 2 ** 31 - 1 };
   return new Promise<{ bytes: Buffer; exitCode: number }>((resolve, reject) => {
     const { stdin } = execFile("git", argv, { ...options, encoding: "buffer" }, (error, bytes, stderr) => {
@@ -45,12 +48,19 @@ export function gitBytes(args: string[], { cwd, env, input, accept = [] }: GitOp
       reject(new WorkflowError(kind, `git ${command} failed: ${headline(said, 500)}`));
     });
     // If git ends before it has read everything, its exit code tells.
-    stdin?.on("error", () => {}).end(input);
+    stdin?.on("error", () => {}).end(typeof input === "string" ? encodeNames(input) : input);
   });
 }
 
 export const git = async (args: string[], options: GitOptions): Promise<string> =>
-  (await gitBytes(args, options)).bytes.toString().replace(/\n$/, "");
+  decodeNames((await gitBytes(args, options)).bytes).replace(/\n$/, "");
+
+/** For the user's repository: it does not even refresh the index. */
+export const look = (args: string[], cwd: string, accept?: number[]): Promise<string> =>
+  git(["--no-optional-locks", ...args], { cwd, accept });
+
+/** Paths as `-z --stdin` reads them. */
+export const inputOf = (paths: readonly string[]): string => paths.map((path) => `${path}\0`).join("");
 
 /** The entries of output that was asked for with -z. */
 export const entriesOf = (output: string): string[] => output.split("\0").filter(Boolean);

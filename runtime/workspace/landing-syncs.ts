@@ -1,7 +1,8 @@
 // The order in which an apply or undo reaches the disk: the way back, then the checkout's files, then the journal's line.
 import { join } from "node:path";
-import { pathsIn, syncWithFolders } from "../common/durable.ts";
+import { pathsIn, syncAll, syncWithFolders } from "../common/durable.ts";
 import type { RunFolder } from "../store/folder.ts";
+import { statsOf } from "./listing.ts";
 import type { Trees } from "./trees.ts";
 
 /** Before the checkout is touched: both of its trees, and the notes that say what is under way. */
@@ -11,9 +12,12 @@ export async function syncWayBack(folder: RunFolder, trees: Trees, base: string,
   await syncWithFolders([folder.applyingPath, ...notes], folder.dir);
 }
 
-/** Before the journal says that they are there. */
-export const syncLanded = (top: string, changes: { path: string }[]): Promise<void> =>
-  syncWithFolders(
-    changes.map(({ path }) => join(top, path)),
+/** Before the journal says that they are there. Each file was synced as a draft, and a symlink must not be opened. */
+export async function syncLanded(top: string, changes: { path: string }[]): Promise<void> {
+  const stats = await statsOf(
     top,
+    changes.map(({ path }) => path),
   );
+  const folders = [...stats].filter(([, entry]) => entry.isDirectory()).map(([path]) => join(top, path));
+  await syncAll([top, ...folders]);
+}

@@ -1,128 +1,151 @@
 // The only code that writes to the user's checkout. Each file changes by a rename, so it is always whole: old or new.
 import { constants } from "node:fs";
-import { chmod, copyFile, lstat, mkdir, mkdtemp, readlink, rename, rm, rmdir, symlink } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { Type } from "typebox";
-import { realLocation } from "../../policy/paths.ts";
+import * as fs from "node:fs/promises";
+import { join, posix } from "node:path";
 import { sync } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
-import { writeJson } from "../common/files.ts";
-import { Format } from "../common/format.ts";
-import { someOf } from "../common/text.ts";
-import { existingFiles } from "./checkout.ts";
 import { entriesOf, git } from "./git.ts";
-import type { FileChange, TreeEntry, Trees } from "./trees.ts";
-import { removeFolder } from "./worktree.ts";
+import type { Layout } from "./layout.ts";
+import { childrenOf, existingFiles, isFile, statsOf, typeOf } from "./listing.ts";
+import { permissionsOf, withExecutable } from "./modes.ts";
+import { foldersOf, isWithin, onDisk, someNames } from "./names.ts";
+import { removeFolder } from "./removal.ts";
+import { EXECUTABLE, type FileChange, SYMLINK, type TreeEntry, type Trees } from "./trees.ts";
 
 /** One name for a folder's drafts, so that recovery can find one that a crash left. */
-const draftBeside = (path: string) => join(dirname(path), ".pi-workflow-draft");
-/** By path. A tree cannot say that a file was private, and an undo must not bring a key back readable by all. */
-const removedModesFormat = new Format(Type.Array(Type.Tuple([Type.String(), Type.Integer()])));
+const draftBeside = (path: string) => posix.join(posix.dirname(path), ".pi-workflow-draft");
 const keyOf = (entry: TreeEntry | undefined) => entry && `${entry.mode} ${entry.id}`;
+const pathsOf = (changes: FileChange[]) => changes.map(({ path }) => path);
+const deepestFirst = (paths: Iterable<string>) => [...paths].sort((a, b) => b.length - a.length);
+const lstatOf = (top: string, path: string) => fs.lstat(onDisk(top, path)).catch(() => undefined);
 
-/** Each path's mode and content as it is on disk now. A missing file has no entry. */
-async function entriesOnDisk(trees: Trees, top: string, changes: FileChange[]): Promise<Map<string, string>> {
-  const tree = await trees.snapshot(
-    top,
-    await existingFiles(
-      top,
-      changes.map(({ path }) => path),
-    ),
-  );
+const inTheWay = (paths: string[], outcome = "") =>
+  new WorkflowError("conflict", `Something that git does not track is in the way of ${someNames(paths)}.${outcome}`);
+
+/** Tells whether a change's file is, on disk now, as the change expects to find it. */
+async function expectedOnDisk(trees: Trees, top: string, changes: FileChange[]) {
+  const tree = await trees.snapshot(top, await existingFiles(top, pathsOf(changes)));
   const rows = entriesOf(await git(["ls-tree", "-r", "-z", tree], trees.options()));
-  return new Map(
+  const keys = new Map(
     rows.map((row) => [row.slice(row.indexOf("\t") + 1), row.slice(0, row.indexOf("\t")).replace(" blob", "")]),
   );
+  return ({ path, before }: FileChange) => keys.get(path) === keyOf(before);
 }
 
-const matches = (onDisk: string | undefined, entry: TreeEntry | undefined) => onDisk === keyOf(entry);
-
-async function removeFile(top: string, path: string): Promise<void> {
-  await rm(join(top, path));
-  for (let folder = dirname(path); folder !== "."; folder = dirname(folder)) {
-    if (
-      !(await rmdir(join(top, folder)).then(
-        () => true,
-        () => false,
-      ))
-    )
-      return;
-  }
+/** The folders that must exist afterwards, the outermost first, and those that go if they are empty. */
+function planFolders(changes: FileChange[], layout: Layout) {
+  const written = new Set(pathsOf(changes.filter(({ after }) => after)));
+  const kept = layout.folders.filter(([path, mode]) => mode !== null && !isWithin(written, path)).map(([path]) => path);
+  const needed = new Set([...[...written].flatMap(foldersOf), ...kept.flatMap((path) => foldersOf(`${path}/`))]);
+  const emptied = pathsOf(changes.filter(({ after }) => !after)).flatMap(foldersOf);
+  const going = [...emptied, ...layout.folders.map(([path]) => path)].filter((path) => !needed.has(path));
+  return { needed, going: new Set(going) };
 }
 
-/** Notes the modes of the files that are about to be removed. Gives those of all that this run has removed. */
-async function noteRemovedModes(trees: Trees, top: string, removed: FileChange[]): Promise<Map<string, number>> {
-  const notes = join(trees.dir, "removed-modes.json");
-  const modes = new Map(removedModesFormat.read(notes));
-  for (const { path, before } of removed)
-    if (before?.mode !== "120000") modes.set(path, (await lstat(join(top, path))).mode & 0o7777);
-  if (removed.length > 0) writeJson(notes, [...modes]);
-  return modes;
+/** Throws if something is where a file or folder must go. */
+export async function checkRoom(top: string, changes: FileChange[], layout: Layout): Promise<void> {
+  const { needed, going } = planFolders(changes, layout);
+  const written = pathsOf(changes.filter(({ after }) => after));
+  const removed = new Set(pathsOf(changes.filter(({ after }) => !after)));
+  const stats = await statsOf(top, [...written, ...needed, ...going]);
+  const isFolder = (path: string) => stats.get(path)?.isDirectory();
+  const staying = [...going]
+    .filter(isFolder)
+    .flatMap((folder) => childrenOf(top, folder))
+    .filter((path) => !removed.has(path) && !(going.has(path) && isFolder(path)));
+  const held = new Set(staying.flatMap(foldersOf));
+  const blocked = [
+    ...written.filter((path) => isFolder(path) && (held.has(path) || !going.has(path))),
+    ...[...needed].filter((path) => stats.has(path) && !isFolder(path) && !removed.has(path)),
+  ];
+  if (blocked.length > 0) throw inTheWay(blocked, " Nothing was changed.");
 }
 
-async function placeFile(top: string, { path, before, after }: FileChange, staged: string, formerMode?: number) {
-  const target = join(top, path);
-  if (realLocation(dirname(target)) !== dirname(target))
-    throw new WorkflowError("conflict", `${dirname(target)} is behind a symlink.`);
-  await mkdir(dirname(target), { recursive: true });
-  const draft = draftBeside(target);
-  await rm(draft, { force: true });
-  if (after?.mode === "120000") {
-    await symlink(await readlink(staged), draft);
+/** A set-id bit stays with what has it, and no agent gives one. */
+const withSpecialBits = (mode: number, former = 0) => permissionsOf(mode) | (former & 0o7000);
+
+async function placeFile(top: string, { path, before, after }: FileChange, staging: string, given: number | undefined) {
+  const [staged, draft] = [onDisk(staging, path), onDisk(top, draftBeside(path))];
+  const former = await lstatOf(top, path);
+  if (former?.isDirectory()) throw inTheWay([path]);
+  await fs.rm(draft, { force: true });
+  if (after?.mode === SYMLINK) {
+    await fs.symlink(await fs.readlink(staged, "buffer"), draft);
   } else {
-    await copyFile(staged, draft, constants.COPYFILE_FICLONE);
-    await sync(draft);
-    // git knows only the executable bit. Who else may read the file stays as the user had it.
-    const kept = before && before.mode !== "120000" ? (await lstat(target)).mode & 0o7777 : formerMode;
-    const executable = after?.mode === "100755";
-    if (kept !== undefined) {
-      const isRight = before ? before.mode === after?.mode : executable === Boolean(kept & 0o100);
-      await chmod(draft, isRight ? kept : executable ? kept | ((kept & 0o444) >> 2) : kept & ~0o111);
-    }
+    const kept = former?.isFile() ? former.mode : undefined;
+    const known = (isFile(given) ? given : kept) ?? (await fs.lstat(staged)).mode;
+    const isTracked = after?.mode === EXECUTABLE || before?.mode === EXECUTABLE;
+    const mode = isTracked ? withExecutable(known, after?.mode === EXECUTABLE) : known;
+    // The copy starts with the permissions of its source, and a key must not be readable even for a moment.
+    await fs.chmod(staged, permissionsOf(mode) | 0o600);
+    await fs.copyFile(staged, draft, constants.COPYFILE_FICLONE);
+    await sync(join(top, draftBeside(path)));
+    // Only root can give a file away, and it is root who would otherwise take it from its owner.
+    if (former) await fs.chown(draft, former.uid, former.gid).catch(() => {});
+    await fs.chmod(draft, withSpecialBits(mode, kept));
   }
-  await rename(draft, target);
+  await fs.rename(draft, onDisk(top, path));
 }
 
-export async function writeChanges(trees: Trees, top: string, changes: FileChange[]): Promise<void> {
-  const staging = await mkdtemp(join(trees.dir, "landing-"));
+/** Gives the modes that the new folders get once they are filled. */
+async function makeFolders(top: string, needed: Set<string>, layout: Layout): Promise<Map<string, number>> {
+  const [given, made] = [new Map(layout.folders), new Map<string, number>()];
+  for (const path of needed) {
+    const [stats, mode] = [await lstatOf(top, path), given.get(path)];
+    if (stats?.isDirectory()) continue;
+    if (stats) throw inTheWay([path]);
+    await fs.mkdir(onDisk(top, path), mode ? permissionsOf(mode) | 0o700 : undefined);
+    if (mode) made.set(path, mode);
+  }
+  return made;
+}
+
+async function setModes(top: string, modes: Map<string, number>): Promise<void> {
+  const stats = await statsOf(top, [...modes.keys()]);
+  for (const path of deepestFirst(modes.keys())) {
+    const [mode = 0, former = 0] = [modes.get(path), stats.get(path)?.mode];
+    if (typeOf(mode) === typeOf(former) && permissionsOf(mode) !== permissionsOf(former))
+      await fs.chmod(onDisk(top, path), withSpecialBits(mode, former));
+  }
+}
+
+export async function writeChanges(trees: Trees, top: string, changes: FileChange[], layout: Layout): Promise<void> {
+  const staging = await fs.mkdtemp(join(trees.dir, "landing-"));
   const written = changes.filter(({ after }) => after);
+  const { needed, going } = planFolders(changes, layout);
+  const modes = new Map(layout.modes);
   try {
-    await trees.withIndex(staging, async (options) => {
-      const input = written.map(({ path, after }) => `${keyOf(after)}\t${path}\0`).join("");
-      await git(["update-index", "-z", "--index-info"], { ...options, input });
-      await git(["checkout-index", "--all"], options);
-    });
+    await trees.writeFiles(staging, written);
     // Deletions first: a file may be giving its name to a folder.
-    const removed = changes.filter(({ after }) => !after);
-    const modes = await noteRemovedModes(trees, top, removed);
-    for (const { path } of removed) await removeFile(top, path);
+    for (const { path, after } of changes) if (!after) await fs.unlink(onDisk(top, path));
+    const present = await statsOf(top, [...going]);
+    for (const path of deepestFirst(going))
+      if (present.get(path)?.isDirectory()) await fs.rmdir(onDisk(top, path)).catch(() => {});
+    const made = await makeFolders(top, needed, layout);
     for (const change of written) {
-      await placeFile(top, change, join(staging, change.path), modes.get(change.path)).catch((error) => {
-        if (!["EISDIR", "EEXIST", "ENOTDIR", "ENOTEMPTY"].includes(error.code)) throw error;
-        throw new WorkflowError("conflict", `Something that git does not track is in the way of ${change.path}.`);
-      });
+      await placeFile(top, change, staging, modes.get(change.path));
+      modes.delete(change.path);
     }
+    await setModes(top, made);
+    await setModes(top, modes);
   } finally {
     await removeFolder(staging);
   }
 }
 
 /** Puts back the files that a landing had changed. One that the user has edited since is left alone. */
-export async function rollBack(trees: Trees, top: string, from: string, to: string): Promise<void> {
+export async function rollBack(trees: Trees, top: string, from: string, to: string, inverse: Layout): Promise<void> {
   const reversed = await trees.changesBetween(to, from);
-  for (const { path } of reversed) await rm(draftBeside(join(top, path)), { force: true }).catch(() => {});
-  const onDisk = await entriesOnDisk(trees, top, reversed);
-  await writeChanges(
-    trees,
-    top,
-    reversed.filter(({ path, before }) => matches(onDisk.get(path), before)),
-  );
+  for (const draft of await existingFiles(top, [...new Set(pathsOf(reversed).map(draftBeside))]))
+    await fs.unlink(onDisk(top, draft));
+  const landed = reversed.filter(await expectedOnDisk(trees, top, reversed));
+  await writeChanges(trees, top, landed, inverse);
 }
 
 /** Throws, with nothing written, if a file that would change is not as it is in `from`. */
 export async function checkUntouched(trees: Trees, top: string, changes: FileChange[]): Promise<void> {
-  const onDisk = await entriesOnDisk(trees, top, changes);
-  const touched = changes.filter(({ path, before }) => !matches(onDisk.get(path), before)).map(({ path }) => path);
+  const isExpected = await expectedOnDisk(trees, top, changes);
+  const touched = pathsOf(changes.filter((change) => !isExpected(change)));
   if (touched.length > 0)
-    throw new WorkflowError("conflict", `${someOf(touched)} changed meanwhile. Nothing was written; try again.`);
+    throw new WorkflowError("conflict", `${someNames(touched, 5)} changed meanwhile. Nothing was written; try again.`);
 }

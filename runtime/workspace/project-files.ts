@@ -8,13 +8,14 @@ import { MIB, readText } from "../common/files.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { runsFolderOf } from "../store/run-index.ts";
 import type { Base } from "./base.ts";
-import { existingFiles, filesBelow } from "./checkout.ts";
+import { filesBelow } from "./checkout.ts";
 import { entriesOf, type GitOptions, git, OUR_GIT, statusRows } from "./git.ts";
+import { existingFiles } from "./listing.ts";
 import { pathsMatching, selfAndFolders } from "./patterns.ts";
+import { removeFolder } from "./removal.ts";
 import { createTreesRepository, homeDirIn } from "./repositories.ts";
 import { Trees } from "./trees.ts";
 import type { Workspace } from "./workspace.ts";
-import { removeFolder } from "./worktree.ts";
 import { Worktrees } from "./worktrees.ts";
 
 const MAX_FILE_BYTES = 4 * MIB;

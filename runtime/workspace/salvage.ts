@@ -6,8 +6,9 @@ import type { Fact } from "../store/events.ts";
 import { RunFolder } from "../store/folder.ts";
 import { amendRun, type StoredRun } from "../store/stored-run.ts";
 import { storeChange } from "./base.ts";
+import { removeFolder } from "./removal.ts";
 import { Trees } from "./trees.ts";
-import { removeFolder, Worktree } from "./worktree.ts";
+import { Worktree } from "./worktree.ts";
 
 export { recoverLanding } from "./apply.ts";
 

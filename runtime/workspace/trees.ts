@@ -4,10 +4,20 @@ import { join } from "node:path";
 import { deflateSync } from "node:zlib";
 import { syncWithFolders } from "../common/durable.ts";
 import { writeAtomic } from "../common/files.ts";
-import { entriesOf, type GitOptions, git, gitBytes, OUR_GIT } from "./git.ts";
+import { entriesOf, type GitOptions, git, gitBytes, inputOf, OUR_GIT } from "./git.ts";
+import { ModeStore } from "./modes.ts";
+import { decodeNames, shownName } from "./names.ts";
 import { treesDirIn } from "./repositories.ts";
 
 const SHA1_LENGTH = 40;
+export const EXECUTABLE = "100755";
+export const SYMLINK = "120000";
+
+/** A difference between two trees. */
+export interface Step {
+  from: string;
+  to: string;
+}
 
 export interface FileChange {
   path: string;
@@ -27,10 +37,17 @@ export type Merge = { tree: string } | { conflicts: string[] };
 export class Trees {
   /** The folder that holds the run's repositories. */
   readonly dir: string;
+  readonly modes: ModeStore;
   readonly #synced = new Set<string>();
 
   constructor(dir: string) {
     this.dir = dir;
+    this.modes = new ModeStore(dir);
+  }
+
+  /** The hash function that gave this id. */
+  hashOf(id: string): string {
+    return id.length === SHA1_LENGTH ? "sha1" : "sha256";
   }
 
   options(env: Record<string, string> = {}, cwd = this.dir): GitOptions {
@@ -56,10 +73,40 @@ export class Trees {
     return this.withIndex(folder, async (options) => {
       await git(["update-index", "--add", "--remove", "-z", "--stdin"], {
         ...options,
-        input: files.map((file) => `${file}\0`).join(""),
+        input: inputOf(files),
       });
       return git(["write-tree"], options);
     });
+  }
+
+  /** The tree with these files put in, or, for undefined, taken out. */
+  async withEntries(tree: string, entries: Map<string, TreeEntry | undefined>): Promise<string> {
+    if (entries.size === 0) return tree;
+    const absent = { mode: "0", id: "0".repeat(tree.length) };
+    const input = inputOf([...entries].map(([path, { mode, id } = absent]) => `${mode} ${id}\t${path}`));
+    return this.withIndex(this.dir, async (options) => {
+      await git(["read-tree", tree], options);
+      await git(["update-index", "-z", "--index-info"], { ...options, input });
+      return git(["write-tree"], options);
+    });
+  }
+
+  /** Writes the files as they are after the changes into an empty folder. */
+  writeFiles(folder: string, changes: FileChange[]): Promise<void> {
+    const input = inputOf(changes.flatMap(({ path, after }) => (after ? `${after.mode} ${after.id}\t${path}` : [])));
+    return this.withIndex(folder, async (options) => {
+      await git(["update-index", "-z", "--index-info"], { ...options, input });
+      await git(["-c", "core.symlinks=true", "checkout-index", "--all"], options);
+    });
+  }
+
+  async renames(from: string, to: string): Promise<[source: string, target: string][]> {
+    const flags = ["-r", "-z", "-M", "--name-status", "--diff-filter=R"];
+    const fields = entriesOf(await git(["diff-tree", ...flags, from, to], this.options()));
+    return Array.from({ length: fields.length / 3 }, (_, nth) => [
+      fields[nth * 3 + 1] ?? "",
+      fields[nth * 3 + 2] ?? "",
+    ]);
   }
 
   async changesBetween(from: string, to: string): Promise<FileChange[]> {
@@ -103,9 +150,11 @@ export class Trees {
       ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ...sides],
       { ...this.options(), accept: [1] },
     );
-    const [tree = "", ...conflicts] = entriesOf(bytes.toString());
+    const [tree = "", ...conflicts] = entriesOf(decodeNames(bytes));
     // Where a file meets a folder, git names the file after its side's commit.
-    return exitCode === 0 ? { tree } : { conflicts: conflicts.map((path) => path.replace(/~[0-9a-f]{40,64}$/, "")) };
+    if (exitCode !== 0) return { conflicts: conflicts.map((path) => shownName(path.replace(/~[0-9a-f]{40,64}$/, ""))) };
+    this.modes.merge(tree, base, ours, theirs);
+    return { tree };
   }
 
   /** Written as a loose object. A join merges its items in turn, and `git commit-tree` would add three processes to each. */
@@ -113,7 +162,7 @@ export class Trees {
     const people = ["author", "committer"].map((role) => `${role} pi workflow <workflow@localhost> 0 +0000`);
     const body = [`tree ${tree}`, ...(parent ? [`parent ${parent}`] : []), ...people, "", "workflow\n"].join("\n");
     const object = `commit ${body.length}\0${body}`;
-    const id = hash(tree.length === SHA1_LENGTH ? "sha1" : "sha256", object);
+    const id = hash(this.hashOf(tree), object);
     writeAtomic(join(treesDirIn(this.dir), "objects", id.slice(0, 2), id.slice(2)), deflateSync(object));
     return id;
   }

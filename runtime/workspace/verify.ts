@@ -3,12 +3,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
+import { redirected } from "../agents/shell/redirect.ts";
 import { runSandboxed } from "../agents/shell/sandbox-cli.ts";
 import { Declined, WorkflowError } from "../common/errors.ts";
-import type { Step } from "./apply.ts";
 import { type Checkout, surveyCheckout } from "./checkout.ts";
-import type { Trees } from "./trees.ts";
-import { removeFolder } from "./worktree.ts";
+import { removeFolder } from "./removal.ts";
+import type { Step, Trees } from "./trees.ts";
 import { Worktrees } from "./worktrees.ts";
 
 const TIMEOUT_SECONDS = 3600;
@@ -34,15 +34,18 @@ export async function verify(verification: Verification): Promise<void> {
   if (signal?.aborted) throw new Declined("The verification was stopped. Nothing was changed.");
 }
 
-async function runCommands({ trees, checkout, step, ceiling, agentDir, env, onStart, signal }: Verification) {
+async function runCommands({ trees, checkout, step, ceiling, agentDir, env: given, onStart, signal }: Verification) {
   const { top, prefix } = checkout;
   const { copies } = await surveyCheckout(checkout, ceiling.worktree.copy);
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-verify-")));
   const provisions = { agentDir, checkoutTop: top, copies, setup: ceiling.worktree.setup, prefix, baseTree: step.from };
   const use = { tree: step.to, isWriter: true, runsCommands: true };
-  const processes = new Processes(env);
+  let processes: Processes | undefined;
   try {
     const { worktree } = await new Worktrees(dir, trees, provisions).lease(use, signal);
+    const env = redirected(given, top, worktree.top);
+    const unconfined = new Processes(env);
+    processes = unconfined;
     const cwd = join(worktree.top, prefix);
     const confinement = {
       agentDir,
@@ -55,7 +58,9 @@ async function runCommands({ trees, checkout, step, ceiling, agentDir, env, onSt
       onStart(argv);
       const { passed, output } = await verdictOf((onData) => {
         const options = { onData, signal, timeout: TIMEOUT_SECONDS };
-        return ceiling.shell.isSandboxed ? runSandboxed(argv, confinement, options) : processes.run(argv, cwd, options);
+        return ceiling.shell.isSandboxed
+          ? runSandboxed(argv, confinement, options)
+          : unconfined.run(argv, cwd, options);
       });
       if (!passed)
         throw new WorkflowError(
@@ -64,7 +69,7 @@ async function runCommands({ trees, checkout, step, ceiling, agentDir, env, onSt
         );
     }
   } finally {
-    processes.close();
+    processes?.close();
     await removeFolder(dir);
   }
 }

@@ -1,14 +1,21 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { cp, rm } from "node:fs/promises";
-import { join, relative } from "node:path";
-import { isDeepStrictEqual } from "node:util";
-import { execa } from "execa";
+import { cp } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { type Static, Type } from "typebox";
+import { pythonHookIn } from "../agents/shell/redirect.ts";
 import { writeJson } from "../common/files.ts";
 import { Format } from "../common/format.ts";
-import { type GitOptions, git, statusRows } from "./git.ts";
-import { homeDirIn } from "./repositories.ts";
+import { Capture, listWorktree, statusOf } from "./capture.ts";
+import { type GitOptions, git } from "./git.ts";
+import { type Listing, statsOf } from "./listing.ts";
+import { setPermissions } from "./modes.ts";
+import { foldersOf, onDisk, pathFrom, shownName } from "./names.ts";
+import { despiteLocks, removeFolder } from "./removal.ts";
+import { homeDirIn, submodulesIn } from "./repositories.ts";
 import type { Trees } from "./trees.ts";
+
+const PYTHON_HOOK = fileURLToPath(new URL("python/sitecustomize.py", import.meta.url));
 
 const LeaseSchema = Type.Object({
   callId: Type.String({ pattern: "^c[0-9]+$" }),
@@ -16,19 +23,6 @@ const LeaseSchema = Type.Object({
   provided: Type.Array(Type.String()),
 });
 const leaseFormat = new Format(LeaseSchema);
-
-/** A command may leave files that their owner cannot read or folders that cannot be changed, as Go's module cache is. */
-async function despiteLocks<T>(folder: string, work: () => Promise<T>): Promise<T> {
-  try {
-    return await work();
-  } catch {
-    await execa("chmod", ["-R", "u+rwX", folder], { reject: false });
-    return work();
-  }
-}
-
-export const removeFolder = (path: string): Promise<void> =>
-  despiteLocks(path, () => rm(path, { recursive: true, force: true, maxRetries: 3 }));
 
 /** One folder that agents take turns in. Beside the files lie our own index of them, and a note of who is writing. */
 export class Worktree {
@@ -40,6 +34,8 @@ export class Worktree {
   provided: string[] | undefined;
   readonly #trees: Trees;
   readonly #git: GitOptions;
+  /** What a writer with commands has found here. */
+  #start: Listing | undefined;
 
   constructor(dir: string, trees: Trees) {
     this.dir = dir;
@@ -60,6 +56,7 @@ export class Worktree {
   async renewRepository(): Promise<void> {
     await removeFolder(join(this.top, ".git"));
     cpSync(homeDirIn(this.#trees.dir), join(this.top, ".git"), { recursive: true });
+    cpSync(PYTHON_HOOK, join(pythonHookIn(this.top), basename(PYTHON_HOOK)));
   }
 
   /** An empty .git keeps grep and find from obeying the ignore rules of a repository around the agent directory. */
@@ -70,7 +67,7 @@ export class Worktree {
 
   /** Takes whatever is here and is not in the tree as provided, and undoes any edit to the tree's own files. */
   async adoptProvided(): Promise<void> {
-    const rows = await this.#status("normal");
+    const rows = await statusOf(this.#git, "normal");
     this.provided = rows
       .filter(({ code }) => code === "??" || code === "!!")
       .map(({ path }) => path.replace(/\/$/, ""));
@@ -94,22 +91,47 @@ export class Worktree {
     return lease;
   }
 
-  /** Stores the files as a tree, and clears away what a tree cannot hold. `ignored` and `branches` are what that loses. */
-  async capture(): Promise<{ tree: string; ignored: string[]; branches: string[] }> {
-    let rows = await this.#status("all");
-    // git would store a repository that the agent made as a bare pointer, or not at all.
-    for (let nested = this.#nestedIn(rows); nested.length > 0; nested = this.#nestedIn(rows)) {
-      await Promise.all(nested.map(removeFolder));
-      rows = await this.#status("all");
-    }
-    const own = rows.filter(({ path }) => !this.#isProvided(path));
-    if (this.tree === undefined || own.some(({ code }) => code !== "!!")) {
-      await despiteLocks(this.top, () => this.#addAll(rows, this.#git));
-      this.tree = await git(["write-tree"], this.#git);
-    }
-    const ignored = own.filter(({ code }) => code === "!!").map(({ path }) => path);
-    await Promise.all(ignored.map((path) => removeFolder(join(this.top, path))));
-    return { tree: this.tree, ignored, branches: this.#newBranches() };
+  /** git shows a submodule with no folder as deleted. One that is not initialised has an empty folder. */
+  async makeSubmoduleFolders(): Promise<void> {
+    const submodules = submodulesIn(this.#trees.dir);
+    const stats = await statsOf(this.top, submodules);
+    for (const path of submodules)
+      if (foldersOf(`${path}/`).every((folder) => stats.get(folder)?.isDirectory() ?? true))
+        mkdirSync(onDisk(this.top, path), { recursive: true });
+  }
+
+  /** Before a writer's commands run: gives the files their real modes, and notes what is here. */
+  async openForCommands(): Promise<void> {
+    this.#start = await listWorktree(this.top, this.provided ?? []);
+    setPermissions(this.top, this.#start, this.#trees.modes.permissionsIn(this.tree as string));
+    await this.#refreshAgentsIndex();
+  }
+
+  /**
+   * With no stat data in its index, an agent's `git stash` or `git reset --hard` writes every file anew, with git's own
+   * mode and line endings. The index is kept from turn to turn, so that only the files which differ are read.
+   */
+  async #refreshAgentsIndex(): Promise<void> {
+    const [index, agents] = [join(this.dir, "home-index"), join(this.top, ".git", "index")];
+    if (!existsSync(agents)) return;
+    cpSync(agents, index, { force: false });
+    const env = { ...this.#git.env, GIT_DIR: homeDirIn(this.#trees.dir), GIT_INDEX_FILE: index };
+    await git(["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"], {
+      cwd: this.top,
+      env,
+      accept: [1],
+    });
+    cpSync(index, agents, { preserveTimestamps: true });
+  }
+
+  /** Stores the files as a tree, and clears away what a tree cannot hold. All but `tree` is what that loses. */
+  async capture(origin?: string): Promise<{ tree: string; ignored: string[]; unstored: string[]; branches: string[] }> {
+    const start = this.#start;
+    this.#start = undefined;
+    const turn = { tree: this.tree ?? (await git(["write-tree"], this.#git)), provided: this.provided ?? [], start };
+    const { tree, ignored, unstored } = await new Capture(this.#trees, this.#git, turn).finish(origin ?? turn.tree);
+    this.tree = tree;
+    return { tree, ignored: ignored.map(shownName), unstored: unstored.map(shownName), branches: this.#newBranches() };
   }
 
   /** The same tree while the agent is still at work, so it touches neither the files nor our index. */
@@ -117,51 +139,9 @@ export class Worktree {
     const index = join(this.dir, "peek.index");
     // git compares an index's own time with its entries', to notice a file that changed within the same tick.
     await cp(join(this.dir, "index"), index, { preserveTimestamps: true });
-    const options = this.#trees.over(this.top, index);
-    let rows = await this.#status("all", options);
-    // git looks inside a repository that the agent made only if the index has an entry there. `add` drops it again.
-    for (let nested = this.#nestedIn(rows); nested.length > 0; nested = this.#nestedIn(rows)) {
-      const entries = nested.map((path) => `100644 ${this.tree}\t${relative(this.top, path)}-placeholder\0`);
-      await git(["update-index", "-z", "--index-info"], { ...options, input: entries.join("") });
-      const known = rows;
-      rows = await this.#status("all", options);
-      if (isDeepStrictEqual(rows, known)) throw new Error("git does not look inside a repository that the agent made.");
-    }
-    const own = rows.filter(({ path }) => !this.#isProvided(path));
-    const ignored = own.filter(({ code }) => code === "!!").map(({ path }) => path);
-    if (own.length === ignored.length) return { tree: this.tree as string, ignored };
-    await this.#addAll(rows, options);
-    return { tree: await git(["write-tree"], options), ignored };
-  }
-
-  #addAll(rows: { code: string; path: string }[], options: GitOptions): Promise<string> {
-    // An agent may have removed the rule that ignored a provided path.
-    const spared = (this.provided ?? []).filter((path) =>
-      rows.some((row) => row.code === "??" && `${row.path}/`.startsWith(`${path}/`)),
-    );
-    return git(["add", "--all", "--", ".", ...spared.map((path) => `:(exclude,literal)${path}`)], options);
-  }
-
-  #isProvided(path: string): boolean {
-    return this.provided?.some((provided) => `${path}/`.startsWith(`${provided}/`)) === true;
-  }
-
-  #nestedIn(rows: { code: string; path: string }[]): string[] {
-    const folders = rows.filter(({ code, path }) => code === "??" && path.endsWith("/") && !this.#isProvided(path));
-    return folders.map(({ path }) => join(this.top, path, ".git")).filter((path) => existsSync(path));
-  }
-
-  /** What differs between our index and the files. */
-  async #status(untracked: "all" | "normal", options = this.#git) {
-    const flags = [
-      "--porcelain",
-      "-z",
-      "--no-renames",
-      "--ignore-submodules",
-      "--ignored=matching",
-      `--untracked-files=${untracked}`,
-    ];
-    return statusRows(await git(["status", ...flags], options)).filter(({ code }) => code[1] !== " ");
+    const turn = { tree: this.tree as string, provided: this.provided ?? [], start: this.#start };
+    const { tree, ignored } = await new Capture(this.#trees, this.#trees.over(this.top, index), turn).peek();
+    return { tree, ignored: ignored.map(shownName) };
   }
 
   #newBranches(): string[] {
@@ -171,7 +151,7 @@ export class Worktree {
     const known = existsSync(packed) ? readFileSync(packed, "utf8") : "";
     const files = readdirSync(heads, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
     return files
-      .map((file) => join(file.parentPath, file.name).slice(heads.length + 1))
+      .map((file) => pathFrom(heads, join(file.parentPath, file.name)))
       .filter((name) => !known.includes(` refs/heads/${name}\n`));
   }
 }

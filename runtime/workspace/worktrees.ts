@@ -4,8 +4,9 @@ import { shellEnvironment } from "../../policy/shell-env.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { copyIgnored } from "./copies.ts";
+import { removeFolder } from "./removal.ts";
 import type { Trees } from "./trees.ts";
-import { removeFolder, Worktree } from "./worktree.ts";
+import { Worktree } from "./worktree.ts";
 
 const SETUP_TIMEOUT_SECONDS = 1800;
 
@@ -70,7 +71,7 @@ export class Worktrees {
     await Promise.all(this.#idle.splice(0).map(({ dir }) => removeFolder(dir)));
   }
 
-  async #prepare({ tree, runsCommands }: Use, signal?: AbortSignal): Promise<Worktree> {
+  async #prepare({ tree, isWriter, runsCommands }: Use, signal?: AbortSignal): Promise<Worktree> {
     // Provisions cost the most to make, so such folders are kept for those who need them.
     const fitness = (idle: Worktree) =>
       (Boolean(idle.provided) === runsCommands ? 2 : 0) + (idle.tree === tree ? 1 : 0);
@@ -80,6 +81,8 @@ export class Worktrees {
       if (runsCommands && !worktree.provided) await this.#provide(worktree, signal);
       await worktree.moveTo(tree);
       await (runsCommands ? worktree.renewRepository() : worktree.blankRepository());
+      await worktree.makeSubmoduleFolders();
+      if (isWriter && runsCommands) await worktree.openForCommands();
       return worktree;
     } catch (error) {
       await removeFolder(worktree.dir);

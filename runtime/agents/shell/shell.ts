@@ -1,6 +1,6 @@
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { createBashToolDefinition, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Clamp, checkClamps, clampedLine, describeClamps } from "../../../policy/clamp.ts";
 import type { Authority } from "../../../policy/guard.ts";
@@ -9,6 +9,7 @@ import { checkProgram, checkSimpleCommand, describeShellRule, quoteForShell } fr
 import { lazy } from "../../common/lazy.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
+import { redirected } from "./redirect.ts";
 import { fileRules, withPreamble } from "./sandbox-rules.ts";
 
 const loadSandbox = lazy(() => import("./sandbox.ts"));
@@ -39,7 +40,10 @@ export class Shell {
 
   private constructor(setup: ShellSetup) {
     this.#setup = setup;
-    this.#processes = new Processes(shellEnvironment(process.env, setup.agentDir, setup.providerConfigs));
+    const { workTree, authority, agentDir, providerConfigs } = setup;
+    const env = shellEnvironment(process.env, agentDir, providerConfigs);
+    const checkoutTop = authority.standsFor && resolve(authority.standsFor, relative(authority.root, workTree));
+    this.#processes = new Processes(checkoutTop ? redirected(env, checkoutTop, workTree) : env);
   }
 
   /** Throws if the sandbox is needed and does not start. */

@@ -1,13 +1,13 @@
-import { devNull } from "node:os";
 import { resolve } from "node:path";
 import { defineTool } from "@earendil-works/pi-coding-agent";
 import { execa } from "execa";
 import { Type } from "typebox";
 import type { Authority } from "../../../policy/guard.ts";
 import { checkPath } from "../../../policy/paths.ts";
+import { NULL_DEVICE } from "../../workspace/git.ts";
 
 /** Outside any repository and configuration, git apply is a plain patch program that changes all files or none. */
-const BARE_GIT = { GIT_DIR: devNull, GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1", LC_ALL: "C" };
+const BARE_GIT = { GIT_DIR: NULL_DEVICE, GIT_CONFIG_GLOBAL: NULL_DEVICE, GIT_CONFIG_NOSYSTEM: "1", LC_ALL: "C" };
 
 export function createApplyPatchTool(authority: Authority) {
   return defineTool({

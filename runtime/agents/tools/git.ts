@@ -1,10 +1,11 @@
 // A read-only git, by typed parameters. Nothing that an agent writes becomes an option, a shell word or a pattern.
-import { relative, resolve } from "node:path";
+import { resolve } from "node:path";
 import { DEFAULT_MAX_BYTES, defineTool, truncateHead } from "@earendil-works/pi-coding-agent";
 import { execa } from "execa";
 import { type Static, Type } from "typebox";
 import type { Authority } from "../../../policy/guard.ts";
 import { isInside } from "../../../policy/paths.ts";
+import { pathFrom } from "../../workspace/names.ts";
 
 const TIMEOUT_MS = 60_000;
 const Count = (description: string) => Type.Optional(Type.Integer({ minimum: 1, description }));
@@ -40,6 +41,13 @@ const PLAIN_DIFF = [
   "--ignore-submodules=dirty",
 ];
 
+const NAMES_ONLY = ["--name-status", "--no-renames"];
+/** How git says that it lacks an object which it knows of: in the checkout, and in a worktree's repository. */
+const MISSING_OBJECT =
+  /^fatal: (could not fetch \w+ from promisor|unable to read (tree |object )?\(?[0-9a-f]{40}|Cannot read blob|Not a valid object name \S+:\.\/)/m;
+const PARTIAL_CLONE =
+  "This clone has not fetched that version's content, as in a partial clone, and agents do not fetch.";
+
 /** Each end is forced to be a commit: a blob or a tree, named by its hash, could lie outside the project. */
 function commitsOf(revision: string): string {
   if (!/^[\p{L}\p{N}_@.][\p{L}\p{N}_@./~^{}+#-]*$/u.test(revision)) {
@@ -50,12 +58,16 @@ function commitsOf(revision: string): string {
   );
 }
 
-function argumentsFor(input: Input, { cwd, root, secrets }: Authority): string[] {
-  const path = relative(root, resolve(cwd, input.path || ".")) || ".";
-  const hidden = secrets.filter((secret) => isInside(root, secret)).map((secret) => relative(root, secret));
+const pathOf = ({ path }: Input, { cwd, root }: Authority) => pathFrom(root, resolve(cwd, path || ".")) || ".";
+const showsFile = (input: Input, authority: Authority) =>
+  input.command === "show" && pathOf(input, authority) !== "." && !input.summary;
+
+function argumentsFor(input: Input, authority: Authority, summary = input.summary ? ["--numstat"] : []): string[] {
+  const { root, secrets } = authority;
+  const path = pathOf(input, authority);
+  const hidden = secrets.filter((secret) => isInside(root, secret)).map((secret) => pathFrom(root, secret));
   const paths = ["--", `:(literal)${path}`, ...hidden.map((secret) => `:(exclude,literal)${secret}`)];
   const revision = input.revision?.trim() ? [commitsOf(input.revision.trim())] : [];
-  const summary = input.summary ? ["--numstat"] : [];
   switch (input.command) {
     case "status":
       return ["status", "--short", "--branch", "--ignore-submodules=dirty", "--untracked-files=all", ...paths];
@@ -66,7 +78,7 @@ function argumentsFor(input: Input, { cwd, root, secrets }: Authority): string[]
       return ["log", ...PLAIN_DIFF, ...format, ...summary, ...revision, ...paths];
     }
     case "show":
-      if (path === "." || input.summary) return ["show", ...PLAIN_DIFF, ...summary, revision[0] ?? "HEAD", ...paths];
+      if (!showsFile(input, authority)) return ["show", ...PLAIN_DIFF, ...summary, revision[0] ?? "HEAD", ...paths];
       return ["cat-file", "-p", `${revision[0] ?? "HEAD"}:./${path}`];
     case "blame": {
       if (path === ".") throw new Error('blame needs a "path".');
@@ -74,6 +86,20 @@ function argumentsFor(input: Input, { cwd, root, secrets }: Authority): string[]
       return ["blame", "--no-textconv", "--date=short", ...lines, ...revision, "--", path];
     }
   }
+}
+
+function runGit(args: string[], { root, gitEnv }: Authority, cancelSignal: AbortSignal | undefined) {
+  const config = SAFE_CONFIG.flatMap((setting) => ["-c", setting]);
+  return execa("git", ["--no-pager", "--no-optional-locks", ...config, ...args], {
+    cwd: root,
+    // A fetch would reach the network with the user's credentials, whatever the run may do.
+    env: { ...gitEnv, GIT_NO_LAZY_FETCH: "1", GIT_TERMINAL_PROMPT: "0", LC_ALL: "C" },
+    stdin: "ignore",
+    cancelSignal,
+    timeout: TIMEOUT_MS,
+    maxBuffer: DEFAULT_MAX_BYTES * 2,
+    reject: false,
+  });
 }
 
 export function createGitTool(authority: Authority) {
@@ -85,23 +111,18 @@ export function createGitTool(authority: Authority) {
       "Untracked files appear in status only. Paths in the output start at the project's root.",
     parameters: Parameters,
     async execute(_id, input, signal) {
-      const config = SAFE_CONFIG.flatMap((setting) => ["-c", setting]);
-      const result = await execa(
-        "git",
-        ["--no-pager", "--no-optional-locks", ...config, ...argumentsFor(input, authority)],
-        {
-          cwd: authority.root,
-          env: { ...authority.gitEnv, GIT_NO_LAZY_FETCH: "1", GIT_TERMINAL_PROMPT: "0" },
-          stdin: "ignore",
-          cancelSignal: signal,
-          timeout: TIMEOUT_MS,
-          maxBuffer: DEFAULT_MAX_BYTES * 2,
-          reject: false,
-        },
-      );
+      const run = (args: string[]) => runGit(args, authority, signal);
+      let result = await run(argumentsFor(input, authority));
+      let note = "";
+      if (result.failed && !result.isMaxBuffer && MISSING_OBJECT.test(result.stderr)) {
+        if (input.command === "blame" || showsFile(input, authority))
+          throw new Error(`${PARTIAL_CLONE} log still works.`);
+        result = await run(argumentsFor(input, authority, NAMES_ONLY));
+        note = `\n\n[${PARTIAL_CLONE} So only the files' names are shown.]`;
+      }
       if (result.failed && !result.isMaxBuffer) throw new Error(result.stderr || result.shortMessage);
       const { content, truncated } = truncateHead(result.stdout);
-      const note = truncated ? '\n\n[Cut here. Narrow it with "path", or use "summary".]' : "";
+      if (truncated) note += '\n\n[Cut here. Narrow it with "path", or use "summary".]';
       return { content: [{ type: "text", text: content + note || "(nothing)" }], details: undefined };
     },
   });

@@ -26,9 +26,9 @@ export const CHANGE_COMMANDS: Command[] = [
   },
   {
     name: "apply",
-    summary: "Review a run's changes, verify them, and write them to the checkout",
+    summary: "Review a run's changes, verify them, and write them to the checkout or a branch",
     operands: [RUN, CHANGES],
-    flags: { undo: null, "no-verify": null, yes: null },
+    flags: { each: null, except: "<changes>", branch: "<name>", undo: null, "no-verify": null, yes: null },
     run: deferred("apply"),
   },
   {

@@ -6,7 +6,7 @@ import type { RunView } from "../../store/outcome.ts";
 import { isOpen } from "../../store/state.ts";
 import { amendRun, type StoredRun } from "../../store/stored-run.ts";
 import { printableLine } from "../../ui/text.ts";
-import { removeFolder } from "../../workspace/worktree.ts";
+import { removeFolder } from "../../workspace/removal.ts";
 import { findRun, hostOf, type Session } from "../session.ts";
 import type { ParsedLine } from "./line.ts";
 

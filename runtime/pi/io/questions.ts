@@ -3,6 +3,7 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { ALL_TOOLS, DEFAULT_TOOLS } from "../../../policy/tools.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
+import { lazy } from "../../common/lazy.ts";
 import type { Adjustment, AnswerTo, Question } from "../../engine/host.ts";
 import { askApproval } from "../../ui/approval-dialog.ts";
 import { describeChild, describePlan } from "../../ui/plan-text.ts";
@@ -10,6 +11,8 @@ import { askUser } from "../../ui/question-dialog.ts";
 import type { Widget } from "../../ui/widget.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../commands/flags.ts";
 import { parseLine } from "../commands/line.ts";
+
+const loadApplyQuestions = lazy(() => import("./apply-questions.ts"));
 
 /** Flags that cannot be read change nothing. */
 async function askAdjustment({ ui }: ExtensionContext, warn: (text: string) => void): Promise<Adjustment> {
@@ -65,6 +68,10 @@ export async function askInDialog(
       if (answer === null && !signal?.aborted) warn(`The question stays open: /workflow answer ${runId} ${callId}`);
       return answer;
     }
+    case "review_apply":
+    case "review_change":
+    case "apply_unverified":
+      return (await loadApplyQuestions()).askAboutApply(question, ctx);
     case "take_over":
       return ctx.ui.confirm(
         `The run ${question.runId} is still going`,

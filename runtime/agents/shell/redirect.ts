@@ -1,0 +1,28 @@
+// An absolute path back into the checkout would have a command in a worktree load the user's code, not the changed code.
+import { existsSync } from "node:fs";
+import { delimiter, isAbsolute, join, relative } from "node:path";
+import { isInside, realLocation } from "../../../policy/paths.ts";
+
+/** In a worktree's own .git: a sandbox can read it there, no change holds it, and no file tool writes it. */
+export const pythonHookIn = (worktreeTop: string): string => join(worktreeTop, ".git", "workflow-python");
+
+/** The variables that say where modules are. Not those for programs: an agent's file must not pass for an allowed one. */
+export const isRedirected = (name: string): boolean => /^(?!LD_|DYLD_|GIT_).+(PATH|LIB)$/.test(name);
+
+/** The environment, with its search paths and Python's editable installs leading to the worktree. */
+export function redirected(env: Record<string, string>, checkoutTop: string, worktreeTop: string) {
+  // On a worker, the checkout is another machine's.
+  const checkout = existsSync(checkoutTop) ? realLocation(checkoutTop) : checkoutTop;
+  function inWorktree(entry: string): string {
+    const real = isAbsolute(entry) && existsSync(entry) ? realLocation(entry) : undefined;
+    const twin = real && isInside(checkout, real) && join(worktreeTop, relative(checkout, real));
+    // What is ignored, as installed packages are, exists only in the checkout.
+    return twin && existsSync(twin) ? twin : entry;
+  }
+  const searchPaths = Object.entries(env)
+    .filter(([name]) => isRedirected(name))
+    .map(([name, value]) => [name, value.split(delimiter).map(inWorktree).join(delimiter)]);
+  const moved: Record<string, string> = { ...env, ...Object.fromEntries(searchPaths) };
+  const PYTHONPATH = [pythonHookIn(worktreeTop), moved.PYTHONPATH].filter(Boolean).join(delimiter);
+  return { ...moved, PYTHONPATH, PI_WORKFLOW_CHECKOUT: checkout, PI_WORKFLOW_WORKTREE: worktreeTop };
+}

@@ -1,0 +1,46 @@
+import type { Ceiling } from "../../../policy/ceiling.ts";
+import type { Places } from "../../library/places.ts";
+import type { StoredRun } from "../../store/stored-run.ts";
+import type { Site } from "../../workspace/apply.ts";
+import type { Verification } from "../../workspace/verify.ts";
+import type { Host } from "../host.ts";
+import type { Review } from "./questions.ts";
+
+export interface ApplyRequest {
+  /** The run. */
+  reference: string | undefined;
+  /** Changes, by id, call or label. With none, the run's merged result. */
+  named: string[];
+  /** Those to leave out, with commas between them. */
+  except?: string | undefined;
+  /** A new branch to commit to, in place of the checkout. */
+  branch?: string | undefined;
+  /** Asks about each change first. */
+  each?: boolean;
+  undo?: boolean;
+  /** The answer where nobody can be asked. */
+  yes?: boolean;
+  /** Waives verification where there is no command. */
+  noVerify?: boolean;
+}
+
+/** What an apply needs of a front end, besides what a run does. */
+export interface ApplyHost extends Host {
+  /** What is known of the providers' keys, so that no verification command gets one. */
+  providerConfigs: string;
+  /** Prints what a person would have been asked about. */
+  show(review: Review): Promise<void>;
+  /** Runs the verification in view, with a way to stop it if there is one. */
+  watch(verify: (view: Pick<Verification, "onStart" | "signal">) => Promise<void>): Promise<void>;
+}
+
+/** One apply or undo, as it goes from step to step. */
+export interface Job {
+  request: ApplyRequest;
+  host: ApplyHost;
+  run: StoredRun;
+  site: Site;
+  /** Those of the run's project. */
+  places: Places;
+  ceiling: Ceiling;
+}

@@ -1,0 +1,80 @@
+// The questions of an apply, and what holds where nobody can be asked.
+import { Declined, WorkflowError } from "../../common/errors.ts";
+import { count, headline, someOf } from "../../common/text.ts";
+import type { Change } from "../../store/changes.ts";
+import { pathsOf, readDiff } from "../../workspace/apply.ts";
+import { listed } from "../../workspace/cautions.ts";
+import { someNames } from "../../workspace/names.ts";
+import type { Step } from "../../workspace/trees.ts";
+import type { Review } from "./questions.ts";
+import type { Job } from "./request.ts";
+import { idsOf, missingBases } from "./selection.ts";
+
+/** What is in these folders steers pi and its agents from then on. */
+const STEERS_AGENTS = /(^|\/)\.(pi|agents|claude)(\/|$)/i;
+
+export const declined = () => new Declined("Nothing was changed.");
+
+export const labelOf = ({ run }: Job, { callId }: Change): string => run.state.calls.get(callId)?.label ?? callId;
+
+export async function reviewOf({ site: { trees, checkout } }: Job, title: string, steps: Step[]): Promise<Review> {
+  const diff = await readDiff(trees, steps);
+  const paths = await pathsOf(trees, steps);
+  const steering = paths.filter((path) => STEERS_AGENTS.test(path));
+  return {
+    title,
+    warnings: listed("it changes what pi and its agents load and may do", steering),
+    notes: [`${count(paths.length, "file")} in ${checkout.top}: ${someNames(paths, 12)}`],
+    diff,
+    patchesDir: trees.dir,
+  };
+}
+
+/** Throws unless the answer is to go on. "unasked" is `--yes`, which `checkUnattended` may refuse. */
+export async function confirm(
+  { host, request }: Job,
+  review: Review,
+  { canSplit = false, checkUnattended = async () => {} } = {},
+): Promise<"yes" | "each" | "unasked"> {
+  const answer = await host.ask({ type: "review_apply", review, canSplit });
+  if (answer === "no") throw declined();
+  if (answer) return answer;
+  await checkUnattended();
+  await host.show(review);
+  if (request.yes) return "unasked";
+  throw new WorkflowError("not_approved", "Nothing was changed. To go ahead with no UI, add --yes.");
+}
+
+/** Shows the changes one by one, and gives those that are taken. */
+export async function chooseEach(job: Job, changes: Change[]): Promise<Change[]> {
+  const decisions: boolean[] = [];
+  const taken = () => changes.filter((_change, nth) => decisions[nth] ?? true);
+  for (let change = changes[0]; change; change = changes[decisions.length]) {
+    const title = `${decisions.length + 1} of ${changes.length}: ${change.changeId} ${headline(labelOf(job, change), 80)}`;
+    const review = await reviewOf(job, title, [change]);
+    const left = idsOf(changes.filter((_change, nth) => decisions[nth] === false));
+    const bases = (await missingBases(job, [change])).get(change)?.filter((changeId) => left.includes(changeId));
+    if (bases?.length) review.warnings.push(`it builds on ${someOf(bases)}, which you have left`);
+    if (left.length > 0) review.notes.push(`Left so far: ${someOf(left, 20)}`);
+    const choice = await job.host.ask({ type: "review_change", review, isFirst: decisions.length === 0 });
+    switch (choice) {
+      case "take":
+      case "leave":
+        decisions.push(choice === "take");
+        break;
+      case "back":
+        decisions.pop();
+        break;
+      case "take_rest":
+        return taken();
+      case "cancel":
+        throw declined();
+      case undefined:
+        throw new WorkflowError("usage", "--each needs a person. With no UI, name the changes, or use --except.");
+      default:
+        choice satisfies never;
+    }
+  }
+  if (taken().length === 0) throw declined();
+  return taken();
+}

@@ -1,0 +1,164 @@
+// From the files that an agent has in its folder to a tree.
+import { existsSync } from "node:fs";
+import { rmdir } from "node:fs/promises";
+import { posix } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { entriesOf, type GitOptions, git, inputOf, statusRows } from "./git.ts";
+import { layoutBetween, noteLayout, pathsIn } from "./layout.ts";
+import { childrenOf, isFolder, isLink, type Listing, listBelow, statsOf } from "./listing.ts";
+import { hasPermissions, plainPermissions, setPermissions } from "./modes.ts";
+import { movedAmong } from "./moved.ts";
+import { foldersOf, isWithin, onDisk } from "./names.ts";
+import { despiteLocks, removeBelow } from "./removal.ts";
+import type { Trees } from "./trees.ts";
+
+type Row = ReturnType<typeof statusRows>[number];
+
+const withoutSlash = (path: string) => path.replace(/\/$/, "");
+const hasDeletions = (rows: Row[]) => rows.some(({ code }) => code[1] === "D" || code[1] === "T");
+
+/** What differs between an index and the files. */
+export async function statusOf(options: GitOptions, untracked: "all" | "normal" = "all"): Promise<Row[]> {
+  const flags = ["--porcelain", "-z", "--no-renames", "--ignore-submodules", "--ignored=matching"];
+  const output = await git(["status", ...flags, `--untracked-files=${untracked}`], options);
+  return statusRows(output).filter(({ code }) => code[1] !== " ");
+}
+
+export function listWorktree(top: string, provided: string[]): Promise<Listing> {
+  const skipped = new Set(provided);
+  const isSkipped = (path: string) => skipped.has(path) || posix.basename(path) === ".git";
+  return despiteLocks(top, () => listBelow(top, childrenOf(top, ""), isSkipped));
+}
+
+export interface Turn {
+  /** The tree that the folder had when the agent came, and that the index has. */
+  tree: string;
+  provided: string[];
+  /** What was in the folder then. Known only for an agent with commands, in a run that has not died. */
+  start: Listing | undefined;
+}
+
+export class Capture {
+  readonly #trees: Trees;
+  readonly #git: GitOptions;
+  readonly #top: string;
+  readonly #turn: Turn;
+
+  /** `options` name the folder and the index. */
+  constructor(trees: Trees, options: GitOptions, turn: Turn) {
+    this.#trees = trees;
+    this.#git = options;
+    this.#top = options.cwd;
+    this.#turn = turn;
+  }
+
+  /** While the agent is still at work, so it touches no file. */
+  async peek(): Promise<{ tree: string; ignored: string[] }> {
+    const from = this.#turn.tree;
+    let rows = await statusOf(this.#git);
+    // git looks inside a repository that the agent made only if the index has an entry there. `add` drops it again.
+    for (let nested = this.#nestedIn(rows); nested.length > 0; nested = this.#nestedIn(rows)) {
+      const input = inputOf(nested.map((path) => `100644 ${from}\t${path}-placeholder`));
+      await git(["update-index", "-z", "--index-info"], { ...this.#git, input });
+      const known = rows;
+      rows = await statusOf(this.#git);
+      if (isDeepStrictEqual(rows, known)) throw new Error("git does not look inside a repository that the agent made.");
+    }
+    // A build's output is not walked at every turn.
+    const { tree, ignored } = await this.#store(rows, hasDeletions(rows));
+    const changes = this.#turn.start && tree !== from ? await this.#trees.changesBetween(from, tree) : [];
+    const paths = changes.map(({ path }) => path);
+    this.#trees.modes.amend(tree, from, await statsOf(this.#top, paths));
+    return { tree, ignored };
+  }
+
+  /**
+   * Clears away what the tree does not hold: `ignored` and `unstored` are what that loses. `origin` is the tree that
+   * the change starts from, which is an earlier one if the agent has gone on after a crash.
+   */
+  async finish(origin: string): Promise<{ tree: string; ignored: string[]; unstored: string[] }> {
+    const { start, provided, tree: from } = this.#turn;
+    const end = start && (await listWorktree(this.#top, provided));
+    if (end) setPermissions(this.#top, structuredClone(end), (_path, mode) => plainPermissions(mode));
+    let rows = await statusOf(this.#git);
+    const repositories: string[] = [];
+    // git would store a repository that the agent made as a bare pointer, or not at all.
+    for (let nested = this.#nestedIn(rows); nested.length > 0; nested = this.#nestedIn(rows)) {
+      await this.#remove(nested);
+      repositories.push(...nested);
+      rows = await statusOf(this.#git);
+    }
+    const { tree, ignored } = await despiteLocks(this.#top, () => this.#store(rows, true));
+    await this.#remove(ignored);
+    if (!start || !end) {
+      this.#trees.modes.amend(tree, from, []);
+      return { tree, ignored, unstored: [] };
+    }
+    if (origin !== from)
+      for (const { path } of await this.#trees.changesBetween(origin, from))
+        for (const made of [path, ...foldersOf(path)]) start.delete(made);
+    return { tree, ignored, unstored: await this.#noteLayout(origin, tree, start, end, [...ignored, ...repositories]) };
+  }
+
+  async #store(found: Row[], looksForMoves: boolean) {
+    const { tree: from, provided, start } = this.#turn;
+    let [rows, tree] = [found, from];
+    if (rows.some(({ code, path }) => code !== "!!" && !this.#isProvided(path))) {
+      // An agent may have removed the rule that ignored a provided path.
+      const spared = provided.filter((path) =>
+        rows.some((row) => row.code === "??" && `${row.path}/`.startsWith(`${path}/`)),
+      );
+      await git(["add", "--all", "--", ".", ...spared.map((path) => `:(exclude,literal)${path}`)], this.#git);
+      tree = await git(["write-tree"], this.#git);
+      // What lies where a tracked file was is not listed until that file has left the index.
+      if (hasDeletions(rows)) rows = await statusOf(this.#git);
+    }
+    const ignored = looksForMoves ? this.#ignoredIn(rows).map(withoutSlash) : [];
+    const moved = await movedAmong(ignored, this.#trees, this.#top, { from, to: tree }, start);
+    if (moved.length > 0) {
+      await git(["update-index", "--add", "-z", "--stdin"], { ...this.#git, input: inputOf(moved) });
+      tree = await git(["write-tree"], this.#git);
+      rows = await statusOf(this.#git);
+    }
+    return { tree, ignored: this.#ignoredIn(rows) };
+  }
+
+  /** Leaves only the tree for the next agent. Gives what will not be applied, besides `removed`. */
+  async #noteLayout(from: string, to: string, start: Listing, end: Listing, removed: string[]): Promise<string[]> {
+    const gone = new Set(removed.map(withoutSlash));
+    const present = [...end].filter(([path]) => !isWithin(gone, path));
+    const special = present.filter(([, { mode }]) => !hasPermissions(mode) && !isLink(mode)).map(([path]) => path);
+    const kept = new Map(present.filter(([, { mode }]) => hasPermissions(mode) || isLink(mode)));
+    // Where letter case does not count, git sees no change in a name that differs only by it.
+    const stored = new Set(entriesOf(await git(["ls-files", "-z"], this.#git)));
+    const unseen = [...kept].filter(([path, { mode }]) => !isFolder(mode) && !stored.has(path)).map(([path]) => path);
+    const layout = layoutBetween(start, kept, this.#turn.provided);
+    const vacated = [...start]
+      .filter(([path, { mode, identity }]) => isFolder(mode) && kept.get(path)?.identity !== identity)
+      .map(([path]) => path);
+    noteLayout(this.#trees, { from, to }, { layout, leftOut: [...removed, ...special, ...unseen], vacated });
+    if (from !== to) this.#trees.modes.note(to, kept);
+    await this.#remove(special);
+    const filled = new Set([...stored].flatMap(foldersOf));
+    for (const [path, { mode }] of [...kept].reverse())
+      if (isFolder(mode) && !filled.has(path)) await rmdir(onDisk(this.#top, path)).catch(() => {});
+    return [...new Set([...special, ...unseen, ...(from === to ? pathsIn(layout) : [])])];
+  }
+
+  async #remove(paths: string[]): Promise<void> {
+    await Promise.all(paths.map((path) => removeBelow(this.#top, path)));
+  }
+
+  #isProvided(path: string): boolean {
+    return this.#turn.provided.some((provided) => `${path}/`.startsWith(`${provided}/`));
+  }
+
+  #ignoredIn(rows: Row[]): string[] {
+    return rows.filter(({ code, path }) => code === "!!" && !this.#isProvided(path)).map(({ path }) => path);
+  }
+
+  #nestedIn(rows: Row[]): string[] {
+    const folders = rows.filter(({ code, path }) => code === "??" && path.endsWith("/") && !this.#isProvided(path));
+    return folders.map(({ path }) => `${path}.git`).filter((path) => existsSync(onDisk(this.#top, path)));
+  }
+}
