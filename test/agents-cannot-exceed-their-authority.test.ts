@@ -82,8 +82,13 @@ describe("the ceiling", () => {
   test("a version 1 file is read, and a project's file only takes away from it", async () => {
     lab.write(userPolicy, `\uFEFF${lab.read(join(FIXTURES, "workflow-policy-v1.json")).replaceAll("\n", "\r\n")}`);
     lab.write(projectPolicy, {
-      ...{ schemaVersion: 1, permissions: { write: false }, allowInPlace: true, worktree: { setup: [["evil"]] } },
-      ...{ shellAllowlist: [" npm", "curl"], extensionTools: ["shout"], verificationCommands: [["make"]] },
+      schemaVersion: 1,
+      permissions: { write: false },
+      allowInPlace: true,
+      worktree: { setup: [["evil"]] },
+      shellAllowlist: [" npm", "curl"],
+      extensionTools: ["shout"],
+      verificationCommands: [["make"]],
       networkAllowlist: ["Python.org", "api.example.org", "other.test"],
     });
     const { whyNot, ...narrowed } = ceiling();
@@ -91,7 +96,9 @@ describe("the ceiling", () => {
       permissions: { write: false, shell: true, network: true },
       shell: { allowlist: ["npm"], isSandboxed: false },
       hosts: ["docs.python.org", "api.example.org"],
-      ...{ extensionTools: [], allowInPlace: false, problems: [] },
+      extensionTools: [],
+      allowInPlace: false,
+      problems: [],
       worktree: { copy: ["node_modules", ".venv"], setup: [["npm", "run", "build"]] },
       verification: { user: [["npm", "test"]], project: [["make"]] },
     });
@@ -149,9 +156,15 @@ describe("/workflow-setup", () => {
     assert.match((await pi.command("/workflow-setup")).text, /^Wrote /);
     const text = lab.read(userPolicy);
     assert.deepEqual(JSON.parse(text), {
-      ...{ schemaVersion: 1, permissions: { write: true, shell: true, network: true }, shellMode: "simple" },
-      ...{ shellAllowlist: ["npm", "git"], networkAllowlist: ["example.org"], verificationCommands: [["npm", "test"]] },
-      ...{ extensionTools: [], allowInPlace: false, worktree: { copy: ["node_modules"], setup: [] } },
+      schemaVersion: 1,
+      permissions: { write: true, shell: true, network: true },
+      shellMode: "simple",
+      shellAllowlist: ["npm", "git"],
+      networkAllowlist: ["example.org"],
+      verificationCommands: [["npm", "test"]],
+      extensionTools: [],
+      allowInPlace: false,
+      worktree: { copy: ["node_modules"], setup: [] },
     });
     assert.match(
       pi.dialogs.map(({ title }) => title).join(),

@@ -12,9 +12,9 @@ import { dirOf, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } 
 import { PACKAGE_ROOT } from "../dev/paths.ts";
 import { PRICES } from "../dev/scripted-model/server.ts";
 import { NO_USAGE } from "../runtime/agents/usage.ts";
+import { KEY_PREFIX, Mailbox } from "../runtime/cluster/mailbox.ts";
 import { packOf } from "../runtime/cluster/packs.ts";
 import { ownerOf } from "../runtime/cluster/protocol.ts";
-import { KEY_PREFIX, Station } from "../runtime/cluster/station.ts";
 import { git } from "../runtime/workspace/git.ts";
 import { createTreesRepository } from "../runtime/workspace/repositories.ts";
 import { Trees } from "../runtime/workspace/trees.ts";
@@ -313,14 +313,14 @@ test("what a worker sends back is checked like any other input", async (t) => {
     shape: [answer({ n: "seven" })],
     unasked: [{ type: "reply", wasCut: false, usage: { ...NO_USAGE, input: 5 } }],
   };
-  const idle = { receive() {}, repeat() {}, awaited: () => [], lose() {}, strand() {} };
-  const station = new Station({ url: CLUSTER.url, address: "", queue: "mock", waitSeconds: 30 }, idle);
+  const idle = { receive() {}, repeat() {}, awaited: () => [], lose() {}, onServerFailure() {} };
+  const mailbox = new Mailbox({ url: CLUSTER.url, address: "", queue: "mock", waitSeconds: 30 }, idle);
   const reply = async ({ id: jobId = "", data }) => {
     for (const [at, body] of [{ type: "taken", worker: "mock" }, ...replies[data.prompt]].entries())
-      station.post(ownerOf(jobId) as string, { type: "message", jobId, serial: at + 1, heard: 0, body });
+      mailbox.post(ownerOf(jobId) as string, { type: "message", jobId, serial: at + 1, heard: 0, body });
   };
-  const mock = new Worker("mock", reply, { connection: station.redis, prefix: KEY_PREFIX });
-  t.after(() => mock.close().then(() => station.close()));
+  const mock = new Worker("mock", reply, { connection: mailbox.redis, prefix: KEY_PREFIX });
+  t.after(() => mock.close().then(() => mailbox.close()));
   useCluster({ queue: "mock" });
   const body = `await agent("reader"); await agent("dotGit", { tools: ["write"] }); await agent("usage");
     await agent("shape", { schema: { type: "object", properties: { n: { type: "number" } } } }); await agent("unasked")`;

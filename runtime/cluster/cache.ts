@@ -19,7 +19,7 @@ const IDLE_RUNS = 4;
 type Fetch = (part: Part) => Promise<Buffer>;
 
 /** Things that live in folders. Those that have been idle the longest make room. */
-class Shelf<Thing> {
+class FolderCache<Thing> {
   readonly #entries = new Map<string, { thing: Thing; dir: string; users: number }>();
   readonly #dir: string;
   readonly #maxIdle: number;
@@ -57,7 +57,7 @@ async function copiesIn(folder: string, names: string[]) {
     : { checkoutTop: folder, copies: names.filter((name) => existsSync(join(folder, name))) };
 }
 
-class Snapshot {
+class CachedSnapshot {
   readonly trees: Trees;
   readonly #known = new Set<string>();
   #manifest: Manifest | undefined;
@@ -108,15 +108,15 @@ export interface Place {
 }
 
 export class Cache {
-  readonly #snapshots: Shelf<Snapshot>;
-  readonly #runs: Shelf<Promise<Worktrees>>;
+  readonly #snapshots: FolderCache<CachedSnapshot>;
+  readonly #runs: FolderCache<Promise<Worktrees>>;
   readonly #agentDir: string;
   readonly #home: string;
 
   /** `home` is where the worker was started. */
   constructor(dir: string, agentDir: string, home: string) {
-    this.#snapshots = new Shelf(join(dir, "snapshots"), IDLE_SNAPSHOTS);
-    this.#runs = new Shelf(join(dir, "runs"), IDLE_RUNS);
+    this.#snapshots = new FolderCache(join(dir, "snapshots"), IDLE_SNAPSHOTS);
+    this.#runs = new FolderCache(join(dir, "runs"), IDLE_RUNS);
     this.#agentDir = agentDir;
     this.#home = home;
   }
@@ -127,7 +127,7 @@ export class Cache {
     fetch: Fetch,
     work: (place: Place) => Promise<T>,
   ): Promise<T> {
-    const inSnapshot = async (snapshot: Snapshot) => {
+    const inSnapshot = async (snapshot: CachedSnapshot) => {
       const { trees } = snapshot;
       const { prefix, tree: baseTree } = await snapshot.provide(job, fetch);
       const open = async (dir: string) => {
@@ -140,6 +140,6 @@ export class Cache {
       const key = JSON.stringify([run, trees.dir, provisions]);
       return this.#runs.using(key, open, async (worktrees) => work({ trees, prefix, worktrees: await worktrees }));
     };
-    return this.#snapshots.using(job.snapshot, (dir) => new Snapshot(dir), inSnapshot);
+    return this.#snapshots.using(job.snapshot, (dir) => new CachedSnapshot(dir), inSnapshot);
   }
 }

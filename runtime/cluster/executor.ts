@@ -3,27 +3,27 @@ import { Queue } from "bullmq";
 import type { Attempt, AttemptEvent, AttemptSpec } from "../agents/executor.ts";
 import { type Failure, failureOf, messageOf } from "../common/errors.ts";
 import { duration } from "../common/text.ts";
-import type { Numbered } from "./line.ts";
-import { jobIdOf, type Letter, type Part } from "./protocol.ts";
+import type { Numbered } from "./channel.ts";
+import { ANY_WORKER, KEY_PREFIX, Mailbox, type MailboxOwner } from "./mailbox.ts";
+import { type Envelope, jobIdOf, type Part } from "./protocol.ts";
 import { type Dispatcher, RemoteAttempt } from "./remote-attempt.ts";
 import type { Cluster } from "./server.ts";
-import { bytesOf, type Shipment } from "./shipment.ts";
-import { ANY_WORKER, KEY_PREFIX, type Party, Station } from "./station.ts";
+import { bytesOf, type SharedSnapshot } from "./shared-snapshot.ts";
 
 /** A job that was dropped before it began has cost nothing, and is queued again this often. */
 const MAX_TIMES_QUEUED = 5;
 
-export class ClusterExecutor implements Dispatcher, Party {
-  readonly shipment: Shipment;
+export class ClusterExecutor implements Dispatcher, MailboxOwner {
+  readonly snapshot: SharedSnapshot;
   readonly #cluster: Cluster;
   readonly #attempts = new Map<string, RemoteAttempt>();
   readonly #uploads = new Map<string, Promise<void>>();
-  #link: { station: Station; queue: Queue } | undefined;
+  #link: { mailbox: Mailbox; queue: Queue } | undefined;
   #serial = 0;
 
-  constructor(cluster: Cluster, shipment: Shipment) {
+  constructor(cluster: Cluster, snapshot: SharedSnapshot) {
     this.#cluster = cluster;
-    this.shipment = shipment;
+    this.snapshot = snapshot;
   }
 
   start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt {
@@ -37,12 +37,12 @@ export class ClusterExecutor implements Dispatcher, Party {
   }
 
   async close(): Promise<void> {
-    // The queue borrows the station's connection, and holds nothing else.
-    await this.#link?.station.close();
+    // The queue borrows the mailbox's connection, and holds nothing else.
+    await this.#link?.mailbox.close();
   }
 
   post({ peer, jobId }: RemoteAttempt, message: Numbered): void {
-    if (peer) this.#link?.station.post(peer, { type: "message", jobId, ...message });
+    if (peer) this.#link?.mailbox.post(peer, { type: "message", jobId, ...message });
   }
 
   /** However many workers ask at once, it is uploaded once. */
@@ -51,7 +51,7 @@ export class ClusterExecutor implements Dispatcher, Party {
     const upload =
       this.#uploads.get(name) ??
       this.#connect()
-        .station.store(name, () => bytesOf(this.shipment, part, tree))
+        .mailbox.store(name, () => bytesOf(this.snapshot, part, tree))
         .finally(() => this.#uploads.delete(name));
     this.#uploads.set(name, upload);
     await upload;
@@ -60,31 +60,31 @@ export class ClusterExecutor implements Dispatcher, Party {
 
   forget({ jobId, peer }: RemoteAttempt): void {
     this.#attempts.delete(jobId);
-    if (peer) this.#link?.station.post(peer, { type: "done", jobId });
+    if (peer) this.#link?.mailbox.post(peer, { type: "done", jobId });
     // If this fails, the worker that takes the job is told "done".
     else this.#link?.queue.remove(jobId).catch(() => {});
   }
 
-  receive(letter: Letter): void {
-    const { from, jobId } = letter;
+  receive(envelope: Envelope): void {
+    const { from, jobId } = envelope;
     const attempt = this.#attempts.get(jobId);
-    if (letter.type === "dropped" && attempt) this.#onDropped(attempt);
-    if (letter.type !== "message") return;
+    if (envelope.type === "dropped" && attempt) this.#onDropped(attempt);
+    if (envelope.type !== "message") return;
     // After a restart two workers can have one job. Only the first is ever given a permit.
     if (!attempt || (attempt.peer ?? from) !== from) {
-      this.#link?.station.post(from, { type: "done", jobId });
+      this.#link?.mailbox.post(from, { type: "done", jobId });
       return;
     }
     if (!attempt.peer) {
       attempt.peer = from;
-      attempt.line.repeat();
+      attempt.channel.repeat();
     }
-    attempt.line.receive(letter);
+    attempt.channel.receive(envelope);
   }
 
   repeat(): void {
     for (const attempt of this.#attempts.values()) {
-      if (attempt.peer) attempt.line.repeat();
+      if (attempt.peer) attempt.channel.repeat();
       else this.#add(attempt);
     }
   }
@@ -104,15 +104,15 @@ export class ClusterExecutor implements Dispatcher, Party {
     }
   }
 
-  strand(failure: Failure): void {
+  onServerFailure(failure: Failure): void {
     for (const attempt of [...this.#attempts.values()]) attempt.fail(failure);
   }
 
   #connect() {
     if (this.#link) return this.#link;
-    const station = new Station(this.#cluster, this);
+    const mailbox = new Mailbox(this.#cluster, this);
     const queue = new Queue(this.#cluster.queue, {
-      connection: station.redis,
+      connection: mailbox.redis,
       prefix: KEY_PREFIX,
       // Whether an attempt may run again is the run's decision.
       defaultJobOptions: { attempts: 1, removeOnComplete: true, removeOnFail: true },
@@ -120,14 +120,14 @@ export class ClusterExecutor implements Dispatcher, Party {
       skipVersionCheck: true,
       streams: { events: { maxLen: 100 } },
     });
-    // The station hears of the same errors.
+    // The mailbox hears of the same errors.
     queue.on("error", () => {});
-    this.#link = { station, queue };
+    this.#link = { mailbox, queue };
     return this.#link;
   }
 
   #enlist(attempt: RemoteAttempt): void {
-    attempt.jobId = jobIdOf(this.#connect().station.id, ++this.#serial);
+    attempt.jobId = jobIdOf(this.#connect().mailbox.id, ++this.#serial);
     attempt.timesQueued++;
     this.#attempts.set(attempt.jobId, attempt);
     this.#add(attempt);
@@ -135,9 +135,9 @@ export class ClusterExecutor implements Dispatcher, Party {
 
   /** BullMQ ignores a job whose id it already has. */
   #add(attempt: RemoteAttempt): void {
-    const { station, queue } = this.#connect();
+    const { mailbox, queue } = this.#connect();
     const { job, jobId } = attempt;
-    station.ready
+    mailbox.ready
       .then(() => (this.#attempts.has(jobId) ? queue.add("attempt", job, { jobId }) : undefined))
       .catch((error) => {
         const message = `The cluster's server at ${this.#cluster.address} did not take a job: ${messageOf(error)}`;

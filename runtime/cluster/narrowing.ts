@@ -47,7 +47,17 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
   if (gate !== undefined && shell?.allowlist) checkSimpleCommand(gate, shell.allowlist);
   if (job.command && shell) checkProgram(job.command.argv, shell.allowlist);
   return {
-    ...{ prompt, systemPrompt, contextFiles, model, thinking, schema, tools, gate, cwd, isMetered, shell },
+    prompt,
+    systemPrompt,
+    contextFiles,
+    model,
+    thinking,
+    schema,
+    tools,
+    gate,
+    cwd,
+    isMetered,
+    shell,
     hosts: hostsOf(job, ceiling),
     borrowed: Object.fromEntries(
       tools

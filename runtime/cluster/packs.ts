@@ -36,8 +36,12 @@ export async function checkTree(tree: string, { cwd, env }: GitOptions, folders:
   const [type, listing] = await Promise.all([
     git(["cat-file", "-t", tree], { cwd, env }),
     execa("git", ["ls-tree", "-r", "-t", "-l", "-z", tree], {
-      ...{ cwd, env: { PATH: process.env.PATH, ...env }, extendEnv: false },
-      ...{ stdin: "ignore", maxBuffer: MAX_LISTING_BYTES, reject: false },
+      cwd,
+      env: { PATH: process.env.PATH, ...env },
+      extendEnv: false,
+      stdin: "ignore",
+      maxBuffer: MAX_LISTING_BYTES,
+      reject: false,
     }),
   ]);
   if (listing.isMaxBuffer) checkSize("The list of the tree's files", Number.POSITIVE_INFINITY, MAX_LISTING_BYTES);

@@ -14,11 +14,11 @@ export const versionFor = ({ shell, earlier, command }: AttemptSpec): Job["versi
 const Names = Type.Array(Type.String());
 const ObjectId = Type.String({ pattern: "^[0-9a-f]{40}([0-9a-f]{24})?$" });
 const Nothing = Type.Object({});
-const STATION_ID = "[0-9a-f]{16}";
+const MAILBOX_ID = "[0-9a-f]{16}";
 
-/** A job's id starts with that of its run's station, so that even a job which cannot be read can be answered. */
-export const jobIdOf = (station: string, serial: number): string => `${station}-${serial}`;
-export const ownerOf = (jobId = ""): string | undefined => new RegExp(`^(${STATION_ID})-\\d+$`).exec(jobId)?.[1];
+/** A job's id starts with that of its run's mailbox, so that even a job which cannot be read can be answered. */
+export const jobIdOf = (mailbox: string, serial: number): string => `${mailbox}-${serial}`;
+export const ownerOf = (jobId = ""): string | undefined => new RegExp(`^(${MAILBOX_ID})-\\d+$`).exec(jobId)?.[1];
 
 /** It names no path of the worker's, and all that it says about authority can only narrow the worker's own. */
 const JobSchema = Type.Object({
@@ -107,14 +107,14 @@ const TO_WORKER = {
 export type ToWorker = Tagged<typeof TO_WORKER>;
 export const parseToWorker = taggedParser(TO_WORKER, "cluster");
 
-const About = { from: Type.String({ pattern: `^${STATION_ID}$` }), jobId: Type.String() };
-const LETTERS = {
-  /** One message of a line. `heard` is how many of the other side's have arrived. */
+const About = { from: Type.String({ pattern: `^${MAILBOX_ID}$` }), jobId: Type.String() };
+const ENVELOPES = {
+  /** One message of a channel. `heard` is how many of the other side's have arrived. */
   message: Type.Object({ ...About, serial: Type.Integer(), heard: Type.Integer(), body: Type.Unknown() }),
   /** From the run: it wants nothing more of this job. */
   done: Type.Object(About),
   /** From any worker: the job has left the queue with no result. */
   dropped: Type.Object(About),
 };
-export type Letter = Tagged<typeof LETTERS>;
-export const parseLetter = taggedParser(LETTERS, "cluster");
+export type Envelope = Tagged<typeof ENVELOPES>;
+export const parseEnvelope = taggedParser(ENVELOPES, "cluster");

@@ -3,9 +3,9 @@ import { CommandResultSchema } from "../agents/executor.ts";
 import { type ErrorKind, type Failure, failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { headline } from "../common/text.ts";
 import { compileSchema } from "../script/schema.ts";
-import { Line, type Numbered } from "./line.ts";
+import { type Numbered, ReliableChannel } from "./channel.ts";
 import { type FromWorker, type Job, type Part, parseFromWorker, type ToWorker, versionFor } from "./protocol.ts";
-import { admitChange, type Shipment } from "./shipment.ts";
+import { admitChange, type SharedSnapshot } from "./shared-snapshot.ts";
 
 const CANCEL_GRACE_MS = 1800;
 /** Once a worker has heard that its writer is cancelled, the work so far is worth waiting for. */
@@ -15,7 +15,7 @@ const OWN_FAULTS: ErrorKind[] = ["schema", "gate", "empty_answer", "output_limit
 
 /** What an attempt needs of its executor. */
 export interface Dispatcher {
-  shipment: Shipment;
+  snapshot: SharedSnapshot;
   post(attempt: RemoteAttempt, message: Numbered): void;
   /** Puts it on the server, and gives its name there. */
   supply(part: Part, tree: string): Promise<string>;
@@ -25,10 +25,10 @@ export interface Dispatcher {
 /** The run's end of one job. */
 export class RemoteAttempt implements Attempt {
   readonly job: Job;
-  readonly line: Line<ToWorker>;
+  readonly channel: ReliableChannel<ToWorker>;
   jobId = "";
   timesQueued = 0;
-  /** The station of the worker that has taken it. */
+  /** The mailbox of the worker that has taken it. */
   peer: string | undefined;
   readonly #spec: AttemptSpec;
   readonly #dispatcher: Dispatcher;
@@ -45,14 +45,14 @@ export class RemoteAttempt implements Attempt {
 
   constructor(spec: AttemptSpec, dispatcher: Dispatcher, emit: (event: AttemptEvent) => void) {
     const { root, borrowed: _pathsAtHome, workspace, ...portable } = spec;
-    const { description, baseTree } = dispatcher.shipment;
+    const { description, baseTree } = dispatcher.snapshot;
     const code = { project: root, snapshot: description.id, tree: workspace?.reached ?? workspace?.tree ?? baseTree };
     this.job = { version: versionFor(spec), ...portable, ...code };
     this.#reached = code.tree;
     this.#spec = spec;
     this.#dispatcher = dispatcher;
     this.#emit = emit;
-    this.line = new Line(
+    this.channel = new ReliableChannel(
       (message) => dispatcher.post(this, message),
       (body) => this.#receive(body),
     );
@@ -65,12 +65,12 @@ export class RemoteAttempt implements Attempt {
       this.#end({});
       return;
     }
-    this.line.send(command);
+    this.channel.send(command);
     if (command.type === "permit") this.#owesReply = true;
     if (command.type !== "cancel") return;
     const giveUp = () => this.lose("did not confirm that its agent had stopped");
     this.#grace ??= setTimeout(() => {
-      if (this.#spec.workspace?.isWriter && this.line.isHeard) this.#grace = setTimeout(giveUp, WRITER_GRACE_MS);
+      if (this.#spec.workspace?.isWriter && this.channel.isHeard) this.#grace = setTimeout(giveUp, WRITER_GRACE_MS);
       else giveUp();
     }, CANCEL_GRACE_MS);
   }
@@ -116,12 +116,12 @@ export class RemoteAttempt implements Attempt {
   }
 
   async #takeIn({ tree, pack }: { tree: string; pack: string }): Promise<void> {
-    const { shipment } = this.#dispatcher;
-    await admitChange(shipment, tree, pack).catch((error) => {
+    const { snapshot } = this.#dispatcher;
+    await admitChange(snapshot, tree, pack).catch((error) => {
       const { kind, message } = failureOf(error, "workspace");
       throw new WorkflowError(kind, `The change from the worker ${this.#worker} was refused. ${message}`);
     });
-    await shipment.trees.sync(this.#reached, tree);
+    await snapshot.trees.sync(this.#reached, tree);
     this.#reached = tree;
   }
 
@@ -139,7 +139,7 @@ export class RemoteAttempt implements Attempt {
 
   #supply(part: Part): void {
     this.#dispatcher.supply(part, this.job.tree).then(
-      (name) => this.#isOver || this.line.send({ type: "stored", name }),
+      (name) => this.#isOver || this.channel.send({ type: "stored", name }),
       (error) => this.fail({ kind: "cluster", message: `The code did not reach the cluster: ${messageOf(error)}` }),
     );
   }
@@ -163,6 +163,6 @@ export class RemoteAttempt implements Attempt {
     if (!use?.isWriter) return;
     if (change && change.tree !== this.#reached) await this.#takeIn(change);
     const tree = hasReported && !change ? this.job.tree : this.#reached;
-    await this.#dispatcher.shipment.keep?.(use.callId, use.tree, tree);
+    await this.#dispatcher.snapshot.keep?.(use.callId, use.tree, tree);
   }
 }

@@ -7,7 +7,7 @@ import { Trees } from "../workspace/trees.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { ClusterExecutor } from "./executor.ts";
 import type { Cluster } from "./server.ts";
-import { describeSnapshot } from "./shipment.ts";
+import { describeSnapshot } from "./shared-snapshot.ts";
 
 /** A run that only reads has no workspace. Its snapshot lies in its work folder. */
 type Remote = (workspace: Workspace | undefined, folder: RunFolder) => RunExecutor;

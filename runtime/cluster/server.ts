@@ -35,7 +35,7 @@ export function connectionOptionsOf({ url, address }: Cluster) {
     username: unescaped(parts.username) || undefined,
     password: unescaped(parts.password) || process.env[PASSWORD_VARIABLE]?.trim() || undefined,
     tls: parts.protocol === "rediss:" ? { servername: isIP(host) ? undefined : host } : undefined,
-    // Commands wait for a server that is away. How long to bear that is the station's decision.
+    // Commands wait for a server that is away. How long to bear that is the mailbox's decision.
     maxRetriesPerRequest: null,
     retryStrategy: () => RECONNECT_MS,
     disconnectTimeout: 100,

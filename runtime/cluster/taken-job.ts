@@ -4,11 +4,11 @@ import { checkSandbox } from "../agents/shell/sandbox-cli.ts";
 import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
 import { inWorktrees, type WorktreeSite } from "../workspace/executor.ts";
 import type { Cache, Place } from "./cache.ts";
-import { Line } from "./line.ts";
+import { ReliableChannel } from "./channel.ts";
+import type { Mailbox } from "./mailbox.ts";
 import { narrow } from "./narrowing.ts";
 import { checkSize, MAX_CHANGE_BYTES, MAX_TREE_BYTES, packBetween } from "./packs.ts";
 import { type FromWorker, jobFormat, type Part, PROTOCOL_VERSIONS, parseToWorker } from "./protocol.ts";
-import type { Station } from "./station.ts";
 
 const FETCH_TRIES = 3;
 
@@ -25,8 +25,8 @@ export interface Machine {
 /** The worker's end of one job. */
 export class TakenJob {
   readonly run: string;
-  readonly line: Line<FromWorker>;
-  readonly #station: Station;
+  readonly channel: ReliableChannel<FromWorker>;
+  readonly #mailbox: Mailbox;
   readonly #early: AttemptCommand[] = [];
   readonly #cancelled = Promise.withResolvers<undefined>();
   readonly #dismissed = Promise.withResolvers<void>();
@@ -35,22 +35,22 @@ export class TakenJob {
   #failure: Failure | undefined;
   #isDismissed = false;
 
-  constructor(jobId: string, run: string, station: Station) {
+  constructor(jobId: string, run: string, mailbox: Mailbox) {
     this.run = run;
-    this.#station = station;
-    this.line = new Line(
-      (message) => this.#isDismissed || station.post(run, { type: "message", jobId, ...message }),
+    this.#mailbox = mailbox;
+    this.channel = new ReliableChannel(
+      (message) => this.#isDismissed || mailbox.post(run, { type: "message", jobId, ...message }),
       (body) => this.#receive(body),
     );
   }
 
   /** Settles once the agent has stopped, and the run has its result or no longer wants it. Never rejects. */
   async work(data: unknown, machine: Machine, cache: Cache): Promise<AttemptEnd> {
-    this.line.send({ type: "taken", worker: machine.name });
+    this.channel.send({ type: "taken", worker: machine.name });
     const end = await this.#attemptJob(data, machine, cache).catch(
       (error): AttemptEnd => ({ failure: failureOf(error, "workspace") }),
     );
-    this.line.send({ ...(this.#failure ? { failure: this.#failure } : end), type: "ended" });
+    this.channel.send({ ...(this.#failure ? { failure: this.#failure } : end), type: "ended" });
     await this.#dismissed.promise;
     return end;
   }
@@ -69,7 +69,7 @@ export class TakenJob {
     const ceiling = machine.ceiling();
     const spec = narrow(job, ceiling, machine.installedTools);
     // Fetching a snapshot and starting a host are no stall.
-    const pulse = setInterval(() => this.line.send({ type: "activity" }), spec.pulseMs);
+    const pulse = setInterval(() => this.channel.send({ type: "activity" }), spec.pulseMs);
     try {
       if (spec.shell?.isSandboxed) await checkSandbox(machine.agentDir);
       else if (!spec.command) machine.executor.warm();
@@ -87,7 +87,7 @@ export class TakenJob {
     const ship = async (type: "change" | "checkpoint", from: string, tree: string) => {
       const pack = await packBetween(place.trees, from, tree);
       checkSize("The change", pack.length, MAX_CHANGE_BYTES);
-      this.line.send({ type, tree, pack: pack.toString("base64") });
+      this.channel.send({ type, tree, pack: pack.toString("base64") });
     };
     const site: WorktreeSite = {
       ...place,
@@ -98,7 +98,7 @@ export class TakenJob {
       this.#attempt = inWorktrees(local, site).start(spec, (event) => {
         onBegun();
         if (event.type === "ended") resolve(event);
-        else if (event.type !== "queued") this.line.send(event);
+        else if (event.type !== "queued") this.channel.send(event);
       });
       for (const command of this.#early) this.#attempt.send(command);
     });
@@ -110,8 +110,8 @@ export class TakenJob {
       const stored = new Promise<string>((resolve) => {
         this.#onStored = resolve;
       });
-      this.line.send({ type: "want", part });
-      const fetched = stored.then((name) => this.#station.fetch(this.run, name, MAX_TREE_BYTES));
+      this.channel.send({ type: "want", part });
+      const fetched = stored.then((name) => this.#mailbox.fetch(this.run, name, MAX_TREE_BYTES));
       const bytes = await Promise.race([this.#cancelled.promise, fetched]);
       if (bytes === undefined) throw new WorkflowError("cancelled", "The job was cancelled.");
       checkSize(`The ${part}`, bytes?.length ?? 0, MAX_TREE_BYTES);
@@ -135,7 +135,7 @@ export class TakenJob {
     if (command.type === "cancel") {
       this.#cancelled.resolve(undefined);
       // Any message shows the run that its order has arrived.
-      this.line.send({ type: "activity" });
+      this.channel.send({ type: "activity" });
     }
     if (this.#attempt) this.#attempt.send(command);
     else this.#early.push(command);

@@ -8,9 +8,9 @@ import { namesIn, PRIVATE_FOLDER, writing } from "../common/files.ts";
 import { count, duration, headline } from "../common/text.ts";
 import { removeFolder } from "../workspace/removal.ts";
 import { Cache } from "./cache.ts";
-import { type Letter, ownerOf } from "./protocol.ts";
+import { KEY_PREFIX, Mailbox, type MailboxOwner } from "./mailbox.ts";
+import { type Envelope, ownerOf } from "./protocol.ts";
 import type { Cluster } from "./server.ts";
-import { KEY_PREFIX, type Party, Station } from "./station.ts";
 import { type Machine, TakenJob } from "./taken-job.ts";
 
 export interface WorkerSetup extends Omit<Machine, "name"> {
@@ -38,19 +38,19 @@ async function sweep(folder: string): Promise<void> {
   }
 }
 
-export class ClusterWorker implements Party {
+export class ClusterWorker implements MailboxOwner {
   readonly #setup: WorkerSetup;
   readonly #machine: Machine;
-  readonly #station: Station;
+  readonly #mailbox: Mailbox;
   readonly #jobs = new Map<string, TakenJob>();
   readonly #working = new Set<Promise<unknown>>();
-  readonly #stranded = Promise.withResolvers<Failure>();
+  readonly #serverFailed = Promise.withResolvers<Failure>();
   #lastComplaint = "";
 
   constructor(setup: WorkerSetup) {
     this.#setup = setup;
     this.#machine = { ...setup, name: `${hostname()}-${process.pid}` };
-    this.#station = new Station(setup.cluster, this);
+    this.#mailbox = new Mailbox(setup.cluster, this);
   }
 
   /** Until `stop` settles and the jobs at hand are finished. Throws if the server cannot be reached at the start. */
@@ -61,29 +61,29 @@ export class ClusterWorker implements Party {
     try {
       writing(folder, () => mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER }));
       await sweep(folder);
-      const joined = this.#station.setWorking(true).catch(() => this.#stranded.promise);
-      const failure = await Promise.race([joined, this.#stranded.promise, stop]);
+      const joined = this.#mailbox.setWorking(true).catch(() => this.#serverFailed.promise);
+      const failure = await Promise.race([joined, this.#serverFailed.promise, stop]);
       if (failure) throw new WorkflowError(failure.kind, failure.message);
       const worker = this.#open(new Cache(dir, this.#setup.agentDir, this.#setup.home));
       await stop;
       await this.#drain(worker);
     } finally {
-      await this.#station.close();
+      await this.#mailbox.close();
       await removeFolder(dir);
     }
   }
 
-  receive(letter: Letter): void {
-    const job = this.#jobs.get(letter.jobId);
-    if (letter.from !== ownerOf(letter.jobId)) return;
-    if (!job && letter.type === "message") this.#reportDropped(letter.jobId);
-    else if (letter.type === "message") job?.line.receive(letter);
+  receive(envelope: Envelope): void {
+    const job = this.#jobs.get(envelope.jobId);
+    if (envelope.from !== ownerOf(envelope.jobId)) return;
+    if (!job && envelope.type === "message") this.#reportDropped(envelope.jobId);
+    else if (envelope.type === "message") job?.channel.receive(envelope);
     else job?.dismiss();
   }
 
   repeat(): void {
     this.#lastComplaint = "";
-    for (const { line } of this.#jobs.values()) line.repeat();
+    for (const { channel } of this.#jobs.values()) channel.repeat();
   }
 
   awaited(): string[] {
@@ -94,8 +94,8 @@ export class ClusterWorker implements Party {
     for (const [jobId, job] of this.#jobs) if (job.run === run) this.#giveUp(jobId, "its run is gone");
   }
 
-  strand(failure: Failure): void {
-    this.#stranded.resolve(failure);
+  onServerFailure(failure: Failure): void {
+    this.#serverFailed.resolve(failure);
     for (const jobId of this.#jobs.keys()) this.#giveUp(jobId, "the server is gone");
   }
 
@@ -107,7 +107,10 @@ export class ClusterWorker implements Party {
       return working;
     };
     const worker = new Worker(cluster.queue, take, {
-      ...{ concurrency, connection: this.#station.redis, prefix: KEY_PREFIX, runRetryDelay: 1000 },
+      concurrency,
+      connection: this.#mailbox.redis,
+      prefix: KEY_PREFIX,
+      runRetryDelay: 1000,
       // A job whose lock has lapsed fails. Only its run knows whether it is safe to repeat.
       maxStalledCount: 0,
       removeOnComplete: { count: 0 },
@@ -128,13 +131,13 @@ export class ClusterWorker implements Party {
     const { log } = this.#setup;
     const run = ownerOf(jobId);
     if (!run) return log(`${headline(jobId, 60)} is no job of a workflow, and is removed.`);
-    const isOrphan = await this.#station.absentOf([run]).then(
+    const isOrphan = await this.#mailbox.absentOf([run]).then(
       (absent) => absent.length > 0,
       () => false,
     );
     if (this.#jobs.has(jobId)) return;
     if (isOrphan) return this.#giveUp(jobId, "its run is gone");
-    const [job, startedAt] = [new TakenJob(jobId, run, this.#station), performance.now()];
+    const [job, startedAt] = [new TakenJob(jobId, run, this.#mailbox), performance.now()];
     this.#jobs.set(jobId, job);
     const { answer, failure } = await job.work(data, this.#machine, cache);
     this.#jobs.delete(jobId);
@@ -152,18 +155,18 @@ export class ClusterWorker implements Party {
 
   #reportDropped(jobId: string): void {
     const run = ownerOf(jobId);
-    if (run) this.#station.post(run, { type: "dropped", jobId });
+    if (run) this.#mailbox.post(run, { type: "dropped", jobId });
   }
 
   async #drain(worker: Worker): Promise<void> {
     this.#setup.log(`Draining: no new jobs, and ${count(this.#working.size, "job")} to finish.`);
-    this.#station.setWorking(false).catch(() => {});
+    this.#mailbox.setWorking(false).catch(() => {});
     let isClosed = false;
     const closed = worker.close().then(() => {
       isClosed = true;
     });
     // With no server BullMQ would wait for ever to report the last jobs.
-    while (!isClosed && (this.#working.size > 0 || this.#station.isConnected))
+    while (!isClosed && (this.#working.size > 0 || this.#mailbox.isConnected))
       await Promise.race([closed, new Promise((resolve) => setTimeout(resolve, 200))]);
   }
 }

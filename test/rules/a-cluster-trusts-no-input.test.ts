@@ -6,7 +6,7 @@ import { after, test } from "node:test";
 import * as fc from "fast-check";
 import { loadCeiling } from "../../policy/ceiling.ts";
 import { isHostAllowed } from "../../policy/hosts.ts";
-import { Line, type Numbered } from "../../runtime/cluster/line.ts";
+import { type Numbered, ReliableChannel } from "../../runtime/cluster/channel.ts";
 import { narrow } from "../../runtime/cluster/narrowing.ts";
 import { checkTree } from "../../runtime/cluster/packs.ts";
 import { manifestFormat } from "../../runtime/cluster/protocol.ts";
@@ -21,7 +21,7 @@ after(() => rmSync(dir, { recursive: true }));
 const places: any = { agentDir: dir, project: dir, isTrusted: false };
 const SEEDED = { seed: 9, numRuns: 200 };
 
-test("a line delivers each message once and in order, whatever the server loses or repeats", async () => {
+test("a channel delivers each message once and in order, whatever the server loses or repeats", async () => {
   const steps = fc.array(fc.tuple(fc.nat(1), fc.constantFrom("send", "send", "carry", "lose", "double", "repeat")), {
     size: "medium",
   });
@@ -33,7 +33,7 @@ test("a line delivers each message once and in order, whatever the server loses 
     ];
     const ends = [0, 1].map(
       (side) =>
-        new Line<number>(
+        new ReliableChannel<number>(
           (message) => wires[side].push(message),
           (body) => got[1 - side].push(body),
         ),

@@ -42,7 +42,11 @@ export async function describeSnapshot({ stagingDir, fact, checkout }: Base, age
     throw new WorkflowError("policy_denied", `${exposed} ${why}. Untrack it and commit, or run without a cluster.`);
   }
   const manifest: Manifest = {
-    ...{ tree, commit, branch, prefix, index: index.bytes.toString("base64") },
+    tree,
+    commit,
+    branch,
+    prefix,
+    index: index.bytes.toString("base64"),
     settings: Object.fromEntries(entriesOf(settings).map((entry) => entry.split("\n"))),
     excludes: readText(join(homeDirIn(stagingDir), "info", "exclude")) ?? "",
   };
@@ -51,7 +55,7 @@ export async function describeSnapshot({ stagingDir, fact, checkout }: Base, age
   return { id: sha256(bytes), manifest: bytes, objects };
 }
 
-export interface Shipment {
+export interface SharedSnapshot {
   description: Description;
   trees: Trees;
   baseTree: string;
@@ -59,14 +63,18 @@ export interface Shipment {
   keep: ((callId: string, from: string, to: string) => Promise<void>) | undefined;
 }
 
-export async function bytesOf({ description, trees, baseTree }: Shipment, part: Part, tree: string): Promise<Buffer> {
+export async function bytesOf(
+  { description, trees, baseTree }: SharedSnapshot,
+  part: Part,
+  tree: string,
+): Promise<Buffer> {
   if (part === "manifest") return description.manifest;
   const pack = await (part === "snapshot" ? packOf(trees, description.objects) : packBetween(trees, baseTree, tree));
   checkSize("The pack of the project's files and of HEAD", pack.length, MAX_TREE_BYTES);
   return pack;
 }
 
-export async function admitChange({ trees }: Shipment, tree: string, base64: string): Promise<void> {
+export async function admitChange({ trees }: SharedSnapshot, tree: string, base64: string): Promise<void> {
   checkSize("The change", Buffer.byteLength(base64, "base64"), MAX_CHANGE_BYTES);
   await admitTree(trees, tree, Buffer.from(base64, "base64"));
 }

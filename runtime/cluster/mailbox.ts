@@ -1,10 +1,10 @@
-// One party's place on the server: a mailbox, and a subscription by which the others can tell that it is there.
+// One peer's place on the server: a stream of envelopes, and a subscription by which the others can tell that it is there.
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { type Failure, messageOf } from "../common/errors.ts";
 import { duration, headline } from "../common/text.ts";
-import { type Letter, parseLetter } from "./protocol.ts";
+import { type Envelope, parseEnvelope } from "./protocol.ts";
 import { type Cluster, connectionOptionsOf, PASSWORD_VARIABLE } from "./server.ts";
 
 /** BullMQ's keys start with it too. */
@@ -13,32 +13,32 @@ export const KEY_PREFIX = "pi-workflow";
 export const ANY_WORKER = "workers";
 
 const LOOK_MS = 500;
-/** Long enough for a party to come back after the server has. */
+/** Long enough for a peer to come back after the server has. */
 const ABSENCE_MS = 5000;
 const CLOSE_MS = 1000;
-/** What a dead party leaves on the server goes by itself. */
+/** What a dead peer leaves on the server goes by itself. */
 const KEEP_SECONDS = 3600;
 const READ_AT_ONCE = 500;
 
-type Unsigned<Each> = Each extends Letter ? Omit<Each, "from"> : never;
+type Unsigned<Each> = Each extends Envelope ? Omit<Each, "from"> : never;
 
-export interface Party {
-  receive(letter: Letter): void;
-  /** Letters and jobs may have been lost. */
+export interface MailboxOwner {
+  receive(envelope: Envelope): void;
+  /** Envelopes and jobs may have been lost. */
   repeat(): void;
   /** Those whom it depends on just now. */
   awaited(): string[];
   lose(peer: string): void;
-  /** The server cannot be used. The station goes on trying. */
-  strand(failure: Failure): void;
+  /** The server cannot be used. The mailbox goes on trying. */
+  onServerFailure(failure: Failure): void;
 }
 
-export class Station {
+export class Mailbox {
   readonly id = randomBytes(8).toString("hex");
   /** For short commands, ours and BullMQ's. */
   readonly redis: Redis;
   readonly #cluster: Cluster;
-  readonly #party: Party;
+  readonly #owner: MailboxOwner;
   readonly #reader: Redis;
   readonly #presence: Redis;
   /** Packs have a connection of their own, so that a cancel never waits behind one. */
@@ -54,9 +54,9 @@ export class Station {
   #isClosed = false;
   readonly ready: Promise<unknown>;
 
-  constructor(cluster: Cluster, party: Party) {
+  constructor(cluster: Cluster, owner: MailboxOwner) {
     this.#cluster = cluster;
-    this.#party = party;
+    this.#owner = owner;
     const connect = (lazyConnect = false) =>
       new Redis({ ...connectionOptionsOf(cluster), lazyConnect }).on("error", (error) => this.#noteTrouble(error));
     try {
@@ -65,7 +65,7 @@ export class Station {
       clearInterval(this.#timer);
       throw error;
     }
-    this.redis.once("ready", () => this.redis.on("ready", () => party.repeat()));
+    this.redis.once("ready", () => this.redis.on("ready", () => owner.repeat()));
     this.ready = this.#presence.subscribe(this.#keyOf(this.id));
     this.ready.catch((error) => this.#refuse(error));
     void this.#read();
@@ -84,10 +84,10 @@ export class Station {
     return peers.filter((_, index) => Number(counts[index * 2 + 1]) === 0);
   }
 
-  post(to: string, letter: Unsigned<Letter>): void {
-    const mailbox = this.#keyOf(to, "mail");
-    const text = JSON.stringify({ ...letter, from: this.id });
-    Promise.all([this.redis.xadd(mailbox, "*", "letter", text), this.redis.expire(mailbox, KEEP_SECONDS)]).catch(
+  post(to: string, envelope: Unsigned<Envelope>): void {
+    const stream = this.#keyOf(to, "mail");
+    const text = JSON.stringify({ ...envelope, from: this.id });
+    Promise.all([this.redis.xadd(stream, "*", "letter", text), this.redis.expire(stream, KEEP_SECONDS)]).catch(
       (error) => {
         this.#owesRepeat = true;
         this.#noteTrouble(error);
@@ -111,7 +111,7 @@ export class Station {
   async close(): Promise<void> {
     this.#isClosed = true;
     clearInterval(this.#timer);
-    // Commands keep their order, so this also waits for the last letters.
+    // Commands keep their order, so this also waits for the last envelopes.
     const tidied = this.redis.unlink(this.#keyOf(this.id, "mail"), ...this.#stored).catch(() => {});
     if (this.isConnected) await Promise.race([tidied, sleep(CLOSE_MS, undefined, { ref: false })]);
     for (const connection of [this.redis, this.#reader, this.#presence, this.#bulk]) connection.disconnect();
@@ -123,13 +123,13 @@ export class Station {
   }
 
   async #read(): Promise<void> {
-    const mailbox = this.#keyOf(this.id, "mail");
+    const stream = this.#keyOf(this.id, "mail");
     while (!this.#isClosed) {
       try {
-        const read = await this.#reader.xread("COUNT", READ_AT_ONCE, "BLOCK", 0, "STREAMS", mailbox, "0");
+        const read = await this.#reader.xread("COUNT", READ_AT_ONCE, "BLOCK", 0, "STREAMS", stream, "0");
         const entries = read?.[0]?.[1] ?? [];
         for (const [, [, text = ""]] of entries) this.#open(text);
-        if (entries.length > 0) await this.#reader.xdel(mailbox, ...entries.map(([id]) => id));
+        if (entries.length > 0) await this.#reader.xdel(stream, ...entries.map(([id]) => id));
       } catch (error) {
         this.#noteTrouble(error);
         await sleep(LOOK_MS, undefined, { ref: false });
@@ -138,28 +138,28 @@ export class Station {
   }
 
   #open(text: string): void {
-    let letter: Letter;
+    let envelope: Envelope;
     try {
-      letter = parseLetter(JSON.parse(text), "A letter");
+      envelope = parseEnvelope(JSON.parse(text), "An envelope");
     } catch {
       // It names no job that could be failed for it.
       return;
     }
-    if (!this.#isClosed) this.#party.receive(letter);
+    if (!this.#isClosed) this.#owner.receive(envelope);
   }
 
   #look(): void {
     const { address, waitSeconds } = this.#cluster;
     if (++this.#silence * LOOK_MS > waitSeconds * 1000 + LOOK_MS) {
       const waited = duration(waitSeconds * 1000);
-      const message = `The cluster's server at ${address} could not be used for ${waited}: ${this.#trouble}. Start it, or mend the cluster setting.`;
+      const message = `The cluster's server at ${address} could not be used for ${waited}: ${this.#trouble}. Start it, or fix the cluster setting.`;
       this.#silence = 0;
-      this.#party.strand({ kind: "cluster", message });
+      this.#owner.onServerFailure({ kind: "cluster", message });
     }
     if (!this.isConnected) this.#absences.clear();
     if (this.#isLooking || !this.isConnected) return;
     this.#isLooking = true;
-    this.absentOf([...new Set([this.id, ...this.#party.awaited()])])
+    this.absentOf([...new Set([this.id, ...this.#owner.awaited()])])
       .then((absent) => this.#note(absent))
       .catch((error) => this.#noteTrouble(error))
       .finally(() => {
@@ -168,16 +168,16 @@ export class Station {
   }
 
   #note(absent: string[]): void {
-    // A server that answers but takes no letters, as when it is full, is as good as none.
+    // A server that answers but takes no envelopes, as when it is full, is as good as none.
     if (this.#owesRepeat) {
       this.#owesRepeat = false;
-      this.#party.repeat();
+      this.#owner.repeat();
     } else [this.#silence, this.#trouble] = [0, "it does not answer"];
     const waitMs = this.#cluster.waitSeconds * 1000;
     const others = absent.filter((peer) => peer !== this.id);
     this.#absences = new Map(others.map((peer) => [peer, (this.#absences.get(peer) ?? 0) + 1]));
     for (const [peer, looks] of this.#absences)
-      if (looks * LOOK_MS > (peer === ANY_WORKER ? waitMs : Math.min(waitMs, ABSENCE_MS))) this.#party.lose(peer);
+      if (looks * LOOK_MS > (peer === ANY_WORKER ? waitMs : Math.min(waitMs, ABSENCE_MS))) this.#owner.lose(peer);
   }
 
   #noteTrouble(error: unknown): void {
@@ -193,6 +193,6 @@ export class Station {
       .replace(/^NOAUTH.*/s, "it wants a password")
       .replace(/\.$/, "");
     const message = `The cluster's server at ${this.#cluster.address} refused this pi (${headline(said, 120)}). Check cluster.url and ${PASSWORD_VARIABLE}.`;
-    this.#party.strand({ kind: "cluster", message });
+    this.#owner.onServerFailure({ kind: "cluster", message });
   }
 }

@@ -8,7 +8,7 @@ export interface Numbered {
  * One side of the talk about one job. A server that restarts forgets messages, and a client that reconnects repeats
  * them. A permit or a charge must arrive exactly once, so each is numbered and kept until the other side has heard it.
  */
-export class Line<Outgoing> {
+export class ReliableChannel<Outgoing> {
   readonly #post: (message: Numbered) => void;
   readonly #deliver: (body: unknown) => void;
   #unheard: { serial: number; body: Outgoing }[] = [];
