@@ -28,6 +28,7 @@ const APP_PARTS = [
   () => import("../library/settings.ts"),
   () => import("../agents/pool.ts"),
   () => import("../store/stored-run.ts"),
+  () => import("../workspace/workspace.ts"),
   () => import("../engine/launch/plan.ts"),
   () => import("../engine/start.ts"),
 ];

@@ -1,4 +1,4 @@
-// What no launch needs. Together these would add a sixth to the loading that a pi's first launch waits for.
+// What no launch needs. Together these would add a tenth to the loading that a pi's first launch waits for.
 export { apply } from "./apply.ts";
 export { exportBundle, importBundle } from "./library/bundles.ts";
 export { format } from "./library/format.ts";
