@@ -87,7 +87,7 @@ declare namespace Workflow {
     schema?: Schema;
     /**
      * Replaces the default of `read`, `grep`, `find` and `ls`. `git` must be named. `write`, `edit` and `apply_patch` need
-     * the `write` permission, `bash` needs `shell`, and `fetch_content` needs `network`. Claude Code's exact names, such
+     * the `write` permission, `bash` needs `shell`, and `fetch_content` needs `network`. Claude Code's names and rules, such
      * as `Read`, work too, and so do the extension tools that the user's policy lists.
      */
     tools?: readonly Tool[];

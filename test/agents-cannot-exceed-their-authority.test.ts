@@ -117,8 +117,11 @@ describe("the ceiling", () => {
     const child = lab.write("scripts/child.js", writer);
     await assertRefused(script('return agent("x", { tools: ["Write"] })'), /"write" needs the write permission/);
     await assertRefused(script('return agent("x", { gate: "npm test" })'), /gate needs the shell permission/);
-    await assertRefused(script('return agent("x", { tools: ["*"] })'), /There is no tool "\*"/);
-    await assertRefused(script(`return workflow({ scriptPath: "${child}" })`), /child test needs the write permission/);
+    await assertRefused(script('return agent("x", { tools: ["b*"] })'), /"b\*" matches no tool that this run may use/);
+    await assertRefused(
+      script(`return workflow({ scriptPath: "${child}" })`, { pi: { version: 1 } }),
+      /child test needs the write permission/,
+    );
     const computed = `return Promise.all([agent("x", { tools: [args.tool] }), workflow({ scriptPath: args.child })]
       .map((call) => call.catch(({ kind }) => kind)))`;
     const { result } = await pi.run(script(computed), JSON.stringify({ tool: "bash", child }));

@@ -55,6 +55,11 @@ describe("restrictions", () => {
     assert.match(JSON.stringify(lab.agentRequests[0].body), /must match one of: Bash\(ls:\*\)/);
   });
 
+  test("a rule in --tools holds for a call that names bash itself", async () => {
+    await pi.run(script(`return ${acting([bash("echo a b"), bash("echo b")])}`), '--tools "read, Bash(echo a *)"');
+    assert.deepEqual(verdicts(), ["a b", "refused"]);
+  });
+
   test("an agent file's rule holds in the sandbox, where a command may be compound", async () => {
     setPolicy(lab, { shellMode: "sandboxed" });
     define("differ", "tools: Read, Bash(git diff:*), Bash(ls:*)");

@@ -93,11 +93,14 @@ test("from a subfolder, workflows and agent files are found up to the repository
   put(join(root, ".pi/workflows"), "twin.js", "twin");
   const nearer = put(join(root, "packages/.claude/workflows"), "twin.js", "twin");
   put(join(lab.home, "outer/.pi/workflows"), "beyond.js", "beyond");
+  lab.env.CLAUDE_CONFIG_DIR = join(lab.home, "elsewhere");
+  const moved = put(join(lab.home, "elsewhere/workflows"), "moved.js", "moved");
   const below = await lab.rpc([], { cwd });
   const check = (name: string) => below.json(`/workflow check --json ${name}`);
 
   assert.deepEqual((await check("top")).agentTypes, ["above"]);
   assert.equal((await check("twin")).path, nearer);
+  assert.equal((await check("moved")).path, moved);
   await assert.rejects(check("beyond"), /There is no workflow/);
 
   // A pi that started at the root would now ask for trust. The one in the subfolder never did.

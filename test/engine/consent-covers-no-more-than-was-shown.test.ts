@@ -95,4 +95,7 @@ test("an agent file counts in a consent as it did in 0.1.0, unless what is now r
     assert.equal(hashUnder(reads), stored, `a consent was lost: ${frontmatter}`);
     assert.notEqual(hashUnder(grant), stored, `a consent covers what it did not: ${frontmatter}`);
   }
+  writeFileSync(path, "---\ntools: Bash(a)\ndisallowedTools: Bash\n---\nWork.");
+  const { commands }: any = consentViewOf(readAgentDefinition(path).type as any, runs as any, new Map());
+  assert.equal(commands, undefined, "a rule for a tool that the agent never has cost a consent");
 });

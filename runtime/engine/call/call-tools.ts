@@ -45,7 +45,8 @@ export function checkTools(entries: readonly string[], grant: Grant, installed: 
   }
 }
 
-const suits = (type: AgentType, tool: string) => !type.isReadOnly || isReadOnly(tool);
+const passesFor = (type: AgentType, denials: ToolRule[]) => (tool: string) =>
+  (!type.isReadOnly || isReadOnly(tool)) && !denials.some((rule) => restricts(rule.tool, tool));
 
 /** In a definition, "*" stands for the run's default tools. */
 const ownListOf = ({ tools }: AgentType) => (tools?.includes("*") ? undefined : tools);
@@ -98,12 +99,11 @@ const commandsIn = (rules: ToolRule[]): Clamp =>
 export function chooseTools(type: AgentType, options: ToolOptions, grant: Grant, installed: Installed): CallTools {
   const byType = rulesOf(type.disallowedTools);
   const denials = [...byType, ...rulesOf(options.disallowedTools)];
-  const passes = (rules: ToolRule[]) => (tool: string) =>
-    suits(type, tool) && !rules.some((rule) => restricts(rule.tool, tool));
+  const isLeft = passesFor(type, denials);
   const { wanted, missed } = wantedTools(type, options.tools, grant, installed);
-  const barred = namesIn(options.tools ?? []).find((name) => !isPattern(name) && !passes(byType)(name));
+  const barred = namesIn(options.tools ?? []).find((name) => !isPattern(name) && !passesFor(type, byType)(name));
   if (barred) throw denied(`The agent type ${type.name} may not use ${barred}.`);
-  const tools = wanted.filter(passes(denials));
+  const tools = wanted.filter(isLeft);
   refuseMisspelt(denials, tools, installed);
 
   // A list limits a tool even where another list has given it.
@@ -112,7 +112,7 @@ export function chooseTools(type: AgentType, options: ToolOptions, grant: Grant,
   const clamps = limits.map(commandsIn).filter((rules) => rules.length > 0);
   if (options.bashCommandClamp) clamps.push(clampOf(options.bashCommandClamp));
 
-  const lacking = missed.filter(passes(denials));
+  const lacking = missed.filter(isLeft);
   const warnings = partialRules(denials)
     .filter((rule) => wanted.some((tool) => restricts(rule.tool, tool)))
     .map((rule) => `disallowedTools has ${formatRule(rule)}, which takes all of ${rule.tool} away.`);
@@ -151,7 +151,10 @@ export function consentViewOf(type: AgentType, grant: Grant, installed: Installe
     tools,
     disallowedTools: type.disallowedTools && namesIn(type.disallowedTools),
     matched: ifAny((tools ?? []).filter(isPattern).flatMap((pattern) => toolsWithin(grant, pattern, installed))),
-    commands: shell ? ifAny(commandsIn(partialRules(rulesOf(type.tools)))) : undefined,
+    commands:
+      shell && passesFor(type, rulesOf(type.disallowedTools))("bash")
+        ? ifAny(commandsIn(partialRules(rulesOf(type.tools))))
+        : undefined,
     isReadOnly: write || shell || grant.extensionTools ? type.isReadOnly : undefined,
     isIsolated: write || shell ? type.isIsolated : undefined,
     limitsExtensions: grant.extensionTools && type.limitsExtensions,
