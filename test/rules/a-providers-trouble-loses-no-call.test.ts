@@ -19,9 +19,9 @@ const OUTAGES = ["server-error", "dropped", "overloaded"] as const;
 
 /** The requests of the first `count` calls get a 500, whenever they are sent. */
 const flawed =
-  (count: number): Fault<any> =>
+  (count: number, waitMs?: number): Fault<any> =>
   ({ request }) =>
-    !request.isProbe && Number(request.prompt.slice(4)) <= count ? { kind: "server-error" } : undefined;
+    !request.isProbe && Number(request.prompt.slice(4)) <= count ? { kind: "server-error", waitMs } : undefined;
 const sendsOf = (log, prompt: string) =>
   log.filter(({ request }) => request.prompt === prompt && !request.isProbe).length;
 
@@ -153,6 +153,25 @@ test("a request that alone fails gets three tries, and costs the others nothing"
     { messages: failures.map(({ message }) => message), served, sends: sendsOf(log, "job 1") },
     { messages: Array(2).fill("transient (after 3 tries)"), served: 18, sends: 3 },
   );
+});
+
+test("a server error that states a wait is waited out, but not for ever if only one request gets it", async () => {
+  for (const calls of [1, 20]) {
+    // The fault ends, so that a call which would try for ever is seen to complete.
+    const { failures, error, log } = await simulate({ calls, faults: [lasting(HOUR, flawed(1, MINUTE))] });
+    assert.deepEqual({ failed: failures.length, error }, { failed: 1, error: undefined }, `of ${calls} calls`);
+    const sends = log.filter(({ request }) => request.prompt === "job 1");
+    for (const [index, { at }] of sends.entries())
+      if (sends[index - 1]?.trouble) assert.ok(at - sends[index - 1].at >= MINUTE, `request ${index + 1} was early`);
+  }
+});
+
+test("an outage whose server errors state a wait loses no call", async () => {
+  for (const calls of [1, 2, 20]) {
+    const faults = [outage({ kind: "server-error", waitMs: MINUTE, ms: HOUR })];
+    const { failures, served } = await simulate({ calls, faults });
+    assert.deepEqual({ failures, served }, { failures: [], served: calls });
+  }
 });
 
 test("requests that all have the same flaw are not taken for an outage for long", async () => {

@@ -24,7 +24,7 @@ const NO_BUDGET = {
 function faultOf({ kind, status, waitMs }: Trouble): Omit<RequestFault, "message"> {
   if (status === 503) return { cause: "transient", status };
   if (kind === "dropped") return { cause: "transient" };
-  if (kind === "server-error") return { cause: "transient", status: 500 };
+  if (kind === "server-error") return { cause: "transient", status: 500, retryAfterMs: waitMs };
   return { cause: "rate_limit", status: 429, retryAfterMs: waitMs };
 }
 

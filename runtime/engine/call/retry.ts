@@ -3,15 +3,13 @@ import type { RequestFault } from "../../agents/executor.ts";
 import type { Failure } from "../../common/errors.ts";
 import type { RetryPolicy } from "../../script/meta.ts";
 import { backoffMs } from "../traffic/backoff.ts";
-import type { Gate, Ticket } from "../traffic/gate.ts";
+import { type Gate, LONGEST_COUNTED_WAIT_MS, type Ticket } from "../traffic/gate.ts";
 
 /** A lost connection is seldom the request's doing, even when no other request shows that. */
 const TRIES_AFTER_LOST_CONNECTIONS = 6;
 /** Where a provider fails at random, a request gets enough tries to make its loss this unlikely, within a bound. */
 const ACCEPTED_LOSS = 1e-6;
 const MAX_TRIES_AT_RANDOM = 10;
-/** Even where the script counts every failure, a longer stated wait is a usage limit, and costs no try. */
-const LONGEST_COUNTED_WAIT_MS = 120_000;
 
 export interface RetryRules extends RetryPolicy {
   /** The script has set `maxAttempts`, and gets just so many tries whatever the cause. */
@@ -96,7 +94,7 @@ export class Retries {
 
   afterReply(fault: RequestFault | undefined): NextStep {
     const isStandIn = this.#isStandIn;
-    if (fault && this.#gate.isRefusal(fault)) return this.#afterRefusal(fault);
+    if (fault && this.#gate.isRefusal(this.ticket, fault)) return this.#afterRefusal(fault);
     // A provider that rejects the stand-in is at least there.
     if (fault && !(isStandIn && (fault.cause === "permanent" || fault.isOwn))) return this.#afterFailure(fault);
     this.#gate.served(this.ticket, !isStandIn);
@@ -141,7 +139,7 @@ export class Retries {
     if (fault.isOwn || this.#rules.countsEveryFailure) {
       if (fault.isOwn) gate.served(this.ticket, false);
       else gate.dismiss(this.ticket);
-      return this.#count(failure);
+      return this.#count(failure, fault.retryAfterMs);
     }
 
     const wasLastTry = this.#lastTrySince !== undefined;
@@ -150,7 +148,7 @@ export class Retries {
     const triesLeft = this.#triesFor(fault) - this.#failures;
     if (triesLeft <= 0 && wasLastTry && !gate.outage) return { type: "give_up", failure: this.#final(failure) };
     if (triesLeft <= 1) this.#lastTrySince = gate.lastSent;
-    return gate.outage ? this.#toGate(failure) : this.#backOff(failure);
+    return gate.outage ? this.#toGate(failure) : this.#backOff(failure, fault.retryAfterMs);
   }
 
   #triesFor({ cause, status }: RequestFault): number {

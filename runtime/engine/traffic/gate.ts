@@ -11,6 +11,8 @@ const STAND_IN = { probeNumber: 3, afterOwnProbes: 2 };
 /** After a stated wait, a probe that is not refused within this time lets the others go. */
 const PROBE_TRUST_MS = 1000;
 const LONGEST_OWN_WAIT_MS = 10_000;
+/** A longer stated wait is a usage limit, and never costs a try. */
+export const LONGEST_COUNTED_WAIT_MS = 120_000;
 /** When the gate opens, waiters leave this far apart, and each next gap is shorter. */
 const RELEASE = { gapMs: 100, decay: 0.8, minGapMs: 2 };
 /** Timers stand still while a laptop sleeps, and a provider's reset does not. */
@@ -36,6 +38,8 @@ export class Ticket implements Sending {
   /** Those of its tries that failed while the provider was not known to be down. */
   failures = 0;
   hasFailed = false;
+  /** It has had a server error that stated a wait. */
+  hasWaitedOutError = false;
   /** How often it has been an outage's probe. */
   probes = 0;
   serial = 0;
@@ -88,10 +92,14 @@ export class Gate {
     return this.#failedProbes === STAND_IN.probeNumber || ticket.probes >= STAND_IN.afterOwnProbes;
   }
 
-  /** A gateway answers a bare 503 both above its width and when all is down. With others open, it is the former. */
-  isRefusal({ cause, status, retryAfterMs }: RequestFault): boolean {
+  /**
+   * A gateway answers a bare 503 both above its width and when all is down. With others open, it is the former.
+   * A proxy may state a wait with every server error, so one that comes again after its wait may be the request's own.
+   */
+  isRefusal(ticket: Ticket, { cause, status, retryAfterMs }: RequestFault): boolean {
     if (cause !== "transient") return cause === "rate_limit";
-    return Boolean(retryAfterMs) || (status === 503 && this.#open.size > 1 && !this.outage);
+    if (retryAfterMs) return !ticket.hasWaitedOutError || retryAfterMs > LONGEST_COUNTED_WAIT_MS;
+    return status === 503 && this.#open.size > 1 && !this.outage;
   }
 
   issueTicket(): Ticket {
@@ -159,6 +167,7 @@ export class Gate {
     const { retryAfterMs = 0 } = fault;
     const wasProbe = this.#probe?.ticket === ticket;
     const isAlone = this.#open.size === 1;
+    ticket.hasWaitedOutError ||= fault.cause === "transient" && retryAfterMs > 0;
     // A short wait for the one request too many binds that request alone.
     const isOwnWait = !isAlone && this.#width.isTrial(ticket) && retryAfterMs <= LONGEST_OWN_WAIT_MS;
     this.#width.narrow(ticket, this.#open.size, this.lastSent);
