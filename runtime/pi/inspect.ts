@@ -47,7 +47,7 @@ async function showOnScreen(inspector: Inspector, session: Session): Promise<voi
 export async function inspect(line: string, session: Session): Promise<void> {
   const { ctx, io } = session;
   const reference = line.trim();
-  if (!ctx.hasUI) return runCommand(reference ? `status ${reference}` : "list", session);
+  if (!io.isAttended) return runCommand(reference ? `status ${reference}` : "list", session);
   try {
     const source = sourceOf(placesOf(ctx), liveRun);
     const runId = firstRunOf(reference, source, session);

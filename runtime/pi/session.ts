@@ -39,7 +39,7 @@ export async function launch(
 ): Promise<RunHandle> {
   const run = await start(request, hostOf(session), signal);
   if (!request.detach) session.tracker.track(run, audience);
-  else if (session.ctx.hasUI) session.tracker.watch(run, audience);
+  else if (session.io.isAttended) session.tracker.watch(run, audience);
   return run;
 }
 

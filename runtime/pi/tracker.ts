@@ -117,7 +117,7 @@ export class RunTracker {
     if (!run.isSuperseded) this.#withSession(({ io }) => io.deliver(outcome, startsTurn));
     announceEnd(outcome, run, emit);
     if (!run.record.detachedAs || this.#isShuttingDown) return;
-    this.#withSession(({ ctx }) => ctx.hasUI && this.watch(open(run.record.runId, placesOf(ctx)), audience));
+    this.#withSession(({ ctx, io }) => io.isAttended && this.watch(open(run.record.runId, placesOf(ctx)), audience));
   }
 
   /** Other extensions hear of it in its owner. */

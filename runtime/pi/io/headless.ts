@@ -45,6 +45,7 @@ export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext): Io {
   const sendToJsonStream = (customType: string, content: string, details: unknown) =>
     pi.sendMessage({ customType, content, display: true, details }, { triggerTurn: false });
   return {
+    isAttended: false,
     async answer(text, data, asJson = false) {
       const shown = asJson ? JSON.stringify(data, null, 2) : printable(text);
       if (ctx.mode === "print") await writeStdout(shown);

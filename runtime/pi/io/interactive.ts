@@ -18,6 +18,7 @@ export function interactiveIo(pi: ExtensionAPI, ctx: ExtensionContext, widget: W
   };
   const warn = (text: string) => notify(printable(text), "warning");
   return {
+    isAttended: true,
     async answer(text, data, asJson = false) {
       const shown = asJson ? JSON.stringify(data, null, 2) : printable(text);
       notify(ctx.mode === "tui" ? printable(shown) : shown, "info");

@@ -7,6 +7,9 @@ import type { Outcome } from "../../store/outcome.ts";
  * code (headless.ts). Each question gives undefined where there is nobody to ask, and its caller says what holds then.
  */
 export interface Io {
+  /** A person is there, and pi stays open after a command. */
+  readonly isAttended: boolean;
+
   /** A command's answer. `data` is the same for programs: it is what --json prints. */
   answer(text: string, data?: unknown, asJson?: boolean): Promise<void>;
   progress(text: string): void;
