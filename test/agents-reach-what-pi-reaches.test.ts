@@ -98,6 +98,25 @@ test("after /new a run keeps its provider, and gets the hooks of the new session
   assert.equal(lab.agentRequests[1].body.user, "for main");
 });
 
+test("a launch warns if the session's hooks are out of reach, and its agents still work", async (t) => {
+  const home = await Lab.open(t);
+  // As in a session of another copy of pi, the runner does not use this copy's method.
+  home.write(
+    "foreign.ts",
+    `import { ExtensionRunner } from "@earendil-works/pi-coding-agent";
+    export default (pi) => pi.on("session_start", (_event, ctx) => {
+      const { assertActive } = ExtensionRunner.prototype;
+      ExtensionRunner.prototype.assertActive = function () { this.assertActive = assertActive; };
+      void ctx.cwd;
+      ExtensionRunner.prototype.assertActive = assertActive;
+    });`,
+  );
+  const other = await home.rpc(["-e", join(home.project, "foreign.ts")]);
+  const { result, warnings } = await other.run(asking("scripted/main"));
+  assert.equal(result, "ok");
+  assert.match(warnings.join(), /skip your extensions' provider hooks/);
+});
+
 async function embedded(owner, env = (_home: Lab) => ({})) {
   const home = await Lab.open(owner);
   rmSync(join(home.agentDir, "models.json"));
