@@ -48,9 +48,13 @@ describe("agent()", () => {
     sent.push("é😀\0".repeat(30_000));
     const answer = "0123456789".repeat(500_000);
     lab.model.respond = ({ prompt }) => (prompt === "@name" ? { say: answer, ignoresCap: true } : undefined);
-    const { result } = await pi.run(script(`return (await Promise.all(${text(sent)}.map(agent)))[1]`));
+    const { result, failures } = await pi.run(script(`return (await Promise.all(${text(sent)}.map(agent)))[1]`));
     assert.deepEqual(prompts().sort(), sent.sort());
-    assert.ok(result === answer);
+    assert.deepEqual(
+      failures.map(({ kind, message }) => `${kind}: ${message}`),
+      [],
+    );
+    assert.ok(result === answer, `the answer came back with ${result?.length} of ${answer.length} characters`);
   });
 
   test("HTTP 400, an empty answer and a limit of its own each give null and a recorded reason", async () => {
