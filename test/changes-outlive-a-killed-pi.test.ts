@@ -78,7 +78,7 @@ test("killed in the middle of an apply, the next pi puts the checkout back", asy
   const killer = join(import.meta.dirname, "fixtures/policy/die-at-rename.mjs");
   Object.assign(lab.env, { NODE_OPTIONS: `--import ${killer}`, DIE_AT: join(lab.project, "b.txt") });
   const { signal } = await lab.pi(["-p", `/workflow apply ${runId} --yes --no-verify`]);
-  lab.env.NODE_OPTIONS = undefined;
+  Object.assign(lab.env, { NODE_OPTIONS: undefined, DIE_AT: undefined });
   assert.deepEqual([signal, files()], ["SIGKILL", ["new", "old", "old"]]);
 
   const { stdout, stderr, exitCode } = await lab.print(`/workflow cleanup ${runId}`);

@@ -146,12 +146,13 @@ test("search paths lead to the worktree where it has the folder, and PATH never 
   put(`${top}-worktree`, "src/a", "");
   const given = `${top}/src:${top}/installed:/usr`;
   const env = redirected(
-    { NODE_PATH: given, PERL5LIB: given, PATH: given, LD_LIBRARY_PATH: given },
+    { NODE_PATH: given, PERL5LIB: given, GITHUB_WORKSPACE: top, PATH: given, LD_LIBRARY_PATH: given },
     top,
     `${top}-worktree`,
   );
   for (const name of ["NODE_PATH", "PERL5LIB"])
     assert.equal(env[name], `${top}-worktree/src:${top}/installed:/usr`, name);
+  assert.equal(env.GITHUB_WORKSPACE, `${top}-worktree`);
   for (const name of ["PATH", "LD_LIBRARY_PATH"]) assert.equal(env[name], given, name);
 });
 

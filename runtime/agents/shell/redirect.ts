@@ -6,8 +6,12 @@ import { isInside, realLocation } from "../../../policy/paths.ts";
 /** In a worktree's own .git: a sandbox can read it there, no change holds it, and no file tool writes it. */
 export const pythonHookIn = (worktreeTop: string): string => join(worktreeTop, ".git", "workflow-python");
 
-/** The variables that say where modules are. Not those for programs: an agent's file must not pass for an allowed one. */
-export const isRedirected = (name: string): boolean => /^(?!LD_|DYLD_|GIT_).+(PATH|LIB)$/.test(name);
+/**
+ * The variables that say where modules are, or where the project is, as in CI. Not those for programs: an agent's file
+ * must not pass for an allowed one.
+ */
+export const isRedirected = (name: string): boolean =>
+  /^(?!LD_|DYLD_|GIT_)(.+PATH|.*(LIB|WORKSPACE|ROOT|PROJECT_DIR|CWD))$/.test(name);
 
 /** The environment, with its search paths and Python's editable installs leading to the worktree. */
 export function redirected(env: Record<string, string>, checkoutTop: string, worktreeTop: string) {
