@@ -12,12 +12,14 @@ export async function syncWayBack(folder: RunFolder, trees: Trees, base: string,
   await syncWithFolders([folder.applyingPath, ...notes], folder.dir);
 }
 
-/** Before the journal says that they are there. Each file was synced as a draft, and a symlink must not be opened. */
+/** Before the journal says that they are there. A symlink is not opened: it may lead anywhere, or to itself. */
 export async function syncLanded(top: string, changes: { path: string }[]): Promise<void> {
   const stats = await statsOf(
     top,
     changes.map(({ path }) => path),
   );
-  const folders = [...stats].filter(([, entry]) => entry.isDirectory()).map(([path]) => join(top, path));
-  await syncAll([top, ...folders]);
+  const paths = [...stats]
+    .filter(([, entry]) => entry.isDirectory() || entry.isFile())
+    .map(([path]) => join(top, path));
+  await syncAll([top, ...paths]);
 }
