@@ -24,9 +24,12 @@ async function openEmptyLab(t) {
   return lab;
 }
 
-async function installAndRun(lab: Lab, source: string) {
+async function installAndRun(lab: Lab, source: string, findBin: () => string) {
   const installed = await lab.pi(["install", source]);
   assert.equal(installed.exitCode, 0, String(installed.stderr));
+  const audit = await lab.bin(["run", "audit", "--max-cost", "2", "src"], { path: findBin() });
+  assert.equal(audit.exitCode, 0, String(audit.stderr));
+  assert.match(String(audit.stdout), /Audited 2 of 2 files/);
   const { stdout, stderr, exitCode } = await lab.print("/workflow run review-changes");
   assert.equal(exitCode, 0, stderr);
   assert.match(stdout, /Reviewed 2 of 2 files/);
@@ -50,8 +53,11 @@ test("the tarball has no dev/ or test/, and runs a workflow from under node_modu
     [],
   );
 
-  await installAndRun(lab, `npm:pi-workflow-runtime@file:${join(lab.home, filename)}`);
-  assertNoDevDependency(lab, join(lab.agentDir, "npm", "node_modules"));
+  const modules = join(lab.agentDir, "npm", "node_modules");
+  await installAndRun(lab, `npm:pi-workflow-runtime@file:${join(lab.home, filename)}`, () =>
+    join(modules, ".bin", "pi-workflow"),
+  );
+  assertNoDevDependency(lab, modules);
 });
 
 test("pi install from a git URL runs a workflow", async (t) => {
@@ -74,7 +80,12 @@ test("pi install from a git URL runs a workflow", async (t) => {
   const url = `git://127.0.0.1:${port}/owner/repo`;
   await until(async () => !(await execa("git", ["ls-remote", url], { reject: false })).failed);
 
-  await installAndRun(lab, `git:${url}`);
-  const [host] = readdirSync(join(lab.agentDir, "git"), { withFileTypes: true }).filter((entry) => entry.isDirectory());
-  assertNoDevDependency(lab, join(lab.agentDir, "git", host.name, "owner", "repo", "node_modules"));
+  const inClone = (path: string) => {
+    const [host] = readdirSync(join(lab.agentDir, "git"), { withFileTypes: true }).filter((entry) =>
+      entry.isDirectory(),
+    );
+    return join(lab.agentDir, "git", host.name, "owner", "repo", path);
+  };
+  await installAndRun(lab, `git:${url}`, () => inClone("runtime/bin.mjs"));
+  assertNoDevDependency(lab, inClone("node_modules"));
 });

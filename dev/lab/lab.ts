@@ -2,10 +2,10 @@
 
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa, execaSync } from "execa";
-import { PACKAGE_ROOT, PI_CLI, PI_RUNTIME } from "../paths.ts";
+import { BIN, PACKAGE_ROOT, PI_CLI, PI_RUNTIME } from "../paths.ts";
 import { ScriptedModel } from "../scripted-model/server.ts";
 import { RpcPi } from "./rpc-pi.ts";
 import type { Wire } from "./wire.ts";
@@ -27,12 +27,17 @@ export async function until<T>(condition: () => T | Promise<T>, what = String(co
 
 const MODELS = [{ id: "main" }, { id: "small" }, { id: "deep-thinker", reasoning: true }];
 
+interface StartOptions {
+  cwd?: string;
+  stdin?: "ignore" | "pipe";
+}
+
 export class Lab {
   home = realpathSync(mkdtempSync(join(tmpdir(), "workflow-test-")));
   agentDir = join(this.home, "agent");
   project = join(this.home, "project");
   env: Record<string, string | undefined> = {
-    PATH: process.env.PATH,
+    PATH: [join(PACKAGE_ROOT, "node_modules", ".bin"), process.env.PATH].join(delimiter),
     TMPDIR: process.env.TMPDIR,
     NODE_OPTIONS: process.env.LAB_NODE_OPTIONS,
     HOME: this.home,
@@ -101,9 +106,18 @@ export class Lab {
   }
 
   /** Starts pi with these arguments. Await it for `stdout`, `stderr` and `exitCode`. */
-  pi(args: string[], { cwd = this.project, stdin = "ignore" as "ignore" | "pipe" } = {}) {
+  pi(args: string[], options: StartOptions = {}) {
+    return this.#start(PI_RUNTIME, [PI_CLI, ...args], options);
+  }
+
+  /** The same for pi-workflow, or for an installed copy of it. */
+  bin(args: string[], { path = BIN, ...options }: StartOptions & { path?: string } = {}) {
+    return this.#start(path, args, options);
+  }
+
+  #start(program: string, args: string[], { cwd = this.project, stdin = "ignore" }: StartOptions) {
     const options = { cwd, stdin, env: this.env, extendEnv: false, reject: false, buffer: stdin === "ignore" } as const;
-    const subprocess = execa(PI_RUNTIME, [PI_CLI, ...args], options);
+    const subprocess = execa(program, args, options);
     this.onClose(async () => {
       subprocess.kill();
       await subprocess;

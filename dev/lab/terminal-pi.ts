@@ -15,12 +15,15 @@ export class TerminalPi {
   }
 
   /** The pane stays when pi exits, so that a crash can be read. */
-  static async launch(lab: Lab, { columns = 80, rows = 30, args = [] as string[] } = {}) {
+  static async launch(
+    lab: Lab,
+    { columns = 80, rows = 30, args = [] as string[], program = [process.execPath, PI_CLI] } = {},
+  ) {
     const pi = new TerminalPi(lab);
     const settings = ["extended-keys on", "remain-on-exit on", "status off", "default-terminal tmux-256color"];
     const config = lab.write(join(lab.home, "tmux.conf"), settings.map((line) => `set -g ${line}\n`).join(""));
     const window = ["-x", String(columns), "-y", String(rows), "-c", lab.project, "-e", "COLORTERM=truecolor"];
-    await pi.#tmux("-f", config, "new-session", "-d", ...window, process.execPath, PI_CLI, ...args);
+    await pi.#tmux("-f", config, "new-session", "-d", ...window, ...program, ...args);
     lab.onClose(() => pi.#close());
     return pi;
   }

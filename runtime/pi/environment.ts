@@ -42,7 +42,7 @@ function executorFactoryOf(ctx: ExtensionContext, settings: Settings, agentDir: 
 /** Not those that could launch a workflow or call other tools, nor an extension's own version of one that we guard. */
 function installedToolsOf(pi: ExtensionAPI): Map<string, string> {
   const isBorrowable = ({ name, sourceInfo }: ToolInfo) =>
-    name.startsWith("mcp__") ||
+    (name.startsWith("mcp__") && !/__workflow_(run|status)$/.test(name)) ||
     (isAbsolute(sourceInfo.path) && !name.startsWith("workflow_") && (!isOwnTool(name) || name === "fetch_content"));
   return new Map(
     pi
@@ -53,7 +53,7 @@ function installedToolsOf(pi: ExtensionAPI): Map<string, string> {
 }
 
 /** `project` is for a run in another folder than pi's own. `carried` is for one that another pi has approved. */
-export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd, carried?: CarriedEnvironment): Environment {
+export function environmentOf({ pi, ctx, io }: Binding, project = ctx.cwd, carried?: CarriedEnvironment): Environment {
   const places = placesAt(project, placesOf(ctx));
   const { settings, warnings } = carried ? { settings: carried.settings, warnings: [] } : loadSettings(places);
   const available = ctx.modelRegistry.getAvailable();
@@ -78,7 +78,7 @@ export function environmentOf({ pi, ctx }: Binding, project = ctx.cwd, carried?:
     warnings,
     scheduler: shared().scheduler,
     ceiling,
-    isAttended: ctx.hasUI,
+    isAttended: io.isAttended,
     sessionId: carried?.sessionId ?? ctx.sessionManager.getSessionId(),
     model: current,
     thinking: pi.getThinkingLevel(),

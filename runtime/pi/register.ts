@@ -1,16 +1,12 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
-import {
-  type ExtensionAPI,
-  type ExtensionContext,
-  hasTrustRequiringProjectResources,
-} from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
 import { AGENT_HOST_MARK } from "../agents/host-protocol.ts";
 import { lazy } from "../common/lazy.ts";
 import type { Launch } from "../ui/cards.ts";
 import { WorkflowMode } from "./mode.ts";
-import { APPROVE_FLAG, LAUNCH_ENTRY, OWNER_COMMAND, RESULT_MESSAGE } from "./names.ts";
-import { isEnabled, placesOf, recoverAtStart } from "./startup.ts";
+import { APPROVE_FLAG, BRIDGE_COMMAND, LAUNCH_ENTRY, OWNER_COMMAND, RESULT_MESSAGE } from "./names.ts";
+import { isEnabled, noteTrust, placesOf, recoverAtStart } from "./startup.ts";
 import { type Cards, registerTools } from "./tool-definitions.ts";
 import type { RunTracker } from "./tracker.ts";
 import {
@@ -20,7 +16,6 @@ import {
   keptAcrossReloads,
   latestSession,
   requestRedraw,
-  trust,
 } from "./workarounds.ts";
 
 /** Loading blocks pi, also while a person types a command. So the app comes in parts, and pi has a turn after each. */
@@ -158,7 +153,7 @@ export function register(pi: ExtensionAPI): void {
     if (reason !== "startup") [tracker, parked.tracker] = [parked.tracker ?? tracker, undefined];
     if (reason !== "startup") latestSession.ctx = ctx;
     sessionContext = ctx;
-    trust.wasGiven = ctx.isProjectTrusted() && hasTrustRequiringProjectResources(ctx.cwd);
+    noteTrust(ctx);
     tracker?.attach(pi, ctx);
     mode.restore(ctx, isOn);
     started.resolve();
@@ -166,8 +161,9 @@ export function register(pi: ExtensionAPI): void {
       registerTools(pi, open, card);
       if (ctx.hasUI) await compileOnce(async () => (await loadApp()).loadDeferred());
     }
-    // A detached run's pi has no reader for news.
-    if (reason !== "startup" || commandLine().messages[0] === `/${OWNER_COMMAND}`) return;
+    // A detached run's pi has no reader for news, and one that `pi-workflow` starts sees to it itself.
+    if (reason !== "startup" || [`/${OWNER_COMMAND}`, `/${BRIDGE_COMMAND}`].includes(commandLine().messages[0] ?? ""))
+      return;
     if (hasSwallowedWord(APPROVE_FLAG)) await warnOfMisplacedFlag(ctx);
     // A person gets the prompt first.
     if (ctx.hasUI) setTimeout(() => recover(ctx), 50).unref();

@@ -14,13 +14,15 @@ import type { Audience, RunTracker } from "./tracker.ts";
 export interface Session extends Binding {
   tracker: RunTracker;
   mode: WorkflowMode;
+  /** In place of pi's flag. */
+  approvesWorkflows?: boolean;
 }
 
 export function hostOf(session: Omit<Session, "mode">): Host {
   const inSession = session.tracker.following(session);
   return {
     places: placesOf(session.ctx),
-    approvesWorkflows: session.pi.getFlag(APPROVE_FLAG) === true,
+    approvesWorkflows: session.approvesWorkflows ?? session.pi.getFlag(APPROVE_FLAG) === true,
     environmentIn: (project) => environmentOf(session, project),
     async ask(question, signal) {
       const { io } = await new Promise<Binding>(inSession);

@@ -1,11 +1,12 @@
 // The looks that every start of pi takes. They validate nothing, and load the real thing only if there is work for it.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { type ExtensionContext, getAgentDir, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../common/files.ts";
 import { lazy } from "../common/lazy.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
 import { hasExpired, indexRuns, mayNeedRecovery } from "../store/run-index.ts";
+import { trust } from "./workarounds.ts";
 
 const loadRecovery = lazy(() => import("../engine/recovery.ts"));
 
@@ -14,6 +15,10 @@ export const placesOf = (ctx: ExtensionContext): Places => ({
   isTrusted: ctx.isProjectTrusted(),
   agentDir: getAgentDir(),
 });
+
+export function noteTrust(ctx: ExtensionContext): void {
+  trust.wasGiven = ctx.isProjectTrusted() && hasTrustRequiringProjectResources(ctx.cwd);
+}
 
 /** A damaged file is reported at the next launch. */
 function glanceAt(path: string): Record<string, unknown> {

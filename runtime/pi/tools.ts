@@ -23,7 +23,7 @@ function scriptOf({ scriptPath, script, name }: Partial<RunInput>, { ctx }: Sess
 }
 
 /** Models fill fields that they do not mean with "", so that counts as absent. A cap is never guessed at. */
-function requestOf(input: Partial<RunInput>, session: Session): StartRequest {
+export function requestOf(input: Partial<RunInput>, session: Session): StartRequest {
   const { budget, maxCostUsd, resumeFromRunId } = input;
   if (budget !== undefined && !(Number.isSafeInteger(budget) && budget > 0)) {
     throw new WorkflowError("usage", "budget must be a whole number above 0. Leave it out for no cap.");
@@ -39,7 +39,7 @@ function requestOf(input: Partial<RunInput>, session: Session): StartRequest {
   };
 }
 
-function refuse(error: unknown, { io }: Session): never {
+export function refuse(error: unknown, { io }: Session): never {
   const { kind, message } = failureOf(error);
   io.log(message);
   io.setExitCode(2);

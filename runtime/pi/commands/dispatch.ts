@@ -9,7 +9,7 @@ import type { Session } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import { type Command, wordCountOf } from "./command.ts";
 import { run } from "./launch.ts";
-import { firstWord, parseLine, unquoteJson } from "./line.ts";
+import { type Line, mentions, parseLine, parseWords, splitLine, unquoteJson, withFlagsLast } from "./line.ts";
 import { COMMANDS, helpText, RESERVED_WORDS, synopsisOf, usageOf } from "./table.ts";
 
 /** The kind of error that it throws, if any. */
@@ -23,32 +23,38 @@ function faultIn(lookUp: () => unknown): Failure["kind"] | undefined {
 }
 
 /** A workflow that has the name of a later subcommand keeps it, unless the next word names a run. */
-function meansSavedWorkflow(line: string, places: Places, commands: Command[]): boolean {
-  const [first = "", rest] = firstWord(line);
+function meansSavedWorkflow(line: Line, places: Places, commands: Command[]): boolean {
+  const [first = "", rest] = splitLine(line);
   const word = first.toLowerCase();
   if (RESERVED_WORDS.has(word) || !commands.some(({ name }) => name.split(" ")[0] === word)) return false;
   // A broken one counts, so that its error is shown.
   if (faultIn(() => new Library(places).find(first)) === "not_found") return false;
-  const [next] = firstWord(rest);
+  const [next] = splitLine(rest);
   return !next || faultIn(() => locate(next, places)) !== undefined;
 }
 
 /** The subcommand that the line starts with, and the rest of the line. */
-export function findCommand(line: string, places: Places, commands = COMMANDS): [Command | undefined, string] {
+export function findCommand<Kind extends Line>(
+  line: Kind,
+  places: Places,
+  commands = COMMANDS,
+): [Command | undefined, Kind] {
   if (meansSavedWorkflow(line, places, commands)) return [undefined, line];
-  const [first = "", afterFirst] = firstWord(line);
-  const [second, afterSecond] = firstWord(afterFirst);
+  const [first = "", afterFirst] = splitLine(line);
+  const [second, afterSecond] = splitLine(afterFirst);
   const named = (name: string) => commands.find((command) => command.name === name.toLowerCase());
   const pair = named(`${first} ${second}`);
   return pair ? [pair, afterSecond] : named(first) ? [named(first), afterFirst] : [undefined, line];
 }
 
-async function execute(command: Command, text: string, session: Session): Promise<void> {
-  const line = parseLine(text, command.flags, wordCountOf(command));
+async function execute(command: Command, given: Line, session: Session): Promise<void> {
+  const count = wordCountOf(command);
+  const line =
+    typeof given === "string" ? parseLine(given, command.flags, count) : parseWords(given, command.flags, count);
   const missing = command.operands.slice(line.words.length).find((operand) => !operand.isOptional);
   if (missing) throw new WorkflowError("usage", `<${missing.name}> is missing.`);
   if (line.rest && !command.takesArgs) throw new WorkflowError("usage", `"${line.rest}" is too much.`);
-  const rest = unquoteJson(line.rest);
+  const rest = line.isSplit ? line.rest : unquoteJson(line.rest);
   // A script that finds no fields in its args may go on with its defaults, and spend on the wrong job.
   if (!command.restName && /^'?\{/.test(rest) && normalizeArgs(rest) === rest) {
     session.io.warn('The args are not valid JSON, so the script gets them as text. JSON looks like {"path": "src"}.');
@@ -57,21 +63,21 @@ async function execute(command: Command, text: string, session: Session): Promis
 }
 
 /** The mistake in a line that has only the first word of some subcommands right, such as "schedule lsit". */
-function halfCommandIn(line: string): Failure | undefined {
-  const [first = "", rest] = firstWord(line);
+function halfCommandIn(line: Line): Failure | undefined {
+  const [first = "", rest] = splitLine(line);
   const start = `${first.toLowerCase()} `;
   const family = COMMANDS.filter(({ name }) => name.startsWith(start));
   if (family.length === 0) return undefined;
   const seconds = family.map(({ name }) => name.slice(start.length));
-  const problem = `After "${first}" comes one of: ${seconds.join(", ")}.${didYouMean(firstWord(rest)[0] ?? "", seconds)}`;
+  const problem = `After "${first}" comes one of: ${seconds.join(", ")}.${didYouMean(splitLine(rest)[0] ?? "", seconds)}`;
   return { kind: "usage", message: [problem, ...family.map(synopsisOf)].join("\n") };
 }
 
 /** A word that is no workflow may be a misspelt subcommand. */
-function withHelp(failure: Failure, command: Command | undefined, line: string): Failure {
+function withHelp(failure: Failure, command: Command | undefined, line: Line): Failure {
   if (failure.kind === "usage") return { ...failure, message: `${failure.message}\n${usageOf(command ?? run)}` };
   if (command || failure.kind !== "not_found") return failure;
-  const [word = ""] = firstWord(line);
+  const [word = ""] = splitLine(line);
   const nearest = didYouMean(
     word,
     COMMANDS.map(({ name }) => name),
@@ -80,22 +86,29 @@ function withHelp(failure: Failure, command: Command | undefined, line: string):
   return { ...failure, message: `${message}\n${helpText()}` };
 }
 
+const ANY_FLAG = Object.assign({}, ...COMMANDS.map(({ flags }) => flags));
+
+const asksForHelp = (rest: Line) =>
+  typeof rest === "string" ? /^(--help|-h)\s*$/i.test(rest) : mentions(rest, "--help", "-h");
+
 /** Never throws: pi would swallow the error and exit with 0. */
-export async function runCommand(line: string, session: Session): Promise<void> {
-  if (/^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return session.io.answer(helpText());
+export async function runCommand(given: Line, session: Session): Promise<void> {
+  const line = typeof given === "string" ? given : withFlagsLast(given, ANY_FLAG);
+  if (typeof line === "string" && /^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return session.io.answer(helpText());
   const places = placesOf(session.ctx);
   const [named, rest] = findCommand(line, places);
-  if (named && /^(--help|-h)\s*$/i.test(rest)) return session.io.answer(`${named.summary}.\n${usageOf(named)}`);
+  if (named && asksForHelp(rest)) return session.io.answer(`${named.summary}.\n${usageOf(named)}`);
   const mistake = !named && !meansSavedWorkflow(line, places, COMMANDS) && halfCommandIn(line);
   if (mistake) return session.io.fail(mistake.message, 2);
+  if (Array.isArray(rest) && asksForHelp(rest)) return session.io.answer(usageOf(run));
   const command = named ?? run;
   try {
     await execute(command, rest, session);
   } catch (error) {
     const { io } = session;
-    if (error instanceof Declined) return io.answer(error.message);
     const failure = failureOf(error);
-    io.fail(withHelp(failure, named, line).message, command.launches || failure.kind === "usage" ? 2 : 1);
-    if (command.launches) await io.printOutcome(refusalOf(failure), /(^|\s)--json(\s|$)/i.test(rest));
+    if (error instanceof Declined) io.decline(error.message);
+    else io.fail(withHelp(failure, named, line).message, command.launches || failure.kind === "usage" ? 2 : 1);
+    if (command.launches) await io.printOutcome(refusalOf(failure), mentions(rest, "--json"));
   }
 }

@@ -132,7 +132,8 @@ export const answer: Command = {
     const [reference, call] = line.words as [string, string];
     const { io } = session;
     const run = findRun(reference, session);
-    const result = await answerQuestion(run, call, line.rest ? unquoted(line.rest) : undefined, hostOf(session));
+    const text = line.rest ? (line.isSplit ? line.rest : unquoted(line.rest)) : undefined;
+    const result = await answerQuestion(run, call, text, hostOf(session));
     if (result === "nobody to ask") throw new WorkflowError("usage", "<value> is missing.");
     if (result === "dismissed") return;
     if (result !== "answered") return start({ ...line, rest: "" }, session, { from: result });

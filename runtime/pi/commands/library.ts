@@ -69,7 +69,7 @@ export const LIBRARY_COMMANDS: Command[] = [
     name: "schedule add",
     summary: 'Schedule a saved workflow for an ISO time, an interval (6h) or a "cron line"',
     operands: [{ name: "id" }, { ...SCRIPT, name: "name" }, { name: "when" }],
-    flags: { ...ADJUSTABLE_FLAGS, ...YES_FLAG },
+    flags: { ...ADJUSTABLE_FLAGS, ...YES_FLAG, consent: null },
     takesArgs: true,
     run: deferred("addSchedule"),
   },

@@ -23,25 +23,30 @@ function setExitCode(code: number): void {
   process.exitCode = code;
 }
 
-async function follow(run: RunHandle): Promise<Outcome> {
-  if (isOpen(run.state.status)) await followProgress(run, process.stderr);
+function fail(message: string, exitCode: number): void {
+  writeStderr(message);
+  setExitCode(exitCode);
+}
+
+async function follow(run: RunHandle, progress: NodeJS.WriteStream): Promise<Outcome> {
+  if (isOpen(run.state.status)) await followProgress(run, progress);
   const outcome = await run.done;
   setExitCode(exitCodeOf(outcome));
   return outcome;
 }
 
-async function waitFor(run: RunHandle, signal?: AbortSignal): Promise<Outcome> {
+async function waitFor(run: RunHandle, progress: NodeJS.WriteStream, signal?: AbortSignal): Promise<Outcome> {
   const abort = () => void run.send({ type: "abort" });
   // A second Ctrl+C finds no listener, and ends pi at once.
   process.once("SIGINT", abort);
   signal?.addEventListener("abort", abort);
-  const outcome = await follow(run);
+  const outcome = await follow(run, progress);
   process.off("SIGINT", abort);
   signal?.removeEventListener("abort", abort);
   return outcome;
 }
 
-export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext): Io {
+export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext, progress: NodeJS.WriteStream = process.stderr): Io {
   const sendToJsonStream = (customType: string, content: string, details: unknown) =>
     pi.sendMessage({ customType, content, display: true, details }, { triggerTurn: false });
   return {
@@ -53,10 +58,8 @@ export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext): Io {
     },
     progress: writeStderr,
     warn: writeStderr,
-    fail(message, exitCode) {
-      writeStderr(message);
-      setExitCode(exitCode);
-    },
+    fail,
+    decline: (message) => fail(message, 2),
     log: writeStderr,
     setExitCode,
     async printOutcome(outcome, asJson) {
@@ -68,8 +71,8 @@ export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext): Io {
     confirm: async () => undefined,
     choose: async () => undefined,
     ask: askNobody,
-    waitFor,
-    follow,
+    waitFor: (run, signal) => waitFor(run, progress, signal),
+    follow: (run) => follow(run, progress),
     deliver() {},
     showWidget() {},
   };

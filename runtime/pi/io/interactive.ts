@@ -26,6 +26,7 @@ export function interactiveIo(pi: ExtensionAPI, ctx: ExtensionContext, widget: W
     progress: (text) => notify(printable(text), "info"),
     warn,
     fail: (message) => notify(printable(message), "error"),
+    decline: (message) => notify(printable(message), "info"),
     log() {},
     setExitCode() {},
     async printOutcome() {},

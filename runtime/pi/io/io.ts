@@ -15,6 +15,8 @@ export interface Io {
   progress(text: string): void;
   warn(text: string): void;
   fail(message: string, exitCode: number): void;
+  /** The person said no. That is no error to them, but a shell must not go on as if it had been done. */
+  decline(message: string): void;
 
   /** These three are for the program that started pi. A person learns the same from an answer or a card. */
   log(text: string): void;

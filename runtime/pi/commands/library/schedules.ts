@@ -1,16 +1,17 @@
-import { hasConsent } from "../../../../policy/consent.ts";
+import { hasConsent, rememberConsent } from "../../../../policy/consent.ts";
 import { WorkflowError } from "../../../common/errors.ts";
 import { headline } from "../../../common/text.ts";
-import { planLaunch } from "../../../engine/launch/plan.ts";
+import { type Plan, planLaunch } from "../../../engine/launch/plan.ts";
 import { isPath } from "../../../library/discovery.ts";
 import { dueTimeOf, isDue, type Schedule, Schedules } from "../../../library/schedules.ts";
 import { describeRepeat, describeTime, localZone, parseTime, parseWhen } from "../../../library/when.ts";
+import { describePlan, factLines } from "../../../ui/plan-text.ts";
 import { printableLine } from "../../../ui/text.ts";
 import { environmentOf } from "../../environment.ts";
 import type { Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
-import type { ParsedLine } from "../line.ts";
+import type { Flags, ParsedLine } from "../line.ts";
 import { confirm } from "./write-file.ts";
 
 const ID = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,63}$/u;
@@ -25,7 +26,7 @@ function launchLineOf({ workflowName, flags = {}, args }: Schedule): string {
 }
 
 export const consentAdviceFor = (schedule: Schedule): string =>
-  `With no UI it runs only with remembered consent. Start pi${schedule.cwd ? ` in ${schedule.cwd}` : ""}, ` +
+  `With no UI it runs only with remembered consent. Add it again with --consent, or start pi${schedule.cwd ? ` in ${schedule.cwd}` : ""}, ` +
   `and choose "Always for this exact script" at: /workflow run ${launchLineOf(schedule)}`;
 
 export function describeSchedule(schedule: Schedule): string[] {
@@ -59,6 +60,17 @@ function checkWords(id: string, name: string, args: string): void {
 
 const isLaunchFlag = (typed: string) => typed.startsWith("--") && Object.hasOwn(ADJUSTABLE_FLAGS, typed.slice(2));
 
+/** The consent of "Always for this exact script", with no run. --yes does not give it, as it outlasts the command. */
+async function takeConsent(plan: Plan, flags: Flags, { ctx, io }: Session): Promise<boolean> {
+  const { name } = plan.script.meta;
+  const question = `Always let this exact script of ${name} run without asking? Its schedule needs that. Nothing runs now.`;
+  const agrees =
+    flags.has("consent") ||
+    (await io.confirm(printableLine(question), factLines(describePlan(plan, ctx.cwd)).join("\n")));
+  if (agrees) await rememberConsent(placesOf(ctx).agentDir, plan.consent, name);
+  return agrees === true;
+}
+
 export async function addSchedule({ words, flags, rest }: ParsedLine, session: Session): Promise<void> {
   const [scheduleId, name, when] = words as [string, string, string];
   checkWords(scheduleId, name, rest);
@@ -67,7 +79,7 @@ export async function addSchedule({ words, flags, rest }: ParsedLine, session: S
   const script = env.library.find(name);
   // What would be refused at three in the morning is refused now.
   const plan = await planLaunch({ by: "person", script, args: rest || undefined, ...launchOptionsOf(flags) }, env);
-  const launchFlags = [...flags].filter(([flag]) => flag !== "yes");
+  const launchFlags = [...flags].filter(([flag]) => isLaunchFlag(`--${flag}`));
   const schedule: Schedule = {
     schemaVersion: 1,
     scheduleId,
@@ -79,7 +91,7 @@ export async function addSchedule({ words, flags, rest }: ParsedLine, session: S
     cwd: env.project,
     flags: launchFlags.length > 0 ? Object.fromEntries(launchFlags) : undefined,
   };
-  const advice = hasConsent(env.agentDir, plan.consent) ? [] : [consentAdviceFor(schedule)];
+  const hadConsent = hasConsent(env.agentDir, plan.consent);
 
   const before = new Schedules(env.agentDir);
   if (before.has(scheduleId)) {
@@ -93,6 +105,7 @@ export async function addSchedule({ words, flags, rest }: ParsedLine, session: S
     }
     schedules.add(schedule);
   });
+  const advice = hadConsent || (await takeConsent(plan, flags, session)) ? [] : [consentAdviceFor(schedule)];
   const reminder = "Nothing starts by itself: have cron, or a timer, call /workflow schedule run-due.";
   return session.io.answer([`Scheduled ${describeSchedule(schedule).join("\n")}`, reminder, ...advice].join("\n"));
 }

@@ -1,0 +1,46 @@
+// The model's tools, for a client that cannot be sent a result later: its runs are detached, and it waits for them.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Reply } from "../../bridge/protocol.ts";
+import { Declined, failureOf } from "../../common/errors.ts";
+import { answerQuestion } from "../../engine/answer.ts";
+import type { RunHandle } from "../../engine/handle.ts";
+import { isOpen } from "../../store/state.ts";
+import { findRun, hostOf, launch, type Session } from "../session.ts";
+import type { StatusInput } from "../tool-definitions.ts";
+import { refuse, requestOf, statusTool } from "../tools.ts";
+
+export async function runDetached(input: object, session: Session): Promise<Reply> {
+  try {
+    const { record, state } = await launch({ ...requestOf(input, session), detach: true }, session);
+    const { runId, name, scriptPath } = record;
+    return {
+      text: `Started the workflow ${name}.\nRun: ${runId}\nScript: ${scriptPath}\nGet its result from workflow_status.`,
+      data: { runId, name, status: state.status, scriptPath },
+    };
+  } catch (error) {
+    const { kind, message } = failureOf(error);
+    if (kind !== "not_approved" || error instanceof Declined) refuse(error, session);
+    const advice = "For this server, the flag goes on its own command line: pi-workflow mcp --approve-workflows.";
+    return { text: `Refused (${kind}): ${message} ${advice}`, isError: true };
+  }
+}
+
+async function untilItEndsOrAsks(run: RunHandle): Promise<void> {
+  if (run.state.questions.size > 0) return;
+  for await (const _event of run.events()) if (run.state.questions.size > 0) return;
+}
+
+/** The person is asked a question that ends the wait. The client has no way to answer it. */
+async function wait(run: RunHandle, seconds: number, session: Session): Promise<void> {
+  await Promise.race([untilItEndsOrAsks(run), sleep(seconds * 1000, undefined, { ref: false })]);
+  const [callId] = run.state.questions.keys();
+  if (callId && isOpen(run.state.status)) await answerQuestion(run, callId, undefined, hostOf(session));
+}
+
+export async function waitForStatus(input: StatusInput & { waitSeconds?: number }, session: Session): Promise<Reply> {
+  const run = findRun(input.runId, session);
+  if (input.action) await run.send({ type: input.action });
+  if (input.waitSeconds) await wait(run, input.waitSeconds, session);
+  const { content, details } = await statusTool({ runId: run.record.runId }, session);
+  return { text: content.map(({ text }) => text).join("\n"), data: details };
+}

@@ -1,0 +1,80 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { after, beforeEach, test } from "node:test";
+import { Lab, plan, script } from "../dev/lab/lab.ts";
+import { BIN } from "../dev/paths.ts";
+
+const lab = await Lab.open({ after });
+beforeEach(() => lab.model.reset());
+
+/** A client on the bare wire, as pi has no elicitation. With `person`, it can ask one. */
+async function connect(person?: (form: any) => object) {
+  const server = lab.bin(["mcp"], { stdin: "pipe" }).nodeChildProcess;
+  const send = (message: object) => server.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  const waiting = [];
+  createInterface({ input: server.stdout }).on("line", (line) => {
+    const { id, method, params, result, error } = JSON.parse(line);
+    if (method === "elicitation/create") send({ id, result: person(params) });
+    else if (!method) waiting[id](result ?? { error });
+  });
+  const request = (method: string, params: object) =>
+    new Promise<any>((resolve) => send({ id: waiting.push(resolve) - 1, method, params }));
+  await request("initialize", {
+    protocolVersion: "2025-06-18",
+    capabilities: person ? { elicitation: {} } : {},
+    clientInfo: { name: "test", version: "1" },
+  });
+  send({ method: "notifications/initialized" });
+  return (name: string, input = {}) => request("tools/call", { name, arguments: input });
+}
+
+test("with nobody to ask, a launch is refused, and no field gives tools or an answer", async () => {
+  const call = await connect();
+  const source = script('return agent("hello")');
+  const refused = await call("workflow_run", { script: source });
+  assert.equal(refused.isError, true);
+  assert.match(refused.content[0].text, /not_approved.*pi-workflow mcp --approve-workflows/);
+  for (const [tool, input] of [
+    ["workflow_run", { script: source, tools: "all" }],
+    ["workflow_status", { action: "answer" }],
+  ] as const) {
+    assert.match(JSON.stringify(await call(tool, input)), /validation error/i, JSON.stringify(input));
+  }
+  assert.equal(lab.model.requests.length, 0);
+  assert.match((await call("workflow_guide")).content[0].text, /export const meta/);
+});
+
+test("the person approves the launch and answers the script's question through elicitation", async () => {
+  const asked = [];
+  const call = await connect(({ message, requestedSchema }) => {
+    asked.push(message);
+    return { action: "accept", content: { answer: requestedSchema.properties.answer.enum?.[0] ?? "blue" } };
+  });
+  const started = await call("workflow_run", { script: script('return agent.askUser("Which colour?")') });
+  const { runId } = started.structuredContent ?? assert.fail(JSON.stringify(started));
+  let outcome;
+  do outcome = (await call("workflow_status", { runId, waitSeconds: 60 })).structuredContent;
+  while (outcome.status === "running");
+  assert.equal(outcome.result, "blue");
+  assert.match(asked.join("\n"), /^Run the workflow test\?.*Which colour\?$/s);
+});
+
+test("pi, as a client, launches a run under --approve-workflows and waits for its result", async (t) => {
+  const client = await Lab.open(t, { piSettings: { packages: [] } });
+  const server = {
+    command: BIN,
+    args: ["mcp", "--approve-workflows"],
+    env: client.env,
+    exposure: "direct",
+    timeout: 300,
+  };
+  client.write(join(client.agentDir, "mcp.json"), { mcpServers: { flows: server } });
+  const steps = plan(
+    { tool: "mcp__flows__workflow_run", args: { script: script('return "The agent said " + await agent("hello")') } },
+    { tool: "mcp__flows__workflow_status", args: { waitSeconds: 200 } },
+    { echoTool: true },
+  );
+  const { stdout, stderr } = await client.print(steps);
+  assert.match(stdout, /The agent said ok/, stdout + stderr);
+});
