@@ -54,6 +54,7 @@ test("add, list and remove; a time with no zone is local, and the list shows the
   assert.doesNotMatch(added.text, /consent/);
   const expected = entry("début", { args: { a: 1 }, nextRunAt: "2999-01-31T00:00:00.000Z", cwd: lab.project });
   assert.deepEqual(stored(), [expected]);
+  pi.answer = () => false;
   const unapproved = await pi.command('/workflow schedule add daily unapproved "0 9 * * *" --max-cost 2 some text');
   assert.match(unapproved.text, /remembered consent.*\/workflow run unapproved --max-cost 2 some text$/);
   await pi.command("/workflow schedule add often note 6h");
@@ -122,6 +123,25 @@ test("with a UI it confirms and then asks the usual approval; a no leaves the en
   pi.resetDialogs();
   assert.deepEqual(statusesOf(await runDueHere()), ["a started"]);
   assert.equal((await pi.command(RUN_DUE)).text, "Nothing is due.");
+});
+
+test("add takes consent from the person or from --consent, never from --yes, and starts no run", async () => {
+  for (const name of ["asked", "flagged", "unasked"]) save(name, `return agent("${name}")`);
+  await pi.command("/workflow schedule add asked asked 1h --max-cost 2 some text");
+  assert.match(pi.dialogs[0].title, /Always let this exact script of asked run/);
+  await lab.pi([
+    "-p",
+    "/workflow schedule add flagged flagged 1h --consent",
+    "/workflow schedule add unasked unasked 1h --yes",
+  ]);
+  assert.deepEqual(prompts(), []);
+
+  lab.write(
+    FILE,
+    stored().map((added: object) => ({ ...added, nextRunAt: "2020-01-01T00:00:00.000Z" })),
+  );
+  const { entries } = await lab.json(`${RUN_DUE} --json`);
+  assert.deepEqual(statusesOf(entries), ["asked completed", "flagged completed", "unasked refused"]);
 });
 
 test("from cron: only remembered consent counts, and a refused or broken entry is kept and blocks no other", async () => {

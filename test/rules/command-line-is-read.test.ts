@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { parseLine, unquoteJson } from "../../runtime/pi/commands/line.ts";
+import { HELP } from "../../runtime/cli/help.mjs";
+import { parseLine, parseWords, unquoteJson, withFlagsLast } from "../../runtime/pi/commands/line.ts";
+import { COMMANDS } from "../../runtime/pi/commands/table.ts";
 
 const RUNS = { seed: 7, numRuns: 500 };
 const FLAGS = { json: null, model: "<model>", "max-cost": "<usd>" };
@@ -72,4 +74,44 @@ test("a mistaken flag says what was meant", () => {
 test("only JSON loses the quotes that a shell would need", () => {
   assert.equal(unquoteJson(`'{"dir":"it's"}'`), `{"dir":"it's"}`);
   for (const text of ["'fix it'", "'[urgent] fix it'", '"{}"']) assert.equal(unquoteJson(text), text);
+});
+
+test("a shell's flags mean the same wherever they stand, and its other words stay exact", () => {
+  const plain = fc.string({ unit: "grapheme" }).filter((text) => !/^[-—–]/.test(text));
+  fc.assert(
+    fc.property(
+      fc.array(plain, { minLength: 1 }),
+      plain,
+      fc.nat(),
+      fc.nat(),
+      fc.boolean(),
+      (words, model, a, b, joins) => {
+        const given = words
+          .map((text) => [text])
+          .toSpliced(a % (words.length + 1), 0, joins ? [`--model=${model}`] : ["--model", model])
+          .toSpliced(b % (words.length + 2), 0, ["--json"])
+          .flat();
+        const ordered = withFlagsLast([...given, "--", "--max-cost"], FLAGS);
+        assert.deepEqual(ordered.slice(0, words.length), words);
+        const parsed = parseWords(ordered, FLAGS, 1);
+        assert.deepEqual(Object.fromEntries(parsed.flags), { model, json: "" });
+        assert.deepEqual(parsed.words, words.slice(0, 1));
+        assert.equal(parsed.rest, [...words.slice(1), "--max-cost"].join(" "));
+      },
+    ),
+    RUNS,
+  );
+});
+
+test("a shell's word that looks like a flag never becomes args in silence", () => {
+  for (const word of ["--max-cots", "-max-cost", "-y", "--max-cost 2", "--json=no", "--model"]) {
+    assert.throws(() => parseWords(["audit", "src", word], FLAGS, 1), { kind: "usage" }, word);
+  }
+  assert.equal(parseWords(["audit", "-5"], FLAGS, 1).rest, "-5");
+});
+
+test("pi-workflow --help names every subcommand that needs no conversation", () => {
+  for (const { name } of COMMANDS.filter(({ name }) => name !== "mode")) {
+    assert.match(HELP, new RegExp(`(  |, )${name}\\b`), `runtime/cli/help.mjs lacks ${name}`);
+  }
 });

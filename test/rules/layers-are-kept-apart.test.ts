@@ -13,8 +13,12 @@ const REFUSED = {
   "runtime/store/to-engine.ts": "../engine/start.ts",
   "runtime/pi/commands/to-run.ts": "../../engine/run.ts",
   "runtime/ui/to-run.ts": "../engine/run.ts",
+  "runtime/pi/to-cli.ts": "../cli/main.mjs",
+  "runtime/cli/to-mcp.ts": "../mcp/server.mjs",
+  "runtime/mcp/to-pi.ts": "../pi/tools.ts",
 };
 const ALLOWED = {
+  "runtime/cli/to-bridge.ts": "../bridge/call-pi.mjs",
   "runtime/engine/to-store.ts": "../store/events.ts",
   "runtime/pi/to-start.ts": "../engine/start.ts",
 };
