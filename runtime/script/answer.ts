@@ -28,15 +28,16 @@ export function choicesOf(schema: JsonSchema | undefined): Choice[] | undefined 
 }
 
 /** What is wrong with the value; nothing if it fits. A question with no schema takes any text. */
-export const problemsOf = (value: unknown, schema: JsonSchema | undefined, name = "The answer"): string[] =>
+export const problemsOf = (value: unknown, schema: JsonSchema | undefined, name = "answer"): string[] =>
   compileSchema(schema ?? { type: "string" })(value, name);
 
 /** Throws unless the value fits. */
 export function checkAnswer(value: unknown, schema: JsonSchema | undefined): void {
   const isTooLong = (JSON.stringify(value) ?? "").length > MAX_ANSWER_LENGTH;
-  const problems = isTooLong ? ["The answer has over a million characters."] : problemsOf(value, schema);
-  if (value === undefined) problems.push("There is no answer.");
-  if (problems.length > 0) throw new WorkflowError("invalid_args", clip(problems.join(" "), 2000));
+  const problems = isTooLong ? ["it has over a million characters."] : problemsOf(value, schema);
+  if (value === undefined) problems.push("there is no value.");
+  if (problems.length > 0)
+    throw new WorkflowError("invalid_args", clip(`That does not fit: ${problems.join(" ")}`, 2000));
 }
 
 function asJson(text: string): unknown[] {

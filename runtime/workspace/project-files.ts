@@ -76,6 +76,7 @@ async function changedSince(revision: string, history: GitOptions): Promise<Set<
 
 export class ProjectFiles {
   readonly #site: Site;
+  readonly #secrets = new Map<string, string[]>();
   /** Absent if the agents work in the checkout. */
   readonly #snapshot: { trees: Trees; worktrees: Worktrees; tree: string; prefix: string } | undefined;
 
@@ -93,7 +94,7 @@ export class ProjectFiles {
   read(path: string, tree: string | undefined): Promise<string> {
     return this.#within(tree, async ({ root }) => {
       const file = join(root, path);
-      checkPath(file, "read", { root, secrets: secretsOf(this.#site.agentDir) });
+      checkPath(file, "read", { root, secrets: this.#secretsNear(root) });
       const text = readText(file, { maxBytes: MAX_FILE_BYTES });
       if (text !== undefined) return text;
       throw new WorkflowError("not_found", `There is no file ${path}. agent.files() tells whether one exists.`);
@@ -116,6 +117,14 @@ export class ProjectFiles {
       }
       return (await existingFiles(root, matches, { withSymlinks: false })).sort();
     });
+  }
+
+  /** The guard looks up each secret for each path. No path inside `root` can lead to the others. */
+  #secretsNear(root: string): string[] {
+    const isNear = (secret: string) => isInside(realLocation(root), secret) || isInside(secret, realLocation(root));
+    const near = this.#secrets.get(root) ?? secretsOf(this.#site.agentDir).filter((path) => isNear(realLocation(path)));
+    this.#secrets.set(root, near);
+    return near;
   }
 
   /** pi's credentials and runs, where they lie inside the project. */

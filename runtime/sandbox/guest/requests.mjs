@@ -69,6 +69,7 @@ function readPlainOptions(options) {
   // As for agent(), an empty option is none. But any value may be a question's default.
   const isGiven = (/** @type {string} */ key) => key === "default" || ![null, false, ""].includes(options[key]);
   const given = Object.keys(options).filter(isGiven);
+  if (given.length === 0) return {};
   return toJsonValue(Object.fromEntries(given.map((key) => [key, options[key]])), "options");
 }
 
