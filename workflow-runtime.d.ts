@@ -201,15 +201,17 @@ declare namespace agent {
   /** Runs a program, with no shell. It needs the `shell` permission. A non-zero exit is a result. */
   function exec(argv: readonly (string | number)[], options?: Workflow.ExecOptions): Promise<Workflow.ExecResult>;
   /** Asks the person for a value that meets `schema`: an `enum` is a choice, and a boolean a yes or no. */
-  function askUser<const S extends Workflow.Schema, Default extends Workflow.Value<S> | null = never>(
+  function askUser<const S extends Workflow.Schema>(
     question: string,
-    options: Workflow.AskOptions<Default> & { schema: S },
-  ): Promise<Workflow.Value<S> | Default>;
+    options: Workflow.AskOptions<null> & { schema: S; default: null },
+  ): Promise<Workflow.Answer<S> | null>;
+  function askUser<const S extends Workflow.Schema>(
+    question: string,
+    options: Workflow.AskOptions<NoInfer<Workflow.Value<S>>> & { schema: S },
+  ): Promise<Workflow.Value<S>>;
   /** Asks the person for text. With nobody to ask and no `default`, the run ends as `waiting` until they answer. */
-  function askUser<Default extends string | null = never>(
-    question: string,
-    options?: Workflow.AskOptions<Default>,
-  ): Promise<string | Default>;
+  function askUser(question: string, options?: Workflow.AskOptions<string>): Promise<string>;
+  function askUser(question: string, options: Workflow.AskOptions<string | null>): Promise<string | null>;
 }
 
 /** Sets the phase of the later calls in this scope. Inside an item, it does not reach other items. */

@@ -33,7 +33,7 @@ const language = {
     const texts = await Promise.all((await agent.files(["*", "!a"], { changedSince: "main" })).map(agent.read));
     const { stdout } = await agent.exec(["git", "log", -1], { cwd: "src" });
     const choice = await agent.askUser("a", { schema: { enum: ["x", "y"] }, default: "x" });
-    log(texts[0].trim(), stdout.trim(), choice.trim(), (await agent.askUser("a")).trim());
+    console.log(texts[0].trim(), stdout.trim(), choice.trim(), (await agent.askUser("a")).trim());
     console.warn(new URL("https://example.com/?a=1").searchParams.get("a"), new URLSearchParams("a=1").has("a"));
     return [text?.trim(), number?.toFixed(), staged, long, maybe?.[0].trim(), loose?.any, structuredClone(args)];`,
 };
