@@ -67,6 +67,20 @@ for (const model of ["claude/thinker", "gpt/thinker", "gemini/2.5-pro"]) {
   });
 }
 
+test("an agent in a loop is warned and stopped as soon as if it had not been interrupted", async () => {
+  const { runId } = await abortAt(
+    fanOut(["loop"]),
+    ({ turn }) => turn === 20,
+    () => read(".gitignore"),
+  );
+  const { failures } = await pi.finish(`/workflow resume ${runId}`);
+  assert.match(failures[0].message, /28 times in a row, in spite of a warning/);
+  assert.deepEqual(
+    lab.agentRequests.map(({ turn }) => turn),
+    [20, 21, 22, 23, 24, 25, 26, 27],
+  );
+});
+
 test("a compaction is not paid for again", async () => {
   const steps = [read("long.txt"), read(".gitignore"), read(".gitignore"), read(".gitignore"), { say: "done" }];
   const respond = ({ tools }) => (tools.read ? steps.shift() : { say: "The summary." });

@@ -24,6 +24,8 @@ const Standing = Type.Partial(
     cutsInARow: Count,
     /** The next request answers our feedback, so it is no turn. */
     isFeedback: Type.Boolean(),
+    /** The hash of its last tool calls with their results, and how long it has been making just these. */
+    loop: Type.Object({ turn: Type.String(), repeats: Count, turnsSinceWarning: Count }),
   }),
 );
 export type Standing = Static<typeof Standing>;

@@ -74,6 +74,18 @@ test("a call goes on after a provider's failure, unless the provider has refused
   assert.equal(turnsSent(engine)[0], 1);
 });
 
+test("a resume that cannot set up a worktree loses no stored turn", async (t) => {
+  const engine = new TestEngine(t);
+  const first = await stopAt(engine, 4, () => engine.start(ONE));
+  engine.provider = () => ({ end: { failure: { kind: "workspace", message: "npm ci has failed." } } });
+  const second = await resumed(engine, first);
+  assert.equal(second.failures[0].kind, "workspace");
+  engine.provider = sixTurns();
+  engine.requests.length = 0;
+  await resumed(engine, second);
+  assert.deepEqual(turnsSent(engine), [4, 5, 6]);
+});
+
 test("a call starts afresh if it is retried, rerun, skipped, or has failed by its own doing", async (t) => {
   const engine = new TestEngine(t);
   const firstTurnAfter = async (outcome, how = {}) => {

@@ -44,8 +44,8 @@ export class Conversation {
 
   constructor({ stopsLoops, earlier }: AttemptSpec, cancelled: AbortSignal) {
     this.#cancelled = cancelled;
-    this.#loops = stopsLoops ? new LoopDetector() : undefined;
     this.#earlier = ownLinesOf(earlier).findLast(({ mark }) => mark.standing)?.mark.standing ?? {};
+    this.#loops = stopsLoops ? new LoopDetector(this.#earlier.loop) : undefined;
     this.gateRounds = this.#earlier.gateRounds ?? 0;
     this.#cutsInARow = this.#earlier.cutsInARow ?? 0;
     this.#isAskingAgain = this.#earlier.isFeedback ?? false;
@@ -59,6 +59,7 @@ export class Conversation {
       triesUsed: this.#structured?.triesUsed || undefined,
       cutsInARow: this.#cutsInARow || undefined,
       isFeedback: this.#isAskingAgain || this.#structured?.owesCorrection || undefined,
+      loop: this.#loops?.standing,
     };
   }
 

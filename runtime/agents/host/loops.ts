@@ -3,6 +3,7 @@ import type { Failure } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { headline, someOf } from "../../common/text.ts";
 import { hashOfResult } from "../tools/observer.ts";
+import type { Standing } from "../turns.ts";
 
 const REPEATS_BEFORE_WARNING = 25;
 const TURNS_AFTER_WARNING = 3;
@@ -14,9 +15,21 @@ const TURNS_AFTER_WARNING = 3;
 export class LoopDetector {
   /** Set once the agent has gone on in spite of the warning. */
   failure: Failure | undefined;
-  #lastTurn = "";
-  #repeats = 0;
-  #turnsSinceWarning = 0;
+  #lastTurn: string;
+  #repeats: number;
+  #turnsSinceWarning: number;
+
+  /** `earlier` is its standing in the attempt that this one goes on from. */
+  constructor(earlier?: Standing["loop"]) {
+    this.#lastTurn = earlier?.turn ?? "";
+    this.#repeats = earlier?.repeats ?? 0;
+    this.#turnsSinceWarning = earlier?.turnsSinceWarning ?? 0;
+  }
+
+  get standing(): Standing["loop"] {
+    if (this.#repeats === 0) return undefined;
+    return { turn: this.#lastTurn, repeats: this.#repeats, turnsSinceWarning: this.#turnsSinceWarning };
+  }
 
   /** Gives the warning, when it is due. */
   noteTurn({ content }: AssistantMessage, results: ToolResultMessage[]): string | undefined {
@@ -26,7 +39,7 @@ export class LoopDetector {
       hashJson([result.toolName, calls[at]?.arguments, hashOfResult(result.toolName, result)]),
     );
     const distinct = new Set(hashes);
-    const turn = [...distinct].sort().join();
+    const turn = hashJson([...distinct].sort());
     if (turn !== this.#lastTurn) {
       this.#lastTurn = turn;
       this.#repeats = 0;

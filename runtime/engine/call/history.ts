@@ -33,6 +33,7 @@ const INTERRUPTIONS: ErrorKind[] = [
   "host_lost",
   "cluster",
   "storage",
+  "workspace",
 ];
 
 /** A killed run could not say how far its attempts had got, so their files do. */
