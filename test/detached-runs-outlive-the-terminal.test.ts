@@ -26,7 +26,7 @@ async function openLab(t: any) {
   return lab;
 }
 
-test("a detached run goes on through the terminal's death and a usage limit, under another pi's control", async (t) => {
+test("a detached run goes on through the terminal's death and a usage limit, and another pi controls and answers it", async (t) => {
   const lab = await openLab(t);
   const notified = join(lab.home, "notified.jsonl");
   lab.settings({ notify: "cat >> notified.jsonl" });
@@ -34,7 +34,9 @@ test("a detached run goes on through the terminal's death and a usage limit, und
   const jobs = numbered(50);
   const replies = holdReplies(lab, ({ prompt }) => ["job 10", "job 11"].includes(prompt));
   const terminal = await TerminalPi.open(lab, { columns: 120 });
-  await terminal.enter(`/workflow run ${lab.write("job.js", fanOut(jobs))} --detach --concurrency 2`);
+  const source = script(`const answers = await parallel(${JSON.stringify(jobs)}.map((job) => () => agent(job)))
+    return (await agent.askUser("Ship $(it)?", { schema: { type: "boolean" }, default: false })) && answers`);
+  await terminal.enter(`/workflow run ${lab.write("job.js", source)} --detach --concurrency 2`);
   await terminal.sees(/Run once/);
   lab.write("job.js", fanOut(["not what was approved"]));
   await terminal.keys("Enter");
@@ -56,36 +58,25 @@ test("a detached run goes on through the terminal's death and a usage limit, und
   lab.model.faults.add(usageLimit({ resetsInMs: 2500 }));
   assert.match((await other.command(`/workflow resume ${runId}`)).text, /goes on/);
   await journaled(lab, runId, "wait_started");
+  await until(() => existsSync(notified) && lab.read(notified).endsWith("\n"), "the news of its question");
+  const { event, callId, question } = JSON.parse(lab.read(notified));
+  assert.deepEqual({ event, callId, question }, { event: "question", callId: "c51", question: "Ship $(it)?" });
+  const answered = await lab.print(`/workflow answer ${runId} c51 yes`);
+  assert.equal(answered.exitCode, 0, answered.stderr);
+  assert.match(answered.stderr, /The detached workflow test asks "Ship \$\(it\)\?"/);
   await until(() => stillAlive(processes).length === 0, "the run's process and hosts to end");
 
-  const news = JSON.parse(lab.read(notified));
+  const news = JSON.parse(lab.read(notified).split("\n")[1]);
   assert.equal(news.event, "ended");
   assert.deepEqual(
     news.result,
     jobs.map((job) => `re ${job}`),
   );
   assert.equal(existsSync(join(lab.home, "from-the-project")), false, "a project's notify command ran");
-  assert.match(lab.read(join(dir, "detached.log")), /\[50\/50\]/);
+  assert.match(lab.read(join(dir, "detached.log")), /\[50\/5[01]\]/);
   const waited = await lab.json(`/workflow wait ${runId} --json`);
   assert.equal(waited.exitCode, 0);
   assert.match(waited.stderr, /The detached workflow test has ended: completed/);
-});
-
-test("a detached run keeps its question open, tells of it, and takes its answer from another pi", async (t) => {
-  const lab = await openLab(t);
-  const notified = join(lab.home, "notified.jsonl");
-  lab.settings({ notify: "cat >> notified.jsonl" });
-  const source = script(`return agent.askUser("Ship $(it)?", { schema: { type: "boolean" }, default: false })`);
-  const { runId } = await lab.json(`/workflow run ${lab.write("job.js", source)} --detach --yes --json`);
-  await until(() => existsSync(notified) && lab.read(notified).endsWith("\n"));
-  const { event, callId, question } = JSON.parse(lab.read(notified));
-  assert.deepEqual({ event, callId, question }, { event: "question", callId: "c1", question: "Ship $(it)?" });
-  const processes = processesOf(lab, runId);
-  const { stderr, exitCode } = await lab.print(`/workflow answer ${runId} c1 yes`);
-  assert.equal(exitCode, 0, stderr);
-  assert.match(stderr, /The detached workflow test asks "Ship \$\(it\)\?"/);
-  await until(() => stillAlive(processes).length === 0, "the run's process to end");
-  assert.equal(JSON.parse(lab.read(join(dirOf(lab, runId), "result.json"))).result, true);
 });
 
 test("quitting offers to detach, and pays for no turn twice; killed, the run is interrupted and resumes", async (t) => {
