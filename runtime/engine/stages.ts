@@ -122,9 +122,16 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
     plainCalls,
     fail,
   });
-  const children = new ChildScripts(plan, env, files, approveChild, (reason) => {
-    waits.set(children, reason === undefined ? undefined : { reason });
-    calls.setScriptHeld(reason !== undefined);
+  const children = new ChildScripts({
+    plan,
+    env,
+    files,
+    questions,
+    approve: approveChild,
+    hold(reason) {
+      waits.set(children, reason === undefined ? undefined : { reason });
+      calls.setScriptHeld(reason !== undefined);
+    },
   });
   const runner = new ScriptRunner({
     sandbox,

@@ -105,14 +105,18 @@ export class RunFolder {
   /** It is on disk before anything can refer to it. */
   async putText(text: string): Promise<string> {
     const hash = sha256(text);
-    const path = join(this.dir, "values", hash);
+    const path = this.valuePath(hash);
     if (!existsSync(path)) writeAtomic(path, text);
     await syncWithFolders([path], this.dir);
     return hash;
   }
 
+  valuePath(hash: string): string {
+    return join(this.dir, "values", hash);
+  }
+
   getText(hash: string): string {
-    return readVerified(join(this.dir, "values", hash), hash);
+    return readVerified(this.valuePath(hash), hash);
   }
 
   async put(value: unknown): Promise<Stored> {

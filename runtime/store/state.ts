@@ -148,6 +148,8 @@ export const emptyState = (): RunState => ({
   changes: noChanges(),
 });
 
+export const nextCallId = ({ calls }: RunState): string => `c${calls.size + 1}`;
+
 export const isOpen = (status: RunStatus | CallStatus): boolean =>
   status === "queued" || status === "running" || status === "paused";
 

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { AGENT_HOST_MARK } from "../../runtime/agents/host-protocol.ts";
 import { WorkflowError } from "../../runtime/common/errors.ts";
+import { answerQuestion } from "../../runtime/engine/answer.ts";
 import { sendToOwner } from "../../runtime/engine/control/client.ts";
 import { notificationsSent } from "../../runtime/engine/live-runs.ts";
 import { open } from "../../runtime/engine/open.ts";
@@ -119,13 +120,39 @@ test("an abort while a run is being detached wins, and nothing goes on", async (
   assert.equal(indexRuns(engine.agentDir).length, 1);
 });
 
-test("a child that a person would have been asked about does not run unasked once detached", async (t) => {
+/** Gives a detached run that has come to a child which its approval did not cover. */
+async function askingAboutChild(t: any) {
   const engine = detachingEngine(t, { isAttended: true });
-  writeFileSync(join(engine.project, "child.js"), `export const meta = { name: "child", description: "d" }\nreturn 1`);
+  const file = engine.save("child.js", `return agent("of the child")`, { name: "child" });
   engine.ask = () => undefined;
-  const { runId } = (await engine.start(`return workflow(["child", "js"].join("."))`, { detach: true })).record;
-  assert.match((await open(runId, engine.host.places).done).error?.message ?? "", /child needs approval/);
+  const run = await engine.start(`await agent("a"); return workflow(["child", "js"].join("."))`, { detach: true });
+  await until(() => run.state.questions.size === 1);
+  return { engine, file, run };
+}
+
+test("a detached run asks about a computed child, and runs the script that it showed", async (t) => {
+  const { engine, file, run } = await askingAboutChild(t);
+  const { question } = run.state.questions.get("c2");
+  assert.equal(readFileSync(question.split("would run: ")[1], "utf8"), readFileSync(file, "utf8"));
+  assert.match(run.state.waiting.reason, /child needs approval/);
+  assert.deepEqual(engine.prompts, ["a"]);
+  engine.save("child.js", `return agent("not what was shown")`, { name: "child" });
+  assert.equal(await answerQuestion(run, "c2", "yes", engine.host), "answered");
+  assert.equal((await run.done).result, "of the child");
+  assert.deepEqual([...run.state.calls.keys()], ["c1", "c2", "c3"]);
 });
+
+for (const [command, status] of [
+  [{ type: "answer", callId: "c2", value: false }, "failed"],
+  [{ type: "abort" }, "cancelled"],
+] as const) {
+  test(`a detached run's computed child does not run after a refusal by ${command.type}`, async (t) => {
+    const { engine, run } = await askingAboutChild(t);
+    await run.send(command);
+    assert.equal((await run.done).status, status);
+    assert.deepEqual(engine.prompts, ["a"]);
+  });
+}
 
 test("a detached run's pause and its end are each told once", async (t) => {
   const engine = detachingEngine(t, { provider: never });

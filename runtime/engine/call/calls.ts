@@ -9,6 +9,7 @@ import { changeIdOf } from "../../store/changes.ts";
 import { hasConversation } from "../../store/conversations.ts";
 import type { FactOf } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
+import { nextCallId } from "../../store/state.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import type { Ledger } from "../budget/ledger.ts";
 import { amountsOf } from "../budget/pricing.ts";
@@ -61,7 +62,6 @@ export class Calls {
   /** The calls that have named their conversations. */
   readonly #sources = new Map<string, Source>();
   #unstarted: (() => void)[] = [];
-  #count = 0;
   #isScriptHeld = false;
 
   constructor(parts: CallsParts) {
@@ -186,7 +186,7 @@ export class Calls {
     { place, options }: MessageOf<"agent" | "plain">,
     prompt: string,
   ): Promise<FactOf<"call_queued">> {
-    const callId = `c${++this.#count}`;
+    const callId = nextCallId(this.#parts.recorder.state);
     return {
       type: "call_queued",
       callId,

@@ -4,6 +4,7 @@ import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { duration, headline } from "../../common/text.ts";
 import { checkAnswer, readAnswer } from "../../script/answer.ts";
 import type { RunRecord } from "../../store/record.ts";
+import { nextCallId } from "../../store/state.ts";
 import type { Ask, UserQuestion } from "../host.ts";
 import type { Recorder } from "../recorder.ts";
 import { RunClock } from "../traffic/clock.ts";
@@ -62,6 +63,23 @@ export class Questions {
       stopAfterTurn: (failure) => end({ failure }),
       leave() {},
     };
+  }
+
+  /** A yes or no that the run itself needs. Its call has no fingerprint, so no resume replays the answer. */
+  async confirm(label: string, question: string, ending: AbortSignal): Promise<boolean> {
+    const { recorder } = this.#parts;
+    const kind = "askUser";
+    if (ending.aborted) return false;
+    const callId = nextCallId(recorder.state);
+    recorder.record({ type: "call_queued", callId, workflow: 0, kind, label, prompt: { value: question } });
+    const schema = { type: "boolean" };
+    const call = this.create(callId, { kind, question, schema, fallback: undefined, timeoutMs: undefined });
+    const stop = () => call.stop(ending.reason);
+    ending.addEventListener("abort", stop);
+    const { answer, failure } = await call.run();
+    ending.removeEventListener("abort", stop);
+    recorder.commit({ type: "call_ended", callId, status: answer ? "completed" : "cancelled", value: answer, failure });
+    return answer?.value === true;
   }
 
   /** Throws if the question is not open or the value does not fit it. */

@@ -9,8 +9,17 @@ import type { Adjustment, Host } from "../host.ts";
 import { consentSubjectOf, type LaunchRequest, type Plan, planLaunch } from "./plan.ts";
 import { asksForAllTools } from "./undeclared.ts";
 
-/** Throws unless a child that was not covered by the run's approval may run. `onAsking` precedes a person's wait. */
-export type ChildApproval = (child: Script, signal: AbortSignal, onAsking: () => void) => Promise<void>;
+/** The run that waits for a child's approval. */
+export interface ChildAsker {
+  signal: AbortSignal;
+  /** Precedes a person's wait. */
+  onAsking(): void;
+  /** Asks as agent.askUser() does, so that any of the user's processes can answer. */
+  askAnywhere(): Promise<boolean>;
+}
+
+/** Throws unless a child that was not covered by the run's approval may run. */
+export type ChildApproval = (child: Script, asker: ChildAsker) => Promise<void>;
 
 /** A damaged consent file grants nothing, and says so. */
 function isRemembered(subject: ConsentSubject, host: Host): boolean {
@@ -113,11 +122,14 @@ export async function approveLaunch(
 
 /** For a child whose name was computed, and which the launch's approval therefore did not cover. */
 export function childApprovalFor(plan: Plan, runsUnasked: boolean, env: Environment, host: Host): ChildApproval {
-  return async (child, signal, onAsking) => {
+  return async (child, { signal, onAsking, askAnywhere }) => {
     const subject = consentSubjectOf(child, plan.defaults.grant, env, { childOf: plan.consent });
     if (isRemembered(subject, host)) return;
-    if (env.isAttended && !env.isDetached) onAsking();
-    const answer = await host.ask({ type: "approve_child", parent: plan.script, child }, signal);
+    if (env.isDetached && runsUnasked) return;
+    if (env.isAttended) onAsking();
+    const answer = await (env.isDetached
+      ? askAnywhere().then((agrees) => (agrees ? "once" : "cancel"))
+      : host.ask({ type: "approve_child", parent: plan.script, child }, signal));
     if (answer === undefined && !runsUnasked) throw needsSomeone(`The child workflow ${child.meta.name}`);
     if (answer === "cancel") throw new Declined(`The user did not approve the child ${child.meta.name}.`);
     if (answer === "always") await remember(subject, child, host);
