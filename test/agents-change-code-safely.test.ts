@@ -19,6 +19,7 @@ import {
   writing,
 } from "../dev/lab/repository.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
+import { indexRuns } from "../runtime/store/run-index.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();
@@ -58,9 +59,9 @@ test("implement, review, fix over 20 files of a dirty repository; then apply and
   const before = fingerprint(lab.project);
 
   let mostFolders = 0;
-  lab.model.respond = ({ prompt, turn, system }) => {
+  lab.model.respond = ({ prompt, turn }) => {
     const [, verb, file] = /^(\w+).*?"(src\/f\d+\.js)"/.exec(prompt) ?? [];
-    mostFolders = Math.max(mostFolders, readdirSync(/(\/\S+\/work)\//.exec(system)?.[1] as string).length);
+    mostFolders = Math.max(mostFolders, readdirSync(join(indexRuns(lab.agentDir)[0].dir, "work")).length);
     if (verb === "Review")
       return turn === 0
         ? { tool: "grep", args: { pattern: "new|my own" } }
