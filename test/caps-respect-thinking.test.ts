@@ -63,11 +63,26 @@ test("a tiny cap asks for the least thinking that a model has, and never for its
   });
 });
 
-test("of 32 like calls of many turns, a cap worth 6 finishes at least 4", async () => {
-  const flags = "--model claude/thinker:medium";
-  const cap = Number(((await job({ calls: 1, turns: 15 }, flags)).dollars * 6).toFixed(2));
-  const { calls, dollars } = await job({ calls: 32, turns: 15 }, `${flags} --max-cost ${cap}`);
-  assert.ok(calls.completed >= 4 && dollars <= cap, `$${dollars} of $${cap} finished ${calls.completed}`);
+test("of 32 like calls, caps worth 6 and 12 finish 4 and 9, and the whole job costs at most 5% more for them", async (t) => {
+  const [shape, flags] = [{ calls: 32, turns: 8 }, "--model claude/thinker:medium"];
+  const uncapped = await job(shape, flags);
+  const capWorth = (calls: number) => Number(((uncapped.dollars * calls) / 32).toFixed(2));
+  const resume = async ({ runId }, cap: number) => ({
+    ...(await pi.finish(`/workflow resume ${runId} --max-cost ${cap}`)),
+    dollars: lab.model.traffic.dollars,
+  });
+  const six = await job(shape, `${flags} --max-cost ${capWorth(6)}`);
+  assert.ok(six.calls.completed >= 4 && six.dollars <= capWorth(6), `$${six.dollars} finished ${six.calls.completed}`);
+  const twelve = await resume(six, capWorth(12));
+  assert.ok(
+    twelve.calls.completed >= 9 && twelve.dollars <= capWorth(12),
+    `$${twelve.dollars} finished ${twelve.calls.completed}`,
+  );
+  const whole = await resume(twelve, capWorth(64));
+  assert.deepEqual(whole.result, uncapped.result);
+  const costs = `$${whole.dollars} in three runs, and $${uncapped.dollars} in one`;
+  assert.ok(whole.dollars <= uncapped.dollars * 1.05, costs);
+  t.diagnostic(`${six.calls.completed}, then ${twelve.calls.completed} calls; ${costs}`);
 });
 
 test("Sign in with ChatGPT takes no cap, and a launch under one says so", async (t) => {

@@ -93,7 +93,8 @@ test("on a cluster, writers go on after their run is killed, and on another work
     lab.model.reset();
     lab.model.respond = writer;
     const [{ requests }] = await killPoints(400 + seed, 1, 2 * MAX_REQUESTS);
-    const running = lab.json("/workflow run job.js --json");
+    // What the lost requests had reserved must not use up a budget that the job fits in.
+    const running = lab.json("/workflow run job.js --json --budget 20k");
     await until(() => lab.agentRequests.length >= requests);
     worker.process.kill("SIGKILL");
     worker = await startWorker(lab, cluster);

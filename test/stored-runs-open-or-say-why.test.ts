@@ -69,6 +69,12 @@ test("a stored version 1 run opens, and replays with no request for its finished
     assert.equal(statSync(join(resumed.runDir, name)).mode & 0o077, 0, `others can read ${name}`);
 });
 
+test("it has no conversation to follow up on, and says what to do instead", async () => {
+  install("stored", {});
+  await assert.rejects(pi.start("/workflow followup stored c1 Again"), /not stored.*\/workflow retry stored c1/);
+  assert.deepEqual(promptsOf(lab), []);
+});
+
 test("its recorded reads still hold for a rerun, and a changed script diverges", async () => {
   const dir = install("stored", {});
   lab.write("note.txt", "the note\n");

@@ -191,6 +191,7 @@ export class Run implements RunHandle {
     const steps = [
       () => this.#scriptEnded,
       () => this.#stages.calls.settled(),
+      () => ending.status === "completed" && this.#stages.calls.warnOfUnsentFollowUps(),
       () => executor.close(),
       () => workspace?.close(),
       () => clock.hold("end", true),

@@ -1,4 +1,5 @@
-import type { FactOf, JournalEvent } from "./events.ts";
+import { addUsage, NO_USAGE, type Usage } from "../agents/usage.ts";
+import type { FactOf, JournalEvent, PastCall } from "./events.ts";
 import type { CallState } from "./state.ts";
 
 /** Undefined also where a live run's state is ahead of the events that have been read. */
@@ -19,3 +20,7 @@ export const eventsOfCall = ({ positions }: CallState, events: readonly JournalE
   steered: positions.steered.flatMap((position) => eventAt(events, position, "call_steered") ?? []),
   ended: eventAt(events, positions.ended, "call_ended"),
 });
+
+/** The whole cost of a call that has taken over `continued`. */
+export const spentOn = (continued: Pick<PastCall, "unfinished" | "followUp"> | undefined, own: Usage): Usage =>
+  addUsage(addUsage(continued?.followUp?.usage ?? NO_USAGE, continued?.unfinished?.usage ?? NO_USAGE), own);

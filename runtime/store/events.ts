@@ -31,6 +31,20 @@ const Stored = Type.Unsafe<Stored>({
   oneOf: [{ required: ["value"] }, { required: ["hash"] }],
 });
 
+/** A person's text for an agent that had ended. It is owed to the agent for as long as its call has no answer. */
+const FollowUp = Type.Object({
+  text: Type.String(),
+  /** The one in which `text` is the next message. */
+  conversation: ConversationName,
+  /** A writer's files at its end. */
+  tree: Type.Optional(ObjectId),
+  /** What the call had cost until then. */
+  usage: UsageSchema,
+  /** The texts of the follow-ups that the conversation already holds. */
+  earlier: Type.Optional(Type.Array(Type.String())),
+});
+export type FollowUp = Static<typeof FollowUp>;
+
 /** What an earlier run knew about one call. */
 const PastCall = Type.Object({
   fingerprint: Type.String(),
@@ -48,6 +62,7 @@ const PastCall = Type.Object({
   ),
   /** How far it had got, and at what cost, if it was stopped through no fault of its own. */
   unfinished: Type.Optional(Type.Object({ conversation: ConversationName, usage: UsageSchema })),
+  followUp: Type.Optional(FollowUp),
   /** The trees before and after its work, if it changed files. */
   change: Type.Optional(Type.Object({ from: ObjectId, to: ObjectId })),
   /** Why it has no answer to give. */
@@ -107,7 +122,7 @@ export const EVENTS = {
     /** The inherited call that it matched, by position. */
     claims: Type.Optional(Type.Integer({ minimum: 0 })),
     replays: Type.Optional(Type.Boolean()),
-    /** It takes over the unfinished conversation of the call that it claims. */
+    /** It takes over the unfinished conversation, or the follow-up, of the call that it claims. */
     goesOn: Type.Optional(Type.Boolean()),
     /** Why a call of a resumed run runs live. */
     why: Type.Optional(Type.String()),

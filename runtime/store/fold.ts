@@ -3,6 +3,7 @@
 import { addUsage, NO_USAGE } from "../agents/usage.ts";
 import { headline } from "../common/text.ts";
 import type { Phase } from "../script/meta.ts";
+import { spentOn } from "./call-events.ts";
 import { applyChangeEvent, conflictMessage } from "./changes.ts";
 import type { Fact, FactOf, JournalEvent, Stored } from "./events.ts";
 import {
@@ -143,7 +144,7 @@ function applyToRun(state: RunState, event: JournalEvent): void {
     case "call_inherited":
       state.inherited.push({
         position: state.eventCount,
-        output: (event.call.answer ?? event.call.unfinished)?.usage.output ?? 0,
+        output: (event.call.answer?.usage ?? spentOn(event.call, NO_USAGE)).output,
         wasSteered: event.call.wasSteered,
         note: previewOf(event.call.answer?.value),
       });

@@ -16,10 +16,12 @@ export interface CallTexts {
 }
 
 export function textsOf(call: CallState, events: readonly JournalEvent[]): CallTexts {
-  const { queued, replayed, steered, ended } = eventsOfCall(call, events);
+  const { queued, replayed, continued, steered, ended } = eventsOfCall(call, events);
+  const { followUp } = replayed ?? continued ?? {};
+  const followUps = followUp ? [...(followUp.earlier ?? []), followUp.text] : [];
   return {
     prompt: queued?.prompt,
-    steering: steered.map(({ text }) => text),
+    steering: [...followUps, ...steered.map(({ text }) => text)],
     answer: ended?.value ?? replayed?.answer?.value,
   };
 }

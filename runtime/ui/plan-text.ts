@@ -61,6 +61,7 @@ function describePast(plan: Plan): Fact[] {
   const keptModels = [...new Set(kept.map(({ model }) => model))].join(", ");
   return [
     [from.kind === "rerun" ? "Reruns" : "Resumes", text],
+    ["Follow-up", from.followUp ? `${from.followUp.call}: ${headline(from.followUp.text, 200)}` : ""],
     ["", keptModels && `What was finished on ${keptModels} is kept`],
   ];
 }

@@ -21,9 +21,10 @@ export const applyKeys = (canSplit: boolean): Key<ApplyAnswers["review_apply"]>[
   { key: "n", label: "no", answer: "no" },
 ];
 
-export const changeKeys = (isFirst: boolean): Key<ChangeChoice>[] => [
+export const changeKeys = ({ isFirst, isByAgent }: { isFirst: boolean; isByAgent: boolean }): Key<ChangeChoice>[] => [
   { key: "y", label: "take", answer: "take" },
   { key: "n", label: "leave", answer: "leave" },
+  ...(isByAgent ? [{ key: "m", label: "follow up", answer: "follow_up" } as const] : []),
   { key: "a", label: "take the rest", answer: "take_rest" },
   ...(isFirst ? [] : [{ key: "b", label: "back", answer: "back" } as const]),
   { key: "q", label: "cancel", answer: "cancel" },

@@ -45,6 +45,14 @@ export async function confirm(
   throw new WorkflowError("not_approved", "Nothing was changed. To go ahead with no UI, add --yes.");
 }
 
+/** Ends the apply, unless the person gives no text: the changes to take are now those of the new run. */
+async function followUp(job: Job, change: Change): Promise<void> {
+  const text = (await job.host.ask({ type: "follow_up_text", label: headline(labelOf(job, change), 60) }))?.trim();
+  if (!text) return;
+  await job.host.followUp(job.run.record.runId, change.callId, text);
+  throw new Declined("Nothing was applied. The follow-up's run will have all the changes: /workflow apply last --each");
+}
+
 /** Shows the changes one by one, and gives those that are taken. */
 export async function chooseEach(job: Job, changes: Change[]): Promise<Change[]> {
   const decisions: boolean[] = [];
@@ -56,11 +64,15 @@ export async function chooseEach(job: Job, changes: Change[]): Promise<Change[]>
     const bases = (await missingBases(job, [change])).get(change)?.filter((changeId) => left.includes(changeId));
     if (bases?.length) review.warnings.push(`it builds on ${someOf(bases)}, which you have left`);
     if (left.length > 0) review.notes.push(`Left so far: ${someOf(left, 20)}`);
-    const choice = await job.host.ask({ type: "review_change", review, isFirst: decisions.length === 0 });
+    const isByAgent = !job.run.state.calls.get(change.callId)?.kind;
+    const choice = await job.host.ask({ type: "review_change", review, isFirst: decisions.length === 0, isByAgent });
     switch (choice) {
       case "take":
       case "leave":
         decisions.push(choice === "take");
+        break;
+      case "follow_up":
+        await followUp(job, change);
         break;
       case "back":
         decisions.pop();

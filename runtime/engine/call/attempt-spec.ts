@@ -1,4 +1,5 @@
 import type { AttemptSpec } from "../../agents/executor.ts";
+import type { FollowUp } from "../../store/events.ts";
 import type { Environment } from "../environment.ts";
 import type { CallSpec } from "./call-spec.ts";
 import type { Beginning } from "./progress.ts";
@@ -6,10 +7,18 @@ import { type OwnLimits, systemPromptOf } from "./system-prompt.ts";
 
 export type Project = Pick<Environment, "project" | "contextFiles" | "installedTools">;
 
+interface AttemptedCall {
+  callId: string;
+  prompt: string;
+  spec: CallSpec;
+  tree: string | undefined;
+  followUp?: FollowUp | undefined;
+}
+
 /** What an executor is told of a call. */
 export function attemptSpecOf(
-  { callId, prompt, spec, tree }: { callId: string; prompt: string; spec: CallSpec; tree: string | undefined },
-  { earlier, tree: reached }: Beginning,
+  { callId, prompt, spec, tree, followUp }: AttemptedCall,
+  { earlier, tree: reached = followUp?.tree }: Beginning,
   ownLimits: OwnLimits,
   { project, contextFiles, installedTools }: Project,
 ): Omit<AttemptSpec, "isMetered" | "pulseMs" | "stallMs"> {

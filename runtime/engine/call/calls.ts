@@ -1,10 +1,11 @@
 // The stages of a call, be it an agent or one that no model answers: check, count, replay or run, record, answer.
 
 import { modelName } from "../../agents/models.ts";
-import type { Usage } from "../../agents/usage.ts";
+import { NO_USAGE, type Usage } from "../../agents/usage.ts";
 import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { clip, headline } from "../../common/text.ts";
 import type { MessageOf } from "../../sandbox/protocol.ts";
+import { spentOn } from "../../store/call-events.ts";
 import { changeIdOf } from "../../store/changes.ts";
 import { hasConversation } from "../../store/conversations.ts";
 import type { FactOf } from "../../store/events.ts";
@@ -21,7 +22,7 @@ import type { Inbox } from "../workflow/inbox.ts";
 import { CallChecks } from "./call-checks.ts";
 import { endFactOf, failureDelivery, noteUndelivered, withinSizeLimit } from "./call-end.ts";
 import { type CallSpec, fingerprintOf } from "./call-spec.ts";
-import type { Source } from "./forks.ts";
+import { forkOfItself, type Source } from "./forks.ts";
 import { History, type Match } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
 import type { Call, CallEnd } from "./live-call.ts";
@@ -102,19 +103,31 @@ export class Calls {
       isWriter: spec.isWriter || undefined,
       claims: match?.index,
       replays: answer && true,
-      goesOn: live?.unfinished && true,
+      goesOn: (live?.unfinished ?? live?.followUp) && true,
       why: live?.why,
     });
     this.#sources
       .get(callId)
       ?.begin(answer?.conversation?.replace(/-\d+$/, "") ?? folder.qualified(callId), tree, !answer);
     const source = forked && { identity: forked.identity, end: forked.forkWith(tree) };
-    const { unfinished } = live ?? {};
-    const call = { callId, prompt, spec, frame, allowances, priority: place.stage, phase, tree, source, unfinished };
+    const { unfinished, followUp } = live ?? {};
+    const call = {
+      callId,
+      prompt: followUp?.text ?? prompt,
+      spec,
+      frame,
+      allowances,
+      priority: place.stage,
+      phase,
+      tree,
+      source: followUp ? forkOfItself(followUp.conversation, source) : source,
+      unfinished,
+      followUp,
+    };
     if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
     if (match && "answer" in match) await this.#replay(id, call, match);
     else {
-      if (unfinished) this.#charge(call, unfinished.usage);
+      if (unfinished || followUp) this.#charge(call, spentOn(call, NO_USAGE));
       this.#enqueue(id, call, this.#parts.createLiveCall(call));
     }
   }
@@ -175,6 +188,13 @@ export class Calls {
   stopAfterTurns(failure: Failure): void {
     for (const call of this.#open.values()) call.stopAfterTurn(failure);
     this.startQueued();
+  }
+
+  warnOfUnsentFollowUps(): void {
+    for (const { text } of this.#history?.unsent.values() ?? [])
+      this.#parts.recorder.warn(
+        `Your follow-up was not sent, as the script did not make that call again: ${headline(text, 200)}`,
+      );
   }
 
   /** Settles when this call, or every call that was started, has its end record. */
@@ -278,7 +298,7 @@ export class Calls {
     });
     if (!live.isFreeToRepeat) await recorder.save();
     if (agent) await this.#passOn(agent, end);
-    const outputTokens = (recorder.state.calls.get(callId)?.usage.output ?? 0) + (agent?.unfinished?.usage.output ?? 0);
+    const outputTokens = spentOn(agent, recorder.state.calls.get(callId)?.usage ?? NO_USAGE).output;
     const delivery = end.failure ? failureDelivery(id, end.failure, agent && frame) : { id, value: end.answer?.value };
     this.#undelivered.add(live);
     this.#parts.inbox.addLive({

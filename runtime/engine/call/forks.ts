@@ -18,6 +18,14 @@ export interface Fork {
   end: Promise<SourceEnd>;
 }
 
+/** A follow-up forks the call's own conversation. It starts from the same files as before, so it makes one change. */
+export function forkOfItself(conversation: string, source: Fork | undefined): Fork {
+  const end = Promise.resolve(source?.end).then((began) =>
+    began && "failure" in began ? began : { conversation, files: began?.files },
+  );
+  return { identity: conversation, end };
+}
+
 export class Source {
   readonly name: string;
   readonly callId: string;

@@ -2,9 +2,9 @@
 
 import { addUsage, NO_USAGE } from "../../agents/usage.ts";
 import type { ErrorKind } from "../../common/errors.ts";
-import { eventAt, eventsOfCall } from "../../store/call-events.ts";
+import { eventAt, eventsOfCall, spentOn } from "../../store/call-events.ts";
 import { startOf } from "../../store/conversations.ts";
-import type { PastCall } from "../../store/events.ts";
+import type { FollowUp, PastCall } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
 import type { CallState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
@@ -37,13 +37,16 @@ const INTERRUPTIONS: ErrorKind[] = [
 ];
 
 /** A killed run could not say how far its attempts had got, so their files do. */
-function latestConversationOf({ callId, attempts }: CallState, folder: RunFolder): string | undefined {
+export function latestConversationOf({ callId, attempts }: CallState, folder: RunFolder): string | undefined {
   const names = Array.from({ length: attempts }, (_, index) => folder.conversationName(callId, index + 1));
   return names.findLast((name) => startOf(folder, name));
 }
 
 /** Everything that a run's journal knows: its own calls as they were made, then the inherited ones that it never reached. */
-export function knownCallsOf({ state, events, folder }: Pick<StoredRun, "state" | "events" | "folder">): KnownCall[] {
+export function knownCallsOf(
+  { state, events, folder }: Pick<StoredRun, "state" | "events" | "folder">,
+  { keepsSteered = false } = {},
+): KnownCall[] {
   const inherited = state.inherited.flatMap(({ position }) => eventAt(events, position, "call_inherited")?.call ?? []);
   // An invalid call has no fingerprint.
   const made = [...state.calls.values()].flatMap((call) => {
@@ -57,20 +60,21 @@ export function knownCallsOf({ state, events, folder }: Pick<StoredRun, "state" 
 
   const own = made.map(({ call, fingerprint, replayed, continued, ended }): KnownCall => {
     const { callId, kind, positions } = call;
-    const withEarlier = (own = NO_USAGE) => addUsage(continued?.unfinished?.usage ?? NO_USAGE, own);
     const { delivered } = positions;
     if (replayed) return { ...replayed, callId, order: delivered ?? afterDelivered + replayed.order };
-    const known = { callId, kind, fingerprint, order: delivered ?? afterInherited + (positions.ended ?? 0) };
-    if (ended?.value && !call.wasSteered) {
+    const order = delivered ?? afterInherited + (positions.ended ?? 0);
+    const known = { callId, kind, fingerprint, order, followUp: continued?.followUp };
+    if (ended?.value && (keepsSteered || !call.wasSteered)) {
       const { value, observations, conversation } = ended;
-      return { ...known, answer: { value, usage: withEarlier(call.usage), observations, conversation } };
+      return { ...known, answer: { value, usage: spentOn(continued, call.usage), observations, conversation } };
     }
     const mayGoOn = !ended || (ended.failure && INTERRUPTIONS.includes(ended.failure.kind) && !ended.isDeadEnd);
     const conversation =
       mayGoOn && !kind && (latestConversationOf(call, folder) ?? continued?.unfinished?.conversation);
+    const usage = addUsage(continued?.unfinished?.usage ?? NO_USAGE, call.keptUsage ?? NO_USAGE);
     return {
       ...known,
-      unfinished: conversation ? { conversation, usage: withEarlier(call.keptUsage) } : undefined,
+      unfinished: conversation ? { conversation, usage } : undefined,
       why: NO_ANSWER[ended?.status ?? "cancelled"],
       wasRepeated: ended?.failure && delivered !== undefined && (lastQueued.get(fingerprint) ?? 0) > delivered,
       wasSteered: call.wasSteered || undefined,
@@ -88,7 +92,7 @@ export type ReplayMode = "content" | "prefix";
 
 export type Match =
   | { index: number; order: number; answer: NonNullable<PastCall["answer"]> }
-  | { index: number | undefined; why: string; unfinished?: PastCall["unfinished"] };
+  | ({ index: number | undefined; why: string } & Pick<PastCall, "unfinished" | "followUp">);
 
 /** Hands out each past call once. */
 export class History {
@@ -96,6 +100,8 @@ export class History {
   readonly #mode: ReplayMode;
   /** For each fingerprint, the positions of its unmatched calls, the next one last. */
   readonly #unmatched = new Map<string, number[]>();
+  /** The follow-ups that no call has matched, by position. */
+  readonly unsent = new Map<number, FollowUp>();
   #position = 0;
   #hasDiverged = false;
 
@@ -103,11 +109,12 @@ export class History {
     this.#calls = calls;
     this.#mode = mode;
     const answeredLater = new Set<string>();
-    for (const [index, { fingerprint, wasRepeated, answer, unfinished }] of [...calls.entries()].reverse()) {
+    for (const [index, { fingerprint, wasRepeated, answer, unfinished, followUp }] of [...calls.entries()].reverse()) {
       const positions = this.#unmatched.get(fingerprint) ?? [];
       // Passed over only for a later call that has an answer, or is on the way to one.
       if (!wasRepeated || !answeredLater.has(fingerprint)) positions.push(index);
-      if (answer || unfinished) answeredLater.add(fingerprint);
+      if (followUp && !answer) this.unsent.set(index, followUp);
+      if (answer || unfinished || followUp) answeredLater.add(fingerprint);
       this.#unmatched.set(fingerprint, positions);
     }
   }
@@ -130,9 +137,10 @@ export class History {
         why: this.#hasDiverged ? "it is at or after the first call that differs" : "it is new or has changed",
       };
     }
+    this.unsent.delete(index);
     return call.answer
       ? { index, order: call.order, answer: call.answer }
-      : { index, why: call.why ?? "it had no answer", unfinished: call.unfinished };
+      : { index, why: call.why ?? "it had no answer", unfinished: call.unfinished, followUp: call.followUp };
   }
 
   #nextInLine(fingerprint: string): number | undefined {

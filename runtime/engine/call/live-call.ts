@@ -36,6 +36,8 @@ export interface Call {
   source?: Fork | undefined;
   /** Its own conversation, from an earlier run. */
   unfinished?: PastCall["unfinished"];
+  /** Set if its prompt is a follow-up. */
+  followUp?: PastCall["followUp"];
 }
 
 export interface CallEnd extends AttemptEnd {
@@ -152,7 +154,8 @@ export class LiveCall {
 
   async #waitForSource(source: Promise<SourceEnd>): Promise<Exclude<SourceEnd, { failure: Failure }> | undefined> {
     if (this.#stopped) return undefined;
-    this.#noteActivity(`waiting for "${this.#call.spec.from}"`);
+    const { from } = this.#call.spec;
+    if (from !== undefined) this.#noteActivity(`waiting for "${from}"`);
     const end = await new Promise<SourceEnd | undefined>((resolve) => {
       this.#onStop = () => resolve(undefined);
       void source.then(resolve);

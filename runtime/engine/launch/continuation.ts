@@ -18,7 +18,10 @@ import { type Continuation, inheritedCalls } from "./past.ts";
 import type { Plan } from "./plan.ts";
 
 /** `reference` is a run's id, the start of one, or "last". */
-export type ContinuationRequest = Pick<Continuation, "kind" | "replay" | "retry" | "answer" | "keepsFinished"> & {
+export type ContinuationRequest = Pick<
+  Continuation,
+  "kind" | "replay" | "retry" | "followUp" | "answer" | "keepsFinished"
+> & {
   reference: string;
 };
 

@@ -57,6 +57,7 @@ async function recordStart(plan: Plan, files: Pick<RunFiles, "folder" | "recorde
 function inheritTurns({ from, inherited }: Plan, folder: RunFolder): string[] {
   if (!from) return [];
   const names = inherited.flatMap(({ answer, unfinished }) => (answer ?? unfinished)?.conversation ?? []);
+  for (const { followUp } of inherited) if (followUp) names.push(followUp.conversation);
   const open = inherited.flatMap(({ unfinished }) =>
     unfinished ? folder.conversationPath(unfinished.conversation) : [],
   );

@@ -7,10 +7,11 @@ import { hashJson } from "../../common/hash.ts";
 import { didYouMean, someOf } from "../../common/text.ts";
 import { parseScript, type Script } from "../../script/parse.ts";
 import type { KeptDefault } from "../../store/record.ts";
-import type { RunState } from "../../store/state.ts";
+import type { CallState, RunState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { type KnownCall, knownCallsOf, type ReplayMode } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
+import { followUpOn, refuseFollowUp } from "./follow-up.ts";
 import { dropStaleAnswers } from "./rerun.ts";
 
 export interface Continuation {
@@ -22,6 +23,8 @@ export interface Continuation {
   keepsFinished?: boolean | undefined;
   /** A call, by id or label, that runs again whatever it answered. */
   retry?: string | undefined;
+  /** A call, by id or label, whose agent gets this text in its old conversation. */
+  followUp?: { call: string; text: string } | undefined;
   /** A person's answer to a question that the run has ended to wait for. */
   answer?: { callId: string; value: unknown } | undefined;
   /** The runs that have continued it, the newest first. What they finished is not in its journal, and would be paid for again. */
@@ -73,16 +76,18 @@ export function findCallId(state: RunState, reference: string): string {
 }
 
 export async function inheritedCalls(
-  { run, kind, retry, answer }: Continuation,
+  { run, kind, retry, followUp, answer }: Continuation,
   env: Environment,
 ): Promise<KnownCall[]> {
-  const calls = knownCallsOf(run);
+  const calls = knownCallsOf(run, { keepsSteered: followUp !== undefined });
   for (const call of calls) call.model ??= run.state.calls.get(call.callId ?? "")?.model;
   const changes = new Map([...run.state.changes.byId.values()].map(({ callId, from, to }) => [callId, { from, to }]));
   for (const call of calls) call.change ??= call.answer && changes.get(call.callId ?? "");
   const discard = (which: KnownCall[], why: string) => {
-    for (const call of which)
-      Object.assign(call, { answer: undefined, unfinished: undefined, change: undefined, why, wasRepeated: undefined });
+    for (const call of which) {
+      for (const key of ["answer", "unfinished", "followUp", "change", "wasRepeated"] as const) delete call[key];
+      call.why = why;
+    }
   };
   const asked = answer && calls.find(({ callId }) => callId === answer.callId);
   if (asked) Object.assign(asked, { answer: { value: { value: answer.value }, usage: NO_USAGE }, why: undefined });
@@ -98,6 +103,20 @@ export async function inheritedCalls(
       "it was retried",
     );
   }
+  if (followUp) {
+    const callId = findCallId(run.state, followUp.call);
+    if (kind === "rerun") throw refuseFollowUp(run, callId, "The run's snapshot is gone, or is not used.");
+    const known = calls.find((call) => call.callId === callId);
+    const next = await followUpOn(run, run.state.calls.get(callId) as CallState, known, followUp.text);
+    discard([known as KnownCall], "it was followed up");
+    Object.assign(known as KnownCall, { followUp: next, wasSteered: undefined });
+  }
+  // What its agent saw before the follow-up is not in its observations.
+  if (kind === "rerun")
+    discard(
+      calls.filter((call) => call.followUp),
+      "a rerun leaves out its follow-up",
+    );
   // Its agents would not see today's files.
   if (kind === "rerun") for (const call of calls) call.unfinished = undefined;
   if (kind === "rerun")

@@ -177,6 +177,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const limits = limitsOf(script.meta, env, caps);
   warnings.push(...cutTimeWarnings(script.meta, limits, caps));
   requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls));
+  if (from?.followUp) requireCapabilities(env.executorFactory, { storedTurns: true });
   const checkout = await checkSite(defaults.grant, env);
   const agentTypes = definitionsOf(calls);
   const notice = toolNoticeOf([script, ...children.values()], request, defaults.grant, env);

@@ -5,6 +5,7 @@ import type { ApplyHost, ApplyRequest } from "../../engine/apply/request.ts";
 import { reviewText } from "../../ui/review-text.ts";
 import { printableLine } from "../../ui/text.ts";
 import { hostOf, type Session } from "../session.ts";
+import { followup } from "./launch.ts";
 import type { ParsedLine } from "./line.ts";
 
 /** In a terminal, Escape ends it: tests can hang, and the checkout must not be written long after the person has left. */
@@ -36,6 +37,7 @@ export async function apply({ words: [reference, ...named], flags }: ParsedLine,
     ...hostOf(session),
     providerConfigs: providerConfigsOf(session.ctx.modelRegistry),
     show: (review) => session.io.answer(reviewText(review)),
+    followUp: (runId, callId, text) => followup.run({ words: [runId, callId], flags: new Map(), rest: text }, session),
     watch: (verify) => watch(verify, session),
   };
   return session.io.answer(await applyChanges(request, host));

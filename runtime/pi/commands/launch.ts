@@ -18,20 +18,24 @@ import { CALL, QUESTION, RUN, SCRIPT } from "./operands.ts";
 
 const isJson = (text: string) => typeof normalizeArgs(unquoteJson(text)) !== "string";
 
+const LAUNCH_FLAG = `\\s--(${Object.keys(LAUNCH_FLAGS).join("|")})(?==|\\s|$)`;
+const flagsIn = (text: string) => [...text.matchAll(new RegExp(LAUNCH_FLAG, "g"))].map(([, name]) => name);
+
 /** A cap that lands in the args would silently not hold. */
 function misplacedFlags(args: string): string[] {
   if (isJson(args)) return [];
-  const flag = `\\s--(${Object.keys(LAUNCH_FLAGS).join("|")})(?==|\\s|$)`;
   const advice = "A flag goes straight after the name.";
   // Plain text may well speak of a flag. After the end of JSON it can only be meant as one.
-  const [, start = "", afterJson] = new RegExp(`^(.*[\\]}]'?)\\s*${flag}`, "s").exec(args) ?? [];
+  const [, start = "", afterJson] = new RegExp(`^(.*[\\]}]'?)\\s*${LAUNCH_FLAG}`, "s").exec(args) ?? [];
   if (isJson(start)) throw new WorkflowError("usage", `--${afterJson} stands after the args. ${advice}`);
-  return [...args.matchAll(new RegExp(flag, "g"))].map(
-    ([, name]) => `--${name} stands after the args, so it is part of them. ${advice}`,
-  );
+  return flagsIn(args).map((name) => `--${name} stands after the args, so it is part of them. ${advice}`);
 }
 
-async function start({ flags, rest }: ParsedLine, session: Session, what: Pick<StartRequest, "script" | "from">) {
+async function start(
+  { flags, rest }: ParsedLine,
+  session: Session,
+  what: Pick<StartRequest, "script" | "from" | "warnings">,
+) {
   const request = {
     by: "person",
     args: rest || undefined,
@@ -119,8 +123,27 @@ export const retry: Command = {
     start(line, session, { from: { kind: "resume", reference: line.words[0] as string, retry: line.words[1] } }),
 };
 
-/** Quotes around the whole of an answer only hold it together. */
+/** Quotes around the whole of a text only hold it together. */
 const unquoted = (text: string) => (/^["'“]/.test(text) && firstWord(text)[1] === "" ? firstWord(text)[0] : text);
+
+export const followup: Command = {
+  ...LAUNCHING,
+  name: "followup",
+  summary: "Resume a run, and give one of its agents a message in its old conversation",
+  operands: [RUN, CALL],
+  restName: "text",
+  run(line, session) {
+    const [reference, call] = line.words as [string, string];
+    const text = unquoted(line.rest)?.trim();
+    if (!text) throw new WorkflowError("usage", "<text> is missing.");
+    const warnings = flagsIn(line.rest).map(
+      (name) => `--${name} stands in the text, so the agent gets it. A flag goes straight after the call.`,
+    );
+    // Under another --model the old call would otherwise match nothing.
+    const from = { kind: "resume", reference, followUp: { call, text }, keepsFinished: true } as const;
+    return start({ ...line, rest: "" }, session, { from, warnings });
+  },
+};
 
 export const answer: Command = {
   ...LAUNCHING,

@@ -70,6 +70,7 @@ export async function askInDialog(
     }
     case "review_apply":
     case "review_change":
+    case "follow_up_text":
     case "apply_unverified":
       return (await loadApplyQuestions()).askAboutApply(question, ctx);
     case "take_over":

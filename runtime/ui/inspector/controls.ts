@@ -23,6 +23,11 @@ export function callActions(run: OpenedRun, callId: string): Action[] {
     await target.send({ type: "steer", callId, text });
     shell.tell(`${name} gets your message after its next reply.`);
   }
+  const sameOwner = live?.record.isDetached ? " --detach" : "";
+  async function followUp() {
+    const text = (await shell.ask(`Follow-up to ${name}`))?.trim();
+    if (text) await shell.command(`followup ${runId} ${callId}${sameOwner} -- ${text}`);
+  }
   async function skip(target: LiveRun) {
     if (await shell.confirm(`Skip ${name}? The script goes on without its answer.`))
       await target.send({ type: "skip", callId });
@@ -34,8 +39,11 @@ export function callActions(run: OpenedRun, callId: string): Action[] {
     state.questions.has(callId) && answerAction(run, callId),
     canRetry &&
       action("r", "retry", "Retry: resume the run, and run this agent again", () =>
-        shell.command(`retry ${runId} ${callId}${live?.record.isDetached ? " --detach" : ""}`),
+        shell.command(`retry ${runId} ${callId}${sameOwner}`),
       ),
+    canRetry &&
+      !call.kind &&
+      action("m", "follow up", "Follow up: resume the run with a message to this agent", followUp),
     canAct && action("k", "skip", "Skip this agent", () => skip(live)),
     canAct && !call.kind && action("m", "steer", "Steer: send this agent a message", () => steer(live)),
     changeIds.length > 0 &&

@@ -48,7 +48,7 @@ export function timeline({ folder, state, events }: StoredRun): Html {
 <span class="figure">${attempts > 0 ? seconds(endedAt - startedAt) : "–"}</span><span class="figure">${dollars(usage.costUsd)}</span>
 </summary><div class="body"><p class="quiet">${facts}</p>${[
       part("Prompt", prompt && storedText(folder, prompt, maxLength)),
-      steering.map((text) => part("Steered", text)),
+      steering.map((text) => part("Your message", text)),
       part("Answer", answer && storedText(folder, answer, maxLength)),
       failures
         .get(callId)
