@@ -623,7 +623,7 @@ test("items merge in a repository that has SHA-256 names", async () => {
   assert.deepEqual(states(await pi.run(writing(`await parallel([${items}])`))), ["b merged", "c merged"]);
 });
 
-test("a killed host's writer is not started again, its work is kept, and its commands die", async () => {
+test("a killed host's writer goes on with its work and repeats nothing, and its commands die", async () => {
   commitFiles(lab, { "a.txt": "a" });
   const note = join(lab.home, "pids");
   const linger = node(`fs.writeFileSync("${note}", process.ppid + " " + process.pid); setTimeout(() => {}, 120000)`);
@@ -632,7 +632,9 @@ test("a killed host's writer is not started again, its work is kept, and its com
   assert.ok(descendantsOf(pi.child.pid as number).includes(host));
   process.kill(host, "SIGKILL");
   const outcome = await pi.outcome(runId);
-  assert.deepEqual([outcome.failures[0].kind, states(outcome)], ["host_lost", ["a.txt apart"]]);
-  assert.equal(lab.agentRequests.length, 2);
+  assert.deepEqual(
+    { failures: outcome.failures, changes: states(outcome), turns: lab.agentRequests.map(({ turn }) => turn) },
+    { failures: [], changes: ["a.txt merged"], turns: [0, 1, 2] },
+  );
   await until(() => stillAlive([command]).length === 0);
 });
