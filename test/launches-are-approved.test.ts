@@ -26,7 +26,14 @@ describe("approval", () => {
     answerWith("Cancel", undefined);
     for (const _ of [1, 2]) assert.match((await pi.command(line)).text, /You did not approve/);
     const [{ title, options }] = pi.dialogs;
-    assert.deepEqual(options, ["Run once", ALWAYS, "View script", "Change tools or budget", "Cancel"]);
+    assert.deepEqual(options, [
+      "Run once",
+      ALWAYS,
+      "View script",
+      "Change tools or budget",
+      "Forecast the cost with a dry run",
+      "Cancel",
+    ]);
     for (const fact of [
       /script-\d+\.js/,
       /A test/,

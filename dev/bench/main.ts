@@ -2,6 +2,7 @@
 import { cpus } from "node:os";
 import { VERSION } from "@earendil-works/pi-coding-agent";
 import { benchCluster } from "./cluster.ts";
+import { benchDry } from "./dry.ts";
 import { benchFaults } from "./faults.ts";
 import { benchFairness, benchReads, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
 import { benchScreens } from "./screens.ts";
@@ -12,6 +13,7 @@ const SECTIONS = new Map<string, () => Promise<unknown>>([
   ["speed", benchSpeed],
   ["replay", benchReplay],
   ["reads", benchReads],
+  ["dry", benchDry],
   ["scale", benchScale],
   ["soak", benchSoak],
   ["fairness", benchFairness],

@@ -167,11 +167,19 @@ export interface Attempt {
   leftovers?(): Promise<void> | undefined;
 }
 
+/** What the run knows of an attempt's call, for an executor in the run's own process. */
+export interface CallIdentity {
+  callId: string;
+  /** Other calls may fork its conversation. */
+  isNamed?: boolean;
+  maxTurns?: number | undefined;
+}
+
 export interface AgentExecutor {
   /** A hint that an attempt is likely soon. */
   warm(): void;
   /** Never throws, and emits nothing before it returns. `ended` follows a `cancel` within 2 seconds. */
-  start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt;
+  start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void, call?: CallIdentity): Attempt;
 }
 
 /** One run's executor. */

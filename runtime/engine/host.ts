@@ -1,6 +1,7 @@
 // What the engine needs of a front end.
 import type { Places } from "../library/places.ts";
 import type { Script } from "../script/parse.ts";
+import type { Outcome } from "../store/outcome.ts";
 import type { OpenQuestion } from "../store/state.ts";
 import type { ApplyAnswers, ApplyQuestion } from "./apply/questions.ts";
 import type { Environment } from "./environment.ts";
@@ -25,7 +26,8 @@ export interface UserQuestion extends OpenQuestion {
 export type Question =
   | UserQuestion
   | ApplyQuestion
-  | { type: "approve_launch"; plan: Plan; project: string }
+  /** The answer "forecast" asks for a dry run of the plan. The question then comes again, with its outcome. */
+  | { type: "approve_launch"; plan: Plan; project: string; dryRun?: Outcome | undefined }
   /** It comes in the middle of a run, for a child whose name the script computed. */
   | { type: "approve_child"; parent: Script; child: Script }
   /** Whether to end a run that is still going, so that a new one can go on from its journal. */
@@ -34,7 +36,7 @@ export type Question =
 interface Answers extends ApplyAnswers {
   /** What the person typed, or the label of their choice. Null if they dismissed it. */
   ask_user: string | null;
-  approve_launch: Approval | Adjustment;
+  approve_launch: Approval | Adjustment | "forecast";
   approve_child: Approval;
   take_over: boolean;
 }

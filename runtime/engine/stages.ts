@@ -10,7 +10,7 @@ import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
 import { Calls } from "./call/calls.ts";
 import { type Call, LiveCall } from "./call/live-call.ts";
-import { PlainCalls } from "./call/plain-call.ts";
+import { type AnswerForPerson, PlainCalls } from "./call/plain-call.ts";
 import { preambleOf } from "./call/preamble.ts";
 import { Progress } from "./call/progress.ts";
 import { Questions } from "./call/questions.ts";
@@ -45,6 +45,7 @@ export interface RunParts {
   runsUnasked: boolean;
   spawnOwner: Host["spawnOwner"];
   ask: Host["ask"];
+  answerForPerson?: AnswerForPerson;
 }
 
 interface RunEnd {
@@ -72,7 +73,7 @@ function kindOf({ frame, phase, priority, spec }: Call): string {
 }
 
 export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
-  const { plan, env, files, sandbox, base, workspace, executor, approveChild, ask } = parts;
+  const { plan, env, files, sandbox, base, workspace, executor, approveChild, ask, answerForPerson } = parts;
   const { folder, recorder } = files;
   const { limits, defaults } = plan;
   const { concurrency, waitMs } = limits;
@@ -109,7 +110,17 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
       halt,
     });
   const questions = new Questions({ record: files.record, recorder, waits, ask, isAttended: env.isAttended });
-  const plainCalls = new PlainCalls({ env, executor, recorder, folder, base, workspace, questions, halt });
+  const plainCalls = new PlainCalls({
+    env,
+    executor,
+    recorder,
+    folder,
+    base,
+    workspace,
+    questions,
+    answerForPerson,
+    halt,
+  });
   const calls = new Calls({
     env,
     past: plan,

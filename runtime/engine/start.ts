@@ -2,8 +2,10 @@
 import { rm } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, WorkflowError } from "../common/errors.ts";
+import { lazy } from "../common/lazy.ts";
 import { loadSettings } from "../library/settings.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
+import type { Outcome } from "../store/outcome.ts";
 import { serveCommands } from "./control/server.ts";
 import type { Environment } from "./environment.ts";
 import type { RunHandle } from "./handle.ts";
@@ -20,6 +22,7 @@ import {
 import { createRunFiles } from "./launch/create.ts";
 import { type Handover, handoverOf, planOf } from "./launch/handover.ts";
 import { type LaunchRequest, type Plan, planLaunch } from "./launch/plan.ts";
+import { withStandInModels } from "./launch/stand-in-models.ts";
 import { takeSnapshot } from "./launch/workspace-plan.ts";
 import { registerLiveRun, registerNotification } from "./live-runs.ts";
 import { newOwnerFor } from "./move.ts";
@@ -37,6 +40,8 @@ export interface StartRequest extends Omit<LaunchRequest, "from"> {
   /** After approval the run moves to a process of its own. */
   detach?: boolean | undefined;
 }
+
+const loadDryRun = lazy(() => import("./dry/dry-run.ts"));
 
 /** The members of `agent` start none. */
 const MENTIONS_AGENTS = /\bagent\b(?!\.\w)/;
@@ -59,14 +64,20 @@ async function createParts(
   }
 }
 
-/** From the request to the plan that was approved. */
-async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
+/** The run that a request goes on from, and the environment that it is planned in. */
+async function situate(asked: StartRequest, host: Host) {
   if (!loadSettings(host.places).settings.enabled)
     throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
   const from = asked.from && (await findContinuation(asked.from, host));
   const here = from ? environmentFor(from, host) : host.environmentIn(asked.project ?? host.places.project);
+  here.warnings.push(...(asked.warnings ?? []));
+  return { from, here };
+}
+
+/** From the request to the plan that was approved. */
+async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
+  const { from, here } = await situate(asked, host);
   const env = asked.detach ? { ...here, isAttended: true } : here;
-  env.warnings.push(...(asked.warnings ?? []));
   // The executor boots while the script is checked and the person decides. A replay may need none.
   if (!from && !asked.detach && MENTIONS_AGENTS.test(asked.script?.text ?? "")) env.executorFactory.warm();
   await nextTurn();
@@ -74,7 +85,8 @@ async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
   const request = { ...asked, from };
   const proposed = await planLaunch(request, env);
   refuseDuplicate(proposed, env.agentDir);
-  const plan = await approveLaunch(proposed, request, env, host, signal);
+  const runDry = async (shown: Plan) => (await loadDryRun()).runDry(shown, env, {}, signal);
+  const plan = await approveLaunch(proposed, request, env, host, runDry, signal);
   // What a person would have been asked about does not become free because the run has left them.
   return { plan, env, runsUnasked: mayRunUnasked(request, host) && !(asked.detach && here.isAttended) };
 }
@@ -135,6 +147,19 @@ export async function start(request: StartRequest, host: Host, signal?: AbortSig
     const approved = await approve(request, host, signal);
     return { ...approved, plan: await takeOver(approved.plan, approved.env, host) };
   }, host);
+}
+
+/** For a person's command, which is all the approval that it needs. `answers` are by label. Throws the refusal. */
+export async function dryRun(
+  asked: StartRequest & { by: "person" },
+  host: Host,
+  answers?: Record<string, unknown>,
+): Promise<Outcome> {
+  // Its one question is whether to take over a run that is going, and a dry run only reads that run's journal.
+  const { from, here } = await situate(asked, { ...host, ask: (async () => true) as Host["ask"] });
+  const env = withStandInModels(here);
+  const plan = await planLaunch({ ...asked, from, isDry: true }, env);
+  return (await loadDryRun()).runDry(plan, env, answers);
 }
 
 /** Starts, in the process that `spawnOwner` made, the run that another has approved. */

@@ -24,7 +24,12 @@ const BundleSchema = Type.Object({
     tools: Type.Optional(Type.Array(Type.String())),
   }),
   tests: Type.Array(
-    Type.Object({ name: Type.String(), args: Type.Optional(Type.Unknown()), expected: Type.Optional(Type.Unknown()) }),
+    Type.Object({
+      name: Type.String(),
+      args: Type.Optional(Type.Unknown()),
+      answers: Type.Optional(Type.Record(Type.String(), Type.Unknown())),
+      expected: Type.Optional(Type.Unknown()),
+    }),
   ),
 });
 export type Bundle = Static<typeof BundleSchema>;

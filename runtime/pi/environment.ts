@@ -84,6 +84,7 @@ export function environmentOf({ pi, ctx, io }: Binding, project = ctx.cwd, carri
     thinking: pi.getThinkingLevel(),
     models: catalogOf(scoped),
     allModels: catalogOf(available),
+    listedModels: () => ctx.modelRegistry.getAll(),
     installedTools: carried ? new Map(carried.installedTools) : installedToolsOf(pi),
     agentTypes: new AgentTypes(agentTypeFolders(places), () =>
       packageFolders("agents", places).map(({ path }) => path),

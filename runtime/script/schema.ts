@@ -45,16 +45,22 @@ const timedContext = createContext({ work: undefined as unknown });
 const runWork = new Script("work()");
 
 /** A script's pattern can backtrack for hours, and it runs outside the sandbox. */
-function withinTime(value: unknown, root: string, work: () => Reading): Reading {
+export function runWithinTime<Result>(work: () => Result): Result {
   timedContext.work = work;
   try {
     return runWork.runInContext(timedContext, { timeout: CHECK_TIMEOUT_MS });
+  } finally {
+    timedContext.work = undefined;
+  }
+}
+
+function withinTime(value: unknown, root: string, work: () => Reading): Reading {
+  try {
+    return runWithinTime(work);
   } catch (error) {
     const timedOut = codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT";
     const reason = timedOut ? "a pattern in the schema is too slow" : messageOf(error);
     return { value, problems: [`${root || "The value"} could not be checked: ${reason}.`] };
-  } finally {
-    timedContext.work = undefined;
   }
 }
 

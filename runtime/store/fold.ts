@@ -59,6 +59,7 @@ function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number 
     wasSteered: continued?.wasSteered === true,
     wasSteeredBefore: continued?.wasSteered,
     note: replay?.note ?? "",
+    after: state.lastDelivered,
     positions: { queued: state.eventCount, replayed: replay?.position, continued: continued?.position, steered: [] },
     queuedAt: event.at,
   };
@@ -204,8 +205,10 @@ function route(state: RunState, event: JournalEvent): void {
   else if (!("callId" in event)) applyToRun(state, event);
   else {
     const call = state.calls.get(event.callId);
-    if (call && event.type === "call_delivered") call.positions.delivered = state.eventCount;
-    else if (call && isOpen(call.status)) applyToCall(state, call, event);
+    if (call && event.type === "call_delivered") {
+      call.positions.delivered = state.eventCount;
+      state.lastDelivered = call.callId;
+    } else if (call && isOpen(call.status)) applyToCall(state, call, event);
   }
 }
 

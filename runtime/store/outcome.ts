@@ -14,6 +14,21 @@ export interface RunView {
   state: RunState;
 }
 
+export interface CostRange {
+  low: number;
+  high: number;
+}
+
+/** What a real run is likely to pay for. Replays are not in it. */
+export interface CostForecast {
+  agents: number;
+  /** `phase` is empty for the agents outside any phase. */
+  byPhase: { phase: string; agents: number; dependsOnAnswers: boolean; costUsd: CostRange }[];
+  costUsd: CostRange;
+  basis: "earlier_runs" | "prompt_sizes" | "both";
+  assumptions: string[];
+}
+
 /** What --json prints and result.json stores. Fields may be added, but none changed or removed. */
 export interface Outcome {
   runId: string | null;
@@ -36,6 +51,9 @@ export interface Outcome {
   resumedFrom?: string;
   /** In a resumed run or a rerun: each call that was paid for, and why. */
   live?: { callId: string; label: string; reason: string; fromTurn?: number }[];
+  /** These two only in a dry run, which has no `runId` and no `runDir`. */
+  dryRun?: { madeUpAnswers: number };
+  forecast?: CostForecast;
 }
 
 function countsOf({ total, completed, replayed, failed, skipped, cancelled, budget_exhausted }: Tally) {
@@ -44,7 +62,7 @@ function countsOf({ total, completed, replayed, failed, skipped, cancelled, budg
 
 const roundDollars = (amount: number) => Math.round(amount * 1e9) / 1e9 || 0;
 
-function usageOf({ usage, replayedOutput }: RunState): Outcome["usage"] {
+export function usageOf({ usage, replayedOutput }: RunState): Outcome["usage"] {
   const costUsd = roundDollars(usage.costUsd);
   return { ...usage, costUsd, logicalOutput: usage.output + replayedOutput, physicalOutput: usage.output };
 }

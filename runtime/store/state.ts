@@ -45,6 +45,8 @@ export interface CallState {
   fromTurn?: number | undefined;
   /** The conversation that it took over holds a person's messages. */
   wasSteeredBefore?: boolean | undefined;
+  /** The call whose end the script had heard of last when it made this one. */
+  after: string | undefined;
   positions: CallPositions;
   queuedAt: number;
   startedAt?: number;
@@ -92,6 +94,7 @@ export interface RunState {
   children: Map<number, { name: string; parentPhase: string | undefined; hasEnded: boolean }>;
   calls: Map<string, CallState>;
   running: Set<CallState>;
+  lastDelivered?: string;
   /** Those that can be answered now. */
   questions: Map<string, OpenQuestion>;
   tally: Tally;

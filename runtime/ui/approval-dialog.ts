@@ -19,6 +19,8 @@ export async function askApproval(
   const { title, facts, scripts } = question;
   const choices = choicesOf(question);
   if (mode === "tui") return showApproval(ui, question, choices, signal);
+  // A terminal has a key for it.
+  if (question.canAdjust) choices.splice(-1, 0, ["Forecast the cost with a dry run", "forecast"]);
   const labels = choices.map(([label]) => label);
   for (;;) {
     const picked = await ui.select([printableLine(title), "", ...factLines(facts)].join("\n"), labels, { signal });

@@ -9,11 +9,12 @@ import { printableLine } from "./text.ts";
 
 const LABEL_WIDTH = 10;
 /** Where not all fits, a script's own words must not push these out of view. */
-const WEIGHTY = ["Authority", "", "Budget", "Warning"];
+const WEIGHTY = ["Forecast", "Authority", "", "Budget", "Warning"];
 /** A child's question comes at any moment, perhaps between two keys that were meant for the inspector. */
 const DEAF_MS = 500;
 /** No letter, which text that was meant for the editor could press. */
 const SWITCH_KEY = "ctrl+t";
+const FORECAST_KEY = "ctrl+r";
 
 function factRows(facts: Fact[], ink: Ink, width: number): string[] {
   return facts.flatMap(([label, text]) => {
@@ -76,6 +77,7 @@ class ApprovalScreen implements Component {
     else if (step) this.#facts.move(step);
     else if (key === "escape") this.#terminal.decide("cancel");
     else if (key === SWITCH_KEY && this.#question.toolSwitch) this.#terminal.decide("switch_tools");
+    else if (key === FORECAST_KEY && this.#question.canAdjust) this.#terminal.decide("forecast");
     else if (key === "enter" && choice === "view") this.#source = new Pager();
     else if (key === "enter") this.#terminal.decide(choice as Decision);
   }
@@ -129,6 +131,7 @@ class ApprovalScreen implements Component {
       position ? ["PgDn", "more"] : ["↑↓", "move"],
       ["esc", "cancel"],
     ];
+    if (this.#question.canAdjust) hints.push([FORECAST_KEY, "forecast the cost"]);
     return [
       ...this.#boxed(this.#question.title, lines, position, width),
       ...[...choices, hintLine(hints, ink, width - 1)].map((line) => ` ${line}`),

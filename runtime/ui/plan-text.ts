@@ -6,6 +6,8 @@ import type { Plan } from "../engine/launch/plan.ts";
 import { forecastReplays } from "../engine/launch/replay-forecast.ts";
 import type { Budget } from "../script/meta.ts";
 import type { Script } from "../script/parse.ts";
+import type { Outcome } from "../store/outcome.ts";
+import { describeForecast } from "./forecast-text.ts";
 import { dollars, joinFacts, printableLine } from "./text.ts";
 
 /** A fact with no label goes on from the one before it. */
@@ -21,7 +23,7 @@ export interface ApprovalDialog {
   isMidRun?: boolean;
 }
 
-export type Decision = Approval | "adjust" | "switch_tools";
+export type Decision = Approval | "adjust" | "switch_tools" | "forecast";
 export type ApprovalChoice = [label: string, choice: Decision | "view"];
 
 export const CHOICES: ApprovalChoice[] = [
@@ -71,6 +73,15 @@ export function describeChild({ path, meta }: Script): Fact[] {
     ["Script", path],
     ["Does", headline(meta.description, 300)],
     ["Phases", headline(meta.phases.map(({ title }) => title).join(" → "), 300)],
+  ];
+}
+
+export function describeDryRun(outcome: Outcome | undefined): Fact[] {
+  if (!outcome?.forecast) return [];
+  const problem = outcome.error ?? outcome.failures[0];
+  return [
+    ...describeForecast(outcome.forecast).map((line, index): Fact => [index === 0 ? "Forecast" : "", line]),
+    ["Warning", problem ? `In the dry run: ${headline(problem.message, 300)}` : ""],
   ];
 }
 

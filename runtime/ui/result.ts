@@ -21,7 +21,8 @@ export function resultMessageOf(outcome: Outcome, progress: string[] = [], reade
   const isCut = whole.length > MAX_RESULT_LENGTH;
   const shown = clip(whole, MAX_RESULT_LENGTH);
   const resultPath = join(outcome.runDir ?? "", "result.json");
-  const note = `The result has ${whole.length} characters and is cut below. The whole is in ${resultPath}`;
+  const where = outcome.dryRun ? "--json gives the whole." : `The whole is in ${resultPath}`;
+  const note = `The result has ${whole.length} characters and is cut below. ${where}`;
   const lines = [...describeOutcome(outcome, reader), ...progress, ...(isCut ? [note] : [])];
 
   const failures = outcome.failures.slice(0, MAX_LISTED).map(({ partial, value, ...failure }) => ({

@@ -5,6 +5,7 @@ import type { JsonSchema } from "../common/format.ts";
 import { clip, count, duration, headline, someOf } from "../common/text.ts";
 import { answerTextOf } from "../script/answer.ts";
 import type { Outcome, RunView } from "../store/outcome.ts";
+import { describeForecast } from "./forecast-text.ts";
 import { cacheSaving, dollars, joinFacts, tokens } from "./text.ts";
 
 const MAX_GROUPS = 10;
@@ -54,7 +55,7 @@ function nextStep({ status, failures, runId }: Outcome, reader: "person" | "mode
     status === "completed"
       ? failures.some(({ callId }) => callId)
       : !["running", "queued", "paused", "waiting", "refused"].includes(status);
-  if (!isResumable) return undefined;
+  if (!isResumable || !runId) return undefined;
   const how = reader === "model" ? `workflow_run with resumeFromRunId "${runId}"` : `/workflow resume ${runId}`;
   return `To pay only for what is missing: ${how}${status === "budget_exhausted" ? ", with a higher limit" : ""}`;
 }
@@ -98,9 +99,26 @@ export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "
     status === "completed" && failures.length > 0 ? "completed with failures" : (STATUS_WORDS[status] ?? status);
   const spent = [`${tokens(totalTokens(usage))} tokens`, dollars(usage.costUsd), duration(outcome.elapsedMs)];
   const lost = failures.map(({ label, message }) => ({ label, reason: headline(message, 400) }));
+  const { dryRun, forecast } = outcome;
+  const head =
+    dryRun && forecast
+      ? [
+          `The dry run of ${name} ${verdict}. Nothing was spent or changed.`,
+          joinFacts([
+            describeCounts(outcome),
+            count(dryRun.madeUpAnswers, "made-up answer"),
+            duration(outcome.elapsedMs),
+          ]),
+          ...describeForecast(forecast).map(
+            (line, index) => `${index === 0 ? "Forecast:" : "  |"} ${headline(line, 2000)}`,
+          ),
+        ]
+      : [
+          `The workflow ${name} ${verdict}. Run: ${runId}`,
+          joinFacts([describeCounts(outcome), ...spent, cacheSaving(outcome.cacheSavedUsd)]),
+        ];
   return [
-    `The workflow ${name} ${verdict}. Run: ${runId}`,
-    joinFacts([describeCounts(outcome), ...spent, cacheSaving(outcome.cacheSavedUsd)]),
+    ...head,
     ...(error ? [`Error (${error.kind}): ${clip(error.message, 4000)}`] : []),
     ...grouped(lost).map((line) => `Failed: ${line}`),
     ...grouped(live).map((line) => `Ran live: ${line}`),

@@ -6,7 +6,7 @@ import type {
   Attempt,
   AttemptEnd,
   AttemptEvent,
-  AttemptSpec,
+  AttemptSpec, CallIdentity,
   EventOf,
   PermitCommand,
   RequestFault,
@@ -41,8 +41,7 @@ export interface AttemptServices {
 }
 
 /** What an attempt has of its call. */
-interface AttemptParts {
-  callId: string;
+interface AttemptParts extends CallIdentity {
   model: CallSpec["model"];
   /** It begins with stored replies. */
   goesOn: boolean;
@@ -102,7 +101,8 @@ export class LiveAttempt {
       pulseMs: this.#watchdog.pulseMs,
       stallMs: this.#watchdog.stallMs,
     };
-    this.#agent = executor.start(wholeSpec, (event) => this.#onEvent(event));
+    const { callId, isNamed, maxTurns } = this.#parts;
+    this.#agent = executor.start(wholeSpec, (event) => this.#onEvent(event), { callId, isNamed, maxTurns });
     this.#watchdog.start();
     for (const text of steering) this.steer(text);
     const end = await this.#ended.promise;

@@ -196,6 +196,8 @@ export class LiveCall {
     recorder.record({ type: "attempt_started", callId, attempt: number, fromTurn: beginning.replies || undefined });
     const attempt = new LiveAttempt(this.#services, {
       callId,
+      isNamed: spec.as !== undefined,
+      maxTurns: frame.ownLimitsOf(spec).maxTurns,
       model: spec.model,
       goesOn: beginning.replies > 0,
       transcript: progress.openTranscript(number),

@@ -1,5 +1,5 @@
 // The life of a call that no model answers, and that no earlier run can: wait for a slot ▶ work ▶ answer or failure.
-import type { AgentExecutor, AttemptEnd, AttemptSpec } from "../../agents/executor.ts";
+import type { AgentExecutor, AttemptEnd, AttemptEvent, AttemptSpec } from "../../agents/executor.ts";
 import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import type { RunFolder } from "../../store/folder.ts";
@@ -72,6 +72,9 @@ class PlainCall implements OpenCall {
   }
 }
 
+/** In a dry run, it takes the place of whoever would be asked. */
+export type AnswerForPerson = (callId: string, question: SpecOf<"askUser">) => AttemptEnd;
+
 interface PlainServices {
   env: Environment;
   executor: AgentExecutor;
@@ -80,6 +83,7 @@ interface PlainServices {
   base: Base | undefined;
   workspace: Workspace | undefined;
   questions: Questions;
+  answerForPerson: AnswerForPerson | undefined;
   /** Ends the run as failed once the agents that are at work have finished. */
   halt(failure: Failure): void;
 }
@@ -96,7 +100,9 @@ export class PlainCalls {
   }
 
   create(call: AdmittedCall, spec: PlainSpec): OpenCall {
-    const { recorder, questions } = this.#services;
+    const { recorder, questions, answerForPerson } = this.#services;
+    if (spec.kind === "askUser" && answerForPerson)
+      return new PlainCall(call, [], async () => answerForPerson(call.callId, spec), { isFreeToRepeat: true });
     if (spec.kind === "askUser") return questions.create(call.callId, spec);
     const work: Work = (signal) => {
       recorder.record({ type: "attempt_started", callId: call.callId, attempt: 1 });
@@ -141,13 +147,14 @@ export class PlainCalls {
       stallMs: 0,
     };
     const end = await new Promise<AttemptEnd>((resolve) => {
-      const attempt = executor.start(attemptSpec, (event) => {
+      const onEvent = (event: AttemptEvent) => {
         if (event.type === "ended") resolve(event);
         else if (event.type === "queued" || event.type === "taken") {
           const text = event.type === "taken" ? `on ${event.worker}` : "waiting for a worker";
           recorder.record({ type: "call_activity", callId, text });
         }
-      });
+      };
+      const attempt = executor.start(attemptSpec, onEvent, { callId });
       signal.addEventListener("abort", () => attempt.send({ type: "cancel" }));
     });
     for (const warning of end.warnings ?? []) recorder.warn(warning);

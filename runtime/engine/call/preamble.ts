@@ -6,7 +6,7 @@ import type { Call } from "./live-call.ts";
 import { systemPromptOf } from "./system-prompt.ts";
 
 /** Only the agent's host has the definitions. This is about their mean, in characters. */
-const TOOL_LENGTH = 800;
+export const TOOL_LENGTH = 800;
 /** A guess, as a fork's source may not have ended yet. */
 const SOURCE_LENGTH = 16_384;
 /** Anthropic caches from 1,024 tokens on, and a miss costs more than plain input. Elsewhere a hit is less sure. */

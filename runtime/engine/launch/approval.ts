@@ -4,6 +4,7 @@ import { ALL_TOOLS } from "../../../policy/tools.ts";
 import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import type { Script } from "../../script/parse.ts";
+import type { Outcome } from "../../store/outcome.ts";
 import type { Environment } from "../environment.ts";
 import type { Adjustment, Host } from "../host.ts";
 import { consentSubjectOf, type LaunchRequest, type Plan, planLaunch } from "./plan.ts";
@@ -87,6 +88,7 @@ export async function approveLaunch(
   asked: LaunchRequest,
   env: Environment,
   host: Host,
+  runDry: (plan: Plan) => Promise<Outcome>,
   signal?: AbortSignal,
 ): Promise<Plan> {
   const switched = await switchedLaunch(proposed, asked, env, host);
@@ -95,8 +97,9 @@ export async function approveLaunch(
   // A run that was already continued would pay again for what its successor finished, so a person is told first.
   if (hasConsented && !proposed.from?.successors.length) return proposed;
   let { plan, request } = switched ?? { plan: proposed, request: asked };
+  let dryRun: Outcome | undefined;
   for (;;) {
-    const answer = await host.ask({ type: "approve_launch", plan, project: env.project }, signal);
+    const answer = await host.ask({ type: "approve_launch", plan, project: env.project, dryRun }, signal);
     if (answer === undefined) {
       if (!hasConsented && !mayRunUnasked(request, host)) throw needsSomeone(`The workflow ${plan.script.meta.name}`);
       if (switched) host.warn(SWITCH_NOT_COVERED);
@@ -109,11 +112,16 @@ export async function approveLaunch(
     if (answer === "always") await remember(plan.consent, plan.script, host);
     if (answer === "always" && !switched && !asked.tools && asksForAllTools(request))
       await remember(switchSubjectOf(proposed), plan.script, host);
-    if (typeof answer === "string") return plan;
+    if (answer === "once" || answer === "always") return plan;
     try {
+      if (answer === "forecast") {
+        dryRun = await runDry(plan);
+        continue;
+      }
       const changed = adjusted(request, answer);
       plan = await planLaunch(changed, env);
       request = changed;
+      dryRun = undefined;
     } catch (error) {
       host.warn(messageOf(error));
     }

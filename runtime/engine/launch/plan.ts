@@ -56,6 +56,8 @@ export interface LaunchRequest {
   needsConsent?: boolean;
   /** `check` judges a script, and needs no args for it. */
   skipsMissingArgs?: boolean;
+  /** A dry run needs neither git nor the OS sandbox, so the lack of one is a warning. */
+  isDry?: boolean;
 }
 
 export interface Plan {
@@ -178,7 +180,10 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   warnings.push(...cutTimeWarnings(script.meta, limits, caps));
   requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls));
   if (from?.followUp) requireCapabilities(env.executorFactory, { storedTurns: true });
-  const checkout = await checkSite(defaults.grant, env);
+  const checkout = await checkSite(defaults.grant, env).catch((error) => {
+    if (!request.isDry) throw error;
+    return void warnings.push(`A real run would be refused here. ${failureOf(error).message}`);
+  });
   const agentTypes = definitionsOf(calls);
   const notice = toolNoticeOf([script, ...children.values()], request, defaults.grant, env);
   const { write, shell } = defaults.grant.permissions;

@@ -20,7 +20,14 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   "in-place": null,
 };
 
-export const LAUNCH_FLAGS: FlagSet = { ...ADJUSTABLE_FLAGS, ...JSON_FLAG, detach: null, yes: null };
+export const LAUNCH_FLAGS: FlagSet = {
+  ...ADJUSTABLE_FLAGS,
+  ...JSON_FLAG,
+  detach: null,
+  yes: null,
+  "dry-run": null,
+  answers: "<file>",
+};
 
 const SCALES: Record<string, number> = { "": 1, k: 1e3, m: 1e6 };
 

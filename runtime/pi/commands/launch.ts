@@ -2,18 +2,21 @@
 import { WorkflowError } from "../../common/errors.ts";
 import { answerQuestion } from "../../engine/answer.ts";
 import type { ReplayMode } from "../../engine/call/history.ts";
+import { readAnswers } from "../../engine/dry/given-answers.ts";
 import { locate } from "../../engine/open.ts";
-import type { StartRequest } from "../../engine/start.ts";
+import { dryRun, type StartRequest } from "../../engine/start.ts";
 import { Library } from "../../library/discovery.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import { RunFolder } from "../../store/folder.ts";
-import { outcomeOf } from "../../store/outcome.ts";
+import { exitCodeOf, outcomeOf } from "../../store/outcome.ts";
+import { isOpen } from "../../store/state.ts";
+import { resultMessageOf } from "../../ui/result.ts";
 import { describeDetached, describeOutcome } from "../../ui/summary.ts";
 import { findRun, hostOf, launch, type Session } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
 import { LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
-import { firstWord, type ParsedLine, unquoteJson } from "./line.ts";
+import { type Flags, firstWord, type ParsedLine, unquoteJson } from "./line.ts";
 import { CALL, QUESTION, RUN, SCRIPT } from "./operands.ts";
 
 const isJson = (text: string) => typeof normalizeArgs(unquoteJson(text)) !== "string";
@@ -27,8 +30,28 @@ function misplacedFlags(args: string): string[] {
   const advice = "A flag goes straight after the name.";
   // Plain text may well speak of a flag. After the end of JSON it can only be meant as one.
   const [, start = "", afterJson] = new RegExp(`^(.*[\\]}]'?)\\s*${LAUNCH_FLAG}`, "s").exec(args) ?? [];
+  if (/(^|\s)--dry-run\s*$/i.test(args))
+    throw new WorkflowError("usage", `--dry-run stands after the args, so the run would be real. ${advice}`);
   if (isJson(start)) throw new WorkflowError("usage", `--${afterJson} stands after the args. ${advice}`);
   return flagsIn(args).map((name) => `--${name} stands after the args, so it is part of them. ${advice}`);
+}
+
+async function showDryRun(request: StartRequest & { by: "person" }, flags: Flags, session: Session): Promise<void> {
+  const { ctx, io } = session;
+  const path = flags.get("answers");
+  const answers = path === undefined ? undefined : readAnswers(new Library(placesOf(ctx)).pathOf(path));
+  const outcome = await dryRun(request, hostOf(session), answers);
+  // Not as a run's result, which the model would be sent.
+  if (ctx.hasUI) return io.answer(resultMessageOf(outcome, [], "person").content, outcome, flags.has("json"));
+  io.log(describeOutcome(outcome).join("\n"));
+  io.setExitCode(exitCodeOf(outcome));
+  await io.printOutcome(outcome, flags.has("json"));
+}
+
+/** Whoever gives answers does not mean to pay. */
+function isDry(flags: Flags): boolean {
+  if (flags.has("answers") && !flags.has("dry-run")) throw new WorkflowError("usage", "--answers needs --dry-run.");
+  return flags.has("dry-run");
 }
 
 async function start(
@@ -44,6 +67,7 @@ async function start(
     ...launchOptionsOf(flags),
     ...what,
   } as const;
+  if (isDry(flags)) return showDryRun(request, flags, session);
   const run = await launch(request, session);
   const { runId, name } = run.record;
   const { ctx, io } = session;
@@ -155,6 +179,8 @@ export const answer: Command = {
     const [reference, call] = line.words as [string, string];
     const { io } = session;
     const run = findRun(reference, session);
+    if (isDry(line.flags) && isOpen(run.state.status))
+      throw new WorkflowError("usage", "The run is still going, so an answer would be real. Leave out --dry-run.");
     const text = line.rest ? (line.isSplit ? line.rest : unquoted(line.rest)) : undefined;
     const result = await answerQuestion(run, call, text, hostOf(session));
     if (result === "nobody to ask") throw new WorkflowError("usage", "<value> is missing.");

@@ -1,6 +1,7 @@
 // The commands that only look. None spends anything.
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { planLaunch } from "../../engine/launch/plan.ts";
+import { withStandInModels } from "../../engine/launch/stand-in-models.ts";
 import { Library } from "../../library/discovery.ts";
 import { loadSettings } from "../../library/settings.ts";
 import { RunFolder } from "../../store/folder.ts";
@@ -83,7 +84,7 @@ export const check: Command = {
     if (!isEnabled(session.ctx)) {
       throw new WorkflowError("policy_denied", 'A launch would be refused: workflows.json has "enabled": false.');
     }
-    const env = environmentOf(session);
+    const env = withStandInModels(environmentOf(session));
     const script = env.library.open(words[0] as string);
     const plan = await planLaunch(
       { by: "person", script, args: rest || undefined, skipsMissingArgs: true, ...launchOptionsOf(flags) },

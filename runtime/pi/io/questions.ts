@@ -6,7 +6,7 @@ import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import type { Adjustment, AnswerTo, Question } from "../../engine/host.ts";
 import { askApproval } from "../../ui/approval-dialog.ts";
-import { describeChild, describePlan } from "../../ui/plan-text.ts";
+import { describeChild, describeDryRun, describePlan } from "../../ui/plan-text.ts";
 import { askUser } from "../../ui/question-dialog.ts";
 import type { Widget } from "../../ui/widget.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../commands/flags.ts";
@@ -38,10 +38,10 @@ export async function askInDialog(
 ): Promise<AnswerTo<Question>> {
   switch (question.type) {
     case "approve_launch": {
-      const { plan, project } = question;
+      const { plan, project, dryRun } = question;
       const dialog = {
         title: `Run the workflow ${plan.script.meta.name}?`,
-        facts: describePlan(plan, project),
+        facts: [...describeDryRun(dryRun), ...describePlan(plan, project)],
         scripts: [plan.script, ...plan.children.values()],
         canAdjust: true,
         toolSwitch: plan.toolSwitch,
@@ -60,7 +60,7 @@ export async function askInDialog(
         isMidRun: true,
       };
       const choice = await widget.giveWayTo(askApproval(ctx, dialog, signal));
-      return choice === "adjust" || choice === "switch_tools" ? "cancel" : choice;
+      return choice === "once" || choice === "always" ? choice : "cancel";
     }
     case "ask_user": {
       const { runId, callId } = question;

@@ -1,5 +1,6 @@
 import { failureOf, WorkflowError } from "../../../common/errors.ts";
 import { headline } from "../../../common/text.ts";
+import { testBundle } from "../../../engine/dry/bundle-tests.ts";
 import { storedScriptOf } from "../../../engine/launch/past.ts";
 import { type Bundle, bundleOf, readBundle } from "../../../library/bundle.ts";
 import { isPath, keyOf, Library } from "../../../library/discovery.ts";
@@ -8,7 +9,7 @@ import { outcomeOf } from "../../../store/outcome.ts";
 import { openRun } from "../../../store/stored-run.ts";
 import { type Fact, factLines } from "../../../ui/plan-text.ts";
 import { environmentOf } from "../../environment.ts";
-import { findRun, type Session } from "../../session.ts";
+import { findRun, hostOf, type Session } from "../../session.ts";
 import { placesOf } from "../../startup.ts";
 import type { ParsedLine } from "../line.ts";
 import { childrenOf, describeNeeds, describeReadiness, givenToolsOf } from "./needs.ts";
@@ -74,11 +75,12 @@ export async function importBundle({ words, flags }: ParsedLine, session: Sessio
     ...describeNeeds(script.tree, script.meta, env),
     ["Ran with", tools ? `--tools ${tools.join(",")}, which you would have to give yourself` : ""],
     ...(await describeReadiness(script, env)),
+    ...(await testBundle(bundle, script, hostOf(session))).map((line): Fact => ["Dry test", line]),
   ];
   const details = factLines(facts);
   const question = `Import the workflow ${headline(name, 200)}?`;
   const scope = await chooseScope([question, ...details].join("\n"), flags, session);
-  // Importing runs nothing and grants nothing. A person who chose the scope has been asked already.
+  // Importing spends nothing and grants nothing. A person who chose the scope has been asked already.
   const review = { details, question: scopeFlagOf(flags) && question, isHarmless: true };
   const saved = await saveScript(script, { scope, ...review }, flags, session);
   return session.io.answer([...details, ...saved].join("\n"));
