@@ -10,7 +10,11 @@ const NUMBER_BOUNDS = ["maximum", "exclusiveMinimum", "exclusiveMaximum", "multi
 const TEXT_RULES = ["pattern", "format", "enum", "const"];
 
 /** Formats that the validator knows and the generator does not, each with one that meets it. */
-const LIKE_FORMATS = new Map([["url", "uri"], ["iso-time", "time"], ["iso-date-time", "date-time"]]);
+const LIKE_FORMATS = new Map([
+  ["url", "uri"],
+  ["iso-time", "time"],
+  ["iso-date-time", "date-time"],
+]);
 
 /** In the generator's spelling. */
 function respelled(schema: Schema): Schema {
