@@ -7,6 +7,9 @@ import { AUTHORING_GUIDE } from "../library/places.ts";
 export type Cards = typeof import("../ui/cards.ts");
 
 const Text = (description?: string) => Type.Optional(Type.String(description ? { description } : {}));
+/** As `enum`, which every provider takes. */
+const OneOf = <const Word extends string>(words: Word[], description: string) =>
+  Type.Optional(Type.Unsafe<Word>({ type: "string", enum: words, description }));
 
 export const RunParameters = Type.Object({
   scriptPath: Text(),
@@ -14,6 +17,7 @@ export const RunParameters = Type.Object({
   name: Text("A saved workflow"),
   args: Type.Optional(Type.Unknown({ description: "JSON or text" })),
   resumeFromRunId: Text("Reuse that run's finished calls"),
+  replay: OneOf(["content", "prefix", "rerun"], "On resume. rerun: redo calls whose files changed"),
   budget: Type.Optional(Type.Integer({ description: "Cap on output tokens" })),
   maxCostUsd: Type.Optional(Type.Number()),
   confirmRun: Type.Boolean({ description: "Must be true" }),
@@ -22,9 +26,8 @@ export type RunInput = Static<typeof RunParameters>;
 
 const StatusParameters = Type.Object({
   runId: Text("Default: the latest"),
-  action: Type.Optional(
-    Type.Unsafe<"pause" | "unpause" | "abort">({ type: "string", enum: ["pause", "unpause", "abort"] }),
-  ),
+  call: Text("Id or label: get its answer"),
+  action: OneOf(["pause", "unpause", "abort", "list"], "list: saved workflows and allowed permissions"),
 });
 export type StatusInput = Static<typeof StatusParameters>;
 

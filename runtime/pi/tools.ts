@@ -1,14 +1,18 @@
 import { Type } from "typebox";
 import { failureOf, WorkflowError } from "../common/errors.ts";
 import { Format, Options } from "../common/format.ts";
+import { continuationAskedBy } from "../engine/launch/continuation.ts";
 import type { StartRequest } from "../engine/start.ts";
 import { Library } from "../library/discovery.ts";
 import { AUTHORING_GUIDE } from "../library/places.ts";
 import { parseScript, type Script } from "../script/parse.ts";
 import { fullStatusOf, outcomeOf } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
+import { openRun } from "../store/stored-run.ts";
+import { describeAvailable, describeCall } from "../ui/model-text.ts";
 import { resultMessageOf } from "../ui/result.ts";
 import { describeProgress } from "../ui/status-text.ts";
+import { environmentOf } from "./environment.ts";
 import { findRun, launch, type Session } from "./session.ts";
 import { placesOf } from "./startup.ts";
 import { type RunInput, RunParameters, type StatusInput, type ToolAnswer } from "./tool-definitions.ts";
@@ -35,7 +39,7 @@ export function requestOf(input: Partial<RunInput>, session: Session): StartRequ
     script: scriptOf(input, session),
     args: input.args === "" || input.args === null ? undefined : input.args,
     caps: { outputTokens: budget, maxCostUsd },
-    from: resumeFromRunId?.trim() ? { kind: "resume", reference: resumeFromRunId } : undefined,
+    from: continuationAskedBy(resumeFromRunId, input.replay),
   };
 }
 
@@ -66,6 +70,7 @@ export async function runTool(input: RunInput, session: Session, signal: AbortSi
     `Started the workflow ${name}.`,
     `Run: ${runId}`,
     `Script: ${scriptPath}`,
+    ...outcomeOf(run).warnings.map((warning) => `Warning: ${warning}`),
     "Its result will come as a message.",
   ];
   return {
@@ -81,9 +86,14 @@ export async function runTool(input: RunInput, session: Session, signal: AbortSi
   };
 }
 
-export async function statusTool({ runId, action }: StatusInput, session: Session): Promise<ToolAnswer> {
+export async function statusTool({ runId, action, call }: StatusInput, session: Session): Promise<ToolAnswer> {
+  if (action === "list") return { content: say(describeAvailable(environmentOf(session))), details: {} };
   const run = findRun(runId, session);
   if (action) await run.send({ type: action });
+  if (call?.trim()) {
+    const { text, details } = describeCall(openRun(run.folder.dir), call.trim());
+    return { content: say(text), details };
+  }
   const { content, details } = resultMessageOf(outcomeOf(run), describeProgress(run));
   return { content: say(content), details };
 }

@@ -95,7 +95,7 @@ export function toolCallCard(input: Record<string, unknown> | undefined, isExpan
   const source = typeof script === "string" ? script : "";
   const subject = joinFacts([
     String(scriptPath || (source && `a script of ${count(source.split("\n").length, "line")}`) || name || ""),
-    Boolean(resumeFromRunId) && `resume ${resumeFromRunId}`,
+    Boolean(resumeFromRunId) && `${input?.replay === "rerun" ? "rerun" : "resume"} ${resumeFromRunId}`,
     Boolean(args) && headline(JSON.stringify(args), 80),
     typeof budget === "number" && count(budget, "output token"),
     typeof maxCostUsd === "number" && dollars(maxCostUsd),

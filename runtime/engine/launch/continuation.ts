@@ -25,6 +25,17 @@ export type ContinuationRequest = Pick<
   reference: string;
 };
 
+/** From the fields of a model's tool. Models fill fields that they do not mean with "", or with the default. */
+export function continuationAskedBy(
+  runId: string | undefined,
+  replay: Continuation["replay"] | "rerun" = "content",
+): ContinuationRequest | undefined {
+  const reference = runId?.trim();
+  if (reference) return replay === "rerun" ? { kind: "rerun", reference } : { kind: "resume", reference, replay };
+  if (replay === "content") return undefined;
+  throw new WorkflowError("usage", `replay "${replay}" needs resumeFromRunId. For a new run, leave replay out.`);
+}
+
 /** The newest first. */
 const successorsOf = (runId: string, agentDir: string): RunEntry[] =>
   indexRuns(agentDir).filter(({ rawRecord }) => rawRecord.resumedFrom === runId);
