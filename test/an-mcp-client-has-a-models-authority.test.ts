@@ -42,6 +42,7 @@ test("with nobody to ask, a launch is refused, and no field gives tools or an an
     assert.match(JSON.stringify(await call(tool, input)), /validation error/i, JSON.stringify(input));
   }
   assert.equal(lab.model.requests.length, 0);
+  assert.match((await call("workflow_status", { action: "list" })).content[0].text, /^audit \(bundled\)/m);
   assert.match((await call("workflow_guide")).content[0].text, /export const meta/);
 });
 

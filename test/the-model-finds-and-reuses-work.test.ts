@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { plan, script } from "../dev/lab/lab.ts";
+import { Lab, plan, script } from "../dev/lab/lab.ts";
 import { sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi();
@@ -9,15 +9,19 @@ const { lab, pi } = await sharedPi();
 const launch = (input: object) => pi.tool("workflow_run", { confirmRun: true, ...input });
 const outcomeOf = async (input: object) => pi.outcome((await launch(input)).details.runId);
 
-test("the tools and the skill add at most 400 tokens to an idle request", async () => {
-  await pi.tool("workflow_status", { action: "list" });
-  const [{ body, system }] = lab.model.requests as any[];
-  const tools = body.tools.filter((tool) => JSON.stringify(tool).includes('"name":"workflow_'));
-  assert.equal(tools.length, 2);
-  const skills = system.match(/<skill>.*?<\/skill>/gs)?.filter((skill) => skill.includes("workflow")) ?? [];
-  const tokens = (JSON.stringify(tools) + skills.join("")).length / 4;
-  console.log(tokens, skills);
-  assert.ok(tokens <= 400, `${tokens} tokens`);
+test("the package adds at most 400 tokens to an idle request, at four characters each", async (t) => {
+  const sizeOfRequest = async ({ model }: Lab, rpc: typeof pi) => {
+    const since = rpc.events.length;
+    await rpc.request({ type: "prompt", message: "Hello" });
+    await rpc.waitFor(({ type }) => type === "agent_settled", since);
+    const { body } = model.requests[0] as any;
+    // Earlier turns of the shared conversation are not the package's.
+    return JSON.stringify({ ...body, messages: [body.messages[0], body.messages.at(-1)] }).length;
+  };
+  const bare = await Lab.open(t, { piSettings: { packages: [] } });
+  const tokens = ((await sizeOfRequest(lab, pi)) - (await sizeOfRequest(bare, await bare.rpc()))) / 4;
+  t.diagnostic(`${tokens} tokens`);
+  assert.ok(tokens > 0 && tokens <= 400, `${tokens} tokens`);
 });
 
 test("list gives the saved workflows and today's ceiling, with no run and no request", async () => {

@@ -18,6 +18,12 @@ export const RUN_TOOL = {
       name: text("A saved workflow, such as audit or review-changes"),
       args: { description: "JSON or text" },
       resumeFromRunId: text("Reuse that run's finished calls"),
+      replay: {
+        type: "string",
+        enum: ["content", "prefix", "rerun"],
+        description:
+          "With resumeFromRunId. prefix: redo all from the first call that differs. rerun: redo calls whose files changed",
+      },
       budget: { type: "integer", description: "Cap on output tokens" },
       maxCostUsd: { type: "number", description: "Cap on dollars" },
     },
@@ -38,7 +44,12 @@ export const STATUS_TOOL = {
         maximum: 3600,
         description: "Wait up to this long for the run to end or ask. Many clients give up on a call after 60 seconds",
       },
-      action: { type: "string", enum: ["pause", "unpause", "abort"] },
+      call: text("A call's id or label, to get its answer"),
+      action: {
+        type: "string",
+        enum: ["pause", "unpause", "abort", "list"],
+        description: "list gives the saved workflows, and the permissions that the user allows",
+      },
     },
     additionalProperties: false,
   }),

@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { PERMISSIONS } from "../../policy/ceiling.ts";
 import { toolsWithin } from "../../policy/grant.ts";
+import { isPattern } from "../../policy/tool-rules.ts";
 import { clip, headline, someOf } from "../common/text.ts";
 import type { Environment } from "../engine/environment.ts";
 import { findCallId } from "../engine/launch/past.ts";
@@ -61,6 +62,8 @@ function describeCeiling({ ceiling, installedTools }: Environment): string[] {
     shell: ` ${programs}, ${isSandboxed ? "in the OS sandbox" : "with no OS sandbox"}.`,
     network: ` Hosts: ${listed(ceiling.hosts)}.`,
   };
+  // A pattern also stands for the tools of an MCP server that has not connected yet.
+  const tools = [...ceiling.extensionTools.filter(isPattern), ...toolsWithin(ceiling, "*", installedTools)];
   return [
     "What the user's policy lets a script declare in meta.pi.permissions:",
     ...PERMISSIONS.map((permission) =>
@@ -68,7 +71,7 @@ function describeCeiling({ ceiling, installedTools }: Environment): string[] {
         ? `${permission}: allowed.${extent[permission]}`
         : `${permission}: not allowed. ${headline(ceiling.whyNot(permission), 600)}`,
     ),
-    `Tools that a call may name: ${listed(toolsWithin(ceiling, "*", installedTools))}`,
+    `Tools that a call may name: ${listed(tools)}`,
   ];
 }
 

@@ -6,7 +6,7 @@ import { answerQuestion } from "../../engine/answer.ts";
 import type { RunHandle } from "../../engine/handle.ts";
 import { isOpen } from "../../store/state.ts";
 import { findRun, hostOf, launch, type Session } from "../session.ts";
-import type { StatusInput } from "../tool-definitions.ts";
+import type { StatusInput, ToolAnswer } from "../tool-definitions.ts";
 import { refuse, requestOf, statusTool } from "../tools.ts";
 
 export async function runDetached(input: object, session: Session): Promise<Reply> {
@@ -37,10 +37,15 @@ async function wait(run: RunHandle, seconds: number, session: Session): Promise<
   if (callId && isOpen(run.state.status)) await answerQuestion(run, callId, undefined, hostOf(session));
 }
 
+const replyOf = ({ content, details }: ToolAnswer): Reply => ({
+  text: content.map(({ text }) => text).join("\n"),
+  data: details,
+});
+
 export async function waitForStatus(input: StatusInput & { waitSeconds?: number }, session: Session): Promise<Reply> {
+  if (input.action === "list") return replyOf(await statusTool(input, session));
   const run = findRun(input.runId, session);
   if (input.action) await run.send({ type: input.action });
   if (input.waitSeconds) await wait(run, input.waitSeconds, session);
-  const { content, details } = await statusTool({ runId: run.record.runId }, session);
-  return { text: content.map(({ text }) => text).join("\n"), data: details };
+  return replyOf(await statusTool({ runId: run.record.runId, call: input.call }, session));
 }
