@@ -74,3 +74,18 @@ test("the model's rerun and prefix replay need approval, and repeat what a perso
 
   assert.match((await launch({ name: "audit", replay: "rerun" })).text, /Refused \(usage\).*needs resumeFromRunId/);
 });
+
+test("the model is told of its script's mistakes, with the line and the fix", async () => {
+  const refused = await launch({ script: script('const results = await agent("a")\nreturn resuts') });
+  assert.match(
+    refused.text,
+    /Refused \(invalid_script\): workflow\.js:3:8: resuts is not defined\. Did you mean "results"/,
+  );
+  assert.equal(lab.agentRequests.length, 0);
+
+  const { text, details } = await launch({ script: script('if (args) await glob("*")') });
+  const warning = /workflow\.js:2:17: glob is not defined\. .*agent\.files/;
+  assert.match(text, warning);
+  assert.match(JSON.stringify(pi.dialogs), warning);
+  assert.equal((await pi.outcome(details.runId)).status, "completed");
+});

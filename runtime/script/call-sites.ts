@@ -14,6 +14,8 @@ export interface CallSites {
   children: { offset: number; target: unknown }[];
   /** A call may use a model that the source does not show. */
   mayHideModels: boolean;
+  /** The same for a tool or a command. */
+  mayHideTools: boolean;
 }
 
 interface Binding {
@@ -61,12 +63,21 @@ const isNamed = (node: AnyNode, name: string) => node.type === "Identifier" && n
 const isExec = (node: AnyNode) =>
   node.type === "MemberExpression" && !node.computed && isNamed(node.object, "agent") && isNamed(node.property, "exec");
 
+/** As in `agent.call(…)`, `lists.map(agent.exec)` and `globalThis.agent`. */
+function isIndirect(node: AnyNode, parent: AnyNode | undefined): boolean {
+  if (node.type !== "MemberExpression" || !isNamed(node.object, "agent")) return isNamed(node, "globalThis");
+  if (isExec(node)) return parent?.type !== "CallExpression" || parent.callee !== node;
+  return node.computed || !["files", "read", "askUser"].some((name) => isNamed(node.property, name));
+}
+
 function collect(tree: Program) {
   const bindings = new Map<string, Map<AnyNode, Binding>>();
   const calls: { call: CallExpression; name: string; scopes: AnyNode[] }[] = [];
   const values: { name: string; scopes: AnyNode[] }[] = [];
   const changes: { name: string; scopes: AnyNode[] }[] = [];
+  let hasIndirectCalls = false;
   fullAncestor(tree, (node, _state, ancestors, role) => {
+    hasIndirectCalls ||= isIndirect(node, ancestors.at(-2));
     const changed = rootOf(targetOf(node));
     if (changed?.type === "Identifier") changes.push({ name: changed.name, scopes: ancestors.filter(opensScope) });
     if (node.type === "Identifier" && role === "VariablePattern") {
@@ -90,12 +101,19 @@ function collect(tree: Program) {
   for (const { name, scopes } of changes) Object.assign(lookUp(name, scopes) ?? {}, { init: undefined });
   // As in `const ask = agent`, whose calls are not seen.
   const hasAliases = values.some(({ name, scopes }) => !lookUp(name, scopes));
-  return { calls: calls.sort((a, b) => a.call.start - b.call.start), lookUp, hasAliases };
+  return { calls: calls.sort((a, b) => a.call.start - b.call.start), lookUp, hasAliases, hasIndirectCalls };
 }
 
 export function findCallSites(tree: Program): CallSites {
-  const { calls, lookUp, hasAliases } = collect(tree);
-  const sites: CallSites = { agents: [], commands: [], maybes: [], children: [], mayHideModels: hasAliases };
+  const { calls, lookUp, hasAliases, hasIndirectCalls } = collect(tree);
+  const sites: CallSites = {
+    agents: [],
+    commands: [],
+    maybes: [],
+    children: [],
+    mayHideModels: hasAliases,
+    mayHideTools: hasAliases || hasIndirectCalls,
+  };
   const values = new Map<AnyNode | undefined, unknown>();
   const readOnce = (init: AnyNode | undefined) => {
     if (!values.has(init)) values.set(init, tryLiteral(init));
@@ -120,7 +138,8 @@ export function findCallSites(tree: Program): CallSites {
     }
     const options = literalOptions(second, constant);
     sites.agents.push({ offset, options });
-    sites.mayHideModels ||= mayHideModel(second, constant);
+    sites.mayHideModels ||= mayHide(["model", "agentType"], second, constant);
+    sites.mayHideTools ||= first?.type === "SpreadElement" || mayHide(["tools", "agentType", "gate"], second, constant);
     for (const property of second?.type === "ObjectExpression" ? second.properties : []) {
       if (property.type !== "Property") continue;
       const option = keyOf(property);
@@ -133,12 +152,12 @@ export function findCallSites(tree: Program): CallSites {
   return sites;
 }
 
-function mayHideModel(options: AnyNode | undefined, constants: (name: string) => unknown): boolean {
+function mayHide(names: string[], options: AnyNode | undefined, constants: (name: string) => unknown): boolean {
   if (options?.type !== "ObjectExpression") return options !== undefined && !tryLiteral(options, constants);
   return options.properties.some((property) => {
     const key = property.type === "Property" ? keyOf(property) : undefined;
     if (key === undefined || property.type !== "Property") return true;
-    return (key === "model" || key === "agentType") && tryLiteral(property.value, constants) === undefined;
+    return names.includes(key) && tryLiteral(property.value, constants) === undefined;
   });
 }
 

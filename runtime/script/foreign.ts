@@ -2,6 +2,7 @@
 import { type AnyNode, type Program, parse } from "acorn";
 import { fullAncestor } from "acorn-walk";
 import { WorkflowError } from "../common/errors.ts";
+import { FIXES, MISSING_GLOBALS } from "./globals.ts";
 import { parseScript } from "./parse.ts";
 
 export interface Obstacle {
@@ -76,27 +77,6 @@ function locate(text: string, path: string): Fence {
     `${path} holds several workflows, in the fences at lines ${lines}. Give each a file.`,
   );
 }
-
-const FIXES = {
-  import: "Copy the helper into the script, or call another script with workflow().",
-  export: "A workflow exports only meta, and has its steps at the top level.",
-  host: "Pass the value in args, or ask an agent.",
-  timer: "There are no timers. Retries and their delays are set in meta.pi.retry.",
-  code: "A workflow cannot run text as code.",
-  web: "Write that helper in plain JavaScript.",
-  chance: "A resumed run must repeat exactly, so pass the value in args.",
-};
-
-const MISSING_GLOBALS = new Map(
-  Object.entries({
-    host: "process fs path os fetch Buffer crypto performance global window Bun Deno __dirname __filename",
-    import: "require",
-    export: "module exports",
-    timer: "setTimeout setInterval setImmediate clearTimeout clearInterval",
-    code: "eval Function WebAssembly",
-    web: "TextEncoder TextDecoder btoa atob queueMicrotask AbortController Blob",
-  }).flatMap(([fix, names]) => names.split(" ").map((name) => [name, FIXES[fix as keyof typeof FIXES]])),
-);
 
 /** What is wrong with a node, and the global that it takes for that. */
 function faultOf(node: AnyNode): { what: string; fix: string; global?: string } | undefined {

@@ -38,7 +38,13 @@ function looksLikeTypeScript(text: string, offset: number): boolean {
 
 function parseTree(file: SourceText): Program {
   try {
-    return parse(file.text, { ecmaVersion: 2025, sourceType: "module", allowReturnOutsideFunction: true });
+    // eslint-scope reads the ranges.
+    return parse(file.text, {
+      ecmaVersion: 2025,
+      sourceType: "module",
+      allowReturnOutsideFunction: true,
+      ranges: true,
+    });
   } catch (error) {
     const offset = (error as { pos?: number }).pos ?? 0;
     const cause = messageOf(error).replace(/ \(\d+:\d+\)$/, "");

@@ -41,6 +41,13 @@ const OPTIONS: Options = {
   code: { regExp, optimize: false },
 };
 
+let drafts: (Ajv2019 | Ajv2020)[] | undefined;
+
+export function isKeyword(word: string): boolean {
+  drafts ??= [new Ajv2019(OPTIONS), new Ajv2020(OPTIONS)];
+  return drafts.some(({ RULES }) => Object.hasOwn(RULES.keywords, word));
+}
+
 const timedContext = createContext({ work: undefined as unknown });
 const runWork = new Script("work()");
 

@@ -9,6 +9,12 @@ export interface SourceText {
 
 const SHOWN_COLUMNS = 120;
 
+/** "audit.js:12:5". */
+export function placeOf({ path, text }: SourceText, offset: number): string {
+  const { line, column } = getLineInfo(text, offset);
+  return `${path}:${line}:${column + 1}`;
+}
+
 /** An error with the file, line and column, the line itself, and a caret. */
 export function sourceError({ path, text }: SourceText, offset: number, kind: ErrorKind, message: string) {
   const { line, column } = getLineInfo(text, offset);
@@ -16,5 +22,5 @@ export function sourceError({ path, text }: SourceText, offset: number, kind: Er
   const start = offset - column + from;
   const [shown = ""] = text.slice(start, start + SHOWN_COLUMNS).split("\n");
   const excerpt = `  ${shown.replaceAll("\t", " ")}\n  ${" ".repeat(column - from)}^`;
-  return new WorkflowError(kind, `${path}:${line}:${column + 1}: ${message}\n${excerpt}`, line);
+  return new WorkflowError(kind, `${placeOf({ path, text }, offset)}: ${message}\n${excerpt}`, line);
 }

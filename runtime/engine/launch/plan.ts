@@ -20,6 +20,7 @@ import { requireCapabilities } from "../executor-factory.ts";
 import { childTargetOf, loadChild } from "../workflow/children.ts";
 import { declaresCap, needsOfLaunch } from "./capabilities.ts";
 import { cautionsOf, cutTimeWarnings, liftsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
+import { checkMistakes } from "./mistakes.ts";
 import {
   type Continuation,
   inheritedCalls,
@@ -155,6 +156,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const own = preflight(script, { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) }, env);
   if (args !== undefined || !request.skipsMissingArgs) checkArgs(script, args);
   const calls = [...own, ...[...children.values()].flatMap((child) => preflightChild(child, defaults, env))];
+  warnings.push(...checkMistakes({ script, calls: own, children: [...children.values()], isStored: !request.script }));
   const kept = from ? keptDefaultsOf(from, { model: modelName(model.model), thinking }) : [];
   if (stored && stored.model !== modelName(model.model) && !from?.keepsFinished) {
     const advice = "To keep their answers, resume with --keep-finished.";
