@@ -9,10 +9,10 @@ import { limitsOf, type RunLimits } from "./launch/limits.ts";
 import { type Continuation, inheritedCalls, storedChildrenOf } from "./launch/past.ts";
 import type { RunParts } from "./stages.ts";
 
-/** What is inherited is charged again. The time, and what failed calls have cost, would be forgotten. */
+/** What is inherited is charged again. The time, and the cost of calls that start over, would be forgotten. */
 function remainderOf({ budget, timeoutMs, ...limits }: RunLimits, state: RunState, inherited: KnownCall[]): RunLimits {
   const lost = inherited
-    .filter(({ answer, unfinished }) => !answer && !unfinished)
+    .filter(({ answer, unfinished, carried }) => !answer && !unfinished && !carried?.failed)
     .map(({ callId }) => state.calls.get(callId ?? "")?.usage ?? NO_USAGE)
     .reduce(addUsage, NO_USAGE);
   const less = (limit: number | undefined, spent: number, least: number) => limit && Math.max(least, limit - spent);
@@ -36,9 +36,7 @@ export async function newOwnerFor(spawnOwner: RunParts["spawnOwner"]): Promise<N
 export async function moveRun({ plan, env, files, runsUnasked }: RunParts, owner: NewOwner): Promise<string> {
   files.recorder.flush();
   const run = openRun(files.folder.dir);
-  // A resume asks a steered call again. Here the person has got the answer that they steered to.
-  for (const call of run.state.calls.values()) call.wasSteered &&= call.status !== "completed";
-  const from: Continuation = { run, kind: "resume", successors: [] };
+  const from: Continuation = { run, kind: "resume", isMove: true, successors: [] };
   const inherited = await inheritedCalls(from, env);
   const { waitMs } = limitsOf(plan.script.meta, { ...env, isAttended: true }, plan.caps);
   const limits = remainderOf({ ...plan.limits, waitMs }, run.state, inherited);

@@ -51,6 +51,18 @@ test("with nobody to ask, other calls finish and the run ends as waiting; an ans
   assert.equal(engine.requests.length, 2, "an agent was paid for again");
 });
 
+test("an answer to a waiting run approves the plan that the run had, as no failed call runs again", async (t) => {
+  const engine = new TestEngine(t);
+  engine.provider = ({ prompt }) => (prompt === "b" ? { fault: { cause: "permanent" } } : undefined);
+  const { runId } = await engine.run(`const plan = await agent(String([await agent("a"), await agent("b")]))
+    return (await agent.askUser("Go on?")) + " to " + plan`);
+  engine.provider = () => undefined;
+  const { result, failures } = await (await engine.resume(runId, {}, { answer: { callId: "c4", value: "yes" } })).done;
+  assert.equal(result, "yes to a,");
+  assert.deepEqual(engine.prompts, ["a", "b", "a,"]);
+  assert.equal(failures[0].callId, "c2");
+});
+
 test("an answer replays on resume, and a rerun asks again", async (t) => {
   const engine = new TestEngine(t, { isAttended: true });
   engine.ask = () => "Yes";

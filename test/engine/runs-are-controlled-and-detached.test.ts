@@ -100,6 +100,46 @@ test("a run that is detached while paused stays so, keeps its steered answer, an
   assert.equal(run.state.tally.replayed, 1);
 });
 
+test("detaching repeats no failed or skipped call, nor what the script made of them, but a later resume does", async (t) => {
+  const engine = detachingEngine(t);
+  const refused = { fault: { cause: "permanent", message: "No." }, usage: { output: 7 } } as const;
+  engine.provider = ({ prompt }) => (prompt === "fails" ? refused : prompt === "skipped" ? never() : undefined);
+  const old = await engine.start(`
+    const first = [await agent("fails"), await agent("skipped"), await agent.read("none").catch(() => "unread")]
+    return [await agent(JSON.stringify([first, budget.spent()])), await agent("last")]`);
+  await until(() => engine.prompts.includes("skipped"));
+  engine.provider = ({ prompt }) => (prompt === "last" && !old.record.detachedAs ? { tool: true } : undefined);
+  await old.send({ type: "skip", callId: "c2" });
+  await until(() => engine.prompts.includes("last"));
+  writeFileSync(join(engine.project, "none"), "now there");
+  await old.send({ type: "detach" });
+
+  const { runId, result, failures } = await open(old.record.runId, engine.host.places).done;
+  const digest = '[[null,null,"unread"],7]';
+  assert.deepEqual(result, [digest, "last"]);
+  assert.deepEqual(
+    engine.prompts.filter((prompt) => prompt !== "last"),
+    ["fails", "skipped", digest],
+  );
+  assert.deepEqual(
+    failures.map(({ callId }) => callId),
+    ["c1", "c2", "c3"],
+  );
+  assert.match((await (await engine.resume(runId)).done).result[0], /"fails","skipped","now there"/);
+});
+
+test("detaching gives each agent a person's message once, whether it had begun or not", async (t) => {
+  const engine = detachingEngine(t, { settings: { maxConcurrent: 1 } });
+  const old = await engine.start(`return parallel(["begun", "queued"].map((prompt) => () => agent(prompt)))`);
+  engine.provider = ({ steering }) => (old.record.detachedAs ? steering.join() : { tool: true });
+  await until(() => engine.requests.length > 0);
+  await old.send({ type: "steer", callId: "c1", text: "one" });
+  await old.send({ type: "steer", callId: "c2", text: "two" });
+  await until(() => engine.requests.at(-1).steering.length > 0);
+  await old.send({ type: "detach" });
+  assert.deepEqual((await open(old.record.runId, engine.host.places).done).result, ["one", "two"]);
+});
+
 test("a run whose new process does not start goes on where it is", async (t) => {
   const engine = new TestEngine(t, { provider: never });
   engine.spawnOwner = () => Promise.reject(new WorkflowError("host_lost", "No pi."));

@@ -1,49 +1,32 @@
 // The stages of a call, be it an agent or one that no model answers: check, count, replay or run, record, answer.
 
 import { modelName } from "../../agents/models.ts";
-import { NO_USAGE, type Usage } from "../../agents/usage.ts";
+import { NO_USAGE } from "../../agents/usage.ts";
 import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { clip, headline } from "../../common/text.ts";
 import type { MessageOf } from "../../sandbox/protocol.ts";
 import { spentOn } from "../../store/call-events.ts";
 import { changeIdOf } from "../../store/changes.ts";
-import { hasConversation } from "../../store/conversations.ts";
 import type { FactOf } from "../../store/events.ts";
-import type { RunFolder } from "../../store/folder.ts";
 import { nextCallId } from "../../store/state.ts";
-import type { Workspace } from "../../workspace/workspace.ts";
-import type { Ledger } from "../budget/ledger.ts";
-import { amountsOf } from "../budget/pricing.ts";
-import type { Environment } from "../environment.ts";
-import type { Plan } from "../launch/plan.ts";
-import type { Recorder } from "../recorder.ts";
 import type { Frame } from "../workflow/frame.ts";
-import type { Inbox } from "../workflow/inbox.ts";
 import { CallChecks } from "./call-checks.ts";
 import { endFactOf, failureDelivery, noteUndelivered, withinSizeLimit } from "./call-end.ts";
 import { type CallSpec, fingerprintOf } from "./call-spec.ts";
 import { forkOfItself, type Source } from "./forks.ts";
-import { History, type Match } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
 import type { Call, CallEnd } from "./live-call.ts";
 import type { AdmittedCall, OpenCall } from "./open-call.ts";
 import type { PlainCalls } from "./plain-call.ts";
 import { describePlainCall, plainFingerprintOf } from "./plain-spec.ts";
+import { Replays, type ReplaysParts } from "./replays.ts";
 
 const MAX_LABEL_LENGTH = 200;
 
 const nameOf = (option: unknown) =>
   typeof option === "string" || typeof option === "number" ? clip(String(option), MAX_LABEL_LENGTH) : undefined;
 
-interface CallsParts {
-  env: Environment;
-  past: Pick<Plan, "from" | "inherited" | "defaults" | "kept">;
-  inbox: Inbox;
-  recorder: Recorder;
-  folder: RunFolder;
-  workspace: Workspace | undefined;
-  /** Replays count against budgets. */
-  ledger: Pick<Ledger, "charge">;
+interface CallsParts extends ReplaysParts {
   createLiveCall(call: Call): OpenCall;
   plainCalls: PlainCalls;
   /** Ends the run as failed, at once. */
@@ -52,7 +35,7 @@ interface CallsParts {
 
 export class Calls {
   readonly #parts: CallsParts;
-  readonly #history: History | undefined;
+  readonly #replays: Replays;
   readonly #open = new Map<string, OpenCall>();
   /** Finished calls, which keep their slots until the script has heard of them. */
   readonly #undelivered = new Set<OpenCall>();
@@ -66,10 +49,9 @@ export class Calls {
   #isScriptHeld = false;
 
   constructor(parts: CallsParts) {
-    const { from, inherited } = parts.past;
     this.#parts = parts;
     this.#checks = new CallChecks(parts.env, (message) => parts.recorder.warn(message), this.#sources);
-    this.#history = from && new History(inherited, from.replay ?? "content");
+    this.#replays = new Replays(parts);
   }
 
   async admit(message: MessageOf<"agent">, frame: Frame): Promise<void> {
@@ -93,8 +75,8 @@ export class Calls {
     });
     const today = formOf(spec);
     const kept = keptSpecsOf(options, frame.defaultsOf(phase), this.#parts.past, this.#parts.env).map(formOf);
-    const before = this.#history?.nextAmong(today, kept) ?? today;
-    const match = this.#match(before.fingerprint, spec, forked);
+    const before = this.#replays.history?.nextAmong(today, kept) ?? today;
+    const match = this.#replays.matchAgent(before.fingerprint, spec, forked);
     const answer = match && "answer" in match ? match.answer : undefined;
     const live = match && "why" in match ? match : undefined;
     recorder.record({
@@ -104,7 +86,7 @@ export class Calls {
       claims: match?.index,
       replays: answer && true,
       goesOn: (live?.unfinished ?? live?.followUp) && true,
-      why: live?.why,
+      why: live?.carried?.failed ? undefined : live?.why,
     });
     this.#sources
       .get(callId)
@@ -125,11 +107,15 @@ export class Calls {
       followUp,
     };
     if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
-    if (match && "answer" in match) await this.#replay(id, call, match);
-    else {
-      if (unfinished || followUp) this.#charge(call, spentOn(call, NO_USAGE));
-      this.#enqueue(id, call, this.#parts.createLiveCall(call));
+    const replayed = await this.#replays.replay(id, call, match);
+    if (replayed) return this.#passOn(call, replayed);
+    if (unfinished || followUp) this.#replays.charge(call, spentOn(call, NO_USAGE));
+    const agent = this.#parts.createLiveCall(call);
+    for (const text of live?.carried?.steering ?? []) {
+      recorder.record({ type: "call_steered", callId, text });
+      agent.steer?.(text);
     }
+    this.#enqueue(id, call, agent);
   }
 
   async admitPlain(message: MessageOf<"plain">, frame: Frame): Promise<void> {
@@ -142,14 +128,13 @@ export class Calls {
 
     const tree = workspace?.branches.treeOf(place.branch);
     const fingerprint = plainFingerprintOf(spec, tree === workspace?.base.fact.tree ? undefined : tree);
-    const match = this.#history?.match(fingerprint);
+    const match = this.#replays.history?.match(fingerprint);
     const replay = match && "answer" in match ? match : undefined;
     const isWriter = kind === "exec" || undefined;
     recorder.record({ ...queued, fingerprint, isWriter, claims: match?.index, replays: replay && true });
     const call = { callId, frame, allowances: frame.allowancesOf(phase), priority: place.stage, tree };
     if (workspace && isWriter) this.#destinations.set(callId, place.branch);
-    if (replay) await this.#replay(id, call, replay);
-    else this.#enqueue(id, call, plainCalls.create(call, spec));
+    if (!(await this.#replays.replay(id, call, match))) this.#enqueue(id, call, plainCalls.create(call, spec));
   }
 
   /** Live calls wait until the replays at hand are through: those may end the script, and they count against budgets. */
@@ -191,7 +176,7 @@ export class Calls {
   }
 
   warnOfUnsentFollowUps(): void {
-    for (const { text } of this.#history?.unsent.values() ?? [])
+    for (const { text } of this.#replays.history?.unsent.values() ?? [])
       this.#parts.recorder.warn(
         `Your follow-up was not sent, as the script did not make that call again: ${headline(text, 200)}`,
       );
@@ -226,26 +211,6 @@ export class Calls {
     inbox.addImmediate({ open: () => ({ id, error: failure }) });
   }
 
-  #match(fingerprint: string, spec: CallSpec, forked: Source | undefined): Match | undefined {
-    const { folder, env } = this.#parts;
-    const match = this.#history?.match(fingerprint);
-    if (!match) return undefined;
-    if ("why" in match) {
-      if (forked?.isLive) return { index: match.index, why: `its source, "${spec.from}", ran live` };
-      return env.executorFactory.capabilities.storedTurns ? match : { ...match, unfinished: undefined };
-    }
-    const { conversation } = match.answer;
-    const canBeForked = conversation !== undefined && spec.as !== undefined && hasConversation(folder, conversation);
-    return spec.as === undefined || canBeForked
-      ? match
-      : { index: match.index, why: "its conversation was not stored" };
-  }
-
-  #charge({ allowances }: AdmittedCall, usage: Usage): void {
-    const accounts = allowances.flatMap(({ account }) => account ?? []);
-    this.#parts.ledger.charge(accounts, amountsOf(usage));
-  }
-
   #noteDelivered(callId: string): void {
     const source = this.#sources.get(callId);
     if (source) source.isDelivered = true;
@@ -256,22 +221,6 @@ export class Calls {
   async #passOn(call: Call, end: CallEnd): Promise<void> {
     const change = this.#parts.recorder.state.changes.byId.get(changeIdOf(call.callId));
     await this.#sources.get(call.callId)?.endAs(call, end, change?.to);
-  }
-
-  async #replay(
-    id: number,
-    call: Call | AdmittedCall,
-    { index, order, answer }: Extract<Match, { answer: unknown }>,
-  ): Promise<void> {
-    const { recorder, folder, past, workspace } = this.#parts;
-    const { callId } = call;
-    const change = past.inherited[index]?.change;
-    if (change) await workspace?.keep(callId, change.from, change.to);
-    this.#charge(call, answer.usage);
-    recorder.record({ type: "call_ended", callId, status: "completed" });
-    if ("spec" in call) await this.#passOn(call, { conversation: answer.conversation });
-    const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
-    this.#parts.inbox.addReplay(order, { callId, open });
   }
 
   #enqueue(id: number, call: Call | AdmittedCall, live: OpenCall): void {

@@ -1,7 +1,8 @@
 // Replay by content: what earlier runs know, and which of it answers a call.
 
-import { addUsage, NO_USAGE } from "../../agents/usage.ts";
-import type { ErrorKind } from "../../common/errors.ts";
+import type { AttemptEnd } from "../../agents/executor.ts";
+import { addUsage, NO_USAGE, type Usage } from "../../agents/usage.ts";
+import type { ErrorKind, Failure } from "../../common/errors.ts";
 import { eventAt, eventsOfCall, spentOn } from "../../store/call-events.ts";
 import { startOf } from "../../store/conversations.ts";
 import type { FollowUp, PastCall } from "../../store/events.ts";
@@ -9,8 +10,20 @@ import type { RunFolder } from "../../store/folder.ts";
 import type { CallState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 
+/** What a detached run takes over of a call, and a resume does not. So it is never stored. */
+export interface Carried {
+  /** It stays failed or skipped. */
+  failed?: Pick<AttemptEnd, "partial" | "lastValue" | "validationErrors"> & {
+    failure: Failure;
+    order: number;
+    usage: Usage;
+  };
+  /** A person's messages that its conversation does not hold yet. */
+  steering?: string[];
+}
+
 /** A past call, with the id that it had if the run itself made it. */
-export type KnownCall = PastCall & { callId?: string };
+export type KnownCall = PastCall & { callId?: string; carried?: Carried };
 
 const NO_ANSWER = {
   failed: "it failed before",
@@ -22,7 +35,7 @@ const NO_ANSWER = {
 };
 
 /** What stops a call through no fault of its own. After anything else, the same conversation would end the same way. */
-const INTERRUPTIONS: ErrorKind[] = [
+export const INTERRUPTIONS: ErrorKind[] = [
   "cancelled",
   "interrupted",
   "budget_exhausted",
@@ -92,11 +105,11 @@ export type ReplayMode = "content" | "prefix";
 
 export type Match =
   | { index: number; order: number; answer: NonNullable<PastCall["answer"]> }
-  | ({ index: number | undefined; why: string } & Pick<PastCall, "unfinished" | "followUp">);
+  | ({ index: number | undefined; why: string } & Pick<KnownCall, "unfinished" | "followUp" | "carried">);
 
 /** Hands out each past call once. */
 export class History {
-  readonly #calls: readonly PastCall[];
+  readonly #calls: readonly KnownCall[];
   readonly #mode: ReplayMode;
   /** For each fingerprint, the positions of its unmatched calls, the next one last. */
   readonly #unmatched = new Map<string, number[]>();
@@ -105,14 +118,16 @@ export class History {
   #position = 0;
   #hasDiverged = false;
 
-  constructor(calls: readonly PastCall[], mode: ReplayMode) {
+  constructor(calls: readonly KnownCall[], mode: ReplayMode) {
     this.#calls = calls;
     this.#mode = mode;
     const answeredLater = new Set<string>();
-    for (const [index, { fingerprint, wasRepeated, answer, unfinished, followUp }] of [...calls.entries()].reverse()) {
+    for (const [index, { fingerprint, wasRepeated, answer, unfinished, followUp, carried }] of [
+      ...calls.entries(),
+    ].reverse()) {
       const positions = this.#unmatched.get(fingerprint) ?? [];
       // Passed over only for a later call that has an answer, or is on the way to one.
-      if (!wasRepeated || !answeredLater.has(fingerprint)) positions.push(index);
+      if (!wasRepeated || carried?.failed || !answeredLater.has(fingerprint)) positions.push(index);
       if (followUp && !answer) this.unsent.set(index, followUp);
       if (answer || unfinished || followUp) answeredLater.add(fingerprint);
       this.#unmatched.set(fingerprint, positions);
@@ -138,9 +153,8 @@ export class History {
       };
     }
     this.unsent.delete(index);
-    return call.answer
-      ? { index, order: call.order, answer: call.answer }
-      : { index, why: call.why ?? "it had no answer", unfinished: call.unfinished, followUp: call.followUp };
+    const { order, answer, why = "it had no answer", unfinished, followUp, carried } = call;
+    return answer ? { index, order, answer } : { index, why, unfinished, followUp, carried };
   }
 
   #nextInLine(fingerprint: string): number | undefined {

@@ -45,7 +45,7 @@ async function recordStart(plan: Plan, files: Pick<RunFiles, "folder" | "recorde
   recorder.record({ type: "run_started", description, phases, budget: plan.limits.budget, cautions: plan.cautions });
   for (const message of plan.warnings) recorder.warn(message);
   for (const [key, child] of plan.children) await recordChild(files, key, child);
-  for (const { callId: _idInTheOldRun, ...call } of plan.inherited) {
+  for (const { callId: _idInTheOldRun, carried: _notForAResume, ...call } of plan.inherited) {
     for (const stored of [call.answer?.value, call.answer?.observations]) {
       if (plan.from && stored && "hash" in stored) await folder.putText(plan.from.run.folder.getText(stored.hash));
     }

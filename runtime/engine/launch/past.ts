@@ -11,6 +11,7 @@ import type { CallState, RunState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { type KnownCall, knownCallsOf, type ReplayMode } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
+import { carryOver } from "./carry-over.ts";
 import { followUpOn, refuseFollowUp } from "./follow-up.ts";
 import { dropStaleAnswers } from "./rerun.ts";
 
@@ -27,6 +28,8 @@ export interface Continuation {
   followUp?: { call: string; text: string } | undefined;
   /** A person's answer to a question that the run has ended to wait for. */
   answer?: { callId: string; value: unknown } | undefined;
+  /** The run is being detached. */
+  isMove?: boolean;
   /** The runs that have continued it, the newest first. What they finished is not in its journal, and would be paid for again. */
   successors: string[];
 }
@@ -76,10 +79,16 @@ export function findCallId(state: RunState, reference: string): string {
 }
 
 export async function inheritedCalls(
-  { run, kind, retry, followUp, answer }: Continuation,
+  { run, kind, retry, followUp, answer, isMove }: Continuation,
   env: Environment,
 ): Promise<KnownCall[]> {
-  const calls = knownCallsOf(run, { keepsSteered: followUp !== undefined });
+  const isSeamless = kind === "resume" && (isMove === true || answer !== undefined);
+  const calls = knownCallsOf(run, { keepsSteered: isSeamless || followUp !== undefined });
+  for (const known of isSeamless ? calls : []) {
+    const call = run.state.calls.get(known.callId ?? "");
+    // An answer may come with a higher cap.
+    if (call && (isMove || call.status !== "budget_exhausted")) await carryOver(known, call, run);
+  }
   for (const call of calls) call.model ??= run.state.calls.get(call.callId ?? "")?.model;
   const changes = new Map([...run.state.changes.byId.values()].map(({ callId, from, to }) => [callId, { from, to }]));
   for (const call of calls) call.change ??= call.answer && changes.get(call.callId ?? "");

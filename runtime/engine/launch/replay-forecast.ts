@@ -37,7 +37,9 @@ function doubtAbout(plan: Plan, from: Continuation, answers: KnownCall[]): strin
     [!isDeepStrictEqual(plan.defaults.grant, storedGrantOf(from.run)), "the agents' tools or authority have changed"],
     [answers.some(({ callId }) => callId === undefined), "that run never asked for some of them"],
     [
-      plan.inherited.some((call) => !call.answer && wasHeardOf(call) && call.order < lastAnswer),
+      plan.inherited.some(
+        (call) => !call.answer && !call.carried?.failed && wasHeardOf(call) && call.order < lastAnswer,
+      ),
       "some may depend on a call that runs again",
     ],
     [plan.agentTypes.length > 0, "an agent definition may have changed"],
