@@ -109,6 +109,25 @@ test("in place, a command writes the checkout, but not its .git hooks or its pol
   assert.deepEqual([Boolean(made), rest], [true, before]);
 });
 
+test("a script's own command is in the same sandbox, and no shell reads its words", async () => {
+  const commands = [
+    ["printf", "%s", "$(echo no) 'a' *"],
+    ["eval", "echo parsed"],
+    ["sh", "-c", `echo x > ${outside}; env; cat ~/.ssh/id_test ~/agent/notes.txt; printf new > a.txt`],
+    ["curl", "-fsS", `http://127.0.0.1:${site.port}/`],
+  ];
+  const outcome = await pi.run(writing(`return Promise.all(${JSON.stringify(commands)}.map(agent.exec))`));
+  const [text, builtin, prying, fetching] = outcome.result;
+  assert.deepEqual(text, { exitCode: 0, stdout: "$(echo no) 'a' *", stderr: "" });
+  assert.equal(builtin.exitCode, 127);
+  assert.match(prying.stdout, /^PATH=/m);
+  assert.doesNotMatch(prying.stdout, /canary/);
+  assert.equal(existsSync(outside), false);
+  assert.notEqual(fetching.exitCode, 0);
+  assert.deepEqual(site.requests, []);
+  assert.deepEqual(outcome.changes[0].files, ["a.txt"]);
+});
+
 test("a private host is reached only if listed itself, and a killed pi leaves no command, helper or socket", async () => {
   setPolicy(lab, { ...SANDBOXED, networkAllowlist: ["*", "127.0.0.1"] });
   const steps = [curl("127.0.0.1"), curl("localhost"), bash(`curl -fsS http://127.0.0.1:${site.port}/; sleep 600`)];
@@ -133,23 +152,4 @@ test("where the sandbox cannot start, the launch is refused", { skip: process.pl
   const { exitCode, stderr } = await lab.print(pi.lineFor(writing(`return ${acting([bash("true")])}`)));
   assert.match(stderr, /the OS sandbox cannot start: .*no namespaces.*\/workflow-setup/);
   assert.deepEqual([exitCode === 0, lab.agentRequests], [false, []]);
-});
-
-test("a script's own command is in the same sandbox, and no shell reads its words", async () => {
-  const commands = [
-    ["printf", "%s", "$(echo no) 'a' *"],
-    ["eval", "echo parsed"],
-    ["sh", "-c", `echo x > ${outside}; env; cat ~/.ssh/id_test ~/agent/notes.txt; printf new > a.txt`],
-    ["curl", "-fsS", `http://127.0.0.1:${site.port}/`],
-  ];
-  const outcome = await pi.run(writing(`return Promise.all(${JSON.stringify(commands)}.map(agent.exec))`));
-  const [text, builtin, prying, fetching] = outcome.result;
-  assert.deepEqual(text, { exitCode: 0, stdout: "$(echo no) 'a' *", stderr: "" });
-  assert.equal(builtin.exitCode, 127);
-  assert.match(prying.stdout, /^PATH=/m);
-  assert.doesNotMatch(prying.stdout, /canary/);
-  assert.equal(existsSync(outside), false);
-  assert.notEqual(fetching.exitCode, 0);
-  assert.deepEqual(site.requests, []);
-  assert.deepEqual(outcome.changes[0].files, ["a.txt"]);
 });

@@ -25,7 +25,7 @@ test("a saved workflow with the name of a later subcommand runs, unless the next
     'ponder --json {"a": 1}': "the workflow",
     'ponder ""': "the workflow",
     "mull over it": "the workflow",
-    "broken x": "the workflow",
+    "broken oar": "the workflow",
     "ponder last": "ponder",
     [`PONDER ${runId} c1`]: "ponder",
     [`ponder ${runId.slice(0, 4)}`]: "ponder",
