@@ -86,6 +86,18 @@ test("a failed call is followed up, and a follow-up that fails is reported and t
   assert.deepEqual((await resumed(engine, second)).result, ["a > hint", "b"]);
 });
 
+test("a follow-up pays for no other call that had failed, and still reports it", async (t) => {
+  const engine = new TestEngine(t);
+  engine.provider = ({ prompt }) => (prompt === "b" ? { fault: { cause: "permanent" } } : undefined);
+  const first = await engine.run(PAIR);
+  engine.provider = recite;
+  sentBy(engine);
+  const { result, failures } = await followUp(engine, first, "a", "more");
+  assert.deepEqual(sentBy(engine), ["a > more"]);
+  assert.deepEqual(result, ["a > more", null]);
+  assert.equal(failures[0].label, "b");
+});
+
 test("what the call cost before counts toward the cap, and a text that a cap held back is not lost", async (t) => {
   const engine = new TestEngine(t, { provider: (request) => ({ value: recite(request), usage: { costUsd: 1 } }) });
   const first = await engine.run(`return agent("a")`);

@@ -10,7 +10,7 @@ import type { RunFolder } from "../../store/folder.ts";
 import type { CallState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 
-/** What a detached run takes over of a call, and a resume does not. So it is never stored. */
+/** What launch/carry-over.ts adds to a call. It is never stored, so a plain resume does not have it. */
 export interface Carried {
   /** It stays failed or skipped. */
   failed?: Pick<AttemptEnd, "partial" | "lastValue" | "validationErrors"> & {

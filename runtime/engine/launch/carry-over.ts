@@ -1,4 +1,4 @@
-// A run that is detached, or that gets the answer which it ended to wait for, goes on as if it had never stopped.
+// A run that is detached, followed up or given the answer that it waits for goes on as if it had never stopped.
 import { ownLinesOf } from "../../agents/turns.ts";
 import { eventsOfCall, spentOn } from "../../store/call-events.ts";
 import { readConversation } from "../../store/conversations.ts";

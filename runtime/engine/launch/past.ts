@@ -82,11 +82,11 @@ export async function inheritedCalls(
   { run, kind, retry, followUp, answer, isMove }: Continuation,
   env: Environment,
 ): Promise<KnownCall[]> {
-  const isSeamless = kind === "resume" && (isMove === true || answer !== undefined);
-  const calls = knownCallsOf(run, { keepsSteered: isSeamless || followUp !== undefined });
+  const isSeamless = kind === "resume" && Boolean(isMove || answer || followUp);
+  const calls = knownCallsOf(run, { keepsSteered: isSeamless });
   for (const known of isSeamless ? calls : []) {
     const call = run.state.calls.get(known.callId ?? "");
-    // An answer may come with a higher cap.
+    // An answer or a follow-up may come with a higher cap.
     if (call && (isMove || call.status !== "budget_exhausted")) await carryOver(known, call, run);
   }
   for (const call of calls) call.model ??= run.state.calls.get(call.callId ?? "")?.model;
@@ -94,7 +94,8 @@ export async function inheritedCalls(
   for (const call of calls) call.change ??= call.answer && changes.get(call.callId ?? "");
   const discard = (which: KnownCall[], why: string) => {
     for (const call of which) {
-      for (const key of ["answer", "unfinished", "followUp", "change", "wasRepeated"] as const) delete call[key];
+      for (const key of ["answer", "unfinished", "followUp", "change", "wasRepeated", "carried"] as const)
+        delete call[key];
       call.why = why;
     }
   };
