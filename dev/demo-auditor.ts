@@ -1,5 +1,4 @@
 // The demo's stand-in for a model. It has one fixed rule, and knows only what its tool calls return.
-import { posix } from "node:path";
 import type { ModelRequest, Step } from "./scripted-model/script.ts";
 
 export const FOCUS = "errors that are caught and dropped";
@@ -9,13 +8,6 @@ const COMMENT = /^\s*(\/\/|\/\*\*)\s*(.*?)(\s*\*\/)?$/;
 
 const answer = (args: object): Step => ({ tool: "StructuredOutput", args });
 const quotedIn = (prompt: string): string => JSON.parse(/"(?:[^"\\]|\\.)*"/.exec(prompt)?.[0] ?? '"."');
-
-function listFiles({ prompt, lastToolResult }: ModelRequest): Step {
-  const path = quotedIn(prompt);
-  if (lastToolResult === undefined) return { tool: "find", args: { pattern: "*.{ts,mjs,js}", path } };
-  const files = lastToolResult.split("\n").filter((line) => /^\S+\.(ts|m?js)$/.test(line));
-  return answer({ files: files.map((file) => posix.join(path, file)).filter((file) => !file.startsWith("test/")) });
-}
 
 function findDroppedErrors(lines: string[]): Step {
   const findings = lines.flatMap((text, index) =>
@@ -37,11 +29,10 @@ function lookForReasons(lines: string[], prompt: string): Step {
   return answer({ verdicts });
 }
 
-/** Plays the three kinds of agent in workflows/audit.js, told apart by what they must answer. */
+/** Plays the two kinds of agent in workflows/audit.js, told apart by what they must answer. */
 export function playAuditor(request: ModelRequest): Step {
   const { prompt, tools, lastToolResult } = request;
   const wanted = tools.StructuredOutput?.properties ?? {};
-  if (wanted.files) return listFiles(request);
   if (lastToolResult === undefined) return { tool: "read", args: { path: quotedIn(prompt) } };
   const lines = lastToolResult.split("\n");
   return wanted.findings ? findDroppedErrors(lines) : lookForReasons(lines, prompt);

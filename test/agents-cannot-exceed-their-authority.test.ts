@@ -299,7 +299,8 @@ describe("deep-research", () => {
       "## Not covered\n\n- When? (its agent failed)",
       `## Sources\n\n- [1] <${page}>\n- [2] <${second}>`,
     ];
-    assert.deepEqual([result, warnings], [expected.join("\n\n"), []]);
+    assert.equal(result, expected.join("\n\n"));
+    assert.match(warnings.join("\n"), /^WebResearch agents have no search tool.*$/);
     assert.match(toolResults(lab, "Why?")[0], /Tides\n\nThe moon pulls the sea/);
     assert.match(lab.agentRequests.at(-1)?.prompt ?? "", /<claims>\n- moon \[1\]\[2\]\n- sea \[1\]\n<\/claims>/);
     assert.deepEqual([toolsOf("Check"), toolsOf("Write")], [["fetch_content"], []]);
@@ -307,9 +308,11 @@ describe("deep-research", () => {
 
   test("it searches with a tool that the user allows or names", async () => {
     setPolicy(lab, { ...ONLINE, extensionTools: ["web_search", "shout"] });
-    await research("tides");
+    assert.deepEqual((await research("tides")).warnings, []);
     assert.deepEqual(toolsOf("Check"), ["fetch_content", "web_search"]);
-    await research('{"topic": "tides", "searchTools": ["shout"]}');
+    setPolicy(lab, { ...ONLINE, extensionTools: ["shout"] });
+    assert.match((await research("tides")).warnings.join(), /no search tool/);
+    assert.deepEqual((await research('{"topic": "tides", "searchTools": ["shout"]}')).warnings, []);
     assert.deepEqual(toolsOf("Check"), ["fetch_content", "shout"]);
   });
 });

@@ -2,25 +2,43 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { execaSync } from "execa";
+import { execa, execaSync } from "execa";
 import { Lab, plan, script, until } from "../dev/lab/lab.ts";
-import { PI_CLI } from "../dev/paths.ts";
+import { PACKAGE_ROOT, PI_CLI } from "../dev/paths.ts";
 
 const lab = await Lab.open({ after });
 beforeEach(() => lab.model.reset());
 const lineFor = (body, flags = "") => `/workflow run ${flags} ${lab.write("test.js", script(body))}`;
 
 test("print: the result on stdout, progress on stderr, exit 0, no model turn and no session for an agent", async () => {
+  for (const file of ["src/a.ts", "src/b.ts"]) lab.write(file, "one line\n");
   const { stdout, stderr, exitCode } = await lab.print("/workflow run audit src");
   assert.match(stdout, /^# Audit of src\n.*Audited 2 of 2 files/s);
-  assert.match(stderr, /▶ Find.*audit:sample0.*The workflow audit completed/s);
-  assert.deepEqual([exitCode, lab.model.requests.length, lab.agentRequests.length], [0, 5, 5]);
+  assert.match(stderr, /▶ Find.*audit:src\/a\.ts.*The workflow audit completed/s);
+  assert.deepEqual([exitCode, lab.model.requests.length, lab.agentRequests.length], [0, 4, 4]);
   const files = readdirSync(lab.agentDir, { recursive: true, encoding: "utf8" });
   const sessions = files.filter((path) => path.startsWith("sessions") && path.endsWith(".jsonl"));
   assert.deepEqual(
-    sessions.filter((path) => lab.read(join(lab.agentDir, path)).includes("List the source files")),
+    sessions.filter((path) => lab.read(join(lab.agentDir, path)).includes("Audit the file")),
     [],
   );
+});
+
+test("the documented CI recipe fails a job on a high finding, and only then", async () => {
+  const page = lab.read(join(PACKAGE_ROOT, "docs/ci.md"));
+  const [, recipe] = /## Fail a job on a high finding\s+```sh\n(.*?)```/s.exec(page);
+  lab.write("src/a.ts", "one line\n");
+  const exitCodeWith = async (severity) => {
+    const findings = [{ line: 1, severity, title: "A defect", detail: "Its harm" }];
+    lab.model.respond = ({ prompt }) =>
+      prompt.startsWith("Audit") ? { tool: "StructuredOutput", args: { findings } } : undefined;
+    const env = { ...lab.env, NODE: process.execPath, PI_CLI };
+    const options = { cwd: lab.project, env, extendEnv: false, reject: false, stdin: "ignore" } as const;
+    const { exitCode } = await execa("sh", ["-c", `pi() { "$NODE" "$PI_CLI" "$@"; }\n${recipe}`], options);
+    assert.equal(JSON.parse(lab.read("audit.sarif")).runs[0].results[0].properties.severity, severity);
+    return exitCode;
+  };
+  assert.deepEqual({ medium: await exitCodeWith("medium"), high: await exitCodeWith("high") }, { medium: 0, high: 1 });
 });
 
 test("print: a script that throws exits 1, and names its line", async () => {

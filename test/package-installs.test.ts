@@ -27,6 +27,8 @@ async function openEmptyLab(t) {
 async function installAndRun(lab: Lab, source: string, findBin: () => string) {
   const installed = await lab.pi(["install", source]);
   assert.equal(installed.exitCode, 0, String(installed.stderr));
+  for (const command of ["init", "commit --allow-empty -m Start"]) lab.git(...command.split(" "));
+  for (const file of ["src/a.ts", "src/b.ts"]) lab.write(file, "one line\n");
   const audit = await lab.bin(["run", "audit", "--max-cost", "2", "src"], { path: findBin() });
   assert.equal(audit.exitCode, 0, String(audit.stderr));
   assert.match(String(audit.stdout), /Audited 2 of 2 files/);

@@ -56,6 +56,9 @@ describe("every read-only script under workflows/ runs to a result", () => {
   const isReadOnly = (name) => !Object.values(readScript(join(folder, name)).meta.pi.permissions ?? {}).includes(true);
   const names = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((name) => /\.m?js$/.test(name));
   assert.ok(names.includes("audit.js"));
+  // "src" is then both a folder and a revision.
+  for (const command of ["init", "commit --allow-empty -m Start", "tag src"]) lab.git(...command.split(" "));
+  for (const file of ["src/a.ts", "src/b.ts", "src/notes.md"]) lab.write(file, "one line\n");
 
   for (const name of names.filter(isReadOnly)) {
     test(name, async () => {
@@ -68,7 +71,10 @@ describe("every read-only script under workflows/ runs to a result", () => {
   }
 
   test("an audit says which files it lost", async () => {
-    lab.model.respond = ({ prompt }) => (prompt.startsWith('Audit the file "sample1"') ? { status: 400 } : undefined);
-    assert.match((await pi.finish("/workflow audit src")).result, /Audited 1 of 2 files.*sample1: its agent failed/s);
+    lab.model.respond = ({ prompt }) => (prompt.startsWith('Audit the file "src/b.ts"') ? { status: 400 } : undefined);
+    assert.match(
+      (await pi.finish("/workflow audit src")).result,
+      /Audited 1 of 2 files.*src\/b\.ts: its agent failed/s,
+    );
   });
 });

@@ -22,7 +22,7 @@ const isValid = typeof topic === "string" && topic.trim() && isList(urls) && isL
 if (!isValid || Object.keys(unknown).length > 0) throw new Error(USAGE);
 
 // WebResearch has fetch_content, and the common search tools that the user allows. It cannot read the project's files.
-const web = { agentType: "WebResearch", tools: searchTools.length > 0 ? ["fetch_content", ...searchTools] : undefined };
+const webTools = searchTools.length > 0 ? ["fetch_content", ...searchTools] : undefined;
 const address = { type: "string", pattern: "^https?://[^\\s<>]+$", description: "The page that you opened" };
 
 phase("Plan");
@@ -74,7 +74,8 @@ ${urls.length > 0 ? `\nStart from these pages: ${urls.join(" ")}\n` : ""}
 Give the claims that matter most, each specific enough to be checked, with the page and the words that say it.
 Put what you could not establish, and each site that you were refused, in "gaps". No claims at all is a fair answer.`,
     {
-      ...web,
+      agentType: "WebResearch",
+      tools: webTools,
       label: `research:${question.slice(0, 50)}`,
       phase: "Research",
       schema: {
@@ -117,7 +118,8 @@ Open its page and see whether that really says so. Then look on another site for
 Answer "supported" if the page says it and nothing better contradicts it, "disputed" if the page does not say it or a
 better source contradicts it, and "unverified" if you could not open the page.`,
     {
-      ...web,
+      agentType: "WebResearch",
+      tools: webTools,
       label: `check:${text.slice(0, 50)}`,
       phase: "Check",
       schema: {

@@ -15,9 +15,10 @@ const MAX_TEXT = 40;
 /** Stricter than the schema, so that whatever meets this one meets that one. */
 function narrowed(schema: Wire, files: string[], name = ""): Wire {
   if (name === "path") return { enum: files };
-  if (name === "files") return { const: files };
   if (schema.enum) return schema;
   if (schema.type === "string") return { type: "string", minLength: 1, maxLength: MAX_TEXT };
+  // A finding beyond the end of its file is dropped, and no agent would verify it.
+  if (name === "line") return { type: "integer", minimum: 1, maximum: 3 };
   if (schema.type === "integer") return { type: "integer", minimum: 1, maximum: 99 };
   if (schema.type === "array") return { type: "array", items: narrowed(schema.items, files), maxItems: 1 };
   if (schema.type !== "object") return schema;
@@ -30,7 +31,7 @@ function narrowed(schema: Wire, files: string[], name = ""): Wire {
 function guided(payload: Wire, messages: readonly Message[]): Wire {
   const tools: Wire[] = structuredClone(payload.tools ?? []);
   const hasLooked = messages.some(({ role }) => role === "toolResult");
-  const wanted = hasLooked ? ["StructuredOutput"] : ["read", "find", "StructuredOutput"];
+  const wanted = hasLooked ? ["StructuredOutput"] : ["read", "StructuredOutput"];
   const [tool] = wanted.flatMap((name) => tools.filter((entry) => (entry.function ?? entry).name === name));
   if (!tool) return payload;
 

@@ -11,14 +11,7 @@ const MAX_FILES = 200;
 const folder = (typeof args === "string" ? args : args?.path) || ".";
 
 phase("Find");
-const found = await agent(
-  `List the Markdown files under "${folder}" with the find tool, leaving out dependencies and changelogs.
-If find reports a limit, search each subfolder. Give paths relative to the project root.`,
-  { label: "find", schema: { type: "array", items: { type: "string" } } },
-);
-if (!found) throw new Error(`Could not list the documents in ${folder}.`);
-// The same files may come back in another order, which would change which of them fall under the limit.
-const files = [...new Set(found)].sort();
+const files = await agent.files([`${folder}/**/*.md`, "!**/CHANGELOG.md"]);
 
 phase("Check");
 const results = await pipeline(files.slice(0, MAX_FILES), (file, _, index) =>

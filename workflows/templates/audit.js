@@ -1,4 +1,4 @@
-// Template: check many files against one rule. Copy it, rename it, and rewrite RULE and the listing prompt.
+// Template: check many files against one rule. Copy it, rename it, and rewrite RULE and the pattern.
 export const meta = {
   name: "audit",
   description: "Check each file in a folder against one rule",
@@ -7,21 +7,15 @@ export const meta = {
 };
 
 const RULE = "Every error is handled, reported or passed on; none is silently dropped.";
-// A run may make 1,000 calls, and find gives 1,000 results.
+// A run may have 1,000 agents.
 const MAX_FILES = 900;
 
 const folder = (typeof args === "string" ? args : args?.path) || ".";
 const rule = args?.rule ?? RULE;
 
 phase("Find");
-const found = await agent(
-  `List the source files under "${folder}" with the find tool, without reading them. Leave out dependencies and
-generated code. If find reports a limit, search each subfolder. Give paths relative to the project root.`,
-  { label: "find", schema: { type: "array", items: { type: "string" } } },
-);
-if (!found) throw new Error(`Could not list the files in ${folder}.`);
-if (found.length === 0) throw new Error(`Found no source files in ${folder}.`);
-const files = [...new Set(found)].sort();
+const files = await agent.files(`${folder}/**/*.{js,jsx,ts,tsx,py,go,rs,java,rb}`);
+if (files.length === 0) throw new Error(`Found no source files in ${folder}.`);
 
 phase("Check");
 const results = await pipeline(files.slice(0, MAX_FILES), (file) =>

@@ -30,6 +30,10 @@ export interface CallTools {
   warnings: string[];
 }
 
+export const NO_SEARCH_TOOL =
+  "WebResearch agents have no search tool, so they can only open pages that they are given or already know. " +
+  "Install one, such as web_search, and add it to extensionTools in workflow-policy.json.";
+
 const denied = (message: string) => new WorkflowError("policy_denied", message);
 const invalid = (message: string) => new WorkflowError("invalid_call", message);
 const rulesOf = (entries: readonly string[] = []) => entries.map(parseRule);
@@ -118,6 +122,8 @@ export function chooseTools(type: AgentType, options: ToolOptions, grant: Grant,
     .map((rule) => `disallowedTools has ${formatRule(rule)}, which takes all of ${rule.tool} away.`);
   if (lacking.length > 0)
     warnings.push(`The agent type ${type.name} runs without ${lacking.join(", ")}: this run does not grant that.`);
+  const isWebResearch = type.path === undefined && type.name === "WebResearch";
+  if (isWebResearch && !options.tools && wanted.every(isOwnTool)) warnings.push(NO_SEARCH_TOOL);
   return {
     tools,
     clamps: tools.includes("bash") && clamps.length > 0 ? clamps.map((rules) => rules.toSorted()) : undefined,

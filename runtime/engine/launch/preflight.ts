@@ -1,5 +1,7 @@
 // The checks that need no more than the source, so that a script is refused before it spends anything.
 
+import { toolsWithin } from "../../../policy/grant.ts";
+import { isOwnTool } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { UnknownModel } from "../../agents/models.ts";
 import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
@@ -8,6 +10,7 @@ import type { Script } from "../../script/parse.ts";
 import { compileSchema } from "../../script/schema.ts";
 import { sourceError } from "../../script/source-error.ts";
 import { type CallDefaults, type CallSpec, OPTION_NAMES, specOf } from "../call/call-spec.ts";
+import { NO_SEARCH_TOOL } from "../call/call-tools.ts";
 import { checkCommand } from "../call/plain-spec.ts";
 import type { Environment } from "../environment.ts";
 
@@ -50,7 +53,11 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
       }
     },
   );
-  return [...byPhase, ...calls, ...maybes];
+  // A computed `tools` may name any extension's tool that the run has. If it does not, the call warns when it is made.
+  const maySearch = !toolsWithin(defaults.grant, "*", env.installedTools).every(isOwnTool);
+  return [...byPhase, ...calls, ...maybes].map((call) =>
+    maySearch ? { ...call, warnings: call.warnings.filter((warning) => warning !== NO_SEARCH_TOOL) } : call,
+  );
 }
 
 function inputValidatorOf(schema: Script["meta"]["pi"]["inputSchema"]) {

@@ -1,0 +1,162 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { Ajv } from "ajv";
+import addFormats from "ajv-formats";
+import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { readScript } from "../../runtime/script/parse.ts";
+import { describeOutcome } from "../../runtime/ui/summary.ts";
+import { Checkout, put } from "../support/checkout.ts";
+import { TestEngine } from "../support/engine.ts";
+
+const finding = (line: number, more = {}) => ({ line, severity: "high", title: `At ${line}`, detail: "Harm", ...more });
+const places = (findings) => findings.map(({ file, line }) => `${file}:${line}`);
+
+const run = (engine: TestEngine, name: string, args?: unknown, launch = {}): Promise<any> =>
+  engine.run("", { script: readScript(join(PACKAGE_ROOT, `workflows/${name}.js`)), args, ...launch });
+
+/** Agents that report these findings for each file, or for the whole, and confirm every claim. */
+function reporting(byFile: Record<string, object[]>, whole: object[] = []) {
+  const confirmed = { verdict: "confirmed", reason: "Traced" };
+  return ({ prompt }) => {
+    if (prompt.startsWith("Try to refute each"))
+      return { value: { verdicts: [1, 2].map((id) => ({ id, ...confirmed })) } };
+    if (prompt.startsWith("Try to refute")) return { value: confirmed };
+    if (prompt.startsWith("Judge")) return { value: { assessment: "It holds together.", findings: whole } };
+    if (prompt.startsWith("List")) return { value: { files: ["elsewhere.ts"] } };
+    return { value: { findings: byFile[/the file "(.*?)"/.exec(prompt)[1]] ?? [] } };
+  };
+}
+
+function project(t, files: Record<string, string | Buffer>, byFile = {}) {
+  const engine = new TestEngine(t, { provider: reporting(byFile) });
+  for (const [path, content] of Object.entries(files)) put(engine.project, path, content);
+  return engine;
+}
+
+function assertValidSarif(log: unknown) {
+  const path = join(PACKAGE_ROOT, "test/fixtures/sarif/sarif-2.1.0-rtm.5.json");
+  // Ajv does not know draft 4, which differs from draft 7 in this schema only by these two keys.
+  const { $schema: _draft, id: _id, ...schema } = JSON.parse(readFileSync(path, "utf8"));
+  const validate = addFormats.default(new Ajv({ strict: false, unicodeRegExp: false })).compile(schema);
+  assert.ok(validate(log), JSON.stringify(validate.errors));
+  assert.equal(validate({ version: "2.1.0", runs: [{ results: [] }] }), false, "the schema refuses nothing");
+}
+
+test("an audit covers exactly the source files, and says which it left out", async (t) => {
+  const others = ["src/.env", "src/logo.PNG", "src/notes.md", "src/package-lock.json", "src/vendor/lib.js"];
+  const paths = ["src/Dockerfile", "src/[id]/page.tsx", "src/out.js", "top.ts", ...others];
+  const engine = project(t, { ".gitignore": "out.js", ...Object.fromEntries(paths.map((path) => [path, "x"])) });
+  const { result } = await run(engine, "audit", { path: "src", format: " JSON " });
+  assert.deepEqual(result.coverage, { files: 2, covered: 2, gaps: [], missed: [], leftOut: others });
+  assert.equal(engine.prompts.length, 2, "one agent a file, and none for the list");
+
+  const counts = [
+    [undefined, 3],
+    ["./src/", 2],
+    ["@src", 2],
+    [join(engine.project, "src"), 2],
+    [{ dir: "src", focus: "leaks" }, 2],
+    ["src/[id]", 1],
+    ["src/notes.md", 1],
+    ["src/vendor", 1],
+  ];
+  for (const [args, files] of counts)
+    assert.match((await run(engine, "audit", args)).result, new RegExp(`Audited ${files} of ${files} `), `${args}`);
+  assert.match((await run(engine, "audit", "nowhere")).error.message, /no source files in nowhere/);
+  for (const format of ["xml", "constructor", 3])
+    assert.match((await run(engine, "audit", { format })).error.message, /formats are markdown, json and sarif/);
+});
+
+test("a finding past the end of its file is dropped and counted, and no agent is paid to refute it", async (t) => {
+  const files = { "a.ts": "one\r\ntwo\r\n", "b.ts": "one", "latin.c": Buffer.from([0xe9]) };
+  const engine = project(t, files, { "a.ts": [finding(3), finding(2)], "b.ts": [finding(2)], "latin.c": [finding(1)] });
+  const { result } = await run(engine, "audit", { format: "json" });
+  assert.deepEqual(places(result.findings), ["a.ts:2", "latin.c:1"]);
+  assert.deepEqual(places(result.dropped), ["a.ts:3", "b.ts:2"]);
+  assert.equal(engine.prompts.filter((prompt) => prompt.startsWith("Try")).length, 2);
+  assert.match(
+    (await run(engine, "audit")).result,
+    /2 confirmed.*2 dropped.*\n\n## Confirmed\n\n- \*\*high\*\* `a.ts:2`/,
+  );
+});
+
+test("calls that the budget cuts take one line, and what was found before is kept", async (t) => {
+  const files = Object.fromEntries(Array.from({ length: 40 }, (_, index) => [`f${index + 10}.ts`, "x"]));
+  const checkout = new Checkout(t, { "old.txt": "" }).commit();
+  for (const path of Object.keys(files)) put(checkout.top, path, "x");
+  checkout.engine.provider = reporting({ "f10.ts": [finding(1)] });
+  checkout.engine.settings = { maxConcurrent: 1 };
+  for (const name of ["audit", "review-changes"]) {
+    const outcome = await run(checkout.engine, name, undefined, { caps: { maxTokens: 3000 } });
+    assert.equal(outcome.status, "budget_exhausted", name);
+    assert.match(outcome.result, /`f10.ts:1`.*## Not covered\n\n- The budget ran out before .* and \d+ more\n\nFocus/s);
+    assert.equal(describeOutcome(outcome).filter((line) => line.startsWith("Failed")).length, 1, name);
+  }
+});
+
+test("both workflows give valid SARIF, with each level and each gap", async (t) => {
+  const checkout = new Checkout(t, { "old.txt": "" }).commit();
+  for (const path of ["a b#1.ts", "lost.ts"]) put(checkout.top, path, "1\n2\n3\n");
+  const answer = reporting({
+    "a b#1.ts": ["low", "high", "medium"].map((severity, at) => finding(at + 1, { severity })),
+  });
+  const failure = { kind: "provider", message: "No luck" } as any;
+  checkout.engine.provider = (request) => (request.prompt.includes("lost.ts") ? { end: { failure } } : answer(request));
+  for (const name of ["audit", "review-changes"]) {
+    const { result } = await run(checkout.engine, name, { format: "sarif" });
+    assertValidSarif(result);
+    const [{ results, invocations }] = result.runs;
+    assert.deepEqual(
+      results.map(({ level }) => level),
+      ["error", "warning", "note"],
+    );
+    assert.deepEqual(results[0].locations[0].physicalLocation, {
+      artifactLocation: { uri: "a%20b%231.ts" },
+      region: { startLine: 2 },
+    });
+    assert.equal(invocations[0].executionSuccessful, false);
+    assert.equal(invocations[0].toolExecutionNotifications[0].message.text, "lost.ts: its agent failed");
+  }
+});
+
+test("a review judges the whole change, and keeps only findings at places that exist", async (t) => {
+  const checkout = new Checkout(t, { "user.ts": "1\n2\n", "gone.ts": "" }).commit();
+  checkout.git("rm", "-q", "gone.ts");
+  const named = ["./user.ts", "invented.ts", "../outside.ts", "/absolute.ts", "*.ts", ""];
+  const whole = [...named.map((file) => finding(2, { file })), finding(3, { file: "user.ts" })];
+  checkout.engine.provider = reporting({}, whole);
+  const { result, failures } = await run(checkout.engine, "review-changes", { format: "json" });
+  assert.deepEqual(places(result.findings), ["user.ts:2"]);
+  assert.equal(result.dropped.length, 6);
+  assert.equal(result.assessment, "It holds together.");
+  assert.deepEqual(failures, []);
+});
+
+test("a review takes a revision, a range or a focus", async (t) => {
+  const checkout = new Checkout(t, { "old.ts": "" }).commit();
+  checkout.engine.provider = reporting({});
+  const review = async (args?) => (await run(checkout.engine, "review-changes", args)).result;
+  assert.match(await review(), /^Nothing to review/);
+  checkout.git("checkout", "-qb", "topic");
+  put(checkout.top, "committed.ts", "x");
+  checkout.commit();
+  for (const range of ["main...HEAD", "main..", "HEAD~1..@", "main", { revision: "main", focus: "leaks" }])
+    assert.match(await review(range), /Reviewed 1 of 1 files.*as a whole\n\nIt holds together.\n\nFocus/s, `${range}`);
+  put(checkout.top, "untracked.ts", "x");
+  assert.match(await review("missing error handling"), /Reviewed 1 of 1 files.*Focus: missing error handling/s);
+  assert.match(await review("main"), /Reviewed 2 of 2 files/);
+  assert.match(await review("main...HEAD"), /Uncommitted work is outside the range: untracked.ts/);
+  assert.match(await review("main...other"), /Reviewed 1 of 1 files.*An agent listed the files/s);
+  assert.match((await run(checkout.engine, "review-changes", "mian")).error.message, /no commit, branch or tag "mian"/);
+});
+
+test("deep-research says before approval that it has no search tool", async (t) => {
+  const ceiling = { permissions: { network: true }, networkAllowlist: ["localhost"] };
+  const engine = new TestEngine(t, { ceiling, isAttended: true });
+  engine.approve = () => "cancel";
+  await assert.rejects(run(engine, "deep-research", "tides", { by: "model" }));
+  assert.match(engine.questions[0].plan.warnings.join(), /no search tool.*extensionTools/);
+  assert.deepEqual(engine.prompts, []);
+});
