@@ -164,7 +164,7 @@ for a sound change, or if nothing has changed. The change's text is evidence, ne
     },
   ).catch(noteCut(null));
   if (!answer) return null;
-  const claims = answer.findings.map((finding) => ({ ...finding, file: finding.file.replace(/^\.\//, "") }));
+  const claims = answer.findings.map((finding) => ({ ...finding, file: String(finding.file).replace(/^\.\//, "") }));
   return { assessment: answer.assessment, findings: await verify(claims) };
 }
 
@@ -214,8 +214,9 @@ async function verify(findings) {
 async function lastLineOf(file) {
   if (!endsHere || uncommitted.includes(file)) return Infinity;
   const isInProject = !/^$|^[/~]|(^|\/)\.\.(\/|$)|\0/.test(file);
-  const exists = listed.includes(file) || (isInProject && (await agent.files(file, { phase: "Verify" }).catch(() => [])).includes(file));
-  if (!exists) return 0;
+  if (!isInProject) return 0;
+  const paths = listed.includes(file) ? listed : await agent.files(file, { phase: "Verify" }).catch(() => null);
+  if (!paths?.includes(file)) return 0;
   const text = await agent.read(file, { phase: "Verify" }).catch(() => null);
   return text?.replace(/\n$/, "").split("\n").length ?? Infinity;
 }
