@@ -41,6 +41,7 @@ export class Run implements RunHandle {
       ending: this.#ending.signal,
       fail: (error) => this.#fail(error),
       halt: (error) => this.#end({ status: "failed", error }, "calls"),
+      cancel: (error) => this.#end({ status: "cancelled", error }, "calls"),
     });
     this.done = this.#ended.promise.then((ending) => this.#close(ending));
   }

@@ -8,6 +8,7 @@ import type { Base } from "../workspace/base.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
+import { SpendingCheck } from "./budget/spending-check.ts";
 import { Calls } from "./call/calls.ts";
 import { type Call, LiveCall } from "./call/live-call.ts";
 import { type AnswerForPerson, PlainCalls } from "./call/plain-call.ts";
@@ -55,6 +56,8 @@ interface RunEnd {
   fail(failure: Failure): void;
   /** Ends the run as failed once the agents that are at work have finished. No other starts. */
   halt(failure: Failure): void;
+  /** The same, as cancelled. */
+  cancel(failure: Failure): void;
 }
 
 /** Calls that share all of this are likely to do the same work on different items. */
@@ -72,7 +75,7 @@ function kindOf({ frame, phase, priority, spec }: Call): string {
   ]);
 }
 
-export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
+export function createStages(parts: RunParts, { ending, fail, halt, cancel }: RunEnd) {
   const { plan, env, files, sandbox, base, workspace, executor, approveChild, ask, answerForPerson } = parts;
   const { folder, recorder } = files;
   const { limits, defaults } = plan;
@@ -144,7 +147,9 @@ export function createStages(parts: RunParts, { ending, fail, halt }: RunEnd) {
       calls.setScriptHeld(reason !== undefined);
     },
   });
+  const { runId } = files.record;
   const runner = new ScriptRunner({
+    spending: new SpendingCheck({ plan, env, runId, recorder, lane, waits, questions, ending, cancel }),
     sandbox,
     inbox,
     calls,

@@ -6,6 +6,7 @@ import type { Phase } from "../script/meta.ts";
 import { spentOn } from "./call-events.ts";
 import { applyChangeEvent, conflictMessage } from "./changes.ts";
 import type { Fact, FactOf, JournalEvent, Stored } from "./events.ts";
+import { project } from "./projection.ts";
 import {
   type CallState,
   type CallStatus,
@@ -24,7 +25,15 @@ function previewOf(stored: Stored | undefined): string {
 
 function phaseOf(state: RunState, workflow: number, { title, detail }: Phase): PhaseState {
   const key = `${workflow} ${title}`;
-  const phase = state.phases.get(key) ?? { workflow, title, detail, hasBegun: false, calls: [], tally: emptyTally() };
+  const phase = state.phases.get(key) ?? {
+    workflow,
+    title,
+    detail,
+    hasBegun: false,
+    calls: [],
+    tally: emptyTally(),
+    spending: { open: { agents: 0, usd: 0 }, finished: { agents: 0, usd: 0 }, restUsd: 0 },
+  };
   state.phases.set(key, phase);
   return phase;
 }
@@ -67,6 +76,7 @@ function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number 
   state.replayedOutput += (replay ?? continued)?.output ?? 0;
   phase.calls.push(call);
   phase.hasBegun = true;
+  project(state, call, 1);
   for (const tally of [state.tally, phase.tally]) {
     tally.total++;
     tally.queued++;
@@ -208,7 +218,11 @@ function route(state: RunState, event: JournalEvent): void {
     if (call && event.type === "call_delivered") {
       call.positions.delivered = state.eventCount;
       state.lastDelivered = call.callId;
-    } else if (call && isOpen(call.status)) applyToCall(state, call, event);
+    } else if (call && isOpen(call.status)) {
+      project(state, call, -1);
+      applyToCall(state, call, event);
+      project(state, call, 1);
+    }
   }
 }
 

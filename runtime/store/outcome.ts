@@ -4,6 +4,7 @@ import type { JsonSchema } from "../common/format.ts";
 import { changeList } from "./changes.ts";
 import type { RunStatus } from "./events.ts";
 import type { RunFolder } from "./folder.ts";
+import { projectionOf } from "./projection.ts";
 import type { RunRecord } from "./record.ts";
 import { elapsedMs, emptyState, emptyTally, type LostWork, type RunState, type Tally } from "./state.ts";
 
@@ -126,6 +127,7 @@ export function fullStatusOf(view: RunView) {
   const childName = (workflow: number) => children.get(workflow)?.name;
   return {
     ...outcomeOf(view),
+    projectedUsd: projectionOf(view.state),
     waiting: waiting
       ? { reason: waiting.reason, until: waiting.until ? new Date(waiting.until).toISOString() : null }
       : null,

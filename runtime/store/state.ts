@@ -61,6 +61,8 @@ export interface PhaseState {
   hasBegun: boolean;
   calls: CallState[];
   tally: Tally;
+  /** For projection.ts. */
+  spending: Record<"open" | "finished", { agents: number; usd: number }> & { restUsd: number };
 }
 
 export interface LostWork extends Failure {
@@ -104,6 +106,8 @@ export interface RunState {
   warnings: Set<string>;
   logs: (FactOf<"log"> & { at: number })[];
   usage: Usage;
+  /** What its open agents are likely to cost from here on. */
+  restUsd: number;
   cacheSavedUsd: number;
   replayedOutput: number;
   inherited: { position: number; output: number; note: string; wasSteered: boolean | undefined }[];
@@ -145,6 +149,7 @@ export const emptyState = (): RunState => ({
   warnings: new Set(),
   logs: [],
   usage: NO_USAGE,
+  restUsd: 0,
   cacheSavedUsd: 0,
   replayedOutput: 0,
   inherited: [],

@@ -67,7 +67,11 @@ function repeatFilter(): (event: JournalEvent) => boolean {
 /** The richest form of the totals that fits. The cost is the last to go. */
 function totalsWithin(state: RunState, width: number): string {
   const vitals = vitalsOf(state, Date.now());
-  const forms = [vitals, vitals.filter((vital) => !/(tokens|output)$/.test(vital)), vitals.slice(-1)].map(joinFacts);
+  const forms = [
+    vitals,
+    vitals.filter((vital) => !/(tokens|output)$/.test(vital)),
+    vitals.filter((vital) => vital.startsWith("$")),
+  ].map(joinFacts);
   return cut(forms.find((form) => form.length <= width) ?? "", width);
 }
 

@@ -2,6 +2,7 @@ import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { totalTokens } from "../agents/usage.ts";
 import { localTime } from "../common/text.ts";
 import type { RunView } from "../store/outcome.ts";
+import { projectionOf } from "../store/projection.ts";
 import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally } from "../store/state.ts";
 import { clock, dollars, joinFacts, tokens } from "./text.ts";
 
@@ -31,6 +32,11 @@ export function describeWait({ reason, until, isDeadline }: NonNullable<RunState
   return `Waiting${end}: ${reason}`;
 }
 
+export function describeProjection(state: RunState): string {
+  const projected = projectionOf(state);
+  return projected === undefined ? "" : `heading for ${dollars(projected)}`;
+}
+
 /** "running 1m12s", "41/60", "1 failed", "312k tokens", "$0.84 of $2.00". */
 export function vitalsOf(state: RunState, now: number): string[] {
   const { usage, budget, replayedOutput } = state;
@@ -44,6 +50,7 @@ export function vitalsOf(state: RunState, now: number): string[] {
       ? ""
       : `${tokens(usage.output + replayedOutput)}${of(budget.outputTokens, tokens)} output`,
     `${dollars(usage.costUsd)}${of(budget.maxCostUsd, dollars)}`,
+    describeProjection(state),
   ].filter(Boolean);
 }
 
@@ -84,5 +91,13 @@ export function describeProgress({ state, record }: RunView): string[] {
   const owner =
     record.owner.pid === process.pid ? [] : [`It belongs to pi process ${record.owner.pid} on ${record.owner.host}.`];
   const wait = state.waiting ? [describeWait(state.waiting)] : [];
-  return [...wait, ...phases, ...running, ...state.logs.slice(-3).map(({ message }) => `Log: ${message}`), ...owner];
+  const projection = describeProjection(state);
+  return [
+    ...wait,
+    ...(projection ? [`It is ${projection}.`] : []),
+    ...phases,
+    ...running,
+    ...state.logs.slice(-3).map(({ message }) => `Log: ${message}`),
+    ...owner,
+  ];
 }

@@ -52,7 +52,7 @@ export class Lane {
   lastServed = 0;
   #queues: Queue[] = [];
   readonly #dispatch: () => void;
-  #isHeld = false;
+  readonly #holds = new Set<string>();
   #away = 0;
   #parked = 0;
   #asked = 0;
@@ -85,8 +85,9 @@ export class Lane {
     return { granted, release };
   }
 
-  hold(isHeld: boolean): void {
-    this.#isHeld = isHeld;
+  hold(isHeld: boolean, reason: "pause" | "spending" = "pause"): void {
+    if (isHeld) this.#holds.add(reason);
+    else this.#holds.delete(reason);
     this.#dispatch();
   }
 
@@ -113,7 +114,7 @@ export class Lane {
     for (const { waiters } of this.#queues) while (waiters.first?.isWaiting() === false) waiters.shift();
     this.#keepQueues(({ waiters }) => waiters.first !== undefined);
     const takesNewCalls =
-      !this.#isHeld && this.active + this.#parked < this.limit && this.#away < this.limit * MAX_AWAY_FACTOR;
+      this.#holds.size === 0 && this.active + this.#parked < this.limit && this.#away < this.limit * MAX_AWAY_FACTOR;
     const [next] = this.#queues
       .filter(({ priority, gate }) => priority === RETURNING || (takesNewCalls && gate?.takesNewCalls !== false))
       .sort((a, b) => b.priority - a.priority || (a.waiters.first?.serial ?? 0) - (b.waiters.first?.serial ?? 0));

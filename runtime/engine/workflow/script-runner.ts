@@ -13,6 +13,7 @@ import {
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import type { Branches } from "../../workspace/branches.ts";
+import type { SpendingCheck } from "../budget/spending-check.ts";
 import { OPTION_NAMES } from "../call/call-spec.ts";
 import type { Calls } from "../call/calls.ts";
 import type { Questions } from "../call/questions.ts";
@@ -39,6 +40,7 @@ interface RunnerParts {
   root: Frame;
   calls: Calls;
   questions: Questions;
+  spending: SpendingCheck;
   children: ChildScripts;
   branches: Branches | undefined;
   recorder: Recorder;
@@ -59,7 +61,7 @@ export class ScriptRunner {
 
   /** Undefined if the run was ended from outside. */
   async run(): Promise<ScriptEnd | undefined> {
-    const { sandbox, inbox, root, calls, questions, recorder, ending, limits } = this.#parts;
+    const { sandbox, inbox, root, calls, questions, spending, recorder, ending, limits } = this.#parts;
     const { maxItems, maxAgents, budget } = limits;
     const setup = { ...root.setup, optionNames: OPTION_NAMES, maxItems, outputBudget: budget.outputTokens ?? null };
     let turn = await sandbox.start(root.script, setup, 2 * (maxAgents + maxItems));
@@ -69,6 +71,7 @@ export class ScriptRunner {
       if (ending.aborted) return undefined;
       if (end) return end;
       if (this.#unanswered === 0) return { error: WAITS_ON_NOTHING };
+      spending.check();
       if (!inbox.hasReplays) calls.startQueued();
       afterwards?.();
       if (this.#unanswered === questions.count && !questions.waitForAnswer()) return { isWaiting: true };

@@ -11,6 +11,7 @@ const MEANINGS: Record<string, string> = {
   maxAgents: "Calls in a run",
   timeoutMinutes: "A run's wall clock",
   stallMinutes: "How long an agent may be silent",
+  askAboveUsd: "A run with no cap asks when it is heading for more; null for never",
   providerWaitMinutes: "How long a run waits for a provider; null for 720 with a UI and 10 without",
   retentionDays: "How long ended runs are kept",
   agentsPerProcess: "Agents that share a pi subprocess",

@@ -7,7 +7,7 @@ import { type CallState, elapsedMs, type RunState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { excerpt, patchText, storedText } from "../call-texts.ts";
 import { diffKindOf } from "../pager.ts";
-import { phaseName, statusColor } from "../status-text.ts";
+import { describeProjection, phaseName, statusColor } from "../status-text.ts";
 import { cacheSaving, clock, dollars, joinFacts, tokens } from "../text.ts";
 import { type Content, Html, html, percent, pre, section } from "./html.ts";
 import { timeline } from "./timeline.ts";
@@ -24,7 +24,7 @@ function tiles(state: RunState): Html {
   const cap = budget.maxCostUsd === undefined ? "no cap" : `of ${dollars(budget.maxCostUsd)}`;
   const cached = usage.cacheRead > 0 && `${tokens(usage.cacheRead)} cached`;
   return html`<dl class="tiles">${[
-    tile("Cost", dollars(usage.costUsd), joinFacts([cap, cacheSaving(state.cacheSavedUsd)])),
+    tile("Cost", dollars(usage.costUsd), joinFacts([cap, describeProjection(state), cacheSaving(state.cacheSavedUsd)])),
     tile("Calls completed", `${tally.completed}/${tally.total}`, tally.replayed > 0 && `${tally.replayed} replayed`),
     tile("Failures", String(failures.length), false, failures.length > 0 ? "error" : ""),
     tile("Tokens", tokens(totalTokens(usage)), joinFacts([`${tokens(usage.output)} output`, cached])),

@@ -1,0 +1,71 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { fullStatusOf } from "../../runtime/store/outcome.ts";
+import { vitalsOf } from "../../runtime/ui/status-text.ts";
+import { TestEngine, until } from "../support/engine.ts";
+
+const TEN = `return pipeline([0, 1, 2, 3, 4, 5, 6, 7, 8, 9], (item) => agent("item " + item))`;
+const engineOf = (t: any, isAttended: boolean, settings: object = {}) =>
+  new TestEngine(t, {
+    isAttended,
+    settings: { maxConcurrent: 1, ...settings },
+    provider: () => ({ usage: { costUsd: 3 } }),
+  });
+const askedOf = (engine: TestEngine) => engine.questions.filter(({ type }) => type === "ask_user");
+
+test("a run that is heading past askAboveUsd holds new calls, also through a pause, and asks once", async (t) => {
+  const engine = engineOf(t, true);
+  const run = await engine.start(TEN);
+  const { callId, question } = await until(() => askedOf(engine)[0]);
+  assert.match(question, /has spent \$3\.00, and is heading for about \$30\.00/);
+  assert.match(run.state.waiting?.reason ?? "", new RegExp(`/workflow answer ${run.record.runId} ${callId}$`));
+  assert.deepEqual(vitalsOf(run.state, 0).slice(-2), ["$3.00", "heading for $30.00"]);
+  assert.equal(fullStatusOf(run).projectedUsd, 30);
+  await run.send({ type: "pause" });
+  await run.send({ type: "unpause" });
+  await nextTurn();
+  assert.equal(run.state.tally.queued, 9);
+  await run.send({ type: "answer", callId, value: true });
+  const outcome = await run.done;
+  assert.equal(outcome.status, "completed");
+  assert.equal(outcome.usage.costUsd, 30);
+  assert.equal(askedOf(engine).length, 1);
+  assert.equal(fullStatusOf(run).projectedUsd, undefined);
+});
+
+test("a no stops the run, and a resume asks again; after a yes, it does not", async (t) => {
+  const engine = engineOf(t, true, { askAboveUsd: 5 });
+  engine.ask = () => "no";
+  const stopped = await engine.run(TEN);
+  assert.equal(stopped.status, "cancelled");
+  assert.deepEqual(engine.prompts, ["item 0"]);
+
+  engine.ask = () => "yes";
+  engine.provider = ({ prompt }) => (prompt === "item 3" ? { fault: { cause: "quota" } } : { usage: { costUsd: 3 } });
+  const agreed = await (await engine.resume(stopped.runId)).done;
+  engine.provider = () => ({ usage: { costUsd: 3 } });
+  const last = await (await engine.resume(agreed.runId)).done;
+  assert.equal(last.status, "completed");
+  assert.equal(last.calls.replayed, 3);
+  assert.equal(askedOf(engine).length, 2);
+});
+
+test("where nobody can be asked it warns and goes on", async (t) => {
+  const { status, warnings } = await engineOf(t, false).run(TEN);
+  assert.equal(status, "completed");
+  assert.match(warnings.join(), /heading for about \$30\.00.*Nobody can be asked/);
+});
+
+test("a run with a cap, under the setting, or with the setting off is not asked about", async (t) => {
+  const cases = {
+    cap: [{}, { maxCostUsd: 100 }],
+    under: [{ askAboveUsd: 30 }, {}],
+    off: [{ askAboveUsd: null }, {}],
+  };
+  for (const [name, [settings, caps]] of Object.entries(cases)) {
+    const engine = engineOf(t, true, settings);
+    engine.ask = () => "no";
+    assert.equal((await engine.run(TEN, { caps })).status, "completed", name);
+  }
+});
