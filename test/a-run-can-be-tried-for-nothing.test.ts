@@ -26,7 +26,7 @@ test("with no provider, a dry run takes given answers and forecasts, and check p
   assert.match(checked.warnings.join(), /pi has no provider/);
 });
 
-test("a key in the approval shows the forecast, and a dry run that is mistyped never becomes a real one", async (t) => {
+test("a terminal forecasts on a key, never pays for a mistyped dry run, and asks above askAboveUsd", async (t) => {
   const lab = await Lab.open(t);
   lab.write("two.js", TWO);
   const pi = await TerminalPi.open(lab);
@@ -43,4 +43,11 @@ test("a key in the approval shows the forecast, and a dry run that is mistyped n
   await pi.enter("/workflow run two.js --dry-run");
   await pi.sees(/The dry run of test completed/);
   assert.equal(lab.model.requests.length, 0);
+
+  lab.settings({ askAboveUsd: 0, maxConcurrent: 1 });
+  await pi.enter(`/workflow run ${lab.write("pair.js", script(`return pipeline(["a", "b"], (item) => agent(item))`))}`);
+  await pi.sees(/pair\.js/, /Run once/);
+  await pi.keys("Enter");
+  await pi.sees(/This run has no cap/, /Yes/);
+  assert.equal(lab.agentRequests.length, 1);
 });

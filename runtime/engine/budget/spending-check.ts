@@ -55,8 +55,14 @@ export class SpendingCheck {
       `This run has no cap, has spent $${state.usage.costUsd.toFixed(2)}, and is heading for about ` +
       `$${projected.toFixed(2)}. That is above the setting askAboveUsd, $${this.#limitUsd}.`;
     this.#limitUsd = null;
-    if (env.isAttended) void this.#ask(news);
-    else recorder.warn(`${news} Nobody can be asked, so it goes on. --max-cost sets a cap.`);
+    if (env.isAttended) {
+      void this.#ask(news);
+      return;
+    }
+    const message = `${news} Nobody can be asked, so it goes on. --max-cost sets a cap.`;
+    recorder.warn(message);
+    // A warning is printed only at the end, when the money has gone.
+    recorder.record({ type: "log", workflow: 0, level: "warn", message });
   }
 
   async #ask(news: string): Promise<void> {

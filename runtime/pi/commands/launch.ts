@@ -30,8 +30,6 @@ function misplacedFlags(args: string): string[] {
   const advice = "A flag goes straight after the name.";
   // Plain text may well speak of a flag. After the end of JSON it can only be meant as one.
   const [, start = "", afterJson] = new RegExp(`^(.*[\\]}]'?)\\s*${LAUNCH_FLAG}`, "s").exec(args) ?? [];
-  if (/(^|\s)--dry-run\s*$/i.test(args))
-    throw new WorkflowError("usage", `--dry-run stands after the args, so the run would be real. ${advice}`);
   if (isJson(start)) throw new WorkflowError("usage", `--${afterJson} stands after the args. ${advice}`);
   return flagsIn(args).map((name) => `--${name} stands after the args, so it is part of them. ${advice}`);
 }
