@@ -26,6 +26,8 @@ const SUCCESS = { exitCode: 0, stdout: "", stderr: "" };
 /** After so many answers to one schema, each of which led to the next, lists are empty. That ends a search loop. */
 const ROUNDS_WITH_ITEMS = 3;
 const MAX_CHAIN = 200;
+/** For each schema. Making a value takes longer than all the rest of a call. */
+const VARIANTS = 32;
 
 function sizeOf({ prompt, systemPrompt, contextFiles, schema, tools }: AttemptSpec, maxTurns?: number): AgentSize {
   const texts = [prompt, systemPrompt, JSON.stringify(schema ?? ""), ...contextFiles.map(({ content }) => content)];
@@ -41,6 +43,7 @@ export class DryExecutor implements RunExecutor {
   readonly #state: RunState;
   readonly #given: GivenAnswers;
   readonly #schemas = new Map<string, string>();
+  readonly #values = new Map<string, unknown>();
   readonly #timesAsked = new Map<string, number>();
 
   constructor(state: RunState, given: GivenAnswers) {
@@ -128,8 +131,12 @@ export class DryExecutor implements RunExecutor {
     const times = this.#timesAsked.get(key) ?? 0;
     this.#timesAsked.set(key, times + 1);
     this.#schemas.set(callId, shape);
-    const seed = Number.parseInt(sha256(key + times).slice(0, 7), 16);
-    return makeUp(schema, seed, this.#roundOf(callId, shape) <= ROUNDS_WITH_ITEMS);
+    const variant = (Number.parseInt(key.slice(0, 7), 16) + times) % VARIANTS;
+    const hasItems = this.#roundOf(callId, shape) <= ROUNDS_WITH_ITEMS;
+    const name = `${shape} ${variant} ${hasItems}`;
+    const seed = Number.parseInt(sha256(name).slice(0, 7), 16);
+    if (!this.#values.has(name)) this.#values.set(name, makeUp(schema, seed, hasItems));
+    return this.#values.get(name);
   }
 
   #roundOf(callId: string, shape: string): number {

@@ -54,6 +54,10 @@ async function execute(command: Command, given: Line, session: Session): Promise
   const missing = command.operands.slice(line.words.length).find((operand) => !operand.isOptional);
   if (missing) throw new WorkflowError("usage", `<${missing.name}> is missing.`);
   if (line.rest && !command.takesArgs) throw new WorkflowError("usage", `"${line.rest}" is too much.`);
+  if ("dry-run" in command.flags && /\s--dry-run\s*$/i.test(line.rest)) {
+    const advice = "Put it straight after the name. If it is part of the text, end the text with a full stop.";
+    throw new WorkflowError("usage", `--dry-run stands at the end, so the run would be real. ${advice}`);
+  }
   const rest = line.isSplit ? line.rest : unquoteJson(line.rest);
   // A script that finds no fields in its args may go on with its defaults, and spend on the wrong job.
   if (!command.restName && /^'?\{/.test(rest) && normalizeArgs(rest) === rest) {
