@@ -1,5 +1,6 @@
-// The most that any workflow may do: the user's policy file, narrowed by the project's.
-import { join } from "node:path";
+// The most that any workflow may do: the user's policy and what they allow in this project, narrowed by the project's file.
+import { isAbsolute, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
 import { messageOf, WorkflowError } from "../runtime/common/errors.ts";
@@ -39,6 +40,24 @@ const policyFormat = new Format(PolicyFileSchema);
 
 export const POLICY_FILE = "workflow-policy.json";
 
+const AdditionSchema = Type.Omit(PolicyFileSchema, ["schemaVersion", "$schema", "shellMode", "worktree"], {
+  additionalProperties: false,
+});
+/** What a user adds to their policy. */
+export type Addition = Static<typeof AdditionSchema>;
+
+/** A file of its own, so that a version which does not know it neither applies it everywhere nor refuses the policy. */
+export const PROJECTS_FILE = "workflow-projects.json";
+const projectsFormat = new Format(
+  Type.Object(
+    {
+      schemaVersion: Type.Literal(1),
+      projects: Type.Unsafe<Record<string, Addition>>({ type: "object", additionalProperties: AdditionSchema }),
+    },
+    { additionalProperties: false },
+  ),
+);
+
 /** Checks a policy, and tidies what people type: spaces around names, and the spelling of hosts. */
 export function parsePolicy(value: unknown, where: string): PolicyFile {
   const file = policyFormat.parse(value, "invalid_file", where);
@@ -62,6 +81,33 @@ export function readPolicy(path: string): PolicyFile | undefined {
   return value === undefined ? undefined : parsePolicy(value, path);
 }
 
+/** The user's additions, by the project's folder. */
+export function readProjects(path: string): Record<string, Addition> {
+  const entries = Object.entries(projectsFormat.read(path)?.projects ?? {}).map(([project, entry]) => {
+    if (!isAbsolute(project) || project !== project.trim())
+      throw new WorkflowError("invalid_file", `${path}: "${project}" is not a folder's absolute path.`);
+    const { schemaVersion: _, ...addition } = parsePolicy({ schemaVersion: 1, ...entry }, `${path}: ${project}`);
+    return [project, addition];
+  });
+  return Object.fromEntries(entries);
+}
+
+const LISTS = ["shellAllowlist", "networkAllowlist", "extensionTools", "verificationCommands"] as const;
+
+/** It takes nothing away, and sets no key that it does not need. */
+export function withAddition<Policy extends Addition>(policy: Policy, addition: Addition): Policy {
+  const sum = { ...policy };
+  for (const permission of PERMISSIONS)
+    if (addition.permissions?.[permission]) sum.permissions = { ...sum.permissions, [permission]: true };
+  if (addition.allowInPlace) sum.allowInPlace = true;
+  for (const key of LISTS) {
+    const had = policy[key] ?? [];
+    const added = (addition[key] ?? []).filter((entry) => !had.some((old) => isDeepStrictEqual(old, entry)));
+    if (added.length > 0) Object.assign(sum, { [key]: [...had, ...added] });
+  }
+  return sum;
+}
+
 /** A user's file with every default filled in. */
 export function withDefaults(file: PolicyFile = { schemaVersion: 1 }) {
   return {
@@ -77,7 +123,26 @@ export function withDefaults(file: PolicyFile = { schemaVersion: 1 }) {
   };
 }
 
+interface PolicyPlaces {
+  agentDir: string;
+  project: string;
+  isTrusted: boolean;
+  /** A cluster's worker runs the jobs of any project, so what is allowed in its own folder does not count. */
+  isWorker?: boolean;
+}
+
+/** What a ceiling is made of. */
+interface Sources {
+  places: PolicyPlaces;
+  userFile: PolicyFile | undefined;
+  addition: Addition;
+  narrowing: PolicyFile;
+}
+
+export const projectPolicyPath = (project: string): string => join(project, CONFIG_DIR_NAME, POLICY_FILE);
+
 export interface Ceiling {
+  sources: Sources;
   permissions: Permissions;
   /** A null `allowlist` means any command; then `isSandboxed` is true. */
   shell: { allowlist: string[] | null; isSandboxed: boolean };
@@ -104,28 +169,33 @@ const intersectTools = (user: string[], project = user): string[] => [
   ...project.filter((entry) => !user.includes(entry) && isCovered(entry, user)),
 ];
 
-export function loadCeiling({
-  agentDir,
-  project,
-  isTrusted,
-}: {
-  agentDir: string;
-  project: string;
-  isTrusted: boolean;
-}): Ceiling {
-  const [userPath, projectPath] = [join(agentDir, POLICY_FILE), join(project, CONFIG_DIR_NAME, POLICY_FILE)];
+export function loadCeiling({ agentDir, project, isTrusted, isWorker }: PolicyPlaces): Ceiling {
   const problems: string[] = [];
-  const read = (path: string) => {
+  const read = <Content>(reader: (path: string) => Content, path: string) => {
     try {
-      return readPolicy(path);
+      return reader(path);
     } catch (error) {
       problems.push(`${messageOf(error).replace(/\.?$/, ".")} Until that is fixed, agents can only read.`);
       return undefined;
     }
   };
-  const userFile = read(userPath);
-  const narrowing = (isTrusted && read(projectPath)) || { schemaVersion: 1 };
-  const user = withDefaults(problems.length > 0 ? undefined : userFile);
+  const sources: Sources = {
+    places: { agentDir, project, isTrusted, isWorker },
+    userFile: read(readPolicy, join(agentDir, POLICY_FILE)),
+    addition: (!isWorker && read(readProjects, join(agentDir, PROJECTS_FILE))?.[project]) || {},
+    narrowing: (isTrusted && read(readPolicy, projectPolicyPath(project))) || { schemaVersion: 1 },
+  };
+  return ceilingFrom(sources, problems);
+}
+
+/** The ceiling as it would be if the user allowed that too. The project's file still narrows it. */
+export const raisedBy = ({ sources, problems }: Ceiling, addition: Addition): Ceiling =>
+  ceilingFrom({ ...sources, addition: withAddition(sources.addition, addition) }, problems);
+
+function ceilingFrom(sources: Sources, problems: string[]): Ceiling {
+  const { places, userFile, addition, narrowing } = sources;
+  const [userPath, projectPath] = [join(places.agentDir, POLICY_FILE), projectPolicyPath(places.project)];
+  const user = problems.length > 0 ? withDefaults() : withAddition(withDefaults(userFile), addition);
   const both = (mine: string[], theirs = mine) => mine.filter((name) => theirs.includes(name));
   const allows = (permission: Permission) =>
     user.permissions[permission] && narrowing.permissions?.[permission] !== false;
@@ -135,6 +205,7 @@ export function loadCeiling({
   const programs = allowsAnyProgram ? (narrowing.shellAllowlist ?? []) : user.shellAllowlist;
 
   return {
+    sources,
     permissions: { write: allows("write"), shell: allows("shell"), network: allows("network") },
     shell: {
       allowlist: modes.includes("simple") ? both(programs, narrowing.shellAllowlist) : null,
@@ -153,9 +224,10 @@ export function loadCeiling({
       );
       if (byUser) return `${projectPath} sets ${what} to false. Change it there.`;
       const onlyNarrows = byProject ? ` ${projectPath} cannot grant it: a project's file only narrows the user's.` : "";
-      const state = userFile
-        ? `${userPath} does not allow ${what}.`
-        : `There is no ${userPath}, so agents can only read.`;
+      const state =
+        userFile || Object.keys(addition).length > 0
+          ? `${userPath} does not allow ${what}.`
+          : `There is no ${userPath}, so agents can only read.`;
       return `${state}${onlyNarrows} The user can allow it with /workflow-setup.`;
     },
   };

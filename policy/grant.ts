@@ -39,7 +39,7 @@ type ToolBounds = Pick<Grant, "permissions" | "extensionTools">;
 
 const denied = (message: string) => new WorkflowError("policy_denied", message);
 
-function permissionsFor({ permissions = {}, defaultTools = [] }: Wishes): Permissions {
+export function permissionsFor({ permissions = {}, defaultTools = [] }: Wishes): Permissions {
   const wants = (permission: Permission) =>
     permissions[permission] === true || defaultTools.some((tool) => needOf(parseRule(tool).tool) === permission);
   return { write: wants("write"), shell: wants("shell"), network: wants("network") };

@@ -22,6 +22,7 @@ const SECRET_NAMES = [
   "trust.json",
   "workflows.json",
   "workflow-policy.json",
+  "workflow-projects.json",
   "workflow-consents.json",
   "workflow-schedules.json",
   "workflow-schedule-locks",

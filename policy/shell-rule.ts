@@ -37,7 +37,7 @@ export function statementsOf(line: string): readonly Statement[] | string {
 }
 
 /** The command's words, or what is wrong with it. */
-function wordsOf(command: string): Word[] | string {
+function parseWords(command: string): Word[] | string {
   const statements = statementsOf(command);
   if (typeof statements === "string") return statements;
   const [statement, ...others] = statements as [Statement, ...Statement[]];
@@ -53,6 +53,14 @@ function wordsOf(command: string): Word[] | string {
   return stray ? `it has "${stray.trim()}" outside its words` : (words.map(faultIn).find(Boolean) ?? words);
 }
 
+export function wordsOf(command: string): Word[] | string {
+  try {
+    return parseWords(command.trim());
+  } catch {
+    return "it does not parse";
+  }
+}
+
 const refusal = (why: string, allowlist: readonly string[]) =>
   new WorkflowError(
     "policy_denied",
@@ -66,14 +74,8 @@ export function checkProgram([program = ""]: readonly string[], allowlist: reado
 
 /** The argv to start, with no shell in between. Throws `policy_denied` with the rule. */
 export function checkSimpleCommand(command: string, allowlist: readonly string[]): [string, ...string[]] {
-  const refuse = (why: string) => refusal(why, allowlist);
-  let words: Word[] | string;
-  try {
-    words = wordsOf(command.trim());
-  } catch {
-    throw refuse("it does not parse");
-  }
-  if (typeof words === "string") throw refuse(words);
+  const words = wordsOf(command);
+  if (typeof words === "string") throw refusal(words, allowlist);
   const [program, ...rest] = words as [Word, ...Word[]];
   checkProgram([program.text], allowlist);
   return [program.value, ...rest.map(({ value }) => value)];

@@ -48,7 +48,9 @@ const use = (tool: string, args = {}) => ({ tool, args });
 
 async function assertRefused(source: string, message: RegExp, tail = "") {
   await assert.rejects(pi.run(source, tail), message);
-  assert.deepEqual([lab.agentRequests, pi.dialogs], [[], []]);
+  assert.deepEqual(lab.agentRequests, []);
+  const others = pi.dialogs.filter(({ title }) => !/needs more than you allow/.test(title));
+  assert.deepEqual(others, [], "only the offer of what is missing may come before a refusal");
 }
 
 describe("the ceiling", () => {
@@ -91,7 +93,7 @@ describe("the ceiling", () => {
       verificationCommands: [["make"]],
       networkAllowlist: ["Python.org", "api.example.org", "other.test"],
     });
-    const { whyNot, ...narrowed } = ceiling();
+    const { whyNot, sources, ...narrowed } = ceiling();
     assert.deepEqual(narrowed, {
       permissions: { write: false, shell: true, network: true },
       shell: { allowlist: ["npm"], isSandboxed: false },
@@ -151,7 +153,7 @@ describe("/workflow-setup", () => {
   const SIMPLE = "Simple: only the programs that I list, which keep all their powers";
   const ANSWERS = [
     ...["Yes", "Yes", SIMPLE, "npm test", " npm \r\n\ngit, npm", "Yes", "https://example.org", "Example.ORG", ""],
-    ...["npm test", '["npm", "test"]', "No"],
+    ...["npm test && npm run lint", "npm test", "", "No"],
   ];
 
   test("asks again for a bad line, shows the exact file, and starts from it next time", async () => {
@@ -171,7 +173,7 @@ describe("/workflow-setup", () => {
     });
     assert.match(
       pi.dialogs.map(({ title }) => title).join(),
-      /"npm test" is more than a name.*Write a bare host.*Write \["npm","test"\]/s,
+      /"npm test" is more than a name.*Write a bare host.*more than one plain command/s,
     );
     assert.deepEqual([pi.dialogs.at(-1).title, pi.dialogs.at(-1).message], [`Write ${userPolicy}?`, text]);
 
@@ -180,6 +182,36 @@ describe("/workflow-setup", () => {
     pi.answer = ({ options, prefill }) => options?.[0] ?? prefill ?? true;
     assert.match((await pi.command("/workflow-setup")).text, /^Wrote /);
     assert.deepEqual(JSON.parse(lab.read(userPolicy)), JSON.parse(stored));
+  });
+
+  test("keeps a project's own commands and grant with the user, and takes the grant back", async (t) => {
+    const path = join(lab.agentDir, "workflow-projects.json");
+    t.after(() => rmSync(path));
+    const other = { allowInPlace: true };
+    lab.write(path, {
+      schemaVersion: 1,
+      projects: { "/other": other, [lab.project]: { permissions: { write: true } } },
+    });
+    const verificationCommands = [["pytest", "-k", "it's slow"], ["make"]];
+    const keep = ({ options, prefill }: any) => options?.[0] ?? prefill ?? true;
+    const stored = () => JSON.parse(lab.read(path)).projects;
+    pi.answer = (dialog) =>
+      /this project only/.test(dialog.title) ? `pytest -k "it's slow"\r\n["make"]` : keep(dialog);
+    await pi.command("/workflow-setup");
+    assert.deepEqual(stored()[lab.project], { permissions: { write: true }, verificationCommands });
+    assert.deepEqual(JSON.parse(lab.read(userPolicy)).verificationCommands, []);
+    pi.answer = keep;
+    await pi.command("/workflow-setup");
+    assert.deepEqual(stored()[lab.project].verificationCommands, verificationCommands);
+    pi.answer = (dialog) => (/may also:\n- Write files/.test(dialog.title) ? "No" : keep(dialog));
+    await pi.command("/workflow-setup");
+    assert.deepEqual(stored(), { "/other": other, [lab.project]: { verificationCommands } });
+  });
+
+  test("does not write over what another pi has allowed meanwhile", async () => {
+    pi.answer = ({ options, prefill }) => options?.[0] ?? prefill ?? Boolean(setPolicy(lab));
+    assert.match((await pi.command("/workflow-setup")).text, /was changed meanwhile/);
+    assert.equal(JSON.parse(lab.read(userPolicy)).permissions.write, true);
   });
 
   test("writes nothing if it is left at any screen", async () => {

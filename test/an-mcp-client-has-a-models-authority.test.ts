@@ -52,6 +52,9 @@ test("the person approves the launch and answers the script's question through e
     asked.push(message);
     return { action: "accept", content: { answer: requestedSchema.properties.answer.enum?.[0] ?? "blue" } };
   });
+  const online = await call("workflow_run", { script: script("return 1", { pi: { permissions: { network: true } } }) });
+  assert.match(online.content[0].text, /needs the network permission/);
+  assert.deepEqual(asked, [], "a client is never offered a higher ceiling");
   const started = await call("workflow_run", { script: script('return agent.askUser("Which colour?")') });
   const { runId } = started.structuredContent ?? assert.fail(JSON.stringify(started));
   let outcome;

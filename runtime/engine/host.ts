@@ -1,4 +1,5 @@
 // What the engine needs of a front end.
+import type { Scope } from "../../policy/additions.ts";
 import type { Places } from "../library/places.ts";
 import type { Script } from "../script/parse.ts";
 import type { Outcome } from "../store/outcome.ts";
@@ -28,6 +29,8 @@ export type Question =
   | ApplyQuestion
   /** The answer "forecast" asks for a dry run of the plan. The question then comes again, with its outcome. */
   | { type: "approve_launch"; plan: Plan; project: string; dryRun?: Outcome | undefined }
+  /** The launch needs more than the ceiling. The answer is stored, so only a person may give it. `missing` is in words. */
+  | { type: "raise_ceiling"; workflow: string; project: string; missing: string[] }
   /** It comes in the middle of a run, for a child whose name the script computed. */
   | { type: "approve_child"; parent: Script; child: Script }
   /** Whether to end a run that is still going, so that a new one can go on from its journal. */
@@ -37,6 +40,7 @@ interface Answers extends ApplyAnswers {
   /** What the person typed, or the label of their choice. Null if they dismissed it. */
   ask_user: string | null;
   approve_launch: Approval | Adjustment | "forecast";
+  raise_ceiling: Scope | "cancel";
   approve_child: Approval;
   take_over: boolean;
 }

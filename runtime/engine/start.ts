@@ -21,6 +21,7 @@ import {
 } from "./launch/continuation.ts";
 import { createRunFiles } from "./launch/create.ts";
 import { type Handover, handoverOf, planOf } from "./launch/handover.ts";
+import { offerWhatIsMissing } from "./launch/missing.ts";
 import { type LaunchRequest, type Plan, planLaunch } from "./launch/plan.ts";
 import { withStandInModels } from "./launch/stand-in-models.ts";
 import { takeSnapshot } from "./launch/workspace-plan.ts";
@@ -77,12 +78,13 @@ async function situate(asked: StartRequest, host: Host) {
 /** From the request to the plan that was approved. */
 async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
   const { from, here } = await situate(asked, host);
-  const env = asked.detach ? { ...here, isAttended: true } : here;
+  const request = { ...asked, from };
+  const launching = asked.detach ? { ...here, isAttended: true } : here;
   // The executor boots while the script is checked and the person decides. A replay may need none.
-  if (!from && !asked.detach && MENTIONS_AGENTS.test(asked.script?.text ?? "")) env.executorFactory.warm();
+  if (!from && !asked.detach && MENTIONS_AGENTS.test(asked.script?.text ?? "")) here.executorFactory.warm();
   await nextTurn();
 
-  const request = { ...asked, from };
+  const env = here.isAttended ? await offerWhatIsMissing(request, launching, host, signal) : launching;
   const proposed = await planLaunch(request, env);
   refuseDuplicate(proposed, env.agentDir);
   const runDry = async (shown: Plan) => (await loadDryRun()).runDry(shown, env, {}, signal);

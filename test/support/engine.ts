@@ -72,7 +72,8 @@ export class TestEngine {
   /** Read at each launch. */
   settings: Partial<Settings>;
   /** Answers the questions of a launch, if `isAttended`. */
-  approve: (question: any) => any = ({ type }) => (type === "take_over" ? true : "once");
+  approve: (question: any) => any = ({ type }) =>
+    type === "take_over" ? true : type === "raise_ceiling" ? "cancel" : "once";
   /** Answers those that come in the middle of a run. */
   ask: (question: any, signal?: AbortSignal) => any = ({ type }) => (type === "ask_user" ? null : "once");
   /** For runs that are detached. */
@@ -155,7 +156,7 @@ export class TestEngine {
       ask: async (question, signal) => {
         if (!this.#isAttended) return undefined;
         this.questions.push(question);
-        return ["approve_launch", "take_over"].includes(question.type)
+        return ["approve_launch", "raise_ceiling", "take_over"].includes(question.type)
           ? this.approve(question)
           : this.ask(question, signal);
       },

@@ -1,7 +1,7 @@
 // Everything that a launch does before approval. A plan spends nothing and writes nothing.
 
 import type { ConsentSubject } from "../../../policy/consent.ts";
-import { type Grant, grantFor, scriptGrantOf } from "../../../policy/grant.ts";
+import { type Grant, grantFor, scriptGrantOf, type Wishes } from "../../../policy/grant.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { type ModelChoice, modelName } from "../../agents/models.ts";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
@@ -98,14 +98,14 @@ function defaultModelOf({ model, from }: LaunchRequest, env: Environment): Model
 }
 
 /** A person's --tools and --in-place carry over only to the very source that they were given for. */
-function grantOf({ tools, inPlace, from }: LaunchRequest, script: Script, children: Script[], env: Environment): Grant {
+export function toolWishesOf({ tools, inPlace, from }: LaunchRequest, script: Script): Wishes {
   const stored = from && storedGrantOf(from.run);
   const carried = from?.run.record.sourceHash === script.hash ? stored : undefined;
-  const wishes = {
-    permissions: permissionsAskedBy(script, children, env),
-    defaultTools: tools ?? carried?.defaultTools,
-    inPlace: inPlace ?? carried?.inPlace,
-  };
+  return { defaultTools: tools ?? carried?.defaultTools, inPlace: inPlace ?? carried?.inPlace };
+}
+
+function grantOf(request: LaunchRequest, script: Script, children: Script[], env: Environment): Grant {
+  const wishes = { ...toolWishesOf(request, script), permissions: permissionsAskedBy(script, children, env) };
   const grant = grantFor(wishes, env.ceiling, env.installedTools);
   checkTools(grant.defaultTools, grant, env.installedTools);
   return grant;
@@ -141,16 +141,22 @@ export function consentSubjectOf(script: Script, grant: Grant, env: Environment,
   return { project: env.project, sourceHash: script.hash, policyHash: hashJson(grant), inputsHash: hashJson(inputs) };
 }
 
+/** What a request would run. */
+export function sourcesOf(request: LaunchRequest, env: Environment) {
+  const { from } = request;
+  const script = request.script ?? (from && storedScriptOf(from.run));
+  if (!script) throw new WorkflowError("usage", "Give scriptPath, script, name or resumeFromRunId.");
+  const args = request.args === undefined ? from?.run.record.args : normalizeArgs(request.args);
+  const storedChildren = from && !request.script ? storedChildrenOf(from.run) : new Map();
+  return { script, args, ...gatherChildren(script, storedChildren, env) };
+}
+
 export async function planLaunch(request: LaunchRequest, env: Environment): Promise<Plan> {
   let { from } = request;
   const stored = from?.run.record;
-  const script = request.script ?? (from && storedScriptOf(from.run));
-  if (!script) throw new WorkflowError("usage", "Give scriptPath, script, name or resumeFromRunId.");
-  const args = request.args === undefined ? stored?.args : normalizeArgs(request.args);
+  const { script, args, children, spokenFor, warnings } = sourcesOf(request, env);
   const model = defaultModelOf(request, env);
   const thinking = model.thinking ?? stored?.thinking ?? env.thinking;
-  const storedChildren = from && !request.script ? storedChildrenOf(from.run) : new Map();
-  const { children, spokenFor, warnings } = gatherChildren(script, storedChildren, env);
   const defaults = { grant: grantOf(request, script, spokenFor, env), model, thinking };
 
   const own = preflight(script, { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) }, env);

@@ -14,11 +14,10 @@ import { askingIo } from "./io.ts";
 import { runDetached, waitForStatus } from "./tools.ts";
 
 function sessionFor(request: Request, pi: ExtensionAPI, ctx: ExtensionContext, tracker: RunTracker): Session {
-  const hasYes = request.type === "command" && request.hasYes;
   return {
     pi,
     ctx,
-    io: request.canAsk ? askingIo(pi, ctx, tracker.widget, hasYes) : bind(pi, ctx, tracker.widget).io,
+    io: request.canAsk ? askingIo(pi, ctx, tracker.widget, request) : bind(pi, ctx, tracker.widget).io,
     tracker,
     approvesWorkflows: request.type === "run" && request.approvesWorkflows,
     get mode(): never {

@@ -1,6 +1,6 @@
 // The output of pi -p, with the dialogs of a UI: `pi-workflow` shows them on its terminal, or through its MCP client.
 import type { ExtensionAPI, ExtensionContext, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
-import type { Dialog } from "../../bridge/protocol.ts";
+import type { Dialog, Request } from "../../bridge/protocol.ts";
 import { printable } from "../../ui/text.ts";
 import type { Widget } from "../../ui/widget.ts";
 import { headlessIo } from "../io/headless.ts";
@@ -37,8 +37,8 @@ function sharedTerminal() {
   };
 }
 
-/** With `hasYes`, only a script's questions are asked. For the rest, the rules of a pi with no UI hold. */
-export function askingIo(pi: ExtensionAPI, ctx: ExtensionContext, widget: Widget, hasYes: boolean): Io {
+/** With `--yes`, only a script's questions are asked. For the rest, the rules of a pi with no UI hold. */
+export function askingIo(pi: ExtensionAPI, ctx: ExtensionContext, widget: Widget, request: Request): Io {
   const { progress, show } = sharedTerminal();
   const headless = headlessIo(pi, ctx, progress);
   const ui: ExtensionUIContext = {
@@ -52,7 +52,13 @@ export function askingIo(pi: ExtensionAPI, ctx: ExtensionContext, widget: Widget
     notify: headless.warn,
   };
   const { ask, confirm, choose } = interactiveIo(pi, Object.create(ctx, { ui: { value: ui } }), widget);
-  if (!hasYes) return { ...headless, isAttended: true, ask, confirm, choose };
+  if (request.type !== "command") {
+    // An MCP client may answer a dialog by itself.
+    const askClient: Io["ask"] = (question, signal) =>
+      (question.type === "raise_ceiling" ? headless.ask : ask)(question, signal);
+    return { ...headless, isAttended: true, ask: askClient, confirm, choose };
+  }
+  if (!request.hasYes) return { ...headless, isAttended: true, ask, confirm, choose };
   return {
     ...headless,
     isAttended: true,

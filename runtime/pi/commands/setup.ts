@@ -1,7 +1,18 @@
-// /workflow-setup: the only writer of the user's ceiling. Nothing is written before its last screen is confirmed.
+// /workflow-setup: edits the user's ceiling. Nothing is written before its last screen is confirmed.
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { type ExtensionUIContext, getAgentDir } from "@earendil-works/pi-coding-agent";
-import { POLICY_FILE, type PolicyFile, parsePolicy, readPolicy, withDefaults } from "../../../policy/ceiling.ts";
+import { describeAddition, formatPolicy, updateProject } from "../../../policy/additions.ts";
+import {
+  type Addition,
+  POLICY_FILE,
+  PROJECTS_FILE,
+  parsePolicy,
+  readPolicy,
+  readProjects,
+  withDefaults,
+} from "../../../policy/ceiling.ts";
+import { quoteForShell, wordsOf } from "../../../policy/shell-rule.ts";
 import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
 import { writeAtomic } from "../../common/files.ts";
 import { withLock } from "../../common/lock.ts";
@@ -46,15 +57,15 @@ const yesOrNo = (io: Io, question: string, current: boolean) =>
   );
 
 /** Asks again, with what was typed and what is wrong with it, until the lines are valid. */
-async function editLines<Key extends keyof PolicyFile & keyof Policy>(
+async function editLines<Key extends keyof Addition & keyof Policy>(
   ui: ExtensionUIContext,
   title: string,
   key: Key,
-  policy: Policy,
+  policy: Addition,
 ) {
   const isCommands = key === "verificationCommands";
-  let text: string | undefined = (policy[key] as unknown[])
-    .map((entry) => (isCommands ? JSON.stringify(entry) : entry))
+  let text: string | undefined = ((policy[key] ?? []) as unknown[])
+    .map((entry) => (isCommands ? asTyped(entry as string[]) : entry))
     .join("\n");
   for (let problem = ""; ; ) {
     text = await ui.editor(printable(title + problem), text);
@@ -77,15 +88,20 @@ function oneWord(entry: string): string {
   return entry;
 }
 
+/** A word with a line break fits on a line only as JSON. */
+const asTyped = (argv: string[]): string =>
+  argv.some((word) => /\p{Cc}/u.test(word))
+    ? JSON.stringify(argv)
+    : argv.map((word) => (/^[\w./:@+-]+$/.test(word) ? word : quoteForShell(word))).join(" ");
+
 function parseArgv(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    throw new Error(`${line} is not a JSON list. Write ${JSON.stringify(line.split(/\s+/))}`);
-  }
+  if (/^\[\s*"/.test(line)) return JSON.parse(line);
+  const words = wordsOf(line);
+  if (typeof words !== "string") return words.map(({ value }) => value);
+  throw new Error(`${line}: ${words}. No shell runs it. Give each command a line of its own, or use sh -c '…'.`);
 }
 
-async function interview({ ctx: { ui }, io }: Session, today: Policy): Promise<Policy> {
+async function interview({ ctx: { ui }, io }: Session, today: Policy, todayHere: Addition) {
   const policy = structuredClone(today);
   const { permissions } = policy;
   permissions.write = await yesOrNo(
@@ -118,38 +134,67 @@ async function interview({ ctx: { ui }, io }: Session, today: Policy): Promise<P
     "extensionTools",
     policy,
   );
-  if (permissions.write || permissions.shell) {
-    const title = 'Commands that verify changes before apply, one JSON list a line, such as ["npm", "test"]';
-    policy.verificationCommands = await editLines(ui, title, "verificationCommands", policy);
+  let here = { ...todayHere };
+  const extras = describeAddition(here);
+  if (
+    extras.length > 0 &&
+    !(await yesOrNo(io, ["In this project they may also:", ...extras, "Keep that?"].join("\n"), true))
+  )
+    here = { verificationCommands: here.verificationCommands };
+  if ([permissions, here.permissions].some((allowed) => allowed?.write || allowed?.shell)) {
+    const title = (where: string) => `Commands that verify changes before apply, ${where}, one a line (npm test…)`;
+    policy.verificationCommands = await editLines(ui, title("in every project"), "verificationCommands", policy);
+    const own = await editLines(ui, title("in this project only"), "verificationCommands", here);
+    here.verificationCommands = own.length > 0 ? own : undefined;
     policy.allowInPlace = await yesOrNo(
       io,
       "Allow --in-place, where agents work in your checkout itself?",
       policy.allowInPlace,
     );
   }
-  return policy;
+  return { policy, here };
 }
+
+/** A file that cannot be read counts as none, and its damage is told. */
+function readToday(path: string) {
+  try {
+    return { today: withDefaults(readPolicy(path)), damage: "" };
+  } catch (error) {
+    return { today: withDefaults(), damage: `This replaces a file that could not be read. ${messageOf(error)}\n\n` };
+  }
+}
+
+const changedMeanwhile = (path: string) =>
+  new WorkflowError("storage", `${path} was changed meanwhile, so nothing was written. Run /workflow-setup again.`);
 
 export async function runSetup(_line: ParsedLine, session: Session): Promise<void> {
   const { ctx } = session;
   const path = policyPath();
-  let [today, damage] = [withDefaults(), ""];
-  try {
-    today = withDefaults(readPolicy(path));
-  } catch (error) {
-    damage = `This replaces a file that could not be read. ${messageOf(error)}\n\n`;
-  }
-  const policy = await interview(session, today);
-  const text = `{\n${Object.entries(policy)
-    .map(([key, value]) => `  "${key}": ${JSON.stringify(value)}`)
-    .join(",\n")}\n}\n`;
+  const projectsPath = join(getAgentDir(), PROJECTS_FILE);
+  const { today, damage } = readToday(path);
+  const todayHere = readProjects(projectsPath)[ctx.cwd] ?? {};
+  const { policy, here } = await interview(session, today, todayHere);
+  const text = formatPolicy(policy);
+  const changesHere = JSON.stringify(here) !== JSON.stringify(todayHere);
+  const shown =
+    damage + text + (changesHere ? `\nAnd in ${projectsPath}, for ${ctx.cwd}:\n${JSON.stringify(here)}` : "");
   const asked =
     ctx.mode === "tui"
       ? session.tracker.widget.giveWayTo(
-          showReview(ctx.ui, "Write this file?", [heading(path), { text: damage + text.trimEnd() }]),
+          showReview(ctx.ui, "Write this file?", [heading(path), { text: shown.trimEnd() }]),
         )
-      : session.io.confirm(`Write ${path}?`, damage + text);
+      : session.io.confirm(`Write ${path}?`, shown);
   if (!(await asked)) throw left();
-  await withLock(path, () => writeAtomic(path, text));
-  return session.io.answer(`Wrote ${path}. It counts from the next launch.`);
+  await withLock(path, async () => {
+    if (!isDeepStrictEqual(readToday(path).today, today)) throw changedMeanwhile(path);
+    if (changesHere)
+      await updateProject(getAgentDir(), ctx.cwd, (now) => {
+        if (!isDeepStrictEqual(now, todayHere)) throw changedMeanwhile(projectsPath);
+        return here;
+      });
+    writeAtomic(path, text);
+  });
+  return session.io.answer(
+    `Wrote ${path}${changesHere ? ` and ${projectsPath}` : ""}. It counts from the next launch.`,
+  );
 }

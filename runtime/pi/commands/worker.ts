@@ -41,7 +41,7 @@ export const worker: Command = {
       home: ctx.cwd,
       log: io.log,
       concurrency: caps.concurrency ?? settings.maxConcurrent,
-      ceiling: () => loadCeiling(places),
+      ceiling: () => loadCeiling({ ...places, isWorker: true }),
     }).serve(stopped);
     // pi answers SIGTERM by ending the session, and exits when that is done. A second signal ends it at once.
     tracker.beforeShutDown(async () => {

@@ -6,6 +6,7 @@ import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import type { Adjustment, AnswerTo, Question } from "../../engine/host.ts";
 import { askApproval } from "../../ui/approval-dialog.ts";
+import { askToRaiseCeiling } from "../../ui/ceiling-dialog.ts";
 import { describeChild, describeDryRun, describePlan } from "../../ui/plan-text.ts";
 import { askUser } from "../../ui/question-dialog.ts";
 import type { Widget } from "../../ui/widget.ts";
@@ -50,6 +51,8 @@ export async function askInDialog(
       if (choice === "switch_tools") return { caps: {}, tools: plan.toolSwitch === "on" ? DEFAULT_TOOLS : ALL_TOOLS };
       return choice === "adjust" ? askAdjustment(ctx, warn) : choice;
     }
+    case "raise_ceiling":
+      return widget.giveWayTo(askToRaiseCeiling(ctx.ui, question, signal));
     case "approve_child": {
       const { parent, child } = question;
       const dialog = {
