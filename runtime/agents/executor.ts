@@ -47,9 +47,21 @@ export interface AttemptSpec {
   shell?: (NonNullable<Grant["shell"]> & { clamps?: Clamp[] | undefined }) | undefined;
   hosts?: string[] | undefined;
   gate?: string | undefined;
+  /** Whether `gate_failed` is answered. */
+  hasBaseline?: boolean | undefined;
+  /** The gate runs in place of an agent, and its verdict is the answer. */
+  isGateOnly?: boolean | undefined;
   /** The agent works on this tree, not in `root` itself. A writer that goes on has got as far as `reached`. */
   workspace?:
-    | { callId: string; tree: string; reached?: string | undefined; isWriter: boolean; runsCommands: boolean }
+    | {
+        callId: string;
+        tree: string;
+        reached?: string | undefined;
+        isWriter: boolean;
+        runsCommands: boolean;
+        /** A worker is told only the tree that an agent goes on with, which may hold its work. */
+        mayHoldWork?: boolean;
+      }
     | undefined;
   /** Whether the run answers `save`. */
   storesTurns?: boolean | undefined;
@@ -68,6 +80,9 @@ export interface AttemptSpec {
   /** How long the run bears silence. A request that may be thinking is vouched for, for a multiple of it. */
   stallMs: number;
 }
+
+export const hasNoAgent = ({ command, isGateOnly }: AttemptSpec): boolean =>
+  command !== undefined || isGateOnly === true;
 
 const RequestFault = Type.Object({
   /**
@@ -137,6 +152,8 @@ export type AttemptEvent =
   | Tagged<typeof ATTEMPT_EVENTS>
   /** A writer's files as they are now, on the run's disk. It has no tree if they could not be stored. */
   | { type: "files"; tree?: string | undefined; ignored?: string[] | undefined }
+  /** The agent waits for `baseline`, from whoever gave it a worktree. */
+  | { type: "gate_failed"; output: string }
   /** Only on a cluster: it waits for a worker, and that is neither a stall nor the agent's time, until one has it. */
   | { type: "queued" }
   | { type: "taken"; worker: string };
@@ -159,6 +176,8 @@ export type AttemptCommand =
   | { type: "steer"; text: string }
   /** One for each `save`, in order. */
   | { type: "saved" }
+  /** What the gate does on the unchanged files, if it fails there too. */
+  | { type: "baseline"; note: string | undefined }
   | { type: "cancel" };
 
 export interface Attempt {

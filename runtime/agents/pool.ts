@@ -1,5 +1,5 @@
 import { isOwnTool } from "../../policy/tools.ts";
-import type { AgentExecutor, Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
+import { type AgentExecutor, type Attempt, type AttemptEvent, type AttemptSpec, hasNoAgent } from "./executor.ts";
 import { type AgentHostLaunch, AgentHostProcess, writesInPlace } from "./host-process.ts";
 import type { Providers } from "./relay.ts";
 import { startCommand } from "./shell/command.ts";
@@ -42,7 +42,7 @@ export class AgentHostPool {
     return {
       warm: () => void (launch.piArguments && hostWithRoom()),
       start: (spec, onEvent) => {
-        if (spec.command && !spec.shell?.isSandboxed)
+        if (hasNoAgent(spec) && !spec.shell?.isSandboxed)
           return startCommand(spec, { agentDir: launch.agentDir, providerConfigs: providers.configs() }, onEvent);
         if (!launch.piArguments) return refuse(onEvent);
         const sandboxHosts = spec.shell?.isSandboxed ? (spec.hosts ?? []).join() : undefined;

@@ -70,7 +70,13 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
     storesTurns: job.storesTurns,
     earlier: job.earlier,
     root: job.project,
-    workspace: { callId: "c0", tree, runsCommands, isWriter: runsCommands || tools.some(changesFiles) },
+    workspace: {
+      callId: "c0",
+      tree,
+      runsCommands,
+      isWriter: runsCommands || tools.some(changesFiles),
+      mayHoldWork: job.earlier !== undefined,
+    },
     pulseMs: Math.max(job.pulseMs, MIN_PULSE_MS),
     stallMs: job.stallMs ?? 0,
   } satisfies AttemptSpec;

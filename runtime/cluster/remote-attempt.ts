@@ -60,7 +60,7 @@ export class RemoteAttempt implements Attempt {
   }
 
   send(command: AttemptCommand): void {
-    if (this.#isOver) return;
+    if (this.#isOver || command.type === "baseline") return;
     if (command.type === "cancel" && !this.peer) {
       this.#end({});
       return;

@@ -14,6 +14,7 @@ import { movePaths } from "../common/paths.ts";
 import { someOf } from "../common/text.ts";
 import { removeFolder } from "./removal.ts";
 import { homeDirIn } from "./repositories.ts";
+import type { FailedRun } from "./same-failure.ts";
 import type { Trees } from "./trees.ts";
 import type { Worktree } from "./worktree.ts";
 import type { Worktrees } from "./worktrees.ts";
@@ -74,34 +75,54 @@ function startInWorktree(
 ): Attempt {
   const cancelled = new AbortController();
   const early: AttemptCommand[] = [];
+  const gateWarnings = new Set<string>();
+  let compared: Promise<void> | undefined;
   let attempt: Attempt | undefined;
+
+  function specIn({ top }: Worktree): AttemptSpec {
+    const root = join(top, site.prefix).replace(/\/$/, "");
+    mkdirSync(root, { recursive: true });
+    const worktree = { top, gitDir: homeDirIn(site.trees.dir), standsFor: spec.root };
+    return { ...spec, root, worktree, hasBaseline: !use.mayHoldWork };
+  }
+
+  async function compareWithBaseline(failed: FailedRun): Promise<void> {
+    const heartbeat = setInterval(() => onEvent({ type: "activity" }), spec.pulseMs);
+    const asker = { executor: inner, spec, tree: use.tree, specIn, signal: cancelled.signal };
+    const { note, warning } = await site.worktrees.baselines.compare(failed, asker);
+    clearInterval(heartbeat);
+    if (warning) gateWarnings.add(warning);
+    attempt?.send({ type: "baseline", note });
+  }
 
   async function work(): Promise<AttemptEnd> {
     const heartbeat = setInterval(() => onEvent({ type: "activity" }), spec.pulseMs);
     const { worktree, release } = await site.worktrees
       .lease({ ...use, tree: use.reached ?? use.tree }, cancelled.signal)
       .finally(() => clearInterval(heartbeat));
-    const root = join(worktree.top, site.prefix).replace(/\/$/, "");
-    mkdirSync(root, { recursive: true });
+    const placed = specIn(worktree);
     if (use.isWriter) worktree.noteLease(use.callId, use.tree);
-    const placed = {
-      ...spec,
-      root,
-      worktree: { top: worktree.top, gitDir: homeDirIn(site.trees.dir), standsFor: spec.root },
-    };
     const end = await new Promise<AttemptEnd>((resolve) => {
       if (cancelled.signal.aborted) return resolve({});
-      const passOn = (event: AttemptEvent) => (event.type === "ended" ? resolve(event) : onEvent(event));
+      const passOn = (event: AttemptEvent) => {
+        if (event.type === "ended") resolve(event);
+        else if (event.type === "gate_failed")
+          compared = compareWithBaseline({ output: event.output, top: worktree.top });
+        else onEvent(event);
+      };
       attempt = inner.start(placed, use.isWriter ? withCheckpoints(worktree, site, passOn) : passOn);
       for (const command of early) attempt.send(command);
     });
+    // An agent whose host is lost waits for its baseline no more.
+    cancelled.abort();
+    await compared;
     const warnings = use.isWriter ? await storeWork(worktree, use, site) : [];
     const leftovers = use.isWriter && attempt?.leftovers?.();
     // What a stuck tool writes from now on must not become part of the next agent's change.
     if (leftovers) leftovers.then(() => removeFolder(worktree.dir)).catch(() => {});
     else release();
     // A worktree's path means nothing to the script or to the next agent.
-    return { ...movePaths(end, root, spec.root), warnings };
+    return { ...movePaths(end, placed.root, spec.root), warnings: [...gateWarnings, ...warnings] };
   }
 
   void work()

@@ -3,6 +3,7 @@ import { realLocation } from "../../policy/paths.ts";
 import { shellEnvironment } from "../../policy/shell-env.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
 import { WorkflowError } from "../common/errors.ts";
+import { Baselines } from "./baselines.ts";
 import { copyIgnored } from "./copies.ts";
 import { removeFolder } from "./removal.ts";
 import type { Trees } from "./trees.ts";
@@ -30,6 +31,9 @@ export interface Use {
 
 /** A run's worktrees. A folder is made only when all others are busy, so their number follows concurrency. */
 export class Worktrees {
+  readonly baselines = new Baselines((tree, signal) =>
+    this.lease({ tree, isWriter: true, runsCommands: true }, signal),
+  );
   readonly #dir: string;
   readonly #trees: Trees;
   readonly #provisions: Provisions;

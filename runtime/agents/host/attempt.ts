@@ -47,6 +47,7 @@ export class HostedAttempt {
   #shell: Shell | undefined;
   #session: AgentSession | undefined;
   #stopPulsing: (() => void) | undefined;
+  #onBaseline: (note?: string) => void = () => {};
   #lastPulse = performance.now();
 
   constructor(spec: AttemptSpec, services: Services, emit: (event: AttemptEvent) => void) {
@@ -100,8 +101,10 @@ export class HostedAttempt {
     else if (command.type === "interrupt") this.#requests.interrupt();
     else if (command.type === "steer") this.#conversation.steer(command.text);
     else if (command.type === "saved") this.#log.noteSaved();
+    else if (command.type === "baseline") this.#onBaseline(command.note);
     else {
       this.#cancelled.abort();
+      this.#onBaseline();
       this.#stopPulsing?.();
       this.#shell?.close();
       this.#requests.cancel();
@@ -156,11 +159,12 @@ export class HostedAttempt {
       const result = gate === undefined ? undefined : await this.#runGate(gate);
       if (result && this.#cancelled.signal.aborted) return {};
       if (result && !result.passed) {
+        const note = result.note ? ` ${result.note}` : "";
         if (++conversation.gateRounds > GATE_ROUNDS) {
-          const message = `"${gate}" still fails after ${GATE_ROUNDS} rounds:\n${result.output.slice(-2000)}`;
+          const message = `"${gate}" still fails after ${GATE_ROUNDS} rounds${note ? `.${note}` : ":"}\n${result.output.slice(-2000)}`;
           return { failure: { kind: "gate", message } };
         }
-        const feedback = `Your work must pass \`${gate}\`, and it does not. Fix the cause, then answer again.`;
+        const feedback = `Your work must pass \`${gate}\`, and it does not.${note} Fix the cause, then answer again.`;
         await this.#log.save({ withFiles: true });
         end = await conversation.askAgain(session, `${feedback}\n\n${this.#path.toKnown(result.output)}`);
       } else {
@@ -183,10 +187,17 @@ export class HostedAttempt {
     return reply;
   }
 
-  #runGate(gate: string): Promise<{ passed: boolean; output: string }> {
+  async #runGate(gate: string): Promise<{ passed: boolean; output: string; note?: string | undefined }> {
     if (!this.#shell) throw new WorkflowError("policy_denied", "gate needs the shell permission.");
     this.#emit({ type: "activity", text: headline(`gate ${gate}`, 120) });
-    return this.#shell.runGate(gate, this.#cancelled.signal);
+    const { passed, output } = await this.#shell.runGate(gate, this.#cancelled.signal);
+    if (passed || !this.#spec.hasBaseline || this.#cancelled.signal.aborted) return { passed, output };
+    this.#emit({ type: "activity", text: headline(`gate on the unchanged files: ${gate}`, 120) });
+    const note = await new Promise<string | undefined>((resolve) => {
+      this.#onBaseline = resolve;
+      this.#emit({ type: "gate_failed", output });
+    });
+    return { passed, output, note };
   }
 
   async #close(): Promise<void> {

@@ -2,6 +2,7 @@
 
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { credentialsSaved } from "../credentials.ts";
+import { hasNoAgent } from "../executor.ts";
 import { batched, type FromAgentHost, type ToAgentHost } from "../host-protocol.ts";
 import { CommandAttempt } from "../shell/command.ts";
 import { HostedAttempt } from "./attempt.ts";
@@ -17,7 +18,7 @@ function serve(services: SharedServices): () => void {
 
   function start({ id, spec, providerConfigs, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
     const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
-    const Attempt = spec.command ? CommandAttempt : HostedAttempt;
+    const Attempt = hasNoAgent(spec) ? CommandAttempt : HostedAttempt;
     const attempt = new Attempt(spec, { ...services, relay, providerConfigs }, (event) => send({ ...event, id }));
     attempts.set(id, { attempt, relay });
     void attempt.run().finally(() => attempts.delete(id));

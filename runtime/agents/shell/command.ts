@@ -1,4 +1,4 @@
-// A script's own command, as an attempt that has no agent.
+// A script's own command, or a gate alone, as an attempt that has no agent.
 
 import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
 import { MIB } from "../../common/files.ts";
@@ -45,9 +45,9 @@ export class CommandAttempt {
   }
 
   async #work(): Promise<AttemptEnd> {
-    const { command, shell: rule, worktree, root, cwd, pulseMs } = this.#spec;
+    const { command, gate, shell: rule, worktree, root, cwd, pulseMs } = this.#spec;
     const { agentDir, providerConfigs } = this.#surroundings;
-    if (!command || !rule) throw new WorkflowError("policy_denied", "A command needs the shell permission.");
+    if (!rule) throw new WorkflowError("policy_denied", "A command needs the shell permission.");
     const authority = authorityOf(this.#spec, agentDir);
     checkWorkingFolder(cwd, authority);
     this.#shell = await (await loadShell()).Shell.open({
@@ -59,6 +59,7 @@ export class CommandAttempt {
       pulseMs,
       pulse: () => this.#emit({ type: "activity" }),
     });
+    if (!command) return { answer: { value: await this.#shell.runGate(gate ?? "", this.#stopped.signal) } };
     const exitCode = await this.#shell.runProgram(command.argv, {
       onData: (data) => this.#keep("stdout", data),
       onStderr: (data) => this.#keep("stderr", data),

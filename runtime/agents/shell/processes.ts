@@ -8,7 +8,7 @@ import { killGroup, sweep } from "./sweep.ts";
 /** A background process may keep the output open for ever, so it is read only this long after the command's exit. */
 const DRAIN_MS = 100;
 const MAX_TIMEOUT_SECONDS = 24 * 3600;
-const TAIL_LENGTH = 12_000;
+export const TAIL_LENGTH = 12_000;
 
 export interface CommandOptions {
   onData(data: Buffer): void;
