@@ -10,6 +10,8 @@ import { emptyState } from "../store/state.ts";
 export class Recorder {
   readonly state = emptyState();
   onFailure: (failure: Failure) => void = () => {};
+  /** Nothing reads its journal after a power cut, so it is never synced. */
+  isTemporary = false;
   readonly #path: string;
   readonly #journal: JournalWriter;
   readonly #emitter = new EventEmitter().setMaxListeners(0);
@@ -44,6 +46,7 @@ export class Recorder {
 
   /** Settles when every fact so far would survive a power cut, or else the run has been told to fail. */
   async save(): Promise<void> {
+    if (this.isTemporary) return;
     this.#flushOrReport();
     await sync(this.#path).catch((error) => this.#report(error));
   }

@@ -30,6 +30,7 @@ export async function runDry(
   const sandbox = new Sandbox();
   try {
     const files = await createRunFiles(plan, { ...env, agentDir: scratch }, undefined);
+    files.recorder.isTemporary = true;
     const { state } = files.recorder;
     const given = new GivenAnswers(answers);
     const executor = new DryExecutor(state, given);
