@@ -1,5 +1,5 @@
 // The most that any workflow may do: the user's policy and what they allow in this project, narrowed by the project's file.
-import { isAbsolute, join } from "node:path";
+import { join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
@@ -84,8 +84,11 @@ export function readPolicy(path: string): PolicyFile | undefined {
 /** The user's additions, by the project's folder. */
 export function readProjects(path: string): Record<string, Addition> {
   const entries = Object.entries(projectsFormat.read(path)?.projects ?? {}).map(([project, entry]) => {
-    if (!isAbsolute(project) || project !== project.trim())
-      throw new WorkflowError("invalid_file", `${path}: "${project}" is not a folder's absolute path.`);
+    if (project !== resolve(project.trim()))
+      throw new WorkflowError(
+        "invalid_file",
+        `${path}: "${project}" must be a folder's absolute path, with no slash or space at its end.`,
+      );
     const { schemaVersion: _, ...addition } = parsePolicy({ schemaVersion: 1, ...entry }, `${path}: ${project}`);
     return [project, addition];
   });

@@ -135,7 +135,7 @@ describe("a script with no meta.pi", () => {
 
     setPolicy(lab, { permissions: { network: true } });
     await pi.run(parent);
-    assert.match(pi.dialogs[0].title, /For the child kid: network/);
+    assert.match(pi.dialogs.at(-1).title, /For the child kid: network/);
     assert.deepEqual(toolsOf("kid"), ["fetch_content", "read"]);
     assert.deepEqual(toolsOf("parent"), ["read"]);
     const check = (source: string) => pi.json(`/workflow check --json ${lab.write("scripts/b.js", source)}`);

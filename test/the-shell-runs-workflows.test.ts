@@ -50,6 +50,16 @@ test("a terminal is asked for approval and for the script's questions, and one C
   await terminal.sees(/The workflow test .*cancelled/, /exit 130/);
 });
 
+test("--yes does not raise the ceiling, even at a terminal", async () => {
+  const path = lab.write("online.js", script("return 1", { pi: { permissions: { network: true } } }));
+  const terminal = await TerminalPi.launch(lab, {
+    columns: 200,
+    program: ["sh", "-c", '"$@"; echo "exit $?"; read line', "sh", BIN],
+    args: ["run", path, "--yes"],
+  });
+  assert.doesNotMatch(await terminal.sees(/needs the network permission/, /exit 2/), /Allow in/);
+});
+
 test("with no pi, --help and --version work, and a command says what to install", async (t) => {
   const bare = await Lab.open(t);
   bare.env.PATH = join(bare.home, "bin");
