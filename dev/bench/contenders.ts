@@ -1,10 +1,55 @@
-// The four ways to run many one-turn agents, each in a fresh pi against the scripted model.
+// The four ways to run many agents, each in a fresh pi against the scripted model.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { installInto } from "../install.ts";
 import { Lab, script } from "../lab/lab.ts";
+import type { RpcPi } from "../lab/rpc-pi.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { type Cost, costOf, measureTree } from "./process-tree.ts";
 
-export const RIVAL = "@tintinweb/pi-subagents";
+const RIVAL = "@tintinweb/pi-subagents";
+
+/** How the main model launches a script, and hears of its result. */
+export interface Door {
+  tool: string;
+  args: object;
+  /** In the details of the tool's result. */
+  runIdKey: string;
+  resultType: string;
+}
+
+export const OUR_DOOR: Door = {
+  tool: "workflow_run",
+  args: { confirmRun: true },
+  runIdKey: "runId",
+  resultType: "workflow-result",
+};
+export const RIVAL_DOOR: Door = {
+  tool: "SubagentWorkflow",
+  args: {},
+  runIdKey: "taskId",
+  resultType: "subagent-notification",
+};
+
+export const resultIn = (pi: RpcPi, { resultType }: Door) =>
+  pi.waitFor((event) => event.type === "message_end" && event.message.customType === resultType, 0, 600_000);
+
+/** `work` gets the folder of its package. */
+export async function withRival<T>(work: (dir: string) => Promise<T>): Promise<T> {
+  const scratch = mkdtempSync(join(tmpdir(), "workflow-bench-"));
+  try {
+    return await work(join(await installInto(scratch, RIVAL), RIVAL));
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
+
+/** It runs two agents fewer than there are cores, and has no setting for that. */
+export function setRivalWidth(lab: Lab, atOnce: number): void {
+  const cores = `const os = require("os"), cores = Array(${atOnce + 2}).fill(os.cpus()[0]); os.cpus = () => cores; require("module").syncBuiltinESMExports()`;
+  lab.env.NODE_OPTIONS = `--require ${JSON.stringify(lab.write(join(lab.home, "cores.cjs"), cores))}`;
+}
 
 export interface Job {
   agents: number;
@@ -43,13 +88,13 @@ async function served(lab: Lab, { agents, latencyMs }: Job, measure: () => Promi
 }
 
 /** From the prompt that makes the main model launch the script to the message with its result. pi's own boot is not in it. */
-async function launchedByModel(lab: Lab, job: Job, tool: string, source: string, args: object, resultType: string) {
-  const scriptPath = lab.write(join(lab.agentDir, "workflows", "test.js"), source);
+async function launchedByModel(lab: Lab, job: Job, door: Door) {
+  const scriptPath = lab.write(join(lab.agentDir, "workflows", "test.js"), fanOut(job.agents));
   const pi = await lab.rpc(["--no-session"]);
   return served(lab, job, () =>
     costOf(pi.child.pid as number, async () => {
-      await pi.tool(tool, { scriptPath, ...args });
-      await pi.waitFor((event) => event.type === "message_end" && event.message.customType === resultType, 0, 600_000);
+      await pi.tool(door.tool, { scriptPath, ...door.args });
+      await resultIn(pi, door);
     }),
   );
 }
@@ -57,15 +102,13 @@ async function launchedByModel(lab: Lab, job: Job, tool: string, source: string,
 export const ours = (job: Job) =>
   inLab([PACKAGE_ROOT], (lab) => {
     lab.settings({ maxConcurrent: job.atOnce, maxAgents: Math.max(1000, job.agents) });
-    return launchedByModel(lab, job, "workflow_run", fanOut(job.agents), { confirmRun: true }, "workflow-result");
+    return launchedByModel(lab, job, OUR_DOOR);
   });
 
 export const rival = (dir: string) => (job: Job) =>
   inLab([dir], (lab) => {
-    // It runs two agents fewer than there are cores, and has no setting for that.
-    const cores = `const os = require("os"), cores = Array(${job.atOnce + 2}).fill(os.cpus()[0]); os.cpus = () => cores; require("module").syncBuiltinESMExports()`;
-    lab.env.NODE_OPTIONS = `--require ${JSON.stringify(lab.write(join(lab.home, "cores.cjs"), cores))}`;
-    return launchedByModel(lab, job, "SubagentWorkflow", fanOut(job.agents), {}, "subagent-notification");
+    setRivalWidth(lab, job.atOnce);
+    return launchedByModel(lab, job, RIVAL_DOOR);
   });
 
 /** With its boot, as that is what any process for agents costs. */

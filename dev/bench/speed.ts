@@ -1,10 +1,8 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { installInto } from "../install.ts";
 import { until } from "../lab/lab.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
-import { coldPiEach, fanOut, floor, inLab, type Job, ours, RIVAL, rival } from "./contenders.ts";
+import { coldPiEach, fanOut, floor, inLab, type Job, ours, rival, withRival } from "./contenders.ts";
 import type { Cost } from "./process-tree.ts";
 import { inTurns, rounded } from "./rounds.ts";
 
@@ -39,10 +37,8 @@ const agentTokens = () =>
     return tokensOf(lab.agentRequests[0]?.body);
   });
 
-export async function benchSpeed() {
-  const scratch = mkdtempSync(join(tmpdir(), "workflow-bench-"));
-  try {
-    const dir = join(await installInto(scratch, RIVAL), RIVAL);
+export const benchSpeed = () =>
+  withRival(async (dir) => {
     const each = (job: Job): Record<"ours" | "rival" | "floor", () => Promise<Cost>> => ({
       ours: () => ours(job),
       rival: () => rival(dir)(job),
@@ -71,7 +67,4 @@ export async function benchSpeed() {
       floor: row("floor"),
       coldPiEach: { cpuMsEach: Math.round(cold.cpuMs / COLD_AGENTS), peakMb: cold.peakMb },
     };
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
-  }
-}
+  });
