@@ -27,6 +27,8 @@ interface WorkflowMeta {
     retry?: { maxAttempts?: number; baseDelayMs?: number; maxDelayMs?: number; jitter?: number };
     /** With `"throw"`, a failed agent rejects instead of giving `null`, and combinators rethrow. */
     onFailure?: "null" | "throw";
+    /** With "resolve", a change that does not merge goes back to its agent. */
+    onConflict?: "apart" | "resolve";
   };
 }
 

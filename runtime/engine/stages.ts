@@ -134,6 +134,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     ledger,
     createLiveCall,
     plainCalls,
+    ending,
     fail,
   });
   const children = new ChildScripts({

@@ -34,6 +34,7 @@ const PiMeta = Options({
   }),
   retry: Retry,
   onFailure: Type.Enum(["null", "throw"]),
+  onConflict: Type.Enum(["apart", "resolve"]),
 });
 
 export const PhaseSchema = Type.Object({

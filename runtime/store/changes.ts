@@ -11,7 +11,9 @@ export interface Change {
   from: string;
   to: string;
   /** "merged" once it is part of the run's result. */
-  placement: "merged" | "apart" | "conflict";
+  placement: "merged" | "apart" | "conflict" | "replaced";
+  /** Of a conflict: an agent can be asked to resolve it. */
+  isResolvable?: boolean | undefined;
 }
 
 export interface Changes {
@@ -42,22 +44,26 @@ export function appliedSteps({ base, byId, applies }: Changes, inherited: Step[]
 export function changeList({ base, byId, applies }: Changes, inherited: Step[] = base?.applied ?? []) {
   const [own, earlier] = [new Set(applies.flatMap(({ changeIds }) => changeIds)), new Set(inherited.map(keyOf))];
   return [...byId.values()].map((change) => {
-    const { changeId, callId, files, placement } = change;
+    const { changeId, callId, files, placement, isResolvable } = change;
     const isApplied = own.has(changeId) || earlier.has(keyOf(change));
-    return { changeId, callId, files, state: isApplied ? ("applied" as const) : placement };
+    const state = isApplied ? ("applied" as const) : placement;
+    return { changeId, callId, files, state, ...(isResolvable && { isResolvable }) };
   });
 }
 
+/** Its work is neither in the checkout nor in another change. */
+export const isUnapplied = ({ state }: { state: string }): boolean => state !== "applied" && state !== "replaced";
+
 export const hasUnappliedWork = (changes: Changes): boolean =>
-  !changes.wereDiscarded && changeList(changes).some(({ state }) => state !== "applied");
+  !changes.wereDiscarded && changeList(changes).some(isUnapplied);
 
 export const conflictMessage = ({ changeIds, files }: FactOf<"changes_conflicted">): string =>
   `It conflicts with other work in ${someOf(files)}, and is kept apart as ${someOf(changeIds)}.`;
 
 /** Returns whether the event was about changes. */
 export function applyChangeEvent(changes: Changes, event: JournalEvent): boolean {
-  const place = (changeIds: string[], placement: Change["placement"]) => {
-    for (const changeId of changeIds) Object.assign(changes.byId.get(changeId) ?? {}, { placement });
+  const place = (changeIds: string[], placement: Change["placement"], isResolvable?: boolean) => {
+    for (const changeId of changeIds) Object.assign(changes.byId.get(changeId) ?? {}, { placement, isResolvable });
   };
   switch (event.type) {
     case "workspace_opened":
@@ -75,7 +81,10 @@ export function applyChangeEvent(changes: Changes, event: JournalEvent): boolean
       place(event.changeIds, "merged");
       return true;
     case "changes_conflicted":
-      place(event.changeIds, "conflict");
+      place(event.changeIds, "conflict", event.isResolvable);
+      return true;
+    case "changes_replaced":
+      place(event.changeIds, "replaced");
       return true;
     case "changes_applied":
       changes.applies.push(event);

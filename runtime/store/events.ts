@@ -178,7 +178,14 @@ export const EVENTS = {
   change_stored: Type.Object({ changeId, callId, from: ObjectId, to: ObjectId, files: Type.Array(Type.String()) }),
   /** They have reached the run's result, which is now `tree`. */
   changes_merged: Type.Object({ changeIds: Type.Array(changeId), tree: ObjectId }),
-  changes_conflicted: Type.Object({ changeIds: Type.Array(changeId), files: Type.Array(Type.String()) }),
+  changes_conflicted: Type.Object({
+    changeIds: Type.Array(changeId),
+    files: Type.Array(Type.String()),
+    /** An agent can be asked to resolve it. */
+    isResolvable: Type.Optional(Type.Boolean()),
+  }),
+  /** They conflicted, and the change `by` has their work in a form that merges. */
+  changes_replaced: Type.Object({ changeIds: Type.Array(changeId), by: changeId }),
   /** With the checkout's tree on either side, for undo. */
   changes_applied: Type.Object({
     changeIds: Type.Array(changeId),

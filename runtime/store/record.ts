@@ -35,6 +35,8 @@ export const RunRecordSchema = Type.Object({
   thinking: Type.Enum(THINKING_LEVELS),
   /** The earlier defaults whose answers stand, by --keep-finished. */
   kept: Type.Optional(Type.Array(KeptDefault)),
+  /** By /workflow resolve, of this run or of one that it goes on from. */
+  resolvesConflicts: Type.Optional(Type.Boolean()),
   /** A person's caps replace the script's; a model's only lower them. */
   caps: Type.Object({ person: Caps, model: Caps }),
   /** Of the context files that the agents were given. */

@@ -2,6 +2,7 @@
 
 import { count, duration, headline, someOf } from "../common/text.ts";
 import type { Approval } from "../engine/host.ts";
+import { resolvesConflicts } from "../engine/launch/past.ts";
 import type { Plan } from "../engine/launch/plan.ts";
 import { forecastReplays } from "../engine/launch/replay-forecast.ts";
 import type { Budget } from "../script/meta.ts";
@@ -64,6 +65,7 @@ function describePast(plan: Plan): Fact[] {
   return [
     [from.kind === "rerun" ? "Reruns" : "Resumes", text],
     ["Follow-up", from.followUp ? `${from.followUp.call}: ${headline(from.followUp.text, 200)}` : ""],
+    ["", resolvesConflicts(from) ? "Each conflict goes back to its agent" : ""],
     ["", keptModels && `What was finished on ${keptModels} is kept`],
   ];
 }

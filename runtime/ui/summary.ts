@@ -4,6 +4,7 @@ import { totalTokens } from "../agents/usage.ts";
 import type { JsonSchema } from "../common/format.ts";
 import { clip, count, duration, headline, someOf } from "../common/text.ts";
 import { answerTextOf } from "../script/answer.ts";
+import { isUnapplied } from "../store/changes.ts";
 import type { Outcome, RunView } from "../store/outcome.ts";
 import { describeForecast } from "./forecast-text.ts";
 import { cacheSaving, dollars, joinFacts, tokens } from "./text.ts";
@@ -53,7 +54,7 @@ const STATUS_WORDS: Partial<Record<Outcome["status"], string>> = {
 function nextStep({ status, failures, runId }: Outcome, reader: "person" | "model"): string | undefined {
   const isResumable =
     status === "completed"
-      ? failures.some(({ callId }) => callId)
+      ? failures.some(({ callId, kind }) => callId && kind !== "conflict")
       : !["running", "queued", "paused", "waiting", "refused"].includes(status);
   if (!isResumable || !runId) return undefined;
   const how = reader === "model" ? `workflow_run with resumeFromRunId "${runId}"` : `/workflow resume ${runId}`;
@@ -83,10 +84,23 @@ function describeQuestions({ questions = [], runId }: Outcome, reader: "person" 
 }
 
 function describeChanges({ changes, runId }: Outcome): string | undefined {
-  const waiting = changes.filter(({ state }) => state !== "applied");
+  const waiting = changes.filter(isUnapplied);
   if (waiting.length === 0) return undefined;
   const files = new Set(waiting.flatMap((change) => change.files)).size;
   return `Not in the checkout yet: ${count(waiting.length, "change")} to ${count(files, "file")}. To review and apply: /workflow apply ${runId}`;
+}
+
+/** A resume would only meet the same conflicts. */
+function describeConflicts({ changes, runId, runDir }: Outcome, reader: "person" | "model"): string[] {
+  const conflicts = changes.filter(({ state }) => state === "conflict");
+  const byHand = conflicts.flatMap(({ changeId, isResolvable }) => (isResolvable ? [] : `${changeId}.patch`));
+  const who = reader === "model" ? "The user can have" : "To have";
+  return [
+    ...(conflicts.length > byHand.length
+      ? [`${who} the agents resolve their conflicts: /workflow resolve ${runId}`]
+      : []),
+    ...(byHand.length > 0 ? [`To merge by hand: ${someOf(byHand)} in ${runDir}/changes`] : []),
+  ];
 }
 
 export const describeDetached = ({ record: { name, runId, owner } }: RunView): string =>
@@ -125,6 +139,7 @@ export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "
     ...warnings.map((warning) => `Warning: ${warning}`),
     ...describeQuestions(outcome, reader),
     describeChanges(outcome),
+    ...describeConflicts(outcome, reader),
     nextStep(outcome, reader),
   ].filter((line) => line !== undefined);
 }

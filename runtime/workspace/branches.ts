@@ -18,8 +18,23 @@ export interface Fork {
   count: number;
 }
 
+export interface Conflict {
+  changeIds: string[];
+  files: string[];
+  /** The tree that they were to join, and that tree with them and git's markers in it. */
+  ours: string;
+  marked: string;
+}
+
+export interface Resolution {
+  isResolvable: boolean;
+  /** It leads from `ours` to both sides' work, and takes the place of the conflicting changes. */
+  change?: { changeId: string; to: string } | undefined;
+}
+
 /** Its methods are called one at a time, in the script's own order, so that a replay makes the same trees. */
 export class Branches {
+  onConflict: (conflict: Conflict) => Promise<Resolution> = async () => ({ isResolvable: false });
   readonly #trees: Trees;
   readonly #record: (fact: Fact) => void;
   readonly #root: Branch;
@@ -63,10 +78,20 @@ export class Branches {
 
   async #merge(into: Branch, from: string, to: string, changeIds: string[]): Promise<void> {
     const merge = await this.#trees.merge(from, into.tree, to);
-    if ("conflicts" in merge) return this.#record({ type: "changes_conflicted", changeIds, files: merge.conflicts });
-    if (merge.tree !== to) await this.#trees.sync(to, merge.tree);
-    into.tree = merge.tree;
-    if (into === this.#root) this.#record({ type: "changes_merged", changeIds, tree: merge.tree });
+    if ("tree" in merge) {
+      if (merge.tree !== to) await this.#trees.sync(to, merge.tree);
+      return this.#advance(into, merge.tree, changeIds);
+    }
+    const { conflicts: files, marked } = merge;
+    const { change, isResolvable } = await this.onConflict({ changeIds, files, ours: into.tree, marked });
+    if (!change) return this.#record({ type: "changes_conflicted", changeIds, files, isResolvable });
+    this.#record({ type: "changes_replaced", changeIds, by: change.changeId });
+    this.#advance(into, change.to, [change.changeId]);
+  }
+
+  #advance(into: Branch, tree: string, changeIds: string[]): void {
+    into.tree = tree;
+    if (into === this.#root) this.#record({ type: "changes_merged", changeIds, tree });
     else for (const changeId of changeIds) into.changeIds.push(changeId);
   }
 }

@@ -31,7 +31,8 @@ export interface TreeEntry {
   id: string;
 }
 
-export type Merge = { tree: string } | { conflicts: string[] };
+/** `marked` is the merged tree with git's markers in it. */
+export type Merge = { tree: string } | { conflicts: string[]; marked: string };
 
 /** A run's trees, and all that can be done with them without a working folder. */
 export class Trees {
@@ -151,10 +152,17 @@ export class Trees {
       { ...this.options(), accept: [1] },
     );
     const [tree = "", ...conflicts] = entriesOf(decodeNames(bytes));
+    // A conflict with no markers can give one side's own tree, whose modes must stay.
+    if (exitCode === 0 || (tree !== ours && tree !== theirs)) this.modes.merge(tree, base, ours, theirs);
+    if (exitCode === 0) return { tree };
     // Where a file meets a folder, git names the file after its side's commit.
-    if (exitCode !== 0) return { conflicts: conflicts.map((path) => shownName(path.replace(/~[0-9a-f]{40,64}$/, ""))) };
-    this.modes.merge(tree, base, ours, theirs);
-    return { tree };
+    return { conflicts: conflicts.map((path) => shownName(path.replace(/~[0-9a-f]{40,64}$/, ""))), marked: tree };
+  }
+
+  /** How many files have gained or lost a marker of `merge`, which names its sides by their commits. */
+  async countMarked(from: string, to: string): Promise<number> {
+    const flags = ["-r", "-z", "--name-only", "--no-renames", "-G^(<{7,}|>{7,}) [0-9a-f]{40}"];
+    return entriesOf(await git(["diff-tree", ...flags, from, to], this.options())).length;
   }
 
   /** Written as a loose object. A join merges its items in turn, and `git commit-tree` would add three processes to each. */

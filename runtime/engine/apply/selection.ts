@@ -1,7 +1,7 @@
 // Which of a run's changes an apply takes.
 import { WorkflowError } from "../../common/errors.ts";
 import { someOf } from "../../common/text.ts";
-import { appliedSteps, type Change, changeIdOf, changeList } from "../../store/changes.ts";
+import { appliedSteps, type Change, changeIdOf, changeList, isUnapplied } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
 import type { Step } from "../../workspace/trees.ts";
 import { findCallId } from "../launch/past.ts";
@@ -58,7 +58,7 @@ export function select(job: Job): Change[] {
   }
   if (request.named.length > 0) return changesNamed(run, request.named);
   const left = new Set(idsOf(excepted(job)));
-  const unapplied = statesOf(job).filter(({ changeId, state }) => state !== "applied" && !left.has(changeId));
+  const unapplied = statesOf(job).filter((change) => isUnapplied(change) && !left.has(change.changeId));
   const merged = unapplied.filter(({ state }) => state === "merged");
   if (merged.length > 0) return idsOf(merged).flatMap((changeId) => run.state.changes.byId.get(changeId) ?? []);
   const hint = unapplied.length > 0 ? ` To take one that is kept apart, name it: ${someOf(idsOf(unapplied))}.` : "";

@@ -1,5 +1,4 @@
 import type { AttemptSpec } from "../../agents/executor.ts";
-import type { FollowUp } from "../../store/events.ts";
 import type { Environment } from "../environment.ts";
 import type { CallSpec } from "./call-spec.ts";
 import type { Beginning } from "./progress.ts";
@@ -12,13 +11,13 @@ interface AttemptedCall {
   prompt: string;
   spec: CallSpec;
   tree: string | undefined;
-  followUp?: FollowUp | undefined;
+  reached?: string | undefined;
 }
 
 /** What an executor is told of a call. */
 export function attemptSpecOf(
-  { callId, prompt, spec, tree, followUp }: AttemptedCall,
-  { earlier, tree: reached = followUp?.tree }: Beginning,
+  { callId, prompt, spec, tree, reached: given }: AttemptedCall,
+  { earlier, tree: reached = given }: Beginning,
   ownLimits: OwnLimits,
   { project, contextFiles, installedTools }: Project,
 ): Omit<AttemptSpec, "isMetered" | "pulseMs" | "stallMs"> {

@@ -9,17 +9,20 @@ import { spentOn } from "../../store/call-events.ts";
 import { changeIdOf } from "../../store/changes.ts";
 import type { FactOf } from "../../store/events.ts";
 import { nextCallId } from "../../store/state.ts";
+import { resolvesConflicts } from "../launch/past.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { CallChecks } from "./call-checks.ts";
 import { endFactOf, failureDelivery, noteUndelivered, withinSizeLimit } from "./call-end.ts";
 import { type CallSpec, fingerprintOf } from "./call-spec.ts";
-import { forkOfItself, type Source } from "./forks.ts";
+import type { Source } from "./forks.ts";
+import type { Match } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
 import type { Call, CallEnd } from "./live-call.ts";
-import type { AdmittedCall, OpenCall } from "./open-call.ts";
+import { type AdmittedCall, claimOf, goingOnFrom, type OpenCall } from "./open-call.ts";
 import type { PlainCalls } from "./plain-call.ts";
 import { describePlainCall, plainFingerprintOf } from "./plain-spec.ts";
 import { Replays, type ReplaysParts } from "./replays.ts";
+import { type OwnCall, Resolutions } from "./resolutions.ts";
 
 const MAX_LABEL_LENGTH = 200;
 
@@ -29,6 +32,7 @@ const nameOf = (option: unknown) =>
 interface CallsParts extends ReplaysParts {
   createLiveCall(call: Call): OpenCall;
   plainCalls: PlainCalls;
+  ending: AbortSignal;
   /** Ends the run as failed, at once. */
   fail(failure: Failure): void;
 }
@@ -41,6 +45,7 @@ export class Calls {
   readonly #undelivered = new Set<OpenCall>();
   readonly #running = new Map<string, Promise<void>>();
   readonly #checks: CallChecks;
+  readonly #resolutions: Resolutions | undefined;
   /** For each writer whose change is to be merged, the branch that it was called in. */
   readonly #destinations = new Map<string, number>();
   /** The calls that have named their conversations. */
@@ -52,6 +57,10 @@ export class Calls {
     this.#parts = parts;
     this.#checks = new CallChecks(parts.env, (message) => parts.recorder.warn(message), this.#sources);
     this.#replays = new Replays(parts);
+    const { workspace, recorder, past } = parts;
+    const resolvesAll = resolvesConflicts(past.from) === true;
+    this.#resolutions =
+      workspace && new Resolutions({ state: recorder.state, workspace, resolvesAll, run: (own) => this.#runOwn(own) });
   }
 
   async admit(message: MessageOf<"agent">, frame: Frame): Promise<void> {
@@ -78,44 +87,30 @@ export class Calls {
     const before = this.#replays.history?.nextAmong(today, kept) ?? today;
     const match = this.#replays.matchAgent(before.fingerprint, spec, forked);
     const answer = match && "answer" in match ? match.answer : undefined;
-    const live = match && "why" in match ? match : undefined;
     recorder.record({
       ...queued,
       ...(match && "answer" in match ? before : today),
       isWriter: spec.isWriter || undefined,
-      claims: match?.index,
-      replays: answer && true,
-      goesOn: (live?.unfinished ?? live?.followUp) && true,
-      why: live?.carried?.failed ? undefined : live?.why,
+      ...claimOf(match),
     });
     this.#sources
       .get(callId)
       ?.begin(answer?.conversation?.replace(/-\d+$/, "") ?? folder.qualified(callId), tree, !answer);
     const source = forked && { identity: forked.identity, end: forked.forkWith(tree) };
-    const { unfinished, followUp } = live ?? {};
-    const call = {
+    const call = goingOnFrom(match, {
       callId,
-      prompt: followUp?.text ?? prompt,
+      prompt,
       spec,
       frame,
       allowances,
       priority: place.stage,
       phase,
       tree,
-      source: followUp ? forkOfItself(followUp.conversation, source) : source,
-      unfinished,
-      followUp,
-    };
+      source,
+    });
     if (workspace && spec.isWriter && !spec.isIsolated) this.#destinations.set(callId, place.branch);
-    const replayed = await this.#replays.replay(id, call, match);
-    if (replayed) return this.#passOn(call, replayed);
-    if (unfinished || followUp) this.#replays.charge(call, spentOn(call, NO_USAGE));
-    const agent = this.#parts.createLiveCall(call);
-    for (const text of live?.carried?.steering ?? []) {
-      recorder.record({ type: "call_steered", callId, text });
-      agent.steer?.(text);
-    }
-    this.#enqueue(id, call, agent);
+    const live = await this.#replayOrCreate(id, call, match);
+    if (live) this.#enqueue(id, call, live);
   }
 
   async admitPlain(message: MessageOf<"plain">, frame: Frame): Promise<void> {
@@ -217,27 +212,68 @@ export class Calls {
     this.#sources.delete(callId);
   }
 
-  /** Lets its forks begin. */
+  /** Gives the live call, unless an earlier run has settled it. */
+  async #replayOrCreate(id: number | undefined, call: Call, match: Match | undefined): Promise<OpenCall | undefined> {
+    const replayed = await this.#replays.replay(id, call, match);
+    if (replayed) return this.#passOn(call, replayed).then(() => undefined);
+    if (call.unfinished || call.followUp) this.#replays.charge(call, spentOn(call, NO_USAGE));
+    const agent = this.#parts.createLiveCall(call);
+    for (const text of (match && "why" in match && match.carried?.steering) || []) {
+      this.#parts.recorder.record({ type: "call_steered", callId: call.callId, text });
+      agent.steer?.(text);
+    }
+    return agent;
+  }
+
+  /** Lets its forks begin, and a conflict find its agent. */
   async #passOn(call: Call, end: CallEnd): Promise<void> {
     const change = this.#parts.recorder.state.changes.byId.get(changeIdOf(call.callId));
+    if (change && end.conversation) this.#resolutions?.noteWriter(call, end.conversation);
     await this.#sources.get(call.callId)?.endAs(call, end, change?.to);
+  }
+
+  /** The script waits for it, so it starts at once, and takes no part in the order of delivery. */
+  async #runOwn({ call: planned, workflow, label, fingerprint, check }: OwnCall): Promise<string | undefined> {
+    const { recorder, folder, ending } = this.#parts;
+    const prompt = await folder.put(planned.prompt);
+    if (ending.aborted) return undefined;
+    const callId = nextCallId(recorder.state);
+    const match = this.#replays.history?.match(fingerprint);
+    const call = goingOnFrom(match, { ...planned, callId });
+    const model = modelName(call.spec.model);
+    const queued = { callId, workflow, label, phase: call.phase, prompt, fingerprint, model, isWriter: true };
+    recorder.record({ type: "call_queued", ...queued, ...claimOf(match) });
+    const live = await this.#replayOrCreate(undefined, call, match);
+    if (!live) return callId;
+    if (ending.aborted) live.stop(ending.reason);
+    this.#open.set(callId, live);
+    this.setScriptHeld(true);
+    await this.#run(callId, live, async (end) => {
+      const failure = end.answer && (await check(callId));
+      await this.#end(call, live, failure ? { failure } : end);
+    });
+    live.leave();
+    this.setScriptHeld(false);
+    return callId;
   }
 
   #enqueue(id: number, call: Call | AdmittedCall, live: OpenCall): void {
     this.#open.set(call.callId, live);
-    this.#unstarted.push(() => {
-      const running = live
-        .run()
-        .then((end) => this.#conclude(id, call, live, end))
-        .catch((error) => this.#parts.fail(failureOf(error)))
-        .finally(() => this.#running.delete(call.callId));
-      this.#running.set(call.callId, running);
-    });
+    this.#unstarted.push(() => void this.#run(call.callId, live, (end) => this.#conclude(id, call, live, end)));
   }
 
-  async #conclude(id: number, call: Call | AdmittedCall, live: OpenCall, attempted: CallEnd): Promise<void> {
-    const { callId, frame } = call;
-    const agent = "spec" in call ? call : undefined;
+  #run(callId: string, live: OpenCall, conclude: (end: CallEnd) => Promise<void>): Promise<void> {
+    const running = live
+      .run()
+      .then(conclude)
+      .catch((error) => this.#parts.fail(failureOf(error)))
+      .finally(() => this.#running.delete(callId));
+    this.#running.set(callId, running);
+    return running;
+  }
+
+  async #end(call: Call | AdmittedCall, live: OpenCall, attempted: CallEnd): Promise<CallEnd> {
+    const { callId } = call;
     const { recorder, folder } = this.#parts;
     const end = withinSizeLimit(attempted);
     this.#open.delete(callId);
@@ -246,7 +282,15 @@ export class Calls {
       undelivered: noteUndelivered(recorder, callId, attempted),
     });
     if (!live.isFreeToRepeat) await recorder.save();
-    if (agent) await this.#passOn(agent, end);
+    if ("spec" in call) await this.#passOn(call, end);
+    return end;
+  }
+
+  async #conclude(id: number, call: Call | AdmittedCall, live: OpenCall, attempted: CallEnd): Promise<void> {
+    const { callId, frame } = call;
+    const agent = "spec" in call ? call : undefined;
+    const { recorder } = this.#parts;
+    const end = await this.#end(call, live, attempted);
     const outputTokens = spentOn(agent, recorder.state.calls.get(callId)?.usage ?? NO_USAGE).output;
     const delivery = end.failure ? failureDelivery(id, end.failure, agent && frame) : { id, value: end.answer?.value };
     this.#undelivered.add(live);

@@ -32,6 +32,8 @@ export interface Call {
   phase: string | undefined;
   /** The code that it sees, in a run with a workspace. */
   tree: string | undefined;
+  /** The files that a writer begins with, if it has work in them already. Its change still leads from `tree`. */
+  reached?: string | undefined;
   /** The finished conversation in which its prompt is the next message, once that is known. */
   source?: Fork | undefined;
   /** Its own conversation, from an earlier run. */

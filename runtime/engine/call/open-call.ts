@@ -1,5 +1,7 @@
 // What `Calls` needs of a call, be it an agent or one that no model answers.
 import type { Failure } from "../../common/errors.ts";
+import { forkOfItself } from "./forks.ts";
+import type { Match } from "./history.ts";
 import type { Call, CallEnd } from "./live-call.ts";
 
 /** What every call has once it is admitted, whoever answers it. */
@@ -19,4 +21,21 @@ export interface OpenCall {
   leave(): void;
   /** Only an agent can be steered. */
   steer?(text: string): void;
+}
+
+/** What a call's `call_queued` says of the past call that it has matched. */
+export function claimOf(match: Match | undefined) {
+  if (!match) return {};
+  if ("answer" in match) return { claims: match.index, replays: true };
+  const { index, unfinished, followUp, carried, why } = match;
+  return { claims: index, goesOn: (unfinished ?? followUp) && true, why: carried?.failed ? undefined : why };
+}
+
+/** The call with what it takes over from that one: its stored turns, and a follow-up in place of its prompt. */
+export function goingOnFrom(match: Match | undefined, call: Call): Call {
+  if (!match || "answer" in match) return call;
+  const { unfinished, followUp } = match;
+  if (!followUp) return { ...call, unfinished };
+  const source = forkOfItself(followUp.conversation, call.source);
+  return { ...call, prompt: followUp.text, reached: followUp.tree ?? call.reached, source, unfinished, followUp };
 }

@@ -57,8 +57,12 @@ export class Replays {
     this.#parts.ledger.charge(accounts, amountsOf(usage));
   }
 
-  /** Ends the call as its match ended, and gives that end. Undefined if the call has to run. */
-  async replay(id: number, call: Call | AdmittedCall, match: Match | undefined): Promise<CallEnd | undefined> {
+  /** Ends the call as its match ended, and gives that end. Undefined if it has to run. With no `id`, the script hears nothing. */
+  async replay(
+    id: number | undefined,
+    call: Call | AdmittedCall,
+    match: Match | undefined,
+  ): Promise<CallEnd | undefined> {
     const { recorder, folder, past, workspace, inbox } = this.#parts;
     const { callId, frame } = call;
     if (match && "answer" in match) {
@@ -67,14 +71,17 @@ export class Replays {
       if (change) await workspace?.keep(callId, change.from, change.to);
       this.charge(call, answer.usage);
       recorder.record({ type: "call_ended", callId, status: "completed" });
-      const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
-      inbox.addReplay(order, { callId, open });
+      if (id !== undefined) {
+        const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
+        inbox.addReplay(order, { callId, open });
+      }
       return { conversation: answer.conversation };
     }
     if (!match?.carried?.failed) return undefined;
     const { order, usage, ...end } = match.carried.failed;
     this.charge(call, usage);
     recorder.record(await endFactOf(folder, callId, end));
+    if (id === undefined) return end;
     const delivery = failureDelivery(id, end.failure, "spec" in call ? frame : undefined);
     inbox.addReplay(order, { callId, open: () => ({ ...delivery, outputTokens: usage.output }) });
     return end;

@@ -4,6 +4,7 @@ import { basename } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { modelName } from "../../agents/models.ts";
 import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
+import { changeList } from "../../store/changes.ts";
 import { isGoing } from "../../store/ownership.ts";
 import { indexRuns, type RunEntry } from "../../store/run-index.ts";
 import { isOpen } from "../../store/state.ts";
@@ -20,7 +21,7 @@ import type { Plan } from "./plan.ts";
 /** `reference` is a run's id, the start of one, or "last". */
 export type ContinuationRequest = Pick<
   Continuation,
-  "kind" | "replay" | "retry" | "followUp" | "answer" | "keepsFinished"
+  "kind" | "replay" | "retry" | "followUp" | "resolves" | "answer" | "keepsFinished"
 > & {
   reference: string;
 };
@@ -46,6 +47,11 @@ export async function findContinuation({ reference, ...how }: ContinuationReques
   const runId = basename(dir);
   const successors = successorsOf(runId, host.places.agentDir).map((entry) => entry.runId);
   const run = openRun(dir);
+  if (how.resolves && !changeList(run.state.changes).some(({ isResolvable }) => isResolvable))
+    throw new WorkflowError(
+      "wrong_state",
+      `The run ${runId} has no conflict that an agent can resolve. To see its changes: /workflow worktrees ${runId}`,
+    );
   if (isOpen(run.state.status)) {
     const agrees = await host.ask({ type: "take_over", runId });
     if (agrees === undefined && !live) throw stillGoing(run);

@@ -15,7 +15,7 @@ import { runsFolderOf } from "../../store/run-index.ts";
 import type { Base } from "../../workspace/base.ts";
 import type { Environment } from "../environment.ts";
 import { Recorder } from "../recorder.ts";
-import { contextHashOf } from "./past.ts";
+import { contextHashOf, resolvesConflicts } from "./past.ts";
 import type { Plan } from "./plan.ts";
 
 /** No letters that look like digits or spell words. */
@@ -105,6 +105,7 @@ export async function createRunFiles(plan: Plan, env: Environment, base: Base | 
       model: modelName(defaults.model.model),
       thinking: defaults.thinking,
       kept: plan.kept.length > 0 ? plan.kept : undefined,
+      resolvesConflicts: resolvesConflicts(plan.from),
       caps: plan.caps,
       contextHash: plan.from?.kind === "resume" ? plan.from.run.record.contextHash : contextHashOf(env),
       resumedFrom: plan.from?.run.record.runId,

@@ -26,6 +26,8 @@ export interface Continuation {
   retry?: string | undefined;
   /** A call, by id or label, whose agent gets this text in its old conversation. */
   followUp?: { call: string; text: string } | undefined;
+  /** Each conflict goes back to its agent, whatever the script says. */
+  resolves?: boolean | undefined;
   /** A person's answer to a question that the run has ended to wait for. */
   answer?: { callId: string; value: unknown } | undefined;
   /** The run is being detached. */
@@ -44,6 +46,10 @@ export function keptDefaultsOf({ run: { record }, keepsFinished }: Continuation,
   if (!keepsFinished && !isToday(record)) return [];
   return [{ model: record.model, thinking: record.thinking }, ...(record.kept ?? [])].filter((old) => !isToday(old));
 }
+
+/** Once asked for, it holds for every later run of the chain, or a resume would undo the resolutions. */
+export const resolvesConflicts = (from: Continuation | undefined): boolean | undefined =>
+  from?.resolves ?? from?.run.record.resolvesConflicts;
 
 export const storedScriptOf = ({ folder, record }: StoredRun): Script =>
   parseScript(folder.readSource(record.sourceHash), record.scriptPath);
@@ -79,11 +85,11 @@ export function findCallId(state: RunState, reference: string): string {
 }
 
 export async function inheritedCalls(
-  { run, kind, retry, followUp, answer, isMove }: Continuation,
+  { run, kind, retry, followUp, resolves, answer, isMove }: Continuation,
   env: Environment,
 ): Promise<KnownCall[]> {
   const isSeamless = kind === "resume" && Boolean(isMove || answer || followUp);
-  const calls = knownCallsOf(run, { keepsSteered: isSeamless });
+  const calls = knownCallsOf(run, { keepsSteered: isSeamless || resolves });
   for (const known of isSeamless ? calls : []) {
     const call = run.state.calls.get(known.callId ?? "");
     // An answer or a follow-up may come with a higher cap.

@@ -42,6 +42,7 @@ function doubtAbout(plan: Plan, from: Continuation, answers: KnownCall[]): strin
       ),
       "some may depend on a call that runs again",
     ],
+    [from.resolves === true, "some may now see other files"],
     [plan.agentTypes.length > 0, "an agent definition may have changed"],
   ];
   return doubts.find(([holds]) => holds)?.[1];

@@ -27,6 +27,7 @@ export class Frame {
   readonly script: Script;
   readonly setup: WorkflowSetup;
   readonly retry: RetryRules;
+  readonly resolvesConflicts: boolean;
   /** A call needs a slot in each, in this order. */
   readonly lanes: Lane[];
   readonly names = new Names();
@@ -42,6 +43,7 @@ export class Frame {
     const parent = caller?.frame;
     this.script = script;
     this.#run = run;
+    this.resolvesConflicts = pi.onConflict ? pi.onConflict === "resolve" : parent?.resolvesConflicts === true;
 
     const concurrency = parent ? lowest(limits.concurrency, pi.maxConcurrency) : limits.concurrency;
     this.lanes = concurrency < limits.concurrency ? [new Scheduler().openLane(concurrency), run.lane] : [run.lane];

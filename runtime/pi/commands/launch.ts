@@ -145,6 +145,18 @@ export const retry: Command = {
     start(line, session, { from: { kind: "resume", reference: line.words[0] as string, retry: line.words[1] } }),
 };
 
+export const resolve: Command = {
+  ...LAUNCHING,
+  name: "resolve",
+  summary: "Resume a run, and have its agents resolve their conflicts",
+  operands: [RUN],
+  takesArgs: false,
+  run: (line, session) =>
+    start(line, session, {
+      from: { kind: "resume", reference: line.words[0] as string, resolves: true, keepsFinished: true },
+    }),
+};
+
 /** Quotes around the whole of a text only hold it together. */
 const unquoted = (text: string) => (/^["'“]/.test(text) && firstWord(text)[1] === "" ? firstWord(text)[0] : text);
 

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { count, someOf } from "../../common/text.ts";
 import { openEnded } from "../../engine/open.ts";
-import { changeList, hasUnappliedWork } from "../../store/changes.ts";
+import { changeList, hasUnappliedWork, isUnapplied } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
 import { isOpen } from "../../store/state.ts";
 import { amendRun, type StoredRun } from "../../store/stored-run.ts";
@@ -45,7 +45,7 @@ export async function listChanges({ words, flags }: ParsedLine, session: Session
 }
 
 function worthKeeping({ folder, state }: StoredRun): string | undefined {
-  const unapplied = changeList(state.changes).filter((change) => change.state !== "applied");
+  const unapplied = changeList(state.changes).filter(isUnapplied);
   const losses = [
     hasUnappliedWork(state.changes) && `unapplied changes (${someOf(unapplied.map(({ changeId }) => changeId))})`,
     existsSync(folder.workDir) && "work that could not be stored",

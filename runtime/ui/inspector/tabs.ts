@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { headline, someOf } from "../../common/text.ts";
 import { Library, type SavedWorkflow } from "../../library/discovery.ts";
-import { changeList, hasUnappliedWork } from "../../store/changes.ts";
+import { changeList, hasUnappliedWork, isUnapplied } from "../../store/changes.ts";
 import { RunFolder } from "../../store/folder.ts";
 import { isOpen } from "../../store/state.ts";
 import { ago } from "../list-text.ts";
@@ -97,6 +97,7 @@ const CHANGE_MARKS = {
   merged: ["+", "accent"],
   apart: ["○", "warning"],
   conflict: ["✗", "error"],
+  replaced: ["○", "dim"],
   applied: ["✓", "success"],
 } satisfies Record<string, Look["mark"]>;
 
@@ -120,7 +121,7 @@ function changesGroup(context: PageContext, runId: string): Group[] {
       those(
         action("d", "diff", "Diff of this change", open),
         ended("a", "apply", "Apply the run's changes to the checkout", () => shell.command(`apply ${runId}`)),
-        placement !== "applied" &&
+        isUnapplied({ state: placement }) &&
           ended("A", "apply one", "Apply this change alone", () => shell.command(`apply ${runId} ${changeId}`)),
         ended("c", "clean up", "Clean up: discard the run's changes", () => shell.command(`cleanup ${runId} --force`)),
       );

@@ -1,0 +1,101 @@
+// A change that does not merge goes back to its agent: in its conversation, on the merged files, in a call of its own.
+// The script waits meanwhile, so that the scope stays as it is and a replay meets the same conflict.
+import { posix } from "node:path";
+import type { Failure } from "../../common/errors.ts";
+import { hashJson } from "../../common/hash.ts";
+import { changeIdOf } from "../../store/changes.ts";
+import type { RunState } from "../../store/state.ts";
+import type { Conflict, Resolution } from "../../workspace/branches.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
+import { forkOfItself } from "./forks.ts";
+import type { Call } from "./live-call.ts";
+
+/** A call that the run makes by itself. Its answer goes to nobody. */
+export interface OwnCall {
+  call: Omit<Call, "callId">;
+  workflow: number;
+  label: string;
+  fingerprint: string;
+  /** Why its answer does not count, if it does not. */
+  check(callId: string): Promise<Failure | undefined>;
+}
+
+interface Writer extends Pick<Call, "callId" | "spec" | "frame" | "allowances" | "priority" | "phase"> {
+  conversation: string;
+}
+
+interface ResolutionsParts {
+  state: RunState;
+  workspace: Workspace;
+  /** Whatever the scripts say. */
+  resolvesAll: boolean;
+  /** Gives the call's id, unless the run is ending. */
+  run(own: OwnCall): Promise<string | undefined>;
+}
+
+const SUFFIX = " (resolved)";
+
+const promptFor = (paths: string[]) =>
+  [
+    "Other work has been merged into your files, and it conflicts with yours in:",
+    ...paths.map((path) => `- ${path}`),
+    "Each conflict has the other work between <<<<<<< and =======, and yours between ======= and >>>>>>>.",
+    "Read each file, and edit it so that it has what both sides meant and no marker. Then answer again.",
+  ].join("\n");
+
+export class Resolutions {
+  readonly #parts: ResolutionsParts;
+  /** By the id of their change. */
+  readonly #writers = new Map<string, Writer>();
+
+  constructor(parts: ResolutionsParts) {
+    this.#parts = parts;
+    parts.workspace.branches.onConflict = (conflict) => this.#resolve(conflict);
+  }
+
+  noteWriter({ callId, spec, frame, allowances, priority, phase }: Call, conversation: string): void {
+    this.#writers.set(changeIdOf(callId), { callId, spec, frame, allowances, priority, phase, conversation });
+  }
+
+  /** Of an item's several writers, the last has seen all of its work. */
+  async #resolve(conflict: Conflict): Promise<Resolution> {
+    const { state, workspace, resolvesAll, run } = this.#parts;
+    const { changeIds, files, ours, marked } = conflict;
+    const writer = changeIds.flatMap((changeId) => this.#writers.get(changeId) ?? []).at(-1);
+    // Without markers an agent would not see the side that git has left out.
+    const isResolvable = writer !== undefined && (await workspace.trees.countMarked(ours, marked)) >= files.length;
+    if (!isResolvable || !(resolvesAll || writer.frame.resolvesConflicts)) return { isResolvable };
+
+    await workspace.secure(ours, marked);
+    const callId = await run(this.#callFor(writer, conflict));
+    const hasCompleted = callId !== undefined && state.calls.get(callId)?.status === "completed";
+    return { isResolvable, change: hasCompleted ? state.changes.byId.get(changeIdOf(callId)) : undefined };
+  }
+
+  #callFor({ callId, conversation, ...writer }: Writer, { files, ours, marked }: Conflict): OwnCall {
+    const { state, workspace } = this.#parts;
+    const { label = callId, phase } = state.calls.get(callId) ?? {};
+    const cwd = posix.join("/", workspace.prefix, writer.spec.cwd);
+    return {
+      call: {
+        ...writer,
+        prompt: promptFor(files.map((file) => posix.relative(cwd, `/${file}`))),
+        tree: ours,
+        reached: marked,
+        source: forkOfItself(conversation, undefined),
+      },
+      workflow: phase?.workflow ?? 0,
+      label: label.endsWith(SUFFIX) ? label : label + SUFFIX,
+      fingerprint: hashJson({ conversation, ours, marked }).slice(0, 32),
+      check: (own) => this.#check(own),
+    };
+  }
+
+  async #check(callId: string): Promise<Failure | undefined> {
+    const { state, workspace } = this.#parts;
+    const change = state.changes.byId.get(changeIdOf(callId));
+    if (!change) return { kind: "conflict", message: "The agent has kept none of its own work." };
+    const hasMarkers = (await workspace.trees.countMarked(change.from, change.to)) > 0;
+    return hasMarkers ? { kind: "conflict", message: "The agent has left conflict markers in its files." } : undefined;
+  }
+}
