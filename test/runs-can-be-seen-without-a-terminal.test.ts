@@ -87,9 +87,39 @@ return agent(${JSON.stringify(plan({ say: HOSTILE }))}, { label: ${text} })`;
   assert.equal(page.match(/<details class="call"/g)?.length, 3);
   const selectors = ["h1", "h2", "h4"].map((selector) => ({ selector, options: { uppercase: false } }));
   const shown = convert(page, { wordwrap: false, selectors });
-  for (const title of ["Result", "Answer"]) assert.ok(shown.includes(`${title}\n\n\n${HOSTILE}`), shown);
+  for (const title of ["Result", "Answer"])
+    assert.ok(shown.replace(/\n+/g, "\n").includes(`${title}\n${HOSTILE}`), shown);
   for (const part of ["completed with 1 failure", "scripted/small", "scripted/main", `$${usage.costUsd.toFixed(4)}`])
     assert.ok(shown.includes(part), part);
+});
+
+test("a report renders Markdown, names the commit and the tool calls, also of a replay, and can be Markdown", async () => {
+  lab.write("note.txt", "the note");
+  for (const command of ["init", "commit --allow-empty -m Start"]) lab.git(...command.split(" "));
+  const steps = plan({ tool: "read", args: { path: "note.txt" } }, { say: "## Found\n\n**one** thing" });
+  const { runId } = await pi.run(script(`return agent(${JSON.stringify(steps)}, { label: "<img src=x>" })`));
+  const commit = `commit ${lab.git("rev-parse", "HEAD").slice(0, 12)}`;
+
+  await pi.command(`/workflow report ${runId} found.html`);
+  const page = lab.read("found.html");
+  for (const part of [
+    commit,
+    "<strong>one</strong>",
+    "Tool calls</h4><pre>\nread {&#34;path&#34;:&#34;note.txt&#34;}<",
+  ])
+    assert.ok(page.includes(part), part);
+
+  await pi.finish(`/workflow resume ${runId}`);
+  pi.resetDialogs();
+  for (const _time of [1, 2]) await pi.command("/workflow report last found.MD");
+  assert.deepEqual(pi.dialogs, [], "an earlier report is replaced with no question");
+  const parts = [
+    commit,
+    "## Found\n\n**one** thing",
+    "\\<img src=x\\> · replayed",
+    '```\nread {"path":"note.txt"}\n```',
+  ];
+  for (const part of parts) assert.ok(lab.read("found.MD").includes(part), `${part} in ${lab.read("found.MD")}`);
 });
 
 test("a report replaces an earlier report, but a file of the user's only after a question", async () => {

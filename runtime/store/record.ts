@@ -3,7 +3,7 @@ import { FailureSchema, THINKING_LEVELS } from "../agents/executor.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { readJson } from "../common/files.ts";
 import { Format, PositiveInteger } from "../common/format.ts";
-import { RUN_STATUSES, Sha256 } from "./events.ts";
+import { ObjectId, RUN_STATUSES, Sha256 } from "./events.ts";
 import { refuseNewer } from "./format-version.ts";
 
 const Caps = Type.Partial(
@@ -28,6 +28,8 @@ export const RunRecordSchema = Type.Object({
   runId: Type.String(),
   name: Type.String(),
   project: Type.String(),
+  /** The project's HEAD at the launch, if it had one. */
+  commit: Type.Optional(ObjectId),
   scriptPath: Type.String(),
   sourceHash: Sha256,
   args: Type.Optional(Type.Unknown()),

@@ -82,11 +82,17 @@ export function resultCard(
   const mark = { success: "✓", error: "✗", warning: "!" }[color];
   const tint = (line: string) =>
     theme.fg(/^(Error|Failed)/.test(line) ? "error" : line.startsWith("Warning") ? "warning" : "muted", line);
-  const head = themed(() => [theme.bold(theme.fg(color, `${mark} ${title}`)), ...lines.map(tint)].join("\n"));
-  if (rest.length === 0) return boxed(theme, head);
+  const heading = () => theme.bold(theme.fg(color, `${mark} ${title}`));
+  if (rest.length === 0)
+    return boxed(
+      theme,
+      themed(() => [heading(), ...lines.map(tint)].join("\n")),
+    );
   const text = printable(rest.join(RESULT_HEADING));
   const body = typeof result === "string" ? new Markdown(text, 0, 0, getMarkdownTheme()) : new Text(text, 0, 0);
-  return boxed(theme, head, new Spacer(1), expanded ? body : collapsed(body, theme));
+  // The result comes first. How the run went follows it, and is never collapsed.
+  const account = themed(() => lines.map(tint).join("\n"));
+  return boxed(theme, themed(heading), new Spacer(1), expanded ? body : collapsed(body, theme), new Spacer(1), account);
 }
 
 /** The input may be half there, or not what the schema says: pi draws it as the model writes it. */

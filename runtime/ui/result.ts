@@ -22,7 +22,7 @@ export function resultMessageOf(outcome: Outcome, progress: string[] = [], reade
   const shown = clip(whole, MAX_RESULT_LENGTH);
   const resultPath = join(outcome.runDir ?? "", "result.json");
   const where = outcome.dryRun ? "--json gives the whole." : `The whole is in ${resultPath}`;
-  const note = `The result has ${whole.length} characters and is cut below. ${where}`;
+  const note = `The result has ${whole.length} characters and is cut. ${where}`;
   const lines = [...describeOutcome(outcome, reader), ...progress, ...(isCut ? [note] : [])];
 
   const failures = outcome.failures.slice(0, MAX_LISTED).map(({ partial, value, ...failure }) => ({

@@ -6,6 +6,8 @@ import { Ajv } from "ajv";
 import addFormats from "ajv-formats";
 import { PACKAGE_ROOT } from "../../dev/paths.ts";
 import { readScript } from "../../runtime/script/parse.ts";
+import { resultCard } from "../../runtime/ui/cards.ts";
+import { resultMessageOf } from "../../runtime/ui/result.ts";
 import { describeOutcome } from "../../runtime/ui/summary.ts";
 import { Checkout, put } from "../support/checkout.ts";
 import { TestEngine } from "../support/engine.ts";
@@ -150,6 +152,14 @@ test("a review takes a revision, a range or a focus", async (t) => {
   assert.match(await review("main...HEAD"), /Uncommitted work is outside the range: untracked.ts/);
   assert.match(await review("main...other"), /Reviewed 1 of 1 files.*An agent listed the files/s);
   assert.match((await run(checkout.engine, "review-changes", "mian")).error.message, /no commit, branch or tag "mian"/);
+});
+
+test("the result card shows the findings first, and the cost after them", async (t) => {
+  const engine = project(t, { "a.ts": "x" }, { "a.ts": [finding(1)] });
+  const message = resultMessageOf(await run(engine, "audit", { format: "json" }));
+  const theme: any = { fg: (_color, text) => text, bg: (_color, text) => text, bold: (text) => text };
+  const card = resultCard(message, { expanded: true }, theme).render(100).join("\n");
+  assert.match(card, /The workflow audit completed. Run: \w+\s+\{\s+"findings".*\}\s+4 completed · /s);
 });
 
 test("deep-research says before approval that it has no search tool", async (t) => {

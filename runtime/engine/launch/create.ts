@@ -13,6 +13,7 @@ import { takeOwnership, thisOwner } from "../../store/ownership.ts";
 import type { RunRecord } from "../../store/record.ts";
 import { runsFolderOf } from "../../store/run-index.ts";
 import type { Base } from "../../workspace/base.ts";
+import { look } from "../../workspace/git.ts";
 import type { Environment } from "../environment.ts";
 import { Recorder } from "../recorder.ts";
 import { contextHashOf, resolvesConflicts } from "./past.ts";
@@ -76,6 +77,8 @@ export async function createRunFiles(plan: Plan, env: Environment, base: Base | 
   const runId = newRunId();
   const folder = new RunFolder(join(runsFolderOf(env.agentDir), env.sessionId, runId));
   const { script, defaults } = plan;
+  // A run that only reads needs no repository, and no git.
+  const commit = look(["rev-parse", "--verify", "HEAD"], env.project).catch(() => undefined);
   folder.create();
   const lost = Promise.withResolvers<void>();
   const releaseOwnership = takeOwnership(folder, () => lost.resolve());
@@ -99,6 +102,7 @@ export async function createRunFiles(plan: Plan, env: Environment, base: Base | 
       runId,
       name: script.meta.name,
       project: env.project,
+      commit: await commit,
       scriptPath: scriptPathOf(script, folder),
       sourceHash: script.hash,
       args: plan.args,

@@ -4,6 +4,8 @@ import { realLocation, resolveLikePi } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { readText, writeAtomic } from "../../common/files.ts";
 import { openRun } from "../../store/stored-run.ts";
+import { DOCUMENT_OPENING, renderDocument } from "../../ui/report/document.ts";
+import { readToolCalls } from "../../ui/report/facts.ts";
 import { REPORT_OPENING, renderReport } from "../../ui/report/page.ts";
 import { printableLine } from "../../ui/text.ts";
 import { findRun } from "../session.ts";
@@ -12,9 +14,10 @@ import { RUN } from "./operands.ts";
 
 const SHARED_FILE = 0o644;
 
-function startsWith(path: string, opening: string): boolean {
+function isReport(path: string): boolean {
   try {
-    return readText(path)?.startsWith(opening) === true;
+    const text = readText(path);
+    return [REPORT_OPENING, DOCUMENT_OPENING].some((opening) => text?.startsWith(opening));
   } catch {
     return false;
   }
@@ -22,7 +25,7 @@ function startsWith(path: string, opening: string): boolean {
 
 export const report: Command = {
   name: "report",
-  summary: "Write a run's timeline, costs, failures, results and diffs as one HTML file",
+  summary: "Write a run's timeline, costs, failures, results and diffs as one HTML or Markdown file",
   operands: [RUN, { name: "file", isOptional: true }],
   flags: { yes: null },
   async run({ words: [reference, file], flags }, session) {
@@ -31,15 +34,17 @@ export const report: Command = {
     const given = file ? resolveLikePi(file, ctx.cwd) : join(folder.dir, "report.html");
     const isFolder = /[\\/]$/.test(file ?? "") || statSync(given, { throwIfNoEntry: false })?.isDirectory();
     const path = isFolder ? join(given, `workflow-${record.runId}.html`) : given;
+    const render = /\.(md|markdown)$/i.test(path) ? renderDocument : renderReport;
     const existing = statSync(path, { throwIfNoEntry: false });
     if (existing && !existing.isFile()) throw new WorkflowError("usage", `${path} is not a regular file.`);
-    if (existing && !startsWith(path, REPORT_OPENING) && !flags.has("yes")) {
+    if (existing && !isReport(path) && !flags.has("yes")) {
       const problem = `${path} exists, and is not a report.`;
       const agrees = await session.io.confirm("Overwrite the file?", printableLine(problem));
       if (agrees === undefined) throw new WorkflowError("wrong_state", `${problem} Add --yes to overwrite it.`);
       if (!agrees) return session.io.answer("No report was written.");
     }
-    writeAtomic(realLocation(path), renderReport(openRun(folder.dir)), file ? SHARED_FILE : undefined);
+    const run = openRun(folder.dir);
+    writeAtomic(realLocation(path), render(run, await readToolCalls(run)), file ? SHARED_FILE : undefined);
     return session.io.answer(`Wrote the report to ${path}`, { path });
   },
 };

@@ -1,20 +1,21 @@
 // /workflow report: a run as one HTML file. It has no script and asks the network for nothing.
 import { readFileSync } from "node:fs";
-import { addUsage, NO_USAGE, totalTokens } from "../../agents/usage.ts";
-import { count, duration, someOf } from "../../common/text.ts";
+import { totalTokens } from "../../agents/usage.ts";
+import { duration, someOf } from "../../common/text.ts";
 import { changeList } from "../../store/changes.ts";
 import { type CallState, elapsedMs, type RunState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
-import { excerpt, patchText, storedText } from "../call-texts.ts";
+import { excerpt, patchText } from "../call-texts.ts";
 import { diffKindOf } from "../pager.ts";
 import { describeProjection, phaseName, statusColor } from "../status-text.ts";
 import { cacheSaving, clock, dollars, joinFacts, tokens } from "../text.ts";
+import { costsBy, MAX_TEXT, originOf, resultOf, statusOf, type ToolCalls } from "./facts.ts";
 import { type Content, Html, html, percent, pre, section } from "./html.ts";
+import { markdownAsHtml } from "./markdown.ts";
 import { timeline } from "./timeline.ts";
 
 /** How a report is told from a file of the user's. */
 export const REPORT_OPENING = "<!doctype html>\n<!-- A pi-workflow-runtime report -->\n";
-const MAX_TEXT = 1_000_000;
 
 function tiles(state: RunState): Html {
   const { tally, usage, budget, failures } = state;
@@ -33,13 +34,10 @@ function tiles(state: RunState): Html {
 }
 
 function costTable(title: string, state: RunState, nameOf: (call: CallState) => string): Html {
-  // In cents, the parts of a small sum would not add up to it.
-  const digits = state.usage.costUsd < 1 ? 4 : 2;
-  const rows = [...Map.groupBy(state.calls.values(), nameOf)].map(([name, calls]) => {
-    const usage = calls.reduce((sum, call) => addUsage(sum, call.usage), NO_USAGE);
+  const rows = costsBy(state, nameOf).map(({ name, calls, usage, cost }) => {
     const share = percent(usage.costUsd, state.usage.costUsd);
     return html`<tr><th scope="row">${name}<i class="share" style="width:${share}"></i></th>
-<td>${calls.length}</td><td>${tokens(totalTokens(usage))}</td><td>$${usage.costUsd.toFixed(digits)}</td></tr>`;
+<td>${calls}</td><td>${tokens(totalTokens(usage))}</td><td>${cost}</td></tr>`;
   });
   return html`<div class="card"><table><thead><tr><th>${title}</th><td>Calls</td><td>Tokens</td><td>Cost</td></tr></thead>
 <tbody>${rows}</tbody></table></div>`;
@@ -66,8 +64,9 @@ function diffs({ folder, state }: StoredRun): Html[] {
   });
 }
 
-function sectionsOf(run: StoredRun): [title: string, content: Content][] {
-  const { folder, record, state } = run;
+function sectionsOf(run: StoredRun, toolCalls: ToolCalls): [title: string, content: Content][] {
+  const { record, state } = run;
+  const result = resultOf(run);
   const hasCalls = state.calls.size > 0;
   const costs = html`<div class="pair">${[
     costTable("Phase", state, ({ phase }) => phaseName(state, phase)),
@@ -77,9 +76,9 @@ function sectionsOf(run: StoredRun): [title: string, content: Content][] {
   const args = typeof record.args === "string" ? record.args : JSON.stringify(record.args, null, 2);
   const sections: [string, Content][] = [
     ["Failures", state.failures.length > 0 && failureList(state)],
-    ["Result", state.result && pre(storedText(folder, state.result, MAX_TEXT))],
+    ["Result", result && (result.isMarkdown ? markdownAsHtml(result.text) : pre(result.text))],
     ["Cost", hasCalls && costs],
-    ["Timeline", hasCalls && timeline(run)],
+    ["Timeline", hasCalls && timeline(run, toolCalls)],
     ["Changes", state.changes.byId.size > 0 && diffs(run)],
     ["Log", log && pre(excerpt(log, MAX_TEXT, "the run's journal.jsonl"))],
     ["Args", args && pre(excerpt(args, MAX_TEXT, "the run's run.json"))],
@@ -87,24 +86,17 @@ function sectionsOf(run: StoredRun): [title: string, content: Content][] {
   return sections.filter(([, content]) => content);
 }
 
-export function renderReport(run: StoredRun): string {
+export function renderReport(run: StoredRun, toolCalls: ToolCalls): string {
   const { record, state } = run;
   const style = new Html(readFileSync(new URL("./style.css", import.meta.url), "utf8"));
-  const sections = sectionsOf(run);
-  const failed = state.status === "completed" && state.failures.length > 0;
-  const status = state.status.replace("_", " ") + (failed ? ` with ${count(state.failures.length, "failure")}` : "");
-  const origin = joinFacts([
-    `Run ${record.runId}`,
-    record.resumedFrom && `goes on from ${record.resumedFrom}`,
-    record.model,
-  ]);
+  const sections = sectionsOf(run, toolCalls);
   const page = html`<html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>${record.name} · ${record.runId}</title>
 <style>${style}</style></head>
-<body><header><h1>${record.name} <span class="badge ${statusColor(state)}">${status}</span></h1>
-<p>${state.description}</p><p class="quiet">${origin}</p>
+<body><header><h1>${record.name} <span class="badge ${statusColor(state)}">${statusOf(state)}</span></h1>
+<p>${state.description}</p><p class="quiet">${originOf(run)}</p>
 <nav>${sections.map(([title]) => html`<a href="#${title.toLowerCase()}">${title}</a>`)}</nav></header>
 <main>${tiles(state)}
 ${state.error && html`<p class="card failure"><span class="badge error">${state.error.kind}</span> ${state.error.message}</p>`}

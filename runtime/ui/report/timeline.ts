@@ -1,4 +1,4 @@
-// Every call as a bar on the run's wall clock. Each opens to its prompt and its answer.
+// Every call as a bar on the run's wall clock. Each opens to its prompt, its tool calls and its answer.
 
 import { totalTokens } from "../../agents/usage.ts";
 import { count, duration } from "../../common/text.ts";
@@ -8,6 +8,7 @@ import { storedText, textsOf } from "../call-texts.ts";
 import { phaseTree } from "../phase-tree.ts";
 import { endedCount } from "../status-text.ts";
 import { dollars, joinFacts, tokens } from "../text.ts";
+import type { ToolCalls } from "./facts.ts";
 import { type Html, html, percent, pre } from "./html.ts";
 
 /** The prompts and answers share this many characters, within these bounds for each. */
@@ -25,7 +26,7 @@ const LEGEND = {
 const seconds = (milliseconds: number) =>
   milliseconds < 60_000 ? `${(milliseconds / 1000).toFixed(1)}s` : duration(milliseconds);
 
-export function timeline({ folder, state, events }: StoredRun): Html {
+export function timeline({ folder, state, events }: StoredRun, toolCalls: ToolCalls): Html {
   const span = Math.max(1, state.updatedAt - state.startedAt);
   const failures = Map.groupBy(state.failures, ({ callId }) => callId);
   const maxLength = Math.max(TEXT.least, Math.min(TEXT.most, Math.floor(TEXT.total / 2 / state.calls.size)));
@@ -49,6 +50,7 @@ export function timeline({ folder, state, events }: StoredRun): Html {
 </summary><div class="body"><p class="quiet">${facts}</p>${[
       part("Prompt", prompt && storedText(folder, prompt, maxLength)),
       steering.map((text) => part("Your message", text)),
+      part("Tool calls", toolCalls.get(callId)?.join("\n")),
       part("Answer", answer && storedText(folder, answer, maxLength)),
       failures
         .get(callId)
