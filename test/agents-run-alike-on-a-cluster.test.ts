@@ -18,6 +18,7 @@ import { ownerOf } from "../runtime/cluster/protocol.ts";
 import { git } from "../runtime/workspace/git.ts";
 import { createTreesRepository } from "../runtime/workspace/repositories.ts";
 import { Trees } from "../runtime/workspace/trees.ts";
+import { executorContract, throughPi } from "./support/executor-contract.ts";
 import { CONTROLS } from "./support/shared-pi.ts";
 
 const lab = await Lab.open({ after });
@@ -60,7 +61,12 @@ for (const [place, key, settle] of [
   ["on this machine", "none", () => lab.settings({})],
   ["on a cluster", "worker-key", () => useCluster()],
 ] as const) {
-  describe(`the executor's contract, ${place}`, () => {
+  executorContract(place, [], () => {
+    settle();
+    return throughPi(lab, pi);
+  });
+
+  describe(`agents work alike ${place}`, () => {
     beforeEach(settle);
 
     test("an agent sees the uncommitted files, HEAD and the context, and its usage and transcript are kept", async () => {

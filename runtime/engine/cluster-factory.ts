@@ -16,6 +16,8 @@ export function clusterFactory(cluster: Cluster, agentDir: string): ExecutorFact
       workspaces: true,
       // Its workers have copies.
       inPlace: false,
+      borrowedTools: true,
+      detaching: true,
     },
     remote: { address: cluster.address, queue: cluster.queue },
     refusal: (problem) =>

@@ -18,6 +18,10 @@ const CAPABILITIES = {
   workspaces: "An agent that writes or runs commands",
   /** It can change the user's checkout itself. */
   inPlace: "--in-place",
+  /** It loads the tools of the user's extensions and MCP servers into an agent. */
+  borrowedTools: "A tool of an extension or of an MCP server",
+  /** It works for a run that has a process of its own. */
+  detaching: "Detaching",
 };
 export type Capability = keyof typeof CAPABILITIES;
 export type Capabilities = Record<Capability, boolean>;
@@ -30,6 +34,8 @@ export interface ExecutorFactory {
   remote?: { address: string; queue: string };
   /** The error for a launch that it cannot take, with the way out. */
   refusal(problem: string): WorkflowError;
+  /** Throws the refusal if it can take no launch at all now. */
+  checkReady?(): Promise<void>;
   /** A hint that a run is likely soon. */
   warm(): void;
   /** The last chance to refuse, before the run has a folder. `base` is its snapshot, if it has one. */
@@ -54,6 +60,8 @@ export function localFactory(executor: AgentExecutor): ExecutorFactory {
       storedTurns: true,
       workspaces: true,
       inPlace: true,
+      borrowedTools: true,
+      detaching: true,
     },
     refusal: (problem) => new WorkflowError("policy_denied", problem),
     warm: () => executor.warm(),

@@ -107,6 +107,7 @@ export class Run implements RunHandle {
     const { env, spawnOwner } = this.#parts;
     const { runId } = this.record;
     if (env.isDetached) throw new WorkflowError("wrong_state", `The run ${runId} is detached already.`);
+    requireCapabilities(env.executorFactory, { detaching: true });
     this.#refuseIfEnding();
     const owner = await newOwnerFor(spawnOwner);
     try {

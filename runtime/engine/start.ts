@@ -8,6 +8,7 @@ import { Sandbox } from "../sandbox/sandbox.ts";
 import type { Outcome } from "../store/outcome.ts";
 import { serveCommands } from "./control/server.ts";
 import type { Environment } from "./environment.ts";
+import { requireCapabilities } from "./executor-factory.ts";
 import type { RunHandle } from "./handle.ts";
 import type { Host } from "./host.ts";
 import { approveLaunch, childApprovalFor, mayRunUnasked } from "./launch/approval.ts";
@@ -80,6 +81,8 @@ async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
   const { from, here } = await situate(asked, host);
   const request = { ...asked, from };
   const launching = asked.detach ? { ...here, isAttended: true } : here;
+  await here.executorFactory.checkReady?.();
+  requireCapabilities(here.executorFactory, { detaching: asked.detach });
   // The executor boots while the script is checked and the person decides. A replay may need none.
   if (!from && !asked.detach && MENTIONS_AGENTS.test(asked.script?.text ?? "")) here.executorFactory.warm();
   await nextTurn();

@@ -33,6 +33,7 @@ export const SETTINGS_SCHEMA = Type.Object({
   retentionDays: Type.Number({ minimum: 0 }),
   agentsPerProcess: PositiveInteger(MAX_CONCURRENCY),
   modelAliases: Type.Record(Type.String(), Type.String({ minLength: 1 })),
+  executor: Type.Enum(["subprocess", "pi-subagents"]),
   cluster: Nullable(ClusterSchema),
   notify: Nullable(Type.String({ pattern: "\\S" })),
 });
@@ -51,11 +52,19 @@ export const DEFAULT_SETTINGS: Settings = {
   retentionDays: DEFAULT_RETENTION_DAYS,
   agentsPerProcess: 32,
   modelAliases: {},
+  executor: "subprocess",
   cluster: null,
   notify: null,
 };
 
-export const USER_ONLY: Field[] = ["retentionDays", "agentsPerProcess", "modelAliases", "cluster", "notify"];
+export const USER_ONLY: Field[] = [
+  "retentionDays",
+  "agentsPerProcess",
+  "modelAliases",
+  "executor",
+  "cluster",
+  "notify",
+];
 const fileFormat = new Format(Type.Object({}));
 const fieldsFormat = new Format(Type.Partial(SETTINGS_SCHEMA));
 

@@ -24,6 +24,7 @@ import { agentHostLaunchOf } from "./agent-host-launch.ts";
 import type { Binding } from "./binding.ts";
 import { providersOf } from "./providers.ts";
 import { placesOf } from "./startup.ts";
+import { subagentsFactory } from "./subagents/factory.ts";
 import { commandLine, keptAcrossReloads, markCapless, runnerOf } from "./workarounds.ts";
 
 /** One of each for the process. The number changes with their interface: /reload may bring newer code to the old objects. */
@@ -35,6 +36,7 @@ export const localExecutorOf = (ctx: ExtensionContext, { agentsPerProcess }: Set
   shared().pool.executor(agentHostLaunchOf(ctx, placesOf(ctx)), providersOf(ctx), agentsPerProcess);
 
 function executorFactoryOf(ctx: ExtensionContext, settings: Settings, agentDir: string): ExecutorFactory {
+  if (settings.executor === "pi-subagents") return subagentsFactory(ctx, settings);
   const cluster = clusterOf(settings);
   return cluster ? clusterFactory(cluster, agentDir) : localFactory(localExecutorOf(ctx, settings));
 }

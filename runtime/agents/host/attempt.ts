@@ -15,8 +15,7 @@ import type { Request } from "./exchange.ts";
 import { KnownPath } from "./known-path.ts";
 import { Requests } from "./requests.ts";
 import { restore } from "./restore.ts";
-import type { Services } from "./services.ts";
-import { openSession } from "./session.ts";
+import type { SessionSource } from "./session.ts";
 import { ToolCalls } from "./tool-calls.ts";
 import { TurnLog } from "./turn-log.ts";
 
@@ -33,7 +32,7 @@ function describeToolCall(tool: string, input: Record<string, unknown> | undefin
 /** One agent, from its prompt to its `ended` event. */
 export class HostedAttempt {
   readonly #spec: AttemptSpec;
-  readonly #services: Services;
+  readonly #source: SessionSource;
   readonly #emit: (event: AttemptEvent) => void;
   readonly #requests: Requests;
   readonly #observer: Observer;
@@ -50,9 +49,9 @@ export class HostedAttempt {
   #onBaseline: (note?: string) => void = () => {};
   #lastPulse = performance.now();
 
-  constructor(spec: AttemptSpec, services: Services, emit: (event: AttemptEvent) => void) {
+  constructor(spec: AttemptSpec, source: SessionSource, emit: (event: AttemptEvent) => void) {
     this.#spec = { ...spec, borrowed: borrowedToolsOf(spec) };
-    this.#services = services;
+    this.#source = source;
     this.#emit = emit;
     this.#observer = new Observer(this.#spec);
     this.#conversation = new Conversation(spec, this.#cancelled.signal);
@@ -69,7 +68,7 @@ export class HostedAttempt {
       isMetered: spec.isMetered,
       patience: { pulseMs: spec.pulseMs, stallMs: spec.stallMs },
       maxThinking: ownLinesOf(spec.earlier).findLast(({ role }) => role === "assistant")?.mark.maxThinking,
-      exchange: services.relay.exchange,
+      exchange: source.exchange,
       emit,
       pulse: () => this.#pulse(),
       storedReplyTo: (request) => (this.#isCompaction(request) ? undefined : this.#takeStoredReply()),
@@ -114,7 +113,7 @@ export class HostedAttempt {
 
   async #open(): Promise<AgentSession> {
     const spec = this.#spec;
-    const { agentDir, providerConfigs } = this.#services;
+    const { agentDir, providerConfigs } = this.#source;
     const authority = authorityOf(spec, agentDir);
     const plain = spec.tools.filter((tool) => tool !== "bash" && !Object.hasOwn(spec.borrowed, tool));
     const own = await createTools({ ...authority, tools: plain });
@@ -137,7 +136,7 @@ export class HostedAttempt {
     const names = [...tools.map(({ name }) => name), ...Object.keys(spec.borrowed)];
     const { manager, openTurn } = restore(spec.earlier, authority.cwd, this.#ids);
     this.#storedReply = openTurn?.reply;
-    const session = await openSession(spec, { ...authority, tools: names }, tools, manager, this.#services);
+    const session = await this.#source.open(spec, { ...authority, tools: names }, tools, manager);
     this.#session = session;
     session.agent.streamFunction = this.#requests.wrap(session.agent.streamFunction);
     session.subscribe((event) => this.#watch(event));
@@ -205,7 +204,7 @@ export class HostedAttempt {
       this.#stopPulsing?.();
       this.#shell?.close();
       if (this.#session) await stopBorrowedTools(this.#session, this.#spec.borrowed);
-      this.#session?.dispose();
+      if (this.#session) this.#source.close(this.#session);
     } catch (error) {
       console.error(error);
     }

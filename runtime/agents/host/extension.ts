@@ -9,6 +9,7 @@ import { HostedAttempt } from "./attempt.ts";
 import { onEarlySigterm } from "./pi-workarounds.ts";
 import { RelayClient } from "./relay-client.ts";
 import { createServices, type SharedServices } from "./services.ts";
+import { ownSessions } from "./session.ts";
 
 const EXIT_GRACE_MS = 800;
 
@@ -19,7 +20,8 @@ function serve(services: SharedServices): () => void {
   function start({ id, spec, providerConfigs, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
     const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
     const Attempt = hasNoAgent(spec) ? CommandAttempt : HostedAttempt;
-    const attempt = new Attempt(spec, { ...services, relay, providerConfigs }, (event) => send({ ...event, id }));
+    const source = ownSessions({ ...services, relay, providerConfigs });
+    const attempt = new Attempt(spec, source, (event) => send({ ...event, id }));
     attempts.set(id, { attempt, relay });
     void attempt.run().finally(() => attempts.delete(id));
   }

@@ -10,9 +10,23 @@ import { WorkflowError } from "../../common/errors.ts";
 import { checkWorkingFolder } from "../authority.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { extensionPathsOf, mcpExtensionsFor } from "./borrowed-tools.ts";
+import type { exchange } from "./exchange.ts";
 import { loadOrThrow, sessionViewOf } from "./pi-workarounds.ts";
 import type { Services } from "./services.ts";
 import { sharePrefix } from "./shared-prefix.ts";
+
+/** Where an attempt gets its session, and how its requests reach the provider. */
+export interface SessionSource extends Pick<Services, "agentDir" | "providerConfigs"> {
+  exchange: typeof exchange;
+  /** A guarded session that has exactly the given tools. `manager` has the conversation to go on from. */
+  open(
+    spec: AttemptSpec,
+    authority: Authority,
+    tools: ToolDefinition[],
+    manager: SessionManager,
+  ): Promise<AgentSession>;
+  close(session: AgentSession): void;
+}
 
 async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, settings }: Services) {
   const loader = new DefaultResourceLoader({
@@ -35,8 +49,8 @@ async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, se
   return loader;
 }
 
-/** A guarded session that has exactly the given tools, and that leaves nothing in pi's session list. */
-export async function openSession(
+/** It leaves nothing in pi's session list. */
+async function openSession(
   spec: AttemptSpec,
   authority: Authority,
   tools: ToolDefinition[],
@@ -72,3 +86,11 @@ export async function openSession(
   sharePrefix(session, spec);
   return session;
 }
+
+export const ownSessions = (services: Services): SessionSource => ({
+  agentDir: services.agentDir,
+  providerConfigs: services.providerConfigs,
+  exchange: services.relay.exchange,
+  open: (...wanted) => openSession(...wanted, services),
+  close: (session) => session.dispose(),
+});

@@ -3,7 +3,7 @@ import { clip, count, didYouMean } from "../../common/text.ts";
 import type { MessageOf } from "../../sandbox/protocol.ts";
 import type { Environment } from "../environment.ts";
 import { requireCapabilities } from "../executor-factory.ts";
-import { hasOwnCap, usesNames } from "../launch/capabilities.ts";
+import { needsOfCall } from "../launch/capabilities.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { type CallSpec, OPTION_NAMES, specOf } from "./call-spec.ts";
 import { refuseMisspeltRestriction } from "./call-tools.ts";
@@ -54,7 +54,7 @@ export class CallChecks {
         throw new WorkflowError("invalid_call", `agent(): ${invalid ?? "the prompt is empty"}.`);
       unknownOptions.forEach(refuseMisspeltRestriction);
       const spec = specOf(options, frame.defaultsOf(phase), env);
-      requireCapabilities(env.executorFactory, { caps: hasOwnCap(spec), storedTurns: usesNames(spec) });
+      requireCapabilities(env.executorFactory, needsOfCall(spec, env));
       for (const warning of spec.warnings) this.#warn(warning);
       return { spec, forked };
     } catch (error) {

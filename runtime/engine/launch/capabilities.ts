@@ -1,7 +1,9 @@
 // What a launch, a child and a call need of the run's executor.
 import { type Grant, hasWorkspace } from "../../../policy/grant.ts";
+import { isMcpTool } from "../../../policy/tools.ts";
 import type { Script } from "../../script/parse.ts";
 import type { CallSpec } from "../call/call-spec.ts";
+import type { Environment } from "../environment.ts";
 import type { Capabilities } from "../executor-factory.ts";
 import type { RunLimits } from "./limits.ts";
 
@@ -11,9 +13,18 @@ const hasCap = (limits: object = {}): boolean =>
     ([name, limit]) => limit !== undefined && ["outputTokens", "maxTokens", "maxCostUsd", "maxTurns"].includes(name),
   );
 
-export const hasOwnCap = (call: CallSpec): boolean => hasCap(call.limits);
+const hasOwnCap = (call: CallSpec): boolean => hasCap(call.limits);
 
-export const usesNames = (call: CallSpec): boolean => call.as !== undefined || call.from !== undefined;
+const usesNames = (call: CallSpec): boolean => call.as !== undefined || call.from !== undefined;
+
+const borrowsTools = ({ tools }: CallSpec, { installedTools }: Environment): boolean =>
+  tools.some((tool) => installedTools.has(tool) || isMcpTool(tool));
+
+export const needsOfCall = (call: CallSpec, env: Environment): Partial<Capabilities> => ({
+  caps: hasOwnCap(call),
+  storedTurns: usesNames(call),
+  borrowedTools: borrowsTools(call, env),
+});
 
 export const declaresCap = ({ meta }: Script): boolean => Object.values(meta.pi.budgets ?? {}).some(hasCap);
 
@@ -22,6 +33,7 @@ export function needsOfLaunch(
   grant: Grant,
   limits: RunLimits,
   calls: CallSpec[],
+  env: Environment,
 ): Partial<Capabilities> {
   return {
     caps: hasCap(limits.budget) || declaresCap(script) || calls.some(hasOwnCap),
@@ -29,5 +41,6 @@ export function needsOfLaunch(
     storedTurns: calls.some(usesNames),
     workspaces: hasWorkspace(grant),
     inPlace: grant.inPlace,
+    borrowedTools: calls.some((call) => borrowsTools(call, env)),
   };
 }

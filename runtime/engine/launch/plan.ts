@@ -186,7 +186,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const lifts = request.by === "model" ? liftsOf(stored?.caps.person, asked) : [];
   const limits = limitsOf(script.meta, env, caps);
   warnings.push(...cutTimeWarnings(script.meta, limits, caps));
-  requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls));
+  requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls, env));
   if (from?.followUp) requireCapabilities(env.executorFactory, { storedTurns: true });
   const checkout = await checkSite(defaults.grant, env).catch((error) => {
     if (!request.isDry) throw error;

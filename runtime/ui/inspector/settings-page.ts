@@ -17,6 +17,7 @@ const MEANINGS: Record<string, string> = {
   agentsPerProcess: "Agents that share a pi subprocess",
   modelAliases: 'Short names, as {"sonnet": "openai/gpt-5"}',
   notify: "A shell command that gets each outcome as JSON on stdin",
+  executor: 'What runs agents: "subprocess" or "pi-subagents"',
   cluster: 'Workers elsewhere, as {"url": "redis://…", "queue": "…"}',
 };
 
