@@ -24,7 +24,7 @@ const operandsOf = (node: AnyNode, operator: string): AnyNode[] =>
 
 /** Leaves out what is only spelling: places, quotes, stray semicolons, the order of flags, the brackets in a && (b && c). */
 function essence(key: string, value: AnyNode | AnyNode[] | null): unknown {
-  if (key === "start" || key === "end" || key === "directive") return undefined;
+  if (key === "start" || key === "end" || key === "range" || key === "directive") return undefined;
   if (Array.isArray(value)) return value.filter((node) => node?.type !== "EmptyStatement");
   if (value?.type === "LogicalExpression") return { [value.operator]: operandsOf(value, value.operator) };
   if (value?.type === "Literal") return `${typeof value.value} ${value.value}`;
