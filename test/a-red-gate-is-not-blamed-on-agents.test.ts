@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { until } from "../dev/lab/lab.ts";
@@ -46,6 +46,14 @@ test("a gate that fails for many agents runs once on the unchanged files, and th
   assert.match(outcome.failures[0].message, /after 3 rounds\. It fails in the same way on the unchanged files/);
   assert.equal(outcome.warnings.filter((text) => /"node gate.js" fails in the same way/.test(text)).length, 1);
   assert.deepEqual(outcome.changes.flatMap(({ files }) => files).sort(), ["other.txt", "same.txt", "stubborn.txt"]);
+});
+
+test("in place, where no files are unchanged, a failure goes straight back to the agent", async (t) => {
+  t.after(() => rmSync(join(lab.project, "same.txt")));
+  lab.model.respond = working;
+  const outcome = await pi.run(job(["same"]), "--in-place");
+  assert.deepEqual(outcome.result, ["done"]);
+  assert.doesNotMatch(feedbackTo("same"), /unchanged files/);
 });
 
 test("an abort ends the gate on the unchanged files, and leaves no worktree", async () => {

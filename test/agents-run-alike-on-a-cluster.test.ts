@@ -256,6 +256,12 @@ test("a dollar cap holds though the worker's entry for the model has no price", 
   assert.ok(dollars > 0.04 && dollars <= 0.05, String(dollars));
 });
 
+test("a worker runs a failing gate on the unchanged files, and the outcome says what it found", async () => {
+  const outcome = await pi.run(writing(`return agent("Fix", { gate: "git show nothing" })`));
+  assert.match(outcome.failures[0].message, /It fails in the same way on the unchanged files/);
+  assert.match(outcome.warnings.join("\n"), /"git show nothing" fails in the same way/);
+});
+
 test("an aborted writer's work so far comes back", async () => {
   const held = holdReplies(lab);
   const runId = await pi.start(pi.lineFor(writing(`return agent("draft", { tools: ["write"] })`)));

@@ -48,7 +48,7 @@ export class Baselines {
       const baseline = await this.#share(asker);
       if (!baseline || baseline.passed) return {};
       if (!isSameFailure(failed, baseline)) return { note: "It also fails on the unchanged files, with other output." };
-      return { note: `It ${SAME}.`, warning: `${gate} ${SAME}, so that failure is not an agent's doing.` };
+      return { note: `It ${SAME}.`, warning: `${gate} ${SAME}, before the agent's work.` };
     } catch (error) {
       return { warning: `${gate} could not be tried on the unchanged files. ${messageOf(error)}` };
     }
