@@ -13,7 +13,7 @@ const parsed = (source: string) => parseScript(source, "x.js");
 /** Stricter than the formatter's own check: only places and the spelling of literals are left out. */
 const treeOf = (source: string) =>
   JSON.stringify(parsed(source).tree, (key, value) => {
-    if (key === "start" || key === "end") return undefined;
+    if (key === "start" || key === "end" || key === "range") return undefined;
     return value?.type === "Literal" ? [value.value] : value;
   });
 
