@@ -1,7 +1,10 @@
 // What survives a power cut. Every sync runs off the main thread, and those who ask for one path at once share a sync.
 import { randomUUID } from "node:crypto";
-import { open, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { closeSync, fsync, openSync } from "node:fs";
+import { readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { promisify } from "node:util";
 import { codeOf } from "./errors.ts";
 import { isMissing, PRIVATE_FILE, storageError } from "./files.ts";
 
@@ -10,12 +13,19 @@ const CANNOT_SYNC = ["EINVAL", "ENOTSUP", "EPERM", "EISDIR"];
 /** Each holds a file descriptor. */
 const MAX_AT_ONCE = 32;
 
-const underWay = new Map<string, { current: Promise<void>; next?: Promise<void> }>();
+interface Sync {
+  hasBegun: boolean;
+  done: Promise<void>;
+}
 
+/** For each path, the last sync that was asked for, until it is done. */
+const latest = new Map<string, Sync>();
+
+/** Only the sync waits for the disk. To open and close the file on another thread would cost more than doing it. */
 async function flush(path: string): Promise<void> {
   try {
-    const file = await open(path, process.platform === "win32" ? "r+" : "r");
-    await file.sync().finally(() => file.close());
+    const descriptor = openSync(path, process.platform === "win32" ? "r+" : "r");
+    await promisify(fsync)(descriptor).finally(() => closeSync(descriptor));
   } catch (error) {
     if (!isMissing(error) && !CANNOT_SYNC.includes(codeOf(error) ?? "")) throw error;
   }
@@ -23,17 +33,18 @@ async function flush(path: string): Promise<void> {
 
 /** Settles when all that was written to a file or folder before this call is on disk. One that is gone needs nothing. */
 export function sync(path: string): Promise<void> {
-  const running = underWay.get(path);
-  if (running) {
-    // The sync that is under way may have begun before the caller's write.
-    running.next ??= running.current.then(() => sync(path));
-    return running.next;
+  const before = latest.get(path);
+  // One that has begun may have done so before the caller's write.
+  if (before && !before.hasBegun) return before.done;
+  async function take(): Promise<void> {
+    await before?.done;
+    await nextTurn();
+    own.hasBegun = true;
+    await flush(path).catch((error) => Promise.reject(storageError(path, error)));
   }
-  const current = flush(path)
-    .catch((error) => Promise.reject(storageError(path, error)))
-    .finally(() => underWay.delete(path));
-  underWay.set(path, { current });
-  return current;
+  const own: Sync = { hasBegun: false, done: take().finally(() => latest.get(path) === own && latest.delete(path)) };
+  latest.set(path, own);
+  return own.done;
 }
 
 export async function syncAll(paths: Iterable<string>): Promise<void> {

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
-import { replaceJson, syncWithFolders } from "../common/durable.ts";
+import { replaceJson, sync, syncWithFolders } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { MIB, PRIVATE_FOLDER, readText, writeAtomic, writing } from "../common/files.ts";
 import { sha256 } from "../common/hash.ts";
@@ -12,6 +12,7 @@ const MAX_INLINE_BYTES = MIB / 4;
 /** The files of one run. Nothing in them points outside the folder for what a resume needs. */
 export class RunFolder {
   readonly dir: string;
+  readonly #systemMessages = new Map<string, Promise<void>>();
   #recordWritten = Promise.resolve();
 
   constructor(dir: string) {
@@ -57,6 +58,19 @@ export class RunFolder {
 
   systemMessagePath(hash: string): string {
     return join(this.agentsDir, `system-${hash}.json`);
+  }
+
+  /** Written and synced once, however many agents have it. `synced` leaves its folder to the caller. */
+  putSystemMessage(text: string): { hash: string; synced: Promise<void> } {
+    const hash = sha256(text);
+    let synced = this.#systemMessages.get(hash);
+    if (!synced) {
+      const path = this.systemMessagePath(hash);
+      if (!existsSync(path)) writeAtomic(path, text);
+      synced = sync(path);
+      this.#systemMessages.set(hash, synced);
+    }
+    return { hash, synced };
   }
 
   /** The run's private repositories and its patches. */

@@ -1,25 +1,29 @@
 // A power cut keeps of each file what it held when its last finished sync began, and of each folder the same.
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
-import { open } from "node:fs/promises";
+import fs, { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { TestEngine } from "../support/engine.ts";
 
 const onLinux = { skip: process.platform !== "linux" };
 
 /** Syncs are slow here, so that whatever does not wait for one overtakes it. */
-async function watchDisk(t, top: string) {
-  const handle = await open(top);
-  await handle.close();
+function watchDisk(t, top: string) {
   const kept = new Map<number, string | string[]>();
-  const { mock } = t.mock.method(Object.getPrototypeOf(handle), "sync", async function (this: { fd: number }) {
-    const path = readlinkSync(`/proc/self/fd/${this.fd}`);
+  const { mock } = t.mock.method(fs, "fsync", (descriptor: number, done: () => void) => {
+    const path = readlinkSync(`/proc/self/fd/${descriptor}`);
     const stats = statSync(path);
     const content = stats.isDirectory() ? readdirSync(path) : readFileSync(path, "utf8");
-    await sleep(5);
-    kept.set(stats.ino, content);
+    setTimeout(() => {
+      kept.set(stats.ino, content);
+      done();
+    }, 5);
+  });
+  syncBuiltinESMExports();
+  t.after(() => {
+    mock.restore();
+    syncBuiltinESMExports();
   });
   const isFound = (path: string) =>
     path === top || (kept.get(statSync(dirname(path)).ino)?.includes(basename(path)) && isFound(dirname(path)));
@@ -32,7 +36,7 @@ async function watchDisk(t, top: string) {
 
 test("a reply is on disk before its tools run, and an answer before the script has it", onLinux, async (t) => {
   const engine = new TestEngine(t);
-  const disk = await watchDisk(t, engine.agentDir);
+  const disk = watchDisk(t, engine.agentDir);
   const large = "x".repeat(300_000);
   const seen: Record<string, unknown> = {};
   engine.provider = ({ prompt, turn }) => {
@@ -65,7 +69,7 @@ test("a reply is on disk before its tools run, and an answer before the script h
 
 test("calls that end together share the syncs of the journal and the folder", onLinux, async (t) => {
   const engine = new TestEngine(t, { settings: { maxConcurrent: 16 } });
-  const disk = await watchDisk(t, engine.agentDir);
+  const disk = watchDisk(t, engine.agentDir);
   await engine.run(`return parallel(Array.from({ length: 96 }, (_, n) => () => agent("job " + n)))`);
   assert.ok(disk.syncs() < 96 * 2, `${disk.syncs()} syncs, where one each for transcript, folder and journal is 288`);
 });

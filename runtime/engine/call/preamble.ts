@@ -1,5 +1,5 @@
 import { modelName } from "../../agents/models.ts";
-import { hashJson } from "../../common/hash.ts";
+import { sha256 } from "../../common/hash.ts";
 import type { Preamble } from "../traffic/shared-starts.ts";
 import type { Project } from "./attempt-spec.ts";
 import type { Call } from "./live-call.ts";
@@ -21,7 +21,7 @@ export function preambleOf({ spec, frame, source }: Call, { contextFiles }: Proj
   const savesMoney = model.cost.cacheRead > 0 && model.cost.cacheRead < model.cost.input;
   const minLength = model.api === "anthropic-messages" ? MIN_LENGTH_ON_ANTHROPIC : MIN_LENGTH;
   return {
-    key: hashJson({ model: modelName(model), thinking, system, tools, schema, cwd, source: source?.identity }),
+    key: sha256(JSON.stringify([modelName(model), thinking, system, tools, schema, cwd, source?.identity])),
     length: texts.reduce((sum, text) => sum + text.length, tools.length * TOOL_LENGTH + (source ? SOURCE_LENGTH : 0)),
     hasConversation: source !== undefined,
     minLength: savesMoney ? minLength : Number.POSITIVE_INFINITY,

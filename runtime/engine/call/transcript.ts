@@ -1,9 +1,8 @@
-import { appendFileSync, existsSync } from "node:fs";
+import { appendFileSync } from "node:fs";
 import type { Mark } from "../../agents/turns.ts";
 import { syncAll } from "../../common/durable.ts";
 import { type Failure, failureOf } from "../../common/errors.ts";
-import { PRIVATE_FILE, writeAtomic, writing } from "../../common/files.ts";
-import { sha256 } from "../../common/hash.ts";
+import { PRIVATE_FILE, writing } from "../../common/files.ts";
 import type { Files, Start } from "../../store/conversations.ts";
 import type { RunFolder } from "../../store/folder.ts";
 
@@ -30,7 +29,7 @@ export class Transcript {
   readonly #folder: RunFolder;
   readonly #path: string;
   readonly #fail: (failure: Failure) => void;
-  /** What the next sync has to cover besides the file: those that it refers to, and the folder that has them all. */
+  /** What the next sync has to cover besides the file: its folder, if that has a new file. */
   readonly #newPaths: Set<string>;
   readonly #goesOn: boolean;
   #pending: string;
@@ -75,18 +74,20 @@ export class Transcript {
     this.#isSaved = true;
     this.hasUnsavedReply = false;
     this.#flush();
-    const synced = syncAll([this.#path, ...this.#newPaths]).catch((error) => this.#fail(failureOf(error)));
+    this.#includeInSaving(syncAll([this.#path, ...this.#newPaths]));
     this.#newPaths.clear();
-    this.#saving = this.#saving.then(() => synced);
     return this.#saving;
   }
 
+  #includeInSaving(syncing: Promise<void>): void {
+    const synced = syncing.catch((error) => this.#fail(failureOf(error)));
+    this.#saving = this.#saving.then(() => synced);
+  }
+
   #storeApart({ timestamp, mark, ...shared }: Message): object {
-    const text = JSON.stringify(shared);
-    const hash = sha256(text);
-    const path = this.#folder.systemMessagePath(hash);
-    if (!existsSync(path)) writeAtomic(path, text);
-    this.#newPaths.add(path).add(this.#folder.agentsDir);
+    const { hash, synced } = this.#folder.putSystemMessage(JSON.stringify(shared));
+    this.#includeInSaving(synced);
+    this.#newPaths.add(this.#folder.agentsDir);
     return { role: "system", content: [], hash, timestamp, mark };
   }
 

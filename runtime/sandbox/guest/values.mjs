@@ -9,6 +9,11 @@ function pathTo(path, key, holder) {
   return /^[A-Za-z_$][\w$]*$/.test(key) ? `${path}.${key}` : `${path}[${stringify(key)}]`;
 }
 
+/** @typedef {{ original: unknown, holder: unknown, key: string, parent: Opened | undefined }} Opened */
+
+/** @type {(name: string, place: Pick<Opened, "key" | "parent">) => string} */
+const pathOf = (name, { key, parent }) => (parent ? pathTo(pathOf(name, parent), key, parent.holder) : name);
+
 /** @param {any} value */
 function faultOf(value) {
   if (typeof value === "function") return "a function: use the data that it gives";
@@ -32,24 +37,26 @@ function withoutLoss(/** @type {unknown} */ value) {
  */
 export function toJsonValue(root, name) {
   if (typeof root === "string" && root.length < bridge.valueBytes) return root;
-  /** @type {{ original: unknown, holder: unknown, path: string }[]} */
-  const open = [];
+  /** The objects around the value at hand, by their originals. @type {Map<unknown, Opened>} */
+  const open = new Map();
+  /** The innermost of them. @type {Opened | undefined} */
+  let parent;
   let length = 0;
   const text = stringify(root, function (key, value) {
-    while (open.length > 0 && open.at(-1)?.holder !== this) open.pop();
-    const parent = open.at(-1);
-    const path = () => (parent ? pathTo(parent.path, key, this) : name);
+    for (; parent && parent.holder !== this; parent = parent.parent) open.delete(parent.original);
     length += 1 + (Array.isArray(this) ? 0 : key.length) + (typeof value === "string" ? value.length : 0);
     if (length > bridge.valueBytes) bridge.tooLarge(name);
+    if (typeof value === "string") return value;
     const fault = faultOf(value);
-    if (fault) throw new TypeError(`${path()} is ${fault}`);
+    if (fault) throw new TypeError(`${pathOf(name, { key, parent })} is ${fault}`);
     if (typeof value !== "object" || value === null) return value;
-    const cycle = open.find(({ original }) => original === value);
-    if (cycle) throw new TypeError(`${path()} is a cycle: it refers back to ${cycle.path}`);
-    if (open.length >= MAX_DEPTH) throw new TypeError(`${name} is nested more than ${MAX_DEPTH} deep`);
-    const holder = withoutLoss(value);
-    open.push({ original: value, holder, path: path() });
-    return holder;
+    const cycle = open.get(value);
+    if (cycle)
+      throw new TypeError(`${pathOf(name, { key, parent })} is a cycle: it refers back to ${pathOf(name, cycle)}`);
+    if (open.size >= MAX_DEPTH) throw new TypeError(`${name} is nested more than ${MAX_DEPTH} deep`);
+    parent = { original: value, holder: withoutLoss(value), key, parent };
+    open.set(value, parent);
+    return parent.holder;
   });
   return text === undefined ? undefined : parse(text);
 }
