@@ -31,6 +31,8 @@ const loadApp = lazy(async () => {
   for (const load of APP_PARTS) await load().then(() => new Promise((go) => setImmediate(go)));
   return import("./app.ts");
 });
+const loadTyped = lazy(() => import("./typed.ts"));
+const loadCommands = () => loadApp().then(loadTyped);
 const loadCards = lazy(() => import("../ui/cards.ts"));
 
 /** A tracker that has work waits here between one session's end and the next one's start. */
@@ -56,7 +58,12 @@ export function register(pi: ExtensionAPI): void {
     tracker ??= new app.RunTracker(pi, ctx);
     return { app, session: { ...app.bind(pi, ctx, tracker.widget), tracker, mode } };
   }
-  type Opened = Awaited<ReturnType<typeof open>>;
+
+  async function openCommands(ctx: ExtensionContext) {
+    const commands = await loadCommands();
+    return { commands, session: (await open(ctx)).session };
+  }
+  type Opened = Awaited<ReturnType<typeof openCommands>>;
 
   /** pi wants a card at once, but most sessions have none. The first is blank for the moment that its code takes to load. */
   function card(draw: (loaded: Cards) => Component): Component {
@@ -82,10 +89,10 @@ export function register(pi: ExtensionAPI): void {
       description,
       getArgumentCompletions: async (typed) => {
         if (!sessionContext || !completer) return null;
-        const { app, session } = await open(sessionContext);
-        return app[completer](typed, session);
+        const { commands, session } = await openCommands(sessionContext);
+        return commands[completer](typed, session);
       },
-      handler: async (line, ctx) => void (await act(await open(ctx), line)),
+      handler: async (line, ctx) => void (await act(await openCommands(ctx), line)),
     });
   }
 
@@ -120,16 +127,18 @@ export function register(pi: ExtensionAPI): void {
   command(
     "workflow",
     "Run, check, list and manage workflows",
-    ({ app, session }, line) => app.runCommand(line, session),
+    ({ commands, session }, line) => commands.runCommand(line, session),
     "completeCommand",
   );
   command(
     "workflows",
     "Watch and steer runs; see past runs, saved workflows, changes and settings",
-    ({ app, session }, line) => app.inspect(line, session),
+    ({ commands, session }, line) => commands.inspect(line, session),
     "completeRun",
   );
-  command("workflow-setup", "Set what workflow agents may do", ({ app, session }) => app.runCommand("setup", session));
+  command("workflow-setup", "Set what workflow agents may do", ({ commands, session }) =>
+    commands.runCommand("setup", session),
+  );
   command("workflow-clear", "Clear ended workflow runs from the screen", ({ session }) =>
     session.tracker.widget.clear(),
   );
@@ -159,7 +168,7 @@ export function register(pi: ExtensionAPI): void {
     started.resolve();
     if (isOn) {
       registerTools(pi, open, card);
-      if (ctx.hasUI) await compileOnce(async () => (await loadApp()).loadDeferred());
+      if (ctx.hasUI) await compileOnce(async () => (await loadCommands()).loadDeferred());
     }
     // A detached run's pi has no reader for news, and one that `pi-workflow` starts sees to it itself.
     if (reason !== "startup" || [`/${OWNER_COMMAND}`, `/${BRIDGE_COMMAND}`].includes(commandLine().messages[0] ?? ""))
