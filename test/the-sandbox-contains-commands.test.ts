@@ -113,7 +113,7 @@ test("a script's own command is in the same sandbox, and no shell reads its word
   const commands = [
     ["printf", "%s", "$(echo no) 'a' *"],
     ["eval", "echo parsed"],
-    ["sh", "-c", `echo x > ${outside}; env; cat ~/.ssh/id_test ~/agent/notes.txt; printf new > a.txt`],
+    ["sh", "-c", `echo x > ${outside}; env; cat ~/.ssh/id_test ~/agent/notes.txt; printf exec > a.txt`],
     ["curl", "-fsS", `http://127.0.0.1:${site.port}/`],
   ];
   const outcome = await pi.run(writing(`return Promise.all(${JSON.stringify(commands)}.map(agent.exec))`));

@@ -64,7 +64,9 @@ export function assertTruthful({ status, exitCode, calls, failures, runDir }: Wi
     const isNamed = failures.some((failure: Wire) => failure.callId === callId && failure.message);
     assert.ok(isNamed, `${callId} was lost, and the outcome does not say why.`);
   }
-  for (const { callId, value } of ends.filter((end) => end.value)) {
+  // Those that have a kind, such as agent.files, are answered by no model.
+  const ofAgents = new Set(eventsIn(runDir, "call_queued").flatMap(({ callId, kind }) => (kind ? [] : callId)));
+  for (const { callId, value } of ends.filter((end) => end.value && ofAgents.has(end.callId))) {
     const wasSaid = answersIn(runDir, callId).some((answer) => isDeepStrictEqual(answer, value.value));
     assert.ok(wasSaid, `${callId} has an answer that the model never gave.`);
   }

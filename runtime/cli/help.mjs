@@ -8,8 +8,8 @@ Runs workflows with the models, credentials and extensions of the pi on your PAT
 Launch    run <name|path> [args], check <name|path> [args]
 Follow    list, status [run], wait <run>, report <run> [file]
 Control   pause <run>, abort <run>, detach <run>, answer <run> <call> [value]
-Go on     resume <run>, retry <run> <call>, rerun <run>
-Changes   worktrees [run], apply <run>, cleanup <run>
+Go on     resume <run>, retry <run> <call>, rerun <run>, followup <run> <call> <text>
+Changes   worktrees [run], apply <run>, resolve <run>, cleanup <run>
 Keep      save <run>, format <name|path>, import-claude <path>, bundle export, bundle import
 Schedule  schedule list, schedule add, schedule remove, schedule run-due
 Set up    setup
