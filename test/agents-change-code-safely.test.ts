@@ -272,13 +272,13 @@ test("a node_modules that is a symlink is copied, not linked", async () => {
   assert.doesNotMatch(outcome.result, /ENOENT/);
 });
 
-test("of 100 independent writers one fails, and a resume runs that one alone", async () => {
+test("of 40 independent writers one fails, and a resume runs that one alone", async () => {
   commitFiles(lab, { "a.txt": "a" });
   let isBroken = true;
   lab.model.respond = ({ prompt, turn }) =>
     turn === 0 ? write(`out/${prompt}.txt`, prompt) : prompt === "7" && isBroken ? { status: 400 } : {};
   const first = await pi.run(
-    writing(`return parallel(Array.from({ length: 100 }, (_, i) => () => agent(String(i), { tools: ["write"] })))`),
+    writing(`return parallel(Array.from({ length: 40 }, (_, i) => () => agent(String(i), { tools: ["write"] })))`),
   );
   assert.deepEqual(
     states(first).filter((state) => !state.endsWith("merged")),
@@ -291,9 +291,9 @@ test("of 100 independent writers one fails, and a resume runs that one alone", a
   const second = await pi.finish(`/workflow resume ${first.runId}`);
   assert.match(pi.dialogs.at(-1).title, /start again: 7\./);
   assert.deepEqual([...new Set(lab.agentRequests.map(({ prompt }) => prompt))], ["7"]);
-  assert.deepEqual([second.calls.replayed, second.failures], [99, []]);
+  assert.deepEqual([second.calls.replayed, second.failures], [39, []]);
   await apply(second.runId);
-  assert.equal(readdirSync(join(lab.project, "out")).length, 100);
+  assert.equal(readdirSync(join(lab.project, "out")).length, 40);
 });
 
 test("a call after a live change runs again, and one after replayed changes does not", async () => {

@@ -1,6 +1,7 @@
 // shellMode "sandboxed", under the real OS sandbox. Every target is a file or a loopback server made here.
 import assert from "node:assert/strict";
 import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { Lab, until } from "../dev/lab/lab.ts";
@@ -38,6 +39,9 @@ symlinkSync(lab.write(join(lab.home, "dotfiles/mcp.json"), { canary: 1 }), join(
 lab.env.OPENAI_API_KEY = "canary";
 lab.env.TMPDIR = join(lab.home, "tmp");
 mkdirSync(lab.env.TMPDIR);
+// pi keeps what it has compiled there.
+mkdirSync(join(tmpdir(), "jiti"), { recursive: true });
+symlinkSync(join(tmpdir(), "jiti"), join(lab.env.TMPDIR, "jiti"));
 const pi = await lab.rpc();
 
 beforeEach(() => {
