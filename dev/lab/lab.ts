@@ -145,8 +145,12 @@ export class Lab {
   }
 
   async close() {
-    for (const cleanup of this.#cleanups.splice(0).reverse()) await cleanup();
-    this.model?.close();
+    try {
+      for (const cleanup of this.#cleanups.splice(0).reverse()) await cleanup();
+    } finally {
+      // A server that is left listening would keep the test's process from ending.
+      this.model?.close();
+    }
     rmSync(this.home, { recursive: true, force: true, maxRetries: 5 });
   }
 }

@@ -6,12 +6,16 @@ import { PI_CLI } from "../paths.ts";
 import { type Lab, until } from "./lab.ts";
 import { stillAlive } from "./processes.ts";
 
+let terminals = 0;
+
 export class TerminalPi {
   readonly #lab: Lab;
+  readonly #socket: string;
   #hasHungUp = false;
 
   constructor(lab: Lab) {
     this.#lab = lab;
+    this.#socket = join(lab.home, `tmux-${++terminals}.socket`);
   }
 
   /** The pane stays when pi exits, so that a crash can be read. */
@@ -107,7 +111,6 @@ export class TerminalPi {
   }
 
   async #tmux(...args: string[]) {
-    const socket = join(this.#lab.home, "tmux.socket");
-    return (await execa("tmux", ["-u", "-S", socket, ...args], { env: this.#lab.env, extendEnv: false })).stdout;
+    return (await execa("tmux", ["-u", "-S", this.#socket, ...args], { env: this.#lab.env, extendEnv: false })).stdout;
   }
 }
