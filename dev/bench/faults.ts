@@ -51,6 +51,8 @@ const suffer = (name: string, { body, ends, flags, prepare }: Fault) =>
   inLab([PACKAGE_ROOT], async (lab) => {
     const models = [{ id: "main" }, { id: "vast", maxTokens: 2e6, contextWindow: 1e7 }];
     lab.model.writeAgentDir(lab.agentDir, { packages: [PACKAGE_ROOT] }, models);
+    // A limit on file size also sends a signal, which a full disk does not.
+    lab.env.NODE_OPTIONS = `--require ${JSON.stringify(lab.write("deaf.cjs", 'process.on("SIGXFSZ", () => {})'))}`;
     const pi = await lab.rpc(["--no-session"]);
     const pid = pi.child.pid as number;
     await prepare?.(lab, pid);
