@@ -50,8 +50,8 @@ export function duration(milliseconds: number): string {
 }
 
 /** "14:32:05" in the user's time zone, with the date unless it is today. */
-export function localTime(at: number, now = Date.now()): string {
+export function localTime(at: number): string {
   // Sweden writes dates in the ISO order.
   const [date, time = ""] = new Date(at).toLocaleString("sv-SE").split(" ");
-  return date === new Date(now).toLocaleDateString("sv-SE") ? time : `${date} ${time}`;
+  return date === new Date().toLocaleDateString("sv-SE") ? time : `${date} ${time}`;
 }
