@@ -25,7 +25,7 @@ test("print: the result on stdout, progress on stderr, exit 0, no model turn and
 });
 
 test("the documented CI recipe fails a job on a high finding, and only then", async () => {
-  const page = lab.read(join(PACKAGE_ROOT, "docs/ci.md"));
+  const page = lab.read(join(PACKAGE_ROOT, "docs/reference/cli.md"));
   const [, recipe] = /## Fail a job on a high finding\s+```sh\n(.*?)```/s.exec(page);
   lab.write("src/a.ts", "one line\n");
   const exitCodeWith = async (severity) => {

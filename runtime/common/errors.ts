@@ -1,4 +1,4 @@
-/** Every kind of failure that a user can see. docs/troubleshooting.md explains each. */
+/** Every kind of failure that a user can see. docs/reference/troubleshooting.md explains each. */
 export const ERROR_KINDS = [
   "usage",
   "not_found",

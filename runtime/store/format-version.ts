@@ -1,4 +1,4 @@
-// The version of a stored run's format. docs/runs.md has the rule for raising it.
+// The version of a stored run's format. docs/reference/runs.md has the rule for raising it.
 import { WorkflowError } from "../common/errors.ts";
 import type { Fact } from "./events.ts";
 

@@ -1,4 +1,4 @@
-// Holds the journal and run.json to "Format versions" in docs/runs.md.
+// Holds the journal and run.json to "Format versions" in docs/reference/runs.md.
 // support/format-shapes/v<N>.txt lists what version N added. The list of a released version never changes.
 import assert from "node:assert/strict";
 import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";

@@ -6,7 +6,7 @@ import { PACKAGE_ROOT } from "../../dev/paths.ts";
 import { ERROR_KINDS } from "../../runtime/common/errors.ts";
 
 test("the troubleshooting page has a row for every error kind", () => {
-  const page = readFileSync(join(PACKAGE_ROOT, "docs", "troubleshooting.md"), "utf8");
+  const page = readFileSync(join(PACKAGE_ROOT, "docs", "reference", "troubleshooting.md"), "utf8");
   assert.deepEqual(
     ERROR_KINDS.filter((kind) => !page.includes(`\n| \`${kind}\` `)),
     [],

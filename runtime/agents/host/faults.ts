@@ -1,4 +1,4 @@
-// The one place where a provider's error gets its cause. docs/providers.md states the rules.
+// The one place where a provider's error gets its cause. docs/reference/providers.md states the rules.
 import { type AssistantMessage, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import type { RequestFault } from "../executor.ts";
 import { type Evidence, isFields, type ProviderError, readError } from "./provider-error.ts";
