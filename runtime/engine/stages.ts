@@ -148,9 +148,8 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
       calls.setScriptHeld(reason !== undefined);
     },
   });
-  const { runId } = files.record;
   const runner = new ScriptRunner({
-    spending: new SpendingCheck({ plan, env, runId, recorder, lane, waits, questions, ending, cancel }),
+    spending: new SpendingCheck({ plan, env, files, lane, waits, questions, ending, cancel }),
     sandbox,
     inbox,
     calls,

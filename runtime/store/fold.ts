@@ -6,7 +6,7 @@ import type { Phase } from "../script/meta.ts";
 import { spentOn } from "./call-events.ts";
 import { applyChangeEvent, conflictMessage } from "./changes.ts";
 import type { Fact, FactOf, JournalEvent, Stored } from "./events.ts";
-import { project } from "./projection.ts";
+import { noSpending, project } from "./projection.ts";
 import {
   type CallState,
   type CallStatus,
@@ -32,7 +32,7 @@ function phaseOf(state: RunState, workflow: number, { title, detail }: Phase): P
     hasBegun: false,
     calls: [],
     tally: emptyTally(),
-    spending: { open: { agents: 0, usd: 0 }, finished: { agents: 0, usd: 0 }, restUsd: 0 },
+    spending: noSpending(),
   };
   state.phases.set(key, phase);
   return phase;
@@ -63,6 +63,7 @@ function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number 
     status: "queued",
     attempts: 0,
     usage: NO_USAGE,
+    earlierUsage: continued?.usage ?? NO_USAGE,
     isReplayed: replay !== undefined,
     isWriter: event.isWriter === true,
     wasSteered: continued?.wasSteered === true,
@@ -73,7 +74,7 @@ function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number 
     queuedAt: event.at,
   };
   state.calls.set(callId, call);
-  state.replayedOutput += (replay ?? continued)?.output ?? 0;
+  state.replayedOutput += (replay ?? continued)?.usage.output ?? 0;
   phase.calls.push(call);
   phase.hasBegun = true;
   project(state, call, 1);
@@ -155,7 +156,7 @@ function applyToRun(state: RunState, event: JournalEvent): void {
     case "call_inherited":
       state.inherited.push({
         position: state.eventCount,
-        output: (event.call.answer?.usage ?? spentOn(event.call, NO_USAGE)).output,
+        usage: event.call.answer?.usage ?? spentOn(event.call, NO_USAGE),
         wasSteered: event.call.wasSteered,
         note: previewOf(event.call.answer?.value),
       });

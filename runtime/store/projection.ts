@@ -1,17 +1,34 @@
 // What a live run is heading for: each open agent is taken to cost the mean of its phase's finished ones.
-import { type CallState, isOpen, type RunState } from "./state.ts";
+import { type CallState, isOpen, type PhaseState, type RunState } from "./state.ts";
+
+type Sums = PhaseState["spending"]["open"];
+
+export const noSpending = (): PhaseState["spending"] => ({
+  open: { agents: 0, usd: 0 },
+  queued: { agents: 0, usd: 0 },
+  started: { agents: 0, usd: 0 },
+  finished: { agents: 0, usd: 0 },
+  restUsd: 0,
+});
+
+/** What is left to pay for `some`, if each costs the mean of `like`. */
+const restOf = (some: Sums, like: Sums) => (like.usd / Math.max(1, like.agents)) * some.agents - some.usd;
 
 /** Gives the call's part in its phase's sums (1), or takes it out (-1). The fold does both around each change to it. */
 export function project(state: RunState, call: CallState, sign: 1 | -1): void {
   if (call.kind || call.isReplayed) return;
   const { spending } = call.phase;
-  const isWhole = call.status === "completed" && !call.fromTurn;
-  const sums = isOpen(call.status) ? spending.open : isWhole ? spending.finished : undefined;
-  if (!sums) return;
-  sums.agents += sign;
-  sums.usd += sign * call.usage.costUsd;
-  const { open, finished } = spending;
-  const restUsd = finished.agents > 0 ? Math.max(0, (finished.usd / finished.agents) * open.agents - open.usd) : 0;
+  const { open, queued, started, finished } = spending;
+  const addTo = (sums: Sums) => {
+    sums.agents += sign;
+    sums.usd += sign * (call.earlierUsage.costUsd + call.usage.costUsd);
+  };
+  if (isOpen(call.status)) addTo(open);
+  if (call.status === "queued") addTo(queued);
+  if (call.attempts > 0) addTo(started);
+  if (call.status === "completed") addTo(finished);
+  // The cheap ones finish first, so what all that have started have cost so far is a floor.
+  const restUsd = finished.agents > 0 ? Math.max(0, restOf(open, finished), restOf(queued, started)) : 0;
   state.restUsd += restUsd - spending.restUsd;
   spending.restUsd = restUsd;
 }

@@ -39,6 +39,8 @@ export const RunRecordSchema = Type.Object({
   kept: Type.Optional(Type.Array(KeptDefault)),
   /** By /workflow resolve, of this run or of one that it goes on from. */
   resolvesConflicts: Type.Optional(Type.Boolean()),
+  /** A person has let it pass askAboveUsd, or let a run that it resumes. */
+  isSpendingAgreed: Type.Optional(Type.Boolean()),
   /** A person's caps replace the script's; a model's only lower them. */
   caps: Type.Object({ person: Caps, model: Caps }),
   /** Of the context files that the agents were given. */

@@ -38,6 +38,8 @@ export interface CallState {
   usage: Usage;
   /** The same, up to its last whole reply. */
   keptUsage?: Usage;
+  /** What earlier runs paid for the conversation that it took over. */
+  earlierUsage: Usage;
   /** What it is doing, or the start of its answer. */
   note: string;
   why: string | undefined;
@@ -62,7 +64,7 @@ export interface PhaseState {
   calls: CallState[];
   tally: Tally;
   /** For projection.ts. */
-  spending: Record<"open" | "finished", { agents: number; usd: number }> & { restUsd: number };
+  spending: Record<"open" | "queued" | "started" | "finished", { agents: number; usd: number }> & { restUsd: number };
 }
 
 export interface LostWork extends Failure {
@@ -110,7 +112,7 @@ export interface RunState {
   restUsd: number;
   cacheSavedUsd: number;
   replayedOutput: number;
-  inherited: { position: number; output: number; note: string; wasSteered: boolean | undefined }[];
+  inherited: { position: number; usage: Usage; note: string; wasSteered: boolean | undefined }[];
   changes: Changes;
   result?: Stored | undefined;
   error?: Failure | undefined;

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { fullStatusOf } from "../../runtime/store/outcome.ts";
 import { vitalsOf } from "../../runtime/ui/status-text.ts";
-import { TestEngine, until } from "../support/engine.ts";
+import { never, TestEngine, until } from "../support/engine.ts";
 
 const TEN = `return pipeline([0, 1, 2, 3, 4, 5, 6, 7, 8, 9], (item) => agent("item " + item))`;
 const engineOf = (t: any, isAttended: boolean, settings: object = {}) =>
@@ -68,4 +68,58 @@ test("a run with a cap, under the setting, or with the setting off is not asked 
     engine.ask = () => "no";
     assert.equal((await engine.run(TEN, { caps })).status, "completed", name);
   }
+});
+
+test("a yes holds through any number of resumes, but not for another model", async (t) => {
+  const engine = engineOf(t, true, { askAboveUsd: 5 });
+  engine.ask = () => "yes";
+  const stopAt = (item: number) => {
+    engine.provider = ({ prompt }) =>
+      prompt === `item ${item}` ? { fault: { cause: "quota" } } : { usage: { costUsd: 3 } };
+  };
+  stopAt(2);
+  let { runId } = await engine.run(TEN);
+  for (const item of [4, 6, 8]) {
+    stopAt(item);
+    ({ runId } = await (await engine.resume(runId)).done);
+    assert.equal(askedOf(engine).length, 1, `asked again before item ${item}`);
+  }
+  await (await engine.resume(runId, { model: "small" })).done;
+  assert.equal(askedOf(engine).length, 2);
+});
+
+test("nobody is asked when only free calls are left", async (t) => {
+  const engine = engineOf(t, true, { askAboveUsd: 2 });
+  engine.ask = never;
+  const { status, failures } = await engine.run(`await agent("dear"); return agent.files("*")`);
+  assert.deepEqual({ status, failures, asked: askedOf(engine) }, { status: "completed", failures: [], asked: [] });
+});
+
+test("a quick agent does not hide what the slow ones of its phase have cost", async (t) => {
+  const engine = engineOf(t, true, { maxConcurrent: 3 });
+  engine.ask = () => "no";
+  const slowOnes = Promise.withResolvers<undefined>();
+  const inLastTurn = () => engine.requests.filter(({ turn }) => turn === 5).length;
+  engine.provider = async ({ prompt, turn }) => {
+    if (prompt === "item 0") return until(() => inLastTurn() === 2).then(() => ({ usage: { costUsd: 0.1 } }));
+    return turn < 5 ? { tool: true, usage: { costUsd: 1 } } : slowOnes.promise;
+  };
+  const run = await engine.start(TEN);
+  await until(() => askedOf(engine)[0] ?? engine.prompts.includes("item 3"));
+  assert.match(askedOf(engine)[0]?.question ?? "nothing", /has spent \$8\.10, and is heading for about \$27\.00/);
+  slowOnes.resolve(undefined);
+  assert.equal((await run.done).calls.completed, 4, "three agents and the question");
+});
+
+test("an agent that goes on after a kill counts with all its turns", async (t) => {
+  const engine = engineOf(t, true);
+  engine.provider = ({ turn }) => (turn < 3 ? { tool: true, usage: { costUsd: 1 } } : never());
+  const run = await engine.start(TEN);
+  await until(() => engine.requests.length === 3);
+  await run.send({ type: "interrupt", message: "Quit." });
+  engine.provider = ({ turn }) => ({ tool: turn < 3 || undefined, usage: { costUsd: 1 } });
+  engine.ask = () => "no";
+  const { usage } = await (await engine.resume(run.record.runId)).done;
+  assert.equal(usage.costUsd, 1);
+  assert.match(askedOf(engine)[0].question, /heading for about \$28\.00/);
 });

@@ -124,6 +124,24 @@ test("after a real run of 8 items, the forecast for 80 brackets the real cost wi
   assert.ok(real / 2 <= low && low <= real && real <= high && high <= real * 2, `${real} in ${low} to ${high}`);
 });
 
+test("the agents that a kill cut short count in a forecast, before and after their resume", async (t) => {
+  const engine = new TestEngine(t);
+  const body = `return pipeline(Array.from({ length: args }, (_, index) => index), (item) => agent("item " + item))`;
+  const oneInFourIsQuick = ({ prompt, turn }) => ({ tool: (prompt.slice(5) % 4 > 0 && turn < 6) || undefined });
+  engine.provider = (request) => (request.turn === 6 ? never() : oneInFourIsQuick(request));
+  const run = await engine.start(body, { args: 4 });
+  await until(() => engine.requests.filter(({ turn }) => turn === 6).length === 3);
+  await run.send({ type: "interrupt", message: "Quit." });
+  const forecastOf8 = async () => (await dry(engine, body, { args: 8 })).forecast.costUsd;
+  const afterKill = await forecastOf8();
+  engine.provider = oneInFourIsQuick;
+  await (await engine.resume(run.record.runId)).done;
+  const afterResume = await forecastOf8();
+  const real = (await engine.run(body, { args: 8 })).usage.costUsd;
+  for (const [when, { low, high }] of Object.entries({ afterKill, afterResume }))
+    assert.ok(real / 2 <= low && low <= real && real <= high && high <= real * 2, `${when}: ${real} in ${low}-${high}`);
+});
+
 test("earlier runs are priced anew for another model", async (t) => {
   const dear = testModel("test/dear", { cost: { input: 10, output: 100, cacheRead: 1, cacheWrite: 10 } });
   const engine = new TestEngine(t, { models: [testModel("test/main"), dear] });

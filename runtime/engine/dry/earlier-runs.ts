@@ -1,6 +1,7 @@
 // What a workflow's agents have cost in this project, phase by phase.
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { modelName } from "../../agents/models.ts";
+import { addUsage } from "../../agents/usage.ts";
 import type { CostRange } from "../../store/outcome.ts";
 import { indexRuns } from "../../store/run-index.ts";
 import { watchRun } from "../../store/run-reader.ts";
@@ -17,9 +18,10 @@ const MIN_MARGIN = 1.4;
 export const phaseKeyOf = (state: RunState, { workflow, title }: PhaseState): string =>
   [state.children.get(workflow)?.name, title].filter(Boolean).join(" › ");
 
-/** An agent that this run has paid for from its first turn to its answer. */
-const isWhole = ({ kind, status, attempts, fromTurn }: CallState) =>
-  !kind && status === "completed" && attempts > 0 && !fromTurn;
+/** An agent that got to its answer in this run. */
+const isWhole = ({ kind, status, attempts }: CallState) => !kind && status === "completed" && attempts > 0;
+
+const meanOf = (amounts: number[]) => amounts.reduce((sum, amount) => sum + amount, 0) / amounts.length;
 
 /** The newest first. A run that cannot be read tells nothing. */
 export function earlierRunsOf(name: string, { agentDir, project }: Environment): RunState[] {
@@ -44,16 +46,20 @@ export function agentsByPhase(state: RunState): Map<string, CallState[]> {
   return Map.groupBy(agents, ({ phase }) => phaseKeyOf(state, phase));
 }
 
-/** For one more agent like these, on `model` if that is known. Undefined if none of them was paid for whole. */
+/** For one more agent like these, on `model` if that is known. Undefined if none of them has finished. */
 export function learntCostOf(calls: CallState[], model: Model<Api> | undefined): CostRange | undefined {
-  const whole = calls.filter(isWhole);
-  const onModel = whole.filter((call) => !model || call.model === modelName(model));
-  const costs =
-    model && onModel.length === 0
-      ? whole.map(({ usage }) => listPriceOf(model, usage))
-      : onModel.map(({ usage }) => usage.costUsd);
-  if (costs.length === 0) return undefined;
-  const meanOf = (amounts: number[]) => amounts.reduce((sum, amount) => sum + amount, 0) / amounts.length;
+  const onModel = calls.filter((call) => !model || call.model === modelName(model));
+  const isRepriced = model !== undefined && !onModel.some(isWhole);
+  const costOf = (call: CallState) => {
+    const usage = addUsage(call.earlierUsage, call.usage);
+    return isRepriced ? listPriceOf(model, usage) : usage.costUsd;
+  };
+  const like = isRepriced ? calls : onModel;
+  const whole = like.filter(isWhole).map(costOf);
+  if (whole.length === 0) return undefined;
+  // In a run that was stopped, only the cheap ones may have finished. The others would have cost at least this.
+  const usual = meanOf(whole);
+  const costs = [...whole, ...like.filter((call) => !isWhole(call) && costOf(call) > usual).map(costOf)];
   const mean = meanOf(costs);
   const standardError = Math.sqrt(meanOf(costs.map((cost) => (cost - mean) ** 2)) / costs.length);
   const margin = Math.max(MIN_MARGIN, 1 + (2 * standardError) / mean || 0);

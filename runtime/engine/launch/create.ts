@@ -1,6 +1,7 @@
 import { randomInt } from "node:crypto";
 import { renameSync, rmSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { hasWorkspace } from "../../../policy/grant.ts";
 import { modelName } from "../../agents/models.ts";
 import { pathsIn, syncWithFolders } from "../../common/durable.ts";
@@ -72,6 +73,14 @@ function scriptPathOf({ path, source }: Script, folder: RunFolder): string {
   return folder.path("draft.js");
 }
 
+/** A person said yes in the run that this one resumes, as when it is detached, and the job is the same. */
+function wasSpendingAgreed({ from, script, args, defaults }: Plan): boolean {
+  if (from?.kind !== "resume" || !from.run.record.isSpendingAgreed) return false;
+  const { record } = from.run;
+  const isSameModel = record.model === modelName(defaults.model.model);
+  return isSameModel && record.sourceHash === script.hash && isDeepStrictEqual(record.args, args);
+}
+
 /** Makes the run's folder. run.json comes last, so that a run which can be found has all its past. */
 export async function createRunFiles(plan: Plan, env: Environment, base: Base | undefined): Promise<RunFiles> {
   const runId = newRunId();
@@ -110,6 +119,7 @@ export async function createRunFiles(plan: Plan, env: Environment, base: Base | 
       thinking: defaults.thinking,
       kept: plan.kept.length > 0 ? plan.kept : undefined,
       resolvesConflicts: resolvesConflicts(plan.from),
+      isSpendingAgreed: wasSpendingAgreed(plan) || undefined,
       caps: plan.caps,
       contextHash: plan.from?.kind === "resume" ? plan.from.run.record.contextHash : contextHashOf(env),
       resumedFrom: plan.from?.run.record.runId,
