@@ -225,3 +225,20 @@ test("an abort ends a command, and a paused run starts none", async (t) => {
   assert.equal(run.state.calls.get("c2")?.status, "cancelled");
   assert.throws(() => process.kill(Number(readFileSync(pidFile, "utf8")), 0), /ESRCH/);
 });
+
+test("in place, a resume repeats those that follow a writer which ran again, and no others", async (t) => {
+  const engine = new TestEngine(t, { ceiling: { ...ceiling, allowInPlace: true } });
+  write(engine.project, { state: "broken" });
+  engine.provider = () => ({ fault: { cause: "permanent" } });
+  const body = `await agent.exec(["sh", "-c", "printf x >> prepared"])
+    await agent("fix", { tools: ["write"] })
+    return [await agent.read("state"), (await agent.exec(["sh", "-c", "cat state"])).stdout]`;
+  const first = await engine.run(body, { meta: { pi: { permissions: ceiling.permissions } }, inPlace: true });
+  assert.deepEqual(first.result, ["broken", "broken"]);
+  engine.provider = () => void write(engine.project, { state: "fixed" });
+  const second = await (await engine.resume(first.runId)).done;
+  assert.deepEqual(second.result, ["fixed", "fixed"]);
+  const third = await (await engine.resume(second.runId)).done;
+  assert.deepEqual({ result: third.result, live: third.live }, { result: second.result, live: [] });
+  assert.equal(readFileSync(join(engine.project, "prepared"), "utf8"), "x");
+});

@@ -52,6 +52,8 @@ export class Calls {
   readonly #sources = new Map<string, Source>();
   #unstarted: (() => void)[] = [];
   #isScriptHeld = false;
+  /** In place there is no tree to tell that the files are no longer those which an earlier run saw. */
+  #hasWrittenInPlace = false;
 
   constructor(parts: CallsParts) {
     this.#parts = parts;
@@ -123,7 +125,8 @@ export class Calls {
 
     const tree = workspace?.branches.treeOf(place.branch);
     const fingerprint = plainFingerprintOf(spec, tree === workspace?.base.fact.tree ? undefined : tree);
-    const match = this.#replays.history?.match(fingerprint);
+    const found = this.#replays.history?.match(fingerprint);
+    const match = found && this.#hasWrittenInPlace ? { index: found.index, why: "a writer has run since" } : found;
     const replay = match && "answer" in match ? match : undefined;
     const isWriter = kind === "exec" || undefined;
     recorder.record({ ...queued, fingerprint, isWriter, claims: match?.index, replays: replay && true });
@@ -274,9 +277,10 @@ export class Calls {
 
   async #end(call: Call | AdmittedCall, live: OpenCall, attempted: CallEnd): Promise<CallEnd> {
     const { callId } = call;
-    const { recorder, folder } = this.#parts;
+    const { recorder, folder, workspace } = this.#parts;
     const end = withinSizeLimit(attempted);
     this.#open.delete(callId);
+    this.#hasWrittenInPlace ||= !workspace && recorder.state.calls.get(callId)?.isWriter === true;
     recorder.record({
       ...(await endFactOf(folder, callId, end)),
       undelivered: noteUndelivered(recorder, callId, attempted),
