@@ -41,12 +41,14 @@ if (Object.keys(unknown).length > 0 || !Object.hasOwn(FORMATS, format)) {
 const revision = given?.trim() || "HEAD";
 const focus = wanted?.trim() || "bugs, regressions, security holes and callers left broken";
 
-// As in git diff, a single revision is compared with the checkout. A range may end somewhere else.
+// A single revision is compared with the checkout. A range may end somewhere else.
 const isRange = revision.includes("..");
 const [start, end = "HEAD"] = revision.split(/\.{2,3}/).map((side) => side || "HEAD");
 const endsHere = end === "HEAD" || end === "@";
 const subject = isRange ? `the changes in ${revision}` : `the checkout's changes since ${revision}`;
-const diff = `the git tool's "diff" with revision ${JSON.stringify(revision)}`;
+// The files are listed from where HEAD parted from the start. A plain diff would show its later commits as undone.
+const committed = `revision ${JSON.stringify(endsHere && revision !== "HEAD" ? `${start}...HEAD` : revision)}`;
+const diff = `the git tool's "diff" with ${committed}${isRange || revision === "HEAD" ? "" : ' (and with revision "HEAD", for uncommitted work)'}`;
 const howToRead = isRange
   ? `The checkout may differ from the range's end, so read whole files with the git tool's "show",
 a path and revision ${JSON.stringify(end)}. A file with no diff in the range has no findings.`

@@ -154,6 +154,25 @@ test("a review takes a revision, a range or a focus", async (t) => {
   assert.match((await run(checkout.engine, "review-changes", "mian")).error.message, /no commit, branch or tag "mian"/);
 });
 
+test("a reviewer is shown the branch's work, and not what its base has gained since", async (t) => {
+  const checkout = new Checkout(t, { "old.ts": "" }).commit();
+  checkout.git("branch", "topic");
+  put(checkout.top, "later-on-main.ts", "later");
+  checkout.commit().git("checkout", "-q", "topic");
+  put(checkout.top, "committed.ts", "x");
+  checkout.commit();
+  put(checkout.top, "old.ts", "uncommitted");
+  checkout.engine.provider = reporting({});
+  const seen = { main: ["committed.ts", "old.ts"], "main..HEAD": ["committed.ts"], HEAD: ["old.ts"] };
+  for (const [revision, expected] of Object.entries(seen)) {
+    await run(checkout.engine, "review-changes", revision);
+    const prompt = checkout.engine.prompts.findLast((text) => text.startsWith("Judge"));
+    const named = [.../^Start with .*? summary/ms.exec(prompt)[0].matchAll(/revision "(.*?)"/g)];
+    const files = named.flatMap(([, each]) => checkout.git("diff", "--name-only", each).trim().split("\n"));
+    assert.deepEqual(files, expected, revision);
+  }
+});
+
 test("the result card shows the findings first, and the cost after them", async (t) => {
   const engine = project(t, { "a.ts": "x" }, { "a.ts": [finding(1)] });
   const message = resultMessageOf(await run(engine, "audit", { format: "json" }));
