@@ -5,10 +5,10 @@ import { test } from "node:test";
 import { PACKAGE_ROOT } from "../../dev/paths.ts";
 import { ERROR_KINDS } from "../../runtime/common/errors.ts";
 
-test("the troubleshooting page has a row for every error kind", () => {
+test("the troubleshooting page has an entry for every error kind", () => {
   const page = readFileSync(join(PACKAGE_ROOT, "docs", "reference", "troubleshooting.md"), "utf8");
   assert.deepEqual(
-    ERROR_KINDS.filter((kind) => !page.includes(`\n| \`${kind}\` `)),
+    ERROR_KINDS.filter((kind) => !page.includes(`\n- \`${kind}\`: `)),
     [],
   );
 });
