@@ -1,5 +1,5 @@
 // How a workflow looks in the transcript: the tool's call, the launch and the result.
-import { getMarkdownTheme, keyText, type Theme } from "@earendil-works/pi-coding-agent";
+import { getMarkdownTheme, keyText, type Theme, type ThemeColor } from "@earendil-works/pi-coding-agent";
 import { Box, type Component, Markdown, Spacer, Text, truncateToWidth } from "@earendil-works/pi-tui";
 import { count, headline } from "../common/text.ts";
 import type { Outcome } from "../store/outcome.ts";
@@ -74,14 +74,13 @@ export function resultCard(
   { expanded }: { expanded: boolean },
   theme: Theme,
 ): Component {
-  const { status, failures = [], result }: Partial<Outcome> = details ?? {};
+  const { status, failures = [], result, lineColors }: Partial<Outcome> & { lineColors?: ThemeColor[] } = details ?? {};
   const [summary = "", ...rest] = String(content).split(RESULT_HEADING);
   const [title = "", ...lines] = forPerson(summary).split("\n");
   const isClean = status === "completed" && failures.length === 0;
   const color = isClean ? "success" : status === "failed" ? "error" : "warning";
   const mark = { success: "✓", error: "✗", warning: "!" }[color];
-  const tint = (line: string) =>
-    theme.fg(/^(Error|Failed)/.test(line) ? "error" : line.startsWith("Warning") ? "warning" : "muted", line);
+  const tint = (line: string, index: number) => theme.fg(lineColors?.[index + 1] ?? "muted", line);
   const heading = () => theme.bold(theme.fg(color, `${mark} ${title}`));
   if (rest.length === 0)
     return boxed(

@@ -2,7 +2,7 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { sliceByColumn, truncateToWidth, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { RunView } from "../store/outcome.ts";
-import { statusColor, vitalsOf } from "./status-text.ts";
+import { vitalsOf } from "./status-text.ts";
 import { printable, printableLine } from "./text.ts";
 
 const MAX_NAME_WIDTH = 300;
@@ -59,16 +59,11 @@ export function flow(parts: string[], separator: string, width: number): string[
   return lines;
 }
 
-const colorOf = (vital: string) =>
-  vital.endsWith("failed") ? "error" : /(skipped|cancelled|budget)$/.test(vital) ? "warning" : "muted";
-
 /** A run's name and totals. On a narrow screen they take more lines: the dollars are never what is cut. */
 export function headlineOf({ record, state }: RunView, ink: Ink, width: number): string[] {
-  const [status = "", ...vitals] = vitalsOf(state, Date.now());
   const parts = [
     ink.bold(cut(record.name, Math.min(40, width))),
-    ink.fg(statusColor(state), status),
-    ...vitals.map((vital) => ink.fg(colorOf(vital), vital)),
+    ...vitalsOf(state, Date.now()).map(({ text, color }) => ink.fg(color, text)),
   ];
   return flow(parts, ink.fg("dim", " · "), width);
 }

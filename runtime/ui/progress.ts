@@ -5,7 +5,7 @@ import type { RunHandle } from "../engine/handle.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunState } from "../store/state.ts";
 import { cut } from "./layout.ts";
-import { describeWait, endedCount, vitalsOf } from "./status-text.ts";
+import { describeWait, endedCount, textOf, vitalsOf } from "./status-text.ts";
 import { dollars, joinFacts, printableLine } from "./text.ts";
 
 const TERMINAL_TICK_MS = 250;
@@ -69,9 +69,9 @@ function totalsWithin(state: RunState, width: number): string {
   const vitals = vitalsOf(state, Date.now());
   const forms = [
     vitals,
-    vitals.filter((vital) => !/(tokens|output)$/.test(vital)),
-    vitals.filter((vital) => vital.startsWith("$")),
-  ].map(joinFacts);
+    vitals.filter(({ measure }) => measure !== "tokens"),
+    vitals.filter(({ measure }) => measure === "cost"),
+  ].map((form) => joinFacts(form.map(textOf)));
   return cut(forms.find((form) => form.length <= width) ?? "", width);
 }
 
@@ -89,7 +89,7 @@ export async function followProgress(
   }
   const timer = isTerminal
     ? setInterval(() => stream.write(ERASE_LINE + totals()), TERMINAL_TICK_MS)
-    : setInterval(() => write(`  … ${joinFacts(vitalsOf(run.state, Date.now()))}`), LOG_TICK_MS);
+    : setInterval(() => write(`  … ${joinFacts(vitalsOf(run.state, Date.now()).map(textOf))}`), LOG_TICK_MS);
   timer.unref();
 
   write(`Started the workflow ${run.record.name}. Run: ${run.record.runId}`);

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { clip, headline } from "../common/text.ts";
 import type { Outcome, RunView } from "../store/outcome.ts";
 import type { Launch } from "./cards.ts";
-import { describeOutcome } from "./summary.ts";
+import { linesOfOutcome } from "./summary.ts";
 import { RESULT_HEADING } from "./text.ts";
 
 const MAX_RESULT_LENGTH = 24_000;
@@ -23,7 +23,8 @@ export function resultMessageOf(outcome: Outcome, progress: string[] = [], reade
   const resultPath = join(outcome.runDir ?? "", "result.json");
   const where = outcome.dryRun ? "--json gives the whole." : `The whole is in ${resultPath}`;
   const note = `The result has ${whole.length} characters and is cut. ${where}`;
-  const lines = [...describeOutcome(outcome, reader), ...progress, ...(isCut ? [note] : [])];
+  const summary = linesOfOutcome(outcome, reader);
+  const lines = [...summary.map(({ text }) => text), ...progress, ...(isCut ? [note] : [])];
 
   const failures = outcome.failures.slice(0, MAX_LISTED).map(({ partial, value, ...failure }) => ({
     ...failure,
@@ -39,6 +40,8 @@ export function resultMessageOf(outcome: Outcome, progress: string[] = [], reade
       live: outcome.live?.slice(0, MAX_LISTED),
       isCut,
       resultPath,
+      // For the card: one for each line of the content.
+      lineColors: summary.flatMap(({ text, color }) => text.split("\n").map(() => color ?? "muted")),
     },
   };
 }

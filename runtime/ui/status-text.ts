@@ -12,14 +12,28 @@ const MAX_RUNNING = 5;
 export const endedCount = ({ total, queued, running, waiting }: Tally): number => total - queued - running - waiting;
 const lostCount = (tally: Tally): number => endedCount(tally) - tally.completed;
 
-/** "41/60", "1 failed", "2 skipped". Queued calls count in the total, and what was stopped is not said to have failed. */
-export const countsOf = ({ tally, failures }: RunState): string[] => countsIn(tally, failures.length);
+/** One of a run's totals. A narrow screen drops the tokens first, and the cost last. */
+interface Vital {
+  text: string;
+  color: ThemeColor;
+  measure?: "tokens" | "cost" | undefined;
+}
 
-function countsIn(tally: Tally, losses: number): string[] {
+export const textOf = ({ text }: { text: string }): string => text;
+
+/** "41/60", "1 failed", "2 skipped". Queued calls count in the total, and what was stopped is not said to have failed. */
+export const countsOf = ({ tally, failures }: RunState): string[] => countsIn(tally, failures.length).map(textOf);
+
+function countsIn(tally: Tally, losses: number): Vital[] {
   const stopped = { skipped: tally.skipped, cancelled: tally.cancelled, "over budget": tally.budget_exhausted };
   const failed = Object.values(stopped).reduce((rest, amount) => rest - amount, losses);
-  const lost = Object.entries({ failed, ...stopped }).filter(([, amount]) => amount > 0);
-  return [`${endedCount(tally)}/${tally.total}`, ...lost.map(([what, amount]) => `${amount} ${what}`)];
+  const lost = (amounts: Record<string, number>, color: ThemeColor) =>
+    Object.entries(amounts).flatMap(([what, amount]) => (amount > 0 ? { text: `${amount} ${what}`, color } : []));
+  return [
+    { text: `${endedCount(tally)}/${tally.total}`, color: "muted" },
+    ...lost({ failed }, "error"),
+    ...lost(stopped, "warning"),
+  ];
 }
 
 /** A run that waits is still `running` to programs. To a person it is not. */
@@ -38,20 +52,21 @@ export function describeProjection(state: RunState): string {
 }
 
 /** "running 1m12s", "41/60", "1 failed", "312k tokens", "$0.84 of $2.00". */
-export function vitalsOf(state: RunState, now: number): string[] {
+export function vitalsOf(state: RunState, now: number): Vital[] {
   const { usage, budget, replayedOutput } = state;
   const of = (limit: number | undefined, show: (amount: number) => string) =>
     limit === undefined ? "" : ` of ${show(limit)}`;
+  const muted = (text: string, measure?: Vital["measure"]): Vital[] =>
+    text ? [{ text, color: "muted", measure }] : [];
+  const output = `${tokens(usage.output + replayedOutput)}${of(budget.outputTokens, tokens)} output`;
   return [
-    `${statusWord(state)} ${clock(elapsedMs(state, now))}`,
-    ...countsOf(state),
-    `${tokens(totalTokens(usage))}${of(budget.maxTokens, tokens)} tokens`,
-    budget.outputTokens === undefined
-      ? ""
-      : `${tokens(usage.output + replayedOutput)}${of(budget.outputTokens, tokens)} output`,
-    `${dollars(usage.costUsd)}${of(budget.maxCostUsd, dollars)}`,
-    describeProjection(state),
-  ].filter(Boolean);
+    { text: `${statusWord(state)} ${clock(elapsedMs(state, now))}`, color: statusColor(state) },
+    ...countsIn(state.tally, state.failures.length),
+    ...muted(`${tokens(totalTokens(usage))}${of(budget.maxTokens, tokens)} tokens`, "tokens"),
+    ...muted(budget.outputTokens === undefined ? "" : output, "tokens"),
+    ...muted(`${dollars(usage.costUsd)}${of(budget.maxCostUsd, dollars)}`, "cost"),
+    ...muted(describeProjection(state)),
+  ];
 }
 
 export const MARK_COLORS = { "·": "dim", "▶": "accent", "✗": "error", "✓": "success" } as const;
@@ -82,7 +97,8 @@ export function phaseName(state: RunState, { workflow, title }: PhaseState): str
 
 export function describeProgress({ state, record }: RunView): string[] {
   const phases = [...state.phases.values()].slice(0, MAX_PHASES).map((phase) => {
-    return `${phaseMark(phase)} ${phaseName(state, phase)} ${joinFacts(countsIn(phase.tally, lostCount(phase.tally)))}`;
+    const counts = countsIn(phase.tally, lostCount(phase.tally)).map(textOf);
+    return `${phaseMark(phase)} ${phaseName(state, phase)} ${joinFacts(counts)}`;
   });
   if (!isOpen(state.status)) return phases;
   const running = [...state.running]

@@ -106,9 +106,16 @@ function describeConflicts({ changes, runId, runDir }: Outcome, reader: "person"
 export const describeDetached = ({ record: { name, runId, owner } }: RunView): string =>
   `Started the workflow ${name}, detached as process ${owner.pid}. Run: ${runId}\nTo follow it: /workflow wait ${runId}`;
 
-export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "person"): string[] {
+export interface OutcomeLine {
+  text: string;
+  color?: "error" | "warning";
+}
+
+export const describeOutcome = (outcome: Outcome): string[] => linesOfOutcome(outcome).map(({ text }) => text);
+
+export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "person"): OutcomeLine[] {
   const { name, status, runId, error, failures, warnings, usage, live = [] } = outcome;
-  if (status === "refused") return [`The workflow was refused: ${error?.message}`];
+  if (status === "refused") return [{ text: `The workflow was refused: ${error?.message}` }];
   const verdict =
     status === "completed" && failures.length > 0 ? "completed with failures" : (STATUS_WORDS[status] ?? status);
   const spent = [`${tokens(totalTokens(usage))} tokens`, dollars(usage.costUsd), duration(outcome.elapsedMs)];
@@ -131,15 +138,21 @@ export function describeOutcome(outcome: Outcome, reader: "person" | "model" = "
           `The workflow ${name} ${verdict}. Run: ${runId}`,
           joinFacts([describeCounts(outcome), ...spent, cacheSaving(outcome.cacheSavedUsd)]),
         ];
-  return [
-    ...head,
+  const errors = [
     ...(error ? [`Error (${error.kind}): ${clip(error.message, 4000)}`] : []),
     ...grouped(lost).map((line) => `Failed: ${line}`),
-    ...grouped(live).map((line) => `Ran live: ${line}`),
-    ...warnings.map((warning) => `Warning: ${warning}`),
+  ];
+  const advice = [
     ...describeQuestions(outcome, reader),
     describeChanges(outcome),
     ...describeConflicts(outcome, reader),
     nextStep(outcome, reader),
-  ].filter((line) => line !== undefined);
+  ];
+  return [
+    ...head.map((text) => ({ text })),
+    ...errors.map((text) => ({ text, color: "error" as const })),
+    ...grouped(live).map((line) => ({ text: `Ran live: ${line}` })),
+    ...warnings.map((warning) => ({ text: `Warning: ${warning}`, color: "warning" as const })),
+    ...advice.flatMap((text) => (text === undefined ? [] : { text })),
+  ];
 }

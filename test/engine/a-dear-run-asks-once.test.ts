@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { fullStatusOf } from "../../runtime/store/outcome.ts";
-import { vitalsOf } from "../../runtime/ui/status-text.ts";
+import { textOf, vitalsOf } from "../../runtime/ui/status-text.ts";
 import { never, TestEngine, until } from "../support/engine.ts";
 
 const TEN = `return pipeline([0, 1, 2, 3, 4, 5, 6, 7, 8, 9], (item) => agent("item " + item))`;
@@ -20,7 +20,7 @@ test("a run that is heading past askAboveUsd holds new calls, also through a pau
   const { callId, question } = await until(() => askedOf(engine)[0]);
   assert.match(question, /has spent \$3\.00, and is heading for about \$30\.00/);
   assert.match(run.state.waiting?.reason ?? "", new RegExp(`/workflow answer ${run.record.runId} ${callId}$`));
-  assert.deepEqual(vitalsOf(run.state, 0).slice(-2), ["$3.00", "heading for $30.00"]);
+  assert.deepEqual(vitalsOf(run.state, 0).slice(-2).map(textOf), ["$3.00", "heading for $30.00"]);
   assert.equal(fullStatusOf(run).projectedUsd, 30);
   await run.send({ type: "pause" });
   await run.send({ type: "unpause" });

@@ -181,6 +181,17 @@ test("the result card shows the findings first, and the cost after them", async 
   assert.match(card, /The workflow audit completed. Run: \w+\s+\{\s+"findings".*\}\s+4 completed · /s);
 });
 
+test("a line of the card has the colour of what it tells, whatever its words", async (t) => {
+  const outcome = await new TestEngine(t).run(`throw new Error("first\\nWarning: second")`);
+  const theme: any = { fg: (color, text) => `${color}:${text}`, bg: (_color, text) => text, bold: (text) => text };
+  const message = resultMessageOf({ ...outcome, warnings: ["third\nFailed fourth"] });
+  const card = resultCard(message, { expanded: true }, theme).render(200).join("\n");
+  assert.match(
+    card,
+    /error:Error .*first\s+error:Warning: second\s+warning:Warning: third\s+warning:Failed f.*\s+muted:To pay/,
+  );
+});
+
 test("deep-research says before approval that it has no search tool", async (t) => {
   const ceiling = { permissions: { network: true }, networkAllowlist: ["localhost"] };
   const engine = new TestEngine(t, { ceiling, isAttended: true });

@@ -6,7 +6,7 @@ import { outcomeOf } from "../../store/outcome.ts";
 import { excerpt, patchText, storedText } from "../call-texts.ts";
 import { headlineOf, type Ink } from "../layout.ts";
 import { type Block, GAP, heading } from "../pager.ts";
-import { describeOutcome } from "../summary.ts";
+import { linesOfOutcome } from "../summary.ts";
 import { clock, joinFacts } from "../text.ts";
 import type { OpenedRun } from "./opened-run.ts";
 import { type ListPage, type Look, type Row, refreshed, type TextPage } from "./page.ts";
@@ -23,9 +23,7 @@ export function outcomePage(run: OpenedRun): TextPage {
   function blocks(): Block[] {
     const { view } = run;
     const { folder, record, state } = view;
-    const summary = describeOutcome(outcomeOf(view)).map((text): Block => {
-      return { text, color: /^(Error|Failed)/.test(text) ? "error" : text.startsWith("Warning") ? "warning" : "text" };
-    });
+    const summary = linesOfOutcome(outcomeOf(view)).map(({ text, color }): Block => ({ text, color: color ?? "text" }));
     const section = (title: string, text: string | undefined) => (text ? [GAP, heading(title), { text }] : []);
     return [
       ...summary,
