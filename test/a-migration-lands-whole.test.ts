@@ -35,12 +35,15 @@ test(`from default settings, three dialogs lead to a branch with all ${COUNT} fi
   lab.git("config", "user.name", "Ada");
   lab.git("config", "user.email", "ada@example.com");
   lab.model.respond = migrating;
-  const pi = await TerminalPi.open(lab, { rows: 50, columns: 100 });
+  const line = '/workflow migrate {"files": "src", "task": "Use named exports", "gate": "node test.js"}';
+  const pi = await TerminalPi.launch(lab, { rows: 50, columns: 100, args: [line] });
 
-  await pi.enter('/workflow migrate {"files": "src", "task": "Use named exports", "gate": "node test.js"}');
-  await pi.sees(/needs more than you allow/, /Write files/, /: node/);
+  await pi.sees(/needs more than you allow/, /Write files/, /arguments: node/, /→ Cancel/);
   await pi.keys("Down", "Enter");
-  await pi.sees(/Run the workflow migrate\?/);
+  await pi.sees(/Run the workflow migrate\?/, /Shell: only node/);
+  assert.deepEqual(JSON.parse(lab.read(`${lab.agentDir}/workflow-projects.json`)).projects, {
+    [lab.project]: { permissions: { write: true, shell: true }, shellAllowlist: ["node"] },
+  });
   await pi.keys("Enter");
   await pi.sees(new RegExp(`Migrate ${COUNT} files by this plan`), /list it in the index/, /Yes/);
   assert.equal(lab.agentRequests.length, 1, "only the plan is paid for before it is approved");

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Lab } from "../dev/lab/lab.ts";
+import { Lab, until } from "../dev/lab/lab.ts";
 import { fanOut, journaled, numbered } from "../dev/lab/runs.ts";
 import {
   afterRequests,
@@ -20,8 +20,8 @@ const HOUR = 3_600_000;
 /** Only the waits are shortened. The number of tries is the default. */
 const QUICK = { retry: { baseDelayMs: 20, maxDelayMs: 200 } };
 
-async function assertNothingIsLost(model: string, calls: number, turns: number, each = {}) {
-  lab.model.respond = manyTurns(turns - 1, { each });
+async function assertNothingIsLost(model: string, calls: number, turns: number, respond = manyTurns(turns - 1)) {
+  lab.model.respond = respond;
   const prompts = numbered(calls);
   const { status, result, failures } = await pi.run(fanOut(prompts, QUICK), `--model ${model}`);
   const paid = lab.agentRequests.filter(({ prompt, outcome }) => prompt.startsWith("job") && outcome === "served");
@@ -31,6 +31,9 @@ async function assertNothingIsLost(model: string, calls: number, turns: number, 
   );
   assert.ok(lab.model.traffic.requests > calls * turns, "no request met the fault");
 }
+
+const emptiedBucket = (at?: "stream-start") =>
+  afterRequests(6, lasting(1000, tokenBucket({ size: 6, perSecond: 5, startsEmpty: true, at })));
 
 const FAULTS = {
   "claude/main": {
@@ -42,12 +45,10 @@ const FAULTS = {
   },
   "gpt/main": {
     "an outage of 500s": () => [afterRequests(12, outage({ ms: 600, kind: "server-error" }))],
-    "a token bucket that is reported inside the stream": () => [
-      lasting(1000, tokenBucket({ size: 6, perSecond: 5, at: "stream-start" })),
-    ],
+    "a token bucket that is reported inside the stream": () => [emptiedBucket("stream-start")],
   },
   "gemini/main": {
-    "a per-minute quota": () => [lasting(1000, tokenBucket({ size: 6, perSecond: 5 }))],
+    "a per-minute quota": () => [emptiedBucket()],
     "connections that drop in mid-stream": () => [drops({ share: 0.2, at: "mid-stream" })],
   },
   "scripted/main": {
@@ -65,7 +66,10 @@ for (const [model, cases] of Object.entries(FAULTS)) {
 
 test("a provider that takes 4 requests at once refuses at most a fifth of a default run's", async () => {
   lab.model.faults.add(widthLimit(4));
-  await assertNothingIsLost("scripted/main", 64, 1, { ms: 60 });
+  const answer = manyTurns(0, { each: { ms: 60 } });
+  // On a slow machine the first replies could otherwise be over before a fifth request comes.
+  const respond = (request) => until(() => lab.model.traffic.refused > 0).then(() => answer(request));
+  await assertNothingIsLost("scripted/main", 64, 1, respond);
   const { refused, requests } = lab.model.traffic;
   assert.ok(refused <= 0.2 * requests, `${refused} of ${requests} were refused`);
 });

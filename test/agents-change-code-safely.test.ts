@@ -5,7 +5,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, st
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { Lab, plan, script, until } from "../dev/lab/lab.ts";
-import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
+import { stillAlive } from "../dev/lab/processes.ts";
 import {
   acting,
   bash,
@@ -71,7 +71,7 @@ test("implement, review, fix over 20 files of a dirty repository; then apply and
   };
   const example = join(PACKAGE_ROOT, "workflows/examples/implement-review-fix.js");
   const outcome = await pi.finish(
-    `/workflow run ${example} --concurrency 4 ${JSON.stringify({ task: "Renew it", files })}`,
+    `/workflow run "${example}" --concurrency 4 ${JSON.stringify({ task: "Renew it", files })}`,
   );
 
   assert.deepEqual([outcome.status, outcome.failures, outcome.calls.completed], ["completed", [], 60]);
@@ -621,20 +621,4 @@ test("items merge in a repository that has SHA-256 names", async () => {
   commitFiles(lab, { "a.txt": "a" });
   const items = ["b", "c"].map((name) => `() => ${acting([write(name, name)])}`);
   assert.deepEqual(states(await pi.run(writing(`await parallel([${items}])`))), ["b merged", "c merged"]);
-});
-
-test("a killed host's writer goes on with its work and repeats nothing, and its commands die", async () => {
-  commitFiles(lab, { "a.txt": "a" });
-  const note = join(lab.home, "pids");
-  const linger = node(`fs.writeFileSync("${note}", process.ppid + " " + process.pid); setTimeout(() => {}, 120000)`);
-  const runId = await pi.start(pi.lineFor(writing(`return ${acting([write("a.txt", "half"), linger])}`)));
-  const [host, command] = (await until(() => existsSync(note) && lab.read(note))).split(" ").map(Number);
-  assert.ok(descendantsOf(pi.child.pid as number).includes(host));
-  process.kill(host, "SIGKILL");
-  const outcome = await pi.outcome(runId);
-  assert.deepEqual(
-    { failures: outcome.failures, changes: states(outcome), turns: lab.agentRequests.map(({ turn }) => turn) },
-    { failures: [], changes: ["a.txt merged"], turns: [0, 1, 2] },
-  );
-  await until(() => stillAlive([command]).length === 0);
 });

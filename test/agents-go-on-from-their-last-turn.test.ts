@@ -3,7 +3,7 @@ import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { plan, script, until } from "../dev/lab/lab.ts";
-import { descendantsOf } from "../dev/lab/processes.ts";
+import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
 import {
   acting,
   bash,
@@ -47,11 +47,12 @@ async function abortAt(source: string, matches, respond = defaultStep) {
   return { runId, held };
 }
 
-/** A command that hangs the first time, once it has left this file. */
+/** A command that hangs the first time, once it has left its host's id and its own in this file. */
 function hangsOnce(flag: string) {
   const path = join(lab.home, flag);
-  const step = node(`if (!fs.existsSync("${path}")) { fs.writeFileSync("${path}", ""); setTimeout(() => {}, 120000) }`);
-  return { step, reached: () => until(() => existsSync(path)) };
+  const hang = `fs.writeFileSync("${path}", process.ppid + " " + process.pid); setTimeout(() => {}, 120000)`;
+  const reached = async () => (await until(() => existsSync(path) && lab.read(path))).split(" ").map(Number);
+  return { step: node(`if (!fs.existsSync("${path}")) { ${hang} }`), reached };
 }
 
 for (const model of ["claude/thinker", "gpt/thinker", "gemini/2.5-pro"]) {
@@ -133,8 +134,9 @@ test("a writer whose host is lost repeats no command, and is told of the one tha
     read("inner/file.txt"),
   ];
   const runId = await pi.start(pi.lineFor(writing(`return ${acting(steps)}`, { retry: { baseDelayMs: 1 } })));
-  await hanging.reached();
-  process.kill(descendantsOf(pi.child.pid)[0], "SIGKILL");
+  const [host, command] = await hanging.reached();
+  assert.ok(descendantsOf(pi.child.pid).includes(host), "the command's parent is not an agent host");
+  process.kill(host, "SIGKILL");
   const outcome = await pi.outcome(runId);
   assert.equal(outcome.result, "inside");
   assert.equal(lab.read(count), "x");
@@ -145,6 +147,8 @@ test("a writer whose host is lost repeats no command, and is told of the one tha
     [0, 1, 2, 3, 4, 5],
   );
   assert.deepEqual(outcome.changes[0].files, ["inner/file.txt", "kept.txt"]);
+  assert.equal(outcome.changes[0].state, "merged");
+  await until(() => stillAlive([command]).length === 0, "the command that was cut off to end");
 });
 
 test("of the calls of one reply, the finished are not repeated, and those that had not begun are made", async () => {

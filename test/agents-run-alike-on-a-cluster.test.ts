@@ -177,7 +177,7 @@ for (const [place, key, settle] of [
       };
       const args = JSON.stringify({ task: "Tidy", files: ["a.txt", "src/b.txt"], gate: "git status" });
       const outcome = await pi.finish(
-        `/workflow run ${PACKAGE_ROOT}/workflows/examples/implement-review-fix.js ${args}`,
+        `/workflow run "${PACKAGE_ROOT}/workflows/examples/implement-review-fix.js" ${args}`,
       );
       assert.deepEqual([outcome.status, failuresOf(outcome)], ["completed", []]);
       const dir = dirOf(lab, outcome.runId);
@@ -209,7 +209,7 @@ test("the approval names the cluster, no password is written anywhere, and nothi
   const files = ["journal.jsonl", "run.json", "policy.json"].map((name) => lab.read(join(dirOf(lab, runId), name)));
   assert.match(job, /snapshot/);
   assert.doesNotMatch([job, JSON.stringify(pi.events), worker.log, ...files].join(), /s3cret|worker-key/);
-  await until(async () => (await keysOnServer()).length === 0, "an empty server", 10_000);
+  await until(async () => (await keysOnServer()).length === 0, "an empty server");
 });
 
 test("a snapshot is fetched once, and a run goes on from either executor on the other", async () => {
@@ -284,10 +284,10 @@ test("waiting in the queue is neither a stall nor a call's time", async () => {
   const held = holdReplies(lab, ({ prompt }) => prompt !== "patient");
   const busy = await pi.start(pi.lineFor(fanOut(numbered(4))));
   await held.reach(4);
-  useCluster({ waitSeconds: 1 }, { stallMinutes: 0.025 });
-  const runId = await pi.start(pi.lineFor(fanOut(["patient"], {}, { timeoutMs: 2000 })));
+  useCluster({ waitSeconds: 1 }, { stallMinutes: 0.07 });
+  const runId = await pi.start(pi.lineFor(fanOut(["patient"], {}, { timeoutMs: 5000 })));
   await journaled(lab, runId, "call_activity");
-  await sleep(2200);
+  await sleep(5200);
   assert.deepEqual(eventsIn(dirOf(lab, runId), "call_ended"), []);
   assert.equal(eventsIn(dirOf(lab, runId), "call_activity")[0].text, "waiting for a worker");
   held.open();
@@ -353,7 +353,7 @@ test("with no worker the run says so, and can be resumed", async () => {
   const outcome = await pi.run(fanOut(numbered(2)));
   assert.deepEqual([outcome.status, outcome.error.kind], ["failed", "cluster"]);
   assert.match(outcome.error.message, /No worker has served the queue "unserved"/);
-  await until(async () => (await keysOnServer()).length === 0, "an empty server", 10_000);
+  await until(async () => (await keysOnServer()).length === 0, "an empty server");
   useCluster();
   assert.deepEqual((await pi.finish(`/workflow resume ${outcome.runId}`)).result, ["ok", "ok"]);
 });

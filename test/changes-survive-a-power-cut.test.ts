@@ -14,7 +14,7 @@ test("no line names a git object that is not on disk, and an apply has its way b
   setPolicy(lab);
   const DISK_LOG = join(lab.home, "disk.log");
   const logger = join(import.meta.dirname, "fixtures/policy/log-disk-order.mjs");
-  Object.assign(lab.env, { DISK_LOG, NODE_OPTIONS: `--import ${logger}` });
+  Object.assign(lab.env, { DISK_LOG, NODE_OPTIONS: `--import "${logger}"` });
   const { stderr } = await lab.pi(["-p", "/workflow run job.js", "/workflow apply last --yes --no-verify"]);
   assert.equal(lab.read("src/a.txt"), "new src/a.txt", String(stderr));
 

@@ -70,15 +70,16 @@ describe("restrictions", () => {
   });
 
   test("patterns give and take an MCP server's tools, and never reach beyond the grant", async () => {
+    setPolicy(lab, { extensionTools: ["mcp__my_notes__e*"] });
+    const check = `/workflow check ${lab.write("scripts/a.js", script(""))} --json --tools mcp__*`;
+    await until(async () => /erase/.test((await pi.command(check)).text), "pi to connect to its MCP server");
+    assert.deepEqual((await pi.json(check)).policy.defaultTools, ["mcp__my_notes__erase"]);
+
     setPolicy(lab, { extensionTools: ["mcp__my_notes__pid"] });
     define("local", "tools: Read, mcp__my_notes__pid\ndisallowedTools: mcp__my-notes__*");
     await pi.run(script(`await agent("local", { agentType: "local" }); await agent("any", { tools: ["mcp__*"] })`));
     assert.deepEqual(toolsOf("local"), ["read"]);
     assert.deepEqual(toolsOf("any"), ["mcp__my_notes__pid"]);
-
-    setPolicy(lab, { extensionTools: ["mcp__my_notes__e*"] });
-    const { policy } = await pi.json(`/workflow check ${lab.write("scripts/a.js", script(""))} --json --tools mcp__*`);
-    assert.deepEqual(policy.defaultTools, ["mcp__my_notes__erase"]);
   });
 
   test("a rule that cannot be enforced is refused before any spend", async () => {

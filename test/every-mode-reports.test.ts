@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { execa, execaSync } from "execa";
-import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { execa } from "execa";
+import { Lab, plan, script } from "../dev/lab/lab.ts";
 import { PACKAGE_ROOT, PI_CLI } from "../dev/paths.ts";
 
 const lab = await Lab.open({ after });
@@ -63,15 +63,6 @@ test("print: a failed agent exits 3 with the reason, and a large result is whole
   assert.match(stderr, /Failed: .*400.*bad request.*\(it\)/);
 });
 
-test("print: Ctrl+C cancels the run and exits 130", async () => {
-  lab.model.respond = () => new Promise(() => {});
-  const running = lab.pi(["-p", lineFor('await agent("p")', "--json")]);
-  await until(() => lab.model.open > 0);
-  running.kill("SIGINT");
-  const { stdout, exitCode } = await running;
-  assert.deepEqual([JSON.parse(String(stdout)).status, exitCode], ["cancelled", 130]);
-});
-
 test("JSON: stdout stays JSONL, with the outcome as a message or, under --approve-workflows, a tool's result", async () => {
   const toolCall = plan({ tool: "workflow_run", args: { script: script('return "by tool"'), confirmRun: true } }, {});
   const flags = ["--approve-workflows", "--mode", "json"];
@@ -94,21 +85,4 @@ test("a prompt that pi takes for the value of --approve-workflows is not lost in
   const { stderr, exitCode } = await lab.pi(["-p", "--approve-workflows", "audit this"]);
   assert.match(String(stderr), /Put the flag before/);
   assert.equal(exitCode, 2);
-});
-
-test("TUI: it asks, runs in the background with a widget, and shows the result", async () => {
-  const socket = join(lab.home, "tmux");
-  const tmux = (...args) => execaSync("tmux", ["-S", socket, ...args], { env: lab.env, extendEnv: false }).stdout;
-  const shows = (pattern) => until(() => pattern.test(tmux("capture-pane", "-p")), String(pattern));
-  const { promise, resolve } = Promise.withResolvers<object>();
-  lab.model.respond = () => promise;
-  const line = lineFor('return agent("p", { label: "the-agent" })');
-  tmux("new-session", "-d", "-x", "120", "-y", "50", "-c", lab.project, process.execPath, PI_CLI, line);
-  lab.onClose(() => tmux("kill-server"));
-
-  await shows(/Run once/);
-  tmux("send-keys", "Enter");
-  await shows(/test · running/);
-  resolve({ say: "the final answer" });
-  await shows(/the final answer/);
 });

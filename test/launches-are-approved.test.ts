@@ -119,12 +119,6 @@ describe("the model's tools", () => {
       ({ type, message }) =>
         type === "message_end" && message.customType === "workflow-result" && message.details.runId === runId,
     );
-  /** Waits for the result, and for the turn that it starts. */
-  async function delivered(runId) {
-    const message = await pi.resultMessage(runId);
-    await pi.waitFor(({ type }) => type === "agent_settled", pi.events.indexOf(resultsOf(runId)[0]));
-    return message;
-  }
   const holdAgents = () => {
     const { promise, resolve } = Promise.withResolvers<undefined>();
     lab.model.respond = ({ tools }) => (tools.workflow_run ? undefined : promise);
@@ -151,7 +145,7 @@ describe("the model's tools", () => {
     assert.equal((await pi.tool("workflow_status", {})).details.status, "running");
 
     release({ say: "the answer" });
-    await delivered(runId);
+    await pi.resultMessage(runId);
     assert.match(lab.model.requests.at(-1).messages.at(-1).text, /completed.*the answer/s);
     assert.equal((await pi.tool("workflow_status", { runId })).details.result, "the answer");
     assert.deepEqual([resultsOf(runId).length, lab.agentRequests[0].prompt], [1, "src"]);
@@ -160,7 +154,7 @@ describe("the model's tools", () => {
   test("scriptPath wins over script and name, and a large result is cut, with the path of the whole", async () => {
     lab.write("large.js", script('return "x".repeat(100_000)'));
     const { details } = await launch({ scriptPath: "@large.js", script: script("return 1"), name: "audit" });
-    const { content, details: outcome } = await delivered(details.runId);
+    const { content, details: outcome } = await pi.resultMessage(details.runId);
     assert.ok(content.length < 30_000 && content.includes(outcome.resultPath));
     assert.equal((await pi.outcome(details.runId)).result.length, 100_000);
   });

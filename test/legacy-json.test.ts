@@ -89,7 +89,7 @@ test("a failed task fails the run, after the rest of its parallel phase has fini
 
 test("the legacy form of deep-research-minimal runs, and is never discovered", async () => {
   const path = join(PACKAGE_ROOT, "workflows/legacy/deep-research-minimal.json");
-  const { status, calls, warnings } = await pi.finish(`/workflow run ${path} {"topic": "tides"}`);
+  const { status, calls, warnings } = await pi.finish(`/workflow run "${path}" {"topic": "tides"}`);
   assert.deepEqual([status, calls.completed, warnings.length], ["completed", 5, 1]);
   assert.ok(prompts().every((prompt) => prompt.includes("tides")));
   assert.doesNotMatch((await pi.command("/workflow list")).text, /deep-research-minimal\.json/);

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { Lab, plan, script } from "../dev/lab/lab.ts";
 import { fanOut, holdReplies, numbered } from "../dev/lab/runs.ts";
-import { badKey, spentAccount, tokenBucket } from "../dev/scripted-model/faults.ts";
+import { afterRequests, badKey, spentAccount, tokenBucket } from "../dev/scripted-model/faults.ts";
 import { sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi([], { wires: true });
@@ -39,7 +39,7 @@ test("credentials that are gone when the agent starts halt the run as auth", asy
 });
 
 test("Gemini's limit per minute loses nothing, though it speaks of quota and billing", async () => {
-  lab.model.faults.add(tokenBucket({ size: 2, perSecond: 1 }));
+  lab.model.faults.add(afterRequests(2, tokenBucket({ size: 2, perSecond: 1, startsEmpty: true })));
   const { status, result } = await pi.run(fanOut(numbered(3), {}, { model: "gemini/main" }));
   assert.deepEqual({ status, result }, { status: "completed", result: ["ok", "ok", "ok"] });
   assert.ok(lab.model.traffic.refused > 0, "Nothing was refused");
@@ -64,7 +64,6 @@ test("thinking in silence outlasts stallMinutes and pi's idle timeout, through t
   await once(proxy.listen(0, "127.0.0.1"), "listening");
   t.after(() => void proxy.close());
   own.env.HTTP_PROXY = `http://127.0.0.1:${(proxy.address() as any).port}`;
-  own.settings({ stallMinutes: 0.04 });
   const calls = [
     [plan({ ms: 4000 }), "claude/thinker"],
     [plan({ ms: 4000 }), "gpt/thinker"],
@@ -73,6 +72,12 @@ test("thinking in silence outlasts stallMinutes and pi's idle timeout, through t
   ];
   const body = `return parallel(${JSON.stringify(calls)}.map(([p, model]) => () => agent(p, { model, effort: "high" })))`;
   const patient = await own.rpc();
+  // A host that loads a provider's client gives no sign of life, and on a busy machine that takes seconds.
+  await patient.run(
+    script(`await parallel(${JSON.stringify(calls)}.map(([, model]) => () => agent("wake", { model })))`),
+  );
+  own.model.reset();
+  own.settings({ stallMinutes: 0.04 });
   const { result, failures } = await patient.run(script(body, { pi: ONE_TRY }));
   assert.deepEqual({ result, failures }, { result: ["ok", "ok", "ok", "ok"], failures: [] });
   assert.equal(own.model.requests.length, 4, "A request was sent again");

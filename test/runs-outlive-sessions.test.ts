@@ -31,14 +31,15 @@ test("a run outlives /reload and /new, stays under control, and delivers its res
 
 test("another pi's run can be watched and paused, and Ctrl+C there cancels it with exit code 130", async () => {
   const replies = holdReplies(lab);
-  const other = lab.pi(["-p", `/workflow run ${lab.write("theirs.js", fanOut(["a"]))}`]);
+  const other = lab.pi(["-p", `/workflow run ${lab.write("theirs.js", fanOut(["a"]))} --json`]);
   await replies.reach(1);
   const [{ runId }] = indexRuns(lab.agentDir);
   assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "running");
   assert.match((await pi.command(`/workflow pause ${runId}`)).text, /is paused/);
   assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "paused");
   process.kill(other.pid as number, "SIGINT");
-  assert.equal((await other).exitCode, 130);
+  const { exitCode, stdout } = await other;
+  assert.deepEqual({ exitCode, printed: JSON.parse(String(stdout)).status }, { exitCode: 130, printed: "cancelled" });
   assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "cancelled");
 });
 

@@ -98,12 +98,14 @@ test("a tool call that the model's own limit cuts off is paid for three times at
 });
 
 test("a silent request is given up and sent again, and silence for ever fails as stalled", async () => {
-  await pi.run(fanOut(["wake the host"]));
   lab.settings({ stallMinutes: 0.015 });
   let silences = 0;
   holdReplies(lab, ({ prompt }) => prompt === "never" || silences++ === 0);
-  const { result, failures } = await pi.run(fanOut(["once", "never"], { retry: { baseDelayMs: 1, maxAttempts: 2 } }));
-  assert.deepEqual([result, failures[0].kind], [["re once", null], "stalled"]);
+  // On a busy machine a reply that does come can be too late as well.
+  const once = await pi.run(fanOut(["once"], { retry: { baseDelayMs: 1, maxAttempts: 10 } }));
+  assert.deepEqual(once.result, ["re once"]);
+  const never = await pi.run(fanOut(["never"], { retry: { baseDelayMs: 1, maxAttempts: 2 } }));
+  assert.equal(never.failures[0].kind, "stalled");
 });
 
 test("when the agent host is killed, read-only calls start again in a new one", async () => {

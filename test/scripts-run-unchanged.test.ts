@@ -15,8 +15,8 @@ beforeEach(() => lab.model.reset());
 describe("scripts in the style of Claude Code's make the calls that they mean", () => {
   async function run(name: string, args: string) {
     const path = join(PACKAGE_ROOT, "test/fixtures/claude-style", name);
-    assert.equal((await pi.json(`/workflow check --json ${path}`)).ok, true);
-    const { result, error } = await pi.finish(`/workflow run ${path} ${args}`);
+    assert.equal((await pi.json(`/workflow check --json "${path}"`)).ok, true);
+    const { result, error } = await pi.finish(`/workflow run "${path}" ${args}`);
     assert.equal(error, null);
     return { result, calls: lab.agentRequests.map(({ model, prompt }) => `${model}: ${prompt}`) };
   }
@@ -62,7 +62,9 @@ describe("every read-only script under workflows/ runs to a result", () => {
 
   for (const name of names.filter(isReadOnly)) {
     test(name, async () => {
-      const { status, result, error, failures, warnings } = await pi.finish(`/workflow run ${join(folder, name)} src`);
+      const { status, result, error, failures, warnings } = await pi.finish(
+        `/workflow run "${join(folder, name)}" src`,
+      );
       assert.deepEqual([status, error, failures, warnings], ["completed", null, [], []]);
       assert.ok(result && lab.agentRequests.length > 0);
       const said = [JSON.stringify(result), ...lab.agentRequests.map(({ prompt }) => prompt)];

@@ -70,7 +70,7 @@ test("run, save, export, import elsewhere and run by name: the same bytes and th
 test("a stored version 1 bundle imports, also with a BOM, CRLF and other spacing, and gives what it records", async () => {
   const resaved = `\uFEFF${JSON.stringify({ ...stored, sourceHash: stored.sourceHash.toUpperCase() }, null, "\t")}`;
   await pi.command(`/workflow bundle import ${lab.write("resaved.json", resaved.replaceAll("\n", "\r\n"))} --user`);
-  assert.match((await pi.command(`/workflow bundle import ${FIXTURE} --user`)).text, /greet is already saved/);
+  assert.match((await pi.command(`/workflow bundle import "${FIXTURE}" --user`)).text, /greet is already saved/);
   const [{ args, expected }] = stored.tests;
   assert.deepEqual((await pi.finish(`/workflow greet ${JSON.stringify(args)}`)).result, expected);
 });
@@ -96,8 +96,8 @@ test("an altered bundle, a name that is a path and an untrusted project are refu
   for (const [content, message] of cases) {
     await refuses(`/workflow bundle import ${lab.write("b.json", content)} --user`, message);
   }
-  await refuses(`/workflow bundle import ${FIXTURE} --project`, /is not trusted/, otherPi);
-  await refuses(`/workflow bundle import ${FIXTURE} --project --user`, /not both/);
+  await refuses(`/workflow bundle import "${FIXTURE}" --project`, /is not trusted/, otherPi);
+  await refuses(`/workflow bundle import "${FIXTURE}" --project --user`, /not both/);
 
   await otherPi.run(script("return 1"));
   await refuses("/workflow save last --project", /is not trusted/, otherPi);
@@ -117,7 +117,7 @@ test("nothing is saved through a project's folder that leads out of it", async (
   const outside = join(lab.home, "outside");
   mkdirSync(outside);
   symlinkSync(outside, join(lab.project, ".pi"));
-  await refuses(`/workflow bundle import ${FIXTURE} --project`, /escapes the project/);
+  await refuses(`/workflow bundle import "${FIXTURE}" --project`, /escapes the project/);
   assert.deepEqual(readdirSync(outside), []);
 });
 
@@ -127,7 +127,7 @@ test("a file is replaced only after its changes were shown and agreed to", async
   await pi.run(script("return 'run'", { name: "greet" }));
   pi.resetDialogs();
   pi.answer = () => false;
-  const lines = ["save last --user --yes", `bundle import ${FIXTURE} --user`, `bundle export last ${path}`];
+  const lines = ["save last --user --yes", `bundle import "${FIXTURE}" --user`, `bundle export last ${path}`];
   for (const line of lines) assert.equal((await pi.command(`/workflow ${line}`)).text, "Nothing was changed.");
   assert.deepEqual([lab.read(path), pi.dialogs.length], [mine, 3]);
   assert.match(pi.dialogs[0].message, /^-return 'mine'\n\+return 'run'$/m);
@@ -141,10 +141,10 @@ test("a file is replaced only after its changes were shown and agreed to", async
 
 test("with no UI, replacing takes --yes", async () => {
   const path = other.write(join(otherSaved, "greet.js"), "// mine\n");
-  const refused = await other.print(`/workflow bundle import ${FIXTURE} --user`);
+  const refused = await other.print(`/workflow bundle import "${FIXTURE}" --user`);
   assert.deepEqual([refused.exitCode, refused.stdout, other.read(path)], [1, "", "// mine\n"]);
   assert.match(refused.stderr, /-\/\/ mine.*add --yes/s);
-  const agreed = await other.print(`/workflow bundle import ${FIXTURE} --user --yes`);
+  const agreed = await other.print(`/workflow bundle import "${FIXTURE}" --user --yes`);
   assert.deepEqual([agreed.exitCode, other.read(path)], [0, stored.source]);
   assert.match(agreed.stdout, /Policy: +read-only/);
 });
@@ -172,7 +172,7 @@ test("format tidies the user's and a trusted project's scripts, and no others", 
   await refuses(`/workflow format ${untrusted}`, /is not trusted/, otherPi);
   await refuses("/workflow run tidy", /no workflow "tidy".*is not read, as the project is not trusted/, otherPi);
   await refuses("/workflow format audit", /is bundled/);
-  await refuses(`/workflow format ${PACKAGE_ROOT}/workflows/legacy/deep-research-minimal.json`, /is legacy JSON/);
+  await refuses(`/workflow format "${PACKAGE_ROOT}/workflows/legacy/deep-research-minimal.json"`, /is legacy JSON/);
   await refuses(`/workflow format ${lab.write("broken.js", `${untidy})`)}`, /broken\.js:3/);
   assert.deepEqual([lab.read(stray), other.read(untrusted)], [untidy, untidy]);
 

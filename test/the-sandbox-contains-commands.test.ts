@@ -143,7 +143,7 @@ test("a private host is reached only if listed itself, and a killed pi leaves no
   const family = descendantsOf(pi.child.pid as number);
   assert.ok(family.length >= 4, "a host, its bridge, the sandbox and the command");
   pi.child.kill("SIGKILL");
-  await until(() => stillAlive(family).length === 0, "the end of pi's descendants", 20_000);
+  await until(() => stillAlive(family).length === 0, "the end of pi's descendants");
   assert.deepEqual(
     readdirSync(lab.env.TMPDIR as string).filter((name) => /\.sock$|^pi-workflow-\w+$/.test(name)),
     [],

@@ -86,11 +86,15 @@ export class RpcPi {
     return runId;
   }
 
-  /** The workflow-result message of a run. */
+  /** The workflow-result message of a run. A turn that it starts is waited for, or it would reach into the next test. */
   async resultMessage(runId: string) {
     const isIt = ({ type, message }: Wire) =>
       type === "message_end" && message.customType === "workflow-result" && message.details.runId === runId;
-    return (await this.waitFor(isIt)).message;
+    const event = await this.waitFor(isIt);
+    const at = this.events.indexOf(event);
+    const turn = this.events.findLast(({ type }, nth) => nth < at && ["agent_start", "agent_settled"].includes(type));
+    if (turn?.type === "agent_start") await this.waitFor(({ type }) => type === "agent_settled", at);
+    return event.message;
   }
 
   /** Waits for a run's end, and gives its whole outcome from result.json. */

@@ -97,15 +97,17 @@ export const widthLimit =
 interface Bucket<R> {
   size: number;
   perSecond: number;
+  /** Then the first request is refused, however slowly they come. */
+  startsEmpty?: boolean;
   /** What a request takes from the bucket: 1 by default. */
   cost?: (request: R) => number;
   /** "stream-start" is how OpenAI's Responses API reports it. */
   at?: Trouble["at"];
 }
 
-/** A bucket that starts full. A refusal states the wait until there is enough for that one request. */
-export function tokenBucket<R>({ size, perSecond, cost = () => 1, at }: Bucket<R>): Fault<R> {
-  let level = size;
+/** A refusal states the wait until there is enough for that one request. */
+export function tokenBucket<R>({ size, perSecond, startsEmpty, cost = () => 1, at }: Bucket<R>): Fault<R> {
+  let level = startsEmpty ? 0 : size;
   let filledAt: number | undefined;
   return ({ request, now }) => {
     level = Math.min(size, level + ((now - (filledAt ?? now)) / 1000) * perSecond);
