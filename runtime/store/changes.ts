@@ -14,6 +14,8 @@ export interface Change {
   placement: "merged" | "apart" | "conflict" | "replaced";
   /** Of a conflict: an agent can be asked to resolve it. */
   isResolvable?: boolean | undefined;
+  /** The resolution that has its work. */
+  replacedBy?: string;
 }
 
 export interface Changes {
@@ -22,17 +24,19 @@ export interface Changes {
   /** The base with every merged change. */
   resultTree?: string;
   byId: Map<string, Change>;
+  /** The ids of those in the result, in the order in which they joined it. */
+  merged: string[];
   /** Those that have not been undone, the latest last. */
   applies: FactOf<"changes_applied">[];
   wereDiscarded: boolean;
 }
 
-export const noChanges = (): Changes => ({ byId: new Map(), applies: [], wereDiscarded: false });
+export const noChanges = (): Changes => ({ byId: new Map(), merged: [], applies: [], wereDiscarded: false });
 
 type Step = Pick<Change, "from" | "to">;
 
 /** A replayed change has a new id, and the same trees. */
-const keyOf = ({ from, to }: Step) => `${from} ${to}`;
+export const keyOf = ({ from, to }: Step) => `${from} ${to}`;
 
 /** The changes that are applied: by this run, or by those that it goes on from. */
 export function appliedSteps({ base, byId, applies }: Changes, inherited: Step[] = base?.applied ?? []): Step[] {
@@ -51,6 +55,18 @@ export function changeList({ base, byId, applies }: Changes, inherited: Step[] =
   });
 }
 
+/** By `keyOf`, the places at which changes joined the result, as far as the last resolution depends on them. */
+export function placesBeforeResolutions({ byId, merged }: Changes): Map<string, number> {
+  const replaced = Map.groupBy(byId.values(), ({ replacedBy }) => replacedBy);
+  const withReplaced = (change: Change): Change[] => [
+    change,
+    ...(replaced.get(change.changeId) ?? []).flatMap(withReplaced),
+  ];
+  const fixed = merged.slice(0, merged.findLastIndex((changeId) => replaced.has(changeId)) + 1);
+  const changes = fixed.flatMap((changeId) => byId.get(changeId) ?? []).flatMap(withReplaced);
+  return new Map(changes.map((change, place) => [keyOf(change), place]));
+}
+
 /** Its work is neither in the checkout nor in another change. */
 export const isUnapplied = ({ state }: { state: string }): boolean => state !== "applied" && state !== "replaced";
 
@@ -62,8 +78,8 @@ export const conflictMessage = ({ changeIds, files }: FactOf<"changes_conflicted
 
 /** Returns whether the event was about changes. */
 export function applyChangeEvent(changes: Changes, event: JournalEvent): boolean {
-  const place = (changeIds: string[], placement: Change["placement"], isResolvable?: boolean) => {
-    for (const changeId of changeIds) Object.assign(changes.byId.get(changeId) ?? {}, { placement, isResolvable });
+  const place = (changeIds: string[], placed: Pick<Change, "placement" | "isResolvable" | "replacedBy">) => {
+    for (const changeId of changeIds) Object.assign(changes.byId.get(changeId) ?? {}, placed);
   };
   switch (event.type) {
     case "workspace_opened":
@@ -78,13 +94,14 @@ export function applyChangeEvent(changes: Changes, event: JournalEvent): boolean
     }
     case "changes_merged":
       changes.resultTree = event.tree;
-      place(event.changeIds, "merged");
+      for (const changeId of event.changeIds) changes.merged.push(changeId);
+      place(event.changeIds, { placement: "merged" });
       return true;
     case "changes_conflicted":
-      place(event.changeIds, "conflict", event.isResolvable);
+      place(event.changeIds, { placement: "conflict", isResolvable: event.isResolvable });
       return true;
     case "changes_replaced":
-      place(event.changeIds, "replaced");
+      place(event.changeIds, { placement: "replaced", replacedBy: event.by });
       return true;
     case "changes_applied":
       changes.applies.push(event);

@@ -51,13 +51,16 @@ const STATUS_WORDS: Partial<Record<Outcome["status"], string>> = {
   budget_exhausted: "ran out of budget",
 };
 
-function nextStep({ status, failures, runId }: Outcome, reader: "person" | "model"): string | undefined {
+function nextStep({ status, error, failures, runId }: Outcome, reader: "person" | "model"): string | undefined {
+  const lacksCalls = failures.some(({ callId, kind }) => callId && kind !== "conflict");
   const isResumable =
-    status === "completed"
-      ? failures.some(({ callId, kind }) => callId && kind !== "conflict")
-      : !["running", "queued", "paused", "waiting", "refused"].includes(status);
+    status === "completed" ? lacksCalls : !["running", "queued", "paused", "waiting", "refused"].includes(status);
   if (!isResumable || !runId) return undefined;
   const how = reader === "model" ? `workflow_run with resumeFromRunId "${runId}"` : `/workflow resume ${runId}`;
+  if (error?.kind === "script_error" && !lacksCalls) {
+    const edited = reader === "model" ? "and that script" : "--script <path>";
+    return `A plain resume would end the same way. To keep its answers for an edited script: ${how} ${edited}`;
+  }
   return `To pay only for what is missing: ${how}${status === "budget_exhausted" ? ", with a higher limit" : ""}`;
 }
 

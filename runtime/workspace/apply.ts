@@ -31,7 +31,7 @@ export interface Site {
 }
 
 const Tree = Type.String({ pattern: "^[0-9a-f]+$" });
-/** It exists while files are being written. `journalLength` tells whether the landing got as far as the journal. */
+/** It exists while files are being written. A landing that is whole has its line after `journalLength`. */
 const intentFormat = new Format(
   Type.Object({
     top: Type.String(),
@@ -93,14 +93,20 @@ export class MergeConflict extends WorkflowError {
   }
 }
 
-/** The same steps, one after the other from this tree. Throws a MergeConflict. */
+/**
+ * The same steps, one after the other from this tree. One that conflicts goes in with the next that builds on it, which
+ * may take the clashing edit back. Throws a MergeConflict.
+ */
 export async function replayOn(trees: Trees, start: string, steps: Step[]): Promise<Step[]> {
   const replayed: Step[] = [];
+  let held: { from: string; conflict: MergeConflict } | undefined;
   for (const [index, { from, to }] of steps.entries()) {
     const tree = replayed.at(-1)?.to ?? start;
-    const merge = await trees.merge(from, tree, to);
-    if ("conflicts" in merge) throw new MergeConflict(index, merge.conflicts, trees);
-    replayed.push({ from: tree, to: merge.tree });
+    const merge = await trees.merge(held?.from ?? from, tree, to);
+    if ("conflicts" in merge) held ??= { from, conflict: new MergeConflict(index, merge.conflicts, trees) };
+    else held = undefined;
+    if (held && steps[index + 1]?.from !== to) throw held.conflict;
+    replayed.push({ from: tree, to: "tree" in merge ? merge.tree : tree });
   }
   return replayed;
 }
@@ -131,7 +137,9 @@ const withCheckoutLock = <T>(folder: RunFolder, top: string, work: () => Promise
 
 async function undoIntent(folder: RunFolder): Promise<boolean> {
   const intent = intentFormat.read(folder.applyingPath);
-  const isUnfinished = intent !== undefined && openRun(folder.dir).events.length <= intent.journalLength;
+  const since = intent && openRun(folder.dir).events.slice(intent.journalLength);
+  const isUnfinished =
+    intent !== undefined && !since?.some(({ type }) => ["changes_applied", "apply_undone"].includes(type));
   if (isUnfinished) {
     const { top, from, to, inverse = inverseOfFirstRelease(folder) } = intent;
     await rollBack(new Trees(folder.changesDir), top, from, to, inverse);

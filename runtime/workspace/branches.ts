@@ -35,6 +35,8 @@ export interface Resolution {
 /** Its methods are called one at a time, in the script's own order, so that a replay makes the same trees. */
 export class Branches {
   onConflict: (conflict: Conflict) => Promise<Resolution> = async () => ({ isResolvable: false });
+  /** Items join in the order of their first changes' places, and those with none afterwards. */
+  placeOf: (changeId: string) => number | undefined = () => undefined;
   readonly #trees: Trees;
   readonly #record: (fact: Fact) => void;
   readonly #root: Branch;
@@ -58,9 +60,10 @@ export class Branches {
   }
 
   async join({ first, count }: Fork): Promise<void> {
-    for (let index = 0; index < count; index++) {
-      const item = this.#byId.get(first + index);
-      if (!item || item.isJoined) continue;
+    const items = Array.from({ length: count }, (_, index) => this.#byId.get(first + index) ?? []).flat();
+    const placeOf = ({ changeIds: [changeId = ""] }: Branch) => this.placeOf(changeId) ?? Number.MAX_SAFE_INTEGER;
+    for (const item of items.sort((a, b) => placeOf(a) - placeOf(b))) {
+      if (item.isJoined) continue;
       item.isJoined = true;
       if (item.changeIds.length > 0)
         await this.#merge(this.#open(item.parent), item.base, item.tree, item.changeIds.splice(0));

@@ -94,10 +94,16 @@ export class Capture {
       this.#trees.modes.amend(tree, from, []);
       return { tree, ignored, unstored: [] };
     }
-    if (origin !== from)
-      for (const { path } of await this.#trees.changesBetween(origin, from))
-        for (const made of [path, ...foldersOf(path)]) start.delete(made);
+    if (origin !== from) await this.#rewind(start, origin);
     return { tree, ignored, unstored: await this.#noteLayout(origin, tree, start, end, [...ignored, ...repositories]) };
+  }
+
+  /** Takes out of the listing what the agent had done before this turn, as that is part of its change too. */
+  async #rewind(start: Listing, origin: string): Promise<void> {
+    for (const { path } of await this.#trees.changesBetween(origin, this.#turn.tree))
+      for (const made of [path, ...foldersOf(path)]) start.delete(made);
+    const original = this.#trees.modes.permissionsIn(origin);
+    for (const [path, entry] of start) entry.mode = (entry.mode & ~0o777) | original(path, entry.mode);
   }
 
   async #store(found: Row[], looksForMoves: boolean) {

@@ -165,6 +165,12 @@ export class Trees {
     return entriesOf(await git(["diff-tree", ...flags, from, to], this.options())).length;
   }
 
+  /** How many lines of these files match. */
+  async countLines(tree: string, paths: string[], pattern: string): Promise<number> {
+    const args = ["--literal-pathspecs", "grep", "-I", "-h", "-E", pattern, tree, "--", ...paths];
+    return (await git(args, { ...this.options(), accept: [1] })).split("\n").filter(Boolean).length;
+  }
+
   /** Written as a loose object. A join merges its items in turn, and `git commit-tree` would add three processes to each. */
   #commit(tree: string, parent?: string): string {
     const people = ["author", "committer"].map((role) => `${role} pi workflow <workflow@localhost> 0 +0000`);

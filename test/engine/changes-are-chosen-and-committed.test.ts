@@ -92,7 +92,7 @@ test("--branch refuses a change that depends on uncommitted work, and a name tha
   await assert.rejects(checkout.apply({ branch: "main/x" }), /There is a branch main already/);
   await assert.rejects(
     checkout.apply({ branch: "new" }),
-    /d1, d3, d4 depend on your uncommitted work: a.txt, c.txt, untracked.txt.*--except d1,d3,d4$/,
+    /d1, d3, d4 depend on your uncommitted work: a.txt, c.txt, untracked.txt.*--except d1,d3,d4$/s,
   );
   assert.equal(checkout.git("count-objects"), objects);
   await checkout.apply({ branch: "new", except: "d1,d3,d4" });

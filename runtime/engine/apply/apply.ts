@@ -13,7 +13,7 @@ import { layoutOf } from "../../workspace/layout.ts";
 import { openEnded } from "../open.ts";
 import { explainConflict } from "./conflict.ts";
 import type { ApplyHost, ApplyRequest, Job } from "./request.ts";
-import { chooseEach, confirm, reviewOf } from "./review.ts";
+import { chooseEach, confirm, reviewOf, unfinishedAmong } from "./review.ts";
 import { idsOf, missingBases, select, statesOf, stepsFor } from "./selection.ts";
 import { type Target, toBranch, toCheckout, type Work } from "./targets.ts";
 import { undo } from "./undo.ts";
@@ -65,6 +65,7 @@ async function prepare(job: Job, changes: Change[]) {
   review.warnings = [
     ...listed("it takes your uncommitted work out of", base ? await discardedBy(trees, asMade, base) : []),
     ...review.warnings,
+    ...unfinishedAmong(job, changes),
     ...bases.map(([{ changeId }, ids]) => `${changeId} builds on ${someOf(ids)}, which is left out`),
     ...listed("an agent wrote the path of its own worktree in", await namingWorktrees(site, target.step)),
     ...doubts,

@@ -5,7 +5,7 @@ import type { MergeConflict } from "../../workspace/apply.ts";
 import { surveyCheckout } from "../../workspace/checkout.ts";
 import { shownName } from "../../workspace/names.ts";
 import type { Job } from "./request.ts";
-import { idsOf, missingBases, predecessorsOf, statesOf } from "./selection.ts";
+import { adviceToResolve, adviceWithout, idsOf, missingBases, predecessorsOf } from "./selection.ts";
 import type { Work } from "./targets.ts";
 
 /** An earlier run whose apply wrote one of the files, if that is not committed yet. */
@@ -32,18 +32,14 @@ export async function explainConflict(job: Job, { changes, steps }: Work, { mess
     const left = bases.filter((base) => !idsOf(changes).includes(base));
     if (left.length > 0) lines.push(`${changeId} builds on ${someOf(left)}, which is left out.`);
   }
-  const rest = idsOf(changes.filter((change) => !culprits.includes(change)));
-  if (culprits.length > 0 && rest.length > 0) {
-    const others = idsOf(statesOf(job).filter(({ state }) => state === "merged")).filter((id) => !rest.includes(id));
-    const choice = job.request.named.length > 0 ? rest.join(" ") : `--except ${others.join(",")}`;
-    const branch = job.request.branch ? ` --branch ${job.request.branch}` : "";
-    lines.push(`To go on without ${someOf(idsOf(culprits), 10)}: /workflow apply ${runId} ${choice}${branch}`);
-  }
+  lines.push(...adviceWithout(job, changes, culprits));
   const earlier = await undoablePredecessor(job, files);
   if (earlier)
     lines.push(
       `This run goes on from ${earlier}, which you have applied. Take that back first: /workflow apply ${earlier} --undo`,
     );
-  else if (rest.length === 0) lines.push(`To do the work again on today's files: /workflow rerun ${runId}`);
+  else if (culprits.some(({ isResolvable }) => isResolvable)) lines.push(adviceToResolve(job));
+  else if ([0, changes.length].includes(culprits.length))
+    lines.push(`To do the work again on today's files: /workflow rerun ${runId}`);
   return new WorkflowError("conflict", lines.join("\n"));
 }

@@ -17,6 +17,17 @@ export const declined = () => new Declined("Nothing was changed.");
 
 export const labelOf = ({ run }: Job, { callId }: Change): string => run.state.calls.get(callId)?.label ?? callId;
 
+/** The diff does not say that its agent failed its gate, or was stopped half-way. */
+export function unfinishedAmong({ run }: Job, changes: Change[]): string[] {
+  const failures = new Map(run.state.failures.map((failure) => [failure.callId, failure]));
+  return changes
+    .filter(({ callId }) => run.state.calls.get(callId)?.status !== "completed")
+    .map(({ changeId, callId }) => {
+      const why = failures.get(callId)?.message ?? "Its call did not end.";
+      return `${changeId} is unfinished work: ${headline(why, 200)}`;
+    });
+}
+
 export async function reviewOf({ site: { trees, checkout } }: Job, title: string, steps: Step[]): Promise<Review> {
   const diff = await readDiff(trees, steps);
   const paths = await pathsOf(trees, steps);
@@ -63,6 +74,7 @@ export async function chooseEach(job: Job, changes: Change[]): Promise<Change[]>
     const left = idsOf(changes.filter((_change, nth) => decisions[nth] === false));
     const bases = (await missingBases(job, [change])).get(change)?.filter((changeId) => left.includes(changeId));
     if (bases?.length) review.warnings.push(`it builds on ${someOf(bases)}, which you have left`);
+    review.warnings.push(...unfinishedAmong(job, [change]));
     if (left.length > 0) review.notes.push(`Left so far: ${someOf(left, 20)}`);
     const isByAgent = !job.run.state.calls.get(change.callId)?.kind;
     const choice = await job.host.ask({ type: "review_change", review, isFirst: decisions.length === 0, isByAgent });

@@ -41,15 +41,48 @@ function changesNamed({ record, state }: RunView, words: string[]): Change[] {
   return [...byId.values()].filter(({ changeId }) => wanted.includes(changeId));
 }
 
+/** The change that has this one's work by now. */
+function latestFormOf(change: Change, byId: Map<string, Change>): Change {
+  const next = byId.get(change.replacedBy ?? "");
+  return next ? latestFormOf(next, byId) : change;
+}
+
 function excepted({ request: { except }, run }: Job): Change[] {
   if (except === undefined) return [];
   const isLabel = [...run.state.calls.values()].some(({ label }) => label === except);
   const words = (isLabel ? [except] : except.split(",").map((word) => word.trim())).filter(Boolean);
   if (words.length === 0) throw new WorkflowError("usage", "--except needs a change, such as d2 or d2,d5.");
-  return changesNamed(run, words);
+  return changesNamed(run, words).map((change) => latestFormOf(change, run.state.changes.byId));
 }
 
-/** The named changes, or else the merged ones that are left, in the order in which they were made. */
+export const adviceToResolve = ({ run }: Job): string =>
+  `To have the agents resolve their conflicts: /workflow resolve ${run.record.runId}`;
+
+/** The same apply without the culprits, as a line or none. */
+export function adviceWithout(job: Job, changes: Change[], culprits: Change[]): string[] {
+  const { request, run } = job;
+  const rest = idsOf(changes.filter((change) => !culprits.includes(change)));
+  if (culprits.length === 0 || rest.length === 0) return [];
+  const others = idsOf(statesOf(job).filter(({ state }) => state === "merged")).filter((id) => !rest.includes(id));
+  const branch = request.branch ? ["--branch", request.branch] : [];
+  const words = request.named.length > 0 ? [...rest, ...branch] : [...branch, "--except", others.join(",")];
+  return [`To go on without ${someOf(idsOf(culprits), 10)}: /workflow apply ${run.record.runId} ${words.join(" ")}`];
+}
+
+function nothingLeft(job: Job, unapplied: ReturnType<typeof statesOf>): WorkflowError {
+  const { runId } = job.run.record;
+  const apart = idsOf(unapplied.filter(({ isResolvable }) => !isResolvable));
+  const branch = job.run.state.changes.applies.at(-1)?.branch?.name;
+  const lines = [
+    `The run ${runId} has no merged changes left to apply.`,
+    branch && `The last are on the branch ${branch}. To take that back: /workflow apply ${runId} --undo`,
+    apart.length > 0 && `To take one that is kept apart, name it: ${someOf(apart)}.`,
+    apart.length < unapplied.length && adviceToResolve(job),
+  ];
+  return new WorkflowError("wrong_state", lines.filter(Boolean).join("\n"));
+}
+
+/** The named changes in the order in which they were made, or else the merged ones that are left, as they were merged. */
 export function select(job: Job): Change[] {
   const { request, run } = job;
   if (request.named.length > 0 && request.except !== undefined) {
@@ -59,16 +92,16 @@ export function select(job: Job): Change[] {
   if (request.named.length > 0) return changesNamed(run, request.named);
   const left = new Set(idsOf(excepted(job)));
   const unapplied = statesOf(job).filter((change) => isUnapplied(change) && !left.has(change.changeId));
-  const merged = unapplied.filter(({ state }) => state === "merged");
-  if (merged.length > 0) return idsOf(merged).flatMap((changeId) => run.state.changes.byId.get(changeId) ?? []);
-  const hint = unapplied.length > 0 ? ` To take one that is kept apart, name it: ${someOf(idsOf(unapplied))}.` : "";
-  throw new WorkflowError("wrong_state", `The run ${run.record.runId} has no merged changes left to apply.${hint}`);
+  const { byId, merged } = run.state.changes;
+  const waiting = new Set(idsOf(unapplied));
+  const chosen = merged.flatMap((changeId) => (waiting.has(changeId) && byId.get(changeId)) || []);
+  if (chosen.length === 0) throw nothingLeft(job, unapplied);
+  return chosen;
 }
 
 /** All of the merged changes are one step, the run's result. Any other choice is made change by change. */
 export function stepsFor({ run }: Job, chosen: Change[]): Step[] {
-  const { base, resultTree, byId } = run.state.changes;
-  const merged = [...byId.values()].filter(({ placement }) => placement === "merged");
+  const { base, resultTree, merged } = run.state.changes;
   const isResult = chosen.length === merged.length && chosen.every(({ placement }) => placement === "merged");
   return base && resultTree && isResult ? [{ from: base.tree, to: resultTree }] : chosen;
 }

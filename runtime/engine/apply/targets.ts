@@ -11,7 +11,7 @@ import { someNames } from "../../workspace/names.ts";
 import type { Step } from "../../workspace/trees.ts";
 import type { Job } from "./request.ts";
 import { labelOf } from "./review.ts";
-import { idsOf } from "./selection.ts";
+import { adviceWithout, idsOf } from "./selection.ts";
 
 /** The chosen changes, ready to be merged. */
 export interface Work {
@@ -44,13 +44,13 @@ export async function toCheckout({ site, run }: Job, { changes, steps, touched, 
 
 /** Throws if a change touches what a commit on HEAD cannot hold. */
 async function checkCommittable(
-  { site }: Job,
+  job: Job,
   changes: Change[],
   steps: Step[],
   head: Awaited<ReturnType<typeof committedState>>,
 ): Promise<void> {
   const paths: string[][] = [];
-  for (const step of steps) paths.push(await pathsOf(site.trees, [step]));
+  for (const step of steps) paths.push(await pathsOf(job.site.trees, [step]));
   const faults = [
     [
       head.isInSubmodule,
@@ -60,14 +60,13 @@ async function checkCommittable(
     [head.isUncommitted, "on your uncommitted work", "Commit that first"],
   ] as const;
   for (const [isFaulty, what, wayOut] of faults) {
-    const ids = idsOf(changes.filter((_change, nth) => paths[nth]?.some(isFaulty)));
+    const culprits = changes.filter((_change, nth) => paths[nth]?.some(isFaulty));
+    const ids = idsOf(culprits);
     if (ids.length === 0) continue;
     const files = someNames([...new Set(paths.flat().filter(isFaulty))]);
-    throw new WorkflowError(
-      "conflict",
-      `${someOf(ids, 10)} ${ids.length > 1 ? "depend" : "depends"} ${what}: ${files}. No branch was made. ` +
-        `${wayOut}, or add --except ${ids.join(",")}`,
-    );
+    const fault = `${someOf(ids, 10)} ${ids.length > 1 ? "depend" : "depends"} ${what}: ${files}.`;
+    const lines = [`${fault} No branch was made. ${wayOut}.`, ...adviceWithout(job, changes, culprits)];
+    throw new WorkflowError("conflict", lines.join("\n"));
   }
 }
 

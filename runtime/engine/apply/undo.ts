@@ -5,6 +5,7 @@ import { land, layoutBefore, mergeWithCheckout, pathsOf } from "../../workspace/
 import { removeBranch } from "../../workspace/commits.ts";
 import type { Job } from "./request.ts";
 import { confirm, reviewOf } from "./review.ts";
+import { predecessorsOf } from "./selection.ts";
 
 /** Takes the run's last apply back, and keeps the user's edits since. */
 export async function undo(job: Job): Promise<string> {
@@ -14,7 +15,11 @@ export async function undo(job: Job): Promise<string> {
   const last = applies.at(-1);
   if (request.named.length > 0 || request.except !== undefined || request.branch !== undefined || request.each)
     throw new WorkflowError("usage", "--undo takes back the run's last apply as a whole. Name no change or branch.");
-  if (!last) throw new WorkflowError("wrong_state", `The run ${runId} has no apply to undo.`);
+  if (!last) {
+    const earlier = predecessorsOf(job).find(({ state }) => state.changes.applies.length > 0)?.record.runId;
+    const hint = earlier ? ` The run that it goes on from has one: /workflow apply ${earlier} --undo` : "";
+    throw new WorkflowError("wrong_state", `The run ${runId} has no apply to undo.${hint}`);
+  }
   const title = `Undo the last apply of ${runId}?`;
 
   if (last.branch) {

@@ -9,7 +9,6 @@ import { spentOn } from "../../store/call-events.ts";
 import { changeIdOf } from "../../store/changes.ts";
 import type { FactOf } from "../../store/events.ts";
 import { nextCallId } from "../../store/state.ts";
-import { resolvesConflicts } from "../launch/past.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { CallChecks } from "./call-checks.ts";
 import { endFactOf, failureDelivery, noteUndelivered, withinSizeLimit } from "./call-end.ts";
@@ -60,9 +59,8 @@ export class Calls {
     this.#checks = new CallChecks(parts.env, (message) => parts.recorder.warn(message), this.#sources);
     this.#replays = new Replays(parts);
     const { workspace, recorder, past } = parts;
-    const resolvesAll = resolvesConflicts(past.from) === true;
-    this.#resolutions =
-      workspace && new Resolutions({ state: recorder.state, workspace, resolvesAll, run: (own) => this.#runOwn(own) });
+    const run = (own: OwnCall) => this.#runOwn(own);
+    this.#resolutions = workspace && new Resolutions({ state: recorder.state, workspace, from: past.from, run });
   }
 
   async admit(message: MessageOf<"agent">, frame: Frame): Promise<void> {

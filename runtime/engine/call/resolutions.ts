@@ -3,10 +3,11 @@
 import { posix } from "node:path";
 import type { Failure } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
-import { changeIdOf } from "../../store/changes.ts";
+import { changeIdOf, keyOf, placesBeforeResolutions } from "../../store/changes.ts";
 import type { RunState } from "../../store/state.ts";
 import type { Conflict, Resolution } from "../../workspace/branches.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
+import { type Continuation, resolvesConflicts } from "../launch/past.ts";
 import { forkOfItself } from "./forks.ts";
 import type { Call } from "./live-call.ts";
 
@@ -27,13 +28,14 @@ interface Writer extends Pick<Call, "callId" | "spec" | "frame" | "allowances" |
 interface ResolutionsParts {
   state: RunState;
   workspace: Workspace;
-  /** Whatever the scripts say. */
-  resolvesAll: boolean;
+  from: Continuation | undefined;
   /** Gives the call's id, unless the run is ending. */
   run(own: OwnCall): Promise<string | undefined>;
 }
 
 const SUFFIX = " (resolved)";
+const OPENER = "^<{7} [0-9a-f]{40}";
+const DIVIDER = "^={7}[[:space:]]*$";
 
 const promptFor = (paths: string[]) =>
   [
@@ -51,6 +53,12 @@ export class Resolutions {
   constructor(parts: ResolutionsParts) {
     this.#parts = parts;
     parts.workspace.branches.onConflict = (conflict) => this.#resolve(conflict);
+    // New work in among the old would give every later resolution other files, and have it paid for again.
+    const places = parts.from && placesBeforeResolutions(parts.from.run.state.changes);
+    parts.workspace.branches.placeOf = (changeId) => {
+      const change = parts.state.changes.byId.get(changeId);
+      return change && places?.get(keyOf(change));
+    };
   }
 
   noteWriter({ callId, spec, frame, allowances, priority, phase }: Call, conversation: string): void {
@@ -59,12 +67,12 @@ export class Resolutions {
 
   /** Of an item's several writers, the last has seen all of its work. */
   async #resolve(conflict: Conflict): Promise<Resolution> {
-    const { state, workspace, resolvesAll, run } = this.#parts;
+    const { state, workspace, from, run } = this.#parts;
     const { changeIds, files, ours, marked } = conflict;
     const writer = changeIds.flatMap((changeId) => this.#writers.get(changeId) ?? []).at(-1);
     // Without markers an agent would not see the side that git has left out.
     const isResolvable = writer !== undefined && (await workspace.trees.countMarked(ours, marked)) >= files.length;
-    if (!isResolvable || !(resolvesAll || writer.frame.resolvesConflicts)) return { isResolvable };
+    if (!isResolvable || !(resolvesConflicts(from) || writer.frame.resolvesConflicts)) return { isResolvable };
 
     await workspace.secure(ours, marked);
     const callId = await run(this.#callFor(writer, conflict));
@@ -72,7 +80,8 @@ export class Resolutions {
     return { isResolvable, change: hasCompleted ? state.changes.byId.get(changeIdOf(callId)) : undefined };
   }
 
-  #callFor({ callId, conversation, ...writer }: Writer, { files, ours, marked }: Conflict): OwnCall {
+  #callFor({ callId, conversation, ...writer }: Writer, conflict: Conflict): OwnCall {
+    const { files, ours, marked } = conflict;
     const { state, workspace } = this.#parts;
     const { label = callId, phase } = state.calls.get(callId) ?? {};
     const cwd = posix.join("/", workspace.prefix, writer.spec.cwd);
@@ -87,15 +96,21 @@ export class Resolutions {
       workflow: phase?.workflow ?? 0,
       label: label.endsWith(SUFFIX) ? label : label + SUFFIX,
       fingerprint: hashJson({ conversation, ours, marked }).slice(0, 32),
-      check: (own) => this.#check(own),
+      check: (own) => this.#check(own, conflict),
     };
   }
 
-  async #check(callId: string): Promise<Failure | undefined> {
+  async #check(callId: string, { files, marked }: Conflict): Promise<Failure | undefined> {
     const { state, workspace } = this.#parts;
     const change = state.changes.byId.get(changeIdOf(callId));
     if (!change) return { kind: "conflict", message: "The agent has kept none of its own work." };
-    const hasMarkers = (await workspace.trees.countMarked(change.from, change.to)) > 0;
+    const { trees } = workspace;
+    // A heading's underline looks like git's dividing line, so the files may keep as many as the two sides had.
+    const underlines =
+      (await trees.countLines(marked, files, DIVIDER)) - (await trees.countLines(marked, files, OPENER));
+    const hasMarkers =
+      (await trees.countMarked(change.from, change.to)) > 0 ||
+      (await trees.countLines(change.to, files, DIVIDER)) > underlines;
     return hasMarkers ? { kind: "conflict", message: "The agent has left conflict markers in its files." } : undefined;
   }
 }

@@ -47,7 +47,10 @@ export async function findContinuation({ reference, ...how }: ContinuationReques
   const runId = basename(dir);
   const successors = successorsOf(runId, host.places.agentDir).map((entry) => entry.runId);
   const run = openRun(dir);
-  if (how.resolves && !changeList(run.state.changes).some(({ isResolvable }) => isResolvable))
+  const changes = changeList(run.state.changes);
+  // A run that was cut off has not met all its conflicts yet.
+  const mayConflict = run.state.status !== "completed" && changes.length > 0;
+  if (how.resolves && !mayConflict && !changes.some(({ isResolvable }) => isResolvable))
     throw new WorkflowError(
       "wrong_state",
       `The run ${runId} has no conflict that an agent can resolve. To see its changes: /workflow worktrees ${runId}`,
