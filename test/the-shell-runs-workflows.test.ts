@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { Lab, script, until } from "../dev/lab/lab.ts";
+import { Lab, plan, script, until } from "../dev/lab/lab.ts";
 import { TerminalPi } from "../dev/lab/terminal-pi.ts";
 import { BIN } from "../dev/paths.ts";
 
@@ -70,6 +70,17 @@ test("with no pi, --help and --version work, and a command says what to install"
   const { stderr, exitCode } = await bare.bin(["run", "audit"]);
   assert.match(String(stderr), /no `pi` on the PATH.*npm install -g/);
   assert.equal(exitCode, 2);
+});
+
+test("with no rg and no fd, the outcome says that agents could not search", async (t) => {
+  const bare = await Lab.open(t);
+  bare.env.PATH = join(bare.home, "bin");
+  const prompt = plan({ tool: "grep", args: { pattern: "a" } }, { tool: "find", args: { pattern: "*" } }, {});
+  const path = bare.write("search.js", script(`return agent(${JSON.stringify(prompt)})`));
+  assert.deepEqual((await bare.json(`/workflow run --json ${path}`)).warnings, [
+    "Agents could not use grep: ripgrep (rg) is not installed.",
+    "Agents could not use find: fd is not installed.",
+  ]);
 });
 
 test("with no model, a launch says how to get one", async (t) => {

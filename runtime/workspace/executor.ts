@@ -122,7 +122,10 @@ function startInWorktree(
     if (leftovers) leftovers.then(() => removeFolder(worktree.dir)).catch(() => {});
     else release();
     // A worktree's path means nothing to the script or to the next agent.
-    return { ...movePaths(end, placed.root, spec.root), warnings: [...gateWarnings, ...warnings] };
+    return {
+      ...movePaths(end, placed.root, spec.root),
+      warnings: [...(end.warnings ?? []), ...gateWarnings, ...warnings],
+    };
   }
 
   void work()

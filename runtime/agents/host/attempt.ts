@@ -13,6 +13,7 @@ import { borrowedToolsOf, pulseForBorrowedTools, startBorrowedTools, stopBorrowe
 import { Conversation } from "./conversation.ts";
 import type { Request } from "./exchange.ts";
 import { KnownPath } from "./known-path.ts";
+import { missingProgramIn } from "./pi-workarounds.ts";
 import { Requests } from "./requests.ts";
 import { restore } from "./restore.ts";
 import type { SessionSource } from "./session.ts";
@@ -41,6 +42,7 @@ export class HostedAttempt {
   readonly #path: KnownPath;
   readonly #ids = new WeakMap<object, number>();
   readonly #log: TurnLog;
+  readonly #warnings = new Set<string>();
   /** Until the session has been given it. */
   #storedReply: AssistantMessage | undefined;
   #shell: Shell | undefined;
@@ -92,7 +94,8 @@ export class HostedAttempt {
     }
     await this.#close();
     const report = this.#path.toReal(this.#conversation.report(end));
-    this.#emit({ type: "ended", ...report, observations: this.#observer.observations });
+    const warnings = this.#warnings.size > 0 ? [...this.#warnings] : undefined;
+    this.#emit({ type: "ended", ...report, warnings, observations: this.#observer.observations });
   }
 
   obey(command: AttemptCommand): void {
@@ -215,6 +218,10 @@ export class HostedAttempt {
       this.#emit({ type: "activity", text: describeToolCall(event.toolName, event.args) });
     } else if (event.type === "tool_execution_update") {
       this.#pulse();
+    } else if (event.type === "tool_execution_end" && event.isError) {
+      // The agent answers all the same, so nobody else would learn that it could not search.
+      const program = missingProgramIn(event.result);
+      if (program) this.#warnings.add(`Agents could not use ${event.toolName}: ${program} is not installed.`);
     }
   }
 

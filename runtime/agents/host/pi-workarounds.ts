@@ -144,3 +144,7 @@ export function backdateCompaction(manager: SessionManager, entryId: string, tim
   entry.timestamp = new Date(timestamp).toISOString();
   if (entry.systemMessage) entry.systemMessage.timestamp = timestamp;
 }
+
+/** 1.10.0: only the text of a failed grep or find says that its program is missing and could not be downloaded. */
+export const missingProgramIn = ({ content }: { content?: { text?: string }[] }): string | undefined =>
+  /^(ripgrep \(rg\)|fd) is not available/.exec(content?.[0]?.text ?? "")?.[1];
