@@ -106,7 +106,7 @@ export async function addSchedule({ words, flags, rest }: ParsedLine, session: S
     schedules.add(schedule);
   });
   const advice = hadConsent || (await takeConsent(plan, flags, session)) ? [] : [consentAdviceFor(schedule)];
-  const reminder = "Nothing starts by itself: have cron, or a timer, call /workflow schedule run-due.";
+  const reminder = "Nothing starts by itself: have cron, or a timer, call pi-workflow schedule run-due.";
   return session.io.answer([`Scheduled ${describeSchedule(schedule).join("\n")}`, reminder, ...advice].join("\n"));
 }
 
