@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { exitCodeOf } from "../../runtime/store/outcome.ts";
 import { never, TestEngine } from "../support/engine.ts";
 
 test("args are deeply frozen, and a script that parses them again still works", async (t) => {
@@ -54,6 +55,26 @@ test("a dropped item and a call left open are both reported", async (t) => {
   assert.match(failures[0].message, /test\.js:2: TypeError/);
   assert.deepEqual({ label: failures[1].label, cancelled: calls.cancelled }, { label: "forgotten", cancelled: 1 });
 });
+
+for (const [how, body] of Object.entries({
+  "ignores the null": 'await agent("bad")',
+  "asks again with success": 'if (!(await agent("bad"))) await agent("good", { label: "bad" })',
+  "catches a refused call": 'await agent(...["bad", { tools: ["bash"] }]).catch(() => {})',
+  "catches a failed read": 'await agent.read("missing.txt", { label: "bad" }).catch(() => {})',
+  "takes another call's answer": 'await Promise.any([agent("bad").then(Promise.reject), agent("good")])',
+  "has a child that catches it": 'await workflow("./quiet.js")',
+})) {
+  test(`a failed call is in the outcome and the exit code, though the script ${how}`, async (t) => {
+    const engine = new TestEngine(t);
+    engine.provider = ({ prompt }) => (prompt === "bad" ? { fault: { cause: "permanent" } } : undefined);
+    engine.save("quiet.js", 'await agent("bad").catch(() => {})', { pi: { onFailure: "throw" } });
+    const outcome = await engine.run(`${body}; return "all is well"`);
+    assert.deepEqual(
+      { result: outcome.result, failed: outcome.failures.map(({ label }) => label), exitCode: exitCodeOf(outcome) },
+      { result: "all is well", failed: ["bad"], exitCode: 3 },
+    );
+  });
+}
 
 test("a throw that nothing awaits is reported, in a child too", async (t) => {
   const engine = new TestEngine(t);
