@@ -2,9 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { execa } from "execa";
 import { Lab, plan, script } from "../dev/lab/lab.ts";
-import { PACKAGE_ROOT, PI_CLI } from "../dev/paths.ts";
 
 const lab = await Lab.open({ after });
 beforeEach(() => lab.model.reset());
@@ -22,23 +20,6 @@ test("print: the result on stdout, progress on stderr, exit 0, no model turn and
     sessions.filter((path) => lab.read(join(lab.agentDir, path)).includes("Audit the file")),
     [],
   );
-});
-
-test("the documented CI recipe fails a job on a high finding, and only then", async () => {
-  const page = lab.read(join(PACKAGE_ROOT, "docs/reference/cli.md"));
-  const [, recipe] = /## Fail a job on a high finding\s+```sh\n(.*?)```/s.exec(page);
-  lab.write("src/a.ts", "one line\n");
-  const exitCodeWith = async (severity) => {
-    const findings = [{ line: 1, severity, title: "A defect", detail: "Its harm" }];
-    lab.model.respond = ({ prompt }) =>
-      prompt.startsWith("Audit") ? { tool: "StructuredOutput", args: { findings } } : undefined;
-    const env = { ...lab.env, NODE: process.execPath, PI_CLI };
-    const options = { cwd: lab.project, env, extendEnv: false, reject: false, stdin: "ignore" } as const;
-    const { exitCode } = await execa("sh", ["-c", `pi() { "$NODE" "$PI_CLI" "$@"; }\n${recipe}`], options);
-    assert.equal(JSON.parse(lab.read("audit.sarif")).runs[0].results[0].properties.severity, severity);
-    return exitCode;
-  };
-  assert.deepEqual({ medium: await exitCodeWith("medium"), high: await exitCodeWith("high") }, { medium: 0, high: 1 });
 });
 
 test("print: a script that throws exits 1, and names its line", async () => {

@@ -1,12 +1,12 @@
 // These two tests run npm, with the user's registry and cache.
 import assert from "node:assert/strict";
-import { cpSync, existsSync, readdirSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
-import { Lab, until } from "../dev/lab/lab.ts";
-import { freePort } from "../dev/lab/ports.ts";
+import { Lab } from "../dev/lab/lab.ts";
 import { PACKAGE_ROOT } from "../dev/paths.ts";
+import { blocksOf, pageOf } from "./support/guides.ts";
 
 async function openEmptyLab(t) {
   const lab = await Lab.open(t, { piSettings: { packages: [] } });
@@ -24,12 +24,16 @@ async function openEmptyLab(t) {
   return lab;
 }
 
-async function installAndRun(lab: Lab, source: string, findBin: () => string) {
-  const installed = await lab.pi(["install", source]);
-  assert.equal(installed.exitCode, 0, String(installed.stderr));
+async function install(lab: Lab, commands: string) {
+  lab.env.npm_config_prefix = join(lab.home, "global");
+  await execa("sh", ["-ec", commands], { cwd: lab.project, env: lab.env, extendEnv: false, stdin: "ignore" });
+}
+
+async function assertRuns(lab: Lab) {
+  const path = join(lab.home, "global", "bin", "pi-workflow");
   for (const command of ["init", "commit --allow-empty -m Start"]) lab.git(...command.split(" "));
   for (const file of ["src/a.ts", "src/b.ts"]) lab.write(file, "one line\n");
-  const audit = await lab.bin(["run", "audit", "--max-cost", "2", "src"], { path: findBin() });
+  const audit = await lab.bin(["run", "audit", "--max-cost", "2", "src"], { path });
   assert.equal(audit.exitCode, 0, String(audit.stderr));
   assert.match(String(audit.stdout), /Audited 2 of 2 files/);
   const { stdout, stderr, exitCode } = await lab.print("/workflow run review-changes");
@@ -56,13 +60,13 @@ test("the tarball has no dev/ or test/, and runs a workflow from under node_modu
   );
 
   const modules = join(lab.agentDir, "npm", "node_modules");
-  await installAndRun(lab, `npm:pi-workflow-runtime@file:${join(lab.home, filename)}`, () =>
-    join(modules, ".bin", "pi-workflow"),
-  );
+  await install(lab, `pi install "npm:pi-workflow-runtime@file:${join(lab.home, filename)}"`);
+  await install(lab, `npm install -g "${join(modules, "pi-workflow-runtime")}"`);
+  await assertRuns(lab);
   assertNoDevDependency(lab, modules);
 });
 
-test("pi install from a git URL runs a workflow", async (t) => {
+test("the README's commands install from git, and pi and pi-workflow then run a workflow", async (t) => {
   const lab = await openEmptyLab(t);
   const served = join(lab.home, "served");
   const repository = join(served, "owner", "repo");
@@ -74,20 +78,12 @@ test("pi install from a git URL runs a workflow", async (t) => {
   }
   for (const command of ["init", "add .", "commit -m Snapshot"]) lab.git("-C", repository, ...command.split(" "));
 
-  const port = await freePort();
-  const daemonPath = join(lab.git("--exec-path"), "git-daemon");
-  const options = ["--listen=127.0.0.1", `--port=${port}`, `--base-path=${served}`, "--export-all"];
-  const daemon = execa(daemonPath, options, { reject: false, stdio: "ignore" });
-  lab.onClose(() => daemon.kill());
-  const url = `git://127.0.0.1:${port}/owner/repo`;
-  await until(async () => !(await execa("git", ["ls-remote", url], { reject: false })).failed);
+  lab.git("config", "--global", `url.${served}/.insteadOf`, "https://localhost/");
+  mkdirSync(join(lab.home, ".pi"));
+  symlinkSync(lab.agentDir, join(lab.home, ".pi", "agent"));
 
-  const inClone = (path: string) => {
-    const [host] = readdirSync(join(lab.agentDir, "git"), { withFileTypes: true }).filter((entry) =>
-      entry.isDirectory(),
-    );
-    return join(lab.agentDir, "git", host.name, "owner", "repo", path);
-  };
-  await installAndRun(lab, `git:${url}`, () => inClone("runtime/bin.mjs"));
-  assertNoDevDependency(lab, inClone("node_modules"));
+  const { body } = blocksOf(pageOf("README.md")).find(({ body }) => body.startsWith("pi install"));
+  await install(lab, body.replaceAll("<host>/<owner>/<repo>", "localhost/owner/repo"));
+  await assertRuns(lab);
+  assertNoDevDependency(lab, join(lab.agentDir, "git", "localhost", "owner", "repo", "node_modules"));
 });
