@@ -95,9 +95,13 @@ export class ModelCatalog {
 
     const { names } = this;
     const subject = alias ? `"${name}", which modelAliases turns into "${alias}"` : `"${name}"`;
-    const example = JSON.stringify({ modelAliases: { [name]: names[0] ?? "provider/id" } });
+    if (names.length === 0)
+      throw new UnknownModel(
+        `No model matches ${subject}, as no provider has credentials. Use /login in pi, or set the provider's API key.`,
+      );
+    const example = JSON.stringify({ modelAliases: { [name]: names[0] } });
     throw new UnknownModel(
-      `${match ? "More than one" : "No"} model matches ${subject}. Available: ${someOf(names, 12) || "none"}. ` +
+      `${match ? "More than one" : "No"} model matches ${subject}. Available: ${someOf(names, 12)}. ` +
         `Name one of those, or set modelAliases in ${this.#settingsPath}, as in ${example}.`,
     );
   }
