@@ -19,13 +19,6 @@ beforeEach(async () => {
 const asking = (model: string, prompt = "p") =>
   script(`return agent(${JSON.stringify(prompt)}, { model: "${model}" })`);
 
-/** pi works out which models are available in the background, after a provider is registered. */
-const listed = (name: string) =>
-  until(async () => {
-    const { data } = await pi.request({ type: "get_available_models" });
-    return data.models.some(({ provider }) => provider === name);
-  }, `pi to list ${name}`);
-
 async function requestOf(model: string, flags = "") {
   assert.deepEqual((await pi.run(asking(model), flags)).failures, []);
   return lab.agentRequests.at(-1);
@@ -44,7 +37,6 @@ test("a provider serves agents whenever it was registered, and no host loads its
   for (const name of ["at-load", "at-start"])
     assert.equal((await requestOf(`${name}/main`)).authorization, `Bearer ${name}-key`);
   await pi.command("/late");
-  await listed("late");
   const { authorization, system } = await requestOf("late/main");
   assert.equal(authorization, "Bearer late-key");
   assert.doesNotMatch(system, /For the user alone/);
@@ -53,7 +45,6 @@ test("a provider serves agents whenever it was registered, and no host loads its
 
 test("an extension's own stream function is used, with what it has learned since it was loaded", async () => {
   await pi.command("/own-stream typed-secret");
-  await listed("own-stream");
   const { result, usage } = await pi.run(asking("own-stream/main"));
   assert.equal(result, "ok");
   assert.equal(lab.agentRequests[0].authorization, "Bearer typed-secret");

@@ -25,7 +25,7 @@ import type { Binding } from "./binding.ts";
 import { providersOf } from "./providers.ts";
 import { placesOf } from "./startup.ts";
 import { subagentsFactory } from "./subagents/factory.ts";
-import { commandLine, keptAcrossReloads, markCapless, runnerOf } from "./workarounds.ts";
+import { availableModels, commandLine, keptAcrossReloads, markCapless, runnerOf } from "./workarounds.ts";
 
 /** One of each for the process. The number changes with their interface: /reload may bring newer code to the old objects. */
 export const shared = () =>
@@ -58,7 +58,7 @@ function installedToolsOf(pi: ExtensionAPI): Map<string, string> {
 export function environmentOf({ pi, ctx, io }: Binding, project = ctx.cwd, carried?: CarriedEnvironment): Environment {
   const places = placesAt(project, placesOf(ctx));
   const { settings, warnings } = carried ? { settings: carried.settings, warnings: [] } : loadSettings(places);
-  const available = ctx.modelRegistry.getAvailable();
+  const available = availableModels(ctx);
   const own = ctx.scopedModels.length > 0 ? ctx.scopedModels.map(({ model }) => model) : available;
   const scoped = carried ? available.filter((model) => carried.models.includes(modelName(model))) : own;
   const current = carried ? carried.model : ctx.model && modelName(ctx.model);

@@ -175,7 +175,8 @@ export function register(pi: ExtensionAPI): void {
       return;
     if (hasSwallowedWord(APPROVE_FLAG)) await warnOfMisplacedFlag(ctx);
     // A person gets the prompt first.
-    if (ctx.hasUI) setTimeout(() => recover(ctx), 50).unref();
+    if (ctx.mode === "tui") setTimeout(() => recover(ctx), 50).unref();
+    else if (ctx.hasUI) void recover(ctx);
     else await recover(ctx);
   });
   pi.on("session_tree", (_event, ctx) => mode.restore(ctx, isEnabled(ctx)));

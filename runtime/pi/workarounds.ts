@@ -130,6 +130,15 @@ export async function compileOnce(loadEverything: () => Promise<unknown>): Promi
   await loadEverything();
 }
 
+/** 1.10.0: a check of credentials that began before a provider was registered takes it off the list, until the next ends. */
+export function availableModels({ modelRegistry }: ExtensionContext): Model<Api>[] {
+  const listed = modelRegistry.getAvailable();
+  const isMissed = (id: string) =>
+    modelRegistry.getProviderAuthStatus(id).configured && !listed.some(({ provider }) => provider === id);
+  const missed = modelRegistry.getRegisteredProviderIds().filter(isMissed);
+  return [...listed, ...modelRegistry.getAll().filter(({ provider }) => missed.includes(provider))];
+}
+
 /** 1.10.0: no output cap is sent under Sign in with ChatGPT, nor before 1.6.0 to Codex, and the model does not say so. */
 export function markCapless(model: Model<Api>, { modelRegistry }: ExtensionContext): Model<Api> {
   const isChatGptSignIn = model.provider === "openai" && modelRegistry.isUsingOAuth(model);
