@@ -7,8 +7,10 @@ import { Lab, script } from "../lab/lab.ts";
 import type { RpcPi } from "../lab/rpc-pi.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import { type Cost, costOf, measureTree } from "./process-tree.ts";
+import { BENCH_MODELS, type Job, served } from "./workloads.ts";
 
 const RIVAL = "@tintinweb/pi-subagents";
+const DISTANT_CAP_USD = 100_000;
 
 /** How the main model launches a script, and hears of its result. */
 export interface Door {
@@ -51,14 +53,9 @@ export function setRivalWidth(lab: Lab, atOnce: number): void {
   lab.env.NODE_OPTIONS = `--require ${JSON.stringify(lab.write(join(lab.home, "cores.cjs"), cores))}`;
 }
 
-export interface Job {
-  agents: number;
-  atOnce: number;
-  latencyMs: number;
-}
-
-export async function inLab<T>(packages: string[], work: (lab: Lab) => Promise<T>): Promise<T> {
-  const lab = await Lab.open({ after() {} }, { piSettings: { packages } });
+export async function inLab<T>(packages: string[], work: (lab: Lab) => Promise<T>, job?: Job): Promise<T> {
+  const models = job?.isLong ? BENCH_MODELS : undefined;
+  const lab = await Lab.open({ after() {} }, { models, piSettings: { packages } });
   try {
     return await work(lab);
   } finally {
@@ -73,20 +70,6 @@ return "answers=" + answers.filter(Boolean).length`,
     meta,
   );
 
-/** A figure counts only if the model really served every agent. */
-async function served(lab: Lab, { agents, latencyMs }: Job, measure: () => Promise<Cost>): Promise<Cost> {
-  let requests = 0;
-  lab.model.keepsRequests = false;
-  lab.model.respond = ({ prompt }) => {
-    if (!/Task \d+: reply/.test(prompt)) return undefined;
-    requests++;
-    return { ms: latencyMs };
-  };
-  const cost = await measure();
-  if (requests !== agents) throw new Error(`${requests} of ${agents} agents reached the model`);
-  return cost;
-}
-
 /** From the prompt that makes the main model launch the script to the message with its result. pi's own boot is not in it. */
 async function launchedByModel(lab: Lab, job: Job, door: Door) {
   const scriptPath = lab.write(join(lab.agentDir, "workflows", "test.js"), fanOut(job.agents));
@@ -99,29 +82,37 @@ async function launchedByModel(lab: Lab, job: Job, door: Door) {
   );
 }
 
-export const ours = (job: Job) =>
-  inLab([PACKAGE_ROOT], (lab) => {
-    lab.settings({ maxConcurrent: job.atOnce, maxAgents: Math.max(1000, job.agents) });
-    return launchedByModel(lab, job, OUR_DOOR);
-  });
+/** A long job runs under a cap that it never nears, so that each request is metered. */
+export function ours(job: Job) {
+  const door = job.isLong ? { ...OUR_DOOR, args: { ...OUR_DOOR.args, maxCostUsd: DISTANT_CAP_USD } } : OUR_DOOR;
+  const work = (lab: Lab) => {
+    const { atOnce, agents } = job;
+    lab.settings({ maxConcurrent: atOnce, maxAgents: Math.max(1000, agents) });
+    return launchedByModel(lab, job, door);
+  };
+  return inLab([PACKAGE_ROOT], work, job);
+}
 
-export const rival = (dir: string) => (job: Job) =>
-  inLab([dir], (lab) => {
+export function rival(dir: string, job: Job) {
+  const work = (lab: Lab) => {
     setRivalWidth(lab, job.atOnce);
     return launchedByModel(lab, job, RIVAL_DOOR);
-  });
+  };
+  return inLab([dir], work, job);
+}
 
 /** With its boot, as that is what any process for agents costs. */
-export const floor = (job: Job) =>
-  inLab([], (lab) =>
+export function floor(job: Job) {
+  const work = (lab: Lab) =>
     served(lab, job, async () => {
       const began = performance.now();
       const pi = await lab.rpc(["--no-session", "-e", join(import.meta.dirname, "floor-extension.ts")]);
       const pid = pi.child.pid as number;
       const { peakMb } = await costOf(pid, () => pi.command(`/floor ${job.agents} ${job.atOnce}`));
       return { cpuMs: measureTree(pid).cpuMs, wallMs: Math.round(performance.now() - began), peakMb };
-    }),
-  );
+    });
+  return inLab([], work, job);
+}
 
 /** The children of this process are the pis, so its own share, which is the model's, is taken off. */
 export const coldPiEach = (job: Job) =>

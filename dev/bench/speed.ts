@@ -41,7 +41,7 @@ export const benchSpeed = () =>
   withRival(async (dir) => {
     const each = (job: Job): Record<"ours" | "rival" | "floor", () => Promise<Cost>> => ({
       ours: () => ours(job),
-      rival: () => rival(dir)(job),
+      rival: () => rival(dir, job),
       floor: () => floor(job),
     });
     // pi compiles each extension once. That is not what is measured.
