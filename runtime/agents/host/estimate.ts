@@ -16,16 +16,25 @@ function sentPartOf(message: Message): object {
 const withoutImages = (_key: string, value: unknown): unknown =>
   (value as { type?: string } | null)?.type === "image" ? IMAGE_STAND_IN : value;
 
-/** By bytes, not characters, so that text in other scripts is not far underestimated. */
-const estimateTokens = (content: unknown): number =>
-  Math.ceil(Buffer.byteLength(JSON.stringify(content, withoutImages)) / BYTES_PER_TOKEN);
+/** Not characters, so that text in other scripts is not far underestimated. */
+const bytesIn = (content: unknown): number => Buffer.byteLength(JSON.stringify(content, withoutImages));
 
-export const estimateInput = (messages: readonly Message[]): number =>
-  estimateTokens(messages.map(sentPartOf)) + REQUEST_OVERHEAD_TOKENS;
+/** Every request has the whole conversation again, and a message that has been sent stays as it is. */
+const measured = new WeakMap<Message, number>();
+
+export function estimateInput(messages: readonly Message[]): number {
+  let bytes = 0;
+  for (const message of messages) {
+    const size = measured.get(message) ?? bytesIn(sentPartOf(message));
+    measured.set(message, size);
+    bytes += size + 1;
+  }
+  return Math.ceil(bytes / BYTES_PER_TOKEN) + REQUEST_OVERHEAD_TOKENS;
+}
 
 /** Of a reply with no count. One that broke off is billed for its hidden thinking too, which only its time shows. */
 export function estimateOutput(reply: AssistantMessage, thinking: ThinkingNeed | undefined, elapsedMs: number): number {
-  const seen = estimateTokens(reply.content);
+  const seen = Math.ceil(bytesIn(reply.content) / BYTES_PER_TOKEN);
   if (!thinking || (reply.stopReason !== "error" && reply.stopReason !== "aborted")) return seen;
   const byTime = Math.max(seen, outputTokensIn(elapsedMs));
   return thinking.isBudget ? Math.min(byTime, seen + thinking.tokens) : byTime;

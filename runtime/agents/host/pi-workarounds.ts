@@ -92,6 +92,13 @@ export function withPlainParameters(tool: ToolDefinition): ToolDefinition {
   return { ...tool, parameters };
 }
 
+/** 1.10.0: before each request pi copies the whole conversation for the extensions that edit it, even if there is none. */
+export function copyContextOnlyForHandlers({ extensionRunner: runner }: AgentSession): void {
+  const emitContext = runner.emitContext.bind(runner);
+  runner.emitContext = async (messages) =>
+    runner.hasHandlers("context") || runner.hasHandlers("context_with_system") ? emitContext(messages) : [...messages];
+}
+
 /** 1.10.0: pi does not export its thinking budgets. Its higher levels have that of "high". */
 export const BUDGETS = { minimal: 1024, low: 2048, medium: 8192, high: 16_384 };
 /** 1.10.0: pi keeps this much of a cap for the answer. */

@@ -11,7 +11,7 @@ import { checkWorkingFolder } from "../authority.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { extensionPathsOf, mcpExtensionsFor } from "./borrowed-tools.ts";
 import type { exchange } from "./exchange.ts";
-import { loadOrThrow, sessionViewOf } from "./pi-workarounds.ts";
+import { copyContextOnlyForHandlers, loadOrThrow, sessionViewOf } from "./pi-workarounds.ts";
 import type { Services } from "./services.ts";
 import { sharePrefix } from "./shared-prefix.ts";
 
@@ -83,6 +83,7 @@ async function openSession(
     tools: [...authority.tools],
     customTools: tools,
   });
+  copyContextOnlyForHandlers(session);
   sharePrefix(session, spec);
   return session;
 }
