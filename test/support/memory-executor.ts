@@ -43,6 +43,8 @@ export interface Reply {
   value?: unknown;
   /** The agent calls a tool and takes another turn. It waits for the tool, if that is a promise. */
   tool?: true | Promise<unknown>;
+  /** The tool changes nothing, so it does not wait for the reply to be saved. */
+  isRead?: boolean;
   /** 100 tokens in and 10 out at the list price, or none with a fault. Output above the permit's cap cuts the reply. */
   usage?: Partial<Usage>;
   fault?: Omit<RequestFault, "message"> & { message?: string };
@@ -107,7 +109,7 @@ class MemoryAttempt implements Attempt {
       const reply = await this.#takeTurn(turn);
       if (!reply || reply.end) return reply?.end ?? {};
       if (reply.tool) {
-        await this.#save();
+        if (!reply.isRead) await this.#save();
         this.#emit({ type: "activity", text: "read" });
         await Promise.race([reply.tool, aborted(this.#cancelled.signal)]);
       } else if (this.#unheard.length === 0) {

@@ -114,7 +114,8 @@ export class ToolCalls {
     const id = this.#log.idOf(reply);
     const earlier = reply === openTurn?.reply ? openTurn : undefined;
     this.#turn = { id, calls, earlier, begun: 0, passedOn: 0, editing: 0, waiting: new Map() };
-    if (id !== undefined && calls.some(({ name }) => this.#isTool(name))) await this.#log.save();
+    // A read can be made again, so it need not wait.
+    if (id !== undefined && calls.some(({ name }) => this.#hasEffects(name))) await this.#log.save();
   }
 
   /** What a tool says once it has been cancelled is no result. */

@@ -38,8 +38,13 @@ export class LikeCalls {
   /** What the calls that spent more than `spent` went on to spend, on average. */
   restAfter(spent: Amounts): Amounts {
     return amountsBy((measure) => {
-      const rests = this.#costs.map((cost) => cost[measure] - spent[measure]).filter((rest) => rest > 0);
-      return Math.ceil(rests.reduce((total, rest) => total + rest, 0) / Math.max(1, rests.length));
+      let [total, calls] = [0, 0];
+      for (const cost of this.#costs) {
+        if (cost[measure] <= spent[measure]) continue;
+        total += cost[measure] - spent[measure];
+        calls++;
+      }
+      return Math.ceil(total / Math.max(1, calls));
     });
   }
 }

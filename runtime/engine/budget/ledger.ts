@@ -114,7 +114,9 @@ export class Ledger {
     const answers: (() => void)[] = [];
     const demands = new Map<Account, Demand>();
     const queuedFor = new Set<Account>();
-    for (const [spender, latest] of this.#line) {
+    const line = [...this.#line];
+    // What those behind the last waiter need is of no concern to anyone.
+    for (const [spender, latest] of line.slice(0, line.findLastIndex(([{ waiting }]) => waiting) + 1)) {
       const { accounts, waiting } = spender;
       const isLikelyToFinish = addDemand(demands, spender, latest);
       if (!waiting || !isLikelyToFinish || accounts.some((account) => queuedFor.has(account))) continue;

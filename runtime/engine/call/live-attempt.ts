@@ -162,7 +162,8 @@ export class LiveAttempt {
     const refusal = this.#parts.whyNoRequest();
     if (refusal) return stop(refusal);
     this.state = "waiting";
-    if (transcript.hasUnsavedReply) await this.#save();
+    transcript.flush();
+    if (transcript.isSaveDue) await this.#save();
     await this.#backoff;
     if (this.state !== "waiting") return;
     clock.hold("wait", true);

@@ -9,6 +9,9 @@ import type { RunFolder } from "../../store/folder.ts";
 /** Only the run writes these, whatever a worker sends. */
 const OWN_ROLES: unknown[] = ["start", "files"];
 
+/** Replies that come faster share a sync, so a power cut can lose this much of an agent's reading. A kill loses none. */
+const MAX_UNSAVED_MS = 5000;
+
 interface Message {
   role?: unknown;
   timestamp?: unknown;
@@ -23,7 +26,6 @@ export class Transcript {
   steers = 0;
   /** Whether it has a file. */
   hasBegun = false;
-  hasUnsavedReply = false;
   /** False if its executor stores no turns, as a worker of an older release does not. */
   hasMarks = false;
   readonly #folder: RunFolder;
@@ -35,6 +37,8 @@ export class Transcript {
   #pending: string;
   #flushing: NodeJS.Immediate | undefined;
   #isSaved = true;
+  #hasUnsavedReply = false;
+  #savedAt = performance.now();
   #saving: Promise<void> = Promise.resolve();
   #hasFailed = false;
 
@@ -48,11 +52,15 @@ export class Transcript {
     this.#pending = `${JSON.stringify({ role: "start", content: [], ...start })}\n`;
   }
 
+  get isSaveDue(): boolean {
+    return this.#hasUnsavedReply && performance.now() - this.#savedAt >= MAX_UNSAVED_MS;
+  }
+
   add(given: unknown): void {
     const message: Message = Object(given);
     if (OWN_ROLES.includes(message.role)) return;
     if (message.mark && message.role === "assistant") this.replies++;
-    if (message.role === "assistant" || message.role === "compacted") this.hasUnsavedReply = true;
+    if (message.role === "assistant" || message.role === "compacted") this.#hasUnsavedReply = true;
     if (message.mark) this.hasMarks = true;
     this.steers += Number(message.mark?.steers) || 0;
     this.#attempt(() => this.#append(message.role === "system" ? this.#storeApart(message) : message));
@@ -72,8 +80,9 @@ export class Transcript {
   save(): Promise<void> {
     if (this.#isSaved) return this.#saving;
     this.#isSaved = true;
-    this.hasUnsavedReply = false;
-    this.#flush();
+    this.#hasUnsavedReply = false;
+    this.#savedAt = performance.now();
+    this.flush();
     this.#includeInSaving(syncAll([this.#path, ...this.#newPaths]));
     this.#newPaths.clear();
     return this.#saving;
@@ -95,10 +104,11 @@ export class Transcript {
     this.#pending += `${JSON.stringify(line)}\n`;
     this.#isSaved = false;
     this.hasBegun = true;
-    this.#flushing ??= setImmediate(() => this.#flush());
+    this.#flushing ??= setImmediate(() => this.flush());
   }
 
-  #flush(): void {
+  /** What was added then outlives this process. */
+  flush(): void {
     clearImmediate(this.#flushing);
     const lines = this.#pending;
     [this.#pending, this.#flushing] = ["", undefined];
