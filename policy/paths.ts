@@ -70,6 +70,17 @@ function isSymlink(path: string): boolean {
   }
 }
 
+/** Most of these files do not exist and share a folder, and to learn that by an error each time is slow. */
+function realLocations(paths: readonly string[]): string[] {
+  const folders = new Map<string, string>();
+  return paths.map((path) => {
+    if (lstatSync(path, { throwIfNoEntry: false })) return realLocation(path);
+    const folder = folders.get(dirname(path)) ?? realLocation(dirname(path));
+    folders.set(dirname(path), folder);
+    return join(folder, basename(path));
+  });
+}
+
 /** `search` reads every file below the path. */
 export type Access = "read" | "search" | "write";
 
@@ -91,7 +102,7 @@ export function checkPath(path: string, access: Access, bounds: Bounds): void {
     if (bounds.unwritable?.some((file) => realLocation(file) === real))
       throw deny("is the project's policy, which no agent may write.");
   }
-  for (const secret of bounds.secrets.map((name) => realLocation(name))) {
+  for (const secret of realLocations(bounds.secrets)) {
     if (isInside(secret, real)) throw deny("holds pi's credentials or policy, which no agent may reach.");
     if (access === "search" && isInside(real, secret)) {
       throw deny("contains pi's credentials. Search a subfolder that does not.");

@@ -1,5 +1,6 @@
-import { createReadStream } from "node:fs";
-import { readFile, stat } from "node:fs/promises";
+import { isUtf8 } from "node:buffer";
+import { createReadStream, readFileSync, statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import {
   createEditToolDefinition,
   createFindToolDefinition,
@@ -16,18 +17,28 @@ import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { withPlainParameters } from "../host/pi-workarounds.ts";
 
+/** To read such a file takes less than to hand it to another thread, which pi would do eight times. */
+const SMALL_FILE_BYTES = 256 * 1024;
+const readIfSmall = (path: string) => (statSync(path).size <= SMALL_FILE_BYTES ? readFileSync(path) : undefined);
+
 /** pi's read tries other spellings of a missing file, after the guard has had its look. This checks the one it chose. */
 function createReadTool(authority: Authority) {
   return createReadToolDefinition(authority.cwd, {
     operations: {
       async access(path) {
         checkPath(path, "read", authority);
-        // A pipe or a device would block one of the few threads that all agents of the host share.
-        if (!(await stat(path)).isFile()) throw new Error(`${path} is not a file. For a folder, use ls.`);
+        // A pipe or a device would block the thread that all agents of the host share.
+        if (!statSync(path).isFile()) throw new Error(`${path} is not a file. For a folder, use ls.`);
       },
       readFile: (path) => readFile(path),
-      createReadStream: (path) => createReadStream(path),
-      detectImageMimeType: detectSupportedImageMimeTypeFromFile,
+      async *createReadStream(path) {
+        const bytes = readIfSmall(path);
+        yield* bytes ? [bytes] : createReadStream(path);
+      },
+      async detectImageMimeType(path) {
+        const bytes = readIfSmall(path);
+        return bytes && isUtf8(bytes) && !bytes.includes(0) ? null : detectSupportedImageMimeTypeFromFile(path);
+      },
     },
   });
 }
