@@ -75,6 +75,29 @@ export function hasRefusedFetch({ api }: Model<Api>, { errorMessage }: Assistant
   return true;
 }
 
+/** 1.10.0: each wire reads a reply in one of these two ways. A second stream in between would cost as much as the first. */
+export function watchReads(body: ReadableStream<Uint8Array>, onChunk: (chunk: Uint8Array) => void): void {
+  const getReader = body.getReader.bind(body);
+  Object.assign(body, {
+    getReader() {
+      const reader = getReader();
+      const read = reader.read.bind(reader);
+      reader.read = async () => {
+        const result = await read();
+        if (!result.done) onChunk(result.value);
+        return result;
+      };
+      return reader;
+    },
+    async *[Symbol.asyncIterator]() {
+      for await (const chunk of body.values()) {
+        onChunk(chunk);
+        yield chunk;
+      }
+    },
+  });
+}
+
 /** 1.10.0: pi passes no `maxRetries` to the AWS SDK, which makes three requests of each. This holds for the whole process. */
 export function turnOffAwsRetries({ api }: Model<Api>): void {
   if (api === "bedrock-converse-stream") process.env.AWS_MAX_ATTEMPTS = "1";

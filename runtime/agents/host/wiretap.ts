@@ -1,8 +1,7 @@
 // Watches one request below pi, which drops pings and the codes of errors in a stream, and rewrites some refusals.
 
-import type { UnderlyingSource } from "node:stream/web";
 import type { Api, AssistantMessage, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
-import { hasRefusedFetch, NEVER_MS, NO_IDLE_TIMEOUT, takesFetch } from "./pi-workarounds.ts";
+import { hasRefusedFetch, NEVER_MS, NO_IDLE_TIMEOUT, takesFetch, watchReads } from "./pi-workarounds.ts";
 import { type Evidence, isFields } from "./provider-error.ts";
 
 /** An error event is the last thing read, and is short. */
@@ -26,7 +25,7 @@ export class Wiretap {
   }
 
   /** The request's options, with the tap in place and no retries but the run's. */
-  attach(options: SimpleStreamOptions, mayIdle: boolean): SimpleStreamOptions {
+  attach(options: SimpleStreamOptions, mayIdle: boolean, ownFetch: typeof fetch): SimpleStreamOptions {
     const tapped: SimpleStreamOptions = {
       ...options,
       maxRetries: 0,
@@ -44,7 +43,7 @@ export class Wiretap {
     if (mayIdle) tapped.timeoutMs = NEVER_MS;
     this.#hasOfferedFetch = takesFetch(this.#model);
     if (this.#hasOfferedFetch) {
-      const send = options.fetch ?? globalThis.fetch;
+      const send = options.fetch ?? ownFetch;
       tapped.fetch = async (url, init) => {
         this.#evidence = {};
         this.#sentHeaders = init?.headers;
@@ -82,22 +81,15 @@ export class Wiretap {
   }
 
   async #watch(response: Response): Promise<Response> {
-    const { status, statusText, headers, body } = response;
+    const { status, headers, body } = response;
     this.#onTraffic();
     this.#evidence = { status, headers: Object.fromEntries(headers) };
     if (!response.ok) this.#evidence.body = await response.clone().text();
-    if (!response.ok || !body) return response;
-    const reader = body.getReader();
-    const source: UnderlyingSource<Uint8Array> = {
-      pull: async (controller) => {
-        const { done, value } = await reader.read();
-        if (done) return controller.close();
+    else if (body)
+      watchReads(body, (chunk) => {
         this.#onTraffic();
-        if (this.#lastChunks.push(value) > KEPT_CHUNKS) this.#lastChunks.shift();
-        controller.enqueue(value);
-      },
-      cancel: (reason) => reader.cancel(reason),
-    };
-    return new Response(new ReadableStream(source, { highWaterMark: 0 }), { status, statusText, headers });
+        if (this.#lastChunks.push(chunk) > KEPT_CHUNKS) this.#lastChunks.shift();
+      });
+    return response;
   }
 }
