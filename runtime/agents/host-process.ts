@@ -1,8 +1,9 @@
-import type { ChildProcess } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { fileURLToPath } from "node:url";
-import { execa } from "execa";
 import { changesFiles } from "../../policy/tools.ts";
+import { messageOf } from "../common/errors.ts";
 import { headline } from "../common/text.ts";
 import { credentialsSaved } from "./credentials.ts";
 import type { Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
@@ -28,10 +29,15 @@ const CANCEL_GRACE_MS = 1200;
 const TERM_GRACE_MS = 500;
 const STDERR_TAIL_LENGTH = 2000;
 
-/** Most hosts end before V8's optimiser has paid for itself, so it waits for code that is hotter than by default. */
-const PATIENT_V8 = ["--invocation-count-for-turbofan=20000", "--wasm-tiering-budget=2000000000"];
+const V8_FLAGS = [
+  // Most hosts end before the optimiser has paid for itself, so it waits for code that is hotter than by default.
+  "--invocation-count-for-turbofan=20000",
+  "--wasm-tiering-budget=2000000000",
+  // Each request leaves copies of its whole conversation behind, and by default the heap may quadruple before they go.
+  "--heap-growing-percent=100",
+];
 /** Node refuses a flag that it does not know, so a later one gets none. */
-const ENGINE_FLAGS = !process.versions.bun && Number.parseInt(process.versions.node, 10) <= 26 ? PATIENT_V8 : [];
+const ENGINE_FLAGS = !process.versions.bun && Number.parseInt(process.versions.node, 10) <= 26 ? V8_FLAGS : [];
 
 /** The pool's side of an attempt. */
 interface OpenAttempt {
@@ -67,21 +73,17 @@ export class AgentHostProcess {
     this.#onIdle = onIdle;
     this.#agentDir = agentDir;
     const words = [...ENGINE_FLAGS, ...piArguments, ...AGENT_HOST_FLAGS, "-e", AGENT_HOST_EXTENSION];
-    const subprocess = execa(process.execPath, words, {
+    // Not execa: to load it would add a tenth to the launch of a run that only reads.
+    this.#child = spawn(process.execPath, words, {
       cwd,
-      env: { [AGENT_HOST_MARK]: this.#mark },
+      env: { ...process.env, [AGENT_HOST_MARK]: this.#mark },
       // The host exits when its stdin closes, so it never outlives us.
-      stdin: "pipe",
-      stdout: "ignore",
-      ipc: true,
+      stdio: ["pipe", "ignore", "pipe", "ipc"],
       serialization: "json",
-      buffer: false,
-      reject: false,
       // A group of its own: Ctrl+C is for the user's pi, and the host's children can be ended with it.
       detached: true,
       windowsHide: true,
     });
-    this.#child = subprocess.nodeChildProcess;
     this.#child.stderr?.on("data", (chunk) => {
       this.#stderr = (this.#stderr + chunk).slice(-STDERR_TAIL_LENGTH);
     });
@@ -96,9 +98,9 @@ export class AgentHostProcess {
       // Something that escaped the group may hold the pipe open.
       setTimeout(() => this.#child.stderr?.destroy(), 100).unref();
     });
-    this.exited = subprocess.then(({ signal, exitCode, shortMessage }) =>
-      this.#lose(signal ?? (exitCode === undefined ? shortMessage : `exit code ${exitCode}`)),
-    );
+    this.exited = once(this.#child, "close")
+      .then(([exitCode, signal]) => signal ?? `exit code ${exitCode}`, messageOf)
+      .then((cause) => this.#lose(cause));
     if (apiKey) this.#send({ type: "api_key", ...apiKey });
   }
 
@@ -201,7 +203,7 @@ export class AgentHostProcess {
     hosted.onEvent(message);
   }
 
-  #lose(cause: string | undefined): void {
+  #lose(cause: string): void {
     this.#state = "ending";
     const said = this.#stderr.trim() ? ` It said: ${headline(this.#stderr.slice(-400), 400)}` : "";
     const message = `The agent host ${this.#early ? "did not start" : "died"} (${cause}).${said}`;

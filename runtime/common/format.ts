@@ -1,18 +1,26 @@
-import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
+import { createRequire } from "node:module";
+import type { Ajv, ErrorObject, ValidateFunction } from "ajv";
 import { type Static, type TProperties, type TSchema, Type } from "typebox";
 import { type ErrorKind, WorkflowError } from "./errors.ts";
 import { readJson } from "./files.ts";
 import { clip, didYouMean } from "./text.ts";
 
-// Our own schemas are typed, so ajv is spared its meta-schema and its optimiser: both cost more than they save.
-const ajv = new Ajv({
-  allErrors: true,
-  verbose: true,
-  strict: false,
-  meta: false,
-  validateSchema: false,
-  code: { optimize: false },
-});
+// Loaded on first use, which in an agent host never comes.
+const require = createRequire(import.meta.url);
+let ajv: Ajv | undefined;
+
+/** Our own schemas are typed, so ajv is spared its meta-schema and its optimiser: both cost more than they save. */
+function compile(schema: TSchema): ValidateFunction {
+  ajv ??= new (require("ajv") as typeof import("ajv")).Ajv({
+    allErrors: true,
+    verbose: true,
+    strict: false,
+    meta: false,
+    validateSchema: false,
+    code: { optimize: false },
+  });
+  return ajv.compile(schema);
+}
 
 const MAX_PROBLEMS = 20;
 
@@ -57,7 +65,7 @@ export class Format<Schema extends TSchema> {
   }
 
   problems(value: unknown, root = ""): string[] {
-    this.#validate ??= ajv.compile(this.#schema);
+    this.#validate ??= compile(this.#schema);
     return this.#validate(value) ? [] : describeProblems(this.#validate.errors, root);
   }
 

@@ -1,7 +1,6 @@
 // The user's `notify` command. It gets its news on stdin, so no text of a run ever reaches a shell.
 import { once } from "node:events";
 import { homedir } from "node:os";
-import { execa } from "execa";
 import { messageOf } from "../common/errors.ts";
 import { duration, headline } from "../common/text.ts";
 import { amendRun } from "../store/stored-run.ts";
@@ -12,6 +11,7 @@ const MAX_QUOTE = 300;
 
 /** Gives what went wrong, if anything did. What the command leaves running in the background is not waited for. */
 async function runCommand(command: string, news: object): Promise<string | undefined> {
+  const { execa } = await import("execa");
   const subprocess = execa(command, {
     shell: true,
     // Not the project, whose files a relative path would run.

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { writeAtomic } from "../common/files.ts";
 import { sha256 } from "../common/hash.ts";
+import { lazy } from "../common/lazy.ts";
 import { count, headline } from "../common/text.ts";
 import type { Places } from "../library/places.ts";
 import { loadSettings } from "../library/settings.ts";
@@ -12,8 +13,9 @@ import { type RunEntry, readRawRecord } from "../store/run-index.ts";
 import { type StoredRun, watchRun } from "../store/run-reader.ts";
 import { isOpen } from "../store/state.ts";
 import { acknowledgeRun, openRun } from "../store/stored-run.ts";
-import { recoverLanding, salvageWorktrees } from "../workspace/salvage.ts";
 import { removeChannel } from "./control/protocol.ts";
+
+const loadSalvage = lazy(() => import("../workspace/salvage.ts"));
 
 /** Completes the run's files, stores its worktrees' work, and takes back half an apply. Gives the run if its end is news. */
 export async function recoverRun(dir: string, warn: (message: string) => void): Promise<StoredRun | undefined> {
@@ -21,9 +23,9 @@ export async function recoverRun(dir: string, warn: (message: string) => void): 
   const folder = new RunFolder(dir);
   if (news) removeChannel(folder);
   if (existsSync(folder.workDir) && !isOpen(openRun(dir).state.status)) {
-    for (const problem of await salvageWorktrees(dir)) warn(problem);
+    for (const problem of await (await loadSalvage()).salvageWorktrees(dir)) warn(problem);
   }
-  if (existsSync(folder.applyingPath) && (await recoverLanding(folder))) {
+  if (existsSync(folder.applyingPath) && (await (await loadSalvage()).recoverLanding(folder))) {
     const { runId } = folder.readRecord();
     warn(
       `An apply or undo of the run ${runId} was cut off. The checkout is back as it was before; give the command again.`,

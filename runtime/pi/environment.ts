@@ -8,32 +8,20 @@ import {
 import { loadCeiling } from "../../policy/ceiling.ts";
 import { isOwnTool } from "../../policy/tools.ts";
 import { AgentTypes } from "../agents/agent-types.ts";
-import type { AgentExecutor } from "../agents/executor.ts";
 import { ModelCatalog, modelName } from "../agents/models.ts";
-import { AgentHostPool } from "../agents/pool.ts";
 import { clusterFactory } from "../engine/cluster-factory.ts";
 import type { Environment } from "../engine/environment.ts";
 import { type ExecutorFactory, localFactory } from "../engine/executor-factory.ts";
 import { type CarriedEnvironment, ceilingOf } from "../engine/launch/handover.ts";
-import { Scheduler } from "../engine/traffic/scheduler.ts";
 import { Library } from "../library/discovery.ts";
 import { packageFolders } from "../library/packages.ts";
 import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.ts";
 import { clusterOf, loadSettings, type Settings } from "../library/settings.ts";
-import { agentHostLaunchOf } from "./agent-host-launch.ts";
 import type { Binding } from "./binding.ts";
-import { providersOf } from "./providers.ts";
+import { localExecutorOf, shared } from "./local-agents.ts";
 import { placesOf } from "./startup.ts";
 import { subagentsFactory } from "./subagents/factory.ts";
-import { availableModels, commandLine, keptAcrossReloads, markCapless, runnerOf } from "./workarounds.ts";
-
-/** One of each for the process. The number changes with their interface: /reload may bring newer code to the old objects. */
-export const shared = () =>
-  keptAcrossReloads("shared.2", () => ({ scheduler: new Scheduler(), pool: new AgentHostPool() }));
-
-/** Agents in pi subprocesses on this machine. */
-export const localExecutorOf = (ctx: ExtensionContext, { agentsPerProcess }: Settings): AgentExecutor =>
-  shared().pool.executor(agentHostLaunchOf(ctx, placesOf(ctx)), providersOf(ctx), agentsPerProcess);
+import { availableModels, commandLine, markCapless, runnerOf } from "./workarounds.ts";
 
 function executorFactoryOf(ctx: ExtensionContext, settings: Settings, agentDir: string): ExecutorFactory {
   if (settings.executor === "pi-subagents") return subagentsFactory(ctx, settings);

@@ -20,10 +20,8 @@ import {
 
 /** Loading blocks pi, also while a person types a command. So the app comes in parts, and pi has a turn after each. */
 const APP_PARTS = [
-  () => import("../library/settings.ts"),
-  () => import("../agents/pool.ts"),
+  () => import("./local-agents.ts"),
   () => import("../store/stored-run.ts"),
-  () => import("../workspace/workspace.ts"),
   () => import("../engine/launch/plan.ts"),
   () => import("../engine/start.ts"),
 ];
@@ -31,9 +29,11 @@ const loadApp = lazy(async () => {
   for (const load of APP_PARTS) await load().then(() => new Promise((go) => setImmediate(go)));
   return import("./app.ts");
 });
+const loadLocalAgents = lazy(() => import("./local-agents.ts"));
 const loadTyped = lazy(() => import("./typed.ts"));
 const loadCommands = () => loadApp().then(loadTyped);
 const loadCards = lazy(() => import("../ui/cards.ts"));
+const loadEverything = async () => (await loadCommands()).loadDeferred();
 
 /** A tracker that has work waits here between one session's end and the next one's start. */
 const parked = keptAcrossReloads<{ tracker?: RunTracker | undefined }>("parked-tracker", () => ({}));
@@ -53,7 +53,8 @@ export function register(pi: ExtensionAPI): void {
   let sessionContext: ExtensionContext | undefined;
   let cards: Cards | undefined;
 
-  async function open(ctx: ExtensionContext) {
+  async function open(ctx: ExtensionContext, needsAgents = false) {
+    if (needsAgents && !tracker) (await loadLocalAgents()).warmUp(ctx);
     const app = await loadApp();
     tracker ??= new app.RunTracker(pi, ctx);
     return { app, session: { ...app.bind(pi, ctx, tracker.widget), tracker, mode } };
@@ -168,7 +169,7 @@ export function register(pi: ExtensionAPI): void {
     started.resolve();
     if (isOn) {
       registerTools(pi, open, card);
-      if (ctx.hasUI) await compileOnce(async () => (await loadCommands()).loadDeferred());
+      if (ctx.hasUI) await compileOnce(loadEverything);
     }
     // A detached run's pi has no reader for news, and one that `pi-workflow` starts sees to it itself.
     if (reason !== "startup" || [`/${OWNER_COMMAND}`, `/${BRIDGE_COMMAND}`].includes(commandLine().messages[0] ?? ""))

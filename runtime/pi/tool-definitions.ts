@@ -47,7 +47,7 @@ export interface ToolAnswer {
 
 export function registerTools<Session>(
   pi: ExtensionAPI,
-  open: (ctx: ExtensionContext) => Promise<Opened<Session>>,
+  open: (ctx: ExtensionContext, needsAgents?: boolean) => Promise<Opened<Session>>,
   card: (draw: (cards: Cards) => Component) => Component,
 ): void {
   pi.registerTool({
@@ -63,7 +63,8 @@ export function registerTools<Session>(
     renderResult: (result, { expanded }, theme) =>
       card(({ toolAnswerCard }) => toolAnswerCard(result, expanded, theme)),
     async execute(_id, input, signal, _onUpdate, ctx) {
-      const { app, session } = await open(ctx);
+      // A resume may only replay.
+      const { app, session } = await open(ctx, !input.resumeFromRunId);
       return app.runTool(input, session, signal);
     },
   });

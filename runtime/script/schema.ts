@@ -1,8 +1,9 @@
+import { createRequire } from "node:module";
 import { createContext, Script } from "node:vm";
 import type { ErrorObject, Options } from "ajv";
-import { Ajv2019 } from "ajv/dist/2019.js";
-import { Ajv2020 } from "ajv/dist/2020.js";
-import formats from "ajv-formats";
+import type { Ajv2019 } from "ajv/dist/2019.js";
+import type { Ajv2020 } from "ajv/dist/2020.js";
+import type { FormatsPlugin } from "ajv-formats";
 import { codeOf, messageOf } from "../common/errors.ts";
 import { describeProblems, type JsonSchema } from "../common/format.ts";
 import { type Check, parseJsonStrings, type Reading } from "./json-strings.ts";
@@ -41,10 +42,15 @@ const OPTIONS: Options = {
   code: { regExp, optimize: false },
 };
 
+// Loaded on first use, as many scripts have no schema, and most have none of 2020.
+const require = createRequire(import.meta.url);
+const ajv2019 = (): Ajv2019 => new (require("ajv/dist/2019.js").Ajv2019)(OPTIONS);
+const ajv2020 = (): Ajv2020 => new (require("ajv/dist/2020.js").Ajv2020)(OPTIONS);
+
 let drafts: (Ajv2019 | Ajv2020)[] | undefined;
 
 export function isKeyword(word: string): boolean {
-  drafts ??= [new Ajv2019(OPTIONS), new Ajv2020(OPTIONS)];
+  drafts ??= [ajv2019(), ajv2020()];
   return drafts.some(({ RULES }) => Object.hasOwn(RULES.keywords, word));
 }
 
@@ -77,8 +83,8 @@ function checkFor(schema: JsonSchema): Check {
   if (cached) return cached;
 
   // One ajv for each schema: an instance keeps all that it has compiled, and refuses a second use of an $id.
-  const ajv = text.includes('"prefixItems":') ? new Ajv2020(OPTIONS) : new Ajv2019(OPTIONS);
-  formats.default(ajv.removeKeyword("id") as Ajv2019);
+  const ajv = text.includes('"prefixItems":') ? ajv2020() : ajv2019();
+  (require("ajv-formats") as FormatsPlugin)(ajv.removeKeyword("id") as Ajv2019);
   const validate = ajv.compile(typeof schema === "boolean" ? schema : { ...modernSchema(schema), $async: false });
   const check: Check = (value) => (validate(value) ? [] : (validate.errors as ErrorObject[]));
 

@@ -2,21 +2,24 @@
 import { existsSync } from "node:fs";
 import { PERMISSIONS } from "../../../policy/ceiling.ts";
 import { type Grant, hasWorkspace } from "../../../policy/grant.ts";
-import { checkSandbox } from "../../agents/shell/sandbox-cli.ts";
 import { WorkflowError } from "../../common/errors.ts";
+import { lazy } from "../../common/lazy.ts";
 import { someOf } from "../../common/text.ts";
 import type { Fact } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
 import type { Base } from "../../workspace/base.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
-import { inspectCheckout, prepareBase, Workspace } from "../../workspace/workspace.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
 import type { Environment } from "../environment.ts";
 import type { ExecutorFactory } from "../executor-factory.ts";
 import type { Continuation } from "./past.ts";
 
+const loadWorkspace = lazy(() => import("../../workspace/workspace.ts"));
+const loadSandbox = lazy(() => import("../../agents/shell/sandbox-cli.ts"));
+
 /** Workers share no disk with the user, so even a run that only reads needs a snapshot. The sandbox is theirs to have. */
 async function checkRemoteSite({ project, executorFactory }: Environment): Promise<Checkout> {
-  return inspectCheckout(project, (why) => {
+  return (await loadWorkspace()).inspectCheckout(project, (why) => {
     const { message } = executorFactory.refusal(
       `Agents on ${executorFactory.name} work on a git snapshot, but ${why}.`,
     );
@@ -27,8 +30,8 @@ async function checkRemoteSite({ project, executorFactory }: Environment): Promi
 /** Refuses a grant that this machine or this project cannot honour. Gives the checkout, if the run will snapshot it. */
 export async function checkSite(grant: Grant, env: Environment): Promise<Checkout | undefined> {
   if (env.executorFactory.remote) return checkRemoteSite(env);
-  const checkout = hasWorkspace(grant) ? await inspectCheckout(env.project) : undefined;
-  if (grant.shell?.isSandboxed) await checkSandbox(env.agentDir);
+  const checkout = hasWorkspace(grant) ? await (await loadWorkspace()).inspectCheckout(env.project) : undefined;
+  if (grant.shell?.isSandboxed) await (await loadSandbox()).checkSandbox(env.agentDir);
   return checkout;
 }
 
@@ -54,6 +57,7 @@ export async function takeSnapshot(
   env: Environment,
 ): Promise<PreparedBase> {
   const resumed = from?.kind === "resume" ? from.run : undefined;
+  const { prepareBase, Workspace } = await loadWorkspace();
   const base = await prepareBase(checkout, env.agentDir, env.ceiling.worktree.copy, resumed);
   return {
     base,

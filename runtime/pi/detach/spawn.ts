@@ -5,7 +5,6 @@ import { closeSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { execa } from "execa";
 import { WorkflowError } from "../../common/errors.ts";
 import { readText, writeAtomic } from "../../common/files.ts";
 import { headline } from "../../common/text.ts";
@@ -46,6 +45,7 @@ function argumentsLike(ctx: ExtensionContext): string[] {
 /** Settles when the new pi has loaded its extensions. */
 export async function spawnOwner(ctx: ExtensionContext): Promise<NewOwner> {
   const words = argumentsLike(ctx);
+  const { execa } = await import("execa");
   const logPath = join(runsFolderOf(placesOf(ctx).agentDir), ".staging", `.${randomUUID()}.log`);
   writeAtomic(logPath, "");
   const log = openSync(logPath, "a");
