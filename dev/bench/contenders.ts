@@ -6,7 +6,7 @@ import { installInto } from "../install.ts";
 import { Lab, script } from "../lab/lab.ts";
 import type { RpcPi } from "../lab/rpc-pi.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
-import { type Cost, costOf, measureTree } from "./process-tree.ts";
+import { costOf, measureTree } from "./process-tree.ts";
 import { BENCH_MODELS, type Job, served } from "./workloads.ts";
 
 const RIVAL = "@tintinweb/pi-subagents";

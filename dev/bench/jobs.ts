@@ -8,11 +8,12 @@ import { afterRequests, type Fault, only, outage, widthLimit } from "../scripted
 import { type ModelRequest, manyTurns, type Tokens, tokensIn } from "../scripted-model/script.ts";
 import { PRICES } from "../scripted-model/server.ts";
 import { type Door, inLab, OUR_DOOR, RIVAL_DOOR, resultIn, setRivalWidth, withRival } from "./contenders.ts";
-import { rounded } from "./rounds.ts";
+import { inTurns, rounded } from "./rounds.ts";
 
 const SIZE = { agents: 16, replies: 8, latencyMs: 600, outageMs: 5000 };
 type Size = typeof SIZE;
 
+const ROUNDS = 3;
 const WIDTH_LIMIT = 4;
 const AT_ONCE = DEFAULT_SETTINGS.maxConcurrent;
 const PAGE = "a line of some forty letters and spaces\n".repeat(250);
@@ -127,8 +128,10 @@ export function benchJobs(size = SIZE) {
       await measure(each, { ...size, agents: 1, replies: 2, latencyMs: 0 }, { leastMs });
 
     const rows: Record<string, object> = {};
-    for (const [name, disturbance] of Object.entries(disturbances))
-      rows[name] = { ours: await measure(ours, size, disturbance), rival: await measure(rival, size, disturbance) };
+    for (const [name, disturbance] of Object.entries(disturbances)) {
+      const run = (contender: Contender) => () => measure(contender, size, disturbance);
+      rows[name] = await inTurns(ROUNDS, { ours: run(ours), rival: run(rival) });
+    }
     const oursAtThatWidth = await measure(oursAt(WIDTH_LIMIT), size, narrow);
     return {
       ...size,

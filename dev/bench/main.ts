@@ -4,6 +4,7 @@ import { VERSION } from "@earendil-works/pi-coding-agent";
 import { benchCluster } from "./cluster.ts";
 import { benchDry } from "./dry.ts";
 import { benchFaults } from "./faults.ts";
+import { benchIdle } from "./idle.ts";
 import { benchJobs } from "./jobs.ts";
 import { benchFairness, benchReads, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
 import { benchScreens } from "./screens.ts";
@@ -13,6 +14,7 @@ import { benchWorkspaces } from "./workspaces.ts";
 const SECTIONS = new Map<string, () => Promise<unknown>>([
   ["speed", benchSpeed],
   ["jobs", benchJobs],
+  ["idle", benchIdle],
   ["replay", benchReplay],
   ["reads", benchReads],
   ["dry", benchDry],

@@ -1,7 +1,18 @@
 const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
 export const rounded = (value: number) => Math.round(value * 100) / 100;
 
-/** The contenders take turns, so that a busy moment of the machine does not fall on one alone. Gives medians. */
+/** Each figure's median, and under `range` its lowest and highest value. */
+function summarize<Figures extends object>(results: Figures[]) {
+  const columns = Object.keys(results[0] ?? {}).map((key) => ({
+    key,
+    values: results.map((result) => Number(Reflect.get(result, key))),
+  }));
+  const by = (summary: (values: number[]) => unknown) =>
+    Object.fromEntries(columns.map(({ key, values }) => [key, summary(values)]));
+  return { ...(by(median) as Figures), range: by((values) => [Math.min(...values), Math.max(...values)]) };
+}
+
+/** The contenders take turns, so that a busy moment of the machine does not fall on one alone. */
 export async function inTurns<Name extends string, Figures extends object>(
   rounds: number,
   contenders: Record<Name, () => Promise<Figures>>,
@@ -12,12 +23,6 @@ export async function inTurns<Name extends string, Figures extends object>(
     results: [] as Figures[],
   }));
   for (let round = 0; round < rounds; round++) for (const { run, results } of entries) results.push(await run());
-  const medians = (results: Figures[]) =>
-    Object.fromEntries(
-      Object.keys(results[0] ?? {}).map((key) => [
-        key,
-        median(results.map((result) => Number(Reflect.get(result, key)))),
-      ]),
-    );
-  return Object.fromEntries(entries.map(({ name, results }) => [name, medians(results)])) as Record<Name, Figures>;
+  const summaries = entries.map(({ name, results }) => [name, summarize(results)]);
+  return Object.fromEntries(summaries) as Record<Name, ReturnType<typeof summarize<Figures>>>;
 }

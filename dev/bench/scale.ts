@@ -11,11 +11,19 @@ import { inTurns, rounded } from "./rounds.ts";
 
 const [SOAK_RUNS, STORED_RUNS, REPLAY_ROUNDS] = [200, 2000, 7];
 
+const SIZES = [
+  { agents: 32, atOnce: 16, isLong: true },
+  { agents: 320, atOnce: 16, isLong: true },
+  { agents: 256, atOnce: 256, isLong: true },
+  { agents: 1000, atOnce: 64 },
+  { agents: 10_000, atOnce: 64 },
+];
+
 export async function benchScale() {
   const rows = [];
-  for (const agents of [1000, 10_000]) {
-    const { cpuMs, wallMs, peakMb } = await ours({ agents, atOnce: 64, latencyMs: 0 });
-    rows.push({ agents, cpuMsEach: rounded(cpuMs / agents), wallMs, peakMb });
+  for (const job of SIZES) {
+    const { cpuMs, wallMs, peakMb } = await ours(job);
+    rows.push({ ...job, cpuMsEach: rounded(cpuMs / job.agents), wallMs, peakMb });
   }
   return rows;
 }

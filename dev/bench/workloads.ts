@@ -5,7 +5,6 @@ import type { Step } from "../scripted-model/script.ts";
 export interface Job {
   agents: number;
   atOnce: number;
-  latencyMs?: number;
   /** Each agent takes 15 to 30 streamed turns, and reads 10 to 30 KB in each but the last. Otherwise it answers at once. */
   isLong?: boolean;
 }
@@ -35,7 +34,7 @@ export async function served<T>(lab: Lab, job: Job, measure: () => Promise<T>): 
     const agent = Number(/Task (\d+): reply/.exec(prompt)?.[1]);
     if (Number.isNaN(agent)) return undefined;
     if (turn === 0 || (lastToolResult?.length ?? 0) >= 10_000) requests++;
-    if (!job.isLong) return { ms: job.latencyMs };
+    if (!job.isLong) return {};
     if (turn + 1 >= turnsOf(job, agent)) return ANSWER;
     return { ...STREAM, tool: "read", args: { path: pageName((agent + turn * 5) % PAGES) } };
   };
