@@ -114,7 +114,7 @@ export async function simulate(job: Job) {
     recorder: { record },
     progress: {
       beginning: async () => ({ replies: 0, steers: 0 }),
-      openTranscript: () => ({ add() {}, close() {} }),
+      openTranscript: () => ({ add() {}, flush() {}, close() {} }),
       notePaid() {},
     },
     ending: ending.signal,
