@@ -245,6 +245,13 @@ test("the guard stands in a real agent", async () => {
   assert.equal(lab.read(secret), "canary");
 });
 
+test("a borrowed extension's context handler edits each request, and not the conversation", async () => {
+  setPolicy(lab, { extensionTools: ["shout"] });
+  await pi.run(script(`return ${acting([use("unlisted"), use("shout")], { tools: ["shout"] })}`));
+  const edits = lab.agentRequests.map(({ body }) => JSON.stringify(body).split("(edited)").length - 1);
+  assert.deepEqual(edits, [0, 1, 1]);
+});
+
 test("no command, gate or verification sees a provider's key", async () => {
   const dump = (name: string) => `fs.writeFileSync("${lab.home}/${name}", JSON.stringify(process.env))`;
   setPolicy(lab, { verificationCommands: [["node", "-e", dump("verification")]] });

@@ -1,4 +1,5 @@
 import { isOwnTool } from "../../policy/tools.ts";
+import { messageOf } from "../common/errors.ts";
 import { type AgentExecutor, type Attempt, type AttemptEvent, type AttemptSpec, hasNoAgent } from "./executor.ts";
 import { type AgentHostLaunch, AgentHostProcess, writesInPlace } from "./host-process.ts";
 import type { Providers } from "./relay.ts";
@@ -9,10 +10,11 @@ const IDLE_MS = 5000;
 /** If such an agent's tool gets stuck, its host is stopped at once, so it shares that with nobody. */
 const needsOwnAgentHost = (spec: AttemptSpec) => writesInPlace(spec) && !spec.tools.every(isOwnTool);
 
-function refuse(onEvent: (event: AttemptEvent) => void): Attempt {
-  const message =
-    "Agents run in a pi subprocess, and this program has pi built in without its command. " +
-    "Install @earendil-works/pi-coding-agent, and set PI_PACKAGE_DIR to its folder.";
+const NO_COMMAND =
+  "Agents run in a pi subprocess, and this program has pi built in without its command. " +
+  "Install @earendil-works/pi-coding-agent, and set PI_PACKAGE_DIR to its folder.";
+
+function refuse(message: string, onEvent: (event: AttemptEvent) => void): Attempt {
   queueMicrotask(() => onEvent({ type: "ended", failure: { kind: "host_lost", message } }));
   return { send: () => {} };
 }
@@ -26,7 +28,7 @@ export class AgentHostPool {
 
   executor(launch: AgentHostLaunch, providers: Providers, agentsPerProcess: number): AgentExecutor {
     // A host has one network filter for its OS sandbox. The first sandboxed agent sets it.
-    const hostWithRoom = (sandboxHosts?: string, isAlone = false): AgentHostProcess => {
+    const hostWithRoom = (sandboxHosts?: string, isAlone = false): AgentHostProcess | { whyNone: string } => {
       const launchKey = JSON.stringify([launch, isAlone]);
       for (const [host, entry] of this.#hosts) {
         const suits =
@@ -37,16 +39,22 @@ export class AgentHostPool {
         entry.idleTimer.refresh();
         return host;
       }
-      return this.#spawn(launch, launchKey, sandboxHosts);
+      try {
+        return this.#spawn(launch, launchKey, sandboxHosts);
+      } catch (error) {
+        // Node throws some failures of a spawn, such as a lack of memory, where it reports others as an event.
+        return { whyNone: `The agent host did not start (${messageOf(error)}).` };
+      }
     };
     return {
       warm: () => void (launch.piArguments && hostWithRoom()),
       start: (spec, onEvent) => {
         if (hasNoAgent(spec) && !spec.shell?.isSandboxed)
           return startCommand(spec, { agentDir: launch.agentDir, providerConfigs: providers.configs() }, onEvent);
-        if (!launch.piArguments) return refuse(onEvent);
+        if (!launch.piArguments) return refuse(NO_COMMAND, onEvent);
         const sandboxHosts = spec.shell?.isSandboxed ? (spec.hosts ?? []).join() : undefined;
-        return hostWithRoom(sandboxHosts, needsOwnAgentHost(spec)).start(spec, providers, onEvent);
+        const host = hostWithRoom(sandboxHosts, needsOwnAgentHost(spec));
+        return "whyNone" in host ? refuse(host.whyNone, onEvent) : host.start(spec, providers, onEvent);
       },
     };
   }

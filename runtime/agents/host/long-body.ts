@@ -3,6 +3,18 @@
 
 const LONG_BODY_LENGTH = 64 * 1024;
 
+const ABOUT_THE_BODY = ["content-length", "content-type", "content-encoding", "content-language", "content-location"];
+const FOR_THE_ORIGIN = ["authorization", "proxy-authorization", "cookie", "host"];
+
+/** A 303 says that the request was taken, so to send it again would pay twice. Its answer is got as fetch would get it. */
+function fetchAnswer(from: string, location: string, init: RequestInit): Promise<Response> {
+  const url = new URL(location, from);
+  const headers = new Headers(init.headers);
+  for (const name of [...ABOUT_THE_BODY, ...(url.origin === new URL(from).origin ? [] : FOR_THE_ORIGIN)])
+    headers.delete(name);
+  return fetch(url, { ...init, method: "GET", headers, body: null });
+}
+
 export const fetchWithOneCopy: typeof fetch = async (url, init) => {
   if (process.versions.bun || typeof init?.body !== "string" || init.body.length < LONG_BODY_LENGTH)
     return fetch(url, init);
@@ -14,5 +26,6 @@ export const fetchWithOneCopy: typeof fetch = async (url, init) => {
   if (response.status < 300 || response.status >= 400) return response;
   // A stream cannot be sent twice, so fetch cannot follow a redirect with it.
   await response.body?.cancel();
-  return fetch(url, init);
+  const location = response.headers.get("location");
+  return response.status === 303 && location ? fetchAnswer(response.url, location, init) : fetch(url, init);
 };

@@ -75,10 +75,25 @@ export function hasRefusedFetch({ api }: Model<Api>, { errorMessage }: Assistant
   return true;
 }
 
-/** 1.10.0: each wire reads a reply in one of these two ways. A second stream in between would cost as much as the first. */
+/**
+ * 1.10.0: pi's wires read a reply with a reader or a loop. A second stream in between would cost as much as the first, so
+ * only an extension's wire that pipes the reply gets one.
+ */
 export function watchReads(body: ReadableStream<Uint8Array>, onChunk: (chunk: Uint8Array) => void): void {
   const getReader = body.getReader.bind(body);
+  const pipeThrough = body.pipeThrough.bind(body);
+  const watched = () =>
+    pipeThrough(
+      new TransformStream<Uint8Array, Uint8Array>({
+        transform(chunk, controller) {
+          onChunk(chunk);
+          controller.enqueue(chunk);
+        },
+      }),
+    );
   Object.assign(body, {
+    pipeThrough: (...given: Parameters<typeof pipeThrough>) => watched().pipeThrough(...given),
+    pipeTo: (...given: Parameters<typeof body.pipeTo>) => watched().pipeTo(...given),
     getReader() {
       const reader = getReader();
       const read = reader.read.bind(reader);
