@@ -198,6 +198,8 @@ declare namespace agent {
    * folders), a file or a folder; one that starts with `!` excludes.
    */
   function files(patterns: string | readonly string[], options?: Workflow.FilesOptions): Promise<string[]>;
+  /** The text of a file, or `null` if it is not UTF-8 or is over 4 MiB. */
+  function read(path: string, options: Workflow.CallOptions & { nullIfNotText: boolean }): Promise<string | null>;
   /** The text of a UTF-8 file of at most 4 MiB. The path starts at the project. */
   function read(path: string, options?: Workflow.CallOptions | number): Promise<string>;
   /** Runs a program, with no shell. It needs the `shell` permission. A non-zero exit is a result. */

@@ -132,7 +132,7 @@ async function verify(answer, file) {
   if (answer.findings.length === 0) return [];
   const distinct = new Map(answer.findings.map((finding) => [`${finding.line}:${finding.title}`, finding]));
   // A file that a script cannot read, such as one in Latin-1, keeps its findings.
-  const text = await agent.read(file, { phase: "Verify" }).catch(() => null);
+  const text = await agent.read(file, { phase: "Verify", nullIfNotText: true }).catch(() => null);
   const lastLine = text?.replace(/\n$/, "").split("\n").length ?? Infinity;
   const sorted = [...distinct.values()].sort((a, b) => a.line - b.line);
   const claims = sorted.filter(({ line }) => line <= lastLine).map((finding, index) => ({ ...finding, id: index + 1 }));

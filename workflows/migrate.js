@@ -104,7 +104,7 @@ function runGate(label) {
 
 /** Null for a file that is gone, or is not UTF-8. */
 async function textOf(file, existing) {
-  return existing.includes(file) ? agent.read(file, { label: `read:${file}` }).catch(() => null) : null;
+  return existing.includes(file) ? agent.read(file, { label: `read:${file}`, nullIfNotText: true }).catch(() => null) : null;
 }
 
 async function migrate(file) {

@@ -219,7 +219,7 @@ async function lastLineOf(file) {
   if (!isInProject) return 0;
   const paths = listed.includes(file) ? listed : await agent.files(file, { phase: "Verify" }).catch(() => null);
   if (!paths?.includes(file)) return 0;
-  const text = await agent.read(file, { phase: "Verify" }).catch(() => null);
+  const text = await agent.read(file, { phase: "Verify", nullIfNotText: true }).catch(() => null);
   return text?.replace(/\n$/, "").split("\n").length ?? Infinity;
 }
 

@@ -9,20 +9,27 @@ export const PRIVATE_FOLDER = 0o700;
 
 export const isMissing = (error: unknown): boolean => codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR";
 
+/** A file that is there and can be opened, but is too large or is not UTF-8. */
+export class NotText extends WorkflowError {
+  constructor(path: string, why: string) {
+    super("invalid_file", `Cannot read ${path}: ${why}.`);
+  }
+}
+
 /** A file's text, or undefined if there is no such file. Any other trouble is an error that names the file. */
 export function readText(path: string, { maxBytes = 64 * MIB, keepBom = false } = {}): string | undefined {
   try {
     const stats = statSync(path);
     if (!stats.isFile()) throw new Error("it is not a regular file");
-    if (stats.size > maxBytes) throw new Error(`it has ${stats.size} bytes, and the limit is ${maxBytes / MIB} MiB`);
+    if (stats.size > maxBytes)
+      throw new NotText(path, `it has ${stats.size} bytes, and the limit is ${maxBytes / MIB} MiB`);
     return new TextDecoder("utf-8", { fatal: true, ignoreBOM: keepBom }).decode(readFileSync(path));
   } catch (error) {
     if (isMissing(error)) return undefined;
-    const isEncoding = codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA";
-    throw new WorkflowError(
-      "invalid_file",
-      `Cannot read ${path}: ${isEncoding ? "it is not UTF-8 text. Save it as UTF-8" : messageOf(error)}.`,
-    );
+    if (error instanceof NotText) throw error;
+    if (codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA")
+      throw new NotText(path, "it is not UTF-8 text. Save it as UTF-8");
+    throw new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}.`);
   }
 }
 

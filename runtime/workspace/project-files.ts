@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { checkPath, isInside, realLocation, secretsOf } from "../../policy/paths.ts";
 import { failureOf, messageOf, WorkflowError } from "../common/errors.ts";
-import { MIB, readText } from "../common/files.ts";
+import { MIB, NotText, readText } from "../common/files.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { runsFolderOf } from "../store/run-index.ts";
 import type { Base } from "./base.ts";
@@ -91,12 +91,18 @@ export class ProjectFiles {
   }
 
   /** `path` is relative to the project. `tree` is the scope's, in a run with a workspace. */
-  read(path: string, tree: string | undefined): Promise<string> {
+  read(asked: { path: string; nullIfNotText?: true }, tree: string | undefined): Promise<string | null> {
+    const { path, nullIfNotText } = asked;
     return this.#within(tree, async ({ root }) => {
       const file = join(root, path);
       checkPath(file, "read", { root, secrets: this.#secretsNear(root) });
-      const text = readText(file, { maxBytes: MAX_FILE_BYTES });
-      if (text !== undefined) return text;
+      try {
+        const text = readText(file, { maxBytes: MAX_FILE_BYTES });
+        if (text !== undefined) return text;
+      } catch (error) {
+        if (nullIfNotText && error instanceof NotText) return null;
+        throw error;
+      }
       throw new WorkflowError("not_found", `There is no file ${path}. agent.files() tells whether one exists.`);
     });
   }

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Ajv } from "ajv";
@@ -82,6 +82,26 @@ test("a finding past the end of its file is dropped and counted, and no agent is
     (await run(engine, "audit")).result,
     /2 confirmed.*2 dropped.*\n\n## Confirmed\n\n- \*\*high\*\* `a.ts:2`/,
   );
+});
+
+test("a finding in a Latin-1 or very large file is kept and is no failure, but one in a file that is gone is", async (t) => {
+  const checkout = new Checkout(t, { "old.txt": "" }).commit();
+  const files = { "big.c": "x".repeat(4 * 1024 * 1024 + 1), "latin.c": Buffer.from([0xe9]), "gone.c": "x" };
+  const answer = reporting(Object.fromEntries(Object.keys(files).map((path) => [path, [finding(1)]])));
+  checkout.engine.provider = (request) => {
+    if (request.prompt.includes('"gone.c"')) rmSync(join(checkout.top, "gone.c"), { force: true });
+    return answer(request);
+  };
+  for (const name of ["audit", "review-changes"]) {
+    for (const [path, content] of Object.entries(files)) put(checkout.top, path, content);
+    const { result, failures } = await run(checkout.engine, name, { format: "json" });
+    assert.deepEqual(places(result.findings), ["big.c:1", "gone.c:1", "latin.c:1"], name);
+    assert.deepEqual(
+      failures.map(({ kind }) => kind),
+      ["not_found"],
+      name,
+    );
+  }
 });
 
 test("calls that the budget cuts take one line, and what was found before is kept", async (t) => {

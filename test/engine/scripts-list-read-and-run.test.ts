@@ -105,6 +105,7 @@ test("a call that cannot work rejects with its cause, and is among the failures"
     ['read("sub")', /^invalid_file: .*not a regular file/],
     ['read("sub/big")', /^invalid_file: .*limit is 4 MiB/],
     ['read("png")', /^invalid_file: .*not UTF-8/],
+    ['read("sub", { nullIfNotText: true })', /^invalid_file: .*not a regular file/],
     ["read()", /^invalid_call: agent.read\(\): path is missing/],
     ['read(Promise.resolve("png"))', /^invalid_call: .*await it/],
     ['files("*", { changedSinse: "main" })', /^invalid_call: .*changedSince/],
@@ -142,6 +143,15 @@ test("a resume replays them; a rerun repeats them, and pays only for the prompts
   assert.deepEqual(rerun.result, ["one", "changed", "new"]);
   assert.deepEqual(rerun.live?.map(({ label }) => label.replace(/.*: /, "")).sort(), ["changed", "new"]);
   assert.equal(engine.requests.length, 4, "two requests, and two in the rerun");
+});
+
+test("a read that gave null for a file that is no text gives null in a resume too", async (t) => {
+  const engine = new TestEngine(t);
+  write(engine.project, { latin: Buffer.from([0xe9]) });
+  const first = await engine.run(`return [await agent.read("latin", { nullIfNotText: true })]`);
+  write(engine.project, { latin: "now text" });
+  const { result, failures } = await (await engine.resume(first.runId)).done;
+  assert.deepEqual({ result, failures }, { result: [null], failures: [] });
 });
 
 test("a command's words stay text, its exit code is a result, and the shell rule holds", async (t) => {

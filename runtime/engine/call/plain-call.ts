@@ -116,7 +116,7 @@ export class PlainCalls {
     const { env, folder, base, workspace } = this.#services;
     this.#files ??= loadProjectFiles().then(({ ProjectFiles }) => new ProjectFiles(env, folder, base, workspace));
     const files = await this.#files;
-    const value = await (spec.kind === "read" ? files.read(spec.path, tree) : files.list(spec, tree));
+    const value = await (spec.kind === "read" ? files.read(spec, tree) : files.list(spec, tree));
     return { answer: { value } };
   }
 

@@ -20,7 +20,7 @@ const MAX_QUESTION_LENGTH = 100_000;
 
 export type PlainSpec =
   | { kind: "files"; patterns: string[]; changedSince: string | undefined }
-  | { kind: "read"; path: string }
+  | { kind: "read"; path: string; nullIfNotText?: true }
   | { kind: "exec"; argv: string[]; cwd: string; timeoutMs: number; grant: Grant }
   | {
       kind: "askUser";
@@ -44,7 +44,7 @@ const FORMATS = {
       options: Options({ ...Shown, changedSince: Type.String({ maxLength: 1000 }) }),
     }),
   ),
-  read: new Format(Type.Object({ path: Path, options: Options(Shown) })),
+  read: new Format(Type.Object({ path: Path, options: Options({ ...Shown, nullIfNotText: Type.Boolean() }) })),
   exec: new Format(
     Type.Object({
       argv: Type.Array(Word, { minItems: 1 }),
@@ -129,8 +129,8 @@ export function plainSpecOf(asked: Asked, grant: Grant, project: string): PlainS
   if (kind === "files") return filesSpec(asked, project);
   if (kind === "exec") return execSpec(asked, grant, project);
   if (kind === "askUser") return questionSpec(asked);
-  const { path } = FORMATS.read.parse({ path: subject, options }, "invalid_call", "agent.read()");
-  return { kind, path: withinProject(path, project) };
+  const read = FORMATS.read.parse({ path: subject, options }, "invalid_call", "agent.read()");
+  return { kind, path: withinProject(read.path, project), ...(read.options.nullIfNotText && { nullIfNotText: true }) };
 }
 
 /** What screens show in place of a prompt. */
