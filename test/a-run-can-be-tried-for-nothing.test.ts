@@ -21,6 +21,10 @@ test("with no provider, a dry run takes given answers and forecasts, and check p
   assert.equal(outcome.runId, null);
   assert.match(outcome.stderr, /Forecast: 2 agents, \$.* to \$.*, from prompt sizes/);
   assert.match(outcome.stderr, /May depend on made-up answers: Work 1/);
+  assert.match(
+    outcome.stderr,
+    /The result below rests on made-up answers.*\nThe result above rests on made-up answers/,
+  );
   const checked = await lab.json("/workflow check two.js --json");
   assert.equal(checked.ok, true, checked.stderr);
   assert.match(checked.warnings.join(), /pi has no provider/);

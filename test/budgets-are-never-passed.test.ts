@@ -32,7 +32,7 @@ test("16 agents that each want 15,000 tokens get 2,000 in all under --budget 200
     outcome.failures.flatMap(({ partial }: any) => partial ?? []),
     ["abc ".repeat(2000)],
   );
-  assert.match(outcome.stderr, /2,000 output tokens[\s\S]*\/workflow resume \w+, with a higher limit/);
+  assert.match(outcome.stderr, /2,000 output tokens[\s\S]*\/workflow resume \w+, with a higher --budget/);
 });
 
 test("the same holds under --max-cost and --max-tokens, and most of the cap is used", async () => {

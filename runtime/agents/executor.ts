@@ -16,6 +16,7 @@ export const FailureSchema = Type.Object({
   message: Type.String(),
   line: Type.Optional(Type.Integer()),
   resetsAt: Type.Optional(Type.String()),
+  limit: Type.Optional(Type.String()),
 });
 
 export const CommandSchema = Type.Object({

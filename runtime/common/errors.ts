@@ -44,6 +44,8 @@ export interface Failure {
   line?: number;
   /** When a provider's limit ends, as an ISO time. */
   resetsAt?: string;
+  /** What a `budget_exhausted` has met: the run's own limit of this name, or the "budgets" of a phase or child. */
+  limit?: string;
 }
 
 export class WorkflowError extends Error {

@@ -34,7 +34,9 @@ export function endingOf(end: ScriptEnd, recorder: Recorder): Ending {
   if (error && error.kind !== "budget_exhausted") recorder.warn(`The script then threw: ${error.message}`);
   return {
     status: "budget_exhausted",
-    error: shortage ? { kind: shortage.kind, message: shortage.message } : error,
+    error: shortage
+      ? { kind: shortage.kind, message: shortage.message, ...(shortage.limit && { limit: shortage.limit }) }
+      : error,
     value,
   };
 }

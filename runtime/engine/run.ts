@@ -56,7 +56,11 @@ export class Run implements RunHandle {
     env.scheduler.setLimit(env.settings.globalMaxConcurrent);
     files.recorder.onFailure = (error) => this.#fail(error);
     void files.ownershipLost.then(() => this.#interrupt("The run's lock was taken away or removed."));
-    const timeIsUp: Failure = { kind: "budget_exhausted", message: `The run's time, ${duration(timeoutMs)}, is up.` };
+    const timeIsUp: Failure = {
+      kind: "budget_exhausted",
+      message: `The run's time, ${duration(timeoutMs)}, is up.`,
+      limit: "maxTimeMs",
+    };
     this.#stages.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
     this.#scriptEnded = this.#stages.runner
       .run()

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { clip, headline } from "../common/text.ts";
 import type { Outcome, RunView } from "../store/outcome.ts";
 import type { Launch } from "./cards.ts";
-import { linesOfOutcome } from "./summary.ts";
+import { linesOfOutcome, madeUpNote } from "./summary.ts";
 import { RESULT_HEADING } from "./text.ts";
 
 const MAX_RESULT_LENGTH = 24_000;
@@ -32,7 +32,8 @@ export function resultMessageOf(outcome: Outcome, progress: string[] = [], reade
     value: (JSON.stringify(value) ?? "").length > MAX_PARTIAL_LENGTH ? undefined : value,
   }));
   return {
-    content: lines.join("\n") + (hasResult ? RESULT_HEADING + shown : ""),
+    content:
+      lines.join("\n") + (hasResult ? RESULT_HEADING + [shown, ...madeUpNote(outcome, "above")].join("\n\n") : ""),
     details: {
       ...outcome,
       result: isCut ? shown : outcome.result,

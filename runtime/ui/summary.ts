@@ -51,7 +51,25 @@ const STATUS_WORDS: Partial<Record<Outcome["status"], string>> = {
   budget_exhausted: "ran out of budget",
 };
 
-function nextStep({ status, error, failures, runId }: Outcome, reader: "person" | "model"): string | undefined {
+/** How a person raises each `limit` of a failure, and how the model does if it is told otherwise. */
+const WAYS_TO_RAISE = new Map<string | undefined, { person: string; model?: string }>([
+  ["maxCostUsd", { person: "--max-cost", model: "maxCostUsd (the user's --max-cost)" }],
+  ["outputTokens", { person: "--budget", model: "budget (the user's --budget)" }],
+  ["maxTokens", { person: "--max-tokens", model: "--max-tokens (only the user can pass it)" }],
+  ["maxTimeMs", { person: "--timeout", model: "--timeout (only the user can pass it)" }],
+  ["maxAgents", { person: "maxAgents in workflows.json, or in the script if that sets it" }],
+  ["budgets", { person: "limit in the script's meta.pi, and --script <path>", model: "limit in the script's meta.pi" }],
+]);
+
+/** Runs of older releases do not say which limit they met. */
+function whatToRaise({ error, failures }: Outcome, reader: "person" | "model"): string {
+  const limits = new Set([error, ...failures].map((failure) => failure?.limit));
+  const ways = [...limits].flatMap((limit) => WAYS_TO_RAISE.get(limit) ?? []);
+  return ways.map((way) => way[reader] ?? way.person).join(" and a higher ") || "limit";
+}
+
+function nextStep(outcome: Outcome, reader: "person" | "model"): string | undefined {
+  const { status, error, failures, runId } = outcome;
   const lacksCalls = failures.some(({ callId, kind }) => callId && kind !== "conflict");
   const isResumable =
     status === "completed" ? lacksCalls : !["running", "queued", "paused", "waiting", "refused"].includes(status);
@@ -61,7 +79,8 @@ function nextStep({ status, error, failures, runId }: Outcome, reader: "person" 
     const edited = reader === "model" ? "and that script" : "--script <path>";
     return `A plain resume would end the same way. To keep its answers for an edited script: ${how} ${edited}`;
   }
-  return `To pay only for what is missing: ${how}${status === "budget_exhausted" ? ", with a higher limit" : ""}`;
+  const higher = status === "budget_exhausted" ? `, with a higher ${whatToRaise(outcome, reader)}` : "";
+  return `To pay only for what is missing: ${how}${higher}`;
 }
 
 /** What a question takes, as in "The answer is yes or no". */
@@ -108,6 +127,12 @@ function describeConflicts({ changes, runId, runDir }: Outcome, reader: "person"
 
 export const describeDetached = ({ record: { name, runId, owner } }: RunView): string =>
   `Started the workflow ${name}, detached as process ${owner.pid}. Run: ${runId}\nTo follow it: /workflow wait ${runId}`;
+
+/** A dry run's result looks like a real one, and may be long, so this stands on both sides of it. */
+export const madeUpNote = ({ dryRun, result }: Outcome, where: "above" | "below"): string[] =>
+  dryRun?.madeUpAnswers && result !== null
+    ? [`The result ${where} rests on made-up answers. It says nothing about your project.`]
+    : [];
 
 export interface OutcomeLine {
   text: string;
@@ -157,5 +182,6 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
     ...grouped(live).map((line) => ({ text: `Ran live: ${line}` })),
     ...warnings.map((warning) => ({ text: `Warning: ${warning}`, color: "warning" as const })),
     ...advice.flatMap((text) => (text === undefined ? [] : { text })),
+    ...madeUpNote(outcome, "below").map((text) => ({ text, color: "warning" as const })),
   ];
 }

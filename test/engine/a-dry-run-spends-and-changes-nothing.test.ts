@@ -10,6 +10,7 @@ import { dryRun } from "../../runtime/engine/start.ts";
 import { bundleOf } from "../../runtime/library/bundle.ts";
 import { parseScript } from "../../runtime/script/parse.ts";
 import { exitCodeOf } from "../../runtime/store/outcome.ts";
+import { resultMessageOf } from "../../runtime/ui/result.ts";
 import { never, TestEngine, testModel, until } from "../support/engine.ts";
 
 const scriptOf = (body: string, meta?: object) => parseScript(script(body, meta), "test.js");
@@ -51,6 +52,18 @@ test("files are real, all else is made up, and nothing is asked, sent, run or st
   assert.deepEqual(engine.questions, []);
   assert.deepEqual(readdirSync(engine.project), ["a.txt"]);
   assert.equal(existsSync(join(engine.agentDir, "workflow-runs")), false, "a run was stored");
+});
+
+test("a result that rests on made-up answers says so on both sides, and no other does", async (t) => {
+  const engine = new TestEngine(t);
+  const shown = (outcome) => resultMessageOf(outcome, [], "person").content;
+  const body = `await agent("audit"); return "high: a hole"`;
+  assert.match(
+    shown(await dry(engine, body)),
+    /\nThe result below rests on made-up answers.*\n\nResult:\nhigh: a hole\n\nThe result above rests on made-up.*$/,
+  );
+  assert.doesNotMatch(shown(await dry(engine, `return agent.files("*")`)), /rests on/);
+  assert.doesNotMatch(shown(await engine.run(body)), /rests on/);
 });
 
 test("a dry resume counts what is missing, and neither ends nor continues the run", async (t) => {

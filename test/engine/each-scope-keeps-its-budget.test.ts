@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { resultCard } from "../../runtime/ui/cards.ts";
+import { resultMessageOf } from "../../runtime/ui/result.ts";
+import { describeOutcome } from "../../runtime/ui/summary.ts";
 import { never, TestEngine, testModel } from "../support/engine.ts";
 
 const eachWants = (output: number) => ({ provider: () => ({ value: "done", usage: { output } }) });
@@ -92,4 +95,26 @@ test("a dollar cap on a model with no price gives a warning", async (t) => {
   const engine = new TestEngine(t, { models: [testModel("test/free", { cost })] });
   const { warnings } = await engine.run(`return agent("a")`, { caps: { maxCostUsd: 1 } });
   assert.deepEqual(warnings, ["test/free has no price, so a dollar cap does not limit it."]);
+});
+
+test("the advice to resume names what raises the limit that was reached", async (t) => {
+  const theme: any = { fg: (_color, text) => text, bg: (_color, text) => text, bold: (text) => text };
+  const cases: [object, string][] = [
+    [{ caps: { maxCostUsd: 0.015 } }, "--max-cost"],
+    [{ caps: { outputTokens: 1000 } }, "--budget"],
+    [{ meta: budgets({ run: { maxTokens: 1600 } }) }, "--max-tokens"],
+    [{ caps: { timeoutMs: 1 } }, "--timeout"],
+    [{ meta: { pi: { maxAgents: 1 } } }, "maxAgents in workflows.json, or in the script if that sets it"],
+    [{ meta: budgets({ phase: { maxCostUsd: 0.015 } }) }, "limit in the script's meta.pi, and --script <path>"],
+  ];
+  for (const [launch, way] of cases) {
+    const engine = new TestEngine(t, way === "--timeout" ? { provider: never } : eachWants(1000));
+    const outcome = await engine.run(`phase("Work"); await agent("a"); await agent("b")`, launch);
+    const advice = `To pay only for what is missing: /workflow resume ${outcome.runId}, with a higher ${way}`;
+    assert.equal(describeOutcome(outcome).at(-1), advice);
+    const message = resultMessageOf(outcome);
+    const card = resultCard(message, { expanded: true }, theme).render(200);
+    assert.equal(card.find((line) => line.includes("To pay"))?.trim(), advice, "the card differs");
+    if (way === "--max-cost") assert.match(message.content, /resumeFromRunId "\w+", with a higher maxCostUsd/);
+  }
 });

@@ -3,7 +3,7 @@ import { count, duration } from "../../common/text.ts";
 import type { Budget } from "../../script/meta.ts";
 import type { RunClock } from "../traffic/clock.ts";
 import type { Account } from "./account.ts";
-import { accountFor } from "./pricing.ts";
+import { accountFor, limitReached } from "./pricing.ts";
 
 /** What one run, phase or child may use: tokens and dollars (in its account), calls, and time. */
 export class Allowance {
@@ -29,10 +29,8 @@ export class Allowance {
   get refusal(): Failure | undefined {
     const { maxAgents } = this.#budget;
     if (maxAgents === undefined || this.#calls < maxAgents) return undefined;
-    return {
-      kind: "budget_exhausted",
-      message: `The limit of ${this.#name}, ${count(maxAgents, "agent")} (maxAgents), is reached.`,
-    };
+    const message = `The limit of ${this.#name}, ${count(maxAgents, "agent")} (maxAgents), is reached.`;
+    return limitReached(this.#name, "maxAgents", message);
   }
 
   countCall(): void {
@@ -45,10 +43,7 @@ export class Allowance {
     if (this.#isTimed || maxTimeMs === undefined) return;
     this.#isTimed = true;
     this.#clock.after(maxTimeMs, () => {
-      const expiry: Failure = {
-        kind: "budget_exhausted",
-        message: `The time of ${this.#name}, ${duration(maxTimeMs)}, is up.`,
-      };
+      const expiry = limitReached(this.#name, "maxTimeMs", `The time of ${this.#name}, ${duration(maxTimeMs)}, is up.`);
       this.expiry = expiry;
       for (const stop of this.openCalls) stop(expiry);
     });

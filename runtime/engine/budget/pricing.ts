@@ -11,6 +11,21 @@ const UNITS_PER_DOLLAR = 1e9;
 /** Prices are in dollars for a million tokens. */
 const unitsPerToken = (price: number) => Math.ceil(Math.max(0, price) * (UNITS_PER_DOLLAR / 1e6) - 1e-6);
 
+const LIMIT_NAMES = { output: "outputTokens", tokens: "maxTokens", cost: "maxCostUsd" } satisfies Record<
+  Measure,
+  string
+>;
+
+/** The owner of the outermost budget. */
+export const THE_RUN = "the run";
+
+/** Only the run's own limits can be raised from outside its script. */
+export const limitReached = (owner: string, limit: string, message: string): Failure => ({
+  kind: "budget_exhausted",
+  message,
+  limit: owner === THE_RUN ? limit : "budgets",
+});
+
 /** Undefined if the budget limits none of the ledger's measures. */
 export function accountFor(name: string, { outputTokens, maxTokens, maxCostUsd }: BudgetInForce): Account | undefined {
   const cost = maxCostUsd === undefined ? undefined : Math.round(maxCostUsd * UNITS_PER_DOLLAR);
@@ -56,9 +71,9 @@ export function shortageFailure({ account, measure }: Shortage, needed?: Amounts
   const limit = describeAmount(measure, account.limits[measure] ?? 0);
   const message = `The budget of ${account.name}, ${limit}, does not cover this call.`;
   const left = account.left(measure);
-  if (!needed || left <= 0) return { kind: "budget_exhausted", message };
+  if (!needed || left <= 0) return limitReached(account.name, LIMIT_NAMES[measure], message);
   const roughly = (amount: number) =>
     measure === "cost" ? `$${(amount / UNITS_PER_DOLLAR).toFixed(4)}` : describeAmount(measure, amount);
   const detail = `Its next request must reserve ${roughly(needed[measure])}, with ${roughly(left)} left.`;
-  return { kind: "budget_exhausted", message: `${message} ${detail}` };
+  return limitReached(account.name, LIMIT_NAMES[measure], `${message} ${detail}`);
 }

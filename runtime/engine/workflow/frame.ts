@@ -3,6 +3,7 @@ import type { ModelCatalog } from "../../agents/models.ts";
 import type { WorkflowSetup } from "../../sandbox/protocol.ts";
 import type { Script } from "../../script/parse.ts";
 import { Allowance } from "../budget/allowance.ts";
+import { THE_RUN } from "../budget/pricing.ts";
 import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
 import { Names } from "../call/forks.ts";
 import type { RetryRules } from "../call/retry.ts";
@@ -77,7 +78,7 @@ export class Frame {
       ];
       this.#defaults = { ...caller.frame.defaultsOf(caller.phase), grant: scriptGrantOf(defaults.grant, script.meta) };
     } else {
-      this.#allowances = [new Allowance("the run", { ...limits.budget, maxAgents: limits.maxAgents }, run.clock)];
+      this.#allowances = [new Allowance(THE_RUN, { ...limits.budget, maxAgents: limits.maxAgents }, run.clock)];
       this.#defaults = { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) };
     }
   }

@@ -11,7 +11,7 @@ import { RunFolder } from "../../store/folder.ts";
 import { exitCodeOf, outcomeOf } from "../../store/outcome.ts";
 import { isOpen } from "../../store/state.ts";
 import { resultMessageOf } from "../../ui/result.ts";
-import { describeDetached, describeOutcome } from "../../ui/summary.ts";
+import { describeDetached, describeOutcome, madeUpNote } from "../../ui/summary.ts";
 import { findRun, hostOf, launch, type Session } from "../session.ts";
 import { placesOf } from "../startup.ts";
 import type { Command } from "./command.ts";
@@ -44,6 +44,7 @@ async function showDryRun(request: StartRequest & { by: "person" }, flags: Flags
   io.log(describeOutcome(outcome).join("\n"));
   io.setExitCode(exitCodeOf(outcome));
   await io.printOutcome(outcome, flags.has("json"));
+  for (const note of madeUpNote(outcome, "above")) io.log(note);
 }
 
 /** Whoever gives answers does not mean to pay. */
