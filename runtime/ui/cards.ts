@@ -66,6 +66,7 @@ export function launchCard({ runId, name, description, phases, model, resumedFro
 /** The model is told to use its tool; a person has the command. */
 const forPerson = (text: string) =>
   printable(text)
+    .replace(/(?<=resumeFromRunId "\w+") and that script/, " --script <path>")
     .replace(/workflow_run with resumeFromRunId "(\w+)"/, "/workflow resume $1")
     .replace(/(?<=a higher )(?:\w+ \(the user's (--[\w-]+)\)|(--[\w-]+) \(only the user can pass it\))/g, "$1$2")
     .replace(/(?<=a higher limit in the script's meta\.pi)(?!,)/, ", and --script <path>")

@@ -208,7 +208,7 @@ test("a line of the card has the colour of what it tells, whatever its words", a
   const card = resultCard(message, { expanded: true }, theme).render(200).join("\n");
   assert.match(
     card,
-    /error:Error .*first\s+error:Warning: second\s+warning:Warning: third\s+warning:Failed f.*\s+muted:A plain resume/,
+    /error:Error .*first\s+error:Warning: second\s+warning:Warning: third\s+warning:Failed f.*\s+muted:A plain resume.* --script <path>/,
   );
 });
 
