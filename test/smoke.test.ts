@@ -1,7 +1,7 @@
 // A short pass over the main paths. `npm run compat` repeats it on other versions of pi and other runtimes.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { Lab, plan, script, until } from "../dev/lab/lab.ts";
@@ -36,33 +36,30 @@ test("a budget caps the request, and a 429 is retried", async () => {
   assert.deepEqual([status, calls.completed, usage.output], ["budget_exhausted", 1, 300]);
 });
 
-test("a long request arrives whole and with its length, also after a redirect, and its refusal is understood", async (t) => {
-  const lengths: unknown[] = [];
-  const gateway = createServer((request, response) => {
-    lengths.push(request.headers["content-length"]);
-    request
-      .resume()
-      .on("end", () => response.writeHead(307, { location: new URL(request.url, lab.model.url).href }).end());
-  });
-  await once(gateway.listen(0, "127.0.0.1"), "listening");
+test("a provider may redirect from the start, or begin to in the middle of a run", async (t) => {
   const path = join(lab.agentDir, "models.json");
   const saved = lab.read(path);
-  t.after(() => {
-    lab.write(path, saved);
-    gateway.close().closeAllConnections();
-  });
-  const long = "é審🚀 ".repeat(20_000);
-  const ask = (step: object) => pi.run(script(`return agent(${JSON.stringify(long + plan(step))})`));
-
-  assert.equal((await ask({ say: "direct" })).result, "direct");
-  const direct = lab.agentRequests.at(-1);
-  assert.ok(direct.prompt.startsWith(long), "the prompt was changed");
-  assert.equal(Number(direct.headers["content-length"]), Buffer.byteLength(JSON.stringify(direct.body)));
-  assert.equal((await ask({ status: 401 })).error?.kind, "auth");
-
-  lab.write(path, saved.replace(lab.model.url, `http://127.0.0.1:${gateway.address().port}/v1`));
-  assert.equal((await ask({ say: "redirected" })).result, "redirected");
-  assert.ok(lengths.length > 0 && lengths.every(Boolean), `the gateway saw the lengths ${lengths}`);
+  t.after(() => void lab.write(path, saved));
+  const source = script(`return ${acting([read("note.txt"), read("note.txt"), read("note.txt")])}`);
+  for (const proxied of [0, 2]) {
+    let arrivals = 0;
+    const gateway = createServer((incoming, response) => {
+      const { method, headers } = incoming;
+      const location = new URL(incoming.url, lab.model.url).href;
+      const passBack = (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers));
+      if (++arrivals <= proxied) incoming.pipe(request(location, { method, headers }, passBack));
+      else incoming.resume().on("end", () => response.writeHead(307, { location }).end());
+    });
+    t.after(() => gateway.close().closeAllConnections());
+    await once(gateway.listen(0, "127.0.0.1"), "listening");
+    lab.write(path, saved.replace(lab.model.url, `http://127.0.0.1:${gateway.address().port}/v1`));
+    const before = lab.agentRequests.length;
+    const { result, failures } = await pi.run(source);
+    assert.deepEqual(
+      { result, failures, served: lab.agentRequests.length - before, arrivals },
+      { result: "the note", failures: [], served: 4, arrivals: proxied > 0 ? 5 : 4 },
+    );
+  }
 });
 
 test("a writer works in a worktree until its change is applied", async () => {

@@ -7,7 +7,6 @@ import { type TestContext, test } from "node:test";
 import { streamSimple } from "@earendil-works/pi-ai/compat";
 import { withDefaults } from "../../dev/scripted-model/models.ts";
 import { exchange } from "../../runtime/agents/host/exchange.ts";
-import { fetchWithOneCopy } from "../../runtime/agents/host/long-body.ts";
 import { watchReads } from "../../runtime/agents/host/pi-workarounds.ts";
 import { anthropic, googleQuota, openai } from "../support/provider-errors.ts";
 
@@ -70,7 +69,7 @@ async function provider(t: TestContext) {
     });
     return { ...report.fault, requests, stored: reply.errorMessage };
   }
-  return { server, baseUrl, ask };
+  return { server, ask };
 }
 
 test("on every wire that takes a fetch, a refusal is sorted by its status, headers and body", async (t) => {
@@ -203,25 +202,4 @@ test("a reply is watched once, also if an extension's own wire pipes it", async 
     await read(body);
     assert.deepEqual(seen, [": ping"], way);
   }
-});
-
-test("a long request whose answer is at another address is not sent again, and its key stays with its origin", async (t) => {
-  const [own, other] = [await provider(t), await provider(t)];
-  const seen: string[] = [];
-  let location = "";
-  for (const { server } of [own, other])
-    server.removeAllListeners("request").on("request", (request, response) => {
-      const { method, url, headers } = request;
-      seen.push(`${method} ${url} with ${headers.authorization ?? "no key"}`);
-      request.resume().on("end", () => response.writeHead(method === "POST" ? 303 : 200, { location }).end("answer"));
-    });
-  const init = { method: "POST", headers: { authorization: "key" }, body: "x".repeat(100_000) };
-  for (location of ["/result", `${other.baseUrl}/elsewhere`])
-    assert.equal(await (await fetchWithOneCopy(`${own.baseUrl}/ask`, init)).text(), "answer");
-  assert.deepEqual(seen, [
-    "POST /ask with key",
-    "GET /result with key",
-    "POST /ask with key",
-    "GET /elsewhere with no key",
-  ]);
 });

@@ -8,7 +8,6 @@ import { withCacheMarks } from "./cache-marks.ts";
 import { capped, thinkingNeedOf, wasCutBy } from "./caps.ts";
 import { estimateOutput } from "./estimate.ts";
 import { faultOf } from "./faults.ts";
-import { fetchWithOneCopy } from "./long-body.ts";
 import { turnOffAwsRetries } from "./pi-workarounds.ts";
 import { mayThink, type Patience, Silence } from "./silence.ts";
 import { Wiretap } from "./wiretap.ts";
@@ -51,12 +50,10 @@ async function receive(send: StreamFn, request: Request, exchangeOptions: Exchan
   const thinks = mayThink(model, options);
   const silence = new Silence(thinks, patience, onSignOfLife);
   if (!exchangeOptions.isRelayed) turnOffAwsRetries(model);
-  // In the user's pi an extension may have wrapped fetch, and expect the body as text.
-  const ownFetch = exchangeOptions.isRelayed ? fetch : fetchWithOneCopy;
   const tap = new Wiretap(model, () => silence.vouch());
   let reply: AssistantMessage;
   try {
-    const stream = await send(model, context, tap.attach({ ...options, signal }, thinks, ownFetch));
+    const stream = await send(model, context, tap.attach({ ...options, signal }, thinks));
     for await (const event of stream) {
       silence.noteProgress(event);
       if (event.type !== "start" && event.type !== "error") onContent();

@@ -3,6 +3,7 @@
 import type { Api, AssistantMessage, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import { hasRefusedFetch, NEVER_MS, NO_IDLE_TIMEOUT, takesFetch, watchReads } from "./pi-workarounds.ts";
 import { type Evidence, isFields } from "./provider-error.ts";
+import { fetchWithoutCopies } from "./redirects.ts";
 
 /** An error event is the last thing read, and is short. */
 const KEPT_CHUNKS = 4;
@@ -25,7 +26,7 @@ export class Wiretap {
   }
 
   /** The request's options, with the tap in place and no retries but the run's. */
-  attach(options: SimpleStreamOptions, mayIdle: boolean, ownFetch: typeof fetch): SimpleStreamOptions {
+  attach(options: SimpleStreamOptions, mayIdle: boolean): SimpleStreamOptions {
     const tapped: SimpleStreamOptions = {
       ...options,
       maxRetries: 0,
@@ -43,11 +44,11 @@ export class Wiretap {
     if (mayIdle) tapped.timeoutMs = NEVER_MS;
     this.#hasOfferedFetch = takesFetch(this.#model);
     if (this.#hasOfferedFetch) {
-      const send = options.fetch ?? ownFetch;
+      const send = options.fetch ?? globalThis.fetch;
       tapped.fetch = async (url, init) => {
         this.#evidence = {};
         this.#sentHeaders = init?.headers;
-        return this.#watch(await send(url, mayIdle ? { ...init, ...NO_IDLE_TIMEOUT } : init));
+        return this.#watch(await fetchWithoutCopies(send, url, mayIdle ? { ...init, ...NO_IDLE_TIMEOUT } : init));
       };
     }
     return tapped;
