@@ -35,6 +35,7 @@ const V8_FLAGS = [
   "--wasm-tiering-budget=2000000000",
   // Each request leaves copies of its whole conversation behind, and by default the heap may quadruple before they go.
   "--heap-growing-percent=100",
+  "--max-semi-space-size=8",
 ];
 /** Node refuses a flag that it does not know, so a later one gets none. */
 const ENGINE_FLAGS = !process.versions.bun && Number.parseInt(process.versions.node, 10) <= 26 ? V8_FLAGS : [];
