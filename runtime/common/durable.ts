@@ -4,6 +4,7 @@ import { closeSync, fsync, openSync } from "node:fs";
 import { readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { promisify } from "node:util";
 import { codeOf } from "./errors.ts";
 import { isMissing, PRIVATE_FILE, storageError } from "./files.ts";
 
@@ -24,8 +25,7 @@ const latest = new Map<string, Sync>();
 async function flush(path: string): Promise<void> {
   try {
     const descriptor = openSync(path, process.platform === "win32" ? "r+" : "r");
-    const synced = new Promise<void>((go, fail) => fsync(descriptor, (error) => (error ? fail(error) : go())));
-    await synced.finally(() => closeSync(descriptor));
+    await promisify(fsync)(descriptor).finally(() => closeSync(descriptor));
   } catch (error) {
     if (!isMissing(error) && !CANNOT_SYNC.includes(codeOf(error) ?? "")) throw error;
   }

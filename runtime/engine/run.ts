@@ -5,6 +5,7 @@ import type { RunFolder } from "../store/folder.ts";
 import type { Outcome } from "../store/outcome.ts";
 import type { RunRecord } from "../store/record.ts";
 import { isOpen, type RunState } from "../store/state.ts";
+import { limitReached, THE_RUN } from "./budget/pricing.ts";
 import { cancellationFor, type Ending, endingOf, storeEnding } from "./ending.ts";
 import { requireCapabilities } from "./executor-factory.ts";
 import type { RunCommand, RunHandle } from "./handle.ts";
@@ -56,11 +57,7 @@ export class Run implements RunHandle {
     env.scheduler.setLimit(env.settings.globalMaxConcurrent);
     files.recorder.onFailure = (error) => this.#fail(error);
     void files.ownershipLost.then(() => this.#interrupt("The run's lock was taken away or removed."));
-    const timeIsUp: Failure = {
-      kind: "budget_exhausted",
-      message: `The run's time, ${duration(timeoutMs)}, is up.`,
-      limit: "maxTimeMs",
-    };
+    const timeIsUp = limitReached(THE_RUN, "maxTimeMs", `The run's time, ${duration(timeoutMs)}, is up.`);
     this.#stages.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
     this.#scriptEnded = this.#stages.runner
       .run()

@@ -4,7 +4,7 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { AgentHostLaunch } from "../agents/host-process.ts";
 import { sha256 } from "../common/hash.ts";
 import type { Places } from "../library/places.ts";
-import { commandLine, findPi } from "./workarounds.ts";
+import { availableModels, commandLine, findPi } from "./workarounds.ts";
 
 export function agentHostLaunchOf(ctx: ExtensionContext, { agentDir }: Places): AgentHostLaunch {
   const { piArguments } = findPi();
@@ -22,7 +22,7 @@ export function agentHostLaunchOf(ctx: ExtensionContext, { agentDir }: Places): 
 }
 
 /** The provider that got --api-key at start-up. The user may have switched models since. */
-const keyedProvider = ({ modelRegistry }: ExtensionContext) =>
-  [...new Set(modelRegistry.getAvailable().map(({ provider }) => provider))].find(
-    (provider) => modelRegistry.getProviderAuthStatus(provider).source === "runtime",
+const keyedProvider = (ctx: ExtensionContext) =>
+  [...new Set(availableModels(ctx).map(({ provider }) => provider))].find(
+    (provider) => ctx.modelRegistry.getProviderAuthStatus(provider).source === "runtime",
   );

@@ -13,7 +13,7 @@ import { runsFolderOf } from "../../store/run-index.ts";
 import { agentHostLaunchOf } from "../agent-host-launch.ts";
 import { OWNER_COMMAND } from "../names.ts";
 import { placesOf } from "../startup.ts";
-import { commandLine, findPi, trust } from "../workarounds.ts";
+import { availableModels, commandLine, findPi, trust } from "../workarounds.ts";
 import type { FromOwner, ToOwner } from "./protocol.ts";
 
 const OWNER_EXTENSION = fileURLToPath(new URL("./extension.ts", import.meta.url));
@@ -29,7 +29,7 @@ function argumentsLike(ctx: ExtensionContext): string[] {
       "This program has pi built in, so a new pi would lack its models. It cannot detach.",
     );
   const { extensions = [], noExtensions, unknownFlags } = commandLine();
-  const keyed = ctx.modelRegistry.getAvailable().find(({ provider }) => provider === apiKey?.provider);
+  const keyed = availableModels(ctx).find(({ provider }) => provider === apiKey?.provider);
   return [
     ...piArguments,
     ...[...unknownFlags].map(([name, value]) => (value === true ? `--${name}` : `--${name}=${value}`)),
