@@ -32,7 +32,7 @@ beforeEach(() => {
   shared.lab.model.respond = playShop;
 });
 
-test("the audit guide, and the README's run", async () => {
+test("the audit guide", async () => {
   const { lab, edit, reader } = shared;
   await reader.follow(pageOf("docs/guides/audit.md"), {
     "Fix the defects": () => edit("src/orders.js", '" + id', '?", [id]'),
@@ -42,9 +42,11 @@ test("the audit guide, and the README's run", async () => {
     },
   });
   assert.match(lab.read(join(lab.home, "audit.html")), /SQL injection through id/);
+});
 
-  lab.git("checkout", ".");
-  await reader.follow(pageOf("README.md").split("## Install")[0]);
+test("the README's run", async () => {
+  await shared.reader.startPi();
+  await shared.reader.follow(pageOf("README.md").split("## Install")[0]);
 });
 
 test("the migration guide", async () => {

@@ -14,7 +14,8 @@ import { TerminalPi } from "../../dev/lab/terminal-pi.ts";
 import { PACKAGE_ROOT } from "../../dev/paths.ts";
 
 /** So tall and wide that nothing scrolls away or wraps. */
-const SIZE = { columns: 160, rows: 110 };
+const SIZE = { columns: 160, rows: 180 };
+const PI_BANNER = /escape interrupt/;
 const BLOCK = /^( *)```(\w*)\n(.*?)^\1```$/gms;
 const VARYING = [
   /(?<=(Run:|of|apply|resume|status) )[a-z0-9]{8}\b/g,
@@ -86,6 +87,8 @@ export class Reader {
       steps.push({ start, run });
     }
     for (const { run } of steps.sort((a, b) => a.start - b.start)) await run();
+    // On a screen that has scrolled every line is new, so an earlier step's output could have stood in.
+    if (this.#terminal) assert.match(await this.#terminal.screen(), PI_BANNER, "The page needs a taller screen.");
   }
 
   /** A pi that is still open gets a new session. */
