@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Lab, until } from "../dev/lab/lab.ts";
-import { fanOut, journaled, numbered } from "../dev/lab/runs.ts";
+import { echo, fanOut, journaled, numbered } from "../dev/lab/runs.ts";
 import {
   afterRequests,
   drops,
@@ -39,7 +39,7 @@ const FAULTS = {
   "claude/main": {
     "529, also inside a stream": () => [
       afterRequests(12, outage({ ms: 400 })),
-      afterRequests(36, outage({ ms: 300, at: "stream-start" })),
+      afterRequests(18, outage({ ms: 300, at: "stream-start" })),
     ],
     "a usage limit that resets": () => [afterRequests(12, usageLimit({ resetsInMs: 1000 }))],
   },
@@ -66,10 +66,16 @@ for (const [model, cases] of Object.entries(FAULTS)) {
 
 test("a provider that takes 4 requests at once refuses at most a fifth of a default run's", async () => {
   lab.model.faults.add(widthLimit(4));
-  const answer = manyTurns(0, { each: { ms: 60 } });
-  // On a slow machine the first replies could otherwise be over before a fifth request comes.
-  const respond = (request) => until(() => lab.model.traffic.refused > 0).then(() => answer(request));
-  await assertNothingIsLost("scripted/main", 64, 1, respond);
+  const calls = 64;
+  let taken = 0;
+  // Replies leave one by one, and only a full provider. If they outran a slow pi, a fifth request would find room,
+  // and the run would be right to widen.
+  const respond = async (request) => {
+    const fullAt = Math.min(++taken + 3, calls);
+    await until(() => taken >= fullAt && lab.model.traffic.refused > 0);
+    return { ...echo(request), ms: 15 };
+  };
+  await assertNothingIsLost("scripted/main", calls, 1, respond);
   const { refused, requests } = lab.model.traffic;
   assert.ok(refused <= 0.2 * requests, `${refused} of ${requests} were refused`);
 });
