@@ -5,6 +5,7 @@ import { after, beforeEach, test } from "node:test";
 import { Lab, script, until } from "../dev/lab/lab.ts";
 import { stillAlive } from "../dev/lab/processes.ts";
 import { acting, commitFiles, setPolicy, write, writing } from "../dev/lab/repository.ts";
+import { LONG_MS } from "./fixtures/time-up.ts";
 
 const lab = await Lab.open({ after });
 const note = join(lab.home, "stuck-host");
@@ -15,24 +16,30 @@ export default (pi) => pi.registerTool({
   description: "Never ends, and goes on writing",
   parameters: { type: "object", properties: {} },
   execute: (_id, { file }, _signal, _onUpdate, { cwd }) => new Promise(() => {
-    if (file) setInterval(() => appendFileSync(cwd + "/" + file, "."), 10);
+    const scribble = () => appendFileSync(cwd + "/" + file, ".");
+    if (file) scribble(), setInterval(scribble, 10);
     writeFileSync(${JSON.stringify(note)}, String(process.pid));
   }),
 })`;
 lab.write(join(lab.agentDir, "extensions/stuck.js"), STUCK_EXTENSION);
 commitFiles(lab, { "a.txt": "a" });
 setPolicy(lab, { extensionTools: ["stuck"], allowInPlace: true });
-const pi = await lab.rpc();
+const pi = await lab.rpc(["-e", join(import.meta.dirname, "fixtures", "time-up.ts")]);
 beforeEach(() => lab.model.reset());
 
 const scribbling = (options = {}) =>
   acting([{ tool: "stuck", args: { file: "scribble.txt" } }], { tools: ["stuck", "write"], ...options });
 
-/** Aborts a run once its tool is stuck. Gives the host, when the run has ended. */
-async function abortStuck(source: string, flags = "") {
+/** Gives a run and its host, once its tool is stuck. */
+async function startStuck(source: string, flags = "") {
   rmSync(note, { force: true });
   const runId = await pi.start(pi.lineFor(source, flags));
-  const host = Number(await until(() => existsSync(note) && lab.read(note), "the tool to start"));
+  return { runId, host: Number(await until(() => existsSync(note) && lab.read(note), "the tool to start")) };
+}
+
+/** Aborts such a run. Gives the host, when the run has ended. */
+async function abortStuck(source: string, flags = "") {
+  const { runId, host } = await startStuck(source, flags);
   await pi.command(`/workflow abort ${runId}`);
   await pi.outcome(runId);
   return host;
@@ -63,8 +70,10 @@ test("the call ends, its host takes no new agent, and stops once another run's a
 
 test("what a writer goes on writing after its timeout gets into no other change, and is removed", async () => {
   const finishSibling = await startSibling();
-  const body = `await ${scribbling({ timeoutMs: 5000 })}\nawait ${acting([write("b.txt", "b")])}`;
-  const { changes, failures, runDir } = await pi.run(writing(body));
+  const body = `await ${scribbling({ timeoutMs: LONG_MS })}\nawait ${acting([write("b.txt", "b")])}`;
+  const { runId } = await startStuck(writing(body));
+  await pi.command("/time-up");
+  const { changes, failures, runDir } = await pi.outcome(runId);
   assert.equal(failures[0].kind, "timeout");
   assert.deepEqual(
     changes.map(({ files, state }) => `${files} ${state}`),

@@ -1,17 +1,33 @@
 // Broken JSON, schemas on each wire, loops, slow tools and late messages, through real pi.
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { plan, script, until } from "../dev/lab/lab.ts";
 import { acting, commitFiles, read, setPolicy, writing } from "../dev/lab/repository.ts";
 import { holdReplies } from "../dev/lab/runs.ts";
+import { LONG_MS } from "./fixtures/time-up.ts";
 import { CONTROLS, sharedPi } from "./support/shared-pi.ts";
 
-const SLOW_TOOL = join(import.meta.dirname, "fixtures", "slow-tool.ts");
-const { lab, pi } = await sharedPi(["-e", CONTROLS, "-e", SLOW_TOOL], { wires: true });
+const [SLOW_TOOL, TIME_UP] = ["slow-tool.ts", "time-up.ts"].map((name) => join(import.meta.dirname, "fixtures", name));
+const { lab, pi } = await sharedPi(["-e", CONTROLS, "-e", SLOW_TOOL, "-e", TIME_UP], { wires: true });
 commitFiles(lab, { "a.txt": "the text of a" });
 setPolicy(lab, { extensionTools: ["slow"] });
+
+/** Gives a run whose tool is at work, and goes on until `flag` is removed. */
+async function startSlowTool(name: string, options: object) {
+  const flag = join(lab.home, name);
+  const runId = await pi.start(pi.lineFor(script(`return ${acting([{ tool: "slow", args: { flag } }], options)}`)));
+  await until(() => existsSync(flag), "the tool to start");
+  return { runId, flag };
+}
+
+// A busy machine would pass a short stall limit by itself, so this tool outlasts a long one beside the other tests.
+// Its own model keeps it out of their gate.
+const STALL_MS = 10_000;
+lab.settings({ stallMinutes: STALL_MS / 60_000 });
+const patient = { ...(await startSlowTool("patient", { model: "small" })), isPastStall: sleep(STALL_MS + 1000) };
 
 const text = JSON.stringify;
 const FILES = { type: "object", properties: { files: { type: "array", items: { type: "string" } } } };
@@ -124,29 +140,21 @@ describe("an agent that makes the same call with the same result", () => {
   });
 });
 
-describe("a borrowed tool", () => {
-  const slow = (ms: number, options = {}) => script(`return ${acting([{ tool: "slow", args: { ms } }], options)}`);
-
-  test("is no stall while it works", async () => {
-    lab.settings({ stallMinutes: 0.02 });
-    const { result, failures } = await pi.run(slow(2000));
-    assert.deepEqual({ result, failures }, { result: "done at last", failures: [] });
-  });
-
-  test("is still held to timeoutMs", async () => {
-    assert.equal((await pi.run(slow(600_000, { timeoutMs: 500 }))).failures[0].kind, "timeout");
-  });
-});
-
 describe("a message that comes during an agent's last request", () => {
   const start = (source: string) => pi.start(pi.lineFor(source));
+
+  async function steer() {
+    await pi.command("/steer c1 Add b.js");
+    // pi answers the command first, and writes to the agent host at the end of that turn of its event loop.
+    await pi.request({ type: "get_state" });
+  }
 
   async function steerLastRequest(options: object, first: object, second: object) {
     const replies = holdReplies(lab);
     const runId = await start(script(`return agent("List", ${text(options)})`));
     await replies.reach(1);
-    await pi.command("/steer c1 Add b.js");
-    await replies.release("List", { ...first, ms: 200 });
+    await steer();
+    await replies.release("List", first);
     await replies.release("List", second);
     return pi.outcome(runId);
   }
@@ -185,10 +193,25 @@ describe("a message that comes during an agent's last request", () => {
     lab.model.respond = ({ turn }) => ({ say: `answer ${turn + 1}` });
     const runId = await start(writing(`return agent("Fix", { gate: ${text(gate)} })`));
     await until(() => existsSync(runs));
-    await pi.command("/steer c1 Add b.js");
+    await steer();
     lab.write(go, "");
     assert.equal((await pi.outcome(runId)).result, "answer 2");
     assert.equal(lastMessage(), "Add b.js");
     assert.equal(lab.read(runs), "xx", "the gate should have run twice");
+  });
+});
+
+describe("a borrowed tool", () => {
+  test("is still held to timeoutMs", async () => {
+    const { runId } = await startSlowTool("timed", { timeoutMs: LONG_MS });
+    await pi.command("/time-up");
+    assert.equal((await pi.outcome(runId)).failures[0].kind, "timeout");
+  });
+
+  test("is no stall while it works", async () => {
+    await patient.isPastStall;
+    rmSync(patient.flag);
+    const { result, failures } = await pi.outcome(patient.runId);
+    assert.deepEqual({ result, failures }, { result: "done at last", failures: [] });
   });
 });

@@ -18,6 +18,7 @@ import { ownerOf } from "../runtime/cluster/protocol.ts";
 import { git } from "../runtime/workspace/git.ts";
 import { createTreesRepository } from "../runtime/workspace/repositories.ts";
 import { Trees } from "../runtime/workspace/trees.ts";
+import { LONG_MS } from "./fixtures/time-up.ts";
 import { executorContract, throughPi } from "./support/executor-contract.ts";
 import { CONTROLS } from "./support/shared-pi.ts";
 
@@ -33,7 +34,8 @@ const SPY = lab.write(
   const loaded = () => Object.keys(cache).some((path) => /node_modules.(bullmq|ioredis)/.test(path));
   export default (pi) => pi.registerCommand("loaded", { handler: (_, ctx) => ctx.ui.notify(String(loaded())) });`,
 );
-const [pi, worker] = await Promise.all([lab.rpc(["-e", CONTROLS, "-e", SPY]), startWorker(lab, { url: server.url })]);
+const EXTENSIONS = [CONTROLS, SPY, join(import.meta.dirname, "fixtures", "time-up.ts")].flatMap((path) => ["-e", path]);
+const [pi, worker] = await Promise.all([lab.rpc(EXTENSIONS), startWorker(lab, { url: server.url })]);
 
 // Its agent host has not started yet, so this is the list that it reads.
 const models = [...lab.model.providerConfig().models.filter(({ id }) => id === "main"), { id: "small" }];
@@ -284,11 +286,13 @@ test("waiting in the queue is neither a stall nor a call's time", async () => {
   const held = holdReplies(lab, ({ prompt }) => prompt !== "patient");
   const busy = await pi.start(pi.lineFor(fanOut(numbered(4))));
   await held.reach(4);
-  useCluster({ waitSeconds: 1 }, { stallMinutes: 0.07 });
-  const runId = await pi.start(pi.lineFor(fanOut(["patient"], {}, { timeoutMs: 5000 })));
+  useCluster({ waitSeconds: 1 }, { stallMinutes: LONG_MS / 60_000 });
+  const runId = await pi.start(pi.lineFor(fanOut(["patient"], {}, { timeoutMs: LONG_MS })));
   await journaled(lab, runId, "call_activity");
-  await sleep(5200);
-  assert.deepEqual(eventsIn(dirOf(lab, runId), "call_ended"), []);
+  await pi.command("/time-up");
+  // Longer than the run would wait if no worker were there.
+  await sleep(2000);
+  for (const type of ["call_ended", "call_retrying"]) assert.deepEqual(eventsIn(dirOf(lab, runId), type), []);
   assert.equal(eventsIn(dirOf(lab, runId), "call_activity")[0].text, "waiting for a worker");
   held.open();
   assert.deepEqual([(await pi.outcome(runId)).result, (await pi.outcome(busy)).status], [["re patient"], "completed"]);
@@ -397,11 +401,12 @@ test("a killed worker's reader and writer go on elsewhere, and their reservation
 
 test("the jobs of a pi that has died stop spending, and leave the queue", async () => {
   const held = holdReplies(lab);
-  // The killed worker's jobs stay until their locks lapse.
+  // The killed worker's jobs stay until their locks lapse, and then pass through the queue.
   const older = await keysOnServer();
   const dying = lab.pi(["-p", pi.lineFor(fanOut(numbered(6)))]);
   await held.reach(4);
-  await until(async () => (await server.redis.llen("pi-workflow:agents:wait")) === 2);
+  const isNew = (jobId: string) => !older.includes(`pi-workflow:agents:${jobId}`);
+  await until(async () => (await server.redis.lrange("pi-workflow:agents:wait", 0, -1)).filter(isNew).length === 2);
   dying.kill("SIGKILL");
   await held.release(held.prompts[0], read("a.txt"));
   await until(
