@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { after, beforeEach, test } from "node:test";
-import { Lab, plan, script } from "../dev/lab/lab.ts";
+import { Lab, script } from "../dev/lab/lab.ts";
 import { BIN } from "../dev/paths.ts";
 
 const lab = await Lab.open({ after });
@@ -74,11 +74,16 @@ test("pi, as a client, launches a run under --approve-workflows and waits for it
     timeout: 300,
   };
   client.write(join(client.agentDir, "mcp.json"), { mcpServers: { flows: server } });
-  const steps = plan(
+  const steps = [
     { tool: "mcp__flows__workflow_run", args: { script: script('return "The agent said " + await agent("hello")') } },
     { tool: "mcp__flows__workflow_status", args: { waitSeconds: 200 } },
     { echoTool: true },
-  );
-  const { stdout, stderr } = await client.print(steps);
+  ];
+  client.model.respond = ({ prompt, tools }) => {
+    if (prompt !== "Go") return undefined;
+    // pi waits only 10 seconds for a server to start, and gives the model its tools in a later turn.
+    return tools.mcp__flows__workflow_run ? steps.shift() : { tool: "read", args: { path: "none" }, ms: 200 };
+  };
+  const { stdout, stderr } = await client.print("Go");
   assert.match(stdout, /The agent said ok/, stdout + stderr);
 });
