@@ -80,8 +80,10 @@ describe("agent()", () => {
     lab.write("sub/note.txt", "in sub");
     const prompt = plan({ tool: "read", args: { path: "note.txt" } }, { echoTool: true });
     assert.equal((await pi.run(script(`return agent(${text(prompt)}, { cwd: "sub" })`))).result, "in sub");
-    assert.match(lab.model.requests[0].system, /House rule 7/);
-    assert.deepEqual(Object.keys(lab.model.requests[0].tools).sort(), ["find", "grep", "ls", "read"]);
+    // The request of the call that timed out in the test before may be read only now.
+    const { system, tools } = lab.model.requests.find((request) => request.prompt === prompt);
+    assert.match(system, /House rule 7/);
+    assert.deepEqual(Object.keys(tools).sort(), ["find", "grep", "ls", "read"]);
   });
 
   test("a helper called after an await is in its caller's phase, while another phase runs beside it", async () => {
