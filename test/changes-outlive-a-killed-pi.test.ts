@@ -76,9 +76,10 @@ test("with no UI there is no set-up, and apply needs --yes, and a waiver if noth
 
 test("killed in the middle of an apply, the next pi puts the checkout back", async () => {
   const killer = join(import.meta.dirname, "fixtures/policy/die-at-rename.mjs");
+  const { NODE_OPTIONS } = lab.env;
   Object.assign(lab.env, { NODE_OPTIONS: `--import "${killer}"`, DIE_AT: join(lab.project, "b.txt") });
   const { signal } = await lab.pi(["-p", `/workflow apply ${runId} --yes --no-verify`]);
-  Object.assign(lab.env, { NODE_OPTIONS: undefined, DIE_AT: undefined });
+  Object.assign(lab.env, { NODE_OPTIONS, DIE_AT: undefined });
   assert.deepEqual([signal, files()], ["SIGKILL", ["new", "old", "old"]]);
 
   const { stdout, stderr, exitCode } = await lab.print(`/workflow cleanup ${runId}`);
