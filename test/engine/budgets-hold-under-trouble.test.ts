@@ -6,6 +6,7 @@ import * as fc from "fast-check";
 import { script } from "../../dev/lab/lab.ts";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
 import { never, TestEngine, testModel, until } from "../support/engine.ts";
+import { LIMIT_MS, skippableTime } from "../support/time.ts";
 
 const calls = (count: number, options = "{}") =>
   `return parallel(Array.from({ length: ${count} }, (_, n) => () => agent("job " + n, ${options})))`;
@@ -51,13 +52,16 @@ test("a cap that is far away holds no request back", async (t) => {
 });
 
 test("a call that waits for the budget says so, starts no other, lends its slot to other runs, and does not time out", async (t) => {
+  const skipTime = skippableTime(t);
   const engine = new TestEngine(t, { settings: { maxConcurrent: 2, globalMaxConcurrent: 2 } });
   const first = Promise.withResolvers<undefined>();
   engine.provider = ({ prompt }) => (prompt === "job 0" ? first.promise : undefined);
-  const run = await engine.start(calls(4, "n === 1 ? { timeoutMs: 500 } : {}"), { caps: { outputTokens: 8000 } });
+  const run = await engine.start(calls(4, `n === 1 ? { timeoutMs: ${LIMIT_MS} } : {}`), {
+    caps: { outputTokens: 8000 },
+  });
   await until(() => run.state.calls.get("c2")?.note === "waiting for the budget");
   assert.equal((await engine.run(`return agent("other")`)).result, "other");
-  await new Promise((done) => setTimeout(done, 600));
+  skipTime();
   assert.deepEqual(
     engine.executor.attempts.map(({ prompt }) => prompt),
     ["job 0", "job 1", "other"],

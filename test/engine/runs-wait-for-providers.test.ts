@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { never, TestEngine, until } from "../support/engine.ts";
+import { LIMIT_MS, skippableTime } from "../support/time.ts";
 
 const HOUR = 3_600_000;
 const QUICK = { pi: { retry: { baseDelayMs: 2 } } };
@@ -13,14 +14,18 @@ const many = (count: number, options = {}) =>
   `return parallel(Array.from({ length: ${count} }, (_, i) => () => agent("job " + i, ${JSON.stringify(options)})))`;
 
 test("the clocks of the run, a phase and a call all stand still while the provider serves nobody", async (t) => {
+  const skipTime = skippableTime(t);
   const engine = new TestEngine(t);
   let isDown = true;
   engine.provider = () => (isDown ? DOWN : "fine");
-  const meta = { pi: { ...QUICK.pi, budgets: { phase: { maxTimeMs: 1000 } } } };
-  const run = await engine.start(`phase("p"); ${many(4, { timeoutMs: 1000 })}`, { meta });
-  await until(() => run.state.waiting);
+  const meta = { pi: { ...QUICK.pi, budgets: { phase: { maxTimeMs: LIMIT_MS } } } };
+  const run = await engine.start(`phase("p"); ${many(4, { timeoutMs: LIMIT_MS })}`, { meta });
+  // By the first stand-in, every call has had its reply, and waits.
+  await until(() => run.state.waiting && engine.requests.some(({ isProbe }) => isProbe));
   const { activeMs } = run.state;
-  await sleep(1100);
+  skipTime();
+  const sent = engine.requests.length;
+  await until(() => engine.requests.length > sent);
   assert.equal(run.state.activeMs, activeMs);
   isDown = false;
   const { status, failures } = await run.done;
