@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { never, TestEngine, until } from "../support/engine.ts";
 
 const TURNS = 4;
@@ -31,6 +31,8 @@ function troubled(t, options = {}) {
     if (provider.isDown) return DOWN;
     if (++sent % 5 === 0) return THROTTLED;
     await sleep(2);
+    // The executor takes a turn over each reply. Until that is over, a kill would lose one that counts as served.
+    await nextTurn();
     if (isProbe || signal.aborted) return undefined;
     if (provider.served.length >= provider.hangsAfter) return never();
     const value = [...before, prompt].join(" > ");
