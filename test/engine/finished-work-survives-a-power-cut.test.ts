@@ -100,6 +100,11 @@ test(
 test("calls that end together share the syncs of the journal and the folder", onLinux, async (t) => {
   const engine = new TestEngine(t, { settings: { maxConcurrent: 16 } });
   const disk = watchDisk(t, engine.agentDir);
+  const held: (() => void)[] = [];
+  engine.provider = () =>
+    new Promise((reply) => {
+      if (held.push(() => reply("done")) === 16) for (const send of held.splice(0)) send();
+    });
   await engine.run(`return parallel(Array.from({ length: 96 }, (_, n) => () => agent("job " + n)))`);
   assert.ok(disk.syncs() < 96 * 2, `${disk.syncs()} syncs, where one each for transcript, folder and journal is 288`);
 });
