@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
-import { test } from "node:test";
+import { describe, test } from "node:test";
 import { Lab, plan, script } from "../dev/lab/lab.ts";
 import { fanOut, holdReplies, numbered } from "../dev/lab/runs.ts";
 import { afterRequests, badKey, spentAccount, tokenBucket } from "../dev/scripted-model/faults.ts";
@@ -51,43 +51,47 @@ test("a function call that Gemini garbles is asked for again", async () => {
   assert.deepEqual(result, ["done"]);
 });
 
-test("thinking in silence outlasts stallMinutes and pi's idle timeout, through the user's proxy", async (t) => {
-  const own = await Lab.open(t, { wires: true, piSettings: { httpIdleTimeoutMs: 1000 } });
-  let tunnels = 0;
-  const proxy = createServer().on("connect", (_request, socket) => {
-    tunnels++;
-    const upstream = connect(Number(new URL(own.model.url).port), "127.0.0.1");
-    socket.write("HTTP/1.1 200 OK\r\n\r\n");
-    for (const end of [socket, upstream]) end.on("error", () => {});
-    socket.pipe(upstream).pipe(socket);
+// Both mostly wait, each in a pi of its own.
+describe("silence", { concurrency: true }, () => {
+  test("thinking in silence outlasts stallMinutes and pi's idle timeout, through the user's proxy", async (t) => {
+    const own = await Lab.open(t, { wires: true, piSettings: { httpIdleTimeoutMs: 1000 } });
+    let tunnels = 0;
+    const proxy = createServer().on("connect", (_request, socket) => {
+      tunnels++;
+      const upstream = connect(Number(new URL(own.model.url).port), "127.0.0.1");
+      socket.write("HTTP/1.1 200 OK\r\n\r\n");
+      for (const end of [socket, upstream]) end.on("error", () => {});
+      socket.pipe(upstream).pipe(socket);
+    });
+    await once(proxy.listen(0, "127.0.0.1"), "listening");
+    t.after(() => void proxy.close());
+    own.env.HTTP_PROXY = `http://127.0.0.1:${(proxy.address() as any).port}`;
+    const calls = [
+      [plan({ ms: 7000 }), "claude/thinker"],
+      [plan({ ms: 7000 }), "gpt/thinker"],
+      [plan({ ms: 7000 }), "gemini/2.5-pro"],
+      [plan({ think: 100, silentMs: 7000 }), "gemini/2.5-pro"],
+    ];
+    const body = `return parallel(${JSON.stringify(calls)}.map(([p, model]) => () => agent(p, { model, effort: "high" })))`;
+    const patient = await own.rpc();
+    // A host that loads a provider's client gives no sign of life, and on a busy machine that takes seconds.
+    await patient.run(
+      script(`await parallel(${JSON.stringify(calls)}.map(([, model]) => () => agent("wake", { model })))`),
+    );
+    own.model.reset();
+    // Six seconds, with a sign of life every 1.5: the rest is what the machine may stall for.
+    own.settings({ stallMinutes: 0.1 });
+    const { result, failures } = await patient.run(script(body, { pi: ONE_TRY }));
+    assert.deepEqual({ result, failures }, { result: ["ok", "ok", "ok", "ok"], failures: [] });
+    assert.equal(own.model.requests.length, 4, "A request was sent again");
+    assert.ok(tunnels > 0, "The proxy was not used");
   });
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  t.after(() => void proxy.close());
-  own.env.HTTP_PROXY = `http://127.0.0.1:${(proxy.address() as any).port}`;
-  const calls = [
-    [plan({ ms: 4000 }), "claude/thinker"],
-    [plan({ ms: 4000 }), "gpt/thinker"],
-    [plan({ ms: 4000 }), "gemini/2.5-pro"],
-    [plan({ think: 100, silentMs: 4000 }), "gemini/2.5-pro"],
-  ];
-  const body = `return parallel(${JSON.stringify(calls)}.map(([p, model]) => () => agent(p, { model, effort: "high" })))`;
-  const patient = await own.rpc();
-  // A host that loads a provider's client gives no sign of life, and on a busy machine that takes seconds.
-  await patient.run(
-    script(`await parallel(${JSON.stringify(calls)}.map(([, model]) => () => agent("wake", { model })))`),
-  );
-  own.model.reset();
-  own.settings({ stallMinutes: 0.04 });
-  const { result, failures } = await patient.run(script(body, { pi: ONE_TRY }));
-  assert.deepEqual({ result, failures }, { result: ["ok", "ok", "ok", "ok"], failures: [] });
-  assert.equal(own.model.requests.length, 4, "A request was sent again");
-  assert.ok(tunnels > 0, "The proxy was not used");
-});
 
-test("a model that may think and never answers is given up in the end", async () => {
-  await pi.run(fanOut(["wake the host"], {}, { model: "gpt/thinker" }));
-  lab.settings({ stallMinutes: 0.005 });
-  holdReplies(lab, ({ prompt }) => prompt === "never");
-  const { failures } = await pi.run(fanOut(["never"], ONE_TRY, { model: "gpt/thinker" }));
-  assert.equal(failures[0]?.kind, "stalled");
+  test("a model that may think and never answers is given up in the end", async () => {
+    await pi.run(fanOut(["wake the host"], {}, { model: "gpt/thinker" }));
+    lab.settings({ stallMinutes: 0.005 });
+    holdReplies(lab, ({ prompt }) => prompt === "never");
+    const { failures } = await pi.run(fanOut(["never"], ONE_TRY, { model: "gpt/thinker" }));
+    assert.equal(failures[0]?.kind, "stalled");
+  });
 });
