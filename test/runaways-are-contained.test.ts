@@ -48,7 +48,8 @@ describe("a runaway script fails its run, while pi keeps answering and stays und
   for (const [name, body, message] of [
     [
       "endless allocation",
-      "const all = []; for (;;) try { all.push(new Array(1e6).fill(1)) } catch {}",
+      // A plain array fills so slowly that a busy machine reaches the limit on time first.
+      "const all = []; for (;;) try { all.push(new Uint8Array(8e6).fill(1)) } catch {}",
       /out of memory.*256 MiB/,
     ],
     ["deep recursion", "const f = () => f() + 1; f()", /:2: The script overflowed its stack/],
