@@ -5,22 +5,26 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { visibleWidth } from "@earendil-works/pi-tui";
 import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { eventsIn } from "../dev/lab/runs.ts";
 import { TerminalPi } from "../dev/lab/terminal-pi.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
 
 const lab = await Lab.open({ after }, { piSettings: { theme: "dark", quietStartup: true } });
-const themes = lab.write(
-  join(lab.home, "themes.ts"),
-  `export default (pi) => pi.on("session_start", (_event, ctx) => {
-    ctx.ui.onTerminalInput((data) => data === "%" ? (ctx.ui.setTheme("light"), { consume: true }) : undefined)
-  })`,
+const probe = lab.write(
+  join(lab.home, "probe.ts"),
+  `export default (pi) => {
+    pi.on("session_start", (_event, ctx) => {
+      ctx.ui.onTerminalInput((data) => data === "%" ? (ctx.ui.setTheme("light"), { consume: true }) : undefined)
+    })
+    pi.on("agent_settled", (_event, ctx) => ctx.ui.setStatus("probe", "The turn is over"))
+  }`,
 );
-const pi = await TerminalPi.open(lab, { rows: 36, args: ["-e", themes] });
+const pi = await TerminalPi.open(lab, { rows: 36, args: ["-e", probe] });
 
 const WIDE = "審査 🚀 決済モジュールの認証をひとつずつ確認する長いラベル";
 const HOSTILE = "\x1b[2J\x1b]2;taken\x07 esc";
 const latest = () => indexRuns(lab.agentDir)[0];
-const events = (type: string) => lab.journal(latest().dir).filter((event) => event.type === type);
+const events = (type: string) => eventsIn(latest().dir, type);
 const requestsFor = (name: string) => lab.agentRequests.filter(({ prompt }) => prompt === `Audit ${name}`);
 
 lab.write("note.txt", "the text of the note");
@@ -168,7 +172,7 @@ test("a retry goes on in a new run that replays the rest, and stop ends it", asy
   await pi.sees(/is still going/);
   await pi.keys("Enter");
   await approve();
-  await pi.sees(/Phases/, /✓ broken/, /↺ 審査.*replayed/, /● held/);
+  await pi.sees(/Phases/, /✓ broken/, /✓ steered/, /↺ 審査.*replayed/, /● held/);
   assert.equal(latest().rawRecord.resumedFrom, first);
   assert.equal(requestsFor(WIDE).length, 1);
 
@@ -236,7 +240,8 @@ test("a model's launch has its card, Escape refuses it, and the cards are there 
   );
   await pi.sees(/workflow echo · \$2\.00/, /› Run once/);
   await pi.escape();
-  await pi.sees(/Refused \(not_approved\)/, /^ Oh/m);
+  // pi refuses /reload during a turn.
+  await pi.sees(/Refused \(not_approved\)/, /^ Oh/m, /The turn is over/);
   await pi.resize(80, 70);
   await pi.enter("/reload");
   await pi.sees(/Reloaded/, /▶ echo/, /✓ The workflow echo completed/);
