@@ -97,17 +97,6 @@ test("a tool call that the model's own limit cuts off is paid for three times at
   }
 });
 
-test("a silent request is given up and sent again, and silence for ever fails as stalled", async () => {
-  lab.settings({ stallMinutes: 0.015 });
-  let silences = 0;
-  holdReplies(lab, ({ prompt }) => prompt === "never" || silences++ === 0);
-  // On a busy machine a reply that does come can be too late as well.
-  const once = await pi.run(fanOut(["once"], { retry: { baseDelayMs: 1, maxAttempts: 10 } }));
-  assert.deepEqual(once.result, ["re once"]);
-  const never = await pi.run(fanOut(["never"], { retry: { baseDelayMs: 1, maxAttempts: 2 } }));
-  assert.equal(never.failures[0].kind, "stalled");
-});
-
 test("when the agent host is killed, read-only calls start again in a new one", async () => {
   const replies = holdReplies(lab);
   const runId = await pi.start(pi.lineFor(fanOut(["a", "b", "c"], QUICK)));
@@ -149,4 +138,16 @@ test("the model pauses, unpauses and aborts with workflow_status, and abort hang
   await until(() => lab.model.open === 0);
   assert.deepEqual([(await pi.outcome(runId)).calls.cancelled, lab.agentRequests.length], [3, 2]);
   assert.match((await pi.command(`/workflow abort ${runId}`)).text, /already ended: cancelled/);
+});
+
+// Last, as a request or a host that was given up may still be on its way out when the run ends.
+test("a silent request is given up and sent again, and silence for ever fails as stalled", async () => {
+  lab.settings({ stallMinutes: 0.015 });
+  let silences = 0;
+  holdReplies(lab, ({ prompt }) => prompt === "never" || silences++ === 0);
+  // On a busy machine a reply that does come can be too late as well.
+  const once = await pi.run(fanOut(["once"], { retry: { baseDelayMs: 1, maxAttempts: 10 } }));
+  assert.deepEqual(once.result, ["re once"]);
+  const never = await pi.run(fanOut(["never"], { retry: { baseDelayMs: 1, maxAttempts: 2 } }));
+  assert.equal(never.failures[0].kind, "stalled");
 });
