@@ -55,12 +55,17 @@ test("add, list and remove; a time with no zone is local, and the list shows the
   const expected = entry("début", { args: { a: 1 }, nextRunAt: "2999-01-31T00:00:00.000Z", cwd: lab.project });
   assert.deepEqual(stored(), [expected]);
   pi.answer = () => false;
-  const unapproved = await pi.command('/workflow schedule add daily unapproved "0 9 * * *" --max-cost 2 some text');
+  // Half a day from now in Tokyo, so that it cannot fall due during the test.
+  const hour = String((new Date().getUTCHours() + 9 + 12) % 24).padStart(2, "0");
+  const unapproved = await pi.command(
+    `/workflow schedule add daily unapproved "0 ${hour} * * *" --max-cost 2 some text`,
+  );
   assert.match(unapproved.text, /remembered consent.*\/workflow run unapproved --max-cost 2 some text$/);
   await pi.command("/workflow schedule add often note 6h");
   const { text } = await pi.command("/workflow schedule list");
   assert.match(text, /début \(once\).*Next: 2999-01-31 09:00 Asia\/Tokyo \(GMT\+9\)/s);
-  assert.match(text, /daily \(cron "0 9 \* \* \*" in Asia\/Tokyo\).*Next: \S+ 09:00 Asia.*often \(every 6h\)/s);
+  const daily = String.raw`daily \(cron "0 ${hour} \* \* \*" in Asia/Tokyo\).*Next: \S+ ${hour}:00 Asia`;
+  assert.match(text, new RegExp(String.raw`${daily}.*often \(every 6h\)`, "s"));
   assert.equal((await pi.command(RUN_DUE)).text, "Nothing is due.");
 
   save("typed", "return 1", { pi: { inputSchema: { type: "object", required: ["path"] } } });
