@@ -191,6 +191,8 @@ test("an owner that was killed but never collected is dead", { skip: process.pla
   const parent = execa("sh", ["-c", "sleep 600 & echo $!; exec sleep 600"], { reject: false });
   t.after(() => parent.kill());
   const pid = Number(String(await once(parent.stdout, "data")));
+  // Until its exec, the shell would collect the child.
+  await until(() => readFileSync(`/proc/${parent.pid}/cmdline`, "utf8").startsWith("sleep"));
   installUnfinished("zombie", { pid, host: hostname() });
   const whileAlive = await statusOf("zombie");
   process.kill(pid, "SIGKILL");
