@@ -4,6 +4,7 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Lab, plan, script } from "../dev/lab/lab.ts";
 import { fanOut, holdReplies, numbered } from "../dev/lab/runs.ts";
 import { afterRequests, badKey, spentAccount, tokenBucket } from "../dev/scripted-model/faults.ts";
@@ -51,7 +52,7 @@ test("a function call that Gemini garbles is asked for again", async () => {
   assert.deepEqual(result, ["done"]);
 });
 
-// Both mostly wait, each in a pi of its own.
+// They mostly wait, each in a pi of its own.
 describe("silence", { concurrency: true }, () => {
   test("thinking in silence outlasts stallMinutes and pi's idle timeout, through the user's proxy", async (t) => {
     const own = await Lab.open(t, { wires: true, piSettings: { httpIdleTimeoutMs: 1000 } });
@@ -85,6 +86,29 @@ describe("silence", { concurrency: true }, () => {
     assert.deepEqual({ result, failures }, { result: ["ok", "ok", "ok", "ok"], failures: [] });
     assert.equal(own.model.requests.length, 4, "A request was sent again");
     assert.ok(tunnels > 0, "The proxy was not used");
+  });
+
+  test("a pi that was suspended for longer than stallMinutes blames no agent for it", async (t) => {
+    const own = await Lab.open(t);
+    const suspended = await own.rpc();
+    await suspended.run(fanOut(["wake the host"]));
+    own.model.reset();
+    own.settings({ stallMinutes: 0.1 });
+    const replies = holdReplies(own);
+    const source = fanOut(["a", "b"], ONE_TRY, { model: "scripted/deep-thinker", effort: "high" });
+    const runId = await suspended.start(suspended.lineFor(source));
+    await replies.reach(2);
+
+    suspended.child.kill("SIGSTOP");
+    await sleep(7000);
+    suspended.child.kill("SIGCONT");
+    // The model is still thinking when pi has rung its overdue timers.
+    await suspended.request({ type: "get_state" });
+    await sleep(300);
+    replies.open();
+    const { result, failures } = await suspended.outcome(runId);
+    assert.deepEqual({ result, failures }, { result: ["re a", "re b"], failures: [] });
+    assert.equal(own.model.requests.length, 2, "A request was sent again");
   });
 
   test("a model that may think and never answers is given up in the end", async () => {

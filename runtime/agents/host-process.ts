@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { changesFiles } from "../../policy/tools.ts";
+import { Deadline } from "../common/deadline.ts";
 import { messageOf } from "../common/errors.ts";
 import { headline } from "../common/text.ts";
 import { credentialsSaved } from "./credentials.ts";
@@ -45,6 +46,8 @@ interface OpenAttempt {
   spec: AttemptSpec;
   onEvent(event: AttemptEvent): void;
   relay: Relay;
+  /** How long it has to end, once it is cancelled. */
+  grace?: Deadline;
   /** It did not end when it was cancelled. */
   isStuck: boolean;
 }
@@ -156,16 +159,16 @@ export class AgentHostProcess {
   }
 
   #cancel(id: number): void {
+    const hosted = this.#attempts.get(id);
+    if (!hosted) return;
     this.#send({ type: "cancel", id });
     // A host that is still booting has spent nothing, and need not be waited for.
     if (this.#early) queueMicrotask(() => this.#receive({ type: "ended", id }));
-    else setTimeout(() => this.#abandon(id), CANCEL_GRACE_MS).unref();
+    else hosted.grace ??= new Deadline(CANCEL_GRACE_MS, () => this.#abandon(id, hosted));
   }
 
   /** A tool that ignores the abort ends only with its host, which the other agents there still need. */
-  #abandon(id: number): void {
-    const hosted = this.#attempts.get(id);
-    if (!hosted) return;
+  #abandon(id: number, hosted: OpenAttempt): void {
     // The user's files come before the others' money: such a call ends when its tool can write no more.
     if (writesInPlace(hosted.spec)) return void this.stop();
     hosted.isStuck = true;
@@ -196,6 +199,7 @@ export class AgentHostProcess {
     }
     if (message.type === "ended") {
       this.#attempts.delete(message.id);
+      hosted.grace?.cancel();
       // Nobody pays for a reply that no agent waits for.
       hosted.relay.obey({ type: "abort" });
       if (this.#state === "draining") this.drain();

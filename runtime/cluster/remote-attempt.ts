@@ -1,5 +1,6 @@
 import type { Attempt, AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../agents/executor.ts";
 import { CommandResultSchema } from "../agents/executor.ts";
+import { Deadline } from "../common/deadline.ts";
 import { type ErrorKind, type Failure, failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { headline } from "../common/text.ts";
 import { compileSchema } from "../script/schema.ts";
@@ -39,7 +40,7 @@ export class RemoteAttempt implements Attempt {
   #reached: string;
   /** Events keep their order while a tree is taken in. */
   #passed = Promise.resolve();
-  #grace: NodeJS.Timeout | undefined;
+  #grace: Deadline | undefined;
   #owesReply = false;
   #isOver = false;
 
@@ -69,10 +70,10 @@ export class RemoteAttempt implements Attempt {
     if (command.type === "permit") this.#owesReply = true;
     if (command.type !== "cancel") return;
     const giveUp = () => this.lose("did not confirm that its agent had stopped");
-    this.#grace ??= setTimeout(() => {
-      if (this.#spec.workspace?.isWriter && this.channel.isHeard) this.#grace = setTimeout(giveUp, WRITER_GRACE_MS);
+    this.#grace ??= new Deadline(CANCEL_GRACE_MS, () => {
+      if (this.#spec.workspace?.isWriter && this.channel.isHeard) this.#grace = new Deadline(WRITER_GRACE_MS, giveUp);
       else giveUp();
-    }, CANCEL_GRACE_MS);
+    });
   }
 
   lose(how: string): void {
@@ -147,7 +148,7 @@ export class RemoteAttempt implements Attempt {
   #end(end: AttemptEnd, { hasReported = false } = {}): void {
     if (this.#isOver) return;
     this.#isOver = true;
-    clearTimeout(this.#grace);
+    this.#grace?.cancel();
     this.#dispatcher.forget(this);
     void this.#passed
       .then(() => this.#keepChange(hasReported))

@@ -1,3 +1,4 @@
+import { Deadline } from "../common/deadline.ts";
 import { messageOf } from "../common/errors.ts";
 import { MIB } from "../common/files.ts";
 import { MAX_VALUE_BYTES } from "../script/args.ts";
@@ -65,9 +66,9 @@ export class Sandbox {
     if (this.#fatal) return { messages: [], fatal: this.#fatal };
     const turn = this.#nextTurn();
     const overstay = `The script computed for ${this.#turnMs / 1000} seconds without waiting for an agent.`;
-    const watchdog = setTimeout(() => this.#end("sandbox_limit", overstay), this.#turnMs + TURN_GRACE_MS);
+    const deadline = new Deadline(this.#turnMs + TURN_GRACE_MS, () => this.#end("sandbox_limit", overstay));
     this.#thread.postMessage(command);
-    return turn.finally(() => clearTimeout(watchdog));
+    return turn.finally(() => deadline.cancel());
   }
 
   #end(kind: "sandbox_limit" | "cancelled", message: string): void {

@@ -1,8 +1,9 @@
 // Values that meet a script's schema, for a dry run. The same seed gives the same value.
 import { generateSync } from "json-schema-faker";
-import { codeOf, messageOf, WorkflowError } from "../common/errors.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
 import type { JsonSchema } from "../common/format.ts";
-import { compileSchema, runWithinTime } from "./schema.ts";
+import { isTooSlow, runWithin } from "../common/time-limit.ts";
+import { CHECK_TIMEOUT_MS, compileSchema } from "./schema.ts";
 import { mapSubschemas, modernSchema, type Schema } from "./schema-dialects.ts";
 
 const TRIES = 30;
@@ -53,12 +54,12 @@ export function makeUp(schema: JsonSchema, seed: number, hasItems: boolean): unk
     const isNarrow = tried < TRIES / 3;
     const options = { seed: seed + tried, alwaysFakeOptionals: isNarrow };
     try {
-      const value = runWithinTime(() => generateSync(isNarrow ? narrow : modern, options)) ?? null;
+      const value = runWithin(CHECK_TIMEOUT_MS, () => generateSync(isNarrow ? narrow : modern, options)) ?? null;
       problem = validate(value, "The value").join(" ");
       if (!problem) return value;
     } catch (error) {
       problem = messageOf(error);
-      if (codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT") break;
+      if (isTooSlow(error)) break;
     }
   }
   throw new WorkflowError("schema", `No value could be made up for its schema. Give one with --answers. ${problem}`);

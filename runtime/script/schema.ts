@@ -1,11 +1,11 @@
 import { createRequire } from "node:module";
-import { createContext, Script } from "node:vm";
 import type { ErrorObject, Options } from "ajv";
 import type { Ajv2019 } from "ajv/dist/2019.js";
 import type { Ajv2020 } from "ajv/dist/2020.js";
 import type { FormatsPlugin } from "ajv-formats";
-import { codeOf, messageOf } from "../common/errors.ts";
+import { messageOf } from "../common/errors.ts";
 import { describeProblems, type JsonSchema } from "../common/format.ts";
+import { isTooSlow, runWithin } from "../common/time-limit.ts";
 import { type Check, parseJsonStrings, type Reading } from "./json-strings.ts";
 import { modernSchema } from "./schema-dialects.ts";
 
@@ -13,7 +13,7 @@ import { modernSchema } from "./schema-dialects.ts";
 export type Validator = (value: unknown, root: string) => string[];
 
 const MAX_CACHED = 200;
-const CHECK_TIMEOUT_MS = 1000;
+export const CHECK_TIMEOUT_MS = 1000;
 const checks = new Map<string, Check>();
 
 /** Patterns such as "[\w\-\_]+" are everyday JavaScript, but errors under the "u" flag that JSON Schema asks for. */
@@ -54,25 +54,11 @@ export function isKeyword(word: string): boolean {
   return drafts.some(({ RULES }) => Object.hasOwn(RULES.keywords, word));
 }
 
-const timedContext = createContext({ work: undefined as unknown });
-const runWork = new Script("work()");
-
-/** A script's pattern can backtrack for hours, and it runs outside the sandbox. */
-export function runWithinTime<Result>(work: () => Result): Result {
-  timedContext.work = work;
-  try {
-    return runWork.runInContext(timedContext, { timeout: CHECK_TIMEOUT_MS });
-  } finally {
-    timedContext.work = undefined;
-  }
-}
-
 function withinTime(value: unknown, root: string, work: () => Reading): Reading {
   try {
-    return runWithinTime(work);
+    return runWithin(CHECK_TIMEOUT_MS, work);
   } catch (error) {
-    const timedOut = codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT";
-    const reason = timedOut ? "a pattern in the schema is too slow" : messageOf(error);
+    const reason = isTooSlow(error) ? "a pattern in the schema is too slow" : messageOf(error);
     return { value, problems: [`${root || "The value"} could not be checked: ${reason}.`] };
   }
 }

@@ -1,7 +1,7 @@
 // Which paths a script's globs name.
-import { runInNewContext } from "node:vm";
 import { Minimatch } from "minimatch";
-import { codeOf, messageOf, WorkflowError } from "../common/errors.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import { isTooSlow, runWithin } from "../common/time-limit.ts";
 
 const MATCH_TIMEOUT_MS = 2000;
 const OPTIONS = { dot: true, nocomment: true, nonegate: true, noext: true };
@@ -28,13 +28,11 @@ function select(paths: string[], patterns: string[]): string[] {
   return paths.filter((path) => isWanted(path) && !isBarred(path));
 }
 
-/** A script's glob can backtrack for hours, and it runs outside the sandbox. */
 export function pathsMatching(paths: string[], patterns: string[]): string[] {
   try {
-    return runInNewContext("work()", { work: () => select(paths, patterns) }, { timeout: MATCH_TIMEOUT_MS });
+    return runWithin(MATCH_TIMEOUT_MS, () => select(paths, patterns));
   } catch (error) {
-    const isSlow = codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT";
-    const why = isSlow ? `they take over ${MATCH_TIMEOUT_MS / 1000} seconds` : messageOf(error);
+    const why = isTooSlow(error) ? `they take over ${MATCH_TIMEOUT_MS / 1000} seconds` : messageOf(error);
     throw new WorkflowError("invalid_call", `agent.files(): the patterns cannot be matched: ${why}.`);
   }
 }

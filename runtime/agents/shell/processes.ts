@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as pendingInput, setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { AGENT_HOST_MARK } from "../host-protocol.ts";
 import { killGroup, sweep } from "./sweep.ts";
@@ -90,7 +90,8 @@ export class Processes {
     const [exitCode] = await once(child, "exit");
     for (const reason of [deadline, signal]) reason?.removeEventListener("abort", stop);
     const hasTimedOut = deadline.aborted;
-    await Promise.race([subprocess, sleep(DRAIN_MS)]);
+    // In a busy process the timer can ring before what the command wrote has been read.
+    await Promise.race([subprocess, sleep(DRAIN_MS).then(() => pendingInput())]);
     child.stdout?.off("data", onData).resume();
     child.stderr?.off("data", onStderr).resume();
     this.#forgetIfEmpty(pid);

@@ -1,3 +1,4 @@
+import { Deadline } from "../../common/deadline.ts";
 import { MAX_TIMER_MS } from "../traffic/clock.ts";
 
 /** A host may take this long to boot before its silence counts as a stall. */
@@ -9,7 +10,7 @@ export class Watchdog {
   /** How often a busy agent must show that it is alive. */
   readonly pulseMs: number;
   readonly #onSilence: () => void;
-  #timer: NodeJS.Timeout | undefined;
+  #deadline: Deadline | undefined;
   #isBooting = false;
 
   constructor(stallMinutes: number, onSilence: () => void) {
@@ -24,17 +25,17 @@ export class Watchdog {
 
   noteLife(): void {
     if (this.#isBooting) this.#set(false);
-    else this.#timer?.refresh();
+    else this.#deadline?.restart();
   }
 
   stop(): void {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    this.#deadline?.cancel();
+    this.#deadline = undefined;
   }
 
   #set(isBooting: boolean): void {
     this.stop();
     this.#isBooting = isBooting;
-    this.#timer = setTimeout(this.#onSilence, this.stallMs + (isBooting ? BOOT_ALLOWANCE_MS : 0));
+    this.#deadline = new Deadline(this.stallMs + (isBooting ? BOOT_ALLOWANCE_MS : 0), this.#onSilence);
   }
 }

@@ -5,6 +5,7 @@ import { closeSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { Deadline } from "../../common/deadline.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { readText, writeAtomic } from "../../common/files.ts";
 import { headline } from "../../common/text.ts";
@@ -86,8 +87,8 @@ export async function spawnOwner(ctx: ExtensionContext): Promise<NewOwner> {
     throw new WorkflowError("host_lost", `The run's own pi did not start (${cause}).${said && ` It said: ${said}`}`);
   }
 
-  const giveUp = setTimeout(() => child.kill("SIGKILL"), BOOT_LIMIT_MS);
-  await next().finally(() => clearTimeout(giveUp));
+  const boot = new Deadline(BOOT_LIMIT_MS, () => child.kill("SIGKILL"));
+  await next().finally(() => boot.cancel());
   return {
     async take(handover) {
       child.send({ handover, logPath } satisfies ToOwner, () => {});

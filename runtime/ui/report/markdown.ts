@@ -1,6 +1,6 @@
 // An agent's Markdown, made safe to show: no raw HTML, no image, and links only to the web.
-import { runInNewContext } from "node:vm";
 import { Marked, type Token } from "@earendil-works/pi-tui";
+import { runWithin } from "../../common/time-limit.ts";
 import { printable } from "../text.ts";
 import { Html, html, pre } from "./html.ts";
 
@@ -11,7 +11,7 @@ const isWebAddress = (href: string) => /^https?:\/\//i.test(href);
 /** Some texts take the parser hours, or nest deeper than its stack. Those give undefined. */
 function bounded(work: () => string): string | undefined {
   try {
-    return runInNewContext("work()", { work }, { timeout: PARSE_TIMEOUT_MS });
+    return runWithin(PARSE_TIMEOUT_MS, work);
   } catch {
     return undefined;
   }
