@@ -63,5 +63,6 @@ test("an abort ends the gate on the unchanged files, and leaves no worktree", as
   await pi.command(`/workflow abort ${runId}`);
   const { runDir } = await pi.outcome(runId);
   await until(() => stillAlive([Number(lab.read(PID))]).length === 0, "the gate to end");
-  assert.ok(!readdirSync(runDir).includes("work"), "a worktree is left");
+  // A host that is slow to stop keeps its folder until it has exited.
+  await until(() => !readdirSync(runDir).includes("work"), "the worktrees to go");
 });

@@ -65,6 +65,8 @@ export class ScriptedModel {
   open = 0;
   peak = 0;
   readonly #server = createServer(
+    // After a stall, Node's default would close an idle socket that already holds the next request.
+    { keepAliveTimeout: 0 },
     (request, response) => void this.#serve(request, response).catch((error) => response.destroy(error)),
   );
   readonly #failures = new Map<string, number>();
