@@ -49,7 +49,7 @@ export class TerminalPi {
   }
 
   title() {
-    return this.#tmux("display-message", "-p", "#{pane_title}");
+    return this.#pane("title");
   }
 
   /** Waits until the screen matches all the patterns at once, and gives it. */
@@ -91,7 +91,7 @@ export class TerminalPi {
 
   /** Ends the terminal under pi, and waits for pi to go. */
   async hangUp() {
-    const pid = Number(await this.#tmux("display-message", "-p", "#{pane_pid}"));
+    const pid = Number(await this.#pane("pid"));
     await this.#tmux("kill-server");
     this.#hasHungUp = true;
     await until(() => stillAlive([pid]).length === 0, "pi to end");
@@ -100,17 +100,22 @@ export class TerminalPi {
   /** pi still writes files as it ends, so the lab's folder must wait for it. */
   async #close() {
     if (this.#hasHungUp) return;
-    const ask = (name: string) => this.#tmux("display-message", "-p", `#{${name}}`);
-    const hasEnded = async () => (await ask("pane_dead")) === "1";
+    const hasEnded = async () => (await this.#pane("dead")) === "1";
     try {
-      if (!(await hasEnded())) await this.#tmux("run-shell", "kill #{pane_pid} || true");
+      // Not run-shell, which never returns if tmux misses its child's end: https://github.com/tmux/tmux/issues/4559
+      if (!(await hasEnded())) await execa("sh", ["-c", `kill ${await this.#pane("pid")}`], { reject: false });
       await until(hasEnded, "pi to end");
     } finally {
       await this.#tmux("kill-server");
     }
   }
 
+  #pane(field: string) {
+    return this.#tmux("display-message", "-p", `#{pane_${field}}`);
+  }
+
   async #tmux(...args: string[]) {
-    return (await execa("tmux", ["-u", "-S", this.#socket, ...args], { env: this.#lab.env, extendEnv: false })).stdout;
+    const options = { env: this.#lab.env, extendEnv: false, timeout: 60_000 };
+    return (await execa("tmux", ["-u", "-S", this.#socket, ...args], options)).stdout;
   }
 }
