@@ -77,7 +77,7 @@ export class Run implements RunHandle {
       case "steer":
         return this.#steer(command.callId, command.text);
       case "skip":
-        return this.#stages.calls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
+        return this.#stages.openCalls.find(command.callId).stop({ kind: "skipped", message: "The call was skipped." });
       case "answer":
         return this.#answer(command.callId, command.value);
       case "abort":
@@ -152,7 +152,7 @@ export class Run implements RunHandle {
   /** The message is in the journal before the agent has it, so a resume never replays a steered answer. */
   #steer(callId: string, text: string): void {
     requireCapabilities(this.#parts.env.executorFactory, { steering: true });
-    const call = this.#stages.calls.find(callId);
+    const call = this.#stages.openCalls.find(callId);
     if (!call.steer) throw new WorkflowError("wrong_state", `The call ${callId} is no agent, so it cannot be steered.`);
     this.#parts.files.recorder.commit({ type: "call_steered", callId, text });
     call.steer(text);
@@ -166,7 +166,7 @@ export class Run implements RunHandle {
         `The run ${this.record.runId} has already ended: ${(await this.done).status}.`,
       );
     this.#stages.questions.answer(callId, value);
-    await this.#stages.calls.settled(callId);
+    await this.#stages.openCalls.settled(callId);
   }
 
   #interrupt(message: string): void {
@@ -183,8 +183,8 @@ export class Run implements RunHandle {
     this.#ending.abort(cancellationFor(ending));
     this.#stages.lane.hold(true);
     // A later reason changes no status, but still stops the agents that the first one spared.
-    if (sparing === "turns") this.#stages.calls.stopAfterTurns(cancellationFor(ending));
-    else this.#stages.calls.stopAll(cancellationFor(ending), { sparingThoseAtWork: sparing === "calls" });
+    if (sparing === "turns") this.#stages.openCalls.stopAfterTurns(cancellationFor(ending));
+    else this.#stages.openCalls.stopAll(cancellationFor(ending), { sparingThoseAtWork: sparing === "calls" });
   }
 
   /** Never rejects: a step that throws becomes a warning, and the next one is taken. */
@@ -193,7 +193,7 @@ export class Run implements RunHandle {
     const { clock, lane, providers } = this.#stages;
     const steps = [
       () => this.#scriptEnded,
-      () => this.#stages.calls.settled(),
+      () => this.#stages.openCalls.settled(),
       () => ending.status === "completed" && this.#stages.calls.warnOfUnsentFollowUps(),
       () => executor.close(),
       () => workspace?.close(),

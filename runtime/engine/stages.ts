@@ -11,6 +11,7 @@ import { Meter } from "./budget/meter.ts";
 import { SpendingCheck } from "./budget/spending-check.ts";
 import { Calls } from "./call/calls.ts";
 import { type Call, LiveCall } from "./call/live-call.ts";
+import { OpenCalls } from "./call/open-calls.ts";
 import { type AnswerForPerson, PlainCalls } from "./call/plain-call.ts";
 import { preambleOf } from "./call/preamble.ts";
 import { Progress } from "./call/progress.ts";
@@ -124,6 +125,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     answerForPerson,
     halt,
   });
+  const openCalls = new OpenCalls(fail);
   const calls = new Calls({
     env,
     past: plan,
@@ -134,8 +136,8 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     ledger,
     createLiveCall,
     plainCalls,
+    openCalls,
     ending,
-    fail,
   });
   const children = new ChildScripts({
     plan,
@@ -145,7 +147,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     approve: approveChild,
     hold(reason) {
       waits.set(children, reason === undefined ? undefined : { reason });
-      calls.setScriptHeld(reason !== undefined);
+      openCalls.setScriptHeld(reason !== undefined);
     },
   });
   const runner = new ScriptRunner({
@@ -153,6 +155,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     sandbox,
     inbox,
     calls,
+    openCalls,
     questions,
     recorder,
     ending,
@@ -161,5 +164,5 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     branches: workspace?.branches,
     limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, env.settings.maxAgents) },
   });
-  return { clock, lane, providers, calls, questions, runner };
+  return { clock, lane, providers, calls, openCalls, questions, runner };
 }

@@ -2,7 +2,7 @@
 
 import { modelName } from "../../agents/models.ts";
 import { NO_USAGE } from "../../agents/usage.ts";
-import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
+import type { Failure } from "../../common/errors.ts";
 import { clip, headline } from "../../common/text.ts";
 import type { MessageOf } from "../../sandbox/protocol.ts";
 import { spentOn } from "../../store/call-events.ts";
@@ -18,6 +18,7 @@ import type { Match } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
 import type { Call, CallEnd } from "./live-call.ts";
 import { type AdmittedCall, claimOf, goingOnFrom, type OpenCall } from "./open-call.ts";
+import type { OpenCalls } from "./open-calls.ts";
 import type { PlainCalls } from "./plain-call.ts";
 import { describePlainCall, plainFingerprintOf } from "./plain-spec.ts";
 import { Replays, type ReplaysParts } from "./replays.ts";
@@ -31,26 +32,19 @@ const nameOf = (option: unknown) =>
 interface CallsParts extends ReplaysParts {
   createLiveCall(call: Call): OpenCall;
   plainCalls: PlainCalls;
+  openCalls: OpenCalls;
   ending: AbortSignal;
-  /** Ends the run as failed, at once. */
-  fail(failure: Failure): void;
 }
 
 export class Calls {
   readonly #parts: CallsParts;
   readonly #replays: Replays;
-  readonly #open = new Map<string, OpenCall>();
-  /** Finished calls, which keep their slots until the script has heard of them. */
-  readonly #undelivered = new Set<OpenCall>();
-  readonly #running = new Map<string, Promise<void>>();
   readonly #checks: CallChecks;
   readonly #resolutions: Resolutions | undefined;
   /** For each writer whose change is to be merged, the branch that it was called in. */
   readonly #destinations = new Map<string, number>();
   /** The calls that have named their conversations. */
   readonly #sources = new Map<string, Source>();
-  #unstarted: (() => void)[] = [];
-  #isScriptHeld = false;
   /** In place there is no tree to tell that the files are no longer those which an earlier run saw. */
   #hasWrittenInPlace = false;
 
@@ -133,11 +127,6 @@ export class Calls {
     if (!(await this.#replays.replay(id, call, match))) this.#enqueue(id, call, plainCalls.create(call, spec));
   }
 
-  /** Live calls wait until the replays at hand are through: those may end the script, and they count against budgets. */
-  startQueued(): void {
-    for (const start of this.#unstarted.splice(0)) start();
-  }
-
   /** A completed writer's change enters its scope just before the script hears of it. Any other's stays apart. */
   async mergeChangeOf(callId: string): Promise<void> {
     const { recorder, workspace } = this.#parts;
@@ -149,38 +138,11 @@ export class Calls {
       await workspace?.branches.deliver(branch, change);
   }
 
-  /** While the script cannot go on, no call of its own could take over a finished call's slot, so others may. */
-  setScriptHeld(isHeld: boolean): void {
-    this.#isScriptHeld = isHeld;
-    if (isHeld) for (const live of this.#undelivered) this.#leave(live);
-  }
-
-  find(callId: string): OpenCall {
-    const call = this.#open.get(callId);
-    if (!call) throw new WorkflowError("wrong_state", `The call ${callId} is not queued or running.`);
-    return call;
-  }
-
-  stopAll(failure: Failure, { sparingThoseAtWork = false } = {}): void {
-    for (const call of this.#open.values()) if (!sparingThoseAtWork || !call.isAtWork) call.stop(failure);
-    this.startQueued();
-  }
-
-  stopAfterTurns(failure: Failure): void {
-    for (const call of this.#open.values()) call.stopAfterTurn(failure);
-    this.startQueued();
-  }
-
   warnOfUnsentFollowUps(): void {
     for (const { text } of this.#replays.history?.unsent.values() ?? [])
       this.#parts.recorder.warn(
         `Your follow-up was not sent, as the script did not make that call again: ${headline(text, 200)}`,
       );
-  }
-
-  /** Settles when this call, or every call that was started, has its end record. */
-  async settled(callId?: string): Promise<void> {
-    await Promise.all(callId ? [this.#running.get(callId)] : this.#running.values());
   }
 
   async #queuedFactOf(
@@ -235,7 +197,7 @@ export class Calls {
 
   /** The script waits for it, so it starts at once, and takes no part in the order of delivery. */
   async #runOwn({ call: planned, workflow, label, fingerprint, check }: OwnCall): Promise<string | undefined> {
-    const { recorder, folder, ending } = this.#parts;
+    const { recorder, folder, ending, openCalls } = this.#parts;
     const prompt = await folder.put(planned.prompt);
     if (ending.aborted) return undefined;
     const callId = nextCallId(recorder.state);
@@ -247,37 +209,22 @@ export class Calls {
     const live = await this.#replayOrCreate(undefined, call, match);
     if (!live) return callId;
     if (ending.aborted) live.stop(ending.reason);
-    this.#open.set(callId, live);
-    this.setScriptHeld(true);
-    await this.#run(callId, live, async (end) => {
+    await openCalls.runAhead(callId, live, async (end) => {
       const failure = end.answer && (await check(callId));
       await this.#end(call, live, failure ? { failure } : end);
     });
-    live.leave();
-    this.setScriptHeld(false);
     return callId;
   }
 
   #enqueue(id: number, call: Call | AdmittedCall, live: OpenCall): void {
-    this.#open.set(call.callId, live);
-    this.#unstarted.push(() => void this.#run(call.callId, live, (end) => this.#conclude(id, call, live, end)));
-  }
-
-  #run(callId: string, live: OpenCall, conclude: (end: CallEnd) => Promise<void>): Promise<void> {
-    const running = live
-      .run()
-      .then(conclude)
-      .catch((error) => this.#parts.fail(failureOf(error)))
-      .finally(() => this.#running.delete(callId));
-    this.#running.set(callId, running);
-    return running;
+    this.#parts.openCalls.enqueue(call.callId, live, (end) => this.#conclude(id, call, live, end));
   }
 
   async #end(call: Call | AdmittedCall, live: OpenCall, attempted: CallEnd): Promise<CallEnd> {
     const { callId } = call;
-    const { recorder, folder, workspace } = this.#parts;
+    const { recorder, folder, workspace, openCalls } = this.#parts;
     const end = withinSizeLimit(attempted);
-    this.#open.delete(callId);
+    openCalls.noteEnded(callId);
     this.#hasWrittenInPlace ||= !workspace && recorder.state.calls.get(callId)?.isWriter === true;
     recorder.record({
       ...(await endFactOf(folder, callId, end)),
@@ -291,21 +238,10 @@ export class Calls {
   async #conclude(id: number, call: Call | AdmittedCall, live: OpenCall, attempted: CallEnd): Promise<void> {
     const { callId, frame } = call;
     const agent = "spec" in call ? call : undefined;
-    const { recorder } = this.#parts;
+    const { recorder, inbox, openCalls } = this.#parts;
     const end = await this.#end(call, live, attempted);
     const outputTokens = spentOn(agent, recorder.state.calls.get(callId)?.usage ?? NO_USAGE).output;
     const delivery = end.failure ? failureDelivery(id, end.failure, agent && frame) : { id, value: end.answer?.value };
-    this.#undelivered.add(live);
-    this.#parts.inbox.addLive({
-      callId,
-      open: () => ({ ...delivery, outputTokens }),
-      afterwards: () => this.#leave(live),
-    });
-    if (this.#isScriptHeld) this.#leave(live);
-  }
-
-  #leave(live: OpenCall): void {
-    this.#undelivered.delete(live);
-    live.leave();
+    inbox.addLive({ callId, open: () => ({ ...delivery, outputTokens }), afterwards: openCalls.keepSlotOf(live) });
   }
 }

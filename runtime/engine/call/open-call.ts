@@ -1,4 +1,4 @@
-// What `Calls` needs of a call, be it an agent or one that no model answers.
+// What the engine needs of a call, be it an agent or one that no model answers.
 import type { Failure } from "../../common/errors.ts";
 import { forkOfItself } from "./forks.ts";
 import type { Match } from "./history.ts";

@@ -16,6 +16,7 @@ import type { Branches } from "../../workspace/branches.ts";
 import type { SpendingCheck } from "../budget/spending-check.ts";
 import { OPTION_NAMES } from "../call/call-spec.ts";
 import type { Calls } from "../call/calls.ts";
+import type { OpenCalls } from "../call/open-calls.ts";
 import type { Questions } from "../call/questions.ts";
 import type { RunLimits } from "../launch/limits.ts";
 import { checkArgs } from "../launch/preflight.ts";
@@ -39,6 +40,7 @@ interface RunnerParts {
   inbox: Inbox;
   root: Frame;
   calls: Calls;
+  openCalls: OpenCalls;
   questions: Questions;
   spending: SpendingCheck;
   children: ChildScripts;
@@ -61,7 +63,7 @@ export class ScriptRunner {
 
   /** Undefined if the run was ended from outside. */
   async run(): Promise<ScriptEnd | undefined> {
-    const { sandbox, inbox, root, calls, questions, spending, recorder, ending, limits } = this.#parts;
+    const { sandbox, inbox, root, calls, openCalls, questions, spending, recorder, ending, limits } = this.#parts;
     const { maxItems, maxAgents, budget } = limits;
     const setup = { ...root.setup, optionNames: OPTION_NAMES, maxItems, outputBudget: budget.outputTokens ?? null };
     let turn = await sandbox.start(root.script, setup, 2 * (maxAgents + maxItems));
@@ -72,7 +74,7 @@ export class ScriptRunner {
       if (end) return end;
       if (this.#unanswered === 0) return { error: WAITS_ON_NOTHING };
       spending.check();
-      if (!inbox.hasReplays) calls.startQueued();
+      if (!inbox.hasReplays) openCalls.startQueued();
       afterwards?.();
       if (this.#unanswered === questions.count && !questions.waitForAnswer()) return { isWaiting: true };
 
