@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Lab, until } from "../dev/lab/lab.ts";
-import { echo, fanOut, journaled, numbered } from "../dev/lab/runs.ts";
+import { commitFiles, read, setPolicy, write, writing } from "../dev/lab/repository.ts";
+import { echo, eventsIn, fanOut, journaled, numbered } from "../dev/lab/runs.ts";
 import {
   afterRequests,
   drops,
+  type Fault,
   lasting,
   outage,
   tokenBucket,
@@ -15,7 +17,8 @@ import { manyTurns } from "../dev/scripted-model/script.ts";
 import { sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi([], { wires: true });
-lab.write("README.md", "the note");
+commitFiles(lab, { "README.md": "the note", "index.js": "// index\n" });
+setPolicy(lab);
 const HOUR = 3_600_000;
 /** Only the waits are shortened. The number of tries is the default. */
 const QUICK = { retry: { baseDelayMs: 20, maxDelayMs: 200 } };
@@ -63,6 +66,72 @@ for (const [model, cases] of Object.entries(FAULTS)) {
     });
   }
 }
+
+const WHOLE_JOB = writing(
+  `const [file] = await agent.files("*.md");
+  const asked = agent.askUser("Which colour?", { schema: { enum: ["red", "green"] } });
+  await agent("study " + (await agent.read(file)), { as: "study", label: "study" });
+  const schema = { type: "object", properties: { heard: { type: "string" } }, required: ["heard"] };
+  const views = await parallel(["x", "y", "z"].map((name) => () => agent("view " + name, { from: "study", schema })));
+  const gate = "node --check index.js";
+  await parallel(["a", "b"].map((name) => () => agent("add " + name, { tools: ["read", "write"], gate })));
+  return { colour: await asked, views, index: await agent.read("index.js") }`,
+  { ...QUICK, onConflict: "resolve" },
+);
+
+/** Keeps no state, so a request that is sent again gets the same reply. */
+function playWholeJob({ messages, tools }) {
+  const said = messages.filter(({ role }) => role === "user").map(({ text }) => text);
+  const last = messages.at(-1);
+  if (said[0].startsWith("add")) {
+    if (last.role === "user") return said[1] ? read("index.js") : write("index.js", `// index\n// ${said[0]}\n`);
+    const merged = last.text.replace(/^[<=>]{7}.*\n/gm, "");
+    return merged === last.text ? { say: "added" } : write("index.js", merged);
+  }
+  if (last.role === "user" && tools.read) return read("README.md");
+  return tools.StructuredOutput ? { tool: "StructuredOutput", args: { heard: said.join() } } : { say: "studied" };
+}
+
+async function runAndFollowUp(model: string, faultsOf: () => Fault[]) {
+  lab.model.reset();
+  lab.model.respond = (request) => ({ ...playWholeJob(request), streamMs: 20, deltas: 4 });
+  const switchOff = lab.model.faults.add(...faultsOf());
+  const first = await pi.run(WHOLE_JOB, `--model ${model} --max-cost 5`);
+  const { callId } = eventsIn(first.runDir, "call_queued").find(({ label }) => label === "study");
+  switchOff();
+  lab.model.faults.add(...faultsOf());
+  const second = await pi.finish(`/workflow followup ${first.runId} ${callId} look again`);
+  const paid = lab.agentRequests.filter(({ prompt, outcome }) => prompt !== "Say OK." && outcome === "served");
+  return {
+    outcomes: [first, second].map(({ status, failures, result }) => ({ status, failures, result })),
+    paid: paid.map(({ prompt, turn }) => `${prompt} ${turn}`).sort(),
+  };
+}
+
+// FAULT_SEEDS=20 tries that many seeds, and takes the wires in turn.
+test("forks, a question, gates, a conflict and a follow-up end under mixed faults as they do without", async () => {
+  const models = Object.keys(FAULTS);
+  const calm = await runAndFollowUp(models[0], () => []);
+  assert.deepEqual(calm.outcomes[1], {
+    status: "completed",
+    failures: [],
+    result: {
+      colour: "red",
+      views: [..."xyz"].map((name) => ({ heard: `study the note,look again,view ${name}` })),
+      index: "// index\n// add a\n// add b\n",
+    },
+  });
+  for (let seed = 0; seed < Number(process.env.FAULT_SEEDS ?? 1); seed++) {
+    const model = models[seed % models.length];
+    const troubled = await runAndFollowUp(model, () => [
+      afterRequests(seed % 13, outage({ ms: 200 })),
+      widthLimit(2),
+      drops({ share: 0.2, seed, at: "mid-stream" }),
+    ]);
+    assert.deepEqual(troubled, calm, `seed ${seed}, ${model}`);
+    assert.ok(lab.model.traffic.refused > 0, "no request met a fault");
+  }
+});
 
 test("a provider that takes 4 requests at once refuses at most a fifth of a default run's", async () => {
   lab.model.faults.add(widthLimit(4));

@@ -6,8 +6,8 @@ import type { RpcPi } from "../../dev/lab/rpc-pi.ts";
 import type { Capability } from "../../runtime/engine/executor-factory.ts";
 import type { TestEngine } from "./engine.ts";
 
-/** A reply: an answer, a value for the schema, a tool call and one more turn, a server error, or 400 tokens. */
-type Move = { say?: string; value?: object; goOn?: true; fails?: true; isLong?: true };
+/** A reply: an answer, a value for the schema, a tool call and one more turn, a server error, a 429, or 400 tokens. */
+type Move = { say?: string; value?: object; goOn?: true; fails?: true; isThrottled?: true; isLong?: true };
 /** `heard` is what the conversation holds besides the prompt. */
 type Asked = { prompt: string; heard: string };
 
@@ -24,7 +24,9 @@ export interface Subject {
 export const inMemory = (engine: TestEngine): Subject => ({
   respond(model) {
     engine.provider = async ({ prompt, before, steering }) => {
-      const { say, value, goOn, fails, isLong } = await model({ prompt, heard: [...before, ...steering].join() });
+      const heard = [...before, ...steering].join();
+      const { say, value, goOn, fails, isThrottled, isLong } = await model({ prompt, heard });
+      if (isThrottled) return { fault: { cause: "rate_limit" } };
       if (fails) return { fault: { cause: "transient" } };
       return { value: value ?? say ?? "long", tool: goOn, usage: isLong && { output: 400 } };
     };
@@ -51,6 +53,7 @@ export const throughPi = (lab: Lab, pi: RpcPi): Subject => ({
       if (move.value) return { tool: "StructuredOutput", args: move.value };
       if (move.goOn) return { tool: "ls", args: {} };
       if (move.fails) return { status: 500 };
+      if (move.isThrottled) return { status: 429 };
       return move.isLong ? { words: 400 } : { say: move.say };
     };
   },
@@ -88,6 +91,16 @@ export function executorContract(name: string, lacks: Capability[], subjectFor: 
       const { result, usage } = await run(subject, body, { pi: { retry: { baseDelayMs: 1, maxDelayMs: 1 } } });
       assert.deepEqual({ result, tries }, { result: ["re job text", { n: 7 }], tries: 2 });
       assert.ok(usage.input > 0 && usage.output > 0, "the usage was not reported");
+    });
+
+    test("a throttled request in the middle of a conversation counts as no try and no turn", async (t) => {
+      const subject = subjectFor(t);
+      const throttled = Array(6).fill({ isThrottled: true });
+      const moves: Move[] = [{ goOn: true }, ...throttled, { say: "done" }];
+      subject.respond(({ prompt }) => (prompt === "job" ? moves.shift() : { say: "OK" }));
+      const pi = { retry: { baseDelayMs: 1, maxDelayMs: 1 } };
+      const { result, failures } = await run(subject, `return agent("job", { maxTurns: 2 })`, { pi });
+      assert.deepEqual({ result, failures, left: moves }, { result: "done", failures: [], left: [] });
     });
 
     test("an abort ends the run and its open request", async (t) => {
