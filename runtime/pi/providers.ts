@@ -2,7 +2,7 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { providerConfigsOf } from "../../policy/shell-env.ts";
 import type { Providers } from "../agents/relay.ts";
 import { ProviderHooks } from "./provider-hooks.ts";
-import { findPi } from "./workarounds.ts";
+import { findPi, outlivingItsSession } from "./workarounds.ts";
 
 /** Its router picks a model for each request, so no price or cap could be known beforehand. */
 const VIRTUAL_API = "pi-virtual";
@@ -24,7 +24,8 @@ export function providersOf(ctx: ExtensionContext): Providers {
       // The provider may have been registered anew since the agent got its model.
       const current = registry.find(asked.provider, asked.id) ?? asked;
       const model = { ...asked, baseUrl: current.baseUrl, headers: current.headers };
-      return registry.streamSimple(model, context, await hooks.addTo(options ?? {}, current, isCapped));
+      const hooked = await hooks.addTo(options ?? {}, current, isCapped);
+      return outlivingItsSession(registry).streamSimple(model, context, hooked);
     },
   };
 }

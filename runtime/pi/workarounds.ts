@@ -1,5 +1,5 @@
-// Every place where the user's pi is used in a way that it does not document. Each names the pi that needs it: "1.10.0"
-// is the newest that was tried. pi loads this at start-up, so it imports nothing heavy.
+// Every place where the user's pi is used in a way that it does not document. Each names a pi in which it was found
+// necessary. pi loads this at start-up, so it imports nothing heavy.
 import { existsSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, sep } from "node:path";
@@ -9,6 +9,7 @@ import {
   type ExtensionContext,
   ExtensionRunner,
   getPackageDir,
+  type ModelRegistry,
   parseArgs,
   VERSION,
 } from "@earendil-works/pi-coding-agent";
@@ -70,6 +71,16 @@ export function runnerOf(ctx: ExtensionContext): ExtensionRunner | undefined {
 /** 1.10.0: a handler's `ctx.model` is the session's, and hooks go by it to tell which wire a payload is for. */
 export const asRunnerFor = (model: Model<Api>, runner: ExtensionRunner): ExtensionRunner =>
   Object.assign(Object.create(runner), { getModel: () => model });
+
+/**
+ * 1.11.0: once its session is replaced, a registry finds no credentials, and the next one lacks the providers that a
+ * command has registered. This view of it is never retired.
+ */
+export function outlivingItsSession(registry: ModelRegistry): ModelRegistry {
+  const { runtime } = registry as unknown as { runtime: object };
+  const lasting = Object.assign(Object.create(runtime), { lifetime: new AbortController() });
+  return Object.assign(Object.create(registry), { runtime: lasting });
+}
 
 /** 1.10.0: a context tells that its session has been replaced only by throwing. */
 export function isActive(ctx: ExtensionContext): boolean {

@@ -1,5 +1,5 @@
-// Every place where the agent host gets around pi, or relies on what it does not document. Each names the pi that needs
-// it: "1.10.0" is the newest that was tried.
+// Every place where the agent host gets around pi, or relies on what it does not document. Each names a pi in which it
+// was found necessary.
 import type { StreamFn } from "@earendil-works/pi-agent-core";
 import {
   type Api,
