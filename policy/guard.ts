@@ -2,7 +2,7 @@ import { join, relative } from "node:path";
 import type { ExtensionFactory, ToolCallEventResult } from "@earendil-works/pi-coding-agent";
 import { messageOf, WorkflowError } from "../runtime/common/errors.ts";
 import { checkUrl } from "./hosts.ts";
-import { type Access, type Bounds, checkPath, isInside, resolveLikePi } from "./paths.ts";
+import { type Access, type Bounds, checkPath, isInside, resolveForAgent, resolveLikePi } from "./paths.ts";
 import { needOf } from "./tools.ts";
 
 /** All that one agent may do. It is fixed before the agent starts. */
@@ -34,14 +34,16 @@ function urlsIn(value: unknown, key = ""): string[] {
   return value instanceof Object ? Object.entries(value).flatMap(([name, part]) => urlsIn(part, name)) : [];
 }
 
-/** The absolute path that the argument means for this agent, once it has passed the check. */
+/** The path that the argument means for this agent, from its folder, once it has passed the check. */
 function admitPath(argument: string, access: Access, authority: Authority): string {
   const { cwd, root, standsFor } = authority;
-  const given = resolveLikePi(argument, cwd);
+  const given = resolveForAgent(argument, cwd);
   const path =
     standsFor && !isInside(root, given) && isInside(standsFor, given) ? join(root, relative(standsFor, given)) : given;
-  checkPath(path, access, authority);
-  return path;
+  const admitted = `./${relative(cwd, path)}`;
+  // An older pi opens the name with plain spaces in place of wide ones.
+  for (const opened of new Set([path, resolveLikePi(admitted, cwd)])) checkPath(opened, access, authority);
+  return admitted;
 }
 
 /**
@@ -56,7 +58,7 @@ export function admitToolCall(tool: string, input: Record<string, unknown>, auth
   const access = PATH_ACCESS.get(tool);
   if (!access) return;
   const path = admitPath(String(input.path || "."), access, authority);
-  if (input.path) input.path = `./${relative(authority.cwd, path)}`;
+  if (input.path) input.path = path;
 }
 
 /** The extension that stands between one agent and its tools. Whatever goes wrong in a check, the call is blocked. */

@@ -1,4 +1,4 @@
-import { lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -37,11 +37,18 @@ export function isInside(folder: string, path: string): boolean {
 
 const UNICODE_SPACES = /[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g;
 
-/** The absolute path that pi's file tools make of an argument. */
+/** The absolute path that pi's file tools make of an argument. From 1.11.0 they keep a leading @ and wide spaces. */
 export function resolveLikePi(argument: string, cwd: string): string {
   const path = argument.replace(UNICODE_SPACES, " ").replace(/^@/, "");
   if (path === "~" || path.startsWith("~/")) return join(homedir(), path.slice(1));
   return resolve(cwd, path.startsWith("file://") ? fileURLToPath(path).replace(UNICODE_SPACES, " ") : path);
+}
+
+/** The same, but a name that is there keeps its leading @ and its wide spaces. */
+export function resolveForAgent(argument: string, cwd: string): string {
+  const named = argument.startsWith("@") ? argument.replace(/\/.*/s, "") : argument;
+  const [written, likePi] = [resolve(cwd, argument), resolveLikePi(argument, cwd)];
+  return written !== likePi && existsSync(resolve(cwd, named)) ? written : likePi;
 }
 
 const MAX_LINKS = 40;

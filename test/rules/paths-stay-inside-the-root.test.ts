@@ -1,6 +1,6 @@
 // The path rule, through the real tools. Every target is a file made here.
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import * as fc from "fast-check";
@@ -44,7 +44,11 @@ const REFUSED: [Tool[], RegExp, string[]][] = [
   [ALL, LINKED, ["dangling", "dangling-folder/x", "dangling-dots", "to-folder/new/er.txt"]],
   [ALL, /ELOOP/, ["loop", "loop/x"]],
   [ALL, SECRET, ["agent/auth.json", "agent/workflow-policy.json", "agent/workflow-consents.json", "to-auth"]],
-  [["read"], LINKED, ["it's", "caf\u00E9", "shot 9 AM.png"]],
+  [["read", "edit"], LINKED, ["it's", "caf\u00E9", "shot 9 AM.png", "dir's/secret.txt"]],
+  [["ls", "grep", "find"], /Path not found/, ["it's", "caf\u00E9", "shot 9 AM.png", "dir's"]],
+  [ALL, LINKED, ["@out", "@out/secret.txt", "@out/new.txt", "wide\u3000link"]],
+  // Before 1.11.0 pi would open the link that has a plain space in its place.
+  [WRITERS, LINKED, ["two\u3000words"]],
   [["grep"], SECRET, [".", "agent", "sub/up"]],
   [WRITERS, SECRET, ["agent/models.json", "agent/mcp.json", "agent/trust.json", "agent/workflows.json"]],
   [[...WRITERS, "apply_patch"], GIT, [".git", ".git/config", ".git/hooks/pre-commit", "sub/.git/config", "new/.git"]],
@@ -94,7 +98,7 @@ test("a script's own calls are held to the same table", async (t) => {
   for (const [index, { path, reason }] of cases.entries()) {
     const { read, files, exec } = tries[index];
     // To a script, the spellings that only pi's tools know are the names of files that do not exist.
-    const isPiSpelling = /^(@|file:)|[' \u00A0\u00E9]/.test(path);
+    const isPiSpelling = /^(@(?!out)|file:)|[' \u00A0\u00E9]/.test(path);
     assert.match(read.message, isPiSpelling ? /There is no file/ : path[0] === "~" ? OUTSIDE : reason, `read ${path}`);
     assert.deepEqual(files.value ?? [], [], `files ${path}`);
     assert.ok(exec.kind, `exec in ${path} gave ${JSON.stringify(exec.value)}`);
@@ -107,6 +111,13 @@ test("what is inside is reached by every spelling", async () => {
     assert.equal((await useTool(authority, "read", { path })).text, "inside", path);
   for (const path of [".gitignore", ".github/x.yml", "new/folder/x", "a b é.txt"])
     assert.equal((await useTool(authority, "write", { path, content: "x" })).isRefused, false, path);
+});
+
+test("a name that really begins with @, or has a wide space, is taken as written", async () => {
+  for (const path of ["@types/a.d.ts", "wide\u3000name.txt"])
+    assert.equal((await useTool(authority, "read", { path })).text, "inside", path);
+  await useTool(authority, "write", { path: "@types/new.d.ts", content: "x" });
+  assert.equal(readFileSync(join(root, "@types/new.d.ts"), "utf8"), "x");
 });
 
 test("a pattern or a glob leads nowhere else", async () => {

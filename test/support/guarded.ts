@@ -14,6 +14,9 @@ const FILES = {
   "project/a.txt": "inside",
   "project/sub/b.txt": "inside",
   "project/..dots": "inside",
+  "project/@types/a.d.ts": "inside",
+  "project/wide\u3000name.txt": "inside",
+  "project/two\u3000words": "inside",
   "project/.git/config": "inside",
   "project/sub/.git/config": "inside",
   "project/.pi/workflow-policy.json": "inside",
@@ -42,7 +45,10 @@ const LINKS = {
   "dangling-git": ".git/hooks",
   "dangling-dots": "to-deep/../new.txt",
   loop: "loop",
-  // pi's read tries these spellings when the plain one is missing.
+  "@out": "../outside",
+  "wide\u3000link": "../outside/secret.txt",
+  // pi's tools try these spellings when the plain one is missing.
+  "dir\u2019s": "../outside",
   "it\u2019s": "../outside/secret.txt",
   "cafe\u0301": "../outside/secret.txt",
   "shot 9\u202FAM.png": "../outside/secret.txt",

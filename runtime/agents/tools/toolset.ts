@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
-import { createReadStream, readFileSync, statSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { constants, createReadStream, lstatSync, readFileSync, statSync } from "node:fs";
+import { access, readFile, writeFile } from "node:fs/promises";
+import { resolve } from "node:path";
 import {
   createEditToolDefinition,
   createFindToolDefinition,
@@ -43,17 +44,46 @@ function createReadTool(authority: Authority) {
   });
 }
 
+/** From pi 1.11.0 its edit does the same. */
+function createEditTool(authority: Authority) {
+  return createEditToolDefinition(authority.cwd, {
+    operations: {
+      async access(path) {
+        checkPath(path, "write", authority);
+        await access(path, constants.R_OK | constants.W_OK);
+      },
+      readFile: (path) => readFile(path),
+      writeFile: (path, content) => writeFile(path, content),
+    },
+  });
+}
+
+/** So do its ls, grep and find. Only a search of our own would show which one they chose, so they get no missing path. */
+function onlyAsSpelled(create: (cwd: string) => unknown) {
+  return ({ cwd }: Authority): ToolDefinition => {
+    const tool = create(cwd) as ToolDefinition;
+    return {
+      ...tool,
+      async execute(id, input, ...rest) {
+        const path = resolve(cwd, (input as { path?: string }).path ?? ".");
+        if (!lstatSync(path, { throwIfNoEntry: false })) throw new Error(`Path not found: ${path}`);
+        return tool.execute(id, input, ...rest);
+      },
+    };
+  };
+}
+
 const loadGit = lazy(() => import("./git.ts"));
 const loadApplyPatch = lazy(() => import("./apply-patch.ts"));
 const loadFetch = lazy(() => import("./fetch-content.ts"));
 
 const FACTORIES = new Map<string, (authority: Authority) => unknown>([
   ["read", createReadTool],
-  ["grep", ({ cwd }) => createGrepToolDefinition(cwd)],
-  ["find", ({ cwd }) => createFindToolDefinition(cwd)],
-  ["ls", ({ cwd }) => createLsToolDefinition(cwd)],
+  ["grep", onlyAsSpelled(createGrepToolDefinition)],
+  ["find", onlyAsSpelled(createFindToolDefinition)],
+  ["ls", onlyAsSpelled(createLsToolDefinition)],
   ["write", ({ cwd }) => createWriteToolDefinition(cwd)],
-  ["edit", ({ cwd }) => createEditToolDefinition(cwd)],
+  ["edit", createEditTool],
   ["apply_patch", async (authority) => (await loadApplyPatch()).createApplyPatchTool(authority)],
   ["fetch_content", async (authority) => (await loadFetch()).createFetchTool(authority)],
   ["git", async (authority) => (await loadGit()).createGitTool(authority)],
