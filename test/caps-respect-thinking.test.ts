@@ -91,9 +91,6 @@ test("Sign in with ChatGPT takes no cap, and a launch under one says so", async 
   signedIn.write(join(signedIn.agentDir, "auth.json"), { openai });
   // The call is never reached, so nothing is sent.
   const path = signedIn.write("idle.js", script(`if (args) await agent("a")`));
-  const { warnings } = await signedIn.json(`/workflow run --json --model openai/gpt-5 --max-cost 2 ${path}`);
-  assert.match(
-    warnings.join("\n"),
-    /^openai\/gpt-5\S* takes no output cap, so its replies in flight can pass a budget\.$/,
-  );
+  const { warnings } = await signedIn.json(`/workflow run --json --model openai/gpt-5.6-terra --max-cost 2 ${path}`);
+  assert.deepEqual(warnings, ["openai/gpt-5.6-terra takes no output cap, so its replies in flight can pass a budget."]);
 });
