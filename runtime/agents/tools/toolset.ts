@@ -44,7 +44,7 @@ function createReadTool(authority: Authority) {
   });
 }
 
-/** From pi 1.11.0 its edit does the same. */
+/** From 1.11.0 pi's edit tries other spellings too. This checks the one it chose. */
 function createEditTool(authority: Authority) {
   return createEditToolDefinition(authority.cwd, {
     operations: {
@@ -58,7 +58,7 @@ function createEditTool(authority: Authority) {
   });
 }
 
-/** So do its ls, grep and find. Only a search of our own would show which one they chose, so they get no missing path. */
+/** From 1.11.0 pi's ls, grep and find try other spellings of a missing path, unseen by the guard. So they get none. */
 function onlyAsSpelled(create: (cwd: string) => unknown) {
   return ({ cwd }: Authority): ToolDefinition => {
     const tool = create(cwd) as ToolDefinition;
