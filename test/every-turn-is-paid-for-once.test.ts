@@ -5,6 +5,7 @@ import { startServer, startWorker } from "../dev/lab/cluster.ts";
 import { Lab, script, until } from "../dev/lab/lab.ts";
 import { commitFiles, setPolicy } from "../dev/lab/repository.ts";
 import { dirOf, numbered } from "../dev/lab/runs.ts";
+import { afterRequests, outage, widthLimit } from "../dev/scripted-model/faults.ts";
 import { manyTurns } from "../dev/scripted-model/script.ts";
 import { assertPaidOnce, killPoints, runAndKill, SEEDS } from "./support/kills.ts";
 
@@ -15,7 +16,9 @@ const KILLS = 2;
 const MAX_REQUESTS = 10;
 
 const fanOut = (options: object, pi: object = {}) =>
-  script(`return parallel(${JSON.stringify(AGENTS)}.map((p) => () => agent(p, ${JSON.stringify(options)})))`, { pi });
+  script(`return parallel(${JSON.stringify(AGENTS)}.map((p) => () => agent(p, ${JSON.stringify(options)})))`, {
+    pi: { ...pi, retry: { baseDelayMs: 20, maxDelayMs: 200 } },
+  });
 
 const toolResultsOf = ({ messages }) => messages.filter(({ role }) => role === "tool").map(({ text }) => text);
 
@@ -38,6 +41,13 @@ const workOf = (lab: Lab, { status, result, failures, warnings, changes, runDir 
   patches: changes.map(({ changeId, state }) => `${state} ${lab.read(`${runDir}/changes/${changeId}.patch`)}`).sort(),
 });
 
+/** Without the requests that the provider turned away, and those that asked whether it was back. */
+const paidRequests = (lab: Lab) =>
+  lab.agentRequests.filter(
+    ({ prompt, outcome, invalid }) => prompt !== "Say OK." && (outcome !== "refused" || invalid),
+  );
+
+/** The provider throttles throughout, and goes down with the request before the first kill. */
 async function checkKills(t, lab: Lab, respond, seed: number) {
   lab.model.respond = respond;
   const undisturbed = await lab.json("/workflow run job.js --json");
@@ -47,7 +57,9 @@ async function checkKills(t, lab: Lab, respond, seed: number) {
     lab.model.respond = respond;
     let line = "/workflow run job.js";
     const killed: string[] = [];
-    for (const point of await killPoints(seed + each, KILLS, MAX_REQUESTS)) {
+    const points = await killPoints(seed + each, KILLS, MAX_REQUESTS);
+    lab.model.faults.add(afterRequests(points[0].requests - 1, outage({ ms: 300 })), widthLimit(AGENTS.length - 1));
+    for (const point of points) {
       killed.push(await runAndKill(lab, line, point));
       line = `/workflow resume ${killed.at(-1)}`;
     }
@@ -55,8 +67,10 @@ async function checkKills(t, lab: Lab, respond, seed: number) {
     for (const runId of killed.slice(0, -1)) rmSync(dirOf(lab, runId), { recursive: true });
     const outcome = await lab.json(`${line} --json`);
     assert.deepEqual(workOf(lab, outcome), workOf(lab, undisturbed), `seed ${each}`);
-    const repeats = assertPaidOnce(lab.agentRequests, KILLS);
-    t.diagnostic(`seed ${each}: ${repeats} of ${lab.agentRequests.length} requests were repeats`);
+    const repeats = assertPaidOnce(paidRequests(lab), KILLS);
+    const { requests, refused } = lab.model.traffic;
+    assert.ok(refused > 0, "no request met a fault");
+    t.diagnostic(`seed ${each}: of ${requests} requests, ${refused} were refused and ${repeats} were repeats`);
   }
   return undisturbed;
 }
