@@ -88,19 +88,19 @@ describe("silence", { concurrency: true }, () => {
     assert.ok(tunnels > 0, "The proxy was not used");
   });
 
-  test("a pi that was suspended for longer than stallMinutes blames no agent for it", async (t) => {
+  test("a pi that was suspended for longer than its stall and time limits loses no work", async (t) => {
     const own = await Lab.open(t);
     const suspended = await own.rpc();
     await suspended.run(fanOut(["wake the host"]));
     own.model.reset();
     own.settings({ stallMinutes: 0.1 });
     const replies = holdReplies(own);
-    const source = fanOut(["a", "b"], ONE_TRY, { model: "scripted/deep-thinker", effort: "high" });
-    const runId = await suspended.start(suspended.lineFor(source));
+    const source = fanOut(["a", "b"], ONE_TRY, { model: "scripted/deep-thinker", effort: "high", timeoutMs: 15_000 });
+    const runId = await suspended.start(`${suspended.lineFor(source)} --timeout 15s`);
     await replies.reach(2);
 
     suspended.child.kill("SIGSTOP");
-    await sleep(7000);
+    await sleep(16_000);
     suspended.child.kill("SIGCONT");
     // The model is still thinking when pi has rung its overdue timers.
     await suspended.request({ type: "get_state" });

@@ -3,7 +3,6 @@ import { test } from "node:test";
 import { setImmediate as tick } from "node:timers/promises";
 import * as fc from "fast-check";
 import { backoffMs } from "../../runtime/engine/traffic/backoff.ts";
-import { MAX_TIMER_MS, RunClock } from "../../runtime/engine/traffic/clock.ts";
 import { Scheduler, type Slot } from "../../runtime/engine/traffic/scheduler.ts";
 import { Slots } from "../../runtime/engine/traffic/slots.ts";
 
@@ -80,14 +79,4 @@ test("a backoff doubles within its jitter up to maxDelayMs", () => {
   const policy = { maxAttempts: 10, baseDelayMs: 500, maxDelayMs: 30_000, jitter: 0.2 };
   const waits = (failures: number) => [0, 1].map((chance) => backoffMs(policy, failures, chance));
   assert.deepEqual([waits(1), waits(3), waits(9)].flat(), [400, 600, 1600, 2400, 30_000, 30_000]);
-});
-
-test("a time limit longer than Node's longest timer does not ring early", (t) => {
-  t.mock.timers.enable({ apis: ["setTimeout"] });
-  const ring = t.mock.fn();
-  new RunClock().after(MAX_TIMER_MS + 1000, ring);
-  t.mock.timers.tick(MAX_TIMER_MS);
-  assert.equal(ring.mock.callCount(), 0);
-  t.mock.timers.tick(1000);
-  assert.equal(ring.mock.callCount(), 1);
 });

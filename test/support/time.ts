@@ -1,7 +1,7 @@
 // A short time limit can run out while the machine stalls. So a test sets a long one, and skips that time.
 
-/** The engine's own timers are all shorter than half of this, or longer than all of it. */
 export const LIMIT_MS = 100_000;
+const STEP_MS = 1000;
 
 /** Call it before the limits are set. Gives the function that lets LIMIT_MS pass for them, and for no other timer. */
 export function skippableTime(t: { after(cleanUp: () => unknown): void }): () => void {
@@ -12,8 +12,14 @@ export function skippableTime(t: { after(cleanUp: () => unknown): void }): () =>
   performance.now = () => realNow() + skippedMs;
   Object.assign(globalThis, {
     setTimeout(ring: () => void, ms: number, ...rest: []) {
-      const timer = real.setTimeout(ring, ms, ...rest);
-      if (ms > LIMIT_MS / 2 && ms <= LIMIT_MS) pending.set(timer, ring);
+      // RunClock's timers are known by their function.
+      if (ring.name !== "endStep") return real.setTimeout(ring, ms, ...rest);
+      const endStep = () => {
+        clearTimeout(timer);
+        ring();
+      };
+      const timer = real.setTimeout(endStep, ms);
+      pending.set(timer, endStep);
       return timer;
     },
     clearTimeout(timer: NodeJS.Timeout) {
@@ -26,10 +32,9 @@ export function skippableTime(t: { after(cleanUp: () => unknown): void }): () =>
     Reflect.deleteProperty(performance, "now");
   });
   return () => {
-    skippedMs += LIMIT_MS;
-    for (const [timer, ring] of [...pending]) {
-      clearTimeout(timer as NodeJS.Timeout);
-      ring();
+    for (let ms = 0; ms < LIMIT_MS; ms += STEP_MS) {
+      skippedMs += STEP_MS;
+      for (const [timer, endStep] of [...pending]) if (pending.has(timer)) endStep();
     }
   };
 }

@@ -1,6 +1,10 @@
 /** Node fires a longer timeout at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
+/** An alarm counts down in steps. One that takes much longer shows that the process was suspended or the machine slept. */
+const STEP_MS = 1000;
+const MAX_COUNTED_MS = 2 * STEP_MS;
+
 interface Alarm {
   remainingMs: number;
   setAt: number;
@@ -8,7 +12,11 @@ interface Alarm {
   timer?: NodeJS.Timeout;
 }
 
-/** The alarms of time limits. They stand still while there is any reason to hold them. */
+function countStep(alarm: Alarm): void {
+  alarm.remainingMs -= Math.min(performance.now() - alarm.setAt, MAX_COUNTED_MS);
+}
+
+/** The alarms of time limits. They stand still while there is any reason to hold them, and while the process does. */
 export class RunClock {
   readonly #alarms = new Set<Alarm>();
   readonly #holds = new Set<string>();
@@ -33,19 +41,19 @@ export class RunClock {
       if (wasHeld) this.#set(alarm);
       else {
         clearTimeout(alarm.timer);
-        alarm.remainingMs -= performance.now() - alarm.setAt;
+        countStep(alarm);
       }
     }
   }
 
   #set(alarm: Alarm): void {
     alarm.setAt = performance.now();
-    const ring = () => {
-      alarm.remainingMs -= MAX_TIMER_MS;
+    const endStep = () => {
+      countStep(alarm);
       if (alarm.remainingMs > 0) return this.#set(alarm);
       this.#alarms.delete(alarm);
       alarm.ring();
     };
-    alarm.timer = setTimeout(ring, Math.max(0, Math.min(alarm.remainingMs, MAX_TIMER_MS)));
+    alarm.timer = setTimeout(endStep, Math.max(0, Math.min(alarm.remainingMs, STEP_MS)));
   }
 }
