@@ -2,15 +2,17 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { after, beforeEach, test } from "node:test";
-import { Lab, script } from "../dev/lab/lab.ts";
+import { Lab, script, until } from "../dev/lab/lab.ts";
 import { BIN } from "../dev/paths.ts";
+import { afterRequests, outage } from "../dev/scripted-model/faults.ts";
+import { manyTurns } from "../dev/scripted-model/script.ts";
 
 const lab = await Lab.open({ after });
 beforeEach(() => lab.model.reset());
 
 /** A client on the bare wire, as pi has no elicitation. With `person`, it can ask one. */
-async function connect(person?: (form: any) => object) {
-  const server = lab.bin(["mcp"], { stdin: "pipe" }).nodeChildProcess;
+async function connect(person?: (form: any) => object, flags: string[] = []) {
+  const server = lab.bin(["mcp", ...flags], { stdin: "pipe" }).nodeChildProcess;
   const send = (message: object) => server.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
   const waiting = [];
   createInterface({ input: server.stdout }).on("line", (line) => {
@@ -42,7 +44,8 @@ test("with nobody to ask, a launch is refused, and no field gives tools or an an
     assert.match(JSON.stringify(await call(tool, input)), /validation error/i, JSON.stringify(input));
   }
   assert.equal(lab.model.requests.length, 0);
-  assert.match((await call("workflow_status", { action: "list" })).content[0].text, /^audit \(bundled\)/m);
+  const { content, structuredContent } = await call("workflow_status", { action: "list" });
+  for (const list of [content[0].text, structuredContent.message]) assert.match(list, /^audit \(bundled\)/m);
   assert.match((await call("workflow_guide")).content[0].text, /export const meta/);
 });
 
@@ -62,6 +65,30 @@ test("the person approves the launch and answers the script's question through e
   while (outcome.status === "running");
   assert.equal(outcome.result, "blue");
   assert.match(asked.join("\n"), /^Run the workflow test\?.*Which colour\?$/s);
+});
+
+test("a client is told why a run waits for its provider, and a long agent then goes on from its turn", async () => {
+  lab.write("README.md", "A project");
+  lab.model.respond = manyTurns(4);
+  const recover = lab.model.faults.add(afterRequests(2, outage()));
+  const call = await connect(undefined, ["--approve-workflows"]);
+  const source = script('return agent("long")', { pi: { retry: { baseDelayMs: 20, maxDelayMs: 200 } } });
+  const { runId } = (await call("workflow_run", { script: source })).structuredContent;
+  const status = async (more = {}) => (await call("workflow_status", { runId, ...more })).structuredContent;
+  await until(async () => /^Waiting until .* serves nobody/m.test((await status()).message));
+  recover();
+  const outcome = await until(async () => {
+    const now = await status({ waitSeconds: 60 });
+    return now.status !== "running" && now;
+  });
+  assert.deepEqual([outcome.status, outcome.failures], ["completed", []]);
+  assert.equal(JSON.stringify(outcome).split("re long").length - 1, 1, "the times that the result is given");
+  assert.match((await status({ call: "c1" })).message, /Its answer:\nre long$/);
+  const served = lab.agentRequests.filter(({ prompt, outcome }) => prompt === "long" && outcome !== "refused");
+  assert.deepEqual(
+    served.map(({ turn }) => turn),
+    [0, 1, 2, 3, 4],
+  );
 });
 
 test("pi, as a client, launches a run under --approve-workflows and waits for its result", async (t) => {

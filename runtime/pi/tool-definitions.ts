@@ -41,7 +41,7 @@ interface Opened<Session> {
 
 export interface ToolAnswer {
   content: { type: "text"; text: string }[];
-  details: unknown;
+  details: object;
   terminate?: boolean;
 }
 

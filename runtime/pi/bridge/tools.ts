@@ -5,18 +5,25 @@ import { Declined, failureOf } from "../../common/errors.ts";
 import { answerQuestion } from "../../engine/answer.ts";
 import type { RunHandle } from "../../engine/handle.ts";
 import { isOpen } from "../../store/state.ts";
+import { RESULT_HEADING } from "../../ui/text.ts";
 import { findRun, hostOf, launch, type Session } from "../session.ts";
-import type { StatusInput, ToolAnswer } from "../tool-definitions.ts";
+import type { StatusInput } from "../tool-definitions.ts";
 import { refuse, requestOf, statusTool } from "../tools.ts";
+
+/** Some clients give their model only the text and others only the data, so each says everything, and the result once. */
+function replyOf(text: string, data: object): Reply {
+  const message = "result" in data ? text.split(RESULT_HEADING)[0] : text;
+  return { text, data: { message, ...data, lineColors: undefined } };
+}
 
 export async function runDetached(input: object, session: Session): Promise<Reply> {
   try {
     const { record, state } = await launch({ ...requestOf(input, session), detach: true }, session);
     const { runId, name, scriptPath } = record;
-    return {
-      text: `Started the workflow ${name}.\nRun: ${runId}\nScript: ${scriptPath}\nGet its result from workflow_status.`,
-      data: { runId, name, status: state.status, scriptPath },
-    };
+    return replyOf(
+      `Started the workflow ${name}.\nRun: ${runId}\nScript: ${scriptPath}\nGet its result from workflow_status.`,
+      { runId, name, status: state.status, scriptPath },
+    );
   } catch (error) {
     const { kind, message } = failureOf(error);
     if (kind !== "not_approved" || error instanceof Declined) refuse(error, session);
@@ -37,15 +44,15 @@ async function wait(run: RunHandle, seconds: number, session: Session): Promise<
   if (callId && isOpen(run.state.status)) await answerQuestion(run, callId, undefined, hostOf(session));
 }
 
-const replyOf = ({ content, details }: ToolAnswer): Reply => ({
-  text: content.map(({ text }) => text).join("\n"),
-  data: details,
-});
+async function status(input: StatusInput, session: Session): Promise<Reply> {
+  const { content, details } = await statusTool(input, session);
+  return replyOf(content.map(({ text }) => text).join("\n"), details);
+}
 
 export async function waitForStatus(input: StatusInput & { waitSeconds?: number }, session: Session): Promise<Reply> {
-  if (input.action === "list") return replyOf(await statusTool(input, session));
+  if (input.action === "list") return status(input, session);
   const run = findRun(input.runId, session);
   if (input.action) await run.send({ type: input.action });
   if (input.waitSeconds) await wait(run, input.waitSeconds, session);
-  return replyOf(await statusTool({ runId: run.record.runId, call: input.call }, session));
+  return status({ runId: run.record.runId, call: input.call }, session);
 }
