@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { Lab, until } from "../dev/lab/lab.ts";
 import { commitFiles, read, write } from "../dev/lab/repository.ts";
 import { TerminalPi } from "../dev/lab/terminal-pi.ts";
+import { afterRequests, outage, widthLimit } from "../dev/scripted-model/faults.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
 
 const COUNT = Number(process.env.MIGRATE_FILES ?? 4);
@@ -19,6 +20,7 @@ const answer = (args: object) => ({ tool: "StructuredOutput", args });
 function migrating({ prompt, turn, messages }) {
   if (prompt.startsWith("Plan")) return { say: "Export a value, and list it in the index." };
   if (prompt.includes("Review the migration")) return answer({ problems: [] });
+  if (prompt === "Say OK.") return undefined;
   const name = /the file "src\/(\w+)/.exec(prompt)?.[1];
   const { text } = messages.at(-1);
   if (turn === 0) return write(`src/${name}.js`, `exports.value = "${name}";\n`);
@@ -35,6 +37,8 @@ test(`from default settings, three dialogs lead to a branch with all ${COUNT} fi
   lab.git("config", "user.name", "Ada");
   lab.git("config", "user.email", "ada@example.com");
   lab.model.respond = migrating;
+  // After the plan the provider throttles, and it goes down while the writers are at work.
+  lab.model.faults.add(afterRequests(COUNT + 2, outage({ ms: 300 })), widthLimit(2));
   const line = '/workflow migrate {"files": "src", "task": "Use named exports", "gate": "node test.js"}';
   const pi = await TerminalPi.launch(lab, { rows: 50, columns: 100, args: [line] });
 
@@ -51,6 +55,7 @@ test(`from default settings, three dialogs lead to a branch with all ${COUNT} fi
   await until(() => indexRuns(lab.agentDir)[0].rawRecord.endedAt, "the run to end", COUNT * 45_000);
   const { result, failures } = JSON.parse(lab.read(`${indexRuns(lab.agentDir)[0].dir}/result.json`));
   assert.deepEqual(failures, []);
+  assert.ok(lab.model.traffic.refused > 0, "no request met a fault");
   assert.match(result, new RegExp(`^${COUNT} of ${COUNT} files are done. .node test.js. passes on the whole`));
 
   t.diagnostic(/\d+ completed · .*/.exec(await pi.sees(/\d+ completed · /))[0]);

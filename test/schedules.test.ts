@@ -3,6 +3,8 @@ import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { Lab, script, until } from "../dev/lab/lab.ts";
+import { afterRequests, usageLimit } from "../dev/scripted-model/faults.ts";
+import { manyTurns } from "../dev/scripted-model/script.ts";
 
 const lab = await Lab.open({ after });
 lab.env.TZ = "Asia/Tokyo";
@@ -184,6 +186,21 @@ test("from cron: only remembered consent counts, and a refused or broken entry i
   lab.write(FILE, "[{");
   assert.match((await pi.command("/workflow schedule add x note 1h")).text, /schedules\.json is not valid JSON/);
   assert.equal(lab.read(FILE), "[{");
+});
+
+test("from cron: a run that meets a usage limit fails, is not launched again, and resumes from its turn", async () => {
+  lab.write("README.md", "A project");
+  lab.model.respond = manyTurns(3);
+  const lift = lab.model.faults.add(afterRequests(2, usageLimit({ resetsInMs: HOUR })));
+  lab.write(FILE, [entry("nightly", { cwd: lab.project, intervalMs: 24 * HOUR })]);
+  const { exitCode, stderr } = await lab.print(RUN_DUE);
+  const [{ lastRunId, nextRunAt }] = stored();
+  assert.deepEqual([exitCode, Date.parse(nextRunAt) > Date.now()], [1, true]);
+  assert.ok(stderr.includes(`resume ${lastRunId}`), stderr);
+  lift();
+  const { status } = await lab.json(`/workflow resume ${lastRunId} --json`);
+  const turns = lab.agentRequests.filter(({ outcome }) => outcome !== "refused").map(({ turn }) => turn);
+  assert.deepEqual({ status, turns }, { status: "completed", turns: [0, 1, 2, 3] });
 });
 
 test("another folder's workflows are read only if pi would trust that folder", async () => {
