@@ -41,7 +41,7 @@ function fieldsOf(then: any, now: any) {
   return Object.fromEntries(Object.keys(then).map((key) => [key, fieldsOf(then[key], now[key])]));
 }
 
-for (let version = 1; version <= FORMAT_VERSION; version++) {
+for (let version = 1; existsSync(join(import.meta.dirname, "fixtures", `runs-v${version}`)); version++) {
   describe(`runs of format version ${version}`, () => {
     test("the status of an ended run is the outcome that was stored with it", async () => {
       const { interrupted: _hasNoOutcome, ...ended } = install(version);

@@ -1,15 +1,12 @@
 // What a run and its workers say to each other. Neither trusts the other, so everything has a schema.
 import { type Static, Type } from "typebox";
-import { ATTEMPT_EVENTS, type AttemptSpec, CommandSchema, THINKING_LEVELS } from "../agents/executor.ts";
+import { ATTEMPT_EVENTS, CommandSchema, THINKING_LEVELS } from "../agents/executor.ts";
 import { EarlierSchema } from "../agents/turns.ts";
 import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../common/format.ts";
 
-/** Version 2 adds `shell.clamps`, `earlier` and `command`. */
-export const PROTOCOL_VERSIONS = [1, 2] as const;
-
-/** The lowest that will do. A worker passes over a field that it does not know, but refuses a version. */
-export const versionFor = ({ shell, earlier, command }: AttemptSpec): Job["version"] =>
-  shell?.clamps || earlier || command ? 2 : 1;
+/** What a run sends. A worker takes the earlier versions too, and refuses a later one. */
+export const JOB_VERSION = 3;
+export const PROTOCOL_VERSIONS = [1, 2, JOB_VERSION] as const;
 
 const Names = Type.Array(Type.String());
 const ObjectId = Type.String({ pattern: "^[0-9a-f]{40}([0-9a-f]{24})?$" });

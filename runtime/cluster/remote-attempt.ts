@@ -5,7 +5,7 @@ import { type ErrorKind, type Failure, failureOf, messageOf, WorkflowError } fro
 import { headline } from "../common/text.ts";
 import { compileSchema } from "../script/schema.ts";
 import { type Numbered, ReliableChannel } from "./channel.ts";
-import { type FromWorker, type Job, type Part, parseFromWorker, type ToWorker, versionFor } from "./protocol.ts";
+import { type FromWorker, JOB_VERSION, type Job, type Part, parseFromWorker, type ToWorker } from "./protocol.ts";
 import { admitChange, type SharedSnapshot } from "./shared-snapshot.ts";
 
 const CANCEL_GRACE_MS = 1800;
@@ -48,7 +48,7 @@ export class RemoteAttempt implements Attempt {
     const { root, borrowed: _pathsAtHome, workspace, ...portable } = spec;
     const { description, baseTree } = dispatcher.snapshot;
     const code = { project: root, snapshot: description.id, tree: workspace?.reached ?? workspace?.tree ?? baseTree };
-    this.job = { version: versionFor(spec), ...portable, ...code };
+    this.job = { version: JOB_VERSION, ...portable, ...code };
     this.#reached = code.tree;
     this.#spec = spec;
     this.#dispatcher = dispatcher;

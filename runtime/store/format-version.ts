@@ -2,7 +2,7 @@
 import { WorkflowError } from "../common/errors.ts";
 import type { Fact } from "./events.ts";
 
-export const FORMAT_VERSION = 2;
+export const FORMAT_VERSION = 3;
 
 export const WRITTEN_BY_NEWER = "written by a newer version";
 

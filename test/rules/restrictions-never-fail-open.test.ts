@@ -12,7 +12,6 @@ import { grantFor, objectionTo } from "../../policy/grant.ts";
 import { formatRule, parseRule, splitRules } from "../../policy/tool-rules.ts";
 import { matchesPieces } from "../../policy/wildcard.ts";
 import { readAgentDefinition } from "../../runtime/agents/agent-definition.ts";
-import { versionFor } from "../../runtime/cluster/protocol.ts";
 import { chooseTools } from "../../runtime/engine/call/call-tools.ts";
 
 const dir = mkdtempSync(join(tmpdir(), "workflow-test-"));
@@ -117,11 +116,6 @@ describe("clamps", () => {
   test("a built-in that evaluates its arguments is not what runs", () => {
     const line = clampedLine("printf -v 'a[$(echo ran >&2)]' x", [["printf:*"]]);
     assert.doesNotMatch(execaSync("bash", ["-c", line], { cwd: dir, reject: false }).stderr, /^ran$/m);
-  });
-
-  test("only a job with a clamp has a version that the first workers refuse", () => {
-    assert.equal(versionFor({ shell: { allowlist: [] } } as any), 1);
-    assert.equal(versionFor({ shell: { allowlist: [], clamps: [["ls"]] } } as any), 2);
   });
 });
 

@@ -1,11 +1,13 @@
 // Holds the journal and run.json to "Format versions" in docs/reference/runs.md.
-// support/format-shapes/v<N>.txt lists what version N added. The list of a released version never changes.
+// support/format-shapes/v<N>.txt lists what version N added. A version gets its list when it is released, and
+// the list never changes.
 import assert from "node:assert/strict";
 import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Type } from "typebox";
+import { jobFormat } from "../../runtime/cluster/protocol.ts";
 import { EVENTS } from "../../runtime/store/events.ts";
 import { FORMAT_VERSION } from "../../runtime/store/format-version.ts";
 import { RunRecordSchema } from "../../runtime/store/record.ts";
@@ -14,7 +16,7 @@ import { shapeOf } from "../support/format-shape.ts";
 
 const TESTS = join(import.meta.dirname, "..");
 const LISTS = join(TESTS, "support", "format-shapes");
-const VERSIONS = Array.from({ length: FORMAT_VERSION }, (_, index) => index + 1);
+const VERSIONS = Array.from({ length: readdirSync(LISTS).length }, (_, index) => index + 1);
 const SCHEMAS = { ...EVENTS, record: RunRecordSchema };
 
 const listOf = (version: number) =>
@@ -32,10 +34,8 @@ function differencesOf(schemas: Record<string, object>) {
 
 test("whatever an older reader would refuse belongs to a format version", () => {
   const { unlisted } = differencesOf(SCHEMAS);
-  const advice =
-    `If format version ${FORMAT_VERSION} has been released, raise FORMAT_VERSION. ` +
-    "Then add these lines to the list of the newest version in test/support/format-shapes/:";
-  assert.deepEqual(unlisted, [], [advice, ...unlisted].join("\n"));
+  const needed = VERSIONS.length + (unlisted.length > 0 ? 1 : 0);
+  assert.ok(FORMAT_VERSION >= needed, [`Raise FORMAT_VERSION to ${needed}, for:`, ...unlisted].join("\n"));
 });
 
 test("nothing that a format version has stored is changed or removed", () => {
@@ -43,18 +43,20 @@ test("nothing that a format version has stored is changed or removed", () => {
 });
 
 test("a later version requires no new field of what an earlier one wrote", () => {
-  for (const version of VERSIONS.slice(1)) {
+  for (const version of [...VERSIONS.slice(1), VERSIONS.length + 1]) {
     const earlier = new Set(
       VERSIONS.slice(0, version - 1)
         .flatMap(listOf)
         .map((text) => text.split(/\??: /)[0]),
     );
-    const required = listOf(version).filter((text) => earlier.has(/^(\S+)\.\w+: /.exec(text)?.[1]));
+    const added = VERSIONS.includes(version) ? listOf(version) : differencesOf(SCHEMAS).unlisted;
+    const required = added.filter((text) => earlier.has(/^(\S+)\.\w+: /.exec(text)?.[1]));
     assert.deepEqual(required, [], `version ${version} must make these optional`);
   }
 });
 
-test("every format version has its list and its stored sample", () => {
+test("every released format version has its list and its stored sample", () => {
+  assert.ok(VERSIONS.length >= FORMAT_VERSION - 1);
   assert.deepEqual(readdirSync(LISTS).sort(), VERSIONS.map((version) => `v${version}.txt`).sort());
   const missing = VERSIONS.filter(
     (version) => !existsSync(join(TESTS, "fixtures", `runs-v${version}`, "writers.json")),
@@ -70,6 +72,12 @@ test("the check sees a new event, a new value and a changed field, and lets a ne
   assert.deepEqual(added(withLog({ level: Type.Enum(["info", "warn", "error", "debug"]) })), ["log.level = debug"]);
   assert.deepEqual(added(withLog({ color: Type.Optional(Type.Enum(["red"])) })), []);
   assert.deepEqual(differencesOf(withLog({ message: Type.Number() })).lost, ["log.message: string"]);
+});
+
+test("the cluster jobs of a released version are still taken", () => {
+  const jobs = JSON.parse(readFileSync(join(TESTS, "fixtures", "runs-v2", "cluster-jobs.json"), "utf8"));
+  assert.deepEqual(jobs.map(({ version }) => version).sort(), [1, 2]);
+  for (const job of jobs) assert.deepEqual(jobFormat.problems(job), []);
 });
 
 test("an old run's version is raised only by an event that its own version may not know", async (t) => {
