@@ -127,10 +127,13 @@ test("quitting offers to detach, and pays for no turn twice; killed, the run is 
 test("the run's own pi has the launching one's extensions and key, no others, and says why if it cannot start", async (t) => {
   const lab = await openLab(t);
   lab.model.respond = echo;
+  lab.settings({ notify: `TOKEN=hook-token; ps -o args= -p $$ >> ${join(lab.project, "command-lines")}; :` });
   const extension = lab.write(
     "header.ts",
-    `import { existsSync } from "node:fs";
+    `import { appendFileSync, existsSync } from "node:fs";
     export default (pi) => {
+      // Node's report has the arguments that the process was started with, which pi's title hides from ps a moment later.
+      if (process.send) appendFileSync("command-lines", process.report.getReport().header.commandLine.join(" "));
       if (process.send && existsSync("broken")) throw new Error("No second pi, please.");
       pi.registerFlag("team", { type: "string" });
       pi.on("before_provider_headers", ({ headers }) => void (headers["x-team"] = pi.getFlag("team")));
@@ -159,4 +162,6 @@ test("the run's own pi has the launching one's extensions and key, no others, an
   assert.equal(lab.agentRequests[0].headers["x-team"], "blue");
   assert.equal(lab.agentRequests[0].headers.authorization, "Bearer typed-key");
   await until(() => stillAlive(processes).length === 0, "its process to end");
+  assert.match(lab.read("command-lines"), /start-pi\.mjs.*NOTIFY/s);
+  assert.doesNotMatch(lab.read("command-lines"), /typed-key|blue|hook-token/);
 });

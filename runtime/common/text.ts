@@ -1,3 +1,5 @@
+import { distance as distanceOf } from "fastest-levenshtein";
+
 export function clip(text: string, maxLength: number): string {
   return text.length <= maxLength ? text : `${text.slice(0, maxLength - 1).toWellFormed()}…`;
 }
@@ -17,24 +19,11 @@ export function someOf(names: readonly string[], shown = 5): string {
   return names.slice(0, shown).join(", ") + more;
 }
 
-function editDistance(a: string, b: string): number {
-  let row = Array.from({ length: b.length + 1 }, (_, index) => index);
-  for (let i = 0; i < a.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < b.length; j++) {
-      const replaced = (row[j] as number) + (a[i] === b[j] ? 0 : 1);
-      next.push(Math.min(replaced, (row[j + 1] as number) + 1, (next[j] as number) + 1));
-    }
-    row = next;
-  }
-  return row[b.length] as number;
-}
-
 /** A sentence, with its leading space, that offers the nearest known word; nothing if none is near. */
 export function didYouMean(word: string, known: Iterable<string>): string {
   const typed = word.slice(0, 100).toLowerCase();
   const [nearest] = [...known]
-    .map((name) => ({ name, distance: editDistance(typed, name.toLowerCase()) }))
+    .map((name) => ({ name, distance: distanceOf(typed, name.toLowerCase()) }))
     .filter(({ distance }) => distance <= Math.max(2, typed.length / 3) && distance < typed.length)
     .sort((a, b) => a.distance - b.distance);
   return nearest ? ` Did you mean "${nearest.name}"?` : "";

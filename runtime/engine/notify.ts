@@ -8,12 +8,15 @@ import type { RunHandle } from "./handle.ts";
 
 const LIMIT_MS = 20_000;
 const MAX_QUOTE = 300;
+/** The command may hold a token, and every user can list a shell's arguments. */
+const FROM_ENVIRONMENT = process.platform === "win32" ? "%PI_WORKFLOW_NOTIFY%" : 'eval "$PI_WORKFLOW_NOTIFY"';
 
 /** Gives what went wrong, if anything did. What the command leaves running in the background is not waited for. */
 async function runCommand(command: string, news: object): Promise<string | undefined> {
   const { execa } = await import("execa");
-  const subprocess = execa(command, {
+  const subprocess = execa(FROM_ENVIRONMENT, {
     shell: true,
+    env: { PI_WORKFLOW_NOTIFY: command },
     // Not the project, whose files a relative path would run.
     cwd: homedir(),
     input: `${JSON.stringify(news)}\n`,

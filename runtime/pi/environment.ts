@@ -18,6 +18,7 @@ import { packageFolders } from "../library/packages.ts";
 import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.ts";
 import { clusterOf, loadSettings, type Settings } from "../library/settings.ts";
 import type { Binding } from "./binding.ts";
+import { markFree } from "./free-models.ts";
 import { localExecutorOf, shared } from "./local-agents.ts";
 import { placesOf } from "./startup.ts";
 import { subagentsFactory } from "./subagents/factory.ts";
@@ -52,7 +53,7 @@ export function environmentOf({ pi, ctx, io }: Binding, project = ctx.cwd, carri
   const current = carried ? carried.model : ctx.model && modelName(ctx.model);
   const catalogOf = (models: typeof available) =>
     new ModelCatalog(
-      models.map((model) => markCapless(model, ctx)),
+      markFree(models, places.agentDir).map((model) => markCapless(model, ctx)),
       settings.modelAliases,
       userSettingsPath(places),
       current?.split("/")[0],

@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
+import { markFree } from "../../runtime/pi/free-models.ts";
 import { resultCard } from "../../runtime/ui/cards.ts";
 import { resultMessageOf } from "../../runtime/ui/result.ts";
 import { describeOutcome } from "../../runtime/ui/summary.ts";
@@ -90,11 +93,34 @@ test("a reply that the run's budget cut is blamed on that budget, though the age
   assert.deepEqual({ status, kind: failures[0].kind }, { status: "budget_exhausted", kind: "budget_exhausted" });
 });
 
-test("a dollar cap on a model with no price gives a warning", async (t) => {
-  const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
-  const engine = new TestEngine(t, { models: [testModel("test/free", { cost })] });
-  const { warnings } = await engine.run(`return agent("a")`, { caps: { maxCostUsd: 1 } });
-  assert.deepEqual(warnings, ["test/free has no price, so a dollar cap does not limit it."]);
+test("no request goes to a model with no price under a dollar cap, unless its user has stated zero", async (t) => {
+  const priced = (id: string, price: number) =>
+    testModel(`test/${id}`, { cost: { input: price, output: price, cacheRead: 0, cacheWrite: 0 } });
+  const engine = new TestEngine(t);
+  writeFileSync(
+    join(engine.agentDir, "models.json"),
+    `{ "providers": { "test": { // As pi reads it.
+      "models": [{ "id": "bare" }, { "id": "own", "cost": { "input": 0, "output": 0 } },],
+      "modelOverrides": { "overridden": { "cost": { "input": 0, "output": 0 } }, "stale": { "cost": { "input": 1 } } } } } }`,
+  );
+  const listed = [priced("router", -1e6), ...["bare", "stale", "own", "overridden"].map((id) => priced(id, 0))];
+  const capped = new TestEngine(t, { models: [testModel("test/main"), ...markFree(listed, engine.agentDir)] });
+  const cap = { maxCostUsd: 1 };
+  const refusal = /has no price.*models\.json.*"modelOverrides"/;
+  capped.save("child.js", `return agent("a")`, { pi: { budgets: { run: cap } } });
+  for (const model of ["router", "bare", "stale"]) {
+    await assert.rejects(capped.run(`return agent("a")`, { model, caps: cap }), refusal);
+    await assert.rejects(
+      capped.run(`return agent("a")`, { model, meta: { pi: { budgets: { phase: cap } } } }),
+      refusal,
+    );
+    await assert.rejects(capped.run(`return workflow("child.js")`, { model }), refusal);
+    const computed = await capped.run(`return agent("a", { model: args })`, { args: model, caps: cap });
+    assert.match(computed.failures[0].message, refusal);
+  }
+  assert.deepEqual(capped.requests, []);
+  for (const launch of [{ model: "own", caps: cap }, { model: "overridden", caps: cap }, { model: "bare" }])
+    assert.equal((await capped.run(`return agent("a")`, launch)).calls.completed, 1);
 });
 
 test("the advice to resume names what raises the limit that was reached", async (t) => {

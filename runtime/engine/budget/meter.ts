@@ -10,7 +10,7 @@ import { Forecast, type LikeCalls } from "./forecast.ts";
 import type { Ledger, Permit, Spender } from "./ledger.ts";
 import { amountsOf, describeAmount, listPriceOf, priceRequest, shortageFailure } from "./pricing.ts";
 import { affordableThinking, minCapFor, spareOutputFor } from "./thinking.ts";
-import { leastCapOf, looseLimitsOf } from "./wires.ts";
+import { leastCapOf, looseLimitsOf, missingPriceOf } from "./wires.ts";
 
 export interface MeterOptions {
   ledger: Ledger;
@@ -81,8 +81,9 @@ export class Meter {
   /** Begins an attempt, or says why it cannot start. The turns that it goes on from have been charged already. */
   open({ turns, usage } = { turns: 0, usage: NO_USAGE }): Failure | undefined {
     const { ledger, accounts, model, warn } = this.#options;
-    const capsDollars = accounts.some((account) => account.limits.cost !== undefined);
-    if (this.isMetered) for (const warning of looseLimitsOf(model, capsDollars)) warn(warning);
+    const unpriced = accounts.some((account) => account.limits.cost !== undefined) && missingPriceOf(model);
+    if (unpriced) return unpriced;
+    if (this.isMetered) for (const warning of looseLimitsOf(model)) warn(warning);
     const attempt = { accounts, forecast: new Forecast(this.#like), outputHeadroom: 0, turns, hasSent: false };
     attempt.forecast.spent = amountsOf(usage);
     this.#tokens = Math.max(this.#tokens, totalTokens(usage));

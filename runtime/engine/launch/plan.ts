@@ -11,7 +11,7 @@ import { findCallSites } from "../../script/call-sites.ts";
 import type { Script } from "../../script/parse.ts";
 import type { Caps, KeptDefault, RunRecord } from "../../store/record.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
-import { budgetWarningsOf } from "../budget/wires.ts";
+import { budgetWarningsOf, requirePrices } from "../budget/wires.ts";
 import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
 import { checkTools, consentViewOf } from "../call/call-tools.ts";
 import type { KnownCall } from "../call/history.ts";
@@ -134,7 +134,9 @@ function gatherChildren(script: Script, stored: Map<string, Script>, env: Enviro
 
 export function preflightChild(child: Script, defaults: CallDefaults, env: Environment): CallSpec[] {
   requireCapabilities(env.executorFactory, { caps: declaresCap(child) });
-  return preflight(child, { ...defaults, grant: scriptGrantOf(defaults.grant, child.meta) }, env);
+  const calls = preflight(child, { ...defaults, grant: scriptGrantOf(defaults.grant, child.meta) }, env);
+  requirePrices(calls, [child.meta.pi.budgets?.run, child.meta.pi.budgets?.phase]);
+  return calls;
 }
 
 export function consentSubjectOf(script: Script, grant: Grant, env: Environment, inputs: object): ConsentSubject {
@@ -185,6 +187,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const asked = Object.fromEntries(Object.entries(request.caps).filter(isUntouched));
   const lifts = request.by === "model" ? liftsOf(stored?.caps.person, asked) : [];
   const limits = limitsOf(script.meta, env, caps);
+  requirePrices(calls, [limits.budget, script.meta.pi.budgets?.phase]);
   warnings.push(...cutTimeWarnings(script.meta, limits, caps));
   requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls, env));
   if (from?.followUp) requireCapabilities(env.executorFactory, { storedTurns: true });

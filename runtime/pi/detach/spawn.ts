@@ -18,6 +18,7 @@ import { availableModels, commandLine, findPi, trust } from "../workarounds.ts";
 import type { FromOwner, ToOwner } from "./protocol.ts";
 
 const OWNER_EXTENSION = fileURLToPath(new URL("./extension.ts", import.meta.url));
+const START_PI = fileURLToPath(new URL("./start-pi.mjs", import.meta.url));
 const BOOT_LIMIT_MS = 120_000;
 const MAX_QUOTE = 600;
 
@@ -43,15 +44,25 @@ function argumentsLike(ctx: ExtensionContext): string[] {
   ];
 }
 
+/** What to give `process.execPath`, so that no word shows in the list of processes. A compiled pi has no script. */
+function hiding(all: string[]): { words: string[]; env: Record<string, string> } {
+  const [script] = findPi().piArguments ?? [];
+  const bunOptions = process.env.BUN_OPTIONS ?? "";
+  const env = { PI_WORKFLOW_ARGUMENTS: JSON.stringify({ script, words: all.slice(script ? 1 : 0), bunOptions }) };
+  if (script) return { words: [START_PI], env };
+  return { words: [], env: { ...env, BUN_OPTIONS: `"--preload=${START_PI}" ${bunOptions}` } };
+}
+
 /** Settles when the new pi has loaded its extensions. */
 export async function spawnOwner(ctx: ExtensionContext): Promise<NewOwner> {
-  const words = argumentsLike(ctx);
+  const { words, env } = hiding(argumentsLike(ctx));
   const { execa } = await import("execa");
   const logPath = join(runsFolderOf(placesOf(ctx).agentDir), ".staging", `.${randomUUID()}.log`);
   writeAtomic(logPath, "");
   const log = openSync(logPath, "a");
   const subprocess = execa(process.execPath, words, {
     cwd: ctx.cwd,
+    env,
     // execa's types know only the descriptors up to 9.
     stdio: ["ignore", log as 3, log as 3],
     ipc: true,
