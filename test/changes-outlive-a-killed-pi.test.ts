@@ -1,7 +1,7 @@
 // One story, mostly with no UI, in a project that is a subfolder of its repository: pi is killed in a write and in an
 // apply, and nothing is lost. Each test goes on from the last, as every start of pi costs seconds.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { Lab, until } from "../dev/lab/lab.ts";
@@ -30,15 +30,14 @@ const checkout = () => fingerprint(top, /^app\/(scripts|\.pi)\//);
 const before = checkout();
 let runId: string;
 
-test("killed in the middle of a write, the finished change and the half-made one are both kept, and no command lives on", async (t) => {
+test("killed in the middle of a write, the finished change and the half-made one are both kept, and no command lives on", async () => {
   const pi = await lab.rpc();
   const verifying = join(lab.home, "verifying");
   const hang = `fs.writeFileSync("${verifying}", process.cwd()); setTimeout(() => {}, 120000)`;
   setPolicy(lab, { verificationCommands: [["node", "-e", hang]] });
   const earlier = await pi.run(writing(`await ${acting([write("a.txt", "earlier")])}`));
   pi.command(`/workflow apply ${earlier.runId}`).catch(() => {});
-  const copy = await until(() => existsSync(verifying) && /^.*pi-workflow-verify-[^/]+/.exec(lab.read(verifying))?.[0]);
-  t.after(() => rmSync(copy as string, { recursive: true }));
+  const copy = await until(() => existsSync(verifying) && lab.read(verifying));
   setPolicy(lab);
 
   const done = acting([write("../other.txt", "new"), ...["a", "b", "c"].map((name) => write(`${name}.txt`, "new"))]);
@@ -60,6 +59,7 @@ test("killed in the middle of a write, the finished change and the half-made one
   );
   assert.match(lab.read(changes[1].patch), /^\+ha$/m);
   assert.deepEqual([existsSync(join(dirOf(lab, runId), "work")), checkout()], [false, before]);
+  assert.ok(existsSync(copy), "the killed verification's copy is left until the next one");
 });
 
 test("with no UI there is no set-up, and apply needs --yes, and a waiver if nothing verifies it", async () => {
@@ -115,6 +115,10 @@ test("a project's verification commands add to the user's, and run only once the
   assert.deepEqual(
     [exitCode, lab.read(log), files(), lab.read("half.txt")],
     [0, "user new, project new", ["new", "new", "new"], "ha"],
+  );
+  assert.deepEqual(
+    readdirSync(lab.agentDir).filter((name) => name.includes("worktrees")),
+    [],
   );
   await expire(t);
   assert.equal(dirOf(lab, runId), undefined);

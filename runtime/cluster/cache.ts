@@ -114,9 +114,9 @@ export class Cache {
   readonly #home: string;
 
   /** `home` is where the worker was started. */
-  constructor(dir: string, agentDir: string, home: string) {
+  constructor(dir: string, workFolder: string, agentDir: string, home: string) {
     this.#snapshots = new FolderCache(join(dir, "snapshots"), IDLE_SNAPSHOTS);
-    this.#runs = new FolderCache(join(dir, "runs"), IDLE_RUNS);
+    this.#runs = new FolderCache(workFolder, IDLE_RUNS);
     this.#agentDir = agentDir;
     this.#home = home;
   }

@@ -7,6 +7,7 @@ import { codeOf, type Failure, messageOf, WorkflowError } from "../common/errors
 import { namesIn, PRIVATE_FOLDER, writing } from "../common/files.ts";
 import { count, duration, headline } from "../common/text.ts";
 import { removeFolder } from "../workspace/removal.ts";
+import { openWorkFolder, removeWorkFolder } from "../workspace/work-folder.ts";
 import { Cache } from "./cache.ts";
 import { KEY_PREFIX, Mailbox, type MailboxOwner } from "./mailbox.ts";
 import { type Envelope, ownerOf } from "./protocol.ts";
@@ -58,18 +59,20 @@ export class ClusterWorker implements MailboxOwner {
     // Not in the agent directory: the OS sandbox hides that, and an agent's git must read the snapshot's objects.
     const folder = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "pi-workflow-workers");
     const dir = join(folder, this.#machine.name);
+    const { agentDir, home } = this.#setup;
+    const workFolder = openWorkFolder(agentDir);
     try {
       writing(folder, () => mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER }));
       await sweep(folder);
       const joined = this.#mailbox.setWorking(true).catch(() => this.#serverFailed.promise);
       const failure = await Promise.race([joined, this.#serverFailed.promise, stop]);
       if (failure) throw new WorkflowError(failure.kind, failure.message);
-      const worker = this.#open(new Cache(dir, this.#setup.agentDir, this.#setup.home));
+      const worker = this.#open(new Cache(dir, workFolder, agentDir, home));
       await stop;
       await this.#drain(worker);
     } finally {
       await this.#mailbox.close();
-      await removeFolder(dir);
+      await Promise.all([removeFolder(dir), removeWorkFolder(workFolder)]);
     }
   }
 

@@ -1,5 +1,5 @@
 // What a person must know before an apply, and the diff does not tell them.
-import { basename, delimiter, isAbsolute } from "node:path";
+import { delimiter, isAbsolute } from "node:path";
 import { isInside } from "../../policy/paths.ts";
 import { isRedirected } from "../agents/shell/redirect.ts";
 import type { FactOf } from "../store/events.ts";
@@ -12,6 +12,7 @@ import { childrenOf, statsOf, typeOf } from "./listing.ts";
 import { permissionsOf, plainPermissions } from "./modes.ts";
 import { foldersOf, isWithin, pathFrom, shownName, someNames } from "./names.ts";
 import type { Step, Trees } from "./trees.ts";
+import { WORK_FOLDER_NAME } from "./work-folder.ts";
 
 /** One line, or none. */
 export const listed = (what: string, paths: string[]): string[] =>
@@ -90,8 +91,8 @@ async function matching(trees: Trees, { from, to }: Step, pattern: string): Prom
 }
 
 /** The files in which an agent wrote its worktree's path, where at home it would have been the checkout's. */
-export async function namingWorktrees({ trees, folder }: Site, step: Step): Promise<string[]> {
-  return matching(trees, step, `[/\\\\]${basename(folder.workDir)}[/\\\\]+w[0-9]+[/\\\\]+tree`);
+export async function namingWorktrees({ trees }: Site, step: Step): Promise<string[]> {
+  return matching(trees, step, `[/\\\\](work|${WORK_FOLDER_NAME})[/\\\\]+w[0-9]+[/\\\\]+tree`);
 }
 
 /** The files and variables by which a command in a copy could load the checkout's code, and not the changed code. */

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { realLocation } from "../../policy/paths.ts";
 import { messageOf } from "../common/errors.ts";
 import { namesIn } from "../common/files.ts";
 import { changeIdOf } from "../store/changes.ts";
@@ -8,6 +9,7 @@ import { amendRun, type StoredRun } from "../store/stored-run.ts";
 import { storeChange } from "./base.ts";
 import { removeFolder } from "./removal.ts";
 import { Trees } from "./trees.ts";
+import { removeWorkFolder } from "./work-folder.ts";
 import { Worktree } from "./worktree.ts";
 
 export { recoverLanding } from "./apply.ts";
@@ -28,7 +30,7 @@ export async function salvageWorktrees(dir: string): Promise<string[]> {
   await amendRun(dir, async (run) => {
     const facts: Fact[] = [];
     for (const name of namesIn(workDir)) {
-      const worktree = new Worktree(join(workDir, name), new Trees(changesDir));
+      const worktree = new Worktree(join(realLocation(workDir), name), new Trees(changesDir));
       try {
         facts.push(...(await unstoredWork(worktree, run)));
         stored.push(worktree.dir);
@@ -38,6 +40,6 @@ export async function salvageWorktrees(dir: string): Promise<string[]> {
     }
     return facts;
   });
-  await Promise.all((problems.length > 0 ? stored : [workDir]).map(removeFolder));
+  await (problems.length > 0 ? Promise.all(stored.map(removeFolder)) : removeWorkFolder(workDir));
   return problems;
 }

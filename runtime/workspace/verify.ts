@@ -1,5 +1,3 @@
-import { mkdtempSync, realpathSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
@@ -7,8 +5,8 @@ import { redirected } from "../agents/shell/redirect.ts";
 import { runSandboxed } from "../agents/shell/sandbox-cli.ts";
 import { Declined, WorkflowError } from "../common/errors.ts";
 import { type Checkout, surveyCheckout } from "./checkout.ts";
-import { removeFolder } from "./removal.ts";
 import type { Step, Trees } from "./trees.ts";
+import { openWorkFolder, removeWorkFolder } from "./work-folder.ts";
 import { Worktrees } from "./worktrees.ts";
 
 const TIMEOUT_SECONDS = 3600;
@@ -37,7 +35,7 @@ export async function verify(verification: Verification): Promise<void> {
 async function runCommands({ trees, checkout, step, ceiling, agentDir, env: given, onStart, signal }: Verification) {
   const { top, prefix } = checkout;
   const { copies } = await surveyCheckout(checkout, ceiling.worktree.copy);
-  const dir = realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-verify-")));
+  const dir = openWorkFolder(agentDir, top);
   const provisions = { agentDir, checkoutTop: top, copies, setup: ceiling.worktree.setup, prefix, baseTree: step.from };
   const use = { tree: step.to, isWriter: true, runsCommands: true };
   let processes: Processes | undefined;
@@ -70,6 +68,6 @@ async function runCommands({ trees, checkout, step, ceiling, agentDir, env: give
     }
   } finally {
     processes?.close();
-    await removeFolder(dir);
+    await removeWorkFolder(dir);
   }
 }

@@ -1,12 +1,13 @@
-import { rmdir } from "node:fs/promises";
 import type { Grant } from "../../policy/grant.ts";
 import type { AgentExecutor } from "../agents/executor.ts";
+import { namesIn } from "../common/files.ts";
 import type { Fact } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { type Base, storeChange } from "./base.ts";
 import { Branches } from "./branches.ts";
 import { inWorktrees, type WorktreeSite } from "./executor.ts";
 import { Trees } from "./trees.ts";
+import { openWorkFolder, removeWorkFolder } from "./work-folder.ts";
 import { Worktrees } from "./worktrees.ts";
 
 export { prepareBase } from "./base.ts";
@@ -40,7 +41,7 @@ export class Workspace implements WorktreeSite {
       prefix: fact.prefix,
       baseTree: fact.tree,
     };
-    this.worktrees = new Worktrees(folder.workDir, this.trees, provisions);
+    this.worktrees = new Worktrees(openWorkFolder(agentDir, checkout.top, folder.workDir), this.trees, provisions);
   }
 
   around(executor: AgentExecutor): AgentExecutor {
@@ -60,6 +61,6 @@ export class Workspace implements WorktreeSite {
 
   async close(): Promise<void> {
     await this.worktrees.close();
-    await rmdir(this.#folder.workDir).catch(() => {});
+    if (namesIn(this.#folder.workDir).length === 0) await removeWorkFolder(this.#folder.workDir);
   }
 }

@@ -21,27 +21,35 @@ const LeaseSchema = Type.Object({
   callId: Type.String({ pattern: "^c[0-9]+$" }),
   tree: Type.String({ pattern: "^[0-9a-f]+$" }),
   provided: Type.Array(Type.String()),
+  name: Type.Optional(Type.String({ pattern: "^(?!\\.\\.$)[^/]*$" })),
 });
 const leaseFormat = new Format(LeaseSchema);
 
 /** One folder that agents take turns in. Beside the files lie our own index of them, and a note of who is writing. */
 export class Worktree {
   readonly dir: string;
-  readonly top: string;
   /** The tree that its files match. */
   tree: string | undefined;
   /** The paths that were copied in or made by set-up. They stay from turn to turn, and never enter a change. */
   provided: string[] | undefined;
   readonly #trees: Trees;
-  readonly #git: GitOptions;
+  #name: string;
   /** What a writer with commands has found here. */
   #start: Listing | undefined;
 
-  constructor(dir: string, trees: Trees) {
+  /** `name` is that of the checkout's folder, which tools such as Compose and Ansible take for the project's. */
+  constructor(dir: string, trees: Trees, name = "") {
     this.dir = dir;
-    this.top = join(dir, "tree");
     this.#trees = trees;
-    this.#git = trees.over(this.top, join(dir, "index"));
+    this.#name = name;
+  }
+
+  get top(): string {
+    return join(this.dir, "tree", this.#name);
+  }
+
+  get #git(): GitOptions {
+    return this.#trees.over(this.top, join(this.dir, "index"));
   }
 
   async moveTo(tree: string): Promise<void> {
@@ -59,7 +67,7 @@ export class Worktree {
     cpSync(PYTHON_HOOK, join(pythonHookIn(this.top), basename(PYTHON_HOOK)));
   }
 
-  /** An empty .git keeps grep and find from obeying the ignore rules of a repository around the agent directory. */
+  /** An empty .git keeps grep and find from obeying the ignore rules of a repository around the worktree. */
   async blankRepository(): Promise<void> {
     await removeFolder(join(this.top, ".git"));
     mkdirSync(join(this.top, ".git"));
@@ -76,7 +84,7 @@ export class Worktree {
 
   /** While this note exists, the folder may hold work that is stored nowhere else. */
   noteLease(callId: string, from: string): void {
-    writeJson(join(this.dir, "lease.json"), { callId, tree: from, provided: this.provided ?? [] });
+    writeJson(join(this.dir, "lease.json"), { callId, tree: from, provided: this.provided ?? [], name: this.#name });
   }
 
   dropLease(): void {
@@ -87,7 +95,7 @@ export class Worktree {
   takeOverLease(): Static<typeof LeaseSchema> | undefined {
     const lease = leaseFormat.read(join(this.dir, "lease.json"));
     rmSync(join(this.dir, "index.lock"), { force: true });
-    [this.tree, this.provided] = [undefined, lease?.provided];
+    [this.tree, this.provided, this.#name] = [undefined, lease?.provided, lease?.name ?? ""];
     return lease;
   }
 

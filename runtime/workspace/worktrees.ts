@@ -1,4 +1,5 @@
-import { join } from "node:path";
+import { existsSync } from "node:fs";
+import { basename, join } from "node:path";
 import { realLocation } from "../../policy/paths.ts";
 import { shellEnvironment } from "../../policy/shell-env.ts";
 import { Processes, verdictOf } from "../agents/shell/processes.ts";
@@ -75,12 +76,18 @@ export class Worktrees {
     await Promise.all(this.#idle.splice(0).map(({ dir }) => removeFolder(dir)));
   }
 
+  #create(): Worktree {
+    const dir = join(this.#dir, `w${++this.#made}`);
+    // One that is there holds work that could not be stored.
+    return existsSync(dir) ? this.#create() : new Worktree(dir, this.#trees, basename(this.#provisions.checkoutTop));
+  }
+
   async #prepare({ tree, isWriter, runsCommands }: Use, signal?: AbortSignal): Promise<Worktree> {
     // Provisions cost the most to make, so such folders are kept for those who need them.
     const fitness = (idle: Worktree) =>
       (Boolean(idle.provided) === runsCommands ? 2 : 0) + (idle.tree === tree ? 1 : 0);
     this.#idle.sort((a, b) => fitness(a) - fitness(b));
-    const worktree = this.#idle.pop() ?? new Worktree(join(this.#dir, `w${++this.#made}`), this.#trees);
+    const worktree = this.#idle.pop() ?? this.#create();
     try {
       if (runsCommands && !worktree.provided) await this.#provide(worktree, signal);
       await worktree.moveTo(tree);

@@ -65,8 +65,8 @@ export class Checkout {
   /** All that apply has shown, the latest last. */
   readonly reviews: any[] = [];
 
-  constructor(t, files: Record<string, string> = {}) {
-    this.engine = new TestEngine(t);
+  constructor(t, files: Record<string, string> = {}, options = {}) {
+    this.engine = new TestEngine(t, options);
     this.top = this.engine.project;
     this.setPolicy();
     initRepository(this.top);

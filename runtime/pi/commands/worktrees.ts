@@ -7,6 +7,7 @@ import { isOpen } from "../../store/state.ts";
 import { amendRun, type StoredRun } from "../../store/stored-run.ts";
 import { printableLine } from "../../ui/text.ts";
 import { removeFolder } from "../../workspace/removal.ts";
+import { removeWorkFolder } from "../../workspace/work-folder.ts";
 import { findRun, hostOf, type Session } from "../session.ts";
 import type { ParsedLine } from "./line.ts";
 
@@ -67,7 +68,7 @@ export async function cleanUp({ words, flags }: ParsedLine, session: Session): P
   const agrees = worth && (await session.io.confirm(`Clean up the run ${runId}?`, `This deletes ${worth} for good.`));
   if (agrees === false) return session.io.answer("Nothing was removed.");
   await amendRun(folder.dir, () => [{ type: "changes_discarded" }]);
-  await Promise.all([folder.workDir, folder.changesDir].map(removeFolder));
+  await Promise.all([removeWorkFolder(folder.workDir), removeFolder(folder.changesDir)]);
   const undo = run.state.changes.applies.length > 0 ? " What was applied stays, and can no longer be undone." : "";
   return session.io.answer(`Removed the worktrees, patches and snapshot of the run ${runId}.${undo}`);
 }
