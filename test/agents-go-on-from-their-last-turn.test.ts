@@ -22,7 +22,7 @@ import { sharedPi } from "./support/shared-pi.ts";
 const { lab, pi } = await sharedPi([], {
   wires: true,
   models: [{ id: "main" }, { id: "narrow", contextWindow: 16_000 }],
-  piSettings: { compaction: { reserveTokens: 8000, keepRecentTokens: 100 } },
+  piSettings: { compaction: { keepRecentTokens: 100, modelOverrides: { "scripted/narrow": { reserveTokens: 8000 } } } },
 });
 commitFiles(lab, { "README.md": "A line of text.\n".repeat(400), "long.txt": "many words in a line\n".repeat(1500) });
 setPolicy(lab);

@@ -7,7 +7,7 @@ import { sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi([], {
   models: [{ id: "main" }, { id: "narrow", contextWindow: 16_000 }],
-  piSettings: { compaction: { reserveTokens: 8000, keepRecentTokens: 100 } },
+  piSettings: { compaction: { keepRecentTokens: 100, modelOverrides: { "scripted/narrow": { reserveTokens: 8000 } } } },
 });
 lab.write("note.txt", "the note");
 

@@ -11,7 +11,8 @@ test("an answer that a small context window cuts off names the window, and one t
   ];
   const lab = await Lab.open(t, { models });
   const pi = await lab.rpc();
-  const failureOn = async (model: string) => (await pi.run(fanOut([plan({ words: 200 })], {}, { model }))).failures[0];
+  const prompt = `${"words ".repeat(2000)}${plan({ words: 200 })}`;
+  const failureOn = async (model: string) => (await pi.run(fanOut([prompt], {}, { model }))).failures[0];
 
   const cramped = await failureOn("scripted/narrow");
   assert.equal(cramped.kind, "output_limit");

@@ -22,6 +22,7 @@ export function replyTo(request: ModelRequest, step: Step, input: Tokens, serial
     thought: isHidden ? "" : "hmm ".repeat(thinkingTokens),
     tool: step.tool,
     also: step.also,
+    commentary: step.commentary,
     text,
     isCut: text.length < whole.length,
     usage: { ...input, output: thinkingTokens + tokensIn(text) },

@@ -11,6 +11,8 @@ export interface Step {
   args?: unknown;
   /** More calls in the same reply, on the completions wire only. */
   also?: { tool?: string; args?: unknown }[];
+  /** A message before the answer, on the Responses wire only. */
+  commentary?: string;
   /** Sent in place of `args`, JSON or not. Gemini sends no broken JSON: it ends with MALFORMED_FUNCTION_CALL. */
   rawArgs?: string;
   /** Says the result of the last tool call. */

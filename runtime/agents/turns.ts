@@ -24,7 +24,7 @@ const Standing = Type.Partial(
     cutsInARow: Count,
     /** The next request answers our feedback, so it is no turn. */
     isFeedback: Type.Boolean(),
-    /** The hash of its last tool calls with their results, and how long it has been making just these. */
+    /** Only in version 2. A loop is now found in the stored turns themselves. */
     loop: Type.Object({ turn: Type.String(), repeats: Count, turnsSinceWarning: Count }),
   }),
 );
@@ -52,15 +52,19 @@ const Mark = Type.Object({
       needsFiles: Type.Boolean(),
       /** How many of a person's messages it holds. */
       steers: Count,
-      /** The first line that a compaction keeps, or the reply that an omission takes out. */
+      /** It is a call's prompt. Not in version 2. */
+      isPrompt: Type.Boolean(),
+      /** The first line that a compaction keeps, or the reply that an omission takes out or whose results are cut. */
       target: Count,
+      /** How much of each of those results the model sees. */
+      maxBytes: Count,
     }),
   ).properties,
 });
 export type Mark = Static<typeof Mark>;
 
 export const TurnLineSchema = Type.Object({
-  role: Type.Enum(["system", "user", "assistant", "toolResult", "custom", "compacted", "omitted"]),
+  role: Type.Enum(["system", "user", "assistant", "toolResult", "custom", "compacted", "omitted", "cut"]),
   content: Type.Unsafe<unknown>({ type: ["string", "array"], items: { type: "object" } }),
   mark: Mark,
 });

@@ -38,11 +38,25 @@ test("repeats within a turn count, but nobody is stopped before the warning has 
   );
 });
 
+for (const length of [2, 3, 7, 12]) {
+  test(`a cycle of ${length} turns is warned 24 turns after its last new call`, () => {
+    const played = play((turn) => [call("read", { path: turn % length })]);
+    assert.deepEqual(played, { warned: [length + 24], stopped: length + 27 });
+  });
+}
+
+test("calls that come round in no fixed order are a loop too", () => {
+  const { stopped } = play((turn) => [[a], [b], [a, b]][(turn * turn + (turn >> 2)) % 3] as never);
+  assert.ok(stopped && stopped < 32, `stopped in turn ${stopped}`);
+});
+
 const PROGRESS: Record<string, Parameters<typeof play>[0]> = {
   "the result changes": (turn) => [call("bash", {}, `${turn}%`)],
   "the arguments change": (turn) => [call("read", { offset: turn })],
   "another call of the turn changes": (turn) => [call("edit", { turn }), a],
-  "something else comes between": (turn) => [turn % 25 ? a : b],
+  "it reads many files a second time": (turn) => [call("read", { path: turn % 30 })],
+  "one call of a cycle gives something new": (turn) => [turn % 2 ? a : call("bash", {}, `${turn} failures`)],
+  "something else comes between": (turn) => [turn % 24 ? a : b],
 };
 for (const [what, callsOf] of Object.entries(PROGRESS)) {
   test(`it is no loop if ${what}`, () => assert.deepEqual(play(callsOf), { warned: [] }));

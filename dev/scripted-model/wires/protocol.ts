@@ -28,7 +28,7 @@ export interface HttpError {
   body: Wire;
 }
 
-export interface Reply extends Pick<Step, "also"> {
+export interface Reply extends Pick<Step, "also" | "commentary"> {
   /** Makes its ids differ from those of other replies. */
   serial: number;
   model: string;

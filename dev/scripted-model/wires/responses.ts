@@ -78,11 +78,13 @@ export const responses: Protocol = {
   errorFrame: ({ body }) =>
     event("error", body) + event("response.failed", { response: { status: "failed", error: body.error } }),
 
-  frames({ serial, model, thinkingTokens, thought, tool, text, isCut, usage }) {
+  frames({ serial, model, thinkingTokens, thought, tool, text, isCut, usage, commentary }) {
     const response = { id: `resp_${serial}`, object: "response", model };
     const added = (output_index: number, item: object) => event("response.output_item.added", { output_index, item });
     const done = (output_index: number, item: object) => event("response.output_item.done", { output_index, item });
-    const at = thinkingTokens ? 1 : 0;
+    const at = (thinkingTokens ? 1 : 0) + (commentary ? 1 : 0);
+    const content = [{ type: "output_text", text: commentary }];
+    const remark = { type: "message", id: `msg_${serial}_0`, role: "assistant", phase: "commentary", content };
     const reasoning = { type: "reasoning", id: `rs_${serial}`, summary: [] };
     const summary = thought ? [{ type: "summary_text", text: thought }] : [];
     const item = (text: string) =>
@@ -110,7 +112,7 @@ export const responses: Protocol = {
         close: done(0, { ...reasoning, summary, encrypted_content: signatureOf(reasoning.id) }),
       },
       answer: {
-        open: added(at, item("")),
+        open: (commentary ? added(at - 1, remark) + done(at - 1, remark) : "") + added(at, item("")),
         delta: (delta) =>
           event(`response.${tool ? "function_call_arguments" : "output_text"}.delta`, { output_index: at, delta }),
         close: done(at, { ...item(text), status }),

@@ -10,6 +10,7 @@ import { Observer } from "../tools/observer.ts";
 import { createTools } from "../tools/toolset.ts";
 import { ownLinesOf } from "../turns.ts";
 import { borrowedToolsOf, pulseForBorrowedTools, startBorrowedTools, stopBorrowedTools } from "./borrowed-tools.ts";
+import { ContextWindow } from "./context-window.ts";
 import { Conversation } from "./conversation.ts";
 import type { Request } from "./exchange.ts";
 import { KnownPath } from "./known-path.ts";
@@ -137,13 +138,15 @@ export class HostedAttempt {
       tools.push(structured.tool);
     }
     const names = [...tools.map(({ name }) => name), ...Object.keys(spec.borrowed)];
-    const { manager, openTurn } = restore(spec.earlier, authority.cwd, this.#ids);
+    const { manager, openTurn, ownTurns, task } = restore(spec.earlier, authority.cwd, this.#ids);
+    this.#log.task.push(...task);
     this.#storedReply = openTurn?.reply;
     const session = await this.#source.open(spec, { ...authority, tools: names }, tools, manager);
     this.#session = session;
     session.agent.streamFunction = this.#requests.wrap(session.agent.streamFunction);
     session.subscribe((event) => this.#watch(event));
-    this.#conversation.follow(session);
+    const window = new ContextWindow(session, this.#log, (warning) => this.#warnings.add(warning));
+    this.#conversation.follow(session, window, ownTurns);
     this.#log.follow(session);
     this.#path.translateTools(session);
     new ToolCalls(spec, this.#log, this.#observer, this.#cancelled.signal).follow(session, openTurn);

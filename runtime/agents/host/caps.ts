@@ -72,7 +72,6 @@ export function describeCut({ usage }: AssistantMessage, model: Request[0] | und
     return "The answer was cut off at the model's output limit. Ask for less in one call.";
   return (
     `The answer was cut off after ${count(usage.output, "token")}: the model's context window of ` +
-    `${count(model.contextWindow, "token")} has no more room, as pi keeps ${count(WINDOW_MARGIN_TOKENS, "token")} of it free. ` +
-    "Use a larger window, or give the agent less to read."
+    `${count(model.contextWindow, "token")} has no more room. Use a larger window, or give the agent less to read.`
   );
 }

@@ -4,10 +4,12 @@ import type { Failure } from "../../common/errors.ts";
 import { someOf } from "../../common/text.ts";
 import type { AttemptEnd, AttemptSpec, EventOf } from "../executor.ts";
 import { ownLinesOf, type Standing } from "../turns.ts";
+import { answerIn, textOf } from "./answer-text.ts";
 import { describeCut } from "./caps.ts";
-import { LoopDetector } from "./loops.ts";
+import type { ContextWindow } from "./context-window.ts";
+import type { ToolTurn } from "./cut-results.ts";
+import { LoopDetector, TURNS_THAT_MATTER } from "./loops.ts";
 import { runWithNoMessage } from "./pi-workarounds.ts";
-import { textOf } from "./requests.ts";
 import type { StructuredOutput } from "./structured.ts";
 import { rereadArguments } from "./tool-arguments.ts";
 
@@ -32,10 +34,13 @@ export class Conversation {
   readonly #steers = new WeakMap<object, number>();
   readonly #loops: LoopDetector | undefined;
   #structured: StructuredOutput | undefined;
+  #window: ContextWindow | undefined;
   #lastReply: AssistantMessage | undefined;
   #lastText = "";
   /** The last reply called no tool, so compacting now would only cost money. */
   #hasStopped = false;
+  /** Until then a summary could only take the place of a prompt that the model has never seen. */
+  #hasReplied: boolean;
   /** The next request follows an answer, so it is no turn. */
   #isAskingAgain: boolean;
   #cutsInARow: number;
@@ -45,7 +50,8 @@ export class Conversation {
   constructor({ stopsLoops, earlier }: AttemptSpec, cancelled: AbortSignal) {
     this.#cancelled = cancelled;
     this.#earlier = ownLinesOf(earlier).findLast(({ mark }) => mark.standing)?.mark.standing ?? {};
-    this.#loops = stopsLoops ? new LoopDetector(this.#earlier.loop) : undefined;
+    this.#loops = stopsLoops ? new LoopDetector() : undefined;
+    this.#hasReplied = earlier !== undefined;
     this.gateRounds = this.#earlier.gateRounds ?? 0;
     this.#cutsInARow = this.#earlier.cutsInARow ?? 0;
     this.#isAskingAgain = this.#earlier.isFeedback ?? false;
@@ -59,7 +65,6 @@ export class Conversation {
       triesUsed: this.#structured?.triesUsed || undefined,
       cutsInARow: this.#cutsInARow || undefined,
       isFeedback: this.#isAskingAgain || this.#structured?.owesCorrection || undefined,
-      loop: this.#loops?.standing,
     };
   }
 
@@ -74,7 +79,13 @@ export class Conversation {
   }
 
   /** pi calls a listener before it goes on, so what is done here is in time for the tools and the next request. */
-  follow(session: AgentSession): void {
+  follow(session: AgentSession, window: ContextWindow, earlierTurns: ToolTurn[]): void {
+    this.#window = window;
+    for (const { reply, results } of earlierTurns.slice(-TURNS_THAT_MATTER))
+      this.#loops?.noteTurn(
+        reply,
+        results.map(({ message }) => message),
+      );
     session.subscribe((event) => this.#watch(event, session));
   }
 
@@ -88,7 +99,12 @@ export class Conversation {
     while (!this.#isSettled && !this.#cancelled.aborted) {
       this.#hasStopped = false;
       await (message === undefined ? runWithNoMessage(session) : session.prompt(message, AS_WRITTEN));
-      if (this.#isSettled || this.#lastReply?.stopReason === "error" || this.#cancelled.aborted) break;
+      if (this.#isSettled || this.#cancelled.aborted) break;
+      if (this.#lastReply?.stopReason === "error") {
+        if (!this.#window?.makeRoomAfter(this.#lastReply)) break;
+        message = undefined;
+        continue;
+      }
       if (!this.#structured && (this.#verdict(session).answer || !this.#hasSteering)) break;
       message = this.#structured?.rejectProse() ?? ANSWER_AGAIN;
       this.#queueSteering(session);
@@ -120,7 +136,7 @@ export class Conversation {
   purposeOf(isCompaction: boolean): EventOf<"request">["purpose"] | undefined {
     const structured = this.#structured;
     if (this.#isSettled) return undefined;
-    if (isCompaction) return this.#hasStopped ? undefined : "compaction";
+    if (isCompaction) return this.#hasStopped || !this.#hasReplied ? undefined : "compaction";
     const isFeedback = this.#isAskingAgain || structured?.owesCorrection;
     this.#isAskingAgain = false;
     if (structured) structured.owesCorrection = false;
@@ -132,6 +148,7 @@ export class Conversation {
     this.#lastReply = reply;
     this.#lastText = textOf(reply) || this.#lastText;
     this.#hasStopped = reply.stopReason === "stop";
+    this.#hasReplied ||= reply.stopReason === "stop" || reply.stopReason === "toolUse";
     if (reply.stopReason === "length") this.#cutsInARow++;
     else if (reply.stopReason === "stop" || reply.stopReason === "toolUse") this.#cutsInARow = 0;
   }
@@ -189,12 +206,13 @@ export class Conversation {
   #verdict({ model }: AgentSession): AttemptEnd {
     const reply = this.#lastReply;
     if (this.#structured?.accepted) return { answer: this.#structured.accepted };
-    if (this.#cancelled.aborted || !reply) return {};
+    if (this.#cancelled.aborted) return {};
+    if (this.#loops?.failure) return { failure: this.#loops.failure };
+    if (!reply) return {};
     if (reply.stopReason === "error") return failed("provider", reply.errorMessage ?? "The request failed.");
     if (reply.stopReason === "length") return failed("output_limit", describeCut(reply, model));
-    if (this.#loops?.failure) return { failure: this.#loops.failure };
     if (this.#structured) return failed("schema", this.#structured.failureMessage);
-    const text = textOf(reply);
+    const text = answerIn(reply);
     return text.trim() ? { answer: { value: text } } : failed("empty_answer", "The agent ended without an answer.");
   }
 }

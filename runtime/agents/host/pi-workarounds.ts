@@ -143,6 +143,11 @@ export const BUDGETS = { minimal: 1024, low: 2048, medium: 8192, high: 16_384 };
 export const MIN_ANSWER_TOKENS = 1024;
 /** 1.10.0: pi lowers a cap, down to 1, to keep this much of the context window free. */
 export const WINDOW_MARGIN_TOKENS = 4096;
+/** That would be most of a small window. So pi is told of a window so much larger that an eighth of the real one stays free. */
+export const withScaledMargin = (model: Model<Api>): Model<Api> => {
+  const excess = WINDOW_MARGIN_TOKENS - Math.floor(model.contextWindow / 8);
+  return excess > 0 ? { ...model, contextWindow: model.contextWindow + excess } : model;
+};
 /** It does so by its own estimate of the input, which may be this far above the provider's count. */
 export const PI_OVERESTIMATE = 1.5;
 

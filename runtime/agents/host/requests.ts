@@ -27,9 +27,6 @@ export interface RequestOwner {
   replied(reply: AssistantMessage, about: { purpose: Purpose; isWhole: boolean; maxThinking?: number }): void;
 }
 
-export const textOf = (reply: AssistantMessage): string =>
-  reply.content.map((part) => (part.type === "text" ? part.text : "")).join("");
-
 /** It has nothing of the agent's conversation, so that it cannot fail for the same reason. */
 const probeFor = ([model, context, options]: Request): Request => [
   model,
@@ -98,7 +95,8 @@ export class Requests {
       owner.emit(report);
       if (!isProbe && !report.fault && !report.wasCut) return reply;
     }
-    return emptyReply(request, "aborted", "The agent has ended");
+    // pi would take an aborted summary for an empty one, and drop the turns that it stands for.
+    return emptyReply(request, purpose ? "aborted" : "error", "The agent has ended");
   }
 
   async #exchange(send: StreamFn, request: Request, cap: number | null) {

@@ -1,7 +1,8 @@
 // From a stored conversation back to a session that sends the same bytes.
-import type { AssistantMessage, Message } from "@earendil-works/pi-ai";
+import type { AssistantMessage, Message, UserMessage } from "@earendil-works/pi-ai";
 import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { type Earlier, ownLinesOf, type TurnLine } from "../turns.ts";
+import { cutResults, type ToolTurn } from "./cut-results.ts";
 import { backdateCompaction } from "./pi-workarounds.ts";
 import { rereadArguments } from "./tool-arguments.ts";
 
@@ -19,6 +20,10 @@ export interface Restored {
   manager: SessionManager;
   /** It is not in the session. It goes through pi's loop again, with no request, and so is judged like any reply. */
   openTurn: OpenTurn | undefined;
+  /** The call's own turns before that one. */
+  ownTurns: ToolTurn[];
+  /** The prompts, and what a person has added to them. */
+  task: UserMessage[];
 }
 
 export const messageIn = <Kind = Message>({ mark: _mark, ...message }: TurnLine): Kind => message as Kind;
@@ -48,12 +53,21 @@ export function restore(earlier: Earlier | undefined, cwd: string, ids: WeakMap<
     ({ mark }) => mark.reply,
   );
   const open = findOpenReply(own);
+  const turns = new Map<number | undefined, ToolTurn>();
+  const task: UserMessage[] = [];
+  // Version 2 has not marked its prompts.
+  const prompts = [lines, own].map((some) => some.find(({ role }) => role === "user"));
 
   function append(line: TurnLine): void {
+    const { mark } = line;
     const message = messageIn(line);
     if (message.role === "assistant") for (const call of toolCallsOf(message)) rereadArguments(call);
-    ids.set(message, line.mark.id);
-    entryIds.set(line.mark.id, manager.appendMessage(message));
+    const entryId = manager.appendMessage(message);
+    ids.set(message, mark.id);
+    entryIds.set(mark.id, entryId);
+    if (message.role === "assistant") turns.set(mark.id, { reply: message, results: [] });
+    else if (message.role === "toolResult") turns.get(mark.reply)?.results.push({ entryId, message });
+    else if (message.role === "user" && (mark.isPrompt || mark.steers || prompts.includes(line))) task.push(message);
   }
 
   for (const line of lines) {
@@ -70,13 +84,17 @@ export function restore(earlier: Earlier | undefined, cwd: string, ids: WeakMap<
       const omitted = [mark.target, ...(results.get(mark.target) ?? []).map((result) => result.mark.id)];
       for (const entryId of omitted.flatMap((each) => entryIds.get(each) ?? []))
         manager.appendContextEdit(entryId, null);
+    } else if (role === "cut") {
+      const turn = turns.get(mark.target);
+      if (turn) cutResults(manager, turn, mark.maxBytes ?? 0);
     } else {
       for (const each of [line, ...(results.get(mark.id) ?? [])]) append(each);
     }
   }
-  if (!open) return { manager, openTurn: undefined };
+  const ownTurns = own.flatMap(({ mark }) => turns.get(mark.id) ?? []);
+  if (!open) return { manager, openTurn: undefined, ownTurns, task };
   const reply = messageIn<AssistantMessage>(open);
   ids.set(reply, open.mark.id);
   const finished = new Map(results.get(open.mark.id)?.map((result) => [result.mark.call ?? 0, result]));
-  return { manager, openTurn: { reply, results: finished } };
+  return { manager, openTurn: { reply, results: finished }, ownTurns, task };
 }

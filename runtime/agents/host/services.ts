@@ -5,7 +5,8 @@ import type { RelayClient } from "./relay-client.ts";
 export interface SharedServices {
   agentDir: string;
   models: ModelRuntime;
-  settings: SettingsManager;
+  /** Each session has its own, as they depend on its model. */
+  createSettings(): SettingsManager;
   /** Settles when the models have their credentials. */
   ready: Promise<void>;
 }
@@ -18,23 +19,24 @@ export interface Services extends SharedServices {
 }
 
 /** The user's settings for talking to providers, and none that load anything. The run does the retrying. */
-function createSettings(cwd: string, agentDir: string): SettingsManager {
+function settingsFactory(cwd: string, agentDir: string): () => SettingsManager {
   const untrusted = { projectTrusted: false };
   const user = SettingsManager.create(cwd, agentDir, untrusted).getGlobalSettings();
   const { transport, thinkingBudgets, httpIdleTimeoutMs, websocketConnectTimeoutMs, images, compaction } = user;
-  return SettingsManager.inMemory(
-    {
-      transport,
-      thinkingBudgets,
-      httpIdleTimeoutMs,
-      websocketConnectTimeoutMs,
-      images,
-      compaction,
-      retry: { enabled: false, provider: { ...user.retry?.provider, maxRetries: 0 } },
-      cacheWarming: "off",
-    },
-    untrusted,
-  );
+  return () =>
+    SettingsManager.inMemory(
+      {
+        transport,
+        thinkingBudgets,
+        httpIdleTimeoutMs,
+        websocketConnectTimeoutMs,
+        images,
+        compaction,
+        retry: { enabled: false, provider: { ...user.retry?.provider, maxRetries: 0 } },
+        cacheWarming: "off",
+      },
+      untrusted,
+    );
 }
 
 export async function createServices(cwd: string): Promise<SharedServices> {
@@ -42,7 +44,7 @@ export async function createServices(cwd: string): Promise<SharedServices> {
   return {
     agentDir,
     models: await ModelRuntime.create(),
-    settings: createSettings(cwd, agentDir),
+    createSettings: settingsFactory(cwd, agentDir),
     ready: Promise.resolve(),
   };
 }

@@ -3,6 +3,7 @@ import {
   createAgentSession,
   DefaultResourceLoader,
   type SessionManager,
+  type SettingsManager,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { type Authority, createGuard } from "../../../policy/guard.ts";
@@ -28,7 +29,7 @@ export interface SessionSource extends Pick<Services, "agentDir" | "providerConf
   close(session: AgentSession): void;
 }
 
-async function loadGuard(spec: AttemptSpec, authority: Authority, { agentDir, settings }: Services) {
+async function loadGuard(spec: AttemptSpec, authority: Authority, agentDir: string, settings: SettingsManager) {
   const loader = new DefaultResourceLoader({
     cwd: authority.cwd,
     agentDir,
@@ -72,14 +73,15 @@ async function openSession(
     throw new WorkflowError("auth", `The agent host has no credentials for ${provider}. Use /login, then resume.`);
   }
   checkWorkingFolder(spec.cwd, authority);
+  const settings = services.createSettings();
   const { session } = await createAgentSession({
     cwd: authority.cwd,
     model,
     thinkingLevel: spec.thinking,
     modelRuntime: models,
-    settingsManager: services.settings,
+    settingsManager: settings,
     sessionManager: manager,
-    resourceLoader: await loadGuard(spec, authority, services),
+    resourceLoader: await loadGuard(spec, authority, services.agentDir, settings),
     tools: [...authority.tools],
     customTools: tools,
   });

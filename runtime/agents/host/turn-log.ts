@@ -1,9 +1,8 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
-import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { AssistantMessage, UserMessage } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
 import type { AttemptEvent, AttemptSpec } from "../executor.ts";
-import type { Mark, TurnLine } from "../turns.ts";
-import type { Conversation } from "./conversation.ts";
+import { type Mark, ownLinesOf, type Standing, type TurnLine } from "../turns.ts";
 
 type Unmarked = { role: TurnLine["role"]; content: unknown };
 
@@ -13,21 +12,25 @@ interface TurnLogParts {
   worktree: string | undefined;
   /** The line of each message. */
   ids: WeakMap<object, number>;
-  conversation: Pick<Conversation, "standing" | "steersIn">;
+  conversation: { standing: Standing; steersIn(message: object): number | undefined };
   cancelled: AbortSignal;
   emit(event: AttemptEvent): void;
 }
 
 /** Sends the run each message once, as it enters the conversation. Tools' results come through `ToolCalls`. */
 export class TurnLog {
+  /** The conversation's prompts, and what a person has added to them. */
+  readonly task: UserMessage[] = [];
   readonly #parts: TurnLogParts;
   readonly #onSaved: (() => void)[] = [];
   #nextId: number;
+  #awaitsPrompt: boolean;
   #opening: Omit<Mark, "id"> | undefined;
 
   constructor(parts: TurnLogParts) {
     this.#parts = parts;
     this.#nextId = (parts.spec.earlier?.lines.at(-1)?.mark.id ?? 0) + 1;
+    this.#awaitsPrompt = ownLinesOf(parts.spec.earlier).length === 0;
     parts.cancelled.addEventListener("abort", () => {
       for (const go of this.#onSaved.splice(0)) go();
     });
@@ -54,6 +57,10 @@ export class TurnLog {
   addReply(reply: AssistantMessage, mark: Pick<Mark, "purpose" | "maxThinking">): void {
     const { ids, conversation } = this.#parts;
     ids.set(reply, this.add(structuredClone(reply), { ...mark, standing: conversation.standing }));
+  }
+
+  addCut(reply: AssistantMessage, maxBytes: number): void {
+    this.add({ role: "cut", content: [] }, { target: this.idOf(reply), maxBytes });
   }
 
   /** Settles when the run has all the lines so far on disk, and a worktree's files if they may have changed. */
@@ -83,9 +90,12 @@ export class TurnLog {
 
   #addMessage(message: AgentMessage): void {
     const { ids, conversation } = this.#parts;
-    if (message.role === "user")
-      ids.set(message, this.add(message, { standing: conversation.standing, steers: conversation.steersIn(message) }));
-    else if (message.role === "system" || message.role === "custom") ids.set(message, this.add(message));
+    if (message.role === "system" || message.role === "custom") ids.set(message, this.add(message));
+    if (message.role !== "user") return;
+    const [isPrompt, steers] = [this.#awaitsPrompt || undefined, conversation.steersIn(message)];
+    this.#awaitsPrompt = false;
+    if (isPrompt || steers) this.task.push(message);
+    ids.set(message, this.add(message, { standing: conversation.standing, isPrompt, steers }));
   }
 
   #addCompaction({ sessionManager }: AgentSession): void {
