@@ -108,12 +108,14 @@ test("a model raises a person's cap only through a dialog that says so, whatever
   assert.deepEqual(await resumeWith({ maxCostUsd: 3 }, "Cancel"), [0, "from $2 to $3"]);
 });
 
-test("a cap typed after JSON args is refused, and after plain text it is pointed out", async () => {
+test("a cap typed after JSON args is refused, and so is one that ends plain text", async () => {
   const source = script("return args");
   for (const json of ['{"a": "x --budget 5"}', `'["a"]'`])
     await assert.rejects(pi.run(source, `${json} --max-cost 2`), /--max-cost stands after the args/);
   assert.deepEqual((await pi.run(source, '{"a": "[1] --budget 5"}')).warnings, []);
-  assert.match((await pi.run(source, "[urgent] --budget 5")).warnings[0], /--budget stands after the args, so it is/);
+  for (const text of ["[urgent] --budget 5", "src --max-cost=$2 --model small --json", "src --timeout 1h30m"])
+    await assert.rejects(pi.run(source, text), /stands after the args, so it would not hold/);
+  assert.match((await pi.run(source, "explain --budget 5.")).warnings[0], /--budget stands after the args, so it is/);
 });
 
 test("an answer on the last turn completes; an agent that needs another gives null and is not retried", async () => {

@@ -14,7 +14,7 @@ lab.write(join(lab.agentDir, "mcp.json"), {
     "my-notes": { command: process.execPath, args: [join(import.meta.dirname, "fixtures/policy/mcp-server.mjs")] },
   },
 });
-const pi = await lab.rpc();
+const pi = await lab.rpc(["--approve"]);
 
 const ALWAYS = "Always for this exact script";
 const ALL_TOOLS = "Give agents all the tools that your policy allows";

@@ -5,7 +5,7 @@ import { after, beforeEach, test } from "node:test";
 import { Lab, script } from "../dev/lab/lab.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc();
+const pi = await lab.rpc(["--approve"]);
 
 const FOLDERS = [
   ...[".pi", ".agents", ".claude"].map((dir) => join(lab.project, dir)),

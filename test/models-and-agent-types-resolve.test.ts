@@ -14,7 +14,17 @@ const providerExtension = (name) => {
 lab.write(join(lab.agentDir, "extensions/installed.js"), providerExtension("installed"));
 lab.write("given.js", providerExtension("given"));
 const scope = "main,small,deep-thinker,installed/*,given/*";
-const pi = await lab.rpc(["-e", "given.js", "--models", scope, "--model", "scripted/main", "--api-key", "typed-key"]);
+const pi = await lab.rpc([
+  "--approve",
+  "-e",
+  "given.js",
+  "--models",
+  scope,
+  "--model",
+  "scripted/main",
+  "--api-key",
+  "typed-key",
+]);
 beforeEach(() => {
   lab.model.reset();
   lab.settings({ modelAliases: { Opus: "scripted/deep-thinker", haiku: "small", stale: "gone" } });
@@ -78,11 +88,6 @@ describe("models", () => {
     for (const model of ["out-of-scope", "scripted/made-up"])
       assert.match(await refusalOf({ model }), /No model matches/);
     await assert.rejects(pi.run(script("", { phases: [{ title: "A", model: "sonnet" }] })), /No model matches/);
-  });
-
-  test("where the aliases are lost to a broken settings file, the refusal says so", async () => {
-    lab.write(join(lab.agentDir, "workflows.json"), '{ "modelAliases": { "opus": "small" }, }');
-    assert.match(await refusalOf({ model: "opus" }), /No model matches.*workflows\.json is not valid JSON/);
   });
 
   test("one that only a branch may use is a warning before approval", async () => {

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
 import { Lab, script, until } from "../dev/lab/lab.ts";
+import { BUNDLED } from "../runtime/library/places.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc();
+const pi = await lab.rpc(["--approve"]);
 beforeEach(() => {
   lab.model.reset();
   lab.settings({});
@@ -14,18 +16,14 @@ const save = (path, name, body = "", meta = {}) => lab.write(path, script(body, 
 const resultOf = async (name) => (await pi.finish(`/workflow ${name}`)).result;
 
 describe("discovery", () => {
-  test("a project's audit wins over the bundled one, and an edit counts at the next launch", async () => {
+  test("a project's audit wins over the bundled one only if a person trusts it, and an edit counts at once", async () => {
     for (const version of [1, 2]) {
       save(".pi/workflows/audit.js", "audit", `return ${version}`);
       assert.equal(await resultOf("audit"), version);
     }
-  });
-
-  test("a workflow named wait still runs by that name, unless the next word names a run", async () => {
-    save(".pi/workflows/wait.js", "wait", "return args");
-    const { runId, result } = await pi.finish("/workflow wait for the build");
-    assert.equal(result, "for the build");
-    assert.equal((await lab.json(`/workflow wait ${runId} --json`)).runId, runId);
+    const { path, warnings } = await lab.json("/workflow check --json audit");
+    assert.equal(path, join(BUNDLED, "audit.js"));
+    assert.match(warnings.join(), /\.pi\/workflows\/audit\.js is passed over/);
   });
 
   test("a .mjs file with a BOM, CRLF and a comment gives the clean one's result", async () => {
@@ -60,11 +58,13 @@ describe("discovery", () => {
 describe("settings", () => {
   const check = () => pi.json(`/workflow check --json ${save("wide.js", "wide", "", { pi: { maxConcurrency: 99 } })}`);
 
-  test("a bad field warns and falls back alone, and a script cannot raise a limit", async () => {
-    lab.settings({ maxConcurrent: 300, maxAgents: 7, timeoutMinute: 1 });
-    const { limits, warnings } = await check();
-    assert.deepEqual([limits.concurrency, limits.maxAgents, limits.timeoutMs], [16, 7, 3_600_000]);
-    assert.match(warnings.join("\n"), /maxConcurrent must be <= 256.*\n.*Did you mean "timeoutMinutes"/);
+  test("a misspelt field refuses the launch and shows in the list, and a script cannot raise a limit", async () => {
+    lab.settings({ maxAgents: "7", timeoutMinute: 1 });
+    await assert.rejects(check(), /workflows\.json: .*Did you mean "timeoutMinutes"/);
+    assert.match((await pi.json("/workflow list --json")).warnings[0], /no setting "timeoutMinute"/);
+    lab.settings({ maxAgents: "7" });
+    const { limits } = await check();
+    assert.deepEqual([limits.concurrency, limits.maxAgents], [16, 7]);
   });
 
   test("a project can only lower a limit", async () => {
@@ -73,13 +73,6 @@ describe("settings", () => {
     const { limits, warnings } = await check();
     assert.deepEqual([limits.concurrency, limits.maxAgents], [2, 10]);
     assert.match(warnings.join("\n"), /maxAgents is ignored.*only lower.*\n.*modelAliases is ignored/);
-  });
-
-  test("a file that is not JSON is named, and the defaults hold", async () => {
-    lab.write(".pi/workflows.json", '{ "maxConcurrent": 2, }');
-    const { limits, warnings } = await check();
-    assert.equal(limits.concurrency, 16);
-    assert.match(warnings[0], /\.pi\/workflows\.json is not valid JSON/);
   });
 
   test("globalMaxConcurrent holds over all runs, and --concurrency within one", async () => {

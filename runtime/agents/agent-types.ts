@@ -4,6 +4,7 @@ import { messageOf, WorkflowError } from "../common/errors.ts";
 import { isMissing } from "../common/files.ts";
 import { didYouMean, someOf } from "../common/text.ts";
 import { type AgentType, readAgentDefinition } from "./agent-definition.ts";
+import { Catalog, type Entry, keyOf, type Sources } from "./catalog.ts";
 
 const GENERAL: AgentType = { name: "general-purpose", instructions: "" };
 
@@ -33,12 +34,6 @@ const BUILT_IN: AgentType[] = [
   },
 ];
 
-const keyOf = (name: string) =>
-  name
-    .trim()
-    .toLowerCase()
-    .replace(/[\s_-]+/g, "-");
-
 function definitionFilesIn(folder: string): string[] {
   try {
     const names = readdirSync(folder, { recursive: true, encoding: "utf8" });
@@ -52,75 +47,53 @@ function definitionFilesIn(folder: string): string[] {
   }
 }
 
-/** A broken definition is kept as its error, so that it never gives way to another of the same name. */
-type Definitions = Map<string, AgentType | Error>;
-
-/** The first folder wins. */
-function definitionsIn(folders: readonly string[], fallbacks: AgentType[] = []): Definitions {
-  const known: Definitions = new Map();
-  const add = (name: string, type: AgentType | Error) => known.has(keyOf(name)) || known.set(keyOf(name), type);
-  for (const folder of folders) {
-    const found = definitionFilesIn(folder).map((path) => ({ path, ...readAgentDefinition(path) }));
-    for (const { name, type } of found) add(name, type);
-    for (const { path, type } of found) add(basename(path).slice(0, -".md".length), type);
-  }
-  for (const type of fallbacks) add(type.name, type);
-  return known;
+/** A type goes by its `name`, and failing that by its file's. */
+function definitionsIn(folder: string): Entry<AgentType>[] {
+  const found = definitionFilesIn(folder).map((path) => {
+    const { name, type } = readAgentDefinition(path);
+    return { name, path, ...(type instanceof Error ? { problem: type.message } : { thing: type }) };
+  });
+  return [...found, ...found.map((entry) => ({ ...entry, name: basename(entry.path).slice(0, -".md".length) }))];
 }
 
-/** The agent types of one run. The folders are read once, on first use. */
+/** The agent types of one run. */
 export class AgentTypes {
-  readonly #folders: readonly string[];
-  readonly #packageFolders: () => string[];
-  #own: Definitions | undefined;
-  #ofPackages: Definitions | undefined;
+  readonly #types: Catalog<AgentType>;
+  readonly #home: string | undefined;
 
-  /** Packages come after the built-in types, so that installing one changes no script that already runs. */
-  constructor(folders: readonly string[], packageFolders: () => string[] = () => []) {
-    this.#folders = folders;
-    this.#packageFolders = packageFolders;
+  constructor(sources: Sources) {
+    this.#types = new Catalog(sources, definitionsIn, BUILT_IN);
+    this.#home = sources.yielding?.[0] ?? sources.leading[0];
   }
 
-  /** What it has read, as JSON, with a broken definition's message in its place. */
+  /** What it has read, as JSON. */
   get loaded() {
-    const flatten = (known?: Definitions) =>
-      known && [...known].map(([key, type]) => [key, type instanceof Error ? type.message : type] as const);
-    return { own: flatten(this.#own), ofPackages: flatten(this.#ofPackages) };
+    return { types: this.#types.loaded };
   }
 
   /** Takes what another process has read, in place of today's files. */
-  restore({ own, ofPackages }: AgentTypes["loaded"]): void {
-    const revive = (entries: typeof own) =>
-      entries && new Map(entries.map(([key, type]) => [key, typeof type === "string" ? new Error(type) : type]));
-    this.#own = revive(own);
-    this.#ofPackages = revive(ofPackages);
+  restore({ types }: AgentTypes["loaded"]): void {
+    this.#types.loaded = types;
   }
 
   /** Throws an `invalid_call` that lists the known types. With no name it is general-purpose. */
-  find(name: string | undefined): AgentType {
-    const type = this.#lookUp(name ?? GENERAL.name);
-    if (type instanceof Error) throw new WorkflowError("invalid_call", type.message);
-    if (!type.isDisabled) return type;
+  find(name: string | undefined): { type: AgentType; warnings: string[] } {
+    const found = this.#types.find(name ?? GENERAL.name);
+    if (!found) throw new WorkflowError("invalid_call", this.#describeMissing(name as string));
+    if ("problem" in found) throw new WorkflowError("invalid_call", found.problem);
+    const { thing: type, warnings } = found;
+    if (!type.isDisabled) return { type, warnings };
     // Other extensions write such a file to hide their own default agent.
-    if (name === undefined) return GENERAL;
+    if (name === undefined) return { type: GENERAL, warnings };
     throw new WorkflowError("invalid_call", `The agent type ${type.name} is off: ${type.path} has "enabled: false".`);
   }
 
-  #lookUp(name: string): AgentType | Error {
+  #describeMissing(name: string): string {
     const unprefixed = name.slice(name.lastIndexOf(":") + 1);
-    const among = (known: Definitions) => known.get(keyOf(name)) ?? known.get(keyOf(unprefixed));
-    this.#own ??= definitionsIn(this.#folders, BUILT_IN);
-    const own = among(this.#own);
-    if (own) return own;
-    this.#ofPackages ??= definitionsIn(this.#packageFolders());
-    const all = [...this.#own.values(), ...this.#ofPackages.values()];
-    const names = [...new Set(all.flatMap((known) => (known instanceof Error ? [] : known.name)))];
+    const { names } = this.#types;
     return (
-      among(this.#ofPackages) ??
-      new Error(
-        `There is no agent type "${name}".${didYouMean(unprefixed, names)} Known: ${someOf(names, 30)}. ` +
-          `To add it, save ${keyOf(unprefixed)}.md in ${this.#folders[0]}.`,
-      )
+      `There is no agent type "${name}".${didYouMean(unprefixed, names)} Known: ${someOf(names, 30)}. ` +
+      `To add it, save ${keyOf(unprefixed)}.md in ${this.#home}.`
     );
   }
 }

@@ -14,13 +14,6 @@ export interface ModelChoice {
 const CONTEXT_SUFFIX = /\[1m\]$/i;
 const THINKING_SUFFIX = new RegExp(`^(.+):(${THINKING_LEVELS.join("|")})$`);
 
-/** No one model has the name. */
-export class UnknownModel extends WorkflowError {
-  constructor(message: string) {
-    super("invalid_call", message);
-  }
-}
-
 export const modelName = ({ provider, id }: { provider: string; id: string }): string => `${provider}/${id}`;
 
 function matchAmong(name: string, models: readonly Model<Api>[]): ModelChoice | string | undefined {
@@ -96,11 +89,13 @@ export class ModelCatalog {
     const { names } = this;
     const subject = alias ? `"${name}", which modelAliases turns into "${alias}"` : `"${name}"`;
     if (names.length === 0)
-      throw new UnknownModel(
+      throw new WorkflowError(
+        "invalid_call",
         `No model matches ${subject}, as no provider has credentials. Use /login in pi, or set the provider's API key.`,
       );
     const example = JSON.stringify({ modelAliases: { [name]: names[0] } });
-    throw new UnknownModel(
+    throw new WorkflowError(
+      "invalid_call",
       `${match ? "More than one" : "No"} model matches ${subject}. Available: ${someOf(names, 12)}. ` +
         `Name one of those, or set modelAliases in ${this.#settingsPath}, as in ${example}.`,
     );

@@ -29,6 +29,16 @@ export function didYouMean(word: string, known: Iterable<string>): string {
   return nearest ? ` Did you mean "${nearest.name}"?` : "";
 }
 
+/** The known key that this one is a slip for: in another case, with other separators, or a letter or two off. */
+export function slipFor(key: string, known: readonly string[]): string | undefined {
+  const bare = (name: string) =>
+    name
+      .slice(0, 100)
+      .toLowerCase()
+      .replace(/[\s_-]/g, "");
+  return known.find((name) => distanceOf(bare(key), bare(name)) <= (name.length > 6 ? 2 : 1));
+}
+
 export function duration(milliseconds: number): string {
   if (milliseconds < 1000) return `${Math.round(milliseconds)}ms`;
   const seconds = Math.floor(milliseconds / 1000);

@@ -6,7 +6,7 @@ import { sha256 } from "../common/hash.ts";
 import { lazy } from "../common/lazy.ts";
 import { count, headline } from "../common/text.ts";
 import type { Places } from "../library/places.ts";
-import { loadSettings } from "../library/settings.ts";
+import { inspectSettings } from "../library/settings.ts";
 import { RunFolder } from "../store/folder.ts";
 import { removeExpiredRuns } from "../store/retention.ts";
 import { type RunEntry, readRawRecord } from "../store/run-index.ts";
@@ -69,9 +69,9 @@ function unannouncedWaits(dir: string): string[] {
 
 /** Removes the expired runs and recovers those that were cut off. Gives what the user should be told. */
 export async function recoverRuns(places: Places, cutOff: RunEntry[], expired: RunEntry[]): Promise<string[]> {
-  const { settings, warnings } = loadSettings({ ...places, isTrusted: false });
+  const { settings, problems } = inspectSettings({ ...places, isTrusted: false });
   // What could not be read in the user's file may be a longer retention, and the default would then destroy runs.
-  if (warnings.length === 0) await removeExpiredRuns(expired, settings.retentionDays);
+  if (problems.length === 0) await removeExpiredRuns(expired, settings.retentionDays);
   const notices: string[] = [];
   const interrupted = [];
   for (const { dir } of cutOff) {

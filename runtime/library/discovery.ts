@@ -1,13 +1,14 @@
 import { existsSync, lstatSync } from "node:fs";
 import { basename, extname, join } from "node:path";
 import { isInside, realLocation, resolveLikePi } from "../../policy/paths.ts";
+import { passedOver } from "../../policy/trust.ts";
 import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
 import { MIB, namesIn, readText } from "../common/files.ts";
 import { didYouMean, someOf } from "../common/text.ts";
 import { readLegacy } from "../script/legacy.ts";
 import { readScript, type Script } from "../script/parse.ts";
 import { packageFolders } from "./packages.ts";
-import { type Places, projectFolders, type WorkflowFolder, workflowFolders } from "./places.ts";
+import { foldersOf, type Places, projectFolders, type WorkflowFolder } from "./places.ts";
 
 const WORKFLOW_FILE = /\.(m?js|json)$/i;
 /** Hidden files, and those that give a folder of scripts its editor types. */
@@ -89,7 +90,15 @@ export class Library {
 
   find(name: string): Script {
     const key = keyOf(name);
-    const script = this.#lookUp(key) ?? this.#lookUpPrefixed(key);
+    const { leading, yielding } = foldersOf("workflows", this.#places);
+    const leader =
+      this.#lookUp(key, this.#withPackages(leading)) ?? this.#lookUpPrefixed(key, this.#withPackages(leading));
+    if (leader) {
+      const losers = yielding.flatMap((folder) => this.#scan(folder, key)).filter((found) => found.key === key);
+      const warnings = [...(leader.warnings ?? []), ...losers.map(({ path }) => passedOver(path, leader.path))];
+      return { ...leader, warnings };
+    }
+    const script = this.#lookUp(key, yielding) ?? this.#lookUpPrefixed(key, yielding);
     if (script) return script;
     const { workflows, skipped } = this.list();
     const names = workflows.map(({ script }) => script.meta.name);
@@ -107,11 +116,15 @@ export class Library {
     const blocked = new Map<string, string>();
     const skipped: SkippedFile[] = this.#untrustedFolders();
     const pass = (path: string, message: string) => skipped.push({ path, failure: { kind: "invalid_file", message } });
-    for (const { origin, scanned } of this.#tiers(this.#folders())) {
+    const { leading, yielding } = foldersOf("workflows", this.#places);
+    for (const { folder, scanned } of this.#tiers([...this.#withPackages(leading), ...yielding])) {
+      const { origin } = folder;
       for (const found of scanned) {
         const winner = winners.get(found.key);
         if ("failure" in found) skipped.push(found);
         else if (winner?.tier === scanned) pass(found.path, `${found.path} is a duplicate of ${winner.script.path}.`);
+        else if (winner && winner.origin !== "project" && yielding.includes(folder))
+          pass(found.path, passedOver(found.path, winner.script.path));
         else if (winner) winner.shadows.push(found.path);
         else if (blocked.has(found.key))
           pass(found.path, `${found.path} is shadowed by ${blocked.get(found.key)}, which was skipped.`);
@@ -126,16 +139,16 @@ export class Library {
   }
 
   /** In a plugin of Claude Code's, one workflow calls another as "plugin:name". That never means one of ours. */
-  #lookUpPrefixed(key: string): Script | undefined {
+  #lookUpPrefixed(key: string, among: Iterable<WorkflowFolder>): Script | undefined {
     const [, prefix, name] = /^(.*):(.*)$/s.exec(key) ?? [];
     if (name === undefined) return undefined;
-    const folders = [...this.#folders()].filter(({ origin }) => origin !== "bundled");
+    const folders = [...among].filter(({ origin }) => origin !== "bundled");
     const named = folders.filter(({ packageName }) => packageName && keyOf(packageName) === prefix);
     return this.#lookUp(name, [...named, ...folders]);
   }
 
   /** A broken file of that name is an error. It never gives way to a workflow that it would have shadowed. */
-  #lookUp(key: string, folders: Iterable<WorkflowFolder> = this.#folders()): Script | undefined {
+  #lookUp(key: string, folders: Iterable<WorkflowFolder>): Script | undefined {
     for (const { scanned } of this.#tiers(folders, key)) {
       const matches = scanned.filter((found) => found.key === key);
       const found = matches.find((match) => "script" in match) ?? matches[0];
@@ -145,9 +158,9 @@ export class Library {
     return undefined;
   }
 
-  /** Packages come last, so that installing one changes no name that already runs. */
-  *#folders(): Generator<WorkflowFolder> {
-    yield* workflowFolders(this.#places);
+  /** Packages come after these, so that installing one does not replace a workflow of the user's or of ours. */
+  *#withPackages(folders: WorkflowFolder[]): Generator<WorkflowFolder> {
+    yield* folders;
     for (const folder of packageFolders("workflows", this.#places))
       yield { ...folder, origin: "package", isClaude: true };
   }
@@ -156,11 +169,11 @@ export class Library {
   *#tiers(
     folders: Iterable<WorkflowFolder>,
     onlyKey?: string,
-  ): Generator<{ origin: WorkflowFolder["origin"]; scanned: Found[] }> {
+  ): Generator<{ folder: WorkflowFolder; scanned: Found[] }> {
     for (const folder of folders) {
       const scanned = this.#scan(folder, onlyKey);
-      yield { origin: folder.origin, scanned: scanned.filter(({ path }) => !isLegacy(path)) };
-      yield { origin: folder.origin, scanned: scanned.filter(({ path }) => isLegacy(path)) };
+      yield { folder, scanned: scanned.filter(({ path }) => !isLegacy(path)) };
+      yield { folder, scanned: scanned.filter(({ path }) => isLegacy(path)) };
     }
   }
 

@@ -2,10 +2,9 @@
 import { basename, join, resolve } from "node:path";
 import { DefaultPackageManager, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { realLocation } from "../../policy/paths.ts";
+import type { Sources } from "../agents/catalog.ts";
 import { readJson } from "../common/files.ts";
-import { BUNDLED, type Places } from "./places.ts";
-
-type Kind = "workflows" | "agents";
+import { BUNDLED, foldersOf, isTrustedByPerson, type Kind, type Places } from "./places.ts";
 
 export interface PackageFolder {
   path: string;
@@ -23,8 +22,9 @@ function manifestOf(root: string): { name?: unknown; pi?: Partial<Record<Kind, u
 }
 
 /** The project's packages come first. Nothing is installed for this. */
-export function packageFolders(kind: Kind, { project: cwd, agentDir, isTrusted }: Places): PackageFolder[] {
-  const settingsManager = SettingsManager.create(cwd, agentDir, { projectTrusted: isTrusted });
+export function packageFolders(kind: Kind, places: Places): PackageFolder[] {
+  const { project: cwd, agentDir } = places;
+  const settingsManager = SettingsManager.create(cwd, agentDir, { projectTrusted: isTrustedByPerson(cwd, places) });
   const packages = new DefaultPackageManager({ cwd, agentDir, settingsManager }).listConfiguredPackages();
   const roots = packages
     .toSorted((a, b) => Number(b.scope === "project") - Number(a.scope === "project"))
@@ -35,4 +35,14 @@ export function packageFolders(kind: Kind, { project: cwd, agentDir, isTrusted }
     const packageName = basename(typeof name === "string" ? name : root);
     return [pi?.[kind] ?? kind].flat().map((folder) => ({ path: resolve(root, String(folder)), packageName }));
   });
+}
+
+export function sourcesOf(kind: Kind, places: Places): Sources {
+  const { leading, yielding } = foldersOf(kind, places);
+  const pathsOf = (folders: { path: string }[]) => folders.map(({ path }) => path);
+  return {
+    leading: pathsOf(leading),
+    packages: () => pathsOf(packageFolders(kind, places)),
+    yielding: pathsOf(yielding),
+  };
 }

@@ -8,12 +8,15 @@ import {
   hasTrustRequiringProjectResources,
   ProjectTrustStore,
   parseArgs,
+  SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 
 export interface Places {
   project: string;
   /** Nothing in an untrusted project is discovered. */
   isTrusted: boolean;
+  /** A person gave that trust to this pi, at its question or with --approve. pi also trusts some folders unasked. */
+  wasTrustGiven?: boolean;
   agentDir: string;
 }
 
@@ -25,6 +28,15 @@ export interface WorkflowFolder {
   /** For a project's: the folder that it must not lead out of. */
   owner?: string;
   packageName?: string;
+}
+
+export type Kind = "workflows" | "agents";
+
+/** In each list the first match wins. Packages come between the two. */
+export interface Folders {
+  leading: WorkflowFolder[];
+  /** Those of a project that pi trusts unasked. They only add names. */
+  yielding: WorkflowFolder[];
 }
 
 export const DEFAULT_RETENTION_DAYS = 14;
@@ -46,7 +58,16 @@ const isTrustedUnasked = (folder: string, agentDir: string) =>
 /** The places of another folder. It is trusted if a pi that started there would trust it without asking. */
 export function placesAt(project: string, here: Places): Places {
   if (project === here.project) return here;
-  return { ...here, project, isTrusted: trustOverride() !== false && isTrustedUnasked(project, here.agentDir) };
+  const isTrusted = trustOverride() !== false && isTrustedUnasked(project, here.agentDir);
+  return { project, isTrusted, agentDir: here.agentDir };
+}
+
+/** Only such a folder may take a name that means something else without it. It may be a stranger's pull request. */
+export function isTrustedByPerson(folder: string, { project, isTrusted, wasTrustGiven, agentDir }: Places): boolean {
+  if (!isTrusted) return false;
+  if (folder === homedir() || (wasTrustGiven && (folder === project || trustOverride()))) return true;
+  const settings = () => SettingsManager.create(folder, agentDir, { projectTrusted: false });
+  return new ProjectTrustStore(agentDir).get(folder) ?? settings().getDefaultProjectTrust() === "always";
 }
 
 /** Up to the repository's root, the nearest first. Outside a repository there are none. */
@@ -64,12 +85,9 @@ function foldersAbove(project: string): string[] {
  * The project's folders of one kind, and those above it. pi trusts a subfolder with no settings without asking, which
  * says nothing about the root: each folder needs its own trust too.
  */
-export function projectFolders(
-  kind: "workflows" | "agents",
-  places: Places,
-): (WorkflowFolder & { isTrusted: boolean })[] {
+export function projectFolders(kind: Kind, places: Places): (WorkflowFolder & { isTrusted: boolean })[] {
   const { project, agentDir } = places;
-  const foldersOf = (owner: string) =>
+  const ownedBy = (owner: string) =>
     PROJECT_CONFIG_DIRS.map((dir) => ({
       path: join(owner, dir, kind),
       origin: "project" as const,
@@ -77,9 +95,9 @@ export function projectFolders(
       owner,
     }));
   const above = foldersAbove(project)
-    .flatMap(foldersOf)
+    .flatMap(ownedBy)
     .filter(({ path }) => existsSync(path));
-  return [...foldersOf(project), ...above].map((folder) => ({
+  return [...ownedBy(project), ...above].map((folder) => ({
     ...folder,
     isTrusted:
       places.isTrusted && (folder.owner === project || (trustOverride() ?? isTrustedUnasked(folder.owner, agentDir))),
@@ -92,19 +110,18 @@ const claudeHomes = () =>
 export const isInClaudeFolder = (path: string): boolean =>
   path.split(sep).includes(".claude") || claudeHomes().some((home) => path.startsWith(home + sep));
 
-/** The first match wins. Those of packages come after these. */
-export function workflowFolders(places: Places): WorkflowFolder[] {
+export function foldersOf(kind: Kind, places: Places): Folders {
+  const ofProject = projectFolders(kind, places).filter(({ path, isTrusted }) => isTrusted && existsSync(path));
+  const { leading = [], yielding = [] } = Object.groupBy(ofProject, ({ owner }) =>
+    isTrustedByPerson(owner as string, places) ? "leading" : "yielding",
+  );
   const folders: WorkflowFolder[] = [
-    ...projectFolders("workflows", places).filter(({ isTrusted }) => isTrusted),
-    { path: join(places.agentDir, "workflows"), origin: "user", isClaude: false },
-    ...claudeHomes().map((home) => ({ path: join(home, "workflows"), origin: "user" as const, isClaude: true })),
-    { path: BUNDLED, origin: "bundled", isClaude: false },
+    ...leading,
+    { path: join(places.agentDir, kind), origin: "user", isClaude: false },
+    ...claudeHomes().map((home) => ({ path: join(home, kind), origin: "user" as const, isClaude: true })),
+    ...(kind === "workflows" ? [{ path: BUNDLED, origin: "bundled" as const, isClaude: false }] : []),
   ];
   // Where the project is the home folder, ~/.claude is both.
-  return folders.filter(({ path }, index) => folders.findIndex((other) => other.path === path) === index);
+  const isFirst = (folder: WorkflowFolder) => (folders.find(({ path }) => path === folder.path) ?? folder) === folder;
+  return { leading: folders.filter(isFirst), yielding: yielding.filter(isFirst) };
 }
-
-export const agentTypeFolders = (places: Places): string[] => [
-  ...projectFolders("agents", places).flatMap(({ path, isTrusted }) => (isTrusted ? path : [])),
-  ...[places.agentDir, ...claudeHomes()].map((home) => join(home, "agents")),
-];

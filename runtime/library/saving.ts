@@ -6,7 +6,7 @@ import { WorkflowError } from "../common/errors.ts";
 import { namesIn, writeAtomic, writing } from "../common/files.ts";
 import { clip } from "../common/text.ts";
 import { isLegacy, isPath, keyOf, refuseEscape, stemOf } from "./discovery.ts";
-import { BUNDLED, type Places, type WorkflowFolder, workflowFolders } from "./places.ts";
+import { BUNDLED, foldersOf, type Places, projectFolders, type WorkflowFolder } from "./places.ts";
 
 export type Scope = "project" | "user";
 
@@ -26,11 +26,14 @@ export function checkFileName(name: string): void {
 const untrusted = ({ project }: Places) =>
   new WorkflowError("policy_denied", `The project ${project} is not trusted. Trust it, or start pi with --approve.`);
 
+const ownFolders = (places: Places) =>
+  foldersOf("workflows", { ...places, isTrusted: false }).leading.filter(({ origin }) => origin === "user");
+
 /** The file that holds, or would hold, the workflow of this name. */
 export function savedPathOf(name: string, scope: Scope, places: Places): string {
   checkFileName(name);
   if (scope === "project" && !places.isTrusted) throw untrusted(places);
-  const folder = workflowFolders({ ...places, isTrusted: scope === "project" })[0] as WorkflowFolder;
+  const folder = (scope === "project" ? projectFolders("workflows", places) : ownFolders(places))[0] as WorkflowFolder;
   refuseEscape(folder);
   // Beside Audit.mjs, a new audit.js would be a duplicate.
   const taken = namesIn(folder.path).find((file) => /\.m?js$/i.test(file) && keyOf(stemOf(file)) === keyOf(name));
@@ -44,7 +47,7 @@ export function editablePathOf(path: string, places: Places): string {
   const refuse = (why: string) => new WorkflowError("policy_denied", `${path} ${why}`);
   if (isLegacy(path)) throw refuse("is legacy JSON. To turn it into a script, run it and then use /workflow save.");
   if (isIn(BUNDLED)) throw refuse("is bundled, and is never changed. Copy it into your own workflows first.");
-  const own = workflowFolders(places).filter(({ origin }) => origin === "user");
+  const own = ownFolders(places);
   if (own.some((folder) => isIn(folder.path))) return real;
   if (!isIn(places.project)) throw refuse(`is neither in this project nor in ${own[0]?.path}.`);
   if (!places.isTrusted) throw untrusted(places);

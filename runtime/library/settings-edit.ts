@@ -7,7 +7,7 @@ import { PRIVATE_FILE, writeAtomic } from "../common/files.ts";
 import { Format } from "../common/format.ts";
 import { withLock } from "../common/lock.ts";
 import { type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
-import { loadSettings, problemWith, type Settings, USER_ONLY } from "./settings.ts";
+import { fieldOf, inspectSettings, problemWith, type Settings, USER_ONLY } from "./settings.ts";
 
 export type Scope = "user" | "project";
 
@@ -17,7 +17,7 @@ const fileFormat = new Format(Type.Record(Type.String(), Type.Unknown()));
 export const settingsPath = (places: Places, scope: Scope): string =>
   scope === "user" ? userSettingsPath(places) : projectSettingsPath(places);
 
-/** A file's fields, unchecked. A damaged file has none: `loadSettings` is what warns of it. */
+/** A file's fields, unchecked. A damaged file has none: `inspectSettings` is what tells of it. */
 export function writtenSettings(places: Places, scope: Scope): Record<string, unknown> {
   try {
     return scope === "project" && !places.isTrusted ? {} : (fileFormat.read(settingsPath(places, scope)) ?? {});
@@ -43,7 +43,7 @@ function checkForProject(places: Places, field: keyof Settings, value: unknown):
   if (!isInside(realLocation(places.project), realLocation(path))) throw refusal(`${path} leads out of the project.`);
   if (value === undefined) return;
   if (USER_ONLY.includes(field)) throw refusal(`A project cannot set ${field}.`);
-  const ceiling = loadSettings({ ...places, isTrusted: false }).settings[field];
+  const ceiling = inspectSettings({ ...places, isTrusted: false }).settings[field];
   if (ceiling !== null && (value === null || Number(value) > Number(ceiling)))
     throw refusal(`A project can only lower ${field} from ${ceiling}.`);
 }
@@ -57,7 +57,10 @@ export async function changeSetting(places: Places, scope: Scope, field: keyof S
   // A file that is linked from someone's dotfiles stays a link.
   const path = realLocation(settingsPath(places, scope));
   await withLock(path, () => {
-    const fields = { ...fileFormat.read(path), [field]: value };
+    const others = Object.entries(fileFormat.read(path) ?? {}).filter(
+      ([key]) => key === field || fieldOf(key) !== field,
+    );
+    const fields = { ...Object.fromEntries(others), [field]: value };
     const mode = statSync(path, { throwIfNoEntry: false })?.mode ?? (scope === "user" ? PRIVATE_FILE : SHARED_FILE);
     writeAtomic(path, `${JSON.stringify(fields, null, 2)}\n`, mode & 0o777);
   });

@@ -1,6 +1,8 @@
+import { lstatSync } from "node:fs";
 import { type Static, Type } from "typebox";
 import type { Cluster } from "../cluster/server.ts";
-import { messageOf } from "../common/errors.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
+import { readText } from "../common/files.ts";
 import { Format, Nullable, PositiveInteger } from "../common/format.ts";
 import { didYouMean } from "../common/text.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
@@ -74,7 +76,7 @@ export function clusterOf({ cluster }: Settings): Cluster | undefined {
   return { url, address: url.trim().replace(/\/\/.*@/, "//"), queue: queue.trim(), waitSeconds };
 }
 
-/** Warnings reach the journal and the model, so they quote nothing that may be the cluster's password. */
+/** Problems reach the journal and the model, so they quote nothing that may be the cluster's password. */
 export function problemWith(field: string, value: unknown): string | undefined {
   const [problem] = fieldsFormat.problems({ [field]: value });
   if (field === "notify") return problem && "notify must be a shell command in one string, or null.";
@@ -84,40 +86,75 @@ export function problemWith(field: string, value: unknown): string | undefined {
 
 const withoutExcerpt = (message: string) => message.replace(/, (\.{3})?".*"(\.{3})? is not valid JSON$/s, "");
 
-/** The file's good fields. Each bad one is a warning, and falls back alone. */
-function readFields(path: string, warnings: string[]): Partial<Settings> {
-  let entries: [string, unknown][] = [];
+const FIELDS = Object.keys(DEFAULT_SETTINGS) as Field[];
+const bare = (key: string) => key.toLowerCase().replace(/[\s_-]/g, "");
+/** JSON has no comments, so people write them as keys. "$schema" is for editors. */
+const COMMENT = /^([$_#]|\/\/|comments?$)/i;
+
+/** The setting that a key means, in whatever case and with whatever separators. */
+export const fieldOf = (key: string): Field | undefined =>
+  COMMENT.test(key) ? undefined : FIELDS.find((field) => bare(field) === bare(key));
+
+/** A number or a word in quotes, or in capitals, is that number or word. "1.000" may be one or a thousand. */
+function meantBy(field: Field, written: unknown): unknown {
+  if (typeof written !== "string" || field === "notify") return written;
+  const word = written.trim().toLowerCase();
+  if (field === "executor") return word;
+  return /^(true|false|null|0(\.\d+)?|[1-9]\d*(\.(?!\d{3}$)\d+)?)$/.test(word) ? JSON.parse(word) : written;
+}
+
+/** Throws if the file is there and cannot be read. */
+function readEntries(path: string): [key: string, value: unknown][] {
+  const fields = fileFormat.read(path);
+  if (!fields && lstatSync(path, { throwIfNoEntry: false }))
+    throw new Error(`${path} is a symlink to a file that does not exist.`);
+  // Of two values, JSON keeps the last and says nothing.
+  const keys = [...(readText(path) ?? "").matchAll(/"([\w -]+)"\s*:/g)].flatMap(([, key]) => fieldOf(key ?? "") ?? []);
+  const twice = keys.find((key, index) => keys.indexOf(key) < index);
+  if (twice) throw new Error(`${path} has ${twice} twice. Keep one.`);
+  return Object.entries(fields ?? {}).filter(([key]) => !COMMENT.test(key));
+}
+
+/** The file's good fields. What is wrong with the others is added to `problems`. */
+function readFields(path: string, problems: string[]): Partial<Settings> {
+  const good: Partial<Settings> = {};
   try {
-    entries = Object.entries(fileFormat.read(path) ?? {}).filter(([field]) => field !== "$schema");
+    for (const [key, written] of readEntries(path)) {
+      const field = fieldOf(key);
+      const problem = field
+        ? problemWith(field, meantBy(field, written))
+        : `there is no setting "${key}".${didYouMean(key, FIELDS)}`;
+      if (problem) problems.push(`${path}: ${problem}`);
+      else if (field) Object.assign(good, { [field]: meantBy(field, written) });
+    }
   } catch (error) {
-    warnings.push(`${withoutExcerpt(messageOf(error)).replace(/\.?$/, ".")} Its settings are ignored.`);
+    problems.push(withoutExcerpt(messageOf(error)).replace(/\.?$/, "."));
   }
-  const isGood = ([field, value]: [string, unknown]) => {
-    const problem = Object.hasOwn(DEFAULT_SETTINGS, field)
-      ? problemWith(field, value)
-      : `there is no setting "${field}".${didYouMean(field, Object.keys(DEFAULT_SETTINGS))}`;
-    if (problem) warnings.push(`${path}: ${problem} It is ignored.`);
-    return !problem;
-  };
-  return Object.fromEntries(entries.filter(isGood));
+  return good;
 }
 
 /** false is below true, and null is no limit. */
 const rank = (value: unknown) => (value === null ? Number.POSITIVE_INFINITY : Number(value));
 
-export function loadSettings(places: Places): { settings: Settings; warnings: string[] } {
-  const warnings: string[] = [];
-  const settings = { ...DEFAULT_SETTINGS, ...readFields(userSettingsPath(places), warnings) };
+/** For showing. While there are `problems`, the settings may be looser than the user meant, so nothing may act on them. */
+export function inspectSettings(places: Places): { settings: Settings; warnings: string[]; problems: string[] } {
+  const [warnings, problems]: [string[], string[]] = [[], []];
+  const settings = { ...DEFAULT_SETTINGS, ...readFields(userSettingsPath(places), problems) };
   const path = projectSettingsPath(places);
-  for (const [field, value] of Object.entries(places.isTrusted ? readFields(path, warnings) : {}) as [
-    Field,
-    unknown,
-  ][]) {
+  const ofProject = places.isTrusted ? readFields(path, problems) : {};
+  for (const [field, value] of Object.entries(ofProject) as [Field, unknown][]) {
     const refuse = (why: string) =>
       warnings.push(`${path}: ${field} is ignored, as ${why}. Set it in ${userSettingsPath(places)}.`);
     if (USER_ONLY.includes(field)) refuse("a project cannot set it");
     else if (rank(value) > rank(settings[field])) refuse(`a project can only lower it from ${settings[field]}`);
     else Object.assign(settings, { [field]: value });
   }
-  return { settings, warnings };
+  return { settings, warnings, problems };
+}
+
+/** Throws, with the file and the cause, unless every setting could be read. */
+export function loadSettings(places: Places): { settings: Settings; warnings: string[] } {
+  const { problems, ...loaded } = inspectSettings(places);
+  if (problems.length === 0) return loaded;
+  throw new WorkflowError("invalid_file", `${problems.join(" ")} No workflow runs until that is corrected.`);
 }

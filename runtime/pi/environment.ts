@@ -14,8 +14,8 @@ import type { Environment } from "../engine/environment.ts";
 import { type ExecutorFactory, localFactory } from "../engine/executor-factory.ts";
 import { type CarriedEnvironment, ceilingOf } from "../engine/launch/handover.ts";
 import { Library } from "../library/discovery.ts";
-import { packageFolders } from "../library/packages.ts";
-import { agentTypeFolders, placesAt, userSettingsPath } from "../library/places.ts";
+import { sourcesOf } from "../library/packages.ts";
+import { placesAt, userSettingsPath } from "../library/places.ts";
 import { clusterOf, loadSettings, type Settings } from "../library/settings.ts";
 import type { Binding } from "./binding.ts";
 import { markFree } from "./free-models.ts";
@@ -77,9 +77,7 @@ export function environmentOf({ pi, ctx, io }: Binding, project = ctx.cwd, carri
     allModels: catalogOf(available),
     listedModels: () => ctx.modelRegistry.getAll(),
     installedTools: carried ? new Map(carried.installedTools) : installedToolsOf(pi),
-    agentTypes: new AgentTypes(agentTypeFolders(places), () =>
-      packageFolders("agents", places).map(({ path }) => path),
-    ),
+    agentTypes: new AgentTypes(sourcesOf("agents", places)),
     contextFiles:
       carried?.contextFiles ??
       (commandLine().noContextFiles ? [] : loadProjectContextFiles({ cwd: project, agentDir: places.agentDir })),

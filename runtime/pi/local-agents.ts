@@ -3,7 +3,7 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { AgentExecutor } from "../agents/executor.ts";
 import { AgentHostPool } from "../agents/pool.ts";
 import { Scheduler } from "../engine/traffic/scheduler.ts";
-import { loadSettings, type Settings } from "../library/settings.ts";
+import { inspectSettings, type Settings } from "../library/settings.ts";
 import { agentHostLaunchOf } from "./agent-host-launch.ts";
 import { providersOf } from "./providers.ts";
 import { placesOf } from "./startup.ts";
@@ -18,7 +18,7 @@ export const localExecutorOf = (ctx: ExtensionContext, { agentsPerProcess }: Set
 
 /** For a launch that is likely to come. A host that gets no agent exits by itself. */
 export function warmUp(ctx: ExtensionContext): void {
-  const { settings } = loadSettings(placesOf(ctx));
-  if (settings.enabled && settings.executor !== "pi-subagents" && !settings.cluster)
+  const { settings, problems } = inspectSettings(placesOf(ctx));
+  if (problems.length === 0 && settings.enabled && settings.executor !== "pi-subagents" && !settings.cluster)
     localExecutorOf(ctx, settings).warm();
 }

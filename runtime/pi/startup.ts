@@ -6,18 +6,20 @@ import { readJson } from "../common/files.ts";
 import { lazy } from "../common/lazy.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
 import { hasExpired, indexRuns, mayNeedRecovery } from "../store/run-index.ts";
-import { trust } from "./workarounds.ts";
+import { commandLine, trust } from "./workarounds.ts";
 
 const loadRecovery = lazy(() => import("../engine/recovery.ts"));
 
 export const placesOf = (ctx: ExtensionContext): Places => ({
   project: ctx.cwd,
   isTrusted: ctx.isProjectTrusted(),
+  wasTrustGiven: trust.wasGiven,
   agentDir: getAgentDir(),
 });
 
 export function noteTrust(ctx: ExtensionContext): void {
-  trust.wasGiven = ctx.isProjectTrusted() && hasTrustRequiringProjectResources(ctx.cwd);
+  const wasDecided = commandLine().projectTrustOverride ?? hasTrustRequiringProjectResources(ctx.cwd);
+  trust.wasGiven = ctx.isProjectTrusted() && wasDecided;
 }
 
 /** A damaged file is reported at the next launch. */
@@ -32,7 +34,7 @@ function glanceAt(path: string): Record<string, unknown> {
 export function isEnabled(ctx: ExtensionContext): boolean {
   const places = placesOf(ctx);
   const paths = [userSettingsPath(places), ...(places.isTrusted ? [projectSettingsPath(places)] : [])];
-  return paths.every((path) => glanceAt(path).enabled !== false);
+  return paths.every((path) => String(glanceAt(path).enabled).toLowerCase() !== "false");
 }
 
 /** Recovers interrupted runs and removes expired ones. Gives what the user should be told. */

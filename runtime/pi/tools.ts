@@ -17,6 +17,8 @@ import { findRun, launch, type Session } from "./session.ts";
 import { placesOf } from "./startup.ts";
 import { type RunInput, RunParameters, type StatusInput, type ToolAnswer } from "./tool-definitions.ts";
 
+const LIKE_A_CAP = /^max|budget|cost|limit|timeout/i;
+
 const say = (text: string) => [{ type: "text" as const, text }];
 
 function scriptOf({ scriptPath, script, name }: Partial<RunInput>, { ctx }: Session): Script | undefined {
@@ -57,6 +59,9 @@ export function refuse(error: unknown, { io }: Session): never {
 export async function runTool(input: RunInput, session: Session, signal: AbortSignal | undefined): Promise<ToolAnswer> {
   const start = async () => {
     if (input.confirmRun !== true) throw new WorkflowError("usage", "Set confirmRun to true to launch the workflow.");
+    // Models add fields of their own, which do no harm unless one was meant as a cap.
+    const cap = Object.keys(input).find((key) => !(key in RunParameters.properties) && LIKE_A_CAP.test(key));
+    if (cap) throw new WorkflowError("usage", `There is no parameter "${cap}". The caps are budget and maxCostUsd.`);
     return launch(requestOf(input, session), session, { signal });
   };
   const run = await start().catch((error) => refuse(error, session));

@@ -123,7 +123,7 @@ test("a snapshot cannot lead out of its worktree, name a program, or pass the si
   await assert.rejects(checkTree(blob, options), /not a whole tree/);
 });
 
-test("the setting is read as people type it, and no warning quotes its password", () => {
+test("the setting is read as people type it, and no refusal quotes its password", () => {
   const load = (text: string) => {
     writeFileSync(join(dir, "workflows.json"), text);
     return loadSettings(places);
@@ -143,8 +143,9 @@ test("the setting is read as people type it, and no warning quotes its password"
     '{"url": "redis://:hunter2/@h"}',
     '{"url": hunter2}',
   ]) {
-    const { settings, warnings } = load(`{"cluster": ${bad}}`);
-    assert.deepEqual([settings.cluster, warnings.length], [null, 1]);
-    assert.doesNotMatch(warnings[0], /hunter/);
+    assert.throws(
+      () => load(`{"cluster": ${bad}}`),
+      ({ message }) => /workflows\.json/.test(message) && !/hunter/.test(message),
+    );
   }
 });

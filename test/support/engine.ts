@@ -18,6 +18,7 @@ import type { Host } from "../../runtime/engine/host.ts";
 import { type StartRequest, start } from "../../runtime/engine/start.ts";
 import { Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
 import { Library } from "../../runtime/library/discovery.ts";
+import { sourcesOf } from "../../runtime/library/packages.ts";
 import { DEFAULT_SETTINGS, type Settings } from "../../runtime/library/settings.ts";
 import { parseScript } from "../../runtime/script/parse.ts";
 import { JournalReader } from "../../runtime/store/journal.ts";
@@ -189,7 +190,7 @@ export class TestEngine {
       allModels: models,
       ceiling: loadCeiling({ ...places, ...this.#policyPlaces }),
       installedTools: new Map(),
-      agentTypes: new AgentTypes([]),
+      agentTypes: new AgentTypes(sourcesOf("agents", places)),
       contextFiles: [],
       library: new Library(places),
       executorFactory: this.executorFactory,

@@ -8,7 +8,7 @@ import { checkSimpleCommand } from "../../../policy/shell-rule.ts";
 import { changesFiles } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { THINKING_LEVELS, type Thinking } from "../../agents/executor.ts";
-import { type ModelChoice, modelName, UnknownModel } from "../../agents/models.ts";
+import { type ModelChoice, modelName } from "../../agents/models.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../common/format.ts";
 import { hashJson, sha256 } from "../../common/hash.ts";
@@ -89,7 +89,7 @@ function chooseModel(type: AgentType, named: string | undefined, { models }: Env
   try {
     return models.choose(type.model);
   } catch (error) {
-    throw new UnknownModel(`${type.path}: ${messageOf(error)}`);
+    throw invalid(`${type.path}: ${messageOf(error)}`);
   }
 }
 
@@ -129,7 +129,7 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   }
   checkGate(options.gate, defaults.grant);
   checkSchema(options.schema);
-  const type = env.agentTypes.find(options.agentType || undefined);
+  const { type, warnings: ofType } = env.agentTypes.find(options.agentType || undefined);
   const { model, thinking } = chooseModel(type, options.model, env) ?? defaults.model;
   const { tools, clamps, warnings } = chooseTools(type, options, defaults.grant, env.installedTools);
   const isWriter = tools.some(changesFiles) || options.gate !== undefined;
@@ -142,7 +142,7 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
     thinking: type.thinking ?? options.thinking ?? options.effort ?? thinking ?? defaults.thinking,
     tools,
     clamps,
-    warnings,
+    warnings: [...ofType, ...warnings],
     isWriter,
     gate: options.gate,
     grant: defaults.grant,

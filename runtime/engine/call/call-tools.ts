@@ -13,7 +13,7 @@ import {
 import { CLAUDE_TOOLS, DEFAULT_TOOLS, isOwnTool, isReadOnly, OWN_TOOLS } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { WorkflowError } from "../../common/errors.ts";
-import { didYouMean } from "../../common/text.ts";
+import { didYouMean, slipFor } from "../../common/text.ts";
 
 type Installed = ReadonlyMap<string, unknown>;
 
@@ -133,6 +133,9 @@ export function chooseTools(type: AgentType, options: ToolOptions, grant: Grant,
 
 /** Other unknown options are ignored, but to ignore one of these would leave the agent unrestricted. */
 export function refuseMisspeltRestriction(option: string): void {
+  // Scripts for Claude Code often have a `timeout`, which has no effect there either.
+  const limit = option !== "timeout" && slipFor(option, ["maxTokens", "maxTurns", "timeoutMs"]);
+  if (limit) throw invalid(`agent() has no option "${option}". Did you mean "${limit}"?`);
   if (!/^dis+al+owe?d?_?(tools?)?$|^(den(y|ied)|excluded?)_?tools?$|^(bash|command)\w*clamps?$/i.test(option)) return;
   throw invalid(`agent() has no option "${option}". The restrictions are disallowedTools and bashCommandClamp.`);
 }

@@ -53,6 +53,18 @@ function offsetInMeta(tree: Script["tree"], key: string): number {
   return offset;
 }
 
+/** Keys of meta that only count in meta.pi. */
+function strayLimitsOf({ tree }: Script): (Mistake & { key: string })[] {
+  const statement = tree.body.find((node) => node.type === "ExportNamedDeclaration")?.declaration;
+  const meta = statement?.type === "VariableDeclaration" ? statement.declarations[0]?.init : undefined;
+  return (meta?.type === "ObjectExpression" ? meta.properties : []).flatMap((property) => {
+    const key = keyOf(property as Property) ?? "";
+    if (key === "pi" || !/^(pi|budgets?|timeout_?ms|max_?(agents|concurren\w+|cost\w*|tokens|turns))$/i.test(key))
+      return [];
+    return { key, offset: property.start, describe: () => `meta.${key} limits nothing. Limits go in meta.pi.` };
+  });
+}
+
 function permissionMistakes({ meta, tree }: Script, sites: CallSites, calls: CallSpec[]): Mistake[] {
   const runsCommands = sites.commands.length > 0 || calls.some(({ gate, tools }) => gate || tools.includes("bash"));
   // A command may change files and reach hosts, and a child has only what its parent declares.
@@ -86,7 +98,7 @@ interface Launch {
   isStored: boolean;
 }
 
-/** Gives the warnings. Throws `invalid_script` for an undefined name that no run could get past. */
+/** Gives the warnings. Throws `invalid_script` for an undefined name that no run could get past, or a misplaced limit. */
 export function checkMistakes({ script, calls, children, isStored }: Launch): string[] {
   // A parent and its children have one global object.
   const namesOf = (one: Script) =>
@@ -100,7 +112,13 @@ export function checkMistakes({ script, calls, children, isStored }: Launch): st
   const fatal = names.find(({ isCertain }) => isCertain && mayRefuse);
   if (fatal) throw sourceError(script, fatal.offset, "invalid_script", nameMistake(fatal).describe());
 
+  const strayLimits = strayLimitsOf(script);
+  // A script that never mentions pi may be Claude Code's, where such a key is only a remark.
+  const meant = strayLimits.find(({ key }) => /^pi$/i.test(key) || Object.keys(script.meta.pi).length > 0);
+  if (meant && !isStored) throw sourceError(script, meant.offset, "invalid_script", meant.describe());
+
   const own = [
+    ...strayLimits,
     ...names.map(nameMistake),
     ...schemaMistakes(script, sites),
     ...permissionMistakes(script, sites, calls),

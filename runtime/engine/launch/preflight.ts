@@ -3,7 +3,6 @@
 import { toolsWithin } from "../../../policy/grant.ts";
 import { isOwnTool } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
-import { UnknownModel } from "../../agents/models.ts";
 import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
 import { findCallSites } from "../../script/call-sites.ts";
 import type { Script } from "../../script/parse.ts";
@@ -25,9 +24,7 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
       return check();
     } catch (error) {
       const { kind, message } = failureOf(error, "invalid_script");
-      // A settings file that could not be read is the real reason why an alias is missing.
-      const causes = error instanceof UnknownModel ? env.warnings : [];
-      throw sourceError(script, offset, kind, [message, ...causes].join(" "));
+      throw sourceError(script, offset, kind, message);
     }
   };
   const { phases, pi } = script.meta;

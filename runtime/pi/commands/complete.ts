@@ -2,7 +2,6 @@ import type { AutocompleteItem } from "@earendil-works/pi-tui";
 import { headline } from "../../common/text.ts";
 import { printable, quoted } from "../../ui/text.ts";
 import type { Session } from "../session.ts";
-import { placesOf } from "../startup.ts";
 import { type Choice, wordCountOf } from "./command.ts";
 import { findCommand } from "./dispatch.ts";
 import { run } from "./launch.ts";
@@ -24,18 +23,17 @@ function choicesAfter(before: string, partial: string, session: Session): Choice
   const typed = before.trimStart().replace(/\s+/g, " ").toLowerCase();
   const subcommands = COMMANDS.filter(({ name }) => `${name} `.startsWith(typed) && name.length > typed.length);
   const words = subcommands.map(({ name, summary }): Choice => [name.slice(typed.length), summary]);
-  const places = placesOf(session.ctx);
   // A workflow that gives way to a subcommand needs "run".
   if (!typed)
     return [
       ...words,
       ...SCRIPT.choices(session)
-        .filter(([name]) => !findCommand(name, places)[0])
+        .filter(([name]) => !findCommand(name)[0])
         .map(asOneWord),
     ];
   if (words.length > 0) return words;
 
-  const [command = run, rest] = findCommand(before, places);
+  const [command = run, rest] = findCommand(before);
   const flagValues = VALUES[/--([\w-]+)\s+$/.exec(typed)?.[1] ?? ""];
   if (flagValues) return flagValues(session);
   const line = parseLine(rest, command.flags, wordCountOf(command));

@@ -1,48 +1,18 @@
 import { Declined, type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
 import { didYouMean } from "../../common/text.ts";
-import { locate } from "../../engine/open.ts";
-import { Library } from "../../library/discovery.ts";
-import type { Places } from "../../library/places.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import { refusalOf } from "../../store/outcome.ts";
 import type { Session } from "../session.ts";
-import { placesOf } from "../startup.ts";
 import { type Command, wordCountOf } from "./command.ts";
 import { run } from "./launch.ts";
 import { type Line, mentions, parseLine, parseWords, splitLine, unquoteJson, withFlagsLast } from "./line.ts";
-import { COMMANDS, helpText, RESERVED_WORDS, synopsisOf, usageOf } from "./table.ts";
-
-/** The kind of error that it throws, if any. */
-function faultIn(lookUp: () => unknown): Failure["kind"] | undefined {
-  try {
-    lookUp();
-    return undefined;
-  } catch (error) {
-    return failureOf(error).kind;
-  }
-}
-
-/** A workflow that has the name of a later subcommand keeps it, unless the next word names a run. */
-function meansSavedWorkflow(line: Line, places: Places, commands: Command[]): boolean {
-  const [first = "", rest] = splitLine(line);
-  const word = first.toLowerCase();
-  if (RESERVED_WORDS.has(word) || !commands.some(({ name }) => name.split(" ")[0] === word)) return false;
-  // A broken one counts, so that its error is shown.
-  if (faultIn(() => new Library(places).find(first)) === "not_found") return false;
-  const [next] = splitLine(rest);
-  return !next || faultIn(() => locate(next, places)) !== undefined;
-}
+import { COMMANDS, helpText, synopsisOf, usageOf } from "./table.ts";
 
 /** The subcommand that the line starts with, and the rest of the line. */
-export function findCommand<Kind extends Line>(
-  line: Kind,
-  places: Places,
-  commands = COMMANDS,
-): [Command | undefined, Kind] {
-  if (meansSavedWorkflow(line, places, commands)) return [undefined, line];
+export function findCommand<Kind extends Line>(line: Kind): [Command | undefined, Kind] {
   const [first = "", afterFirst] = splitLine(line);
   const [second, afterSecond] = splitLine(afterFirst);
-  const named = (name: string) => commands.find((command) => command.name === name.toLowerCase());
+  const named = (name: string) => COMMANDS.find((command) => command.name === name.toLowerCase());
   const pair = named(`${first} ${second}`);
   return pair ? [pair, afterSecond] : named(first) ? [named(first), afterFirst] : [undefined, line];
 }
@@ -99,10 +69,9 @@ const asksForHelp = (rest: Line) =>
 export async function runCommand(given: Line, session: Session): Promise<void> {
   const line = typeof given === "string" ? given : withFlagsLast(given, ANY_FLAG);
   if (typeof line === "string" && /^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return session.io.answer(helpText());
-  const places = placesOf(session.ctx);
-  const [named, rest] = findCommand(line, places);
+  const [named, rest] = findCommand(line);
   if (named && asksForHelp(rest)) return session.io.answer(`${named.summary}.\n${usageOf(named)}`);
-  const mistake = !named && !meansSavedWorkflow(line, places, COMMANDS) && halfCommandIn(line);
+  const mistake = !named && halfCommandIn(line);
   if (mistake) return session.io.fail(mistake.message, 2);
   if (Array.isArray(rest) && asksForHelp(rest)) return session.io.answer(usageOf(run));
   const command = named ?? run;

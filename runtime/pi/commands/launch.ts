@@ -24,6 +24,9 @@ const isJson = (text: string) => typeof normalizeArgs(unquoteJson(text)) !== "st
 const LAUNCH_FLAG = `\\s--(${Object.keys(LAUNCH_FLAGS).join("|")})(?==|\\s|$)`;
 const flagsIn = (text: string) => [...text.matchAll(new RegExp(LAUNCH_FLAG, "g"))].map(([, name]) => name);
 
+/** As in "src --max-cost 2 --json". */
+const LIMIT_AT_END = /\s--(max-[a-z]+|budget|concurrency|timeout)[=\s]+\$?[\d.,_]*\d\w*(\s+--\S+(\s+[^\s-]\S*)?)*\s*$/i;
+
 /** A cap that lands in the args would silently not hold. */
 function misplacedFlags(args: string): string[] {
   if (isJson(args)) return [];
@@ -31,6 +34,11 @@ function misplacedFlags(args: string): string[] {
   // Plain text may well speak of a flag. After the end of JSON it can only be meant as one.
   const [, start = "", afterJson] = new RegExp(`^(.*[\\]}]'?)\\s*${LAUNCH_FLAG}`, "s").exec(args) ?? [];
   if (isJson(start)) throw new WorkflowError("usage", `--${afterJson} stands after the args. ${advice}`);
+  const [, limit = ""] = LIMIT_AT_END.exec(args) ?? [];
+  if (Object.hasOwn(LAUNCH_FLAGS, limit.toLowerCase())) {
+    const otherwise = "If it is part of the text, end the text with a full stop.";
+    throw new WorkflowError("usage", `--${limit} stands after the args, so it would not hold. ${advice} ${otherwise}`);
+  }
   return flagsIn(args).map((name) => `--${name} stands after the args, so it is part of them. ${advice}`);
 }
 

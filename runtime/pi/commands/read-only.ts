@@ -3,7 +3,7 @@ import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { planLaunch } from "../../engine/launch/plan.ts";
 import { withStandInModels } from "../../engine/launch/stand-in-models.ts";
 import { Library } from "../../library/discovery.ts";
-import { loadSettings } from "../../library/settings.ts";
+import { inspectSettings } from "../../library/settings.ts";
 import { RunFolder } from "../../store/folder.ts";
 import { fullStatusOf, outcomeOf } from "../../store/outcome.ts";
 import { indexRuns, type RunEntry } from "../../store/run-index.ts";
@@ -38,6 +38,7 @@ export const list: Command = {
   flags: JSON_FLAG,
   run({ flags }, session) {
     const places = placesOf(session.ctx);
+    const { problems, warnings } = inspectSettings(places);
     const found = new Library(places).list();
     const ours = indexRuns(places.agentDir).filter(
       ({ rawRecord }) => (rawRecord.project ?? places.project) === places.project,
@@ -55,7 +56,7 @@ export const list: Command = {
       }),
       skipped: found.skipped.map(({ path, failure }) => ({ path, reason: failure.message })),
       runs: ours.slice(0, RECENT_RUNS).map(rowOf),
-      warnings: loadSettings(places).warnings,
+      warnings: [...problems, ...warnings],
     };
     return session.io.answer(describeLibrary(listing), listing, flags.has("json"));
   },

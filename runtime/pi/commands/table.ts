@@ -32,15 +32,6 @@ export const COMMANDS: Command[] = [
   worker,
 ];
 
-/**
- * The first words that were subcommands in 0.1.0, and so win over a saved workflow. This list never grows: a workflow
- * may already have the name of any later one.
- */
-export const RESERVED_WORDS = new Set(
-  `run list status check pause resume rerun retry abort worktrees apply cleanup setup
-   save format import-claude bundle schedule report mode worker`.split(/\s+/),
-);
-
 const shown = ({ name, isOptional, repeats }: Operand) => (isOptional ? `[${name}${repeats ? "…" : ""}]` : `<${name}>`);
 
 export const synopsisOf = ({ name, operands, takesArgs, restName = "args" }: Command): string =>

@@ -57,7 +57,9 @@ function listOf(name, items) {
 
 /** @type {(name: string, options: any) => number | undefined} */
 function concurrencyOf(name, options) {
-  const concurrency = options?.concurrency ?? undefined;
+  // To pass over "maxConcurrency" or "concurency" would lift the limit.
+  const spelling = Object.keys(options ?? {}).find((key) => /concur/i.test(key)) ?? "";
+  const concurrency = options?.concurrency ?? options?.[spelling] ?? undefined;
   if (concurrency === undefined || (typeof concurrency === "number" && concurrency >= 1)) return concurrency;
   throw new TypeError(`${name}(): concurrency must be a number from 1 up, but is ${show(concurrency)}`);
 }

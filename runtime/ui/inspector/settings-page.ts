@@ -1,5 +1,5 @@
 import { headline } from "../../common/text.ts";
-import { DEFAULT_SETTINGS, loadSettings, type Settings, USER_ONLY } from "../../library/settings.ts";
+import { DEFAULT_SETTINGS, inspectSettings, type Settings, USER_ONLY } from "../../library/settings.ts";
 import { changeSetting, type Scope, settingsPath, writtenSettings } from "../../library/settings-edit.ts";
 import { wrapWithin } from "../layout.ts";
 import { action, type Page, type PageContext, type Row, refreshed, those } from "./page.ts";
@@ -25,7 +25,7 @@ const shown = (value: unknown) => JSON.stringify(value).replace(/(?<=:\/\/)[^"]*
 
 export function settingsPage({ shell, source: { places } }: PageContext): Page {
   const read = () => ({
-    ...loadSettings(places),
+    ...inspectSettings(places),
     user: writtenSettings(places, "user"),
     project: writtenSettings(places, "project"),
   });
@@ -64,8 +64,8 @@ export function settingsPage({ shell, source: { places } }: PageContext): Page {
     title: "Settings",
     empty: "",
     header: (ink, width) =>
-      current()
-        .warnings.slice(0, 2)
+      [...current().problems, ...current().warnings]
+        .slice(0, 2)
         .flatMap((warning) => wrapWithin(warning, width, 3).map((line) => ink.fg("warning", line))),
     rows: () => (Object.keys(DEFAULT_SETTINGS) as (keyof Settings)[]).map(rowOf),
   };

@@ -55,7 +55,7 @@ export function describeNeeds(tree: Program, meta: Meta | undefined, env: Enviro
       ? "inherit (your current model)"
       : `${name} (${attempt(() => modelName(env.models.choose(name).model), "no match here: set it in modelAliases")})`;
   const typeOf = (name: string) => {
-    const { path = "built in", tools } = env.agentTypes.find(name);
+    const { path = "built in", tools } = env.agentTypes.find(name).type;
     return tools ? `${path}, with ${tools.join(" ")}` : path;
   };
   const phaseModels = meta?.phases.flatMap(({ model }) => model ?? []) ?? [];
