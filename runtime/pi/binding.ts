@@ -1,8 +1,8 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Io } from "../commands/io.ts";
 import type { Widget } from "../ui/widget.ts";
 import { headlessIo } from "./io/headless.ts";
 import { interactiveIo } from "./io/interactive.ts";
-import type { Io } from "./io/io.ts";
 
 /** One session of pi. Every part throws once pi has replaced it. */
 export interface Binding {

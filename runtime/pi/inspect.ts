@@ -1,5 +1,7 @@
 // /workflows. It is loaded when it is first typed.
 
+import { runCommand } from "../commands/dispatch.ts";
+import { findRun, type Session } from "../commands/session.ts";
 import { messageOf } from "../common/errors.ts";
 import { liveRun, liveRuns } from "../engine/live-runs.ts";
 import { Inspector } from "../ui/inspector/inspector.ts";
@@ -7,9 +9,7 @@ import { Menus } from "../ui/inspector/menus.ts";
 import type { Source } from "../ui/inspector/page.ts";
 import { showInspector } from "../ui/inspector/screen.ts";
 import { sourceOf } from "../ui/inspector/source.ts";
-import { runCommand } from "./commands/dispatch.ts";
 import { interactiveIo, type Notify } from "./io/interactive.ts";
-import { findRun, type Session } from "./session.ts";
 import { placesOf } from "./startup.ts";
 
 /** The run that was named; else the only live one, the one just ended, or the only one there is. */

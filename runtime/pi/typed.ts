@@ -1,6 +1,6 @@
 // The door to what only a typed command needs. A launch by the model does without it.
 
-export { completeCommand, completeRun } from "./commands/complete.ts";
-export { loadDeferred } from "./commands/deferred.ts";
-export { runCommand } from "./commands/dispatch.ts";
+export { loadDeferred } from "../commands/deferred.ts";
+export { runCommand } from "../commands/dispatch.ts";
+export { completeCommand, completeRun } from "./complete.ts";
 export { inspect } from "./inspect.ts";

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import { HELP } from "../../runtime/cli/help.mjs";
-import { parseLine, parseWords, unquoteJson, withFlagsLast } from "../../runtime/pi/commands/line.ts";
-import { COMMANDS } from "../../runtime/pi/commands/table.ts";
+import { parseLine, parseWords, unquoteJson, withFlagsLast } from "../../runtime/commands/line.ts";
+import { COMMANDS } from "../../runtime/commands/table.ts";
 
 const RUNS = { seed: 7, numRuns: 500 };
 const FLAGS = { json: null, model: "<model>", "max-cost": "<usd>" };

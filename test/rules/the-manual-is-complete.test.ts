@@ -3,8 +3,8 @@ import { existsSync, globSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { test } from "node:test";
 import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { COMMANDS } from "../../runtime/commands/table.ts";
 import { DEFAULT_SETTINGS } from "../../runtime/library/settings.ts";
-import { COMMANDS } from "../../runtime/pi/commands/table.ts";
 import { EVENTS } from "../../runtime/store/events.ts";
 
 const pages = (...patterns) => globSync(patterns, { cwd: PACKAGE_ROOT });

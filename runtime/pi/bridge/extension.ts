@@ -2,11 +2,11 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { AGENT_HOST_MARK } from "../../agents/host-protocol.ts";
 import type { Request } from "../../bridge/protocol.ts";
+import { runCommand } from "../../commands/dispatch.ts";
+import type { Session } from "../../commands/session.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { bind } from "../binding.ts";
-import { runCommand } from "../commands/dispatch.ts";
 import { BRIDGE_COMMAND } from "../names.ts";
-import type { Session } from "../session.ts";
 import { noteTrust, placesOf, recoverAtStart } from "../startup.ts";
 import { RunTracker } from "../tracker.ts";
 import { receiveRequest, tell } from "./channel.ts";

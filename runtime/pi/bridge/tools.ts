@@ -1,14 +1,14 @@
 // The model's tools, for a client that cannot be sent a result later: its runs are detached, and it waits for them.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Reply } from "../../bridge/protocol.ts";
+import { findRun, hostOf, launch, type Session } from "../../commands/session.ts";
+import { refuse, requestOf, statusTool } from "../../commands/tools.ts";
 import { Declined, failureOf } from "../../common/errors.ts";
 import { answerQuestion } from "../../engine/answer.ts";
 import type { RunHandle } from "../../engine/handle.ts";
 import { isOpen } from "../../store/state.ts";
 import { RESULT_HEADING } from "../../ui/text.ts";
-import { findRun, hostOf, launch, type Session } from "../session.ts";
 import type { StatusInput } from "../tool-definitions.ts";
-import { refuse, requestOf, statusTool } from "../tools.ts";
 
 /** Some clients give their model only the text and others only the data, so each says everything, and the result once. */
 function replyOf(text: string, data: object): Reply {

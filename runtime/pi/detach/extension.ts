@@ -1,13 +1,13 @@
 // Loaded only into the pi that owns a detached run. That pi has one command to do, and exits when the run has ended.
 import { renameSync } from "node:fs";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { environmentOf } from "../../commands/environment.ts";
+import { hostOf } from "../../commands/session.ts";
 import { failureOf, messageOf } from "../../common/errors.ts";
 import { adopt } from "../../engine/start.ts";
 import { describeOutcome } from "../../ui/summary.ts";
 import { bind } from "../binding.ts";
-import { environmentOf } from "../environment.ts";
 import { OWNER_COMMAND } from "../names.ts";
-import { hostOf } from "../session.ts";
 import { RunTracker } from "../tracker.ts";
 import type { FromOwner, ToOwner } from "./protocol.ts";
 

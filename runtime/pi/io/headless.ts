@@ -1,5 +1,6 @@
 // pi -p and --mode json: nobody is there, and pi exits when the command is done.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Io } from "../../commands/io.ts";
 import type { RunHandle } from "../../engine/handle.ts";
 import { askNobody } from "../../engine/host.ts";
 import { exitCodeOf, type Outcome } from "../../store/outcome.ts";
@@ -10,7 +11,6 @@ import { describeOutcome } from "../../ui/summary.ts";
 import { printable } from "../../ui/text.ts";
 import { OUTPUT_MESSAGE, RESULT_MESSAGE } from "../names.ts";
 import { writeRealStdout } from "../workarounds.ts";
-import type { Io } from "./io.ts";
 
 function writeStdout(text: string): Promise<void> {
   const line = text.endsWith("\n") ? text : `${text}\n`;

@@ -1,11 +1,11 @@
 // pi's terminal and RPC modes: a person is there, and the conversation goes on while runs do.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Io } from "../../commands/io.ts";
 import type { Ask } from "../../engine/host.ts";
 import { resultMessageOf } from "../../ui/result.ts";
 import { printable } from "../../ui/text.ts";
 import type { Widget } from "../../ui/widget.ts";
 import { RESULT_MESSAGE } from "../names.ts";
-import type { Io } from "./io.ts";
 import { askInDialog } from "./questions.ts";
 
 export type Notify = (text: string, level: "info" | "warning" | "error") => void;

@@ -2,6 +2,8 @@
 
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { ALL_TOOLS, DEFAULT_TOOLS } from "../../../policy/tools.ts";
+import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../../commands/flags.ts";
+import { parseLine } from "../../commands/line.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import type { Adjustment, AnswerTo, Question } from "../../engine/host.ts";
@@ -10,8 +12,6 @@ import { askToRaiseCeiling } from "../../ui/ceiling-dialog.ts";
 import { describeChild, describeDryRun, describePlan } from "../../ui/plan-text.ts";
 import { askUser } from "../../ui/question-dialog.ts";
 import type { Widget } from "../../ui/widget.ts";
-import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../commands/flags.ts";
-import { parseLine } from "../commands/line.ts";
 
 const loadApplyQuestions = lazy(() => import("./apply-questions.ts"));
 

@@ -1,0 +1,48 @@
+import { changeList } from "../store/changes.ts";
+import type { Command, Operand } from "./command.ts";
+import { deferred } from "./deferred.ts";
+import { JSON_FLAG } from "./flags.ts";
+import { RUN } from "./operands.ts";
+import { findRun } from "./session.ts";
+
+const CHANGES: Operand = {
+  name: "change",
+  isOptional: true,
+  repeats: true,
+  choices: (session, [run]) =>
+    changeList(findRun(run, session).state.changes).map(({ changeId, state, files }) => [
+      changeId,
+      `${state} · ${files.join(", ")}`,
+    ]),
+};
+
+export const CHANGE_COMMANDS: Command[] = [
+  {
+    name: "worktrees",
+    summary: "List the changes that a run's agents made",
+    operands: [{ ...RUN, isOptional: true }],
+    flags: JSON_FLAG,
+    run: deferred("listChanges"),
+  },
+  {
+    name: "apply",
+    summary: "Review a run's changes, verify them, and write them to the checkout or a branch",
+    operands: [RUN, CHANGES],
+    flags: { each: null, except: "<changes>", branch: "<name>", undo: null, "no-verify": null, yes: null },
+    run: deferred("apply"),
+  },
+  {
+    name: "cleanup",
+    summary: "Remove a run's worktrees, and its changes once they are applied",
+    operands: [RUN],
+    flags: { force: null, yes: null },
+    run: deferred("cleanUp"),
+  },
+  {
+    name: "setup",
+    summary: "Set what workflow agents may do (also /workflow-setup)",
+    operands: [],
+    flags: {},
+    run: deferred("runSetup"),
+  },
+];

@@ -1,0 +1,79 @@
+import { splitRules } from "../../policy/tool-rules.ts";
+import { parseDuration } from "../common/duration.ts";
+import { WorkflowError } from "../common/errors.ts";
+import type { LaunchRequest } from "../engine/launch/plan.ts";
+import { MAX_CONCURRENCY, MAX_DURATION_MS } from "../library/settings.ts";
+import type { FlagSet, Flags } from "./line.ts";
+
+export const JSON_FLAG: FlagSet = { json: null };
+
+/** Those that the approval dialog can change too. */
+export const ADJUSTABLE_FLAGS: FlagSet = {
+  budget: "<output tokens>",
+  "max-cost": "<usd>",
+  "max-tokens": "<n>",
+  concurrency: "<n>",
+  timeout: "<duration>",
+  wait: "<duration>",
+  model: "<model>",
+  tools: "<a,b|all>",
+  "in-place": null,
+};
+
+export const LAUNCH_FLAGS: FlagSet = {
+  ...ADJUSTABLE_FLAGS,
+  ...JSON_FLAG,
+  detach: null,
+  yes: null,
+  "dry-run": null,
+  answers: "<file>",
+};
+
+const SCALES: Record<string, number> = { "": 1, k: 1e3, m: 1e6 };
+
+/** 20000, 20,000, 20_000 and 20k are the same. "1.500" is refused, as it may mean 1,500 or 1.5. */
+function wholeNumber(flags: Flags, name: string, maximum = Number.MAX_SAFE_INTEGER): number | undefined {
+  const typed = flags.get(name);
+  if (typed === undefined) return undefined;
+  const [, digits, scale = ""] =
+    /^(\d+|\d{1,3}(?:[,_]\d{3})+|\d+\.\d+(?=[km]))([km])?$/.exec(typed.toLowerCase()) ?? [];
+  const value = Math.round(Number(digits?.replace(/[,_]/g, "")) * (SCALES[scale] as number));
+  if (value >= 1 && value <= maximum) return value;
+  const range = maximum === Number.MAX_SAFE_INTEGER ? "above 0, such as 50000 or 50k" : `from 1 to ${maximum}`;
+  throw new WorkflowError("usage", `--${name} must be a whole number ${range}, but is "${typed}".`);
+}
+
+function dollars(flags: Flags, name: string): number | undefined {
+  const typed = flags.get(name);
+  if (typed === undefined) return undefined;
+  const value = Number(/^\$?(\d+\.?\d*|\.\d+)$/.exec(typed)?.[1]);
+  if (value > 0 && Number.isFinite(value)) return value;
+  throw new WorkflowError("usage", `--${name} must be dollars above 0, such as 2.50, but is "${typed}".`);
+}
+
+function milliseconds(flags: Flags, name: string, minimum: 0 | 1): number | undefined {
+  const typed = flags.get(name);
+  if (typed === undefined) return undefined;
+  const value = typed.trim() === "0" ? 0 : parseDuration(typed);
+  if (value !== undefined && value >= minimum && value <= MAX_DURATION_MS) return value;
+  const range = `${minimum ? "above 0 and " : ""}of a year at most, with its unit`;
+  throw new WorkflowError("usage", `--${name} must be a time ${range}, such as 90s, 10m or 1h30m, but is "${typed}".`);
+}
+
+export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace"> {
+  const caps = {
+    outputTokens: wholeNumber(flags, "budget"),
+    maxTokens: wholeNumber(flags, "max-tokens"),
+    maxCostUsd: dollars(flags, "max-cost"),
+    concurrency: wholeNumber(flags, "concurrency", MAX_CONCURRENCY),
+    timeoutMs: milliseconds(flags, "timeout", 1),
+    waitMs: milliseconds(flags, "wait", 0),
+  };
+  const tools = flags.get("tools");
+  return {
+    caps: Object.fromEntries(Object.entries(caps).filter(([, value]) => value !== undefined)),
+    model: flags.get("model"),
+    inPlace: flags.has("in-place") || undefined,
+    tools: tools === undefined ? undefined : [...new Set(splitRules(tools))],
+  };
+}

@@ -1,0 +1,51 @@
+// The one table of subcommands. Dispatch, help and completion all read it.
+
+import { mode } from "../pi/mode-command.ts";
+import { CHANGE_COMMANDS } from "./changes.ts";
+import type { Command, Operand } from "./command.ts";
+import { abort, detach, pause, wait } from "./control.ts";
+import { answer, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
+import { LIBRARY_COMMANDS } from "./library.ts";
+import { check, list, status } from "./read-only.ts";
+import { report } from "./report.ts";
+import { worker } from "./worker.ts";
+
+export const COMMANDS: Command[] = [
+  run,
+  list,
+  status,
+  wait,
+  check,
+  pause,
+  resume,
+  rerun,
+  retry,
+  followup,
+  resolve,
+  answer,
+  abort,
+  detach,
+  ...CHANGE_COMMANDS,
+  ...LIBRARY_COMMANDS,
+  report,
+  mode,
+  worker,
+];
+
+const shown = ({ name, isOptional, repeats }: Operand) => (isOptional ? `[${name}${repeats ? "…" : ""}]` : `<${name}>`);
+
+export const synopsisOf = ({ name, operands, takesArgs, restName = "args" }: Command): string =>
+  ["/workflow", name, ...operands.map(shown), ...(takesArgs ? [`[${restName}]`] : [])].join(" ");
+
+export function usageOf(command: Command): string {
+  const flags = Object.entries(command.flags).map(([name, value]) => `--${name}${value ? ` ${value}` : ""}`);
+  return `Usage: ${synopsisOf(command)}${flags.length > 0 ? `\nFlags: ${flags.join(", ")}` : ""}`;
+}
+
+export function helpText(): string {
+  const width = Math.max(...COMMANDS.map((command) => synopsisOf(command).length));
+  const rows = COMMANDS.map((command) => `${synopsisOf(command).padEnd(width)}  ${command.summary}`);
+  return [...rows, '/workflow <name> [args] is short for run. A <run> is an id, the start of one, or "last".'].join(
+    "\n",
+  );
+}
