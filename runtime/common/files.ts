@@ -16,6 +16,9 @@ export class NotText extends WorkflowError {
   }
 }
 
+/** UTF-16 and binary formats are full of NULs. Source code may have a stray one. */
+export const isBinary = (text: string): boolean => /\0.?\0/s.test(text.slice(0, 8000));
+
 /** A file's text, or undefined if there is no such file. Any other trouble is an error that names the file. */
 export function readText(path: string, { maxBytes = 64 * MIB, keepBom = false } = {}): string | undefined {
   try {

@@ -29,7 +29,7 @@ export const OUR_GIT: Record<string, string> = {
 };
 
 /** pi may itself have been started by git, as from a hook, with variables that point at the user's repository. */
-const inherited = () =>
+export const inherited = () =>
   Object.fromEntries(
     Object.entries(process.env).filter(([name]) => !/^GIT_(?!CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)$|EXEC_PATH$)/.test(name)),
   );

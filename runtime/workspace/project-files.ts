@@ -4,16 +4,17 @@ import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { checkPath, isInside, realLocation, secretsOf } from "../../policy/paths.ts";
 import { failureOf, messageOf, WorkflowError } from "../common/errors.ts";
-import { MIB, NotText, readText } from "../common/files.ts";
+import { isBinary, MIB, NotText, readText } from "../common/files.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { runsFolderOf } from "../store/run-index.ts";
 import type { Base } from "./base.ts";
 import { filesBelow } from "./checkout.ts";
-import { entriesOf, type GitOptions, git, OUR_GIT, statusRows } from "./git.ts";
+import { entriesOf, git, OUR_GIT, statusRows } from "./git.ts";
 import { existingFiles } from "./listing.ts";
 import { pathsMatching, selfAndFolders } from "./patterns.ts";
 import { removeFolder } from "./removal.ts";
 import { createTreesRepository, homeDirIn } from "./repositories.ts";
+import { hashIn, pinnedAt, type Repository, submodulesOf } from "./submodules.ts";
 import { Trees } from "./trees.ts";
 import type { Workspace } from "./workspace.ts";
 import { Worktrees } from "./worktrees.ts";
@@ -31,7 +32,7 @@ interface View {
   /** The project, or its copy. */
   root: string;
   /** For the user's history, with these files as its working tree. */
-  history: GitOptions;
+  history: Repository;
   /** Relative to `root`, without the ignored ones. */
   paths(): Promise<string[]>;
 }
@@ -52,26 +53,40 @@ async function filesOutsideGit(project: string): Promise<string[]> {
 
 const isOutsideGit = (error: unknown) => /not a git repo/.test(messageOf(error));
 
-/** Like a pull request, it counts from where HEAD parted from the revision. Paths start at the project. */
-async function changedSince(revision: string, history: GitOptions): Promise<Set<string>> {
-  const look = (args: string[], accept?: number[]) => git(["--no-optional-locks", ...args], { ...history, accept });
+/** What differs from a commit, committed or not. A folder stands for all its files. Paths start at the repository's `cwd`. */
+async function changedFrom(commit: string, repository: Repository): Promise<string[]> {
+  const look = (args: string[]) => git(["--no-optional-locks", ...args], repository);
+  const scope = ["-z", "--no-renames", "--ignore-submodules=dirty", "--", "."];
+  const [prefix, committed, status, submodules] = await Promise.all([
+    look(["rev-parse", "--show-prefix"]),
+    look(["diff-tree", "-r", "--name-only", commit, "HEAD", ...scope]),
+    look(["status", "--porcelain", "--untracked-files=all", ...scope]),
+    submodulesOf(repository),
+  ]);
+  const inner = await Promise.all(
+    submodules.map(async (submodule) => {
+      const pinned = await pinnedAt(repository, commit, submodule);
+      // It is new, or its clone is shallow.
+      if (!pinned || !(await hashIn(submodule, `${pinned}^{commit}`))) return submodule.path;
+      return (await changedFrom(pinned, submodule)).map((path) => `${submodule.path}/${path}`);
+    }),
+  );
+  const own = [...entriesOf(committed), ...statusRows(status).map(({ path }) => path)]
+    .map((path) => path.slice(prefix.length).replace(/\/$/, ""))
+    .filter((path) => !submodules.some((submodule) => submodule.path === path));
+  return [...own, ...inner.flat()];
+}
+
+/** Like a pull request, it counts from where HEAD parted from the revision. */
+async function changedSince(revision: string, history: Repository): Promise<Set<string>> {
   const refuse = (why: string) => new WorkflowError("not_found", `changedSince: ${why}.`);
-  const commit = await look(
-    ["rev-parse", "--quiet", "--verify", "--end-of-options", `${revision}^{commit}`],
-    [1],
-  ).catch((error) => {
+  const commit = await hashIn(history, `${revision}^{commit}`).catch((error) => {
     throw isOutsideGit(error) ? refuse("the project is not in a git repository") : error;
   });
   if (!/^[0-9a-f]+$/.test(commit)) throw refuse(`there is no commit, branch or tag "${revision}"`);
-  const fork = await look(["merge-base", commit, "HEAD"], [1]);
+  const fork = await git(["merge-base", commit, "HEAD"], { ...history, accept: [1] });
   if (!fork) throw refuse(`HEAD shares no history with "${revision}". In a shallow clone, fetch more of it`);
-  const [prefix, committed, status] = await Promise.all([
-    look(["rev-parse", "--show-prefix"]),
-    look(["diff-tree", "-r", "-z", "--name-only", "--no-renames", fork, "HEAD", "--", "."]),
-    look(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--", "."]),
-  ]);
-  const paths = [...entriesOf(committed), ...statusRows(status).map(({ path }) => path)];
-  return new Set(paths.map((path) => path.slice(prefix.length).replace(/\/$/, "")));
+  return new Set(await changedFrom(fork, history));
 }
 
 export class ProjectFiles {
@@ -98,6 +113,7 @@ export class ProjectFiles {
       checkPath(file, "read", { root, secrets: this.#secretsNear(root) });
       try {
         const text = readText(file, { maxBytes: MAX_FILE_BYTES });
+        if (text && isBinary(text)) throw new NotText(file, "it is binary or UTF-16. Save text as UTF-8");
         if (text !== undefined) return text;
       } catch (error) {
         if (nullIfNotText && error instanceof NotText) return null;
@@ -113,7 +129,6 @@ export class ProjectFiles {
       const changed = revision === undefined ? undefined : await changedSince(revision, history);
       const hidden = this.#hiddenPaths();
       const matches = pathsMatching([...new Set(await paths())], asked.patterns).filter((path) => {
-        // git names a changed submodule, and not its files.
         const names = selfAndFolders(path);
         return !names.some((name) => hidden.has(name)) && (!changed || names.some((name) => changed.has(name)));
       });
@@ -153,7 +168,7 @@ export class ProjectFiles {
         filesBelow(project, "", []).catch((error) =>
           isOutsideGit(error) ? filesOutsideGit(project) : Promise.reject(error),
         );
-      return attempt({ root: project, history: { cwd: project }, paths });
+      return attempt({ root: project, history: { cwd: project, checkout: project }, paths });
     }
     const { trees, worktrees, prefix } = this.#snapshot;
     const tree = given ?? this.#snapshot.tree;
@@ -164,6 +179,6 @@ export class ProjectFiles {
       entriesOf(await git(["ls-tree", "-r", "-z", "--name-only", tree], trees.options()))
         .filter((path) => path.startsWith(prefix))
         .map((path) => path.slice(prefix.length));
-    return attempt({ root, history: { cwd: root, env }, paths }).finally(release);
+    return attempt({ root, history: { cwd: root, env, checkout: project }, paths }).finally(release);
   }
 }
