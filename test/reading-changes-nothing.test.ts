@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, symlinkSync, utimesSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { Lab, plan, script } from "../dev/lab/lab.ts";
@@ -59,6 +59,13 @@ test("the git tool reads a real repository, and neither writes its index nor sta
   );
   assert.deepEqual(readFileSync(join(lab.project, ".git/index")), index);
   assert.equal(existsSync(marker), false);
+});
+
+test("a file that an agent could not read is named in the outcome", async () => {
+  writeFileSync(join(lab.project, "wide.cs"), "\ufeffclass A {}", "utf16le");
+  const prompt = plan({ tool: "read", args: { path: "wide.cs" } }, { echoTool: true });
+  const { warnings } = await pi.run(script(`await agent(${JSON.stringify(prompt)})`));
+  assert.deepEqual(warnings, ["Agents could not read wide.cs: it is binary or UTF-16 text."]);
 });
 
 test("by default an agent reads inside the project, and can do nothing else", async () => {

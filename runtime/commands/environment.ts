@@ -13,6 +13,7 @@ import { clusterFactory } from "../engine/cluster-factory.ts";
 import type { Environment } from "../engine/environment.ts";
 import { type ExecutorFactory, localFactory } from "../engine/executor-factory.ts";
 import { type CarriedEnvironment, ceilingOf } from "../engine/launch/handover.ts";
+import { contextFilesBelow } from "../library/context-files.ts";
 import { Library } from "../library/discovery.ts";
 import { sourcesOf } from "../library/packages.ts";
 import { placesAt, userSettingsPath } from "../library/places.ts";
@@ -62,6 +63,7 @@ export function environmentOf({ pi, ctx, io }: Binding, project = ctx.cwd, carri
   warnings.push(...ceiling.problems);
   if (!runnerOf(ctx))
     warnings.push("Agents' requests skip your extensions' provider hooks: this session is of another copy of pi.");
+  const usesContextFiles = carried?.usesContextFiles ?? !commandLine().noContextFiles;
   return {
     project,
     agentDir: places.agentDir,
@@ -80,7 +82,8 @@ export function environmentOf({ pi, ctx, io }: Binding, project = ctx.cwd, carri
     agentTypes: new AgentTypes(sourcesOf("agents", places)),
     contextFiles:
       carried?.contextFiles ??
-      (commandLine().noContextFiles ? [] : loadProjectContextFiles({ cwd: project, agentDir: places.agentDir })),
+      (usesContextFiles ? loadProjectContextFiles({ cwd: project, agentDir: places.agentDir }) : []),
+    contextFilesBelow: usesContextFiles ? contextFilesBelow(project, places.agentDir) : undefined,
     library: new Library(places),
     executorFactory: executorFactoryOf(ctx, settings, places.agentDir),
   };

@@ -48,9 +48,11 @@ export function duration(milliseconds: number): string {
   return minutes > 0 ? `${minutes}m${rest(seconds % 60, "s")}` : `${seconds}s`;
 }
 
+/** "2025-03-09" in the user's time zone. Sweden writes dates in the ISO order. */
+export const localDate = (at: number): string => new Date(at).toLocaleDateString("sv-SE");
+
 /** "14:32:05" in the user's time zone, with the date unless it is today. */
 export function localTime(at: number): string {
-  // Sweden writes dates in the ISO order.
   const [date, time = ""] = new Date(at).toLocaleString("sv-SE").split(" ");
-  return date === new Date().toLocaleDateString("sv-SE") ? time : `${date} ${time}`;
+  return date === localDate(Date.now()) ? time : `${date} ${time}`;
 }

@@ -34,6 +34,8 @@ export interface Environment {
   installedTools: ReadonlyMap<string, string>;
   agentTypes: AgentTypes;
   contextFiles: AttemptSpec["contextFiles"];
+  /** Those that a call in a subfolder gets besides. Absent if the user has turned context files off. */
+  contextFilesBelow?: ((cwd: string) => AttemptSpec["contextFiles"]) | undefined;
   library: Library;
   executorFactory: ExecutorFactory;
   scheduler: Scheduler;

@@ -106,7 +106,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
       stallMinutes: env.settings.stallMinutes,
       providers,
       meter: meterOf(call),
-      sharedStart: sharedStarts.add(call.prompt, preambleOf(call, env)),
+      sharedStart: sharedStarts.add(call.prompt, preambleOf(call)),
       recorder,
       progress: new Progress({ folder, callId: call.callId, warn, fail }, call.unfinished),
       storesTurns: env.executorFactory.capabilities.storedTurns,

@@ -17,6 +17,7 @@ import type { RunHandle } from "../../runtime/engine/handle.ts";
 import type { Host } from "../../runtime/engine/host.ts";
 import { type StartRequest, start } from "../../runtime/engine/start.ts";
 import { Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
+import { contextFilesBelow } from "../../runtime/library/context-files.ts";
 import { Library } from "../../runtime/library/discovery.ts";
 import { sourcesOf } from "../../runtime/library/packages.ts";
 import { DEFAULT_SETTINGS, type Settings } from "../../runtime/library/settings.ts";
@@ -192,6 +193,7 @@ export class TestEngine {
       installedTools: new Map(),
       agentTypes: new AgentTypes(sourcesOf("agents", places)),
       contextFiles: [],
+      contextFilesBelow: contextFilesBelow(project, agentDir),
       library: new Library(places),
       executorFactory: this.executorFactory,
       scheduler: this.#scheduler,

@@ -3,10 +3,12 @@ import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { headline } from "../../common/text.ts";
+import { pathFrom } from "../../workspace/names.ts";
 import { authorityOf } from "../authority.ts";
 import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../executor.ts";
 import type { Shell } from "../shell/shell.ts";
 import { Observer } from "../tools/observer.ts";
+import { unreadableFileIn } from "../tools/text-files.ts";
 import { createTools } from "../tools/toolset.ts";
 import { ownLinesOf } from "../turns.ts";
 import { borrowedToolsOf, pulseForBorrowedTools, startBorrowedTools, stopBorrowedTools } from "./borrowed-tools.ts";
@@ -225,6 +227,9 @@ export class HostedAttempt {
       // The agent answers all the same, so nobody else would learn that it could not search.
       const program = missingProgramIn(event.result);
       if (program) this.#warnings.add(`Agents could not use ${event.toolName}: ${program} is not installed.`);
+      const file = unreadableFileIn(event.result);
+      if (file)
+        this.#warnings.add(`Agents could not read ${pathFrom(this.#spec.root, file)}: it is binary or UTF-16 text.`);
     }
   }
 

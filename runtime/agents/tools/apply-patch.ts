@@ -5,6 +5,7 @@ import { Type } from "typebox";
 import type { Authority } from "../../../policy/guard.ts";
 import { checkPath } from "../../../policy/paths.ts";
 import { NULL_DEVICE } from "../../workspace/git.ts";
+import { isAscii, isOtherThanUtf8, refuseNonAscii } from "./text-files.ts";
 
 /** Outside any repository and configuration, git apply is a plain patch program that changes all files or none. */
 const BARE_GIT = { GIT_DIR: NULL_DEVICE, GIT_CONFIG_GLOBAL: NULL_DEVICE, GIT_CONFIG_NOSYSTEM: "1", LC_ALL: "C" };
@@ -42,6 +43,8 @@ export function createApplyPatchTool(authority: Authority) {
       const rows = listings.flatMap(({ stdout }) => stdout.split("\0").filter(Boolean));
       const paths = [...new Set(rows.map((row) => row.replace(/^\S+\t\S+\t/, "")))];
       for (const path of paths) checkPath(resolve(authority.cwd, path), "write", authority);
+      if (!isAscii(input.match(/^\+(?!\+\+ ).*/gm)?.join("") ?? ""))
+        for (const path of paths) if (await isOtherThanUtf8(resolve(authority.cwd, path))) throw refuseNonAscii(path);
 
       const result = await git(...lenience);
       if (result.failed) throw new Error(`Nothing was changed. ${result.stderr || result.shortMessage}`);

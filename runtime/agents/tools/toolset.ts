@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { constants, createReadStream, lstatSync, readFileSync, statSync } from "node:fs";
-import { access, readFile, writeFile } from "node:fs/promises";
+import { access, readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import {
   createEditToolDefinition,
@@ -17,6 +17,7 @@ import { checkPath } from "../../../policy/paths.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { withPlainParameters } from "../host/pi-workarounds.ts";
+import { EDIT_KEEPING_BYTES, onlyText, WRITE_OVER_UTF8_ONLY, withLongLines } from "./text-files.ts";
 
 /** To read such a file takes less than to hand it to another thread, which pi would do eight times. */
 const SMALL_FILE_BYTES = 256 * 1024;
@@ -34,7 +35,7 @@ function createReadTool(authority: Authority) {
       readFile: (path) => readFile(path),
       async *createReadStream(path) {
         const bytes = readIfSmall(path);
-        yield* bytes ? [bytes] : createReadStream(path);
+        yield* onlyText(path, bytes ? [bytes] : createReadStream(path));
       },
       async detectImageMimeType(path) {
         const bytes = readIfSmall(path);
@@ -52,8 +53,7 @@ function createEditTool(authority: Authority) {
         checkPath(path, "write", authority);
         await access(path, constants.R_OK | constants.W_OK);
       },
-      readFile: (path) => readFile(path),
-      writeFile: (path, content) => writeFile(path, content),
+      ...EDIT_KEEPING_BYTES,
     },
   });
 }
@@ -78,11 +78,11 @@ const loadApplyPatch = lazy(() => import("./apply-patch.ts"));
 const loadFetch = lazy(() => import("./fetch-content.ts"));
 
 const FACTORIES = new Map<string, (authority: Authority) => unknown>([
-  ["read", createReadTool],
+  ["read", (authority) => withLongLines(createReadTool(authority) as unknown as ToolDefinition, authority.cwd)],
   ["grep", onlyAsSpelled(createGrepToolDefinition)],
   ["find", onlyAsSpelled(createFindToolDefinition)],
   ["ls", onlyAsSpelled(createLsToolDefinition)],
-  ["write", ({ cwd }) => createWriteToolDefinition(cwd)],
+  ["write", ({ cwd }) => createWriteToolDefinition(cwd, { operations: WRITE_OVER_UTF8_ONLY })],
   ["edit", createEditTool],
   ["apply_patch", async (authority) => (await loadApplyPatch()).createApplyPatchTool(authority)],
   ["fetch_content", async (authority) => (await loadFetch()).createFetchTool(authority)],

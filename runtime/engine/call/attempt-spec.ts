@@ -4,7 +4,7 @@ import type { CallSpec } from "./call-spec.ts";
 import type { Beginning } from "./progress.ts";
 import { type OwnLimits, systemPromptOf } from "./system-prompt.ts";
 
-export type Project = Pick<Environment, "project" | "contextFiles" | "installedTools">;
+export type Project = Pick<Environment, "project" | "installedTools">;
 
 interface AttemptedCall {
   callId: string;
@@ -19,7 +19,7 @@ export function attemptSpecOf(
   { callId, prompt, spec, tree, reached: given }: AttemptedCall,
   { earlier, tree: reached = given }: Beginning,
   ownLimits: OwnLimits,
-  { project, contextFiles, installedTools }: Project,
+  { project, installedTools }: Project,
 ): Omit<AttemptSpec, "isMetered" | "pulseMs" | "stallMs"> {
   const { tools, gate, isWriter, grant } = spec;
   const runsCommands = tools.includes("bash") || gate !== undefined;
@@ -27,7 +27,7 @@ export function attemptSpecOf(
     prompt,
     systemPrompt: systemPromptOf(spec, ownLimits),
     stopsLoops: ownLimits.maxTurns === undefined,
-    contextFiles,
+    contextFiles: spec.contextFiles,
     model: { provider: spec.model.provider, id: spec.model.id },
     thinking: spec.thinking,
     schema: spec.schema,

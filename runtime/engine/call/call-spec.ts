@@ -7,9 +7,10 @@ import { isInside, realLocation } from "../../../policy/paths.ts";
 import { checkSimpleCommand } from "../../../policy/shell-rule.ts";
 import { changesFiles } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
-import { THINKING_LEVELS, type Thinking } from "../../agents/executor.ts";
+import { type AttemptSpec, THINKING_LEVELS, type Thinking } from "../../agents/executor.ts";
 import { type ModelChoice, modelName } from "../../agents/models.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
+import { isBinary, NotText } from "../../common/files.ts";
 import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../common/format.ts";
 import { hashJson, sha256 } from "../../common/hash.ts";
 import { compileSchema } from "../../script/schema.ts";
@@ -55,6 +56,8 @@ export interface CallSpec {
   schema: JsonSchema | undefined;
   /** Relative to the project. */
   cwd: string;
+  contextFiles: AttemptSpec["contextFiles"];
+  date: string;
   /** Only the limits that the call or its agent type states. */
   limits: { maxTokens: number | undefined; maxTurns: number | undefined; timeoutMs: number | undefined };
   /** The name that its conversation gets, and that of the one which it goes on from. */
@@ -67,6 +70,8 @@ export interface CallDefaults {
   grant: Grant;
   model: ModelChoice;
   thinking: Thinking;
+  /** The day on which the run began. It is in no fingerprint, so an answer outlasts it. */
+  date: string;
 }
 
 const invalid = (message: string) => new WorkflowError("invalid_call", message);
@@ -121,6 +126,14 @@ export function folderOf(cwd: string | undefined, project: string): string {
   return relative(project, folder).replaceAll(sep, "/") || ".";
 }
 
+/** An agent must not work without the project's rules, nor with garbage in their place. */
+function contextFilesOf(cwd: string, env: Environment): CallSpec["contextFiles"] {
+  const files = [...env.contextFiles, ...(env.contextFilesBelow?.(cwd) ?? [])];
+  const garbled = files.find(({ content }) => isBinary(content));
+  if (garbled) throw new NotText(garbled.path, "it is not UTF-8 text. Save it as UTF-8");
+  return files;
+}
+
 /** Throws `invalid_call` or `policy_denied`. It spends nothing, so the literal options of a script go through it too. */
 export function specOf(given: Record<string, unknown>, defaults: CallDefaults, env: Environment): CallSpec {
   const options = optionsFormat.parse(respelled(given), "invalid_call", "agent()");
@@ -136,6 +149,7 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   const isIsolated = isWriter && (options.isolation === "worktree" || type.isIsolated === true);
   if (isIsolated && defaults.grant.inPlace)
     warnings.push("isolation has no effect in place: the agents share the checkout.");
+  const cwd = folderOf(options.cwd, env.project);
   return {
     type,
     model,
@@ -150,7 +164,9 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
     schema: options.schema,
     as: options.as,
     from: options.from,
-    cwd: folderOf(options.cwd, env.project),
+    cwd,
+    contextFiles: contextFilesOf(cwd, env),
+    date: defaults.date,
     limits: { maxTokens: options.maxTokens, maxTurns: type.maxTurns ?? options.maxTurns, timeoutMs: options.timeoutMs },
   };
 }

@@ -1,7 +1,6 @@
 import { modelName } from "../../agents/models.ts";
 import { sha256 } from "../../common/hash.ts";
 import type { Preamble } from "../traffic/shared-starts.ts";
-import type { Project } from "./attempt-spec.ts";
 import type { Call } from "./live-call.ts";
 import { systemPromptOf } from "./system-prompt.ts";
 
@@ -14,8 +13,8 @@ const MIN_LENGTH_ON_ANTHROPIC = 4096;
 const MIN_LENGTH = 8192;
 
 /** What a call sends before its prompt, as far as a provider's cache cares. */
-export function preambleOf({ spec, frame, source }: Call, { contextFiles }: Project): Preamble {
-  const { model, thinking, tools, schema, cwd } = spec;
+export function preambleOf({ spec, frame, source }: Call): Preamble {
+  const { model, thinking, tools, schema, cwd, contextFiles } = spec;
   const system = systemPromptOf(spec, frame.ownLimitsOf(spec));
   const texts = [system, JSON.stringify(schema ?? ""), ...contextFiles.map(({ content }) => content)];
   const savesMoney = model.cost.cacheRead > 0 && model.cost.cacheRead < model.cost.input;

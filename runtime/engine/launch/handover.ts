@@ -19,6 +19,7 @@ export interface CarriedEnvironment
   agentTypes: AgentTypes["loaded"];
   /** Those that a script may name. */
   models: string[];
+  usesContextFiles: boolean;
 }
 
 export interface Handover {
@@ -77,6 +78,7 @@ export function handoverOf(
       settings: env.settings,
       ceiling: { ...ceiling, reasons: Object.fromEntries(REFUSABLE.map((what) => [what, whyNot(what)])) },
       contextFiles: env.contextFiles,
+      usesContextFiles: env.contextFilesBelow !== undefined,
       model: env.model,
       installedTools: [...env.installedTools],
       agentTypes: env.agentTypes.loaded,

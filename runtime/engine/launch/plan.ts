@@ -6,6 +6,7 @@ import type { AgentType } from "../../agents/agent-definition.ts";
 import { type ModelChoice, modelName } from "../../agents/models.ts";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
+import { localDate } from "../../common/text.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import { findCallSites } from "../../script/call-sites.ts";
 import type { Script } from "../../script/parse.ts";
@@ -159,7 +160,8 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const { script, args, children, spokenFor, warnings } = sourcesOf(request, env);
   const model = defaultModelOf(request, env);
   const thinking = model.thinking ?? stored?.thinking ?? env.thinking;
-  const defaults = { grant: grantOf(request, script, spokenFor, env), model, thinking };
+  const date = localDate(from?.kind === "resume" ? Date.parse(from.run.record.createdAt) : Date.now());
+  const defaults = { grant: grantOf(request, script, spokenFor, env), model, thinking, date };
 
   const own = preflight(script, { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) }, env);
   if (args !== undefined || !request.skipsMissingArgs) checkArgs(script, args);
