@@ -77,7 +77,8 @@ test("hooks see an agent's request and response, and the agent's model, but add 
 });
 
 test("a relayed request fails with the provider's own cause", async () => {
-  const { error } = await pi.run(asking("at-load/main", plan({ status: 401 })));
+  lab.model.respond = () => ({ status: 401 });
+  const { error } = await pi.run(asking("at-load/main", "one"));
   assert.equal(error.kind, "auth");
 });
 

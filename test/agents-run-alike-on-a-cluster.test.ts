@@ -258,6 +258,16 @@ test("a dollar cap holds though the worker's entry for the model has no price", 
   assert.ok(dollars > 0.04 && dollars <= 0.05, String(dollars));
 });
 
+test("a prompt that a gateway blocks fails alone, and the worker's probe is billed", async () => {
+  lab.model.respond = ({ prompt }) => (prompt === "job 2" ? { status: 403, error: "Request blocked" } : undefined);
+  const { calls, failures, usage } = await pi.run(fanOut(numbered(4), QUICK_RETRY), "--max-cost 1");
+  const probes = lab.agentRequests.filter(({ prompt }) => prompt === "Say OK.").map(({ cap }) => cap);
+  assert.deepEqual(
+    [calls.completed, failures.map(({ kind }) => kind), probes, usage.input],
+    [3, ["provider"], [16], lab.model.inputTokens],
+  );
+});
+
 test("a worker runs a failing gate on the unchanged files, and the outcome says what it found", async () => {
   const outcome = await pi.run(writing(`return agent("Fix", { gate: "git show nothing" })`));
   assert.match(outcome.failures[0].message, /It fails in the same way on the unchanged files/);

@@ -10,7 +10,11 @@ import { fanOut, holdReplies, numbered } from "../dev/lab/runs.ts";
 import { afterRequests, badKey, spentAccount, tokenBucket } from "../dev/scripted-model/faults.ts";
 import { sharedPi } from "./support/shared-pi.ts";
 
-const { lab, pi } = await sharedPi([], { wires: true });
+const { lab, pi } = await sharedPi([], {
+  wires: true,
+  models: [{ id: "main" }, { id: "threaded", api: "anthropic-messages", compat: { supportsMessageThreads: true } }],
+});
+const QUICK = { retry: { baseDelayMs: 5 } };
 const ONE_TRY = { retry: { maxAttempts: 1 } };
 
 test("a bad key and a spent account halt the run on each wire, and say which it was", async () => {
@@ -21,11 +25,92 @@ test("a bad key and a spent account halt the run on each wire, and say which it 
       const { status, error } = await pi.run(fanOut(numbered(4), { maxConcurrency: 1 }, { model }));
       assert.deepEqual(
         { model, status, kind: error?.kind, requests: lab.model.requests.length },
-        { model, status: "failed", kind: expected, requests: 1 },
+        { model, status: "failed", kind: expected, requests: 2 },
       );
       assert.doesNotMatch(error.message, /[{}]/);
     }
   }
+});
+
+test("a prompt that a gateway blocks, and one 429 that speaks of a quota, cost the other calls nothing", async () => {
+  const refusals = {
+    "job 2": { status: 403, error: "Request blocked" },
+    "job 4": { status: 429, error: "Allocated quota exceeded", times: 1 },
+  };
+  lab.model.respond = ({ prompt }) => refusals[prompt];
+  const { status, calls, failures, usage } = await pi.run(fanOut(numbered(8), QUICK), "--max-cost 1");
+  assert.deepEqual(
+    { status, completed: calls.completed, failures: failures.map(({ kind, message }) => [kind, message]) },
+    { status: "completed", completed: 7, failures: [["provider", "403 Request blocked (other requests were served)"]] },
+  );
+  const probes = lab.agentRequests.filter(({ prompt }) => prompt === "Say OK.").length;
+  assert.deepEqual({ probes, input: usage.input }, { probes: 2, input: lab.model.inputTokens });
+});
+
+test("an empty reply after a tool call is followed up in the same conversation, twice at most", async () => {
+  const read = { tool: "ls", args: {} };
+  lab.model.respond = ({ prompt, messages }) => {
+    if (messages.at(-1).role === "tool" || prompt === "mute") return { say: "" };
+    return messages.some(({ role }) => role === "tool") ? { say: "done" } : read;
+  };
+  for (const model of ["claude/main", "gemini/main"]) {
+    lab.model.requests = [];
+    const { result, failures } = await pi.run(fanOut(["slips", "mute"], {}, { model }));
+    const kinds = failures.map(({ kind }) => kind);
+    assert.deepEqual([result, kinds, lab.agentRequests.length], [["done", null], ["empty_answer"], 6], model);
+  }
+});
+
+test("reasoning that the provider no longer takes is left out, and later reasoning is kept", async () => {
+  for (const [model, mark] of [
+    ["gpt/thinker", '"encrypted_content"'],
+    ["claude/thinker", '"signature"'],
+  ]) {
+    lab.model.reset();
+    const reasoningsIn = ({ body }) => JSON.stringify(body.input ?? body.messages).split(mark).length - 1;
+    lab.model.respond = () => {
+      const count = lab.model.requests.length;
+      if (count === 3) return { status: 400, error: "The encrypted content could not be verified." };
+      return count < 5 ? { think: 20, tool: "ls", args: { limit: count } } : { say: "done" };
+    };
+    const { result, warnings } = await pi.run(fanOut(["a"], ONE_TRY, { model, effort: "high" }));
+    assert.deepEqual([result, lab.agentRequests.map(reasoningsIn)], [["done"], [0, 1, 2, 0, 1]], model);
+    assert.match(warnings.join(), /sent again without its stored reasoning/);
+  }
+});
+
+test("once throttled, a request asks for what like calls need, and for more if that cuts its reply", async () => {
+  lab.model.respond = ({ prompt }) =>
+    prompt === "job 2" ? { status: 429, times: 1 } : prompt === "job 3" ? { words: 9000 } : undefined;
+  const { calls } = await pi.run(fanOut(numbered(3), { ...QUICK, maxConcurrency: 1 }, { model: "gpt/main" }));
+  assert.deepEqual(
+    [calls.completed, lab.agentRequests.map(({ cap }) => cap)],
+    [3, [16_384, 16_384, 8192, 8192, 16_384]],
+  );
+});
+
+test("on Anthropic's message threads a call goes on after an expiry, a refusal, a resume and a fork", async () => {
+  const body = `await agent("study", { as: "study" })
+    return parallel(["x", "y"].map((name) => () => agent(name, { from: "study" })))`;
+  let isBroken = true;
+  lab.model.respond = ({ turn, messages }) => {
+    if (lab.model.requests.length === 3) return { status: 429 };
+    if (turn === 1) lab.model.threads.expire();
+    if (turn === 4 && isBroken) return { status: 400 };
+    if (turn < 5 || turn === 6) return { tool: "ls", args: { limit: 9 + turn } };
+    return {
+      say: messages.flatMap(({ role, text }) => (role === "user" ? text : role === "tool" ? "." : [])).join(""),
+    };
+  };
+  const first = await pi.run(script(body, { pi: QUICK }), "--model scripted/threaded");
+  isBroken = false;
+  const { result } = await pi.finish(`/workflow resume ${first.runId}`);
+  assert.deepEqual(result, ["study.....x.", "study.....y."]);
+  const served = lab.agentRequests.filter(({ outcome }) => outcome === "served");
+  assert.deepEqual(served.map(({ turn, body }) => `${turn} ${body.thread.type}`).sort(), [
+    ...["0 create", "1 continue", "2 create", "3 continue", "4 create", "5 continue"],
+    ...["6 create", "6 create", "7 continue", "7 continue"],
+  ]);
 });
 
 test("credentials that are gone when the agent starts halt the run as auth", async (t) => {
@@ -111,11 +196,13 @@ describe("silence", { concurrency: true }, () => {
     assert.equal(own.model.requests.length, 2, "A request was sent again");
   });
 
-  test("a model that may think and never answers is given up in the end", async () => {
-    await pi.run(fanOut(["wake the host"], {}, { model: "gpt/thinker" }));
-    lab.settings({ stallMinutes: 0.005 });
-    holdReplies(lab, ({ prompt }) => prompt === "never");
-    const { failures } = await pi.run(fanOut(["never"], ONE_TRY, { model: "gpt/thinker" }));
-    assert.equal(failures[0]?.kind, "stalled");
+  test("a thinking model's request that gets its headers and then no byte is sent again within the run's time", async () => {
+    await pi.run(fanOut(["wake the host"], {}, { model: "gemini/2.5-pro" }));
+    lab.model.reset();
+    // As by default, twelve stalls are the whole run's time.
+    lab.settings({ stallMinutes: 1 / 60 });
+    lab.model.respond = () => (lab.model.requests.length === 1 ? { think: 100, silentMs: 60_000 } : undefined);
+    const { result } = await pi.run(fanOut(["a"], QUICK, { model: "gemini/2.5-pro" }), "--timeout 12s");
+    assert.deepEqual([result, lab.agentRequests.map(({ outcome }) => outcome)], [["ok"], ["aborted", "served"]]);
   });
 });

@@ -11,17 +11,12 @@ const READ = { tool: "read", args: { path: "note.txt" } };
 const QUICK = { retry: { baseDelayMs: 1 } };
 const statusOf = (runId: string) => pi.json(`/workflow status ${runId} --json`);
 
-test("429 twice and then success: the call completes, after waits that double, and repeats no tool", async () => {
+test("429 twice and then success: the call completes, after a wait and a probe, and repeats no tool", async () => {
   const prompt = plan(READ, { status: 429, times: 2, echoTool: true });
   const { result, failures, runDir } = await pi.run(fanOut([prompt], { retry: { baseDelayMs: 20, jitter: 0 } }));
   assert.deepEqual([result, failures], [["the note"], []]);
-  assert.deepEqual(
-    [lab.agentRequests.map(({ turn }) => turn), eventsIn(runDir, "call_retrying").map(({ delayMs }) => delayMs)],
-    [
-      [0, 1, 1, 1],
-      [20, 40],
-    ],
-  );
+  const sent = lab.agentRequests.map(({ turn, prompt }) => (prompt === "Say OK." ? "probe" : turn));
+  assert.deepEqual([sent, eventsIn(runDir, "call_retrying")[0].delayMs], [[0, 1, 1, "probe", 1], 20]);
   assert.equal(eventsIn(runDir, "call_activity").length, 1);
 });
 
@@ -62,7 +57,6 @@ for (const [name, flags] of Object.entries({ "a slot": "--concurrency 1", "the b
 
 const STOPPERS = [
   ["auth", { status: 401, error: "Invalid API key" }],
-  ["quota", { status: 429, error: "You exceeded your current quota" }],
   ["quota", { status: 400, error: "Your credit balance is too low" }],
 ] as const;
 for (const [kind, step] of STOPPERS) {
@@ -71,10 +65,11 @@ for (const [kind, step] of STOPPERS) {
     const runId = await pi.start(pi.lineFor(fanOut(numbered(6)), "--concurrency 2 --wait 1h"));
     await replies.reach(2);
     await replies.release("job 1", step);
+    await replies.release("Say OK.", step);
     await journaled(lab, runId, "call_ended", 5);
     replies.open();
     const { status, error, calls } = await pi.outcome(runId);
-    assert.deepEqual([status, error.kind, calls.completed, lab.agentRequests.length], ["failed", kind, 1, 2]);
+    assert.deepEqual([status, error.kind, calls.completed, lab.agentRequests.length], ["failed", kind, 1, 3]);
     assert.ok(error.message.includes(step.error));
     const resumed = await pi.finish(`/workflow resume ${runId}`);
     assert.deepEqual([resumed.status, resumed.calls.replayed], ["completed", 1]);

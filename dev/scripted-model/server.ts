@@ -30,6 +30,7 @@ import { defaultStep, type ModelRequest, NO_TOKENS, type Step, type Tokens } fro
 import { Traffic } from "./traffic.ts";
 import { anthropic } from "./wires/anthropic.ts";
 import { PromptCache } from "./wires/anthropic-cache.ts";
+import { Threads } from "./wires/anthropic-threads.ts";
 import { completions } from "./wires/completions.ts";
 import { gemini } from "./wires/gemini.ts";
 import { type HttpError, type Protocol, readRequest } from "./wires/protocol.ts";
@@ -61,6 +62,8 @@ export class ScriptedModel {
   requests: ModelRequest[] = [];
   readonly faults = new Faults<ModelRequest>();
   traffic = new Traffic();
+  /** For a model whose `compat` has `supportsMessageThreads`. */
+  readonly threads = new Threads();
   /** How many requests are being served, and the most that have been at once. */
   open = 0;
   peak = 0;
@@ -155,7 +158,11 @@ export class ScriptedModel {
     const { pathname } = new URL(incoming.url ?? "", this.url);
     const protocol = PROTOCOLS.find(({ path }) => path.test(pathname));
     if (!protocol) return void response.writeHead(404).end();
-    const request = readRequest(protocol, pathname, await readBody(incoming), incoming.headers);
+    const raw = await readBody(incoming);
+    const thread =
+      protocol === anthropic && raw.includes('"previous_message_id"') && this.threads.expand(JSON.parse(raw));
+    if (thread && "error" in thread) return sendError(response, thread.error);
+    const request = readRequest(protocol, pathname, thread ? JSON.stringify(thread.body) : raw, incoming.headers);
     const exchange = { protocol, request, response, traffic: this.traffic };
     if (this.keepsRequests) this.requests.push(request);
     this.traffic.arrivals.push(request.receivedAt);
@@ -210,6 +217,7 @@ export class ScriptedModel {
     });
     if (response.destroyed) return;
     traffic.end(request, trouble ? "broken" : "served");
+    if (!trouble) this.threads.store(request.body, reply);
     if (trouble) await breakStream(exchange, rest, trouble);
     else response.end(rest);
   }
@@ -222,8 +230,12 @@ function errorOf(protocol: Protocol, trouble: Trouble): HttpError | undefined {
   return status && status !== error.status ? protocol.plainError(status, STATUS_CODES[status] ?? "Overloaded") : error;
 }
 
-function refuse({ request, response, traffic }: Exchange, { status, headers, body }: HttpError): void {
+function refuse({ request, response, traffic }: Exchange, error: HttpError): void {
   traffic.end(request, "refused");
+  sendError(response, error);
+}
+
+function sendError(response: ServerResponse, { status, headers, body }: HttpError): void {
   response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body));
 }
 

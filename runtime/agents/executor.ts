@@ -90,7 +90,7 @@ const RequestFault = Type.Object({
    * - transient: a server error or a lost connection. It may be the provider's trouble or this request's.
    * - rate_limit: the provider wants fewer requests, or none for a time: 429, 529, a usage limit that will reset.
    * - stalled: it was interrupted, as the provider had gone silent.
-   * - auth, quota: the key is bad, or the account is spent. No wait is known to help.
+   * - auth, quota: it sounds as if the key is bad, or the account is spent. The run asks with a probe.
    * - permanent: the provider will never take this request.
    */
   cause: Type.Enum(["transient", "rate_limit", "stalled", "auth", "quota", "permanent"]),
@@ -100,6 +100,8 @@ const RequestFault = Type.Object({
   retryAfterMs: Type.Optional(Type.Number({ minimum: 0 })),
   /** A transient fault that says nothing about the provider's health, such as a slip of the model. */
   isOwn: Type.Optional(Type.Boolean()),
+  /** With a permanent fault: the agent asks to send the request again, without this part of its conversation. */
+  omitted: Type.Optional(Type.Enum(["stored reasoning", "images"])),
 });
 export type RequestFault = Static<typeof RequestFault>;
 
@@ -168,6 +170,8 @@ export interface PermitCommand {
   maxThinking?: number | undefined;
   /** A tiny request goes in place of the agent's, to learn whether the provider serves anybody. The agent asks again. */
   isProbe?: boolean | undefined;
+  /** How long a model that may be thinking can send nothing at all. With pings it has twice as long. */
+  maxSilenceMs?: number | undefined;
 }
 
 export type AttemptCommand =

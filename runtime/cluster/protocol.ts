@@ -93,6 +93,7 @@ const TO_WORKER = {
     maxOutput: Nullable(Type.Integer({ minimum: 1 })),
     maxThinking: Type.Optional(Type.Integer({ minimum: 0 })),
     isProbe: Type.Optional(Type.Boolean()),
+    maxSilenceMs: Type.Optional(Type.Number({ minimum: 0 })),
   }),
   interrupt: Nothing,
   steer: Type.Object({ text: Type.String() }),

@@ -20,7 +20,7 @@ test("the clocks of the run, a phase and a call all stand still while the provid
   engine.provider = () => (isDown ? DOWN : "fine");
   const meta = { pi: { ...QUICK.pi, budgets: { phase: { maxTimeMs: LIMIT_MS } } } };
   const run = await engine.start(`phase("p"); ${many(4, { timeoutMs: LIMIT_MS })}`, { meta });
-  // By the first stand-in, every call has had its reply, and waits.
+  // By the first probe, every call has had its reply, and waits.
   await until(() => run.state.waiting && engine.requests.some(({ isProbe }) => isProbe));
   const { activeMs } = run.state;
   skipTime();
@@ -72,7 +72,7 @@ test("a reset beyond the wait ends the run at once, and an answer that is under 
   const hoursLeft = Math.round((Date.parse(error?.resetsAt ?? "") - Date.now()) / HOUR);
   assert.deepEqual(
     { status, kind: error?.kind, hoursLeft, completed: calls.completed, requests: engine.requests.length },
-    { status: "failed", kind: "quota", hoursLeft: 4, completed: 1, requests: 2 },
+    { status: "failed", kind: "quota", hoursLeft: 4, completed: 1, requests: 3 },
   );
 });
 
@@ -81,7 +81,7 @@ test("an agent that a halt has spared does not wait for a provider that then clo
   const engine = new TestEngine(t, { isAttended: true });
   engine.provider = async ({ prompt, turn }) => {
     if (prompt === "spared") return turn === 1 ? { tool } : limitedFor(HOUR);
-    await until(() => engine.requests.length === 2);
+    await until(() => engine.requests.length >= 2);
     return { fault: { cause: "auth" } };
   };
   const run = await engine.start(
@@ -113,7 +113,7 @@ test("a second run honours the first one's stated wait, and each keeps its own l
   const hasty = await engine.run(many(2), { caps: { waitMs: 60_000 } });
   assert.deepEqual(
     { hasty: hasty.error?.kind, patient: patient.state.status, requests: engine.requests.length },
-    { hasty: "quota", patient: "running", requests: 1 },
+    { hasty: "quota", patient: "running", requests: 2 },
   );
 });
 

@@ -11,6 +11,8 @@ import {
   usageLimit,
   widthLimit,
 } from "../../dev/scripted-model/faults.ts";
+import { faultOf } from "../../runtime/agents/host/faults.ts";
+import { ERRORS, googleQuota, NOW, openai } from "../support/provider-errors.ts";
 import { simulate } from "../support/simulation.ts";
 
 const MINUTE = 60_000;
@@ -95,16 +97,16 @@ test("the gate widens again, a step at a time, when a limit is lifted", async ()
 });
 
 for (const kind of OUTAGES) {
-  test(`in an outage (${kind}) no call starts and one probe goes at a time, and then waiters leave one by one`, async () => {
+  test(`in an outage (${kind}) no call starts and one request goes at a time, and then waiters leave one by one`, async () => {
     const { log, facts } = await simulate({ calls: 64, faults: [outage({ kind, ms: 5 * MINUTE })] });
     const [began, ended] = facts
       .filter(({ type }) => type.startsWith("wait_"))
       .filter((_, index, all) => index === 0 || index === all.length - 1);
     const isWithin = ({ at }) => at > began.at && at < ended.at;
-    const probes = log.filter(isWithin);
+    const scouts = log.filter(isWithin);
     assert.deepEqual(facts.filter(({ type }) => type === "attempt_started").filter(isWithin), []);
-    assert.deepEqual(new Set(probes.map(({ open }) => open)), new Set([1]));
-    assert.ok(probes.length < 30, `${probes.length} probes in five minutes`);
+    assert.deepEqual(new Set(scouts.map(({ open }) => open)), new Set([1]));
+    assert.ok(scouts.length < 45, `${scouts.length} requests in five minutes`);
     const released = log.filter(({ at }) => at >= ended.at).slice(0, 5);
     assert.equal(new Set(released.map(({ at }) => at)).size, 5, "waiters left at the same moment");
   });
@@ -118,7 +120,8 @@ for (const kind of OUTAGES) {
     const faults = [outage({ kind, at: "mid-stream" })];
     const { error, log, elapsedMs } = await simulate({ calls: 64, waitMs: 10 * MINUTE, faults });
     assert.deepEqual({ kind: error.kind, minutes: Math.round(elapsedMs / MINUTE) }, { kind: "provider", minutes: 10 });
-    assert.ok(log.length < 64, `${log.length} requests`);
+    const whole = log.filter(({ request }) => !request.isProbe).length;
+    assert.ok(whole < 64, `${whole} requests`);
   });
 }
 
@@ -138,12 +141,12 @@ test("a provider that answers nothing for longer than three stalls loses no call
   }
 });
 
-test("nothing is sent during a stated wait, however long", async () => {
+test("nothing but one probe is sent during a stated wait, however long", async () => {
   const { log } = await simulate({ calls: 64, faults: [afterRequests(20, usageLimit({ resetsInMs: 5 * HOUR }))] });
   const refusedAt = log.find(({ trouble }) => trouble).at;
   assert.deepEqual(
-    log.filter(({ at }) => at > refusedAt + 20 && at < refusedAt + 5 * HOUR),
-    [],
+    log.filter(({ at }) => at > refusedAt + 20 && at < refusedAt + 5 * HOUR).map(({ request }) => request.isProbe),
+    [true],
   );
 });
 
@@ -160,7 +163,7 @@ test("a server error that states a wait is waited out, but not for ever if only 
     // The fault ends, so that a call which would try for ever is seen to complete.
     const { failures, error, log } = await simulate({ calls, faults: [lasting(HOUR, flawed(1, MINUTE))] });
     assert.deepEqual({ failed: failures.length, error }, { failed: 1, error: undefined }, `of ${calls} calls`);
-    const sends = log.filter(({ request }) => request.prompt === "job 1");
+    const sends = log.filter(({ request }) => request.prompt === "job 1" && !request.isProbe);
     for (const [index, { at }] of sends.entries())
       if (sends[index - 1]?.trouble) assert.ok(at - sends[index - 1].at >= MINUTE, `request ${index + 1} was early`);
   }
@@ -189,3 +192,91 @@ for (const kind of OUTAGES) {
     );
   });
 }
+
+const sorted = (status: number, body: unknown, headers: any = {}) =>
+  faultOf({ stopReason: "error" } as any, { status, headers, body }, NOW);
+const refusing = (prompt: string, fault) => (request) =>
+  !request.isProbe && request.prompt === prompt ? fault : undefined;
+
+test("of 200 calls, a few are refused for good with any status and wording, and all the others finish", async () => {
+  const wordings = Object.values(ERRORS).flat();
+  const status = fc.constantFrom(400, 401, 402, 403, 404, 408, 413, 422, 429, 500, 502, 503, 529);
+  const refusal = fc.tuple(between(1, 200), between(1, 2), status, fc.constantFrom(...wordings));
+  const job = fc.record({
+    concurrency: fc.constantFrom(1, 4, 16),
+    latencyMs: fc.constantFrom(100, 5000),
+    waitMs: fc.constantFrom(0, 10 * MINUTE, 12 * HOUR),
+  });
+  const few = fc.uniqueArray(refusal, { minLength: 1, maxLength: 6, selector: ([call]) => call });
+  const property = fc.asyncProperty(job, few, async (job, few) => {
+    const faults = new Map(
+      few.map(([call, turn, status, [, , body, more]]) => [`job ${call} ${turn}`, sorted(status, body, more?.headers)]),
+    );
+    const refuses = ({ prompt, turn, isProbe }) => (isProbe ? undefined : faults.get(`${prompt} ${turn}`));
+    const { failures, error, served } = await simulate({ ...job, calls: 200, turns: 2, refuses });
+    assert.deepEqual(
+      { error, kinds: failures.map(({ kind }) => kind), served },
+      {
+        error: undefined,
+        kinds: few.map(() => "provider"),
+        served: few.reduce((sum, [, turn]) => sum + turn - 3, 400),
+      },
+    );
+  });
+  await fc.assert(property, { seed: 23, numRuns: Number(process.env.FAULT_SEEDS ?? 12) });
+});
+
+test("a prompt that is too large for a minute's limit holds the others up for one stated wait at most", async () => {
+  const lastServedAt = ({ log }) => log.findLast(({ request, trouble }) => !trouble && !request.isProbe).at;
+  const refuses = refusing("job 2", sorted(429, googleQuota("InputTokensPerMinute", "250000")));
+  for (const concurrency of [1, 3, 16]) {
+    const calm = await simulate({ calls: 30, concurrency });
+    const troubled = await simulate({ calls: 30, concurrency, refuses });
+    assert.deepEqual([troubled.served, troubled.failures.length, troubled.error], [29, 1, undefined]);
+    const lostMs = lastServedAt(troubled) - lastServedAt(calm);
+    assert.ok(lostMs < 21_000 + 3000, `the others lost ${lostMs} simulated ms`);
+    assert.ok(troubled.elapsedMs < 3 * MINUTE, `it ended after ${troubled.elapsedMs} simulated ms`);
+  }
+});
+
+test("a request that is refused only while others use up the limit is served after them", async () => {
+  const limited = sorted(429, openai("Rate limit reached"));
+  let lastOtherAt = 0;
+  const refuses = ({ prompt, isProbe }) => {
+    if (prompt !== "job 1") lastOtherAt = Date.now();
+    return prompt === "job 1" && !isProbe && Date.now() < lastOtherAt + 55_000 ? limited : undefined;
+  };
+  const { failures, served } = await simulate({ calls: 40, concurrency: 2, latencyMs: 20_000, refuses });
+  assert.deepEqual({ failures, served }, { failures: [], served: 40 });
+});
+
+test("a slow limit on requests that states no wait is not used up by probes", async () => {
+  for (const status of [429, 503]) {
+    const bucket = tokenBucket({ size: 1, perSecond: 0.05 });
+    const faults: Fault[] = [(arrival) => bucket(arrival) && { kind: "too-wide", status }];
+    const { failures, served, elapsedMs } = await simulate({ calls: 10, faults });
+    assert.deepEqual({ failures, served }, { failures: [], served: 10 });
+    assert.ok(elapsedMs < 10 * MINUTE, `${status}: it took ${elapsedMs} simulated ms`);
+  }
+});
+
+test("a 429 that speaks of a quota ends a run only if it outlasts a minute, or nothing has been served", async () => {
+  const overQuota = sorted(429, openai("Allocated quota exceeded", "insufficient_quota"));
+  for (const [from, to, kind, withinMs] of [
+    [2500, 2500 + MINUTE, undefined, 2 * MINUTE],
+    [2500, Infinity, "quota", 2 * MINUTE],
+    [0, Infinity, "quota", 1000],
+  ] as const) {
+    const refuses = () => (Date.now() >= from && Date.now() < to ? overQuota : undefined);
+    const { error, served, elapsedMs } = await simulate({ calls: 30, concurrency: 4, refuses });
+    assert.deepEqual([error?.kind, served === 30, elapsedMs < withinMs], [kind, !kind, true], `from ${from} to ${to}`);
+  }
+});
+
+test("a bad key ends a run at once, after one probe", async () => {
+  for (const status of [401, 403]) {
+    const { error, log, elapsedMs } = await simulate({ calls: 200, refuses: () => sorted(status, "") });
+    const probes = log.filter(({ request }) => request.isProbe).length;
+    assert.deepEqual([error.kind, log.length, probes, elapsedMs < 200], ["auth", 17, 1, true]);
+  }
+});

@@ -5,7 +5,7 @@ import { Value } from "typebox/value";
 import { ATTEMPT_EVENTS } from "../../runtime/agents/executor.ts";
 import { faultOf } from "../../runtime/agents/host/faults.ts";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
-import { ERRORS, NOW, openai } from "../support/provider-errors.ts";
+import { ERRORS, googleQuota, NOW, openai } from "../support/provider-errors.ts";
 
 const SEEDED = { seed: 12, numRuns: 300 };
 const failed = (errorMessage: string, more = {}): any => ({ stopReason: "error", errorMessage, ...more });
@@ -23,6 +23,16 @@ test("each provider's refusal gets its cause, its status, its wait and a sentenc
       }
     }
   }
+});
+
+test("an input that is above the whole limit for a minute is refused for good", () => {
+  const bodies = [googleQuota("InputTokensPerMinute", "30000"), openai("TPM: Limit 30000, Requested 160000.")];
+  for (const body of bodies) {
+    const causeAt = (inputTokens: number) => faultOf(failed(""), { status: 429, body, inputTokens }).cause;
+    assert.deepEqual([causeAt(30_000), causeAt(40_000)], ["rate_limit", "permanent"]);
+  }
+  const ofRequests = { status: 429, body: googleQuota("RequestsPerMinute", "10"), inputTokens: 40_000 };
+  assert.equal(faultOf(failed(""), ofRequests).cause, "rate_limit");
 });
 
 test("a failure before any response is sorted by what pi says", () => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as tick } from "node:timers/promises";
 import * as fc from "fast-check";
-import { backoffMs } from "../../runtime/engine/traffic/backoff.ts";
+import { backoffMs } from "../../runtime/engine/call/retry.ts";
 import { Scheduler, type Slot } from "../../runtime/engine/traffic/scheduler.ts";
 import { Slots } from "../../runtime/engine/traffic/slots.ts";
 

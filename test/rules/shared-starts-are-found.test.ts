@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { streamSimple } from "@earendil-works/pi-ai/api/anthropic-messages";
+import { streamSimple as streamResponses } from "@earendil-works/pi-ai/api/openai-responses";
 import * as fc from "fast-check";
 import { withCacheMarks } from "../../runtime/agents/host/cache-marks.ts";
 import { SharedStarts } from "../../runtime/engine/traffic/shared-starts.ts";
@@ -83,6 +84,23 @@ test("marks keep the user's cache retention, and there are none if caching is of
     (await payloadOf("shared\nown", [7], { cacheRetention })).messages[0].content.map((block) => block.cache_control);
   assert.deepEqual(await marksWith("long"), Array(2).fill({ type: "ephemeral", ttl: "1h" }));
   assert.deepEqual(await marksWith("none"), [undefined]);
+});
+
+test("like agents send OpenAI one session header, which its cache follows under Sign in with ChatGPT", async () => {
+  const model = testModel("openai/gpt", { api: "openai-responses", baseUrl: "http://127.0.0.1" });
+  const sent: Headers[] = [];
+  const fetch = async (_url, init) => {
+    sent.push(new Headers(init.headers));
+    return new Response("", { status: 400 });
+  };
+  for (const sessionId of ["a", "b"]) {
+    const messages = [{ role: "user", content: sessionId, timestamp: 0 }];
+    await (streamResponses as any)(
+      ...withCacheMarks([model, { messages } as any, { apiKey: "k", sessionId, fetch }]),
+    ).result();
+  }
+  const distinct = (name: string) => new Set(sent.map((headers) => headers.get(name))).size;
+  assert.deepEqual([distinct("session-id"), distinct("x-client-request-id")], [1, 2]);
 });
 
 test("siblings wait for a first token that takes 20 seconds, but not for ever", (t) => {

@@ -114,6 +114,12 @@ export const ERRORS: Record<string, Case[]> = {
     ],
     ["Gemini with no details", 429, google(429, "RESOURCE_EXHAUSTED", OVER_QUOTA)],
     ["Gemini overloaded", 503, google(503, "UNAVAILABLE", "The model is overloaded. Please try again later.")],
+    [
+      "a request whose output cap is above the whole limit",
+      429,
+      openai("Request too large on tokens per min (TPM): Limit 30000, Requested 131000.", "rate_limit_exceeded"),
+    ],
+    ["Bedrock's quota", 400, openai("Your request exceeds the service quota", "ServiceQuotaExceededException")],
     ["Ollama", 503, { error: "server busy, please try again.  maximum pending requests exceeded" }],
     ["llama.cpp with no slot", 503, openai("no slot available", 503, { type: "unavailable_error" })],
     ["nginx's limiter", 429, page("429 Too Many Requests")],
@@ -137,6 +143,8 @@ export const ERRORS: Record<string, Case[]> = {
       openai("You've reached your monthly Google AI Ultra allowance in third-party apps."),
       { headers: { "retry-after": "30" } },
     ],
+    ["Qwen's minute, which only time tells apart", 429, openai("Allocated quota exceeded", "insufficient_quota")],
+    ["a path with a word of billing", 400, invalid("tools.0.input_schema.properties.usage_limit: schema is invalid")],
     ["DeepSeek", 402, openai("Insufficient Balance")],
     ["Z.ai", 429, anthropic("1113", "Insufficient balance or no resource package. Please recharge.")],
     ["OpenRouter's key", 403, openai("Key limit exceeded (total limit).", 403)],
@@ -148,6 +156,7 @@ export const ERRORS: Record<string, Case[]> = {
     ["xAI", 400, { code: "Client specified an invalid argument", error: "Incorrect API key provided: xa***yz." }],
     ["a closed account", 400, invalid("This organization has been disabled.")],
     ["vLLM", 401, { error: "Unauthorized" }],
+    ["a guardrail, which only a probe tells apart", 403, openai("Request blocked", 403)],
     ["a proxy", 403, page("403 Forbidden")],
   ],
   transient: [
@@ -162,18 +171,11 @@ export const ERRORS: Record<string, Case[]> = {
     ["an unknown model", 404, openai("The model `x` does not exist", "model_not_found")],
     ["a name that is not quoted", 400, openai("Unknown tool get_rate_limit")],
     ["billing in a schema", 400, openai("Invalid schema for function 'f': 'insufficient_quota' has no type")],
-    ["billing in a path", 400, invalid("tools.0.input_schema.properties.usage_limit: JSON schema is invalid")],
     ["a request that is echoed", 422, { detail: [{ msg: "Field required", input: { message: "invalid api key" } }] }],
-    ["moderation", 403, openai("This model requires moderation. Your input was flagged for: out of credits", 403)],
     [
       "Azure's filter",
       400,
       openai("The response was filtered. Please modify your prompt and retry.", "content_filter"),
-    ],
-    [
-      "a request above the whole limit",
-      429,
-      openai("Request too large on tokens per min (TPM): Limit 30000, Requested 342389.", "rate_limit_exceeded"),
     ],
   ],
 };

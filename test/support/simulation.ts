@@ -38,6 +38,8 @@ export interface Job {
   faults?: Fault<Request>[];
   /** While this holds, a request gets no answer at all. */
   isSilent?: (now: number) => boolean;
+  /** Comes before the faults. */
+  refuses?: (request: Request) => RequestFault | undefined;
 }
 
 /** Node's mock timers cannot say when the next one is due, which a jump over hours needs. */
@@ -78,6 +80,11 @@ export async function simulate(job: Job) {
   const log: { request: Request; at: number; open: number; trouble?: Trouble }[] = [];
   const executor = new MemoryExecutor();
   executor.provider = async (request) => {
+    const fault = job.refuses?.(request);
+    if (fault) {
+      log.push({ request, at: Date.now(), open: executor.inFlight, trouble: { kind: "dropped" } });
+      return sleep(REFUSAL_MS).then(() => ({ fault }));
+    }
     const trouble = job.isSilent?.(Date.now()) ? ({ kind: "dropped" } as const) : faults.admit(request, Date.now());
     log.push({ request, at: Date.now(), open: executor.inFlight, trouble });
     if (job.isSilent?.(Date.now())) return never();
@@ -101,8 +108,8 @@ export async function simulate(job: Job) {
   };
   const waits = new Waits(new RunClock(), record);
   const providers = new Providers(scheduler.gates, { waitMs, waits, ending: ending.signal, halt });
-  const retry = { ...DEFAULT_RETRY, jitter: 0, ...(maxAttempts && { maxAttempts, countsEveryFailure: true }) };
-  const frame = { lanes: [lane], retry, ownLimitsOf: () => ({}) };
+  const retry = { ...DEFAULT_RETRY, jitter: 0, waitMs, ...(maxAttempts && { maxAttempts, countsEveryFailure: true }) };
+  const frame = { lanes: [lane], retry, timeoutMs: 3_600_000, ownLimitsOf: () => ({}) };
   const spec = { model: { provider: "test", id: "main", cost: PRICE }, limits: {}, tools: [], grant: {}, type: {} };
   const services = {
     executor,
@@ -111,7 +118,7 @@ export async function simulate(job: Job) {
     providers,
     meter: NO_BUDGET,
     sharedStart: new SharedStarts().add("", { key: "", length: 0, minLength: 1 }),
-    recorder: { record },
+    recorder: { record, warn() {} },
     progress: {
       beginning: async () => ({ replies: 0, steers: 0 }),
       openTranscript: () => ({ add() {}, flush() {}, close() {} }),

@@ -122,6 +122,9 @@ export function withCacheMarks(request: Request): Request {
     return (await options.onPayload?.(built, asking)) ?? built;
   };
   const isOpenRouter = model.provider === "openrouter" || model.baseUrl.includes("openrouter.ai");
-  const headers = isOpenRouter ? { ...options.headers, "x-session-id": cacheKeyOf(request) } : options.headers;
+  // Under Sign in with ChatGPT the cache follows this header, and not the key in the body.
+  const isOpenAi = model.provider === "openai" && model.api === "openai-responses";
+  const header = isOpenRouter ? "x-session-id" : isOpenAi && "session-id";
+  const headers = header ? { ...options.headers, [header]: cacheKeyOf(request) } : options.headers;
   return [model, context, { ...options, headers, onPayload }];
 }

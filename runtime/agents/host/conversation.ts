@@ -19,6 +19,9 @@ const AS_WRITTEN = { expandPromptTemplates: false };
 /** Or the agent's "Noted." would take the place of its answer. */
 const ANSWER_AGAIN =
   "Take the next message into account, then give your whole answer again. Only your last one is read.";
+/** Models now and then stop with no text, most often after a tool's result. The same request would do so again. */
+const GO_ON = "Your reply was empty. Go on with the task, or give your answer.";
+const MAX_EMPTY_REPLIES = 2;
 
 const failed = (kind: Failure["kind"], message: string): AttemptEnd => ({ failure: { kind, message } });
 
@@ -96,6 +99,7 @@ export class Conversation {
   /** Gives an answer or a failure, or neither if it was cancelled. With no `opening` it goes on from where it is. */
   async ask(session: AgentSession, opening: string | undefined): Promise<AttemptEnd> {
     let message = opening;
+    let emptyReplies = 0;
     while (!this.#isSettled && !this.#cancelled.aborted) {
       this.#hasStopped = false;
       await (message === undefined ? runWithNoMessage(session) : session.prompt(message, AS_WRITTEN));
@@ -103,6 +107,12 @@ export class Conversation {
       if (this.#lastReply?.stopReason === "error") {
         if (!this.#window?.makeRoomAfter(this.#lastReply)) break;
         message = undefined;
+        continue;
+      }
+      const isEmpty = this.#lastReply?.stopReason === "stop" && !answerIn(this.#lastReply).trim();
+      if (isEmpty && !this.#structured && !this.#hasSteering && emptyReplies++ < MAX_EMPTY_REPLIES) {
+        message = GO_ON;
+        this.#isAskingAgain = true;
         continue;
       }
       if (!this.#structured && (this.#verdict(session).answer || !this.#hasSteering)) break;

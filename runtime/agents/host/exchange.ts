@@ -6,7 +6,7 @@ import type { EventOf, RequestFault } from "../executor.ts";
 import type { Usage } from "../usage.ts";
 import { withCacheMarks } from "./cache-marks.ts";
 import { capped, thinkingNeedOf, wasCutBy } from "./caps.ts";
-import { estimateOutput } from "./estimate.ts";
+import { estimateInput, estimateOutput } from "./estimate.ts";
 import { faultOf } from "./faults.ts";
 import { turnOffAwsRetries } from "./pi-workarounds.ts";
 import { mayThink, type Patience, Silence } from "./silence.ts";
@@ -50,7 +50,7 @@ async function receive(send: StreamFn, request: Request, exchangeOptions: Exchan
   const thinks = mayThink(model, options);
   const silence = new Silence(thinks, patience, onSignOfLife);
   if (!exchangeOptions.isRelayed) turnOffAwsRetries(model);
-  const tap = new Wiretap(model, () => silence.vouch());
+  const tap = new Wiretap(model, () => silence.notePing());
   let reply: AssistantMessage;
   try {
     const stream = await send(model, context, tap.attach({ ...options, signal }, thinks));
@@ -68,8 +68,8 @@ async function receive(send: StreamFn, request: Request, exchangeOptions: Exchan
 }
 
 /** Also gives the reply the fault's message, as pi's may be a dump of JSON, or hold a key. */
-function settleFault(reply: AssistantMessage, tap: Wiretap): RequestFault | undefined {
-  const fault = faultOf(reply, tap.evidence);
+function settleFault([, context]: Request, reply: AssistantMessage, tap: Wiretap): RequestFault | undefined {
+  const fault = faultOf(reply, { ...tap.evidence, inputTokens: estimateInput(context.messages) });
   // An overflow goes to the session, which compacts. pi takes some limits on tokens per minute for one.
   const isOverflow = isContextOverflow(reply) && (fault.cause === "permanent" || fault.cause === "transient");
   if (!isOverflow || isContextOverflow({ ...reply, errorMessage: fault.message })) reply.errorMessage = fault.message;
@@ -85,7 +85,7 @@ export async function exchange(send: StreamFn, request: Request, options: Exchan
   const report: EventOf<"reply"> = { type: "reply", usage: usageOf(reply), wasCut: wasCutBy(cap, request, reply) };
   const hasFailed = reply.stopReason === "error" || reply.stopReason === "aborted";
   if (hasFailed && signal.aborted) report.fault = { cause: "stalled", message: "The provider went silent" };
-  else if (hasFailed) report.fault = settleFault(reply, tap);
+  else if (hasFailed) report.fault = settleFault(request, reply, tap);
   const wasServed = !hasFailed || reply.content.length > 0 || signal.aborted;
   // Anthropic reports a token or two as a reply begins, and the true count only at its end.
   if (wasServed && (hasFailed || report.usage.output === 0))

@@ -11,6 +11,8 @@ export interface Evidence {
   body?: unknown;
   /** The credentials that the request carried. */
   secrets?: string[];
+  /** An estimate. */
+  inputTokens?: number;
 }
 
 export interface ProviderError {

@@ -4,6 +4,7 @@ import type { AttemptEvent, EventOf, PermitCommand } from "../executor.ts";
 import { thinkingNeedOf, withMaxThinking } from "./caps.ts";
 import { estimateInput } from "./estimate.ts";
 import { emptyReply, type exchange, type Request } from "./exchange.ts";
+import { Omissions } from "./omissions.ts";
 import type { Patience } from "./silence.ts";
 
 type Purpose = EventOf<"request">["purpose"];
@@ -41,6 +42,7 @@ const probeFor = ([model, context, options]: Request): Request => [
 export class Requests {
   readonly #owner: RequestOwner;
   readonly #cancelled = new AbortController();
+  readonly #omissions = new Omissions();
   #onPermit: (permit?: PermitCommand) => void = () => {};
   #inFlight: AbortController | undefined;
 
@@ -87,9 +89,12 @@ export class Requests {
         owner.emit({ type: "request", purpose, inputTokens, thinking: thinkingNeedOf(request) });
       });
       if (!permit || this.#cancelled.signal.aborted) break;
-      const { isProbe, maxOutput, maxThinking = owner.maxThinking } = permit;
-      const sent = isProbe ? withMaxThinking(probeFor(request), 0) : withMaxThinking(request, maxThinking);
-      const { reply, report } = await this.#exchange(send, sent, maxOutput);
+      const { isProbe, maxThinking = owner.maxThinking } = permit;
+      const sent = isProbe
+        ? withMaxThinking(probeFor(request), 0)
+        : withMaxThinking(this.#omissions.applyTo(request), maxThinking);
+      const { reply, report } = await this.#exchange(send, sent, permit);
+      if (report.fault && !isProbe) report.fault.omitted = this.#omissions.widen(request, reply, report.fault);
       const isWhole = !report.wasCut && reply.stopReason !== "error" && reply.stopReason !== "aborted";
       if (!isProbe) owner.replied(reply, { purpose, isWhole, maxThinking });
       owner.emit(report);
@@ -99,14 +104,14 @@ export class Requests {
     return emptyReply(request, purpose ? "aborted" : "error", "The agent has ended");
   }
 
-  async #exchange(send: StreamFn, request: Request, cap: number | null) {
+  async #exchange(send: StreamFn, request: Request, { maxOutput, maxSilenceMs }: PermitCommand) {
     const inFlight = new AbortController();
     this.#inFlight = inFlight;
     let announcement: NodeJS.Timeout | undefined;
     const exchanged = await this.#owner.exchange(send, request, {
-      cap,
+      cap: maxOutput,
       signal: inFlight.signal,
-      patience: this.#owner.patience,
+      patience: { ...this.#owner.patience, maxSilenceMs },
       onSignOfLife: () => this.#owner.pulse(),
       onContent: () => {
         announcement ??= setTimeout(() => this.#owner.emit({ type: "activity", isReplying: true }), SLOW_REPLY_MS);

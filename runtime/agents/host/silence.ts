@@ -6,12 +6,12 @@ import {
   type Model,
   type SimpleStreamOptions,
 } from "@earendil-works/pi-ai";
-import type { AttemptSpec } from "../executor.ts";
+import type { AttemptSpec, PermitCommand } from "../executor.ts";
 
-export type Patience = Pick<AttemptSpec, "pulseMs" | "stallMs">;
+export type Patience = Pick<AttemptSpec, "pulseMs" | "stallMs"> & Pick<PermitCommand, "maxSilenceMs">;
 
-/** With the run's own wait on top that is twelve times `stallMinutes`: an hour by default. */
-const STALLS_VOUCHED_FOR = 11;
+/** No request is silent for more than this many times `stallMinutes`, however long its run may take. */
+const MAX_STALLS = 12;
 
 /** Also true of a model that cannot turn its thinking off. */
 export const mayThink = (model: Model<Api>, options: SimpleStreamOptions | undefined): boolean =>
@@ -22,20 +22,20 @@ export const mayThink = (model: Model<Api>, options: SimpleStreamOptions | undef
  * ever. After that the run hears nothing, and gives the request up as it does any silent one.
  */
 export class Silence {
-  readonly #quietMs: number;
+  readonly #patience: Patience;
   readonly #onSignOfLife: () => void;
   readonly #heartbeat: NodeJS.Timeout | undefined;
   #lastProgress = performance.now();
   #isWriting = false;
 
-  constructor(thinks: boolean, { pulseMs, stallMs }: Patience, onSignOfLife: () => void) {
-    this.#quietMs = STALLS_VOUCHED_FOR * stallMs;
+  constructor(thinks: boolean, patience: Patience, onSignOfLife: () => void) {
+    this.#patience = patience;
     this.#onSignOfLife = onSignOfLife;
-    if (thinks) this.#heartbeat = setInterval(() => this.#isWriting || this.vouch(), pulseMs);
+    if (thinks) this.#heartbeat = setInterval(() => this.#isWriting || this.#vouch(1), patience.pulseMs);
   }
 
-  vouch(): void {
-    if (performance.now() - this.#lastProgress < this.#quietMs) this.#onSignOfLife();
+  notePing(): void {
+    this.#vouch(2);
   }
 
   noteProgress({ type }: AssistantMessageEvent): void {
@@ -47,5 +47,12 @@ export class Silence {
 
   end(): void {
     clearInterval(this.#heartbeat);
+  }
+
+  /** The run's own wait, `stallMs`, comes on top. */
+  #vouch(factor: number): void {
+    const { stallMs, maxSilenceMs = Number.POSITIVE_INFINITY } = this.#patience;
+    const limitMs = Math.max(factor * stallMs, Math.min(MAX_STALLS * stallMs, factor * maxSilenceMs));
+    if (performance.now() - this.#lastProgress < limitMs - stallMs) this.#onSignOfLife();
   }
 }

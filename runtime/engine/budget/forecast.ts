@@ -64,8 +64,8 @@ export class Forecast {
   }
 
   /** An output cap that is unlikely to cut the reply. */
-  safeCap({ thinkingTokens, minOutput, maxOutput }: Quote): number {
-    const untried = this.like.hasFinished ? 0 : UNTRIED_REPLY_TOKENS;
+  safeCap({ thinkingTokens, minOutput, maxOutput }: Quote, isGenerous = true): number {
+    const untried = isGenerous && !this.like.hasFinished ? UNTRIED_REPLY_TOKENS : 0;
     const wanted = Math.max(minOutput, untried, thinkingTokens + ANSWER_TOKENS, 2 * this.like.longestReply);
     return Math.min(wanted, maxOutput);
   }

@@ -104,8 +104,11 @@ export class Meter {
     this.#options.ledger.close(attempt, lost);
   }
 
-  /** Answers with how the request may be sent, or with why it may not. It may take as long as older calls do. */
-  admit(request: EventOf<"request">, answer: (verdict: Admission | Failure) => void): void {
+  /**
+   * Answers with how the request may be sent, or with why it may not. It may take as long as older calls do.
+   * With `thrift` its cap is what like calls need. If that cuts the reply, it is asked for again with more.
+   */
+  admit(request: EventOf<"request">, answer: (verdict: Admission | Failure) => void, thrift?: "some" | "most"): void {
     const attempt = this.#attempt;
     if (!attempt) return;
     // The choice is made again until a request has gone, and when the agent's own limit no longer has room for it.
@@ -114,6 +117,8 @@ export class Meter {
       attempt.thinking = undefined;
     const quote = this.#quote(attempt, request);
     const refusal = this.#ownRefusal(attempt, request, quote);
+    if (thrift === "most" || (thrift && !quote.wantsAll))
+      quote.maxOutput = attempt.forecast.safeCap(quote, thrift === "some");
     if (refusal) {
       answer(refusal);
       return;
@@ -213,7 +218,7 @@ export class Meter {
   }
 
   #admission(attempt: MeteredAttempt, { request, quote, permit: { cap } }: Admitted): Admission {
-    if (!this.isMetered) return { cap: null };
+    if (!this.isMetered) return { cap: cap < this.#options.model.maxTokens ? cap : null };
     const asked = request?.thinking;
     if (!asked) return { cap };
     const ownRoom = this.#maxTokens - this.#tokens;

@@ -75,7 +75,7 @@ export class LiveAttempt {
   #agent: Attempt | undefined;
   /** On a cluster, the one that has taken it. */
   #worker: string | undefined;
-  /** Its latest request was a stand-in. */
+  /** Its latest request was a probe. */
   #isProbing = false;
   #backoff: Promise<void> | undefined;
   #stall: Failure | undefined;
@@ -190,19 +190,23 @@ export class LiveAttempt {
   }
 
   #onReply(reported: EventOf<"reply">): void {
-    const { meter, sharedStart } = this.#services;
-    const { retries, goesOn, follow, waitAtGate, stop } = this.#parts;
+    const { meter, sharedStart, recorder } = this.#services;
+    const { retries, model, goesOn, follow, waitAtGate, stop } = this.#parts;
     const reply = this.#worker === undefined ? reported : meter.priced(reported);
     const { fault } = reply;
     if (fault || this.#isProbing) sharedStart.release();
     else sharedStart.noteStored();
     this.#recordUsage(reply);
-    if (fault?.cause === "permanent") this.isDeadEnd = goesOn && this.replies === 0;
+    if (fault?.omitted)
+      recorder.warn(`${modelName(model)} refused a conversation, so it was sent again without its ${fault.omitted}.`);
+    if (!this.#isProbing)
+      this.isDeadEnd = fault?.cause === "permanent" && !fault.omitted && goesOn && this.replies === 0;
     // Before the meter frees the reservation: a refusal must stop the requests that wait for it.
     if (this.state === "requesting" || this.state === "interrupted") {
       this.state = "working";
-      if (fault?.cause === "auth" || fault?.cause === "quota") this.#haltFor(fault);
-      else this.#backoff = follow(retries.afterReply(fault));
+      const step = retries.afterReply(fault);
+      if (step.type === "halt") this.#haltFor(step.fault);
+      else this.#backoff = follow(step);
       if (this.state === "working") waitAtGate(retries.hasRequest);
     }
     const overrun = meter.settle(reply);

@@ -92,6 +92,7 @@ export class LiveCall {
       retries: this.#retries,
       slots: this.#slots,
       meter: services.meter,
+      runTimeMs: call.frame.timeoutMs,
       noteActivity: (text) => this.#noteActivity(text),
     });
   }
@@ -222,7 +223,7 @@ export class LiveCall {
   }
 
   async #follow(step: NextStep): Promise<void> {
-    if (step.type === "go_on") return;
+    if (step.type === "go_on" || step.type === "halt") return;
     const { recorder, ending } = this.#services;
     // A request that only has to queue again may still finish a call that the run's end has spared.
     const mustWait = step.type === "retry" && step.delayMs > 0;

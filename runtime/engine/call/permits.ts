@@ -16,6 +16,8 @@ interface PermitParts {
   retries: Retries;
   slots: Slots;
   meter: Meter;
+  /** A request that hangs must be sent again well within this. One that hangs again may really need its time. */
+  runTimeMs: number;
   noteActivity(text: string): void;
 }
 
@@ -47,7 +49,7 @@ export class Permits {
       if (!provider.gate.isFree && isWaiting()) await this.#waitForGate();
       if (isWaiting()) await slots.take(RETURNING);
       if (!isWaiting()) return;
-      const isProbe = retries.needsStandIn;
+      const isProbe = retries.needsProbe;
       const verdict = await this.#askBudget(isProbe ? undefined : request, asker);
       if (!isWaiting()) return giveBack();
       if ("kind" in verdict) return asker.refuse(verdict);
@@ -55,7 +57,7 @@ export class Permits {
         meter.refund();
         continue;
       }
-      // An outage's probe is still waiting for the provider.
+      // An outage's scout is still waiting for the provider.
       provider.setWaiting(waiter, provider.gate.outage !== undefined);
       if (!isWaiting()) return giveBack();
       if (!isProbe) sharedStart.noteSent();
@@ -64,6 +66,7 @@ export class Permits {
         maxOutput: verdict.cap,
         maxThinking: verdict.maxThinking,
         isProbe: isProbe || undefined,
+        maxSilenceMs: (this.#parts.runTimeMs / 4) * 2 ** retries.stalls,
       });
     }
   }
@@ -79,9 +82,9 @@ export class Permits {
 
   /** A probe has no `request`. The wait can last as long as an older call, which may need this one's slot to finish. */
   async #askBudget(request: EventOf<"request"> | undefined, asker: Asker): Promise<Admission | Failure> {
-    const { meter, slots, noteActivity } = this.#parts;
+    const { meter, slots, retries, noteActivity } = this.#parts;
     const asked = new Promise<Admission | Failure>((answer) =>
-      request ? meter.admit(request, answer) : meter.admitProbe(answer),
+      request ? meter.admit(request, answer, retries.thrift) : meter.admitProbe(answer),
     );
     if (!meter.isWaiting) return asked;
     slots.park();

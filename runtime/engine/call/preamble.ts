@@ -17,7 +17,9 @@ export function preambleOf({ spec, frame, source }: Call): Preamble {
   const { model, thinking, tools, schema, cwd, contextFiles } = spec;
   const system = systemPromptOf(spec, frame.ownLimitsOf(spec));
   const texts = [system, JSON.stringify(schema ?? ""), ...contextFiles.map(({ content }) => content)];
-  const savesMoney = model.cost.cacheRead > 0 && model.cost.cacheRead < model.cost.input;
+  // Codex caches by the session, and pi gives each agent its own.
+  const isShared = model.api !== "openai-codex-responses";
+  const savesMoney = isShared && model.cost.cacheRead > 0 && model.cost.cacheRead < model.cost.input;
   const minLength = model.api === "anthropic-messages" ? MIN_LENGTH_ON_ANTHROPIC : MIN_LENGTH;
   return {
     key: sha256(JSON.stringify([modelName(model), thinking, system, tools, schema, cwd, source?.identity])),

@@ -1,26 +1,39 @@
-// Whose trouble a failed request is, and what follows from that. A provider's trouble costs a call no try.
+// Whose trouble a failed request is, and what follows from that. Before the provider or the account is blamed, and
+// before a call is, a probe asks: a request of a few tokens that has nothing of the conversation.
+// If the probe fails too, all wait and no call loses a try. If it is served, only this call waits or fails.
 import type { RequestFault } from "../../agents/executor.ts";
 import type { Failure } from "../../common/errors.ts";
 import type { RetryPolicy } from "../../script/meta.ts";
-import { backoffMs } from "../traffic/backoff.ts";
-import { type Gate, LONGEST_COUNTED_WAIT_MS, type Ticket } from "../traffic/gate.ts";
+import type { Gate, Ticket } from "../traffic/gate.ts";
 
 /** A lost connection is seldom the request's doing, even when no other request shows that. */
 const TRIES_AFTER_LOST_CONNECTIONS = 6;
 /** Where a provider fails at random, a request gets enough tries to make its loss this unlikely, within a bound. */
 const ACCEPTED_LOSS = 1e-6;
 const MAX_TRIES_AT_RANDOM = 10;
+/** So many different requests that fail in a row may be an outage. */
+const SUSPICIOUS_FAILURES = 3;
+/** A request is doubted after so many refusals. One that it got with no other request open counts twice. */
+const SUSPICIOUS_REFUSALS = 3;
+/** A longer stated wait is a usage limit. It never costs a try, and is doubted before it holds up anybody else. */
+const LONG_WAIT_MS = 120_000;
+/** A limit for the minute has renewed in full after this long, or after so many tries with the usual delays. */
+const RENEWAL = { ms: 61_000, tries: 8 };
 
 export interface RetryRules extends RetryPolicy {
   /** The script has set `maxAttempts`, and gets just so many tries whatever the cause. */
   countsEveryFailure: boolean;
+  /** How long the run waits for a provider. */
+  waitMs: number;
 }
 
 export type NextStep =
   | { type: "give_up"; failure: Failure }
+  /** The key is bad or the account is spent, so no call can go on. */
+  | { type: "halt"; fault: RequestFault }
   /** It goes to the gate after `backoffMs`. `delayMs` is the whole wait, as far as it is known. */
   | { type: "retry"; failure: Failure; backoffMs: number; delayMs: number }
-  /** The request was served, or its stand-in was. */
+  /** The request was served, or its probe was. */
   | { type: "go_on" };
 
 const failureFrom = ({ cause, message }: RequestFault): Failure => ({
@@ -28,7 +41,9 @@ const failureFrom = ({ cause, message }: RequestFault): Failure => ({
   message,
 });
 
-/** For a bad key or a spent account, which no wait is known to fix. */
+/** A 429 that speaks of a quota may mean a minute's, whatever its words. */
+const isFinal = ({ cause, status }: RequestFault) => cause === "auth" || (cause === "quota" && status !== 429);
+
 export function accountFailure(model: string, { cause, message }: RequestFault, worker: string | undefined): Failure {
   const where = worker === undefined ? "" : `On the worker ${worker}: `;
   const fix = cause === "auth" ? "refused the credentials. Use /login" : "has no quota left. Top up or wait";
@@ -38,67 +53,109 @@ export function accountFailure(model: string, { cause, message }: RequestFault, 
   };
 }
 
+/** The wait after the n-th failure in a row. `chance` is a random number from 0 to 1. */
+export function backoffMs({ baseDelayMs, maxDelayMs, jitter }: RetryPolicy, failures: number, chance: number): number {
+  const doubled = baseDelayMs * 2 ** Math.min(failures - 1, 64);
+  return Math.round(Math.min(maxDelayMs, doubled * (1 + jitter * (2 * chance - 1))));
+}
+
+/** What is known of a request that is refused while the provider serves others. */
+interface Rejection {
+  fault: RequestFault;
+  since: number;
+  tries: number;
+  /** Since when, and for how many of its tries, no other request has been answered and so used up a limit. */
+  alone: { since: number; tries: number; answered: number };
+}
+
+/** What is known of the current request. It is forgotten when that is served. */
+interface Tries {
+  ticket: Ticket;
+  refusals: number;
+  stalls: number;
+  hasFailed?: boolean;
+  /** It has had a server error that stated a wait. */
+  hasWaitedOutError?: boolean;
+  /** Set when it has one try left, to the gate's last serial at that moment. */
+  lastTrySince?: number | undefined;
+  rejection?: Rejection | undefined;
+}
+
 /** The tries of a call's current request. Lost attempts count with them, so that tries never multiply. */
 export class Retries {
   readonly #gate: Gate;
   readonly #rules: RetryRules;
-  #ticket: Ticket | undefined;
+  #current: Tries | undefined;
   /** The failures that count whatever the provider's state. The ticket has those that an outage may yet excuse. */
   #counted = 0;
-  /** Set when the request has one try left, to the gate's last serial at that moment. */
-  #lastTrySince: number | undefined;
-  #isStandIn = false;
+  #isProbe = false;
 
   constructor(gate: Gate, rules: RetryRules) {
     this.#gate = gate;
     this.#rules = rules;
   }
 
+  get #tries(): Tries {
+    this.#current ??= { ticket: this.#gate.issueTicket(), refusals: 0, stalls: 0 };
+    return this.#current;
+  }
+
   get ticket(): Ticket {
-    this.#ticket ??= this.#gate.issueTicket();
-    return this.#ticket;
+    return this.#tries.ticket;
   }
 
   /** A request has been asked for, and not yet served. */
   get hasRequest(): boolean {
-    return this.#ticket !== undefined;
+    return this.#current !== undefined;
   }
 
   get #failures(): number {
-    return this.#counted + (this.#ticket?.failures ?? 0);
+    return this.#counted + (this.#current?.ticket.failures ?? 0);
   }
 
   get isFailing(): boolean {
-    return this.#failures > 0;
+    return this.#failures > 0 || (this.#current?.rejection ?? this.#current?.ticket.doubt) !== undefined;
   }
 
-  /**
-   * Whether a tiny request should go in this one's place. A call is blamed only for failing at a provider that is known
-   * to serve, so one goes before its last try unless another request has been served since the try before.
-   */
-  get needsStandIn(): boolean {
-    if (this.#gate.outage) return this.#gate.needsStandIn(this.ticket);
-    return this.#lastTrySince !== undefined && this.#gate.lastServed <= this.#lastTrySince;
+  /** How often the request has gone silent. */
+  get stalls(): number {
+    return this.#current?.stalls ?? 0;
+  }
+
+  /** How far to lower the request's output cap, which a provider may count against a limit or a balance. */
+  get thrift(): "some" | "most" | undefined {
+    if (!this.#gate.hasThrottled) return undefined;
+    return this.#current?.rejection ? "most" : "some";
+  }
+
+  /** Also before its last try, unless another request has been served since the try before. */
+  get needsProbe(): boolean {
+    const { ticket, lastTrySince } = this.#tries;
+    return ticket.doubt !== undefined || (lastTrySince !== undefined && this.#gate.lastServed <= lastTrySince);
   }
 
   /** Whether the request may be sent now. */
-  pass(isStandIn: boolean): boolean {
-    if (isStandIn !== this.needsStandIn || !this.#gate.pass(this.ticket)) return false;
-    this.#isStandIn = isStandIn;
+  pass(isProbe: boolean): boolean {
+    if (isProbe !== this.needsProbe || !this.#gate.pass(this.ticket)) return false;
+    this.#isProbe = isProbe;
     return true;
   }
 
   noteReplying(): void {
-    if (!this.#isStandIn) this.#gate.replying(this.ticket);
+    if (!this.#isProbe) this.#gate.replying(this.ticket);
   }
 
   afterReply(fault: RequestFault | undefined): NextStep {
-    const isStandIn = this.#isStandIn;
-    if (fault && this.#gate.isRefusal(this.ticket, fault)) return this.#afterRefusal(fault);
-    // A provider that rejects the stand-in is at least there.
-    if (fault && !(isStandIn && (fault.cause === "permanent" || fault.isOwn))) return this.#afterFailure(fault);
-    this.#gate.served(this.ticket, !isStandIn);
-    if (isStandIn) return { type: "go_on" };
+    const gate = this.#gate;
+    gate.hasThrottled ||= fault?.status === 429 || fault?.status === 402;
+    if (this.#isProbe) return this.#afterProbe(fault);
+    if (fault && fault.cause !== "permanent" && !fault.isOwn)
+      return this.#isRefusal(fault) ? this.#afterRefusal(fault) : this.#afterFailure(fault);
+    // The provider has answered, which ends an outage.
+    gate.served(this.ticket, !fault);
+    if (fault?.omitted) return this.#retry(fault, 0);
+    if (fault?.isOwn) return this.#count(failureFrom(fault), fault.retryAfterMs);
+    if (fault) return { type: "give_up", failure: failureFrom(fault) };
     this.#counted = 0;
     this.withdraw();
     return { type: "go_on" };
@@ -110,45 +167,127 @@ export class Retries {
 
   /** Leaves the gate. */
   withdraw(): void {
-    const ticket = this.#ticket;
-    this.#ticket = undefined;
-    this.#lastTrySince = undefined;
+    const ticket = this.#current?.ticket;
+    this.#current = undefined;
     if (ticket) this.#gate.withdraw(ticket);
   }
 
   readonly #backoff = (failures: number) => backoffMs(this.#rules, failures, Math.random());
 
+  /**
+   * A gateway answers a bare 503 both above its width and when all is down. With others open, it is the former.
+   * A proxy may state a wait with every server error, so one that comes again after its wait may be the request's own.
+   */
+  #isRefusal({ cause, status, retryAfterMs }: RequestFault): boolean {
+    if (cause !== "transient") return cause !== "stalled";
+    if (retryAfterMs) return !this.#tries.hasWaitedOutError || retryAfterMs > LONG_WAIT_MS;
+    return status === 503 && this.#gate.openRequests > 1 && !this.#gate.outage;
+  }
+
+  #afterProbe(found: RequestFault | undefined): NextStep {
+    const [gate, tries] = [this.#gate, this.#tries];
+    const { ticket } = tries;
+    const { doubt } = ticket;
+    ticket.doubt = undefined;
+    const wasRefused = doubt?.isRefusal === true;
+    // A provider that takes no probe is at least there, but has not taken back what it said.
+    const isTelling = found && found.cause !== "permanent" && !found.isOwn;
+    const fault = isTelling ? found : found?.cause === "permanent" && wasRefused ? doubt.fault : undefined;
+    if (!fault) {
+      gate.served(ticket, false);
+      if (!doubt) return { type: "go_on" };
+      if (!wasRefused) {
+        ticket.failures++;
+        return this.#afterOwnFailure(doubt.fault, ticket.serial - 1);
+      }
+      const alone = { since: doubt.at, tries: 0, answered: gate.answered };
+      tries.rejection = { fault: doubt.fault, since: doubt.at, tries: 0, alone };
+      return this.#afterRejection(tries.rejection, doubt.fault, doubt.at);
+    }
+    if (isFinal(fault) || (fault.cause === "quota" && !this.#mayBeMinutesQuota())) return { type: "halt", fault };
+    Object.assign(tries, { refusals: 0, lastTrySince: undefined, rejection: undefined });
+    if (this.#isRefusal(fault)) gate.refused(ticket, fault, this.#backoff);
+    else gate.failed(ticket, fault, this.#backoff, true);
+    return this.#retry(fault, gate.outage ? 0 : (fault.retryAfterMs ?? 0));
+  }
+
+  /** Only requests that were taken can have used one up, and it renews. */
+  #mayBeMinutesQuota(): boolean {
+    const { answered, openRequests, unservedSince = Date.now() } = this.#gate;
+    return (answered > 0 || openRequests > 1) && Date.now() - unservedSince < RENEWAL.ms;
+  }
+
   #afterRefusal(fault: RequestFault): NextStep {
-    const { retryAfterMs = 0 } = fault;
-    const failure = failureFrom(fault);
-    const counts = this.#rules.countsEveryFailure && retryAfterMs <= LONGEST_COUNTED_WAIT_MS;
-    this.#gate.refused(this.ticket, fault, counts ? undefined : this.#backoff);
-    if (counts) return this.#count(failure, retryAfterMs);
-    if (this.#gate.outage) return this.#toGate(failure);
-    return { type: "retry", failure, backoffMs: retryAfterMs, delayMs: retryAfterMs };
+    const [gate, tries] = [this.#gate, this.#tries];
+    const { ticket, rejection } = tries;
+    const { cause, retryAfterMs = 0 } = fault;
+    const { countsEveryFailure, waitMs } = this.#rules;
+    tries.hasWaitedOutError ||= cause === "transient" && retryAfterMs > 0;
+    if (rejection && (!isFinal(fault) || fault.status === rejection.fault.status)) {
+      gate.dismiss(ticket);
+      return this.#afterRejection(rejection, fault, Date.now());
+    }
+    const isAboutAccount = cause === "auth" || cause === "quota";
+    if (countsEveryFailure && !isAboutAccount && retryAfterMs <= Math.min(LONG_WAIT_MS, waitMs)) {
+      gate.refused(ticket, fault, undefined);
+      return this.#count(failureFrom(fault), retryAfterMs);
+    }
+    tries.refusals += gate.openRequests === 1 ? 2 : 1;
+    if (
+      isAboutAccount ||
+      retryAfterMs > LONG_WAIT_MS ||
+      retryAfterMs >= waitMs ||
+      tries.refusals >= SUSPICIOUS_REFUSALS
+    )
+      gate.doubt(ticket, fault, true);
+    else gate.refused(ticket, fault, this.#backoff);
+    return this.#retry(fault, gate.isClosed ? 0 : retryAfterMs);
+  }
+
+  /** It may only be too large for what others leave of a limit, so it is given up once it has had that to itself. */
+  #afterRejection(rejection: Rejection, fault: RequestFault, at: number): NextStep {
+    const { answered, lastSent } = this.#gate;
+    const { maxAttempts, countsEveryFailure, waitMs } = this.#rules;
+    const tries = this.#tries;
+    const wasLastTry = tries.lastTrySince !== undefined;
+    if (rejection.alone.answered !== answered) rejection.alone = { since: at, tries: 0, answered };
+    const [inAll, alone] = [++rejection.tries, ++rejection.alone.tries];
+    const dueAt = at + Math.max(this.#backoff(inAll), fault.retryAfterMs ?? 0);
+    const hasRunOut = isFinal(fault) ? inAll > 1 : countsEveryFailure ? inAll >= maxAttempts : wasLastTry && alone > 1;
+    if (hasRunOut || dueAt - rejection.since > waitMs) {
+      const message = `${fault.message} (other requests were served)`;
+      return { type: "give_up", failure: { kind: "provider", message } };
+    }
+    const hasRenewed = alone + 1 >= maxAttempts && dueAt - rejection.alone.since >= RENEWAL.ms;
+    tries.lastTrySince = hasRenewed || alone + 1 >= RENEWAL.tries ? lastSent : undefined;
+    return this.#retry(fault, Math.max(0, dueAt - Date.now()));
   }
 
   #afterFailure(fault: RequestFault): NextStep {
-    const gate = this.#gate;
+    const [gate, tries] = [this.#gate, this.#tries];
+    const { ticket } = tries;
     const failure = failureFrom(fault);
-    if (fault.cause === "permanent") {
-      // The provider has answered, which ends an outage.
-      gate.served(this.ticket, false);
-      return { type: "give_up", failure };
-    }
-    if (fault.isOwn || this.#rules.countsEveryFailure) {
-      if (fault.isOwn) gate.served(this.ticket, false);
-      else gate.dismiss(this.ticket);
+    if (fault.cause === "stalled") tries.stalls++;
+    if (this.#rules.countsEveryFailure) {
+      gate.dismiss(ticket);
       return this.#count(failure, fault.retryAfterMs);
     }
+    const wasLastTry = tries.lastTrySince !== undefined;
+    const mayBeOutage = !tries.hasFailed && ++gate.failingInARow >= SUSPICIOUS_FAILURES && !gate.isClosed;
+    Object.assign(tries, { hasFailed: true, lastTrySince: undefined });
+    // Requests that all have the same flaw look like an outage, so now and then the scout must be none of them.
+    if (gate.isScout(ticket) ? !gate.outage || ++tries.refusals >= 2 : mayBeOutage) gate.doubt(ticket, fault, false);
+    else gate.failed(ticket, fault, this.#backoff, false);
+    if (gate.isClosed) return this.#retry(fault, gate.outage || ticket.doubt ? 0 : (fault.retryAfterMs ?? 0));
+    if (wasLastTry && this.#failures >= this.#triesFor(fault))
+      return { type: "give_up", failure: this.#final(failure) };
+    return this.#afterOwnFailure(fault, gate.lastSent);
+  }
 
-    const wasLastTry = this.#lastTrySince !== undefined;
-    this.#lastTrySince = undefined;
-    gate.failed(this.ticket, fault, this.#backoff, this.#isStandIn);
-    const triesLeft = this.#triesFor(fault) - this.#failures;
-    if (triesLeft <= 0 && wasLastTry && !gate.outage) return { type: "give_up", failure: this.#final(failure) };
-    if (triesLeft <= 1) this.#lastTrySince = gate.lastSent;
-    return gate.outage ? this.#toGate(failure) : this.#backOff(failure, fault.retryAfterMs);
+  /** `serial` is the gate's as the request failed. */
+  #afterOwnFailure(fault: RequestFault, serial: number): NextStep {
+    if (this.#failures + 1 >= this.#triesFor(fault)) this.#tries.lastTrySince = serial;
+    return this.#backOff(failureFrom(fault), fault.retryAfterMs);
   }
 
   #triesFor({ cause, status }: RequestFault): number {
@@ -172,8 +311,9 @@ export class Retries {
     return { type: "retry", failure, backoffMs: delayMs, delayMs };
   }
 
-  #toGate(failure: Failure): NextStep {
-    return { type: "retry", failure, backoffMs: 0, delayMs: this.#gate.outage?.delayMs ?? 0 };
+  #retry(fault: RequestFault, backoffMs: number): NextStep {
+    const delayMs = Math.max(backoffMs, this.#gate.closedForMs);
+    return { type: "retry", failure: failureFrom(fault), backoffMs, delayMs };
   }
 
   #final(failure: Failure): Failure {

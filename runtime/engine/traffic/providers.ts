@@ -22,11 +22,19 @@ interface Patience {
   halt(failure: Failure): void;
 }
 
-function giveUpFailure(model: string, { message, resetsAt }: Outage, waitMs: number, isBeyond: boolean): Failure {
+function giveUpFailure(
+  model: string,
+  { cause, message, resetsAt }: Outage,
+  waitMs: number,
+  isBeyond: boolean,
+): Failure {
   const said = `It said: ${message}`;
   const wait = `${duration(waitMs)} (--wait, providerWaitMinutes)`;
   if (resetsAt === undefined || !isBeyond)
-    return { kind: "provider", message: `${model} served nobody for ${wait}. Resume when it is back. ${said}` };
+    return {
+      kind: cause === "quota" ? "quota" : "provider",
+      message: `${model} served nobody for ${wait}. Resume when it is back. ${said}`,
+    };
   return {
     kind: "quota",
     message: `${model} serves nobody until ${localTime(resetsAt)}, and the run waits ${wait} at most. Resume then. ${said}`,

@@ -57,6 +57,7 @@ export class Frame {
     this.retry = {
       ...retry,
       maxAttempts: lowest(retry.maxAttempts, parent?.retry.maxAttempts),
+      waitMs: limits.waitMs,
       countsEveryFailure: pi.retry?.maxAttempts !== undefined || parent?.retry.countsEveryFailure === true,
     };
     const inherited = parent ? parent.#agentLimits : undefined;
@@ -81,6 +82,10 @@ export class Frame {
       this.#allowances = [new Allowance(THE_RUN, { ...limits.budget, maxAgents: limits.maxAgents }, run.clock)];
       this.#defaults = { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) };
     }
+  }
+
+  get timeoutMs(): number {
+    return this.#run.limits.timeoutMs;
   }
 
   /** The frame of a child that this script starts in `phase`. */
