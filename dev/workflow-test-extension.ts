@@ -85,7 +85,7 @@ async function selfTest(line: string, pi: ExtensionAPI, ctx: ExtensionContext): 
   const verdict = `The self-test ${difference ? "failed" : "passed"}, with ${real ? "your" : "the scripted"} model.`;
   const message = [verdict, difference, flags.has("keep") && `Kept: ${folder}`].filter(Boolean).join("\n");
   if (difference) ioOf(pi, ctx).fail(message, 1);
-  else await ioOf(pi, ctx).answer(message);
+  else await ioOf(pi, ctx).show({ text: message });
 }
 
 export default function workflowTest(pi: ExtensionAPI): void {

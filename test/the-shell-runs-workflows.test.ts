@@ -90,5 +90,8 @@ test("with no model, a launch says how to get one", async (t) => {
   assert.match(String(stderr), /is not available here\. Use \/login/);
   assert.equal(exitCode, 2);
   const named = await bare.bin(["run", "audit", "--model", "anthropic/sonnet", "src"]);
-  assert.match(String(named.stderr), /no provider has credentials.*API key/);
+  assert.match(
+    String(named.stderr),
+    /key for the model "anthropic\/sonnet" is missing.*credentials for anthropic\..*API key/,
+  );
 });

@@ -10,6 +10,9 @@ export interface ModelChoice {
   thinking?: Thinking | undefined;
 }
 
+/** A model that pi lists, and has no credentials for. */
+export type KeylessModel = Pick<Model<Api>, "provider" | "id" | "name" | "cost">;
+
 /** How Claude Code asks for a long context. In pi that is a property of the model. */
 const CONTEXT_SUFFIX = /\[1m\]$/i;
 const THINKING_SUFFIX = new RegExp(`^(.+):(${THINKING_LEVELS.join("|")})$`);
@@ -25,8 +28,21 @@ function matchAmong(name: string, models: readonly Model<Api>[]): ModelChoice | 
   return known ? { model: known, thinking: thinkingLevel } : error?.includes("ambiguous") ? error : undefined;
 }
 
+/** The providers that have a model of exactly this id, or that the name itself names. */
+function providersOf(spellings: string[], models: readonly KeylessModel[]): string[] {
+  const isMeant = (model: KeylessModel, spelling: string) => {
+    const [id, prefix] = [model.id.toLowerCase(), `${model.provider.toLowerCase()}/`];
+    return id === spelling || (spelling.startsWith(prefix) && id.includes(spelling.slice(prefix.length)));
+  };
+  const meant = models.filter((model) => spellings.some((spelling) => isMeant(model, spelling)));
+  const providers = [...new Set(meant.map(({ provider }) => provider))];
+  const named = providers.filter((provider) => spellings[0]?.startsWith(`${provider.toLowerCase()}/`));
+  return named.length > 0 ? named : providers;
+}
+
 /** The models that a run may use, as they were at its launch. */
 export class ModelCatalog {
+  readonly keyless: readonly KeylessModel[];
   readonly #models: readonly Model<Api>[];
   readonly #aliases: Map<string, string>;
   readonly #settingsPath: string;
@@ -38,7 +54,9 @@ export class ModelCatalog {
     aliases: Record<string, string>,
     settingsPath: string,
     homeProvider?: string,
+    keyless: readonly KeylessModel[] = [],
   ) {
+    this.keyless = keyless;
     this.#models = models;
     this.#aliases = new Map(Object.entries(aliases).map(([alias, target]) => [alias.trim().toLowerCase(), target]));
     this.#settingsPath = settingsPath;
@@ -88,6 +106,15 @@ export class ModelCatalog {
 
     const { names } = this;
     const subject = alias ? `"${name}", which modelAliases turns into "${alias}"` : `"${name}"`;
+    const lacking = match ? [] : providersOf(spellings, this.keyless);
+    if (lacking.length > 0) {
+      const others = `Or name one that has a key, or set modelAliases in ${this.#settingsPath}: ${someOf(names, 12)}.`;
+      throw new WorkflowError(
+        "invalid_call",
+        `The key for the model ${subject} is missing: pi has no credentials for ${someOf(lacking, 4)}. ` +
+          `Use /login in pi, or set the provider's API key.${names.length > 0 ? ` ${others}` : ""}`,
+      );
+    }
     if (names.length === 0)
       throw new WorkflowError(
         "invalid_call",

@@ -1,28 +1,14 @@
-import { BorderedLoader } from "@earendil-works/pi-coding-agent";
-import { providerConfigsOf } from "../../policy/shell-env.ts";
 import { applyChanges } from "../engine/apply/apply.ts";
 import type { ApplyHost, ApplyRequest } from "../engine/apply/request.ts";
 import { reviewText } from "../ui/review-text.ts";
 import { printableLine } from "../ui/text.ts";
+import type { Reply } from "./io.ts";
 import { followup } from "./launch.ts";
 import type { ParsedLine } from "./line.ts";
-import { hostOf, type Session } from "./session.ts";
+import type { Session } from "./session.ts";
 
-/** In a terminal, Escape ends it: tests can hang, and the checkout must not be written long after the person has left. */
-async function watch(verify: Parameters<ApplyHost["watch"]>[0], { ctx, io }: Session): Promise<void> {
-  const onStart = (argv: string[]) => io.progress(printableLine(`Verifying: ${argv.join(" ")}`));
-  if (ctx.mode !== "tui") return verify({ onStart });
-  let verdict: Promise<void> | undefined;
-  await ctx.ui.custom<void>((tui, theme, _keybindings, done) => {
-    const loader = new BorderedLoader(tui, theme, "Verifying the changes on a copy…");
-    verdict = verify({ signal: loader.signal, onStart });
-    verdict.then(done, () => done());
-    return loader;
-  });
-  return verdict;
-}
-
-export async function apply({ words: [reference, ...named], flags }: ParsedLine, session: Session): Promise<void> {
+export async function apply({ words: [reference, ...named], flags }: ParsedLine, session: Session): Promise<Reply> {
+  const { io } = session;
   const request: ApplyRequest = {
     reference,
     named,
@@ -33,12 +19,16 @@ export async function apply({ words: [reference, ...named], flags }: ParsedLine,
     yes: flags.has("yes"),
     noVerify: flags.has("no-verify"),
   };
+  const onStart = (argv: string[]) => io.progress(printableLine(`Verifying: ${argv.join(" ")}`));
   const host: ApplyHost = {
-    ...hostOf(session),
-    providerConfigs: providerConfigsOf(session.ctx.modelRegistry),
-    show: (review) => session.io.answer(reviewText(review)),
-    followUp: (runId, callId, text) => followup.run({ words: [runId, callId], flags: new Map(), rest: text }, session),
-    watch: (verify) => watch(verify, session),
+    ...session,
+    providerConfigs: session.providerConfigs?.() ?? "",
+    show: (review) => io.print(reviewText(review)),
+    async followUp(runId, callId, text) {
+      const reply = await followup.run({ words: [runId, callId], flags: new Map(), rest: text }, session);
+      if (reply) await io.show(reply);
+    },
+    watch: io.watch ?? ((verify) => verify({ onStart })),
   };
-  return session.io.answer(await applyChanges(request, host));
+  return { text: await applyChanges(request, host) };
 }

@@ -1,7 +1,5 @@
 import { changeList } from "../store/changes.ts";
-import type { Command, Operand } from "./command.ts";
-import { deferred } from "./deferred.ts";
-import { JSON_FLAG } from "./flags.ts";
+import { type Command, deferred, type Operand } from "./command.ts";
 import { RUN } from "./operands.ts";
 import { findRun } from "./session.ts";
 
@@ -21,28 +19,28 @@ export const CHANGE_COMMANDS: Command[] = [
     name: "worktrees",
     summary: "List the changes that a run's agents made",
     operands: [{ ...RUN, isOptional: true }],
-    flags: JSON_FLAG,
-    run: deferred("listChanges"),
+    flags: {},
+    run: deferred(() => import("./worktrees.ts"), "listChanges"),
   },
   {
     name: "apply",
     summary: "Review a run's changes, verify them, and write them to the checkout or a branch",
     operands: [RUN, CHANGES],
     flags: { each: null, except: "<changes>", branch: "<name>", undo: null, "no-verify": null, yes: null },
-    run: deferred("apply"),
+    run: deferred(() => import("./apply.ts"), "apply"),
   },
   {
     name: "cleanup",
     summary: "Remove a run's worktrees, and its changes once they are applied",
     operands: [RUN],
     flags: { force: null, yes: null },
-    run: deferred("cleanUp"),
+    run: deferred(() => import("./worktrees.ts"), "cleanUp"),
   },
   {
     name: "setup",
-    summary: "Set what workflow agents may do (also /workflow-setup)",
+    summary: "Set what workflow agents may do",
     operands: [],
     flags: {},
-    run: deferred("runSetup"),
+    run: deferred(() => import("./setup.ts"), "runSetup"),
   },
 ];

@@ -2,9 +2,8 @@
 import { recoverRun } from "../engine/recovery.ts";
 import { outcomeOf } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
-import { describeDetached, describeOutcome } from "../ui/summary.ts";
+import { describeDetached } from "../ui/summary.ts";
 import type { Command } from "./command.ts";
-import { JSON_FLAG } from "./flags.ts";
 import { RUN } from "./operands.ts";
 import { findRun } from "./session.ts";
 
@@ -17,7 +16,7 @@ export const pause: Command = {
     const run = findRun(words[0], session);
     const { runId } = run.record;
     await run.send({ type: "pause" });
-    return session.io.answer(`The run ${runId} is paused. To go on: /workflow resume ${runId}`);
+    return { text: `The run ${runId} is paused. To go on: /workflow resume ${runId}`, view: outcomeOf(run) };
   },
 };
 
@@ -25,9 +24,9 @@ export const wait: Command = {
   name: "wait",
   summary: "Follow a run to its end, and exit with its code",
   operands: [RUN],
-  flags: JSON_FLAG,
-  async run({ words, flags }, session) {
-    const { io, tracker } = session;
+  flags: {},
+  async run({ words }, session) {
+    const { io } = session;
     let run = findRun(words[0], session);
     let outcome = await io.follow(run);
     const successor = outcome?.status === "cancelled" ? findRun(run.record.runId, session) : run;
@@ -36,12 +35,12 @@ export const wait: Command = {
       outcome = await io.follow(run);
     }
     if (outcome) {
-      io.log(describeOutcome(outcome).join("\n"));
-      await io.printOutcome(outcome, flags.has("json"));
-      return void (await recoverRun(run.folder.dir, io.warn));
+      await recoverRun(run.folder.dir, io.warn);
+      return { outcome };
     }
-    if (isOpen(run.state.status)) await io.answer(`The result of ${run.record.runId} will come as a message.`);
-    tracker.watch(run, "person");
+    session.watch?.(run, "person");
+    if (!isOpen(run.state.status)) return undefined;
+    return { text: `The result of ${run.record.runId} will come as a message.`, view: outcomeOf(run) };
   },
 };
 
@@ -49,13 +48,13 @@ export const detach: Command = {
   name: "detach",
   summary: "Move a run to a process of its own, which outlives pi",
   operands: [RUN],
-  flags: JSON_FLAG,
-  async run({ words, flags }, session) {
+  flags: {},
+  async run({ words }, session) {
     const old = findRun(words[0], session);
     session.io.progress("Detaching, once the replies that are on their way have come…");
     await old.send({ type: "detach" });
     const run = findRun(old.record.runId, session);
-    return session.io.answer(describeDetached(run), outcomeOf(run), flags.has("json"));
+    return { text: describeDetached(run), view: outcomeOf(run) };
   },
 };
 
@@ -69,6 +68,6 @@ export const abort: Command = {
     await run.send({ type: "abort" });
     // Its end is no news for the next pi.
     if (run.record.isDetached) await recoverRun(run.folder.dir, session.io.warn);
-    return session.io.answer(`The run ${run.record.runId} has ended: ${run.state.status}.`);
+    return { text: `The run ${run.record.runId} has ended: ${run.state.status}.`, view: outcomeOf(run) };
   },
 };

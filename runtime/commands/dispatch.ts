@@ -1,7 +1,7 @@
 import { Declined, type Failure, failureOf, WorkflowError } from "../common/errors.ts";
 import { didYouMean } from "../common/text.ts";
-import { normalizeArgs } from "../script/args.ts";
 import { refusalOf } from "../store/outcome.ts";
+import { argsOf } from "./args.ts";
 import { type Command, wordCountOf } from "./command.ts";
 import { run } from "./launch.ts";
 import { type Line, mentions, parseLine, parseWords, splitLine, unquoteJson, withFlagsLast } from "./line.ts";
@@ -23,17 +23,16 @@ async function execute(command: Command, given: Line, session: Session): Promise
     typeof given === "string" ? parseLine(given, command.flags, count) : parseWords(given, command.flags, count);
   const missing = command.operands.slice(line.words.length).find((operand) => !operand.isOptional);
   if (missing) throw new WorkflowError("usage", `<${missing.name}> is missing.`);
-  if (line.rest && !command.takesArgs) throw new WorkflowError("usage", `"${line.rest}" is too much.`);
+  if (line.rest && !command.takesArgs && !command.restName)
+    throw new WorkflowError("usage", `"${line.rest}" is too much.`);
   if ("dry-run" in command.flags && /\s--dry-run\s*$/i.test(line.rest)) {
     const advice = "Put it straight after the name. If it is part of the text, end the text with a full stop.";
     throw new WorkflowError("usage", `--dry-run stands at the end, so the run would be real. ${advice}`);
   }
   const rest = line.isSplit ? line.rest : unquoteJson(line.rest);
-  // A script that finds no fields in its args may go on with its defaults, and spend on the wrong job.
-  if (!command.restName && /^'?\{/.test(rest) && normalizeArgs(rest) === rest) {
-    session.io.warn('The args are not valid JSON, so the script gets them as text. JSON looks like {"path": "src"}.');
-  }
-  await command.run({ ...line, rest }, session);
+  const args = command.takesArgs ? await argsOf({ ...line, rest }, session) : undefined;
+  const reply = await command.run({ ...line, rest, args }, session);
+  if (reply) await session.io.show(reply, line.flags.has("json"));
 }
 
 /** The mistake in a line that has only the first word of some subcommands right, such as "schedule lsit". */
@@ -68,12 +67,13 @@ const asksForHelp = (rest: Line) =>
 /** Never throws: pi would swallow the error and exit with 0. */
 export async function runCommand(given: Line, session: Session): Promise<void> {
   const line = typeof given === "string" ? given : withFlagsLast(given, ANY_FLAG);
-  if (typeof line === "string" && /^\s*(help|--help|-h|\?)?\s*$/i.test(line)) return session.io.answer(helpText());
+  if (typeof line === "string" && /^\s*(help|--help|-h|\?)?\s*$/i.test(line))
+    return session.io.show({ text: helpText() });
   const [named, rest] = findCommand(line);
-  if (named && asksForHelp(rest)) return session.io.answer(`${named.summary}.\n${usageOf(named)}`);
+  if (named && asksForHelp(rest)) return session.io.show({ text: `${named.summary}.\n${usageOf(named)}` });
   const mistake = !named && halfCommandIn(line);
   if (mistake) return session.io.fail(mistake.message, 2);
-  if (Array.isArray(rest) && asksForHelp(rest)) return session.io.answer(usageOf(run));
+  if (Array.isArray(rest) && asksForHelp(rest)) return session.io.show({ text: usageOf(run) });
   const command = named ?? run;
   try {
     await execute(command, rest, session);
@@ -82,6 +82,6 @@ export async function runCommand(given: Line, session: Session): Promise<void> {
     const failure = failureOf(error);
     if (error instanceof Declined) io.decline(error.message);
     else io.fail(withHelp(failure, named, line).message, command.launches || failure.kind === "usage" ? 2 : 1);
-    if (command.launches) await io.printOutcome(refusalOf(failure), mentions(rest, "--json"));
+    if (command.launches) await io.show({ outcome: refusalOf(failure) }, mentions(rest, "--json"));
   }
 }

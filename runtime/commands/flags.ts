@@ -5,7 +5,7 @@ import type { LaunchRequest } from "../engine/launch/plan.ts";
 import { MAX_CONCURRENCY, MAX_DURATION_MS } from "../library/settings.ts";
 import type { FlagSet, Flags } from "./line.ts";
 
-export const JSON_FLAG: FlagSet = { json: null };
+export const ARGS_FLAG: FlagSet = { "args-file": "<path|->" };
 
 /** Those that the approval dialog can change too. */
 export const ADJUSTABLE_FLAGS: FlagSet = {
@@ -22,7 +22,7 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
 
 export const LAUNCH_FLAGS: FlagSet = {
   ...ADJUSTABLE_FLAGS,
-  ...JSON_FLAG,
+  json: null,
   detach: null,
   yes: null,
   "dry-run": null,

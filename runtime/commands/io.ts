@@ -1,38 +1,55 @@
+import type { ApplyHost } from "../engine/apply/request.ts";
 import type { RunHandle } from "../engine/handle.ts";
 import type { Ask } from "../engine/host.ts";
 import type { Outcome } from "../store/outcome.ts";
 
-/**
- * How commands and tools reach their user: through pi's UI (interactive.ts), or through stdout, stderr and the exit
- * code (headless.ts). Each question gives undefined where there is nobody to ask, and its caller says what holds then.
- */
-export interface Io {
-  /** A person is there, and pi stays open after a command. */
-  readonly isAttended: boolean;
+/** What a command gives back. A person gets `text`, and a program `view`, which is JSON. An outcome is its own view. */
+export type Reply = ({ text: string; view?: unknown } | { outcome: Outcome }) & {
+  /** By default 0, or the outcome's. */
+  exitCode?: number;
+};
 
-  /** A command's answer. `data` is the same for programs: it is what --json prints. */
-  answer(text: string, data?: unknown, asJson?: boolean): Promise<void>;
+export const viewOf = (reply: Reply): unknown =>
+  "outcome" in reply ? reply.outcome : (reply.view ?? { message: reply.text });
+
+/** Each gives undefined where there is nobody to ask, and its caller says what holds then. */
+export interface Questions {
+  /** `attachment` is a long text that is shown ahead of the question. */
+  confirm(question: string, details: string, attachment?: string): Promise<boolean | undefined>;
+  /** Null if the dialog was closed. */
+  choose(question: string, options: string[]): Promise<string | null | undefined>;
+  /** Also undefined if the dialog was closed. */
+  edit(title: string, text: string): Promise<string | undefined>;
+  /** Whether to write this text to this file. */
+  review(path: string, text: string): Promise<boolean | undefined>;
+  ask: Ask;
+}
+
+const nobody = async () => undefined;
+export const NOBODY: Questions = { confirm: nobody, choose: nobody, edit: nobody, review: nobody, ask: nobody };
+
+/** How commands and tools reach their user. Each front end has its own. */
+export interface Io extends Questions {
+  /** A person is there. */
+  readonly isAttended: boolean;
+  /** It draws each run that starts, so no reply need say so. */
+  readonly showsLaunches?: boolean;
+
+  show(reply: Reply, asJson?: boolean): Promise<void>;
+  /** Text that is not ours, such as a diff, ahead of the reply. */
+  print(text: string): Promise<void>;
   progress(text: string): void;
   warn(text: string): void;
   fail(message: string, exitCode: number): void;
   /** The person said no. That is no error to them, but a shell must not go on as if it had been done. */
   decline(message: string): void;
-
-  /** These three are for the program that started pi. A person learns the same from an answer or a card. */
+  /** For a program's log. A person learns the same from a reply or a card. */
   log(text: string): void;
-  setExitCode(code: number): void;
-  printOutcome(outcome: Outcome, asJson: boolean): Promise<void>;
+  /** Shows a verification, with a way to stop it. Without it, each command is a line of progress. */
+  watch?: ApplyHost["watch"] | undefined;
 
-  /** `attachment` is a long text that is shown ahead of the question. */
-  confirm(question: string, details: string, attachment?: string): Promise<boolean | undefined>;
-  /** Null if the dialog was closed. */
-  choose(question: string, options: string[]): Promise<string | null | undefined>;
-  ask: Ask;
-
-  /** A run's end comes by one of these two: pi would exit without the wait, and a conversation must not stand still. */
+  /** Undefined at once in a conversation, which must not stand still, and is told of the end later. */
   waitFor(run: RunHandle, signal?: AbortSignal): Promise<Outcome | undefined>;
   /** Like `waitFor`, for an onlooker: Ctrl+C ends the wait, and not the run. */
   follow(run: RunHandle): Promise<Outcome | undefined>;
-  deliver(outcome: Outcome, startsTurn: boolean): void;
-  showWidget(): void;
 }

@@ -1,27 +1,29 @@
 // The commands that start a run.
+
+import { resolveLikePi } from "../../policy/paths.ts";
 import { WorkflowError } from "../common/errors.ts";
-import { answerQuestion } from "../engine/answer.ts";
+import { lazy } from "../common/lazy.ts";
 import type { ReplayMode } from "../engine/call/history.ts";
-import { readAnswers } from "../engine/dry/given-answers.ts";
 import { locate } from "../engine/open.ts";
-import { dryRun, type StartRequest } from "../engine/start.ts";
-import { Library } from "../library/discovery.ts";
-import { placesOf } from "../pi/startup.ts";
+import type { StartRequest } from "../engine/start.ts";
 import { normalizeArgs } from "../script/args.ts";
 import { RunFolder } from "../store/folder.ts";
-import { exitCodeOf, outcomeOf } from "../store/outcome.ts";
+import { outcomeOf } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
-import { resultMessageOf } from "../ui/result.ts";
-import { describeDetached, describeOutcome, madeUpNote } from "../ui/summary.ts";
+import { describeDetached } from "../ui/summary.ts";
 import type { Command } from "./command.ts";
-import { LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
+import { ARGS_FLAG, LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
+import type { Reply } from "./io.ts";
 import { type Flags, firstWord, type ParsedLine, unquoteJson } from "./line.ts";
 import { CALL, QUESTION, RUN, SCRIPT } from "./operands.ts";
-import { findRun, hostOf, launch, type Session } from "./session.ts";
+import { environmentOf, findRun, launch, loadLibrary, loadStart, type Session } from "./session.ts";
+
+const loadAnswer = lazy(() => import("../engine/answer.ts"));
+const loadGivenAnswers = lazy(() => import("../engine/dry/given-answers.ts"));
 
 const isJson = (text: string) => typeof normalizeArgs(unquoteJson(text)) !== "string";
 
-const LAUNCH_FLAG = `\\s--(${Object.keys(LAUNCH_FLAGS).join("|")})(?==|\\s|$)`;
+const LAUNCH_FLAG = `\\s--(${Object.keys({ ...LAUNCH_FLAGS, ...ARGS_FLAG }).join("|")})(?==|\\s|$)`;
 const flagsIn = (text: string) => [...text.matchAll(new RegExp(LAUNCH_FLAG, "g"))].map(([, name]) => name);
 
 /** As in "src --max-cost 2 --json". */
@@ -42,17 +44,11 @@ function misplacedFlags(args: string): string[] {
   return flagsIn(args).map((name) => `--${name} stands after the args, so it is part of them. ${advice}`);
 }
 
-async function showDryRun(request: StartRequest & { by: "person" }, flags: Flags, session: Session): Promise<void> {
-  const { ctx, io } = session;
+async function runDry(request: StartRequest & { by: "person" }, { flags }: ParsedLine, session: Session) {
   const path = flags.get("answers");
-  const answers = path === undefined ? undefined : readAnswers(new Library(placesOf(ctx)).pathOf(path));
-  const outcome = await dryRun(request, hostOf(session), answers);
-  // Not as a run's result, which the model would be sent.
-  if (ctx.hasUI) return io.answer(resultMessageOf(outcome, [], "person").content, outcome, flags.has("json"));
-  io.log(describeOutcome(outcome).join("\n"));
-  io.setExitCode(exitCodeOf(outcome));
-  await io.printOutcome(outcome, flags.has("json"));
-  for (const note of madeUpNote(outcome, "above")) io.log(note);
+  const { readAnswers } = await loadGivenAnswers();
+  const answers = path === undefined ? undefined : readAnswers(resolveLikePi(path, session.places.project));
+  return (await loadStart()).dryRun(request, session, answers);
 }
 
 /** Whoever gives answers does not mean to pay. */
@@ -62,28 +58,26 @@ function isDry(flags: Flags): boolean {
 }
 
 async function start(
-  { flags, rest }: ParsedLine,
+  line: ParsedLine,
   session: Session,
   what: Pick<StartRequest, "script" | "from" | "warnings">,
-) {
+): Promise<Reply | undefined> {
+  const { flags, rest, args } = line;
   const request = {
     by: "person",
-    args: rest || undefined,
+    args,
     warnings: misplacedFlags(rest),
     detach: flags.has("detach"),
     ...launchOptionsOf(flags),
     ...what,
   } as const;
-  if (isDry(flags)) return showDryRun(request, flags, session);
+  if (isDry(flags)) return { outcome: await runDry(request, line, session) };
   const run = await launch(request, session);
-  const { runId, name } = run.record;
-  const { ctx, io } = session;
-  if (request.detach) return io.answer(describeDetached(run), outcomeOf(run), flags.has("json"));
-  const outcome = await io.waitFor(run);
-  // The TUI has a card for it.
-  if (!outcome) return ctx.mode === "tui" ? undefined : io.answer(`Started the workflow ${name}. Run: ${runId}`);
-  io.log(describeOutcome(outcome).join("\n"));
-  await io.printOutcome(outcome, flags.has("json"));
+  if (request.detach) return { text: describeDetached(run), view: outcomeOf(run) };
+  const outcome = await session.io.waitFor(run);
+  if (outcome) return { outcome };
+  if (session.io.showsLaunches) return undefined;
+  return { text: `Started the workflow ${run.record.name}. Run: ${run.record.runId}`, view: outcomeOf(run) };
 }
 
 function replayModeOf(typed = "content"): ReplayMode {
@@ -92,27 +86,31 @@ function replayModeOf(typed = "content"): ReplayMode {
   throw new WorkflowError("usage", `--replay must be "content" or "prefix", but is "${typed}".`);
 }
 
-const LAUNCHING = { flags: LAUNCH_FLAGS, launches: true, takesArgs: true };
+const LAUNCHING = { flags: LAUNCH_FLAGS, launches: true };
+const WITH_ARGS = { flags: { ...LAUNCH_FLAGS, ...ARGS_FLAG }, launches: true, takesArgs: true };
 
 export const run: Command = {
-  ...LAUNCHING,
+  ...WITH_ARGS,
   name: "run",
   summary: "Run a saved workflow or a script file",
   operands: [SCRIPT],
-  run: (line, session) =>
-    start(line, session, { script: new Library(placesOf(session.ctx)).open(line.words[0] as string) }),
+  async run(line, session) {
+    // pi has the last word on whether the project is trusted, and so on what a name means.
+    const { library } = await environmentOf(session);
+    return start(line, session, { script: library.open(line.words[0] as string) });
+  },
 };
 
 export const resume: Command = {
-  ...LAUNCHING,
+  ...WITH_ARGS,
   name: "resume",
   summary: "Unpause a run, or go on from its journal and pay only for what is unfinished",
   operands: [RUN],
-  flags: { ...LAUNCH_FLAGS, script: "<path>", replay: "prefix", "keep-finished": null },
+  flags: { ...WITH_ARGS.flags, script: "<path>", replay: "prefix", "keep-finished": null },
   async run(line, session) {
     const { flags, words, rest } = line;
     const reference = words[0] as string;
-    const { dir, live: here } = locate(reference, placesOf(session.ctx));
+    const { dir, live: here } = locate(reference, session.places);
     const isPaused = new RunFolder(dir).readRecord().status === "paused";
     const live = here ?? (isPaused ? findRun(reference, session) : undefined);
     const changesSomething =
@@ -120,10 +118,10 @@ export const resume: Command = {
       [...flags.keys()].some((name) => !["json", "yes", live?.record.isDetached && "detach"].includes(name));
     if (live?.state.status === "paused" && !changesSomething) {
       await live.send({ type: "unpause" });
-      return session.io.answer(`The run ${live.record.runId} goes on.`);
+      return { text: `The run ${live.record.runId} goes on.`, view: outcomeOf(live) };
     }
     const path = flags.get("script");
-    const script = path === undefined ? undefined : new Library(placesOf(session.ctx)).read(path);
+    const script = path === undefined ? undefined : new (await loadLibrary()).Library(session.places).read(path);
     return start(line, session, {
       script,
       from: {
@@ -137,7 +135,7 @@ export const resume: Command = {
 };
 
 export const rerun: Command = {
-  ...LAUNCHING,
+  ...WITH_ARGS,
   name: "rerun",
   summary: "Run it again on today's files, and pay only for the agents whose files changed",
   operands: [RUN],
@@ -149,7 +147,6 @@ export const retry: Command = {
   name: "retry",
   summary: "Resume a run, and run one of its calls again",
   operands: [RUN, CALL],
-  takesArgs: false,
   run: (line, session) =>
     start(line, session, { from: { kind: "resume", reference: line.words[0] as string, retry: line.words[1] } }),
 };
@@ -159,7 +156,6 @@ export const resolve: Command = {
   name: "resolve",
   summary: "Resume a run, and have its agents resolve their conflicts",
   operands: [RUN],
-  takesArgs: false,
   run: (line, session) =>
     start(line, session, {
       from: { kind: "resume", reference: line.words[0] as string, resolves: true, keepsFinished: true },
@@ -201,12 +197,12 @@ export const answer: Command = {
     if (isDry(line.flags) && isOpen(run.state.status))
       throw new WorkflowError("usage", "The run is still going, so an answer would be real. Leave out --dry-run.");
     const text = line.rest ? (line.isSplit ? line.rest : unquoted(line.rest)) : undefined;
-    const result = await answerQuestion(run, call, text, hostOf(session));
+    const result = await (await loadAnswer()).answerQuestion(run, call, text, session);
     if (result === "nobody to ask") throw new WorkflowError("usage", "<value> is missing.");
-    if (result === "dismissed") return;
+    if (result === "dismissed") return undefined;
     if (result !== "answered") return start({ ...line, rest: "" }, session, { from: result });
     const unused = [...line.flags.keys()].filter((name) => !["json", "yes", "detach"].includes(name));
     if (unused.length > 0) io.warn(`The run was still going, so --${unused.join(" and --")} had no effect.`);
-    await io.answer(`The run ${run.record.runId} has its answer.`, outcomeOf(run), line.flags.has("json"));
+    return { text: `The run ${run.record.runId} has its answer.`, view: outcomeOf(run) };
   },
 };

@@ -1,10 +1,8 @@
 // The commands that keep, share and schedule workflows.
-import { getAgentDir } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../common/files.ts";
 import { schedulesPath } from "../library/places.ts";
-import type { Command, Operand } from "./command.ts";
-import { deferred } from "./deferred.ts";
-import { ADJUSTABLE_FLAGS, JSON_FLAG } from "./flags.ts";
+import { type Command, deferred, type Operand } from "./command.ts";
+import { ADJUSTABLE_FLAGS, ARGS_FLAG } from "./flags.ts";
 import { RUN, SCRIPT } from "./operands.ts";
 
 const YES_FLAG = { yes: null };
@@ -12,8 +10,8 @@ const SCOPE_FLAGS = { project: null, user: null, ...YES_FLAG };
 
 const SCHEDULE: Operand = {
   name: "id",
-  choices: () =>
-    ((readJson(schedulesPath(getAgentDir())) ?? []) as Record<string, unknown>[]).map((entry) => [
+  choices: ({ places }) =>
+    ((readJson(schedulesPath(places.agentDir)) ?? []) as Record<string, unknown>[]).map((entry) => [
       String(entry.scheduleId),
       String(entry.workflowName),
     ]),
@@ -25,66 +23,66 @@ export const LIBRARY_COMMANDS: Command[] = [
     summary: "Keep a completed run's script, for the --project or the --user",
     operands: [RUN],
     flags: SCOPE_FLAGS,
-    run: deferred("save"),
+    run: deferred(() => import("./library/save.ts"), "save"),
   },
   {
     name: "format",
     summary: "Tidy a script's layout, and change nothing else",
     operands: [SCRIPT],
     flags: {},
-    run: deferred("format"),
+    run: deferred(() => import("./library/format.ts"), "format"),
   },
   {
     name: "import-claude",
     summary: "Say what a Claude Code script needs here, and offer to save it",
     operands: [{ name: "path" }],
     flags: SCOPE_FLAGS,
-    run: deferred("importClaude"),
+    run: deferred(() => import("./library/import-claude.ts"), "importClaude"),
   },
   {
     name: "bundle export",
     summary: "Write a run or a saved workflow to one file that can be handed on",
     operands: [
-      { name: "run|name", choices: (session) => [...SCRIPT.choices(session), ...RUN.choices(session)] },
+      { name: "run|name", choices: async (session) => [...(await SCRIPT.choices(session)), ...RUN.choices(session)] },
       { name: "file" },
     ],
     flags: YES_FLAG,
-    run: deferred("exportBundle"),
+    run: deferred(() => import("./library/bundles.ts"), "exportBundle"),
   },
   {
     name: "bundle import",
     summary: "Check a bundle and save its workflow, for the --project or the --user",
     operands: [{ name: "file" }],
     flags: SCOPE_FLAGS,
-    run: deferred("importBundle"),
+    run: deferred(() => import("./library/bundles.ts"), "importBundle"),
   },
   {
     name: "schedule list",
     summary: "List the schedules and when each is due",
     operands: [],
-    flags: JSON_FLAG,
-    run: deferred("listSchedules"),
+    flags: {},
+    run: deferred(() => import("./library/schedules.ts"), "listSchedules"),
   },
   {
     name: "schedule add",
     summary: 'Schedule a saved workflow for an ISO time, an interval (6h) or a "cron line"',
     operands: [{ name: "id" }, { ...SCRIPT, name: "name" }, { name: "when" }],
-    flags: { ...ADJUSTABLE_FLAGS, ...YES_FLAG, consent: null },
+    flags: { ...ADJUSTABLE_FLAGS, ...ARGS_FLAG, ...YES_FLAG, consent: null },
     takesArgs: true,
-    run: deferred("addSchedule"),
+    run: deferred(() => import("./library/schedules.ts"), "addSchedule"),
   },
   {
     name: "schedule remove",
     summary: "Remove a schedule",
     operands: [SCHEDULE],
     flags: YES_FLAG,
-    run: deferred("removeSchedule"),
+    run: deferred(() => import("./library/schedules.ts"), "removeSchedule"),
   },
   {
     name: "schedule run-due",
     summary: "Launch each schedule that is due, once",
     operands: [],
-    flags: { ...JSON_FLAG, ...YES_FLAG, detach: null },
-    run: deferred("runDue"),
+    flags: { ...YES_FLAG, detach: null },
+    run: deferred(() => import("./library/run-due.ts"), "runDue"),
   },
 ];

@@ -13,6 +13,8 @@ export interface ParsedLine {
   rest: string;
   /** A shell has split it, so any quotes that are left are meant. */
   isSplit?: boolean;
+  /** The workflow's args, from `rest`, from --args-file or from a program. */
+  args?: unknown;
 }
 
 /** As typed in pi, or as a shell has split it. */

@@ -1,25 +1,27 @@
-import { getAgentDir } from "@earendil-works/pi-coding-agent";
+import { inRepositoryOf } from "../common/paths.ts";
 import { headline } from "../common/text.ts";
-import { Library } from "../library/discovery.ts";
-import { placesOf } from "../pi/startup.ts";
 import { indexRuns, listedStatusOf } from "../store/run-index.ts";
 import type { Choice, Operand } from "./command.ts";
-import { findRun } from "./session.ts";
+import { findRun, loadLibrary } from "./session.ts";
 
 export const SCRIPT = {
   name: "name|path",
-  choices: ({ ctx }) =>
-    new Library(placesOf(ctx)).list().workflows.map(({ script: { meta } }) => [meta.name, meta.description]),
+  async choices({ places }) {
+    const { workflows } = new (await loadLibrary()).Library(places).list();
+    return workflows.map(({ script: { meta } }): Choice => [meta.name, meta.description]);
+  },
 } satisfies Operand;
 
 export const RUN = {
   name: "run",
-  choices: ({ ctx }) => [
-    ["last", "This project's latest run"],
-    ...indexRuns(getAgentDir())
-      .filter(({ rawRecord }) => rawRecord.project === ctx.cwd)
-      .map((entry): Choice => [entry.runId, `${entry.rawRecord.name} · ${listedStatusOf(entry)}`]),
-  ],
+  choices({ places }): Choice[] {
+    const isOurs = inRepositoryOf(places.project);
+    const runs = indexRuns(places.agentDir).filter(({ rawRecord }) => isOurs(rawRecord.project));
+    return [
+      ["last", "This repository's latest run"],
+      ...runs.map((entry): Choice => [entry.runId, `${entry.rawRecord.name} · ${listedStatusOf(entry)}`]),
+    ];
+  },
 } satisfies Operand;
 
 export const CALL: Operand = {

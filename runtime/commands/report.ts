@@ -8,9 +8,9 @@ import { DOCUMENT_OPENING, renderDocument } from "../ui/report/document.ts";
 import { readToolCalls } from "../ui/report/facts.ts";
 import { REPORT_OPENING, renderReport } from "../ui/report/page.ts";
 import { printableLine } from "../ui/text.ts";
-import type { Command } from "./command.ts";
-import { RUN } from "./operands.ts";
-import { findRun } from "./session.ts";
+import type { Reply } from "./io.ts";
+import type { ParsedLine } from "./line.ts";
+import { findRun, type Session } from "./session.ts";
 
 const SHARED_FILE = 0o644;
 
@@ -23,28 +23,21 @@ function isReport(path: string): boolean {
   }
 }
 
-export const report: Command = {
-  name: "report",
-  summary: "Write a run's timeline, costs, failures, results and diffs as one HTML or Markdown file",
-  operands: [RUN, { name: "file", isOptional: true }],
-  flags: { yes: null },
-  async run({ words: [reference, file], flags }, session) {
-    const { ctx } = session;
-    const { folder, record } = findRun(reference, session);
-    const given = file ? resolveLikePi(file, ctx.cwd) : join(folder.dir, "report.html");
-    const isFolder = /[\\/]$/.test(file ?? "") || statSync(given, { throwIfNoEntry: false })?.isDirectory();
-    const path = isFolder ? join(given, `workflow-${record.runId}.html`) : given;
-    const render = /\.(md|markdown)$/i.test(path) ? renderDocument : renderReport;
-    const existing = statSync(path, { throwIfNoEntry: false });
-    if (existing && !existing.isFile()) throw new WorkflowError("usage", `${path} is not a regular file.`);
-    if (existing && !isReport(path) && !flags.has("yes")) {
-      const problem = `${path} exists, and is not a report.`;
-      const agrees = await session.io.confirm("Overwrite the file?", printableLine(problem));
-      if (agrees === undefined) throw new WorkflowError("wrong_state", `${problem} Add --yes to overwrite it.`);
-      if (!agrees) return session.io.answer("No report was written.");
-    }
-    const run = openRun(folder.dir);
-    writeAtomic(realLocation(path), render(run, await readToolCalls(run)), file ? SHARED_FILE : undefined);
-    return session.io.answer(`Wrote the report to ${path}`, { path });
-  },
-};
+export async function report({ words: [reference, file], flags }: ParsedLine, session: Session): Promise<Reply> {
+  const { folder, record } = findRun(reference, session);
+  const given = file ? resolveLikePi(file, session.places.project) : join(folder.dir, "report.html");
+  const isFolder = /[\\/]$/.test(file ?? "") || statSync(given, { throwIfNoEntry: false })?.isDirectory();
+  const path = isFolder ? join(given, `workflow-${record.runId}.html`) : given;
+  const render = /\.(md|markdown)$/i.test(path) ? renderDocument : renderReport;
+  const existing = statSync(path, { throwIfNoEntry: false });
+  if (existing && !existing.isFile()) throw new WorkflowError("usage", `${path} is not a regular file.`);
+  if (existing && !isReport(path) && !flags.has("yes")) {
+    const problem = `${path} exists, and is not a report.`;
+    const agrees = await session.io.confirm("Overwrite the file?", printableLine(problem));
+    if (agrees === undefined) throw new WorkflowError("wrong_state", `${problem} Add --yes to overwrite it.`);
+    if (!agrees) return { text: "No report was written." };
+  }
+  const run = openRun(folder.dir);
+  writeAtomic(realLocation(path), render(run, await readToolCalls(run)), file ? SHARED_FILE : undefined);
+  return { text: `Wrote the report to ${path}`, view: { path } };
+}

@@ -1,48 +1,54 @@
-// What a command or a tool is given, and its way to the engine.
+// What a front end gives a command or a tool, and their way to the engine.
+import type { AgentExecutor } from "../agents/executor.ts";
+import { lazy } from "../common/lazy.ts";
+import type { Environment } from "../engine/environment.ts";
 import type { RunHandle } from "../engine/handle.ts";
 import type { Host } from "../engine/host.ts";
 import { open } from "../engine/open.ts";
-import { type StartRequest, start } from "../engine/start.ts";
-import type { Binding } from "../pi/binding.ts";
-import { spawnOwner } from "../pi/detach/spawn.ts";
-import type { WorkflowMode } from "../pi/mode.ts";
-import { APPROVE_FLAG } from "../pi/names.ts";
-import { placesOf } from "../pi/startup.ts";
-import type { Audience, RunTracker } from "../pi/tracker.ts";
-import { environmentOf } from "./environment.ts";
+import type { StartRequest } from "../engine/start.ts";
+import type { Settings } from "../library/settings.ts";
+import type { Io, Reply } from "./io.ts";
 
-export interface Session extends Binding {
-  tracker: RunTracker;
-  mode: WorkflowMode;
-  /** In place of pi's flag. */
-  approvesWorkflows?: boolean;
+/** Who is told when a run ends: the model, which then takes a turn, or only the person. */
+export type Audience = "model" | "person";
+
+/** Outside pi, `environmentIn` and `localAgents` start one. A command that only reads or steers calls neither. */
+export interface Session extends Host {
+  io: Io;
+  /** Closes the questions of a launch, and stops a dry run. */
+  signal?: AbortSignal | undefined;
+  /** Takes in hand a run that is going in this process. It is interrupted if the session ends first. */
+  track(run: RunHandle, audience: Audience): void;
+  /** Shows a run of another process, if the front end stays open to do so. */
+  watch?(run: RunHandle, audience: Audience): void;
+  /** Agents on this machine, whatever executor the settings name. */
+  localAgents(settings: Settings): Promise<AgentExecutor>;
+  /** Gives the process over to a server. `stopped` settles at SIGTERM or SIGINT, and the process waits for its end. */
+  serve?: ((server: (stopped: Promise<void>) => Promise<void>) => Promise<void>) | undefined;
+  /** Only where it is the command's own. */
+  stdin?: NodeJS.ReadableStream;
+  providerConfigs?(): string;
+  /** Only in a conversation. */
+  switchMode?(word: string): Reply;
 }
 
-export function hostOf(session: Omit<Session, "mode">): Host {
-  const inSession = session.tracker.following(session);
-  return {
-    places: placesOf(session.ctx),
-    approvesWorkflows: session.approvesWorkflows ?? session.pi.getFlag(APPROVE_FLAG) === true,
-    environmentIn: (project) => environmentOf(session, project),
-    async ask(question, signal) {
-      const { io } = await new Promise<Binding>(inSession);
-      return io.ask(question, signal);
-    },
-    spawnOwner: async () => spawnOwner((await new Promise<Binding>(inSession)).ctx),
-    warn: (message) => inSession(({ io }) => io.warn(message)),
-  };
-}
+// Reading a run does without these.
+export const loadStart = lazy(() => import("../engine/start.ts"));
+export const loadLibrary = lazy(() => import("../library/discovery.ts"));
 
 /** Throws the refusal, if there is one. By default, whoever launched the run is told of its end. */
 export async function launch(
   request: StartRequest,
   session: Session,
-  { signal, audience = request.by }: { signal?: AbortSignal | undefined; audience?: Audience } = {},
+  { signal = session.signal, audience = request.by }: { signal?: AbortSignal | undefined; audience?: Audience } = {},
 ): Promise<RunHandle> {
-  const run = await start(request, hostOf(session), signal);
-  if (!request.detach) session.tracker.track(run, audience);
-  else if (session.io.isAttended) session.tracker.watch(run, audience);
+  const run = await (await loadStart()).start(request, session, signal);
+  if (request.detach) session.watch?.(run, audience);
+  else session.track(run, audience);
   return run;
 }
 
-export const findRun = (reference: string | undefined, { ctx }: Session): RunHandle => open(reference, placesOf(ctx));
+export const findRun = (reference: string | undefined, { places }: Session): RunHandle => open(reference, places);
+
+export const environmentOf = async (session: Session): Promise<Environment> =>
+  session.environmentIn(session.places.project);

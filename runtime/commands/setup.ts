@@ -1,7 +1,6 @@
 // /workflow-setup: edits the user's ceiling. Nothing is written before its last screen is confirmed.
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { type ExtensionUIContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { describeAddition, formatPolicy, updateProject } from "../../policy/additions.ts";
 import {
   type Addition,
@@ -16,17 +15,13 @@ import { quoteForShell, wordsOf } from "../../policy/shell-rule.ts";
 import { Declined, messageOf, WorkflowError } from "../common/errors.ts";
 import { writeAtomic } from "../common/files.ts";
 import { withLock } from "../common/lock.ts";
-import { heading } from "../ui/pager.ts";
-import { showReview } from "../ui/review-screen.ts";
-import { printable } from "../ui/text.ts";
-import type { Io } from "./io.ts";
+import type { Io, Reply } from "./io.ts";
 import type { ParsedLine } from "./line.ts";
 import type { Session } from "./session.ts";
 
 type Policy = ReturnType<typeof withDefaults>;
 
 const left = () => new Declined("Nothing was written.");
-const policyPath = () => join(getAgentDir(), POLICY_FILE);
 
 /** Today's value comes first, so that Enter keeps it. */
 async function pick<Value>(io: Io, question: string, choices: [string, Value][], current: Value): Promise<Value> {
@@ -35,11 +30,6 @@ async function pick<Value>(io: Io, question: string, choices: [string, Value][],
     question,
     ordered.map(([text]) => text),
   );
-  if (label === undefined)
-    throw new WorkflowError(
-      "not_approved",
-      `/workflow-setup needs a person at an interactive pi. It edits ${policyPath()}.`,
-    );
   const chosen = choices.find(([text]) => text === label);
   if (!chosen) throw left();
   return chosen[1];
@@ -57,18 +47,13 @@ const yesOrNo = (io: Io, question: string, current: boolean) =>
   );
 
 /** Asks again, with what was typed and what is wrong with it, until the lines are valid. */
-async function editLines<Key extends keyof Addition & keyof Policy>(
-  ui: ExtensionUIContext,
-  title: string,
-  key: Key,
-  policy: Addition,
-) {
+async function editLines<Key extends keyof Addition & keyof Policy>(io: Io, title: string, key: Key, policy: Addition) {
   const isCommands = key === "verificationCommands";
   let text: string | undefined = ((policy[key] ?? []) as unknown[])
     .map((entry) => (isCommands ? asTyped(entry as string[]) : entry))
     .join("\n");
   for (let problem = ""; ; ) {
-    text = await ui.editor(printable(title + problem), text);
+    text = await io.edit(title + problem, text);
     if (text === undefined) throw left();
     const lines = text
       .split(isCommands ? "\n" : /[\n,]/)
@@ -101,7 +86,7 @@ function parseArgv(line: string): unknown {
   throw new Error(`${line}: ${words}. No shell runs it. Give each command a line of its own, or use sh -c '…'.`);
 }
 
-async function interview({ ctx: { ui }, io }: Session, today: Policy, todayHere: Addition) {
+async function interview({ io }: Session, today: Policy, todayHere: Addition) {
   const policy = structuredClone(today);
   const { permissions } = policy;
   permissions.write = await yesOrNo(
@@ -117,19 +102,19 @@ async function interview({ ctx: { ui }, io }: Session, today: Policy, todayHere:
     ];
     policy.shellMode = await pick(io, "Which commands?", modes, policy.shellMode);
     if (policy.shellMode === "simple")
-      policy.shellAllowlist = await editLines(ui, "Allowed programs, one a line (npm, git…)", "shellAllowlist", policy);
+      policy.shellAllowlist = await editLines(io, "Allowed programs, one a line (npm, git…)", "shellAllowlist", policy);
   }
   permissions.network = await yesOrNo(io, "May they use the network?", permissions.network);
   if (permissions.network) {
     policy.networkAllowlist = await editLines(
-      ui,
+      io,
       "Allowed hosts, one a line. Subdomains count; * is any public host",
       "networkAllowlist",
       policy,
     );
   }
   policy.extensionTools = await editLines(
-    ui,
+    io,
     "Extension and MCP tools that agents may have, one a line (may be empty)",
     "extensionTools",
     policy,
@@ -143,8 +128,8 @@ async function interview({ ctx: { ui }, io }: Session, today: Policy, todayHere:
     here = { verificationCommands: here.verificationCommands };
   if ([permissions, here.permissions].some((allowed) => allowed?.write || allowed?.shell)) {
     const title = (where: string) => `Commands that verify changes before apply, ${where}, one a line (npm test…)`;
-    policy.verificationCommands = await editLines(ui, title("in every project"), "verificationCommands", policy);
-    const own = await editLines(ui, title("in this project only"), "verificationCommands", here);
+    policy.verificationCommands = await editLines(io, title("in every project"), "verificationCommands", policy);
+    const own = await editLines(io, title("in this project only"), "verificationCommands", here);
     here.verificationCommands = own.length > 0 ? own : undefined;
     policy.allowInPlace = await yesOrNo(
       io,
@@ -167,34 +152,28 @@ function readToday(path: string) {
 const changedMeanwhile = (path: string) =>
   new WorkflowError("storage", `${path} was changed meanwhile, so nothing was written. Run /workflow-setup again.`);
 
-export async function runSetup(_line: ParsedLine, session: Session): Promise<void> {
-  const { ctx } = session;
-  const path = policyPath();
-  const projectsPath = join(getAgentDir(), PROJECTS_FILE);
+export async function runSetup(_line: ParsedLine, session: Session): Promise<Reply> {
+  const { agentDir, project } = session.places;
+  const path = join(agentDir, POLICY_FILE);
+  if (!session.io.isAttended)
+    throw new WorkflowError("not_approved", `/workflow-setup needs a person at a terminal. It edits ${path}.`);
+  const projectsPath = join(agentDir, PROJECTS_FILE);
   const { today, damage } = readToday(path);
-  const todayHere = readProjects(projectsPath)[ctx.cwd] ?? {};
+  const todayHere = readProjects(projectsPath)[project] ?? {};
   const { policy, here } = await interview(session, today, todayHere);
   const text = formatPolicy(policy);
   const changesHere = JSON.stringify(here) !== JSON.stringify(todayHere);
   const shown =
-    damage + text + (changesHere ? `\nAnd in ${projectsPath}, for ${ctx.cwd}:\n${JSON.stringify(here)}` : "");
-  const asked =
-    ctx.mode === "tui"
-      ? session.tracker.widget.giveWayTo(
-          showReview(ctx.ui, "Write this file?", [heading(path), { text: shown.trimEnd() }]),
-        )
-      : session.io.confirm(`Write ${path}?`, shown);
-  if (!(await asked)) throw left();
+    damage + text + (changesHere ? `\nAnd in ${projectsPath}, for ${project}:\n${JSON.stringify(here)}` : "");
+  if (!(await session.io.review(path, shown))) throw left();
   await withLock(path, async () => {
     if (!isDeepStrictEqual(readToday(path).today, today)) throw changedMeanwhile(path);
     if (changesHere)
-      await updateProject(getAgentDir(), ctx.cwd, (now) => {
+      await updateProject(agentDir, project, (now) => {
         if (!isDeepStrictEqual(now, todayHere)) throw changedMeanwhile(projectsPath);
         return here;
       });
     writeAtomic(path, text);
   });
-  return session.io.answer(
-    `Wrote ${path}${changesHere ? ` and ${projectsPath}` : ""}. It counts from the next launch.`,
-  );
+  return { text: `Wrote ${path}${changesHere ? ` and ${projectsPath}` : ""}. It counts from the next launch.` };
 }

@@ -1,13 +1,12 @@
 // The one table of subcommands. Dispatch, help and completion all read it.
 
-import { mode } from "../pi/mode-command.ts";
 import { CHANGE_COMMANDS } from "./changes.ts";
 import type { Command, Operand } from "./command.ts";
 import { abort, detach, pause, wait } from "./control.ts";
 import { answer, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
-import { check, list, status } from "./read-only.ts";
-import { report } from "./report.ts";
+import { mode } from "./mode.ts";
+import { check, list, report, status } from "./read-only.ts";
 import { worker } from "./worker.ts";
 
 export const COMMANDS: Command[] = [
@@ -30,12 +29,12 @@ export const COMMANDS: Command[] = [
   report,
   mode,
   worker,
-];
+].map((command) => ({ ...command, flags: { ...command.flags, json: null } }));
 
 const shown = ({ name, isOptional, repeats }: Operand) => (isOptional ? `[${name}${repeats ? "…" : ""}]` : `<${name}>`);
 
-export const synopsisOf = ({ name, operands, takesArgs, restName = "args" }: Command): string =>
-  ["/workflow", name, ...operands.map(shown), ...(takesArgs ? [`[${restName}]`] : [])].join(" ");
+export const synopsisOf = ({ name, operands, takesArgs, restName = takesArgs ? "args" : "" }: Command): string =>
+  ["/workflow", name, ...operands.map(shown), ...(restName ? [`[${restName}]`] : [])].join(" ");
 
 export function usageOf(command: Command): string {
   const flags = Object.entries(command.flags).map(([name, value]) => `--${name}${value ? ` ${value}` : ""}`);

@@ -1,4 +1,3 @@
-import type { Api, Model } from "@earendil-works/pi-ai";
 import type { Ceiling } from "../../policy/ceiling.ts";
 import type { AgentTypes } from "../agents/agent-types.ts";
 import type { AttemptSpec, Thinking } from "../agents/executor.ts";
@@ -27,8 +26,6 @@ export interface Environment {
   models: ModelCatalog;
   /** Every model with credentials: those that a person may name. */
   allModels: ModelCatalog;
-  /** Every model that pi has a price for, with or without credentials. */
-  listedModels?: () => Model<Api>[];
   ceiling: Ceiling;
   /** The tools of the user's extensions and MCP servers, each with the path of the extension that has it. */
   installedTools: ReadonlyMap<string, string>;

@@ -60,7 +60,7 @@ export interface Host {
   places: Places;
   /** Where nobody can be asked, a model may launch without remembered consent. */
   approvesWorkflows: boolean;
-  environmentIn(project: string): Environment;
+  environmentIn(project: string): Environment | Promise<Environment>;
   ask: Ask;
   /** Starts a process that has the same models and outlives this one. It calls `adopt` with what it is handed. */
   spawnOwner?: () => Promise<NewOwner>;

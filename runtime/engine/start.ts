@@ -71,7 +71,7 @@ async function situate(asked: StartRequest, host: Host) {
   if (!loadSettings(host.places).settings.enabled)
     throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
   const from = asked.from && (await findContinuation(asked.from, host));
-  const here = from ? environmentFor(from, host) : host.environmentIn(asked.project ?? host.places.project);
+  const here = await (from ? environmentFor(from, host) : host.environmentIn(asked.project ?? host.places.project));
   here.warnings.push(...(asked.warnings ?? []));
   return { from, here };
 }

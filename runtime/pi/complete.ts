@@ -4,33 +4,28 @@ import { findCommand } from "../commands/dispatch.ts";
 import { run } from "../commands/launch.ts";
 import { parseLine } from "../commands/line.ts";
 import { RUN, SCRIPT } from "../commands/operands.ts";
-import type { Session } from "../commands/session.ts";
 import { COMMANDS } from "../commands/table.ts";
 import { headline } from "../common/text.ts";
 import { printable, quoted } from "../ui/text.ts";
+import type { PiSession } from "./session.ts";
 
 const MAX_CHOICES = 50;
 
 /** The flags whose values can be listed. */
-const VALUES: Record<string, ((session: Session) => Choice[]) | undefined> = {
+const VALUES: Record<string, ((session: PiSession) => Choice[]) | undefined> = {
   model: ({ ctx }) => ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => [`${provider}/${id}`, name]),
   replay: () => [["prefix", "Run everything live from the first call that differs"]],
 };
 
 const asOneWord = ([word, description]: Choice): Choice => [quoted(word), description];
 
-function choicesAfter(before: string, partial: string, session: Session): Choice[] {
+async function choicesAfter(before: string, partial: string, session: PiSession): Promise<Choice[]> {
   const typed = before.trimStart().replace(/\s+/g, " ").toLowerCase();
   const subcommands = COMMANDS.filter(({ name }) => `${name} `.startsWith(typed) && name.length > typed.length);
   const words = subcommands.map(({ name, summary }): Choice => [name.slice(typed.length), summary]);
   // A workflow that gives way to a subcommand needs "run".
   if (!typed)
-    return [
-      ...words,
-      ...SCRIPT.choices(session)
-        .filter(([name]) => !findCommand(name)[0])
-        .map(asOneWord),
-    ];
+    return [...words, ...(await SCRIPT.choices(session)).filter(([name]) => !findCommand(name)[0]).map(asOneWord)];
   if (words.length > 0) return words;
 
   const [command = run, rest] = findCommand(before);
@@ -43,16 +38,19 @@ function choicesAfter(before: string, partial: string, session: Session): Choice
     return unused.map(([name, value]) => [`--${name}`, value ?? ""]);
   }
   const operand = command.operands[line.words.length] ?? command.operands.find(({ repeats }) => repeats);
-  const choices = operand?.choices?.(session, line.words) ?? [];
+  const choices = (await operand?.choices?.(session, line.words)) ?? [];
   return choices.filter(([word]) => !operand?.repeats || !line.words.includes(word)).map(asOneWord);
 }
 
 /** pi replaces all that was typed after the command with the chosen value. */
-function complete(typed: string, choicesFor: (before: string, partial: string) => Choice[]): AutocompleteItem[] | null {
+async function complete(
+  typed: string,
+  choicesFor: (before: string, partial: string) => Promise<Choice[]>,
+): Promise<AutocompleteItem[] | null> {
   const before = typed.slice(0, typed.search(/\S*$/));
   const partial = typed.slice(before.length).toLowerCase();
   try {
-    const matches = choicesFor(before, partial).filter(([word]) =>
+    const matches = (await choicesFor(before, partial)).filter(([word]) =>
       [word, word.replace(/^["']/, "")].some((form) => form.toLowerCase().startsWith(partial)),
     );
     // With nothing left to add, a list would only swallow the Enter that is meant to send the line.
@@ -68,8 +66,8 @@ function complete(typed: string, choicesFor: (before: string, partial: string) =
   }
 }
 
-export const completeCommand = (typed: string, session: Session) =>
+export const completeCommand = (typed: string, session: PiSession) =>
   complete(typed, (before, partial) => choicesAfter(before, partial, session));
 
-export const completeRun = (typed: string, session: Session) =>
-  complete(typed, (before) => (before.trim() ? [] : RUN.choices(session)));
+export const completeRun = (typed: string, session: PiSession) =>
+  complete(typed, async (before) => (before.trim() ? [] : RUN.choices(session)));

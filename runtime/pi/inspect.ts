@@ -1,7 +1,7 @@
 // /workflows. It is loaded when it is first typed.
 
 import { runCommand } from "../commands/dispatch.ts";
-import { findRun, type Session } from "../commands/session.ts";
+import { findRun } from "../commands/session.ts";
 import { messageOf } from "../common/errors.ts";
 import { liveRun, liveRuns } from "../engine/live-runs.ts";
 import { Inspector } from "../ui/inspector/inspector.ts";
@@ -10,10 +10,10 @@ import type { Source } from "../ui/inspector/page.ts";
 import { showInspector } from "../ui/inspector/screen.ts";
 import { sourceOf } from "../ui/inspector/source.ts";
 import { interactiveIo, type Notify } from "./io/interactive.ts";
-import { placesOf } from "./startup.ts";
+import type { PiSession } from "./session.ts";
 
 /** The run that was named; else the only live one, the one just ended, or the only one there is. */
-function firstRunOf(reference: string, source: Source, session: Session): string | undefined {
+function firstRunOf(reference: string, source: Source, session: PiSession): string | undefined {
   if (reference) return findRun(reference, session).record.runId;
   const live = liveRuns();
   if (live.length > 0) return live.length === 1 ? live[0]?.record.runId : undefined;
@@ -22,7 +22,7 @@ function firstRunOf(reference: string, source: Source, session: Session): string
 }
 
 /** A run that the command launches is what the user wants to see next. */
-async function runAndFollow(line: string, session: Session, shell: Inspector | Menus): Promise<void> {
+async function runAndFollow(line: string, session: PiSession, shell: Inspector | Menus): Promise<void> {
   const before = session.tracker.latestRunId;
   await runCommand(line, session);
   const after = session.tracker.latestRunId;
@@ -30,12 +30,12 @@ async function runAndFollow(line: string, session: Session, shell: Inspector | M
 }
 
 /** The inspector covers the transcript, so it repeats what a command says there. */
-function echoedIn(inspector: Inspector, session: Session): Session {
+function echoedIn(inspector: Inspector, session: PiSession): PiSession {
   const echo: Notify = (message, level) => inspector.tell(message, level === "info" ? "success" : level);
   return { ...session, io: interactiveIo(session.pi, session.ctx, session.tracker.widget, echo) };
 }
 
-async function showOnScreen(inspector: Inspector, session: Session): Promise<void> {
+async function showOnScreen(inspector: Inspector, session: PiSession): Promise<void> {
   const { widget } = session.tracker;
   for (;;) {
     const line = await widget.giveWayTo(showInspector(session.ctx.ui, inspector));
@@ -44,12 +44,12 @@ async function showOnScreen(inspector: Inspector, session: Session): Promise<voi
   }
 }
 
-export async function inspect(line: string, session: Session): Promise<void> {
+export async function inspect(line: string, session: PiSession): Promise<void> {
   const { ctx, io } = session;
   const reference = line.trim();
   if (!io.isAttended) return runCommand(reference ? `status ${reference}` : "list", session);
   try {
-    const source = sourceOf(placesOf(ctx), liveRun);
+    const source = sourceOf(session.places, liveRun);
     const runId = firstRunOf(reference, source, session);
     const shell: Inspector | Menus =
       ctx.mode === "tui"

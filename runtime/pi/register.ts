@@ -33,7 +33,6 @@ const loadLocalAgents = lazy(() => import("./local-agents.ts"));
 const loadTyped = lazy(() => import("./typed.ts"));
 const loadCommands = () => loadApp().then(loadTyped);
 const loadCards = lazy(() => import("../ui/cards.ts"));
-const loadEverything = async () => (await loadCommands()).loadDeferred();
 
 /** A tracker that has work waits here between one session's end and the next one's start. */
 const parked = keptAcrossReloads<{ tracker?: RunTracker | undefined }>("parked-tracker", () => ({}));
@@ -57,7 +56,7 @@ export function register(pi: ExtensionAPI): void {
     if (needsAgents && !tracker) (await loadLocalAgents()).warmUp(ctx);
     const app = await loadApp();
     tracker ??= new app.RunTracker(pi, ctx);
-    return { app, session: { ...app.bind(pi, ctx, tracker.widget), tracker, mode } };
+    return { app, session: app.sessionOf(app.bind(pi, ctx, tracker.widget), tracker, mode) };
   }
 
   async function openCommands(ctx: ExtensionContext) {
@@ -169,7 +168,7 @@ export function register(pi: ExtensionAPI): void {
     started.resolve();
     if (isOn) {
       registerTools(pi, open, card);
-      if (ctx.hasUI) await compileOnce(loadEverything);
+      if (ctx.hasUI) await compileOnce(loadCommands);
     }
     // A detached run's pi has no reader for news, and one that `pi-workflow` starts sees to it itself.
     if (reason !== "startup" || [`/${OWNER_COMMAND}`, `/${BRIDGE_COMMAND}`].includes(commandLine().messages[0] ?? ""))

@@ -1,9 +1,11 @@
 // The looks that every start of pi takes. They validate nothing, and load the real thing only if there is work for it.
+
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { type ExtensionContext, getAgentDir, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../common/files.ts";
 import { lazy } from "../common/lazy.ts";
+import { inRepositoryOf } from "../common/paths.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
 import { hasExpired, indexRuns, mayNeedRecovery } from "../store/run-index.ts";
 import { commandLine, trust } from "./workarounds.ts";
@@ -41,10 +43,10 @@ export function isEnabled(ctx: ExtensionContext): boolean {
 export async function recoverAtStart(places: Places): Promise<string[]> {
   const entries = indexRuns(places.agentDir);
   const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
+  const isOurs = inRepositoryOf(places.project);
   const cutOff = entries.filter(
     (entry) =>
-      entry.rawRecord.project === places.project &&
-      (mayNeedRecovery(entry) || existsSync(join(entry.dir, "applying.json"))),
+      isOurs(entry.rawRecord.project) && (mayNeedRecovery(entry) || existsSync(join(entry.dir, "applying.json"))),
   );
   const expired = entries.filter((entry) => hasExpired(entry, days));
   return cutOff.length + expired.length > 0 ? (await loadRecovery()).recoverRuns(places, cutOff, expired) : [];

@@ -1,7 +1,9 @@
 // These words go with every request of the main agent, so they are few. The guide has the rest.
+
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
 import { type Static, Type } from "typebox";
+import type { StatusInput } from "../commands/tools.ts";
 import { AUTHORING_GUIDE } from "../library/places.ts";
 
 export type Cards = typeof import("../ui/cards.ts");
@@ -29,7 +31,6 @@ const StatusParameters = Type.Object({
   call: Text("Id or label: get its answer"),
   action: OneOf(["pause", "unpause", "abort", "list"], "list: saved workflows and allowed permissions"),
 });
-export type StatusInput = Static<typeof StatusParameters>;
 
 interface Opened<Session> {
   session: Session;

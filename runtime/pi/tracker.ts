@@ -1,4 +1,5 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Audience } from "../commands/session.ts";
 import { messageOf } from "../common/errors.ts";
 import type { RunHandle } from "../engine/handle.ts";
 import { notificationsSent } from "../engine/live-runs.ts";
@@ -14,9 +15,6 @@ import { LAUNCH_ENTRY } from "./names.ts";
 import { placesOf } from "./startup.ts";
 import { usageReporter } from "./usage-report.ts";
 import { afterSessionStart } from "./workarounds.ts";
-
-/** Who is told when a run ends: the model, which then takes a turn, or only the person. */
-export type Audience = "model" | "person";
 
 type Act = (binding: Binding) => void;
 

@@ -1,6 +1,5 @@
 // The door to what only a typed command needs. A launch by the model does without it.
 
-export { loadDeferred } from "../commands/deferred.ts";
 export { runCommand } from "../commands/dispatch.ts";
 export { completeCommand, completeRun } from "./complete.ts";
 export { inspect } from "./inspect.ts";

@@ -1,6 +1,7 @@
 import { replaceJson, sync } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { withLock } from "../common/lock.ts";
+import { inRepositoryOf } from "../common/paths.ts";
 import { didYouMean, someOf } from "../common/text.ts";
 import type { Fact, JournalEvent } from "./events.ts";
 import { applyEvent } from "./fold.ts";
@@ -15,14 +16,15 @@ import { isOpen } from "./state.ts";
 
 export type { StoredRun };
 
-/** The folder of the run with this id or unique prefix; `last` is the project's latest. */
+/** The folder of the run with this id or unique prefix; `last` is the latest of the project's repository. */
 export function locateRun(agentDir: string, project: string, reference: string): string {
   const wanted = reference
     .trim()
     .toLowerCase()
     .replace(/^workflow-task-/, "");
   if (wanted === "last") {
-    const latest = indexRuns(agentDir).find(({ rawRecord }) => rawRecord.project === project);
+    const isOurs = inRepositoryOf(project);
+    const latest = indexRuns(agentDir).find(({ rawRecord }) => isOurs(rawRecord.project));
     if (!latest) throw new WorkflowError("not_found", "No workflow has run in this project yet.");
     return latest.dir;
   }

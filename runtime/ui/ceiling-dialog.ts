@@ -1,6 +1,7 @@
 // The offer of what a launch needs beyond the ceiling.
-import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
+
 import type { AnswerTo, Question } from "../engine/host.ts";
+import type { Dialogs } from "./dialogs.ts";
 import { printableLine } from "./text.ts";
 
 type Offer = Extract<Question, { type: "raise_ceiling" }>;
@@ -13,7 +14,7 @@ const CHOICES = new Map<string, AnswerTo<Offer>>([
 ]);
 
 export async function askToRaiseCeiling(
-  ui: ExtensionUIContext,
+  dialogs: Dialogs,
   { workflow, project, missing }: Offer,
   signal?: AbortSignal,
 ): Promise<AnswerTo<Offer>> {
@@ -25,6 +26,8 @@ export async function askToRaiseCeiling(
     `Project: ${project}`,
     "It holds for later workflows too. /workflow-setup takes it back.",
   ];
-  const label = await ui.select(lines.map((line) => printableLine(line)).join("\n"), [...CHOICES.keys()], { signal });
+  const label = await dialogs.select(lines.map((line) => printableLine(line)).join("\n"), [...CHOICES.keys()], {
+    signal,
+  });
   return CHOICES.get(label ?? "") ?? "cancel";
 }

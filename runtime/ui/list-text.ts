@@ -1,26 +1,5 @@
 import { duration, headline } from "../common/text.ts";
-
-export interface RunRow {
-  runId: string;
-  status: string;
-  name?: string;
-  createdAt?: string;
-  error?: string;
-}
-
-export interface Listing {
-  workflows: {
-    name: string;
-    description: string;
-    whenToUse: string | undefined;
-    source: string;
-    path: string;
-    shadows: string[];
-  }[];
-  skipped: { path: string; reason: string }[];
-  runs: RunRow[];
-  warnings: string[];
-}
+import type { Listing } from "../views/listing.ts";
 
 export function ago(time: string): string {
   const age = Math.max(1000, Date.now() - Date.parse(time));

@@ -1,8 +1,9 @@
 // A script's question, as a choice, a yes or no, or an editor.
-import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+
 import { lazy } from "../common/lazy.ts";
 import type { UserQuestion } from "../engine/host.ts";
 import { choicesOf } from "../script/answer.ts";
+import type { Asker } from "./dialogs.ts";
 import type { QuestionDialog } from "./question-screen.ts";
 import { describeAnswer } from "./summary.ts";
 import { printable, printableLine } from "./text.ts";
@@ -23,17 +24,17 @@ function dialogOf({ workflow, runId, callId, question, schema, refused }: UserQu
 
 /** Null if the dialog is dismissed, or the signal closes it. */
 export async function askUser(
-  { ui, mode }: ExtensionContext,
+  { dialogs, screens }: Asker,
   question: UserQuestion,
   signal?: AbortSignal,
 ): Promise<string | null> {
   const dialog = dialogOf(question);
-  if (mode === "tui") return (await loadScreen()).showQuestion(ui, dialog, signal);
+  if (screens) return (await loadScreen()).showQuestion(screens, dialog, signal);
   const { title, text, notes, choices, draft, problem } = dialog;
   const heading = [title, "", text, ...notes, ...(problem ? ["", problem] : [])].join("\n");
   // pi's confirm cannot tell "no" from a dismissal, and its editor cannot be closed from here.
-  if (!choices) return (await ui.input(heading, draft, { signal })) ?? null;
+  if (!choices) return (await dialogs.input(heading, draft, { signal })) ?? null;
   const labels = choices.map(({ label }) => label);
-  const picked = await ui.select(heading, labels, { signal });
+  const picked = await dialogs.select(heading, labels, { signal });
   return choices.find(({ label }) => label === picked)?.answer ?? null;
 }

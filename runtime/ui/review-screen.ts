@@ -1,34 +1,12 @@
 // A question about a text that may be longer than the terminal, such as a diff. Enter does not answer it.
 import type { ExtensionUIContext } from "@earendil-works/pi-coding-agent";
 import type { TuiMouseEvent } from "@earendil-works/pi-tui";
-import type { ApplyAnswers, ChangeChoice, Review } from "../engine/apply/questions.ts";
+import type { Review } from "../engine/apply/questions.ts";
 import { frame, type Hint, hintLine, screenHeight } from "./frame.ts";
 import { confine } from "./layout.ts";
-import { type Block, GAP, keyOf, Pager, stepOf } from "./pager.ts";
-import { excerptOf, factsOf } from "./review-text.ts";
+import { type Block, GAP, heading, keyOf, Pager, stepOf } from "./pager.ts";
+import { applyKeys, excerptOf, factsOf, type Key } from "./review-text.ts";
 import { printableLine } from "./text.ts";
-
-export interface Key<Answer> {
-  key: string;
-  label: string;
-  answer: Answer;
-}
-
-/** In each list the last is the way out, which Escape and q give too. */
-export const applyKeys = (canSplit: boolean): Key<ApplyAnswers["review_apply"]>[] => [
-  { key: "y", label: "yes", answer: "yes" },
-  ...(canSplit ? [{ key: "c", label: "change by change", answer: "each" } as const] : []),
-  { key: "n", label: "no", answer: "no" },
-];
-
-export const changeKeys = ({ isFirst, isByAgent }: { isFirst: boolean; isByAgent: boolean }): Key<ChangeChoice>[] => [
-  { key: "y", label: "take", answer: "take" },
-  { key: "n", label: "leave", answer: "leave" },
-  ...(isByAgent ? [{ key: "m", label: "follow up", answer: "follow_up" } as const] : []),
-  { key: "a", label: "take the rest", answer: "take_rest" },
-  ...(isFirst ? [] : [{ key: "b", label: "back", answer: "back" } as const]),
-  { key: "q", label: "cancel", answer: "cancel" },
-];
 
 export function reviewChanges<Answer>(ui: ExtensionUIContext, review: Review, keys: Key<Answer>[]): Promise<Answer> {
   const isWarning = (nth: number) => nth < review.warnings.length;
@@ -36,8 +14,8 @@ export function reviewChanges<Answer>(ui: ExtensionUIContext, review: Review, ke
   return showChoice(ui, review.title, [...facts, GAP, { text: excerptOf(review, "screen"), form: "diff" }], keys);
 }
 
-export const showReview = async (ui: ExtensionUIContext, title: string, blocks: Block[]): Promise<boolean> =>
-  (await showChoice(ui, title, blocks, applyKeys(false))) === "yes";
+export const reviewFile = async (ui: ExtensionUIContext, path: string, text: string): Promise<boolean> =>
+  (await showChoice(ui, "Write this file?", [heading(path), { text: text.trimEnd() }], applyKeys(false))) === "yes";
 
 function showChoice<Answer>(ui: ExtensionUIContext, title: string, blocks: Block[], keys: Key<Answer>[]) {
   // A narrow terminal drops the hints before the last one.

@@ -1,4 +1,4 @@
-import type { Review } from "../engine/apply/questions.ts";
+import type { ApplyAnswers, ChangeChoice, Review } from "../engine/apply/questions.ts";
 import { printableLine } from "./text.ts";
 
 /** A screen that scrolls takes more than a message does. */
@@ -21,3 +21,25 @@ export const factsOf = ({ warnings, notes }: Review): string[] =>
 
 /** With no screen the facts come last, where they are seen. */
 export const reviewText = (review: Review): string => [excerptOf(review, "message"), "", ...factsOf(review)].join("\n");
+
+export interface Key<Answer> {
+  key: string;
+  label: string;
+  answer: Answer;
+}
+
+/** In each list the last is the way out, which Escape and q give too. */
+export const applyKeys = (canSplit: boolean): Key<ApplyAnswers["review_apply"]>[] => [
+  { key: "y", label: "yes", answer: "yes" },
+  ...(canSplit ? [{ key: "c", label: "change by change", answer: "each" } as const] : []),
+  { key: "n", label: "no", answer: "no" },
+];
+
+export const changeKeys = ({ isFirst, isByAgent }: { isFirst: boolean; isByAgent: boolean }): Key<ChangeChoice>[] => [
+  { key: "y", label: "take", answer: "take" },
+  { key: "n", label: "leave", answer: "leave" },
+  ...(isByAgent ? [{ key: "m", label: "follow up", answer: "follow_up" } as const] : []),
+  { key: "a", label: "take the rest", answer: "take_rest" },
+  ...(isFirst ? [] : [{ key: "b", label: "back", answer: "back" } as const]),
+  { key: "q", label: "cancel", answer: "cancel" },
+];

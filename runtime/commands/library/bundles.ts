@@ -4,14 +4,13 @@ import { testBundle } from "../../engine/dry/bundle-tests.ts";
 import { storedScriptOf } from "../../engine/launch/past.ts";
 import { type Bundle, bundleOf, readBundle } from "../../library/bundle.ts";
 import { isPath, keyOf, Library } from "../../library/discovery.ts";
-import { placesOf } from "../../pi/startup.ts";
 import type { Script } from "../../script/parse.ts";
 import { outcomeOf } from "../../store/outcome.ts";
 import { openRun } from "../../store/stored-run.ts";
 import { type Fact, factLines } from "../../ui/plan-text.ts";
-import { environmentOf } from "../environment.ts";
+import type { Reply } from "../io.ts";
 import type { ParsedLine } from "../line.ts";
-import { findRun, hostOf, type Session } from "../session.ts";
+import { environmentOf, findRun, type Session } from "../session.ts";
 import { childrenOf, describeNeeds, describeReadiness, givenToolsOf } from "./needs.ts";
 import { chooseScope, saveScript, scopeFlagOf, writeReviewed } from "./write-file.ts";
 
@@ -49,8 +48,8 @@ function exportOf(reference: string, library: Library, session: Session): Export
   }
 }
 
-export async function exportBundle({ words, flags }: ParsedLine, session: Session): Promise<void> {
-  const library = new Library(placesOf(session.ctx));
+export async function exportBundle({ words, flags }: ParsedLine, session: Session): Promise<Reply> {
+  const library = new Library(session.places);
   const { script, bundle } = exportOf(words[0] as string, library, session);
   const path = library.pathOf(words[1] as string);
   await writeReviewed({ path, content: `${JSON.stringify(bundle, null, 2)}\n` }, flags, session);
@@ -61,11 +60,11 @@ export async function exportBundle({ words, flags }: ParsedLine, session: Sessio
     ...(bundle.tests.length > 0 ? ["It holds the run's args and result. Read them before you hand it on."] : []),
     ...(children.length > 0 ? [`Its children are not in it: ${children.join(", ")}. Export each by itself.`] : []),
   ];
-  return session.io.answer(lines.join("\n"));
+  return { text: lines.join("\n") };
 }
 
-export async function importBundle({ words, flags }: ParsedLine, session: Session): Promise<void> {
-  const env = environmentOf(session);
+export async function importBundle({ words, flags }: ParsedLine, session: Session): Promise<Reply> {
+  const env = await environmentOf(session);
   const { bundle, script } = readBundle(env.library.pathOf(words[0] as string));
   const { name, description } = script.meta;
   const { tools } = bundle.policy;
@@ -75,7 +74,7 @@ export async function importBundle({ words, flags }: ParsedLine, session: Sessio
     ...describeNeeds(script.tree, script.meta, env),
     ["Ran with", tools ? `--tools ${tools.join(",")}, which you would have to give yourself` : ""],
     ...(await describeReadiness(script, env)),
-    ...(await testBundle(bundle, script, hostOf(session))).map((line): Fact => ["Dry test", line]),
+    ...(await testBundle(bundle, script, session)).map((line): Fact => ["Dry test", line]),
   ];
   const details = factLines(facts);
   const question = `Import the workflow ${headline(name, 200)}?`;
@@ -83,5 +82,5 @@ export async function importBundle({ words, flags }: ParsedLine, session: Sessio
   // Importing spends nothing and grants nothing. A person who chose the scope has been asked already.
   const review = { details, question: scopeFlagOf(flags) && question, isHarmless: true };
   const saved = await saveScript(script, { scope, ...review }, flags, session);
-  return session.io.answer([...details, ...saved].join("\n"));
+  return { text: [...details, ...saved].join("\n") };
 }

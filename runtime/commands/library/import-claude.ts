@@ -4,9 +4,10 @@ import { count, someOf } from "../../common/text.ts";
 import { type Obstacle, readForeign } from "../../script/foreign.ts";
 import { parseScript, type Script } from "../../script/parse.ts";
 import { factLines } from "../../ui/plan-text.ts";
-import { environmentOf } from "../environment.ts";
+import type { Reply } from "../io.ts";
 import type { ParsedLine } from "../line.ts";
 import type { Session } from "../session.ts";
+import { environmentOf } from "../session.ts";
 import { describeNeeds, describeReadiness } from "./needs.ts";
 import { offerScope, saveScript, scopeFlagOf } from "./write-file.ts";
 
@@ -21,8 +22,8 @@ function describeObstacles(obstacles: Obstacle[]): string[] {
   return lines.length > 0 ? ["Cannot run here:", ...lines] : [];
 }
 
-export async function importClaude({ words, flags }: ParsedLine, session: Session): Promise<void> {
-  const env = environmentOf(session);
+export async function importClaude({ words, flags }: ParsedLine, session: Session): Promise<Reply> {
+  const env = await environmentOf(session);
   const path = env.library.pathOf(words[0] as string);
   const text = readText(path, { maxBytes: MAX_FILE_BYTES, keepBom: true });
   if (text === undefined) throw new WorkflowError("not_found", `There is no file ${path}.`);
@@ -44,9 +45,9 @@ export async function importClaude({ words, flags }: ParsedLine, session: Sessio
     obstacles.length > 0 ? `${name} has ${count(obstacles.length, "use")} of what cannot run here.` : undefined;
   const scope = await offerScope([...report, "", "Save it, with its code unchanged?"].join("\n"), flags, session);
   if (!scope && doubt) throw new WorkflowError("invalid_script", [...report, doubt].join("\n"));
-  if (!scope) return session.io.answer([...report, "To save it, add --project or --user."].join("\n"));
+  if (!scope) return { text: [...report, "To save it, add --project or --user."].join("\n") };
 
   const review = doubt && scopeFlagOf(flags) ? { question: `${doubt} Save it anyway?`, details: report } : {};
   const saved = await saveScript(parseScript(source, path), { scope, ...review }, flags, session);
-  return session.io.answer([...report, ...saved].join("\n"));
+  return { text: [...report, ...saved].join("\n") };
 }

@@ -9,11 +9,11 @@ import { Library } from "../../library/discovery.ts";
 import { placesAt } from "../../library/places.ts";
 import { dueTimeOf, isDue, type Schedule, Schedules } from "../../library/schedules.ts";
 import { loadSettings } from "../../library/settings.ts";
-import { placesOf } from "../../pi/startup.ts";
 import { exitCodeOf, type Outcome, refusalOf } from "../../store/outcome.ts";
 import { resultTextOf } from "../../ui/result.ts";
 import { describeOutcome } from "../../ui/summary.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
+import type { Reply } from "../io.ts";
 import type { ParsedLine } from "../line.ts";
 import { launch, type Session } from "../session.ts";
 import { consentAdviceFor, describeSchedule } from "./schedules.ts";
@@ -35,8 +35,8 @@ const GRAVEST_FIRST = [CANCELLED, FAILED, REFUSED, 4, 5, 3];
 const exitCodeFor = ({ status, outcome }: EntryResult) =>
   outcome ? exitCodeOf(outcome) : status === "already_launched" ? FAILED : 0;
 
-function requestOf({ workflowName, args, cwd, flags = {} }: Schedule, { ctx }: Session): StartRequest {
-  const project = cwd === undefined ? ctx.cwd : resolveLikePi(cwd.trim(), ctx.cwd);
+function requestOf({ workflowName, args, cwd, flags = {} }: Schedule, { places: here }: Session): StartRequest {
+  const project = cwd === undefined ? here.project : resolveLikePi(cwd.trim(), here.project);
   if (!statSync(project, { throwIfNoEntry: false })?.isDirectory()) {
     throw new WorkflowError("not_found", `Its cwd, ${project}, is not a folder.`);
   }
@@ -45,7 +45,7 @@ function requestOf({ workflowName, args, cwd, flags = {} }: Schedule, { ctx }: S
   if (odd) throw new WorkflowError("invalid_file", `flags.${odd} is not a known flag.${didYouMean(odd, known)}`);
   const valued = Object.keys(flags).find((name) => ADJUSTABLE_FLAGS[name] === null && flags[name] !== "");
   if (valued) throw new WorkflowError("invalid_file", `flags.${valued} takes no value. Write "", or leave it out.`);
-  const places = placesAt(project, placesOf(ctx));
+  const places = placesAt(project, here);
   if (!loadSettings(places).settings.enabled) {
     throw new WorkflowError("policy_denied", `Workflows are off in ${project}: workflows.json has "enabled": false.`);
   }
@@ -108,7 +108,7 @@ async function runEntry(schedule: Schedule, session: Session, detach: boolean): 
   const { scheduleId } = schedule;
   let claim: Claim | Pass;
   try {
-    claim = await claimIfDue(scheduleId, placesOf(session.ctx).agentDir);
+    claim = await claimIfDue(scheduleId, session.places.agentDir);
   } catch (error) {
     return refusedEntry(error, schedule, session);
   }
@@ -125,9 +125,8 @@ function describeResult({ scheduleId, message, outcome }: EntryResult): string {
 }
 
 /** With no UI the entries run one after another, and each is claimed only when its turn has come. */
-export async function runDue({ flags }: ParsedLine, session: Session): Promise<void> {
-  const { ctx } = session;
-  const { valid, problems } = new Schedules(placesOf(ctx).agentDir);
+export async function runDue({ flags }: ParsedLine, session: Session): Promise<Reply> {
+  const { valid, problems } = new Schedules(session.places.agentDir);
   for (const problem of problems) session.io.warn(problem);
   const due = valid.filter(isDue).sort((a, b) => dueTimeOf(a).getTime() - dueTimeOf(b).getTime());
   if (due.length > 0)
@@ -139,7 +138,6 @@ export async function runDue({ flags }: ParsedLine, session: Session): Promise<v
     entries.push(report);
     if (codes.add(exitCodeFor(report)).has(CANCELLED)) break;
   }
-  session.io.setExitCode(GRAVEST_FIRST.find((code) => codes.has(code)) ?? 0);
   const text = entries.map(describeResult).join("\n") || "Nothing is due.";
-  return session.io.answer(text, { entries, problems }, flags.has("json"));
+  return { text, view: { entries, problems }, exitCode: GRAVEST_FIRST.find((code) => codes.has(code)) ?? 0 };
 }

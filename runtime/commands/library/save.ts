@@ -2,12 +2,13 @@ import { isAbsolute } from "node:path";
 import { WorkflowError } from "../../common/errors.ts";
 import { storedScriptOf } from "../../engine/launch/past.ts";
 import { openRun } from "../../store/stored-run.ts";
+import type { Reply } from "../io.ts";
 import type { ParsedLine } from "../line.ts";
 import { findRun, type Session } from "../session.ts";
 import { childrenOf, givenToolsOf } from "./needs.ts";
 import { chooseScope, saveScript } from "./write-file.ts";
 
-export async function save({ words, flags }: ParsedLine, session: Session): Promise<void> {
+export async function save({ words, flags }: ParsedLine, session: Session): Promise<Reply> {
   const { folder, record, state } = findRun(words[0], session);
   if (state.status !== "completed") {
     const message = `Only a completed run can be saved, and the status of ${record.runId} is ${state.status}.`;
@@ -25,5 +26,5 @@ export async function save({ words, flags }: ParsedLine, session: Session): Prom
       : []),
     ...relative.map(({ name }) => `Its child ${name} is not copied. It must lie beside the file or in the project.`),
   ];
-  return session.io.answer(lines.join("\n"));
+  return { text: lines.join("\n") };
 }

@@ -5,13 +5,13 @@ import { type Plan, planLaunch } from "../../engine/launch/plan.ts";
 import { isPath } from "../../library/discovery.ts";
 import { dueTimeOf, isDue, type Schedule, Schedules } from "../../library/schedules.ts";
 import { describeRepeat, describeTime, localZone, parseTime, parseWhen } from "../../library/when.ts";
-import { placesOf } from "../../pi/startup.ts";
 import { describePlan, factLines } from "../../ui/plan-text.ts";
 import { printableLine } from "../../ui/text.ts";
-import { environmentOf } from "../environment.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
+import type { Reply } from "../io.ts";
 import type { Flags, ParsedLine } from "../line.ts";
 import type { Session } from "../session.ts";
+import { environmentOf } from "../session.ts";
 import { confirm } from "./write-file.ts";
 
 const ID = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,63}$/u;
@@ -42,11 +42,11 @@ export function describeSchedule(schedule: Schedule): string[] {
   return [title, ...facts.filter(Boolean).map((fact) => `  ${fact}`)].map(printableLine);
 }
 
-export function listSchedules({ flags }: ParsedLine, session: Session): Promise<void> {
-  const { valid, problems } = new Schedules(placesOf(session.ctx).agentDir);
+export async function listSchedules(_line: ParsedLine, session: Session): Promise<Reply> {
+  const { valid, problems } = new Schedules(session.places.agentDir);
   const lines = [...valid.flatMap(describeSchedule), ...problems.map((problem) => `Broken: ${problem}`)];
-  const data = { timeZone: localZone(), schedules: valid.map((entry) => ({ ...entry, due: isDue(entry) })), problems };
-  return session.io.answer(lines.join("\n") || "There are no schedules.", data, flags.has("json"));
+  const view = { timeZone: localZone(), schedules: valid.map((entry) => ({ ...entry, due: isDue(entry) })), problems };
+  return { text: lines.join("\n") || "There are no schedules.", view };
 }
 
 function checkWords(id: string, name: string, args: string): void {
@@ -61,24 +61,24 @@ function checkWords(id: string, name: string, args: string): void {
 const isLaunchFlag = (typed: string) => typed.startsWith("--") && Object.hasOwn(ADJUSTABLE_FLAGS, typed.slice(2));
 
 /** The consent of "Always for this exact script", with no run. --yes does not give it, as it outlasts the command. */
-async function takeConsent(plan: Plan, flags: Flags, { ctx, io }: Session): Promise<boolean> {
+async function takeConsent(plan: Plan, flags: Flags, { places, io }: Session): Promise<boolean> {
   const { name } = plan.script.meta;
   const question = `Always let this exact script of ${name} run without asking? Its schedule needs that. Nothing runs now.`;
   const agrees =
     flags.has("consent") ||
-    (await io.confirm(printableLine(question), factLines(describePlan(plan, ctx.cwd)).join("\n")));
-  if (agrees) await rememberConsent(placesOf(ctx).agentDir, plan.consent, name);
+    (await io.confirm(printableLine(question), factLines(describePlan(plan, places.project)).join("\n")));
+  if (agrees) await rememberConsent(places.agentDir, plan.consent, name);
   return agrees === true;
 }
 
-export async function addSchedule({ words, flags, rest }: ParsedLine, session: Session): Promise<void> {
+export async function addSchedule({ words, flags, rest, args }: ParsedLine, session: Session): Promise<Reply> {
   const [scheduleId, name, when] = words as [string, string, string];
   checkWords(scheduleId, name, rest);
   const { first, ...repeat } = parseWhen(when, new Date(), rest);
-  const env = environmentOf(session);
+  const env = await environmentOf(session);
   const script = env.library.find(name);
   // What would be refused at three in the morning is refused now.
-  const plan = await planLaunch({ by: "person", script, args: rest || undefined, ...launchOptionsOf(flags) }, env);
+  const plan = await planLaunch({ by: "person", script, args, ...launchOptionsOf(flags) }, env);
   const launchFlags = [...flags].filter(([flag]) => isLaunchFlag(`--${flag}`));
   const schedule: Schedule = {
     schemaVersion: 1,
@@ -107,11 +107,11 @@ export async function addSchedule({ words, flags, rest }: ParsedLine, session: S
   });
   const advice = hadConsent || (await takeConsent(plan, flags, session)) ? [] : [consentAdviceFor(schedule)];
   const reminder = "Nothing starts by itself: have cron, or a timer, call pi-workflow schedule run-due.";
-  return session.io.answer([`Scheduled ${describeSchedule(schedule).join("\n")}`, reminder, ...advice].join("\n"));
+  return { text: [`Scheduled ${describeSchedule(schedule).join("\n")}`, reminder, ...advice].join("\n") };
 }
 
-export async function removeSchedule({ words }: ParsedLine, session: Session): Promise<void> {
+export async function removeSchedule({ words }: ParsedLine, session: Session): Promise<Reply> {
   const id = words[0] as string;
-  await Schedules.change(placesOf(session.ctx).agentDir, (schedules) => schedules.remove(id));
-  return session.io.answer(`Removed the schedule ${id}.`);
+  await Schedules.change(session.places.agentDir, (schedules) => schedules.remove(id));
+  return { text: `Removed the schedule ${id}.` };
 }

@@ -6,7 +6,6 @@ import { clip, count } from "../../common/text.ts";
 import { isLegacy, Library } from "../../library/discovery.ts";
 import type { Places } from "../../library/places.ts";
 import { type Scope, savedPathOf, writeShared } from "../../library/saving.ts";
-import { placesOf } from "../../pi/startup.ts";
 import type { Script } from "../../script/parse.ts";
 import { printableLine } from "../../ui/text.ts";
 import type { Flags } from "../line.ts";
@@ -38,11 +37,11 @@ export function scopeFlagOf(flags: Flags): Scope | undefined {
 }
 
 /** The flag's scope, or the person's choice. Undefined if there is neither a flag nor anybody to ask. */
-export async function offerScope(question: string, flags: Flags, { ctx, io }: Session): Promise<Scope | undefined> {
+export async function offerScope(question: string, flags: Flags, { places, io }: Session): Promise<Scope | undefined> {
   const given = scopeFlagOf(flags);
   if (given) return given;
   const choices = new Map<string, Scope>([["Save for me, in every project", "user"]]);
-  if (ctx.isProjectTrusted()) choices.set("Save in this project", "project");
+  if (places.isTrusted) choices.set("Save in this project", "project");
   const chosen = await io.choose(question, [...choices.keys(), "Do not save"]);
   if (chosen === undefined) return undefined;
   const scope = choices.get(chosen ?? "");
@@ -117,7 +116,7 @@ export async function saveScript(
   flags: Flags,
   session: Session,
 ): Promise<string[]> {
-  const places = placesOf(session.ctx);
+  const places = session.places;
   const path = savedPathOf(name, scope, places);
   const isNew = await writeReviewed({ path, content: source, ...review }, flags, session);
   return [

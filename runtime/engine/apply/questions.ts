@@ -13,7 +13,7 @@ export interface Review {
 
 /**
  * What becomes of the change on screen. "back" shows the one before it again, and "take_rest" takes it and all that
- * follow. A further choice needs a member here, a case in `chooseEach`, and a row in ui/review-screen.ts.
+ * follow. A further choice needs a member here, a case in `chooseEach`, and a row in ui/review-text.ts.
  */
 export type ChangeChoice = "take" | "leave" | "follow_up" | "back" | "take_rest" | "cancel";
 

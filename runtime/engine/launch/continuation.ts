@@ -65,10 +65,10 @@ export async function findContinuation({ reference, ...how }: ContinuationReques
 }
 
 /** A continued run stays in its own project, unless that has gone. */
-export function environmentFor({ run }: Continuation, host: Host): Environment {
+export async function environmentFor({ run }: Continuation, host: Host): Promise<Environment> {
   const home = run.record.project;
   if (home === host.places.project) return host.environmentIn(home);
-  const env = host.environmentIn(existsSync(home) ? home : host.places.project);
+  const env = await host.environmentIn(existsSync(home) ? home : host.places.project);
   env.warnings.push(
     env.project === home
       ? `The run goes on in its own project, ${home}.`

@@ -1,9 +1,11 @@
 // Lets a launch that sends no request be planned in a pi that has no provider.
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { ModelCatalog, type ModelChoice } from "../../agents/models.ts";
+import { ModelCatalog, type ModelChoice, modelName } from "../../agents/models.ts";
 import type { Environment } from "../environment.ts";
 
 const STAND_IN_API = "stand-in";
+/** One that has its real price. */
+const PRICED_API = "keyless";
 /** In dollars for a million tokens. */
 export const STAND_IN_PRICE = { input: 3, output: 15, cacheRead: 0, cacheWrite: 0 };
 
@@ -25,10 +27,11 @@ function standInFor(name: string): Model<Api> {
   };
 }
 
-/** Has a model for every name: pi's entry where the name is exact, so that its price is known. */
+/** Has a model for every name: with pi's price where the name is exact. */
 class OpenCatalog extends ModelCatalog {
   override exactly(name: string): Model<Api> {
-    return super.exactly(name) ?? standInFor(name);
+    const known = this.keyless.find((model) => modelName(model) === name);
+    return { ...standInFor(name), ...(known && { api: PRICED_API, cost: known.cost }) };
   }
 
   override choose(name: string): ModelChoice {
@@ -39,7 +42,7 @@ class OpenCatalog extends ModelCatalog {
 /** With any provider, names are held to its models as in a real launch. */
 export function withStandInModels(env: Environment): Environment {
   if (env.allModels.names.length > 0) return env;
-  const models = new OpenCatalog(env.listedModels?.() ?? [], {}, "");
+  const models = new OpenCatalog([], {}, "", undefined, env.allModels.keyless);
   return {
     ...env,
     models,

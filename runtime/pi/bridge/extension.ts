@@ -3,10 +3,10 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import { AGENT_HOST_MARK } from "../../agents/host-protocol.ts";
 import type { Request } from "../../bridge/protocol.ts";
 import { runCommand } from "../../commands/dispatch.ts";
-import type { Session } from "../../commands/session.ts";
-import { messageOf, WorkflowError } from "../../common/errors.ts";
+import { messageOf } from "../../common/errors.ts";
 import { bind } from "../binding.ts";
 import { BRIDGE_COMMAND } from "../names.ts";
+import { type PiSession as Session, sessionOf } from "../session.ts";
 import { noteTrust, placesOf, recoverAtStart } from "../startup.ts";
 import { RunTracker } from "../tracker.ts";
 import { receiveRequest, tell } from "./channel.ts";
@@ -14,15 +14,10 @@ import { askingIo } from "./io.ts";
 import { runDetached, waitForStatus } from "./tools.ts";
 
 function sessionFor(request: Request, pi: ExtensionAPI, ctx: ExtensionContext, tracker: RunTracker): Session {
+  const io = request.canAsk ? askingIo(pi, ctx, tracker.widget, request) : bind(pi, ctx, tracker.widget).io;
   return {
-    pi,
-    ctx,
-    io: request.canAsk ? askingIo(pi, ctx, tracker.widget, request) : bind(pi, ctx, tracker.widget).io,
-    tracker,
+    ...sessionOf({ pi, ctx, io }, tracker),
     approvesWorkflows: request.type === "run" && request.approvesWorkflows,
-    get mode(): never {
-      throw new WorkflowError("usage", "Workflow Mode belongs to a conversation. Type /workflow mode in pi.");
-    },
   };
 }
 

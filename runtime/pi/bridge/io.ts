@@ -1,11 +1,11 @@
 // The output of pi -p, with the dialogs of a UI: `pi-workflow` shows them on its terminal, or through its MCP client.
 import type { ExtensionAPI, ExtensionContext, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
 import type { Dialog, Request } from "../../bridge/protocol.ts";
-import type { Io } from "../../commands/io.ts";
 import { printable } from "../../ui/text.ts";
 import type { Widget } from "../../ui/widget.ts";
 import { headlessIo } from "../io/headless.ts";
 import { interactiveIo } from "../io/interactive.ts";
+import type { PiIo as Io } from "../io/io.ts";
 import { showDialog } from "./channel.ts";
 
 const ERASE_LINE = "\r\x1b[2K";

@@ -1,13 +1,13 @@
 // Loaded only into the pi that owns a detached run. That pi has one command to do, and exits when the run has ended.
+
 import { renameSync } from "node:fs";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { environmentOf } from "../../commands/environment.ts";
-import { hostOf } from "../../commands/session.ts";
 import { failureOf, messageOf } from "../../common/errors.ts";
 import { adopt } from "../../engine/start.ts";
 import { describeOutcome } from "../../ui/summary.ts";
 import { bind } from "../binding.ts";
 import { OWNER_COMMAND } from "../names.ts";
+import { environmentIn, sessionOf } from "../session.ts";
 import { RunTracker } from "../tracker.ts";
 import type { FromOwner, ToOwner } from "./protocol.ts";
 
@@ -27,9 +27,9 @@ function receive(): Promise<ToOwner | undefined> {
 async function own(pi: ExtensionAPI, ctx: ExtensionContext, tracker: RunTracker): Promise<void> {
   const { handover, logPath } = (await receive()) ?? {};
   if (!handover || !logPath) return;
-  const session = { ...bind(pi, ctx, tracker.widget), tracker };
+  const session = sessionOf(bind(pi, ctx, tracker.widget), tracker);
   const { environment } = handover;
-  const run = await adopt(handover, environmentOf(session, environment.project, environment), hostOf(session));
+  const run = await adopt(handover, environmentIn(session, environment.project, environment), session);
   tracker.track(run, "person");
   try {
     renameSync(logPath, run.folder.path("detached.log"));

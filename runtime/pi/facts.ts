@@ -1,0 +1,47 @@
+// What a launch takes from this pi.
+import { isAbsolute } from "node:path";
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  loadProjectContextFiles,
+  type ToolInfo,
+} from "@earendil-works/pi-coding-agent";
+import { isOwnTool } from "../../policy/tools.ts";
+import { modelName } from "../agents/models.ts";
+import type { PiFacts } from "../commands/environment.ts";
+import { placesAt } from "../library/places.ts";
+import { markFree } from "./free-models.ts";
+import { placesOf } from "./startup.ts";
+import { availableModels, commandLine, markCapless, runnerOf } from "./workarounds.ts";
+
+/** Not those that could launch a workflow or call other tools, nor an extension's own version of one that we guard. */
+const isBorrowable = ({ name, sourceInfo }: ToolInfo) =>
+  (name.startsWith("mcp__") && !/__workflow_(run|status|wait)$/.test(name)) ||
+  (isAbsolute(sourceInfo.path) && !name.startsWith("workflow_") && (!isOwnTool(name) || name === "fetch_content"));
+
+const NO_HOOKS = "Agents' requests skip your extensions' provider hooks: this session is of another copy of pi.";
+
+/** `project` may be another folder than pi's own. */
+export function factsOf(pi: ExtensionAPI, ctx: ExtensionContext, project: string): PiFacts {
+  const places = placesAt(project, placesOf(ctx));
+  const { agentDir } = places;
+  const available = availableModels(ctx);
+  const keyed = new Set(available.map(({ provider }) => provider));
+  return {
+    places,
+    sessionId: ctx.sessionManager.getSessionId(),
+    model: ctx.model && modelName(ctx.model),
+    thinking: pi.getThinkingLevel(),
+    available: markFree(available, agentDir).map((model) => markCapless(model, ctx)),
+    scoped: ctx.scopedModels.map(({ model }) => modelName(model)),
+    keyless: ctx.modelRegistry
+      .getAll()
+      .flatMap(({ provider, id, name, cost }) => (keyed.has(provider) ? [] : { provider, id, name, cost })),
+    installedTools: pi
+      .getAllTools()
+      .filter(isBorrowable)
+      .map(({ name, sourceInfo }) => [name, sourceInfo.path]),
+    contextFiles: commandLine().noContextFiles ? undefined : loadProjectContextFiles({ cwd: project, agentDir }),
+    warnings: runnerOf(ctx) ? [] : [NO_HOOKS],
+  };
+}
