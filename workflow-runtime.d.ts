@@ -66,6 +66,8 @@ declare namespace Workflow {
     cwd?: string;
     /** The default is 10 minutes. */
     timeoutMs?: number;
+    /** What it writes in its worktree is dropped, as a gate's is. */
+    keepChanges?: boolean;
   }
 
   interface ExecResult {

@@ -99,7 +99,7 @@ function runGate(label) {
   const needsShell = /[|&;<>()$`*?"'\\\n]|\{\S*,|\[.*\]|(^|\s)[~#]|^(\w+=|!)/.test(bare);
   const unquoted = (_text, single, double, escaped) => single ?? escaped ?? double.replace(/\\([\\"$`])/g, "$1");
   const words = [...bare.matchAll(/\S+/g)].map(({ 0: word, index }) => gate.slice(index, index + word.length).replace(piece, unquoted));
-  return agent.exec(needsShell ? ["bash", "-c", gate] : words, { label, timeoutMs: GATE_TIMEOUT_MS });
+  return agent.exec(needsShell ? ["bash", "-c", gate] : words, { label, timeoutMs: GATE_TIMEOUT_MS, discardChanges: true });
 }
 
 /** Null for a file that is gone, or is not UTF-8. */

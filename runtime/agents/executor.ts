@@ -22,6 +22,7 @@ export const FailureSchema = Type.Object({
 export const CommandSchema = Type.Object({
   argv: Type.Array(Type.String(), { minItems: 1 }),
   timeoutMs: Type.Integer({ minimum: 1 }),
+  discardChanges: Type.Optional(Type.Literal(true)),
 });
 
 /** The answer to a `command`. */
@@ -48,8 +49,6 @@ export interface AttemptSpec {
   shell?: (NonNullable<Grant["shell"]> & { clamps?: Clamp[] | undefined }) | undefined;
   hosts?: string[] | undefined;
   gate?: string | undefined;
-  /** Whether `gate_failed` is answered. */
-  hasBaseline?: boolean | undefined;
   /** The gate runs in place of an agent, and its verdict is the answer. */
   isGateOnly?: boolean | undefined;
   /** The agent works on this tree, not in `root` itself. A writer that goes on has got as far as `reached`. */
@@ -151,12 +150,18 @@ export const ATTEMPT_EVENTS = {
     observations: Type.Optional(Type.Array(ObservationSchema)),
   }),
 };
+
+export interface GateVerdict {
+  passed: boolean;
+  output: string;
+}
+
 export type AttemptEvent =
   | Tagged<typeof ATTEMPT_EVENTS>
   /** A writer's files as they are now, on the run's disk. It has no tree if they could not be stored. */
   | { type: "files"; tree?: string | undefined; ignored?: string[] | undefined }
-  /** The agent waits for `baseline`, from whoever gave it a worktree. */
-  | { type: "gate_failed"; output: string }
+  /** Before its gate runs, and after with the verdict. It waits for `gate_noted`, from whoever gave it a worktree. */
+  | { type: "gate"; verdict: GateVerdict | undefined }
   /** Only on a cluster: it waits for a worker, and that is neither a stall nor the agent's time, until one has it. */
   | { type: "queued" }
   | { type: "taken"; worker: string };
@@ -181,8 +186,8 @@ export type AttemptCommand =
   | { type: "steer"; text: string }
   /** One for each `save`, in order. */
   | { type: "saved" }
-  /** What the gate does on the unchanged files, if it fails there too. */
-  | { type: "baseline"; note: string | undefined }
+  /** One for each `gate`, with what the agent should know besides the gate's output. */
+  | { type: "gate_noted"; note: string | undefined }
   | { type: "cancel" };
 
 export interface Attempt {

@@ -98,7 +98,7 @@ export class TakenJob {
       this.#attempt = inWorktrees(local, site).start(spec, (event) => {
         onBegun();
         if (event.type === "ended") resolve(event);
-        else if (event.type !== "queued" && event.type !== "gate_failed") this.channel.send(event);
+        else if (event.type !== "queued" && event.type !== "gate") this.channel.send(event);
       });
       for (const command of this.#early) this.#attempt.send(command);
     });

@@ -160,7 +160,7 @@ export function land({ folder, trees, checkout: { top } }: Site, step: Step, lay
     writeJson(folder.applyingPath, { top, ...step, journalLength: events.length, inverse });
     try {
       await syncWayBack(folder, trees, state.changes.base?.tree ?? step.to, step);
-      await writeChanges(trees, top, changes, layout);
+      await writeChanges(trees, top, step, changes, layout);
       await syncLanded(top, changes);
       await amendRun(folder.dir, () => [fact]);
     } catch (error) {

@@ -6,7 +6,7 @@ import { type FailedRun, isSameFailure } from "./same-failure.ts";
 import type { Worktree } from "./worktree.ts";
 
 type Lease = (tree: string, signal: AbortSignal) => Promise<{ worktree: Worktree; release(): void }>;
-type Baseline = FailedRun & { passed: boolean };
+type Baseline = FailedRun & { passed: boolean; created: string[] };
 
 interface SharedRun {
   result: Promise<Baseline>;
@@ -15,8 +15,8 @@ interface SharedRun {
   hasEnded: boolean;
 }
 
-/** An attempt whose gate has failed. */
-interface Asker {
+/** An attempt whose gate has run. */
+export interface Asker {
   executor: AgentExecutor;
   spec: AttemptSpec;
   /** The tree that it began with. */
@@ -54,6 +54,11 @@ export class Baselines {
     }
   }
 
+  /** The files that the gate makes by itself. None, if that cannot be learnt. */
+  async createdBy(asker: Asker): Promise<string[]> {
+    return (await this.#share(asker).catch(() => undefined))?.created ?? [];
+  }
+
   /** The run goes on while anybody waits for it. The last to leave stops it, and sees its folder given back. */
   async #share(asker: Asker): Promise<Baseline | undefined> {
     const { spec, tree, signal } = asker;
@@ -86,15 +91,17 @@ export class Baselines {
   /** It takes no slot, as the agent that waits for it has one. What it writes is in no change. */
   async #runGate({ executor, tree, specIn }: Asker, signal: AbortSignal): Promise<Baseline> {
     const { worktree, release } = await this.#lease(tree, signal);
+    await worktree.beginGate();
     const { answer, failure } = await new Promise<AttemptEnd>((resolve) => {
       if (signal.aborted) return resolve({});
       const spec = { ...specIn(worktree), isGateOnly: true, earlier: undefined };
       const attempt = executor.start(spec, (event) => event.type === "ended" && resolve(event));
       signal.addEventListener("abort", () => attempt.send({ type: "cancel" }));
     });
+    const { created } = await worktree.undoGate();
     await worktree.capture();
     release();
     if (!answer) throw new WorkflowError("workspace", failure?.message ?? "It was stopped.");
-    return { ...(answer.value as Omit<Baseline, "top">), top: worktree.top };
+    return { ...(answer.value as Omit<Baseline, "top" | "created">), top: worktree.top, created };
   }
 }

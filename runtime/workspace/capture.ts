@@ -3,8 +3,10 @@ import { existsSync } from "node:fs";
 import { rmdir } from "node:fs/promises";
 import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { isByProduct } from "./by-products.ts";
 import { entriesOf, type GitOptions, git, inputOf, statusRows } from "./git.ts";
 import { layoutBetween, noteLayout, pathsIn } from "./layout.ts";
+import { indexRespelt } from "./letter-case.ts";
 import { childrenOf, isFolder, isLink, type Listing, listBelow, statsOf } from "./listing.ts";
 import { hasPermissions, plainPermissions, setPermissions } from "./modes.ts";
 import { movedAmong } from "./moved.ts";
@@ -24,9 +26,11 @@ export async function statusOf(options: GitOptions, untracked: "all" | "normal" 
   return statusRows(output).filter(({ code }) => code[1] !== " ");
 }
 
-export function listWorktree(top: string, provided: string[]): Promise<Listing> {
-  const skipped = new Set(provided);
-  const isSkipped = (path: string) => skipped.has(path) || posix.basename(path) === ".git";
+/** Each .git is passed over. `repositories` gets those below the top. */
+export function listWorktree(top: string, provided: string[], repositories = new Set<string>()): Promise<Listing> {
+  const skipped = new Set([...provided, ".git"]);
+  const isSkipped = (path: string) =>
+    skipped.has(path) || (posix.basename(path) === ".git" && Boolean(repositories.add(path)));
   return despiteLocks(top, () => listBelow(top, childrenOf(top, ""), isSkipped));
 }
 
@@ -36,6 +40,8 @@ export interface Turn {
   provided: string[];
   /** What was in the folder then. Known only for an agent with commands, in a run that has not died. */
   start: Listing | undefined;
+  /** What was spelt otherwise than in the tree then. Only where letter case does not count. */
+  respelt: ReadonlyMap<string, string> | undefined;
 }
 
 export class Capture {
@@ -69,7 +75,7 @@ export class Capture {
     const changes = this.#turn.start && tree !== from ? await this.#trees.changesBetween(from, tree) : [];
     const paths = changes.map(({ path }) => path);
     this.#trees.modes.amend(tree, from, await statsOf(this.#top, paths));
-    return { tree, ignored };
+    return { tree, ignored: this.#withoutByProducts(ignored) };
   }
 
   /**
@@ -78,24 +84,43 @@ export class Capture {
    */
   async finish(origin: string): Promise<{ tree: string; ignored: string[]; unstored: string[] }> {
     const { start, provided, tree: from } = this.#turn;
-    const end = start && (await listWorktree(this.#top, provided));
+    const repositories = new Set<string>();
+    const end = start && (await listWorktree(this.#top, provided, repositories));
     if (end) setPermissions(this.#top, structuredClone(end), (_path, mode) => plainPermissions(mode));
     let rows = await statusOf(this.#git);
-    const repositories: string[] = [];
     // git would store a repository that the agent made as a bare pointer, or not at all.
     for (let nested = this.#nestedIn(rows); nested.length > 0; nested = this.#nestedIn(rows)) {
       await this.#remove(nested);
-      repositories.push(...nested);
+      for (const path of nested) repositories.add(path);
       rows = await statusOf(this.#git);
     }
-    const { tree, ignored } = await despiteLocks(this.#top, () => this.#store(rows, true));
-    await this.#remove(ignored);
+    const { tree, ignored: unwanted } = await despiteLocks(this.#top, () => this.#store(rows, true));
+    const ignored = this.#withoutByProducts(unwanted);
+    await this.#remove([...unwanted, ...repositories]);
     if (!start || !end) {
+      for (const folder of unwanted.flatMap((path) => foldersOf(withoutSlash(path)).reverse()))
+        await rmdir(onDisk(this.#top, folder)).catch(() => {});
       this.#trees.modes.amend(tree, from, []);
       return { tree, ignored, unstored: [] };
     }
     if (origin !== from) await this.#rewind(start, origin);
-    return { tree, ignored, unstored: await this.#noteLayout(origin, tree, start, end, [...ignored, ...repositories]) };
+    const gone = new Set(unwanted.map(withoutSlash));
+    const present = new Map([...end].filter(([path]) => !isWithin(gone, path)));
+    const unstored = await this.#noteLayout(origin, tree, start, present, [...ignored, ...repositories]);
+    await this.#partHardLinks(tree, present);
+    return { tree, ignored, unstored };
+  }
+
+  /** Or the next agent's edit of one file would change another. */
+  async #partHardLinks(tree: string, present: Listing): Promise<void> {
+    const linked = [...present].filter(([, { mode, links }]) => !isFolder(mode) && links > 1).map(([path]) => path);
+    if (linked.length === 0) return;
+    await this.#remove(linked);
+    await git(["read-tree", "-u", "--reset", tree], this.#git);
+  }
+
+  #withoutByProducts(ignored: string[]): string[] {
+    return ignored.filter((path) => !isByProduct(this.#top, path));
   }
 
   /** Takes out of the listing what the agent had done before this turn, as that is part of its change too. */
@@ -107,9 +132,10 @@ export class Capture {
   }
 
   async #store(found: Row[], looksForMoves: boolean) {
-    const { tree: from, provided, start } = this.#turn;
+    const { tree: from, provided, start, respelt } = this.#turn;
+    const isRespelt = respelt !== undefined && (await indexRespelt(this.#git, respelt));
     let [rows, tree] = [found, from];
-    if (rows.some(({ code, path }) => code !== "!!" && !this.#isProvided(path))) {
+    if (isRespelt || rows.some(({ code, path }) => code !== "!!" && !this.#isProvided(path))) {
       // An agent may have removed the rule that ignored a provided path.
       const spared = provided.filter((path) =>
         rows.some((row) => row.code === "??" && `${row.path}/`.startsWith(`${path}/`)),
@@ -131,11 +157,10 @@ export class Capture {
 
   /** Leaves only the tree for the next agent. Gives what will not be applied, besides `removed`. */
   async #noteLayout(from: string, to: string, start: Listing, end: Listing, removed: string[]): Promise<string[]> {
-    const gone = new Set(removed.map(withoutSlash));
-    const present = [...end].filter(([path]) => !isWithin(gone, path));
+    const present = [...end];
     const special = present.filter(([, { mode }]) => !hasPermissions(mode) && !isLink(mode)).map(([path]) => path);
     const kept = new Map(present.filter(([, { mode }]) => hasPermissions(mode) || isLink(mode)));
-    // Where letter case does not count, git sees no change in a name that differs only by it.
+    // git may see no change in a name that the file system takes for the same.
     const stored = new Set(entriesOf(await git(["ls-files", "-z"], this.#git)));
     const unseen = [...kept].filter(([path, { mode }]) => !isFolder(mode) && !stored.has(path)).map(([path]) => path);
     const layout = layoutBetween(start, kept, this.#turn.provided);

@@ -6,8 +6,9 @@ import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
 import { readText } from "../common/files.ts";
 import { runsFolderOf } from "../store/run-index.ts";
+import { BY_PRODUCTS, isNamedAsByProduct } from "./by-products.ts";
 import { entriesOf, git, gitBytes, inputOf, look, NULL_DEVICE, statusRows } from "./git.ts";
-import { existingFiles } from "./listing.ts";
+import { distinctFiles } from "./letter-case.ts";
 import { pathFrom } from "./names.ts";
 
 /** merge-tree has written trees since then. */
@@ -73,7 +74,7 @@ export async function filesBelow(top: string, folder: string, copied: readonly s
   const listed = [
     ...entriesOf(tracked).map((row) => row.slice(row.indexOf("\t") + 1) + (row.startsWith("160000") ? "/" : "")),
     // A node_modules that is a symlink is not ignored by "node_modules/". As a link it would expose the real one.
-    ...entriesOf(untracked).filter((path) => !isNamedIn(copied, path)),
+    ...entriesOf(untracked).filter((path) => !isNamedIn(copied, path) && !isNamedAsByProduct(path)),
   ].map((path) => folder + path);
   const nested = listed.filter((path) => path.endsWith("/") && existsSync(join(top, path, ".git")));
   const inner = await Promise.all(nested.map((path) => filesBelow(top, path, copied)));
@@ -94,7 +95,7 @@ export async function listFiles(
   const candidates = [...new Set([...(await filesBelow(top, "", copied)), ...also])].filter(
     (path) => !hidden.some((secret) => path === secret || path.startsWith(`${secret}/`)),
   );
-  return existingFiles(top, candidates);
+  return distinctFiles(top, candidates);
 }
 
 /** Those of the paths that the checkout passes through a filter. */
@@ -118,8 +119,10 @@ export async function surveyCheckout({ top }: Checkout, copied: readonly string[
   );
   const isCopied = ({ code, path }: (typeof rows)[number]) =>
     (code === "!!" || code === "??") && basename(path) !== ".git" && isNamedIn(copied, path.replace(/\/$/, ""));
+  const isIgnored = ({ code, path }: (typeof rows)[number]) =>
+    code === "!!" || (code === "??" && isNamedAsByProduct(path));
   return {
-    dirty: rows.filter((row) => row.code !== "!!" && !isCopied(row)).map(({ path }) => path),
+    dirty: rows.filter((row) => !isIgnored(row) && !isCopied(row)).map(({ path }) => path),
     copies: rows.filter(isCopied).map(({ path }) => path.replace(/\/$/, "")),
   };
 }
@@ -151,7 +154,10 @@ export async function describeRepository(checkout: Checkout) {
       string,
       string
     >,
-    excludes: [resolve(top, globalExcludes), join(commonDir, "info", "exclude")].map(lenientText).join("\n"),
+    excludes: [
+      ...BY_PRODUCTS,
+      ...[resolve(top, globalExcludes), join(commonDir, "info", "exclude")].map(lenientText),
+    ].join("\n"),
     attributes: lenientText(join(commonDir, "info", "attributes")),
     shallow: lenientText(join(commonDir, "shallow")),
   };

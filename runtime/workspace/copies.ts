@@ -1,12 +1,17 @@
-import { mkdirSync, readlinkSync, realpathSync, statSync, symlinkSync, unlinkSync } from "node:fs";
+import { lstatSync, mkdirSync, readlinkSync, realpathSync, symlinkSync, unlinkSync } from "node:fs";
 import { cp, readdir } from "node:fs/promises";
-import { dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { execa } from "execa";
 import { isInside } from "../../policy/paths.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
 
 /** Clones where the file system can. Node's own copy takes a call on pi's thread for each file, but Windows has no cp. */
-async function copy(source: string, target: string, isFolder: boolean, cancelSignal?: AbortSignal): Promise<void> {
+export async function copy(
+  source: string,
+  target: string,
+  isFolder: boolean,
+  cancelSignal?: AbortSignal,
+): Promise<void> {
   if (process.platform === "win32") return cp(source, target, { recursive: true, verbatimSymlinks: true });
   const flags = process.platform === "darwin" ? ["-cRp"] : ["-a", "--reflink=auto"];
   await execa("cp", [...flags, isFolder ? `${source}/.` : source, target], { cancelSignal });
@@ -43,20 +48,24 @@ function retarget(link: string, original: string, checkoutTop: string, worktreeT
   symlinkSync(target, link, "junction");
 }
 
-/** Copies an ignored folder or file into a worktree. It is never linked: an agent's `npm ci` would empty the real one. */
+/**
+ * Copies an ignored folder or file into a worktree. It is never linked: an agent's `npm ci` would empty the real one.
+ * `keepsLink` is for a path inside such a folder, where a link is copied as a link.
+ */
 export async function copyIgnored(
   path: string,
   checkoutTop: string,
   worktreeTop: string,
-  cancelSignal?: AbortSignal,
+  { signal, keepsLink = false }: { signal?: AbortSignal | undefined; keepsLink?: boolean } = {},
 ): Promise<void> {
-  const [source, target] = [realOrSame(join(checkoutTop, path)), join(worktreeTop, path)];
-  const stats = statSync(source, { throwIfNoEntry: false });
+  const [named, target] = [join(checkoutTop, path), join(worktreeTop, path)];
+  const source = keepsLink ? join(realOrSame(dirname(named)), basename(named)) : realOrSame(named);
+  const stats = lstatSync(source, { throwIfNoEntry: false });
   if (!stats) return;
   try {
     mkdirSync(dirname(target), { recursive: true });
-    await copy(source, target, stats.isDirectory(), cancelSignal);
-    for (const link of await linksBelow(target))
+    await copy(source, target, stats.isDirectory(), signal);
+    for (const link of stats.isSymbolicLink() ? [target] : await linksBelow(target))
       retarget(link, join(source, relative(target, link)), checkoutTop, worktreeTop);
   } catch (error) {
     throw new WorkflowError("workspace", `Cannot copy ${source} into a worktree: ${messageOf(error)}`);

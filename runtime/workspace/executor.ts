@@ -12,9 +12,9 @@ import type {
 import { failureOf } from "../common/errors.ts";
 import { movePaths } from "../common/paths.ts";
 import { someOf } from "../common/text.ts";
+import { GateWatch } from "./gate-watch.ts";
 import { removeFolder } from "./removal.ts";
 import { homeDirIn } from "./repositories.ts";
-import type { FailedRun } from "./same-failure.ts";
 import type { Trees } from "./trees.ts";
 import type { Worktree } from "./worktree.ts";
 import type { Worktrees } from "./worktrees.ts";
@@ -75,24 +75,21 @@ function startInWorktree(
 ): Attempt {
   const cancelled = new AbortController();
   const early: AttemptCommand[] = [];
-  const gateWarnings = new Set<string>();
-  let compared: Promise<void> | undefined;
+  let gateStep = Promise.resolve();
   let attempt: Attempt | undefined;
 
   function specIn({ top }: Worktree): AttemptSpec {
     const root = join(top, site.prefix).replace(/\/$/, "");
     mkdirSync(root, { recursive: true });
     const worktree = { top, gitDir: homeDirIn(site.trees.dir), standsFor: spec.root };
-    return { ...spec, root, worktree, hasBaseline: !use.mayHoldWork };
+    return { ...spec, root, worktree };
   }
 
-  async function compareWithBaseline(failed: FailedRun): Promise<void> {
+  async function followGate({ verdict }: EventOf<"gate">, gate: GateWatch): Promise<void> {
     const heartbeat = setInterval(() => onEvent({ type: "activity" }), spec.pulseMs);
-    const asker = { executor: inner, spec, tree: use.tree, specIn, signal: cancelled.signal };
-    const { note, warning } = await site.worktrees.baselines.compare(failed, asker);
+    const note = await (verdict ? gate.end(verdict) : gate.begin());
     clearInterval(heartbeat);
-    if (warning) gateWarnings.add(warning);
-    attempt?.send({ type: "baseline", note });
+    attempt?.send({ type: "gate_noted", note });
   }
 
   async function work(): Promise<AttemptEnd> {
@@ -101,13 +98,15 @@ function startInWorktree(
       .lease({ ...use, tree: use.reached ?? use.tree }, cancelled.signal)
       .finally(() => clearInterval(heartbeat));
     const placed = specIn(worktree);
+    const asker = { executor: inner, spec, tree: use.tree, specIn, signal: cancelled.signal };
+    const gate = new GateWatch(worktree, site, asker, (text) => onEvent({ type: "activity", text }));
     if (use.isWriter) worktree.noteLease(use.callId, use.tree);
+    if (spec.command?.discardChanges) await worktree.beginGate();
     const end = await new Promise<AttemptEnd>((resolve) => {
       if (cancelled.signal.aborted) return resolve({});
       const passOn = (event: AttemptEvent) => {
         if (event.type === "ended") resolve(event);
-        else if (event.type === "gate_failed")
-          compared = compareWithBaseline({ output: event.output, top: worktree.top });
+        else if (event.type === "gate") gateStep = followGate(event, gate);
         else onEvent(event);
       };
       attempt = inner.start(placed, use.isWriter ? withCheckpoints(worktree, site, passOn) : passOn);
@@ -115,7 +114,7 @@ function startInWorktree(
     });
     // An agent whose host is lost waits for its baseline no more.
     cancelled.abort();
-    await compared;
+    await gateStep;
     const warnings = use.isWriter ? await storeWork(worktree, use, site) : [];
     const leftovers = use.isWriter && attempt?.leftovers?.();
     // What a stuck tool writes from now on must not become part of the next agent's change.
@@ -124,7 +123,7 @@ function startInWorktree(
     // A worktree's path means nothing to the script or to the next agent.
     return {
       ...movePaths(end, placed.root, spec.root),
-      warnings: [...(end.warnings ?? []), ...gateWarnings, ...warnings],
+      warnings: [...(end.warnings ?? []), ...gate.warnings, ...warnings],
     };
   }
 

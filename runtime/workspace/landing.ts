@@ -1,16 +1,18 @@
 // The only code that writes to the user's checkout. Each file changes by a rename, so it is always whole: old or new.
-import { constants } from "node:fs";
+import { constants, createReadStream } from "node:fs";
 import * as fs from "node:fs/promises";
 import { join, posix } from "node:path";
 import { sync } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
+import { copyWithAttributes } from "./attributes.ts";
 import { entriesOf, git } from "./git.ts";
 import type { Layout } from "./layout.ts";
+import { distinctFiles, folded } from "./letter-case.ts";
 import { childrenOf, existingFiles, isFile, statsOf, typeOf } from "./listing.ts";
 import { permissionsOf, withExecutable } from "./modes.ts";
 import { foldersOf, isWithin, onDisk, someNames } from "./names.ts";
 import { removeFolder } from "./removal.ts";
-import { EXECUTABLE, type FileChange, SYMLINK, type TreeEntry, type Trees } from "./trees.ts";
+import { EXECUTABLE, type FileChange, type Step, SYMLINK, type TreeEntry, type Trees } from "./trees.ts";
 
 /** One name for a folder's drafts, so that recovery can find one that a crash left. */
 const draftBeside = (path: string) => posix.join(posix.dirname(path), ".pi-workflow-draft");
@@ -24,7 +26,7 @@ const inTheWay = (paths: string[], outcome = "") =>
 
 /** Tells whether a change's file is, on disk now, as the change expects to find it. */
 async function expectedOnDisk(trees: Trees, top: string, changes: FileChange[]) {
-  const tree = await trees.snapshot(top, await existingFiles(top, pathsOf(changes)));
+  const tree = await trees.snapshot(top, await distinctFiles(top, pathsOf(changes)));
   const rows = entriesOf(await git(["ls-tree", "-r", "-z", tree], trees.options()));
   const keys = new Map(
     rows.map((row) => [row.slice(row.indexOf("\t") + 1), row.slice(0, row.indexOf("\t")).replace(" blob", "")]),
@@ -64,7 +66,17 @@ export async function checkRoom(top: string, changes: FileChange[], layout: Layo
 /** A set-id bit stays with what has it, and no agent gives one. */
 const withSpecialBits = (mode: number, former = 0) => permissionsOf(mode) | (former & 0o7000);
 
-async function placeFile(top: string, { path, before, after }: FileChange, staging: string, given: number | undefined) {
+/** What a file is made from. */
+interface Parts {
+  /** The folder that has its content. */
+  staging: string;
+  /** The mode that an agent gave it. */
+  given: number | undefined;
+  /** A copy of the file that it was before a move. */
+  moved: string | undefined;
+}
+
+async function placeFile(top: string, { path, before, after }: FileChange, { staging, given, moved }: Parts) {
   const [staged, draft] = [onDisk(staging, path), onDisk(top, draftBeside(path))];
   const former = await lstatOf(top, path);
   if (former?.isDirectory()) throw inTheWay([path]);
@@ -78,7 +90,12 @@ async function placeFile(top: string, { path, before, after }: FileChange, stagi
     const mode = isTracked ? withExecutable(known, after?.mode === EXECUTABLE) : known;
     // The copy starts with the permissions of its source, and a key must not be readable even for a moment.
     await fs.chmod(staged, permissionsOf(mode) | 0o600);
-    await fs.copyFile(staged, draft, constants.COPYFILE_FICLONE);
+    const original = former?.isFile() ? join(top, path) : moved;
+    if (original) {
+      await copyWithAttributes(original, join(top, draftBeside(path)));
+      await fs.chmod(draft, 0o600);
+      await fs.writeFile(draft, createReadStream(staged));
+    } else await fs.copyFile(staged, draft, constants.COPYFILE_FICLONE);
     await sync(join(top, draftBeside(path)));
     // Only root can give a file away, and it is root who would otherwise take it from its owner.
     if (former) await fs.chown(draft, former.uid, former.gid).catch(() => {});
@@ -109,27 +126,61 @@ async function setModes(top: string, modes: Map<string, number>): Promise<void> 
   }
 }
 
-export async function writeChanges(trees: Trees, top: string, changes: FileChange[], layout: Layout): Promise<void> {
-  const staging = await fs.mkdtemp(join(trees.dir, "landing-"));
+/** Copies the files that move into `folder`, for their attributes. Gives the copies by the paths that they move to. */
+async function setAside(top: string, renames: [source: string, target: string][], folder: string) {
+  const stats = await statsOf(top, [...new Map(renames).keys()]);
+  const copies = new Map<string, string>();
+  for (const [source, target] of renames.filter(([source]) => stats.get(source)?.isFile())) {
+    const copy = join(folder, String(copies.size));
+    await copyWithAttributes(join(top, source), copy);
+    copies.set(target, copy);
+  }
+  return copies;
+}
+
+/** Where letter case does not count, a folder that ignored files have kept would keep its old spelling too. */
+async function respellFolders(top: string, changes: FileChange[]): Promise<void> {
+  const removed = new Map(changes.filter(({ after }) => !after).map(({ path }) => [folded(path), path]));
+  const spellings = new Map<string, string>();
+  for (const { path } of changes.filter(({ after }) => after))
+    for (const [depth, old] of foldersOf(removed.get(folded(path)) ?? "").entries())
+      spellings.set(old, foldersOf(path)[depth] ?? old);
+  for (const [old, folder] of spellings) {
+    const [one, other] = [await lstatOf(top, old), await lstatOf(top, folder)];
+    const isOneFolder = one?.isDirectory() && other && !childrenOf(top, posix.dirname(folder)).some(isNamed(folder));
+    if (isOneFolder) await fs.rename(onDisk(top, old), onDisk(top, folder));
+  }
+}
+
+const isNamed = (path: string) => (other: string) => posix.basename(other) === posix.basename(path);
+
+/** `changes` are those of the step, or some of them. */
+export async function writeChanges(trees: Trees, top: string, step: Step, changes: FileChange[], layout: Layout) {
+  const scratch = await fs.mkdtemp(join(trees.dir, "landing-"));
+  const staging = join(scratch, "files");
   const written = changes.filter(({ after }) => after);
   const { needed, going } = planFolders(changes, layout);
   const modes = new Map(layout.modes);
   try {
+    await fs.mkdir(staging);
     await trees.writeFiles(staging, written);
+    const mayMove = written.length < changes.length && written.some(({ before }) => !before);
+    const moved = await setAside(top, mayMove ? await trees.renames(step.from, step.to) : [], scratch);
     // Deletions first: a file may be giving its name to a folder.
     for (const { path, after } of changes) if (!after) await fs.unlink(onDisk(top, path));
     const present = await statsOf(top, [...going]);
     for (const path of deepestFirst(going))
       if (present.get(path)?.isDirectory()) await fs.rmdir(onDisk(top, path)).catch(() => {});
+    await respellFolders(top, changes);
     const made = await makeFolders(top, needed, layout);
     for (const change of written) {
-      await placeFile(top, change, staging, modes.get(change.path));
+      await placeFile(top, change, { staging, given: modes.get(change.path), moved: moved.get(change.path) });
       modes.delete(change.path);
     }
     await setModes(top, made);
     await setModes(top, modes);
   } finally {
-    await removeFolder(staging);
+    await removeFolder(scratch);
   }
 }
 
@@ -139,7 +190,7 @@ export async function rollBack(trees: Trees, top: string, from: string, to: stri
   for (const draft of await existingFiles(top, [...new Set(pathsOf(reversed).map(draftBeside))]))
     await fs.unlink(onDisk(top, draft));
   const landed = reversed.filter(await expectedOnDisk(trees, top, reversed));
-  await writeChanges(trees, top, landed, inverse);
+  await writeChanges(trees, top, { from: to, to: from }, landed, inverse);
 }
 
 /** Throws, with nothing written, if a file that would change is not as it is in `from`. */

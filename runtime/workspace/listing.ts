@@ -5,13 +5,15 @@ import { posix } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { decodeNames, onDisk } from "./names.ts";
 
-const STATS_AT_ONCE = 256;
+export const STATS_AT_ONCE = 256;
 
 export interface Entry {
   /** With the bits that give its type. */
   mode: number;
   size: number;
   identity: string;
+  changedAt: number;
+  links: number;
 }
 
 /** By path. A folder comes before what it holds. */
@@ -34,7 +36,8 @@ export async function listBelow(top: string, paths: string[], isSkipped = (_path
   for (const path of queue) {
     const stats = isSkipped(path) ? undefined : lstatSync(onDisk(top, path), { throwIfNoEntry: false });
     if (!stats) continue;
-    listing.set(path, { mode: stats.mode, size: stats.size, identity: identityOf(stats) });
+    const { mode, size, ctimeMs: changedAt, nlink: links } = stats;
+    listing.set(path, { mode, size, identity: identityOf(stats), changedAt, links });
     if (stats.isDirectory()) for (const child of childrenOf(top, path)) queue.push(child);
     // The promised calls take several times the CPU, so these give way instead.
     if (listing.size % STATS_AT_ONCE === 0) await nextTurn();

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Type } from "typebox";
 import { writeJson } from "../common/files.ts";
 import { Format } from "../common/format.ts";
-import { isFile, isFolder, type Listing, typeOf } from "./listing.ts";
+import { isFile, isFolder, typeOf } from "./listing.ts";
 import { onDisk } from "./names.ts";
 import { treesDirIn } from "./repositories.ts";
 
@@ -35,7 +35,7 @@ export function withExecutable(mode: number, executable: boolean): number {
 }
 
 /** On disk, and in the listing. */
-export function setPermissions(top: string, listing: Listing, wanted: (path: string, mode: number) => number): void {
+export function setPermissions(top: string, listing: Entries, wanted: (path: string, mode: number) => number): void {
   for (const [path, entry] of listing) {
     const permissions = wanted(path, entry.mode);
     if (!hasPermissions(entry.mode) || permissions === permissionsOf(entry.mode)) continue;

@@ -17,7 +17,7 @@ export { recoverLanding } from "./apply.ts";
 async function unstoredWork(worktree: Worktree, { folder, state }: StoredRun): Promise<Fact[]> {
   const lease = worktree.takeOverLease();
   if (!lease || state.calls.get(lease.callId)?.status === "completed") return [];
-  const { tree } = await worktree.capture();
+  const tree = lease.beforeGate ?? (await worktree.capture()).tree;
   const stored = state.changes.byId.get(changeIdOf(lease.callId))?.to ?? lease.tree;
   return tree === stored || tree === lease.tree ? [] : [await storeChange(folder, lease.callId, lease.tree, tree)];
 }

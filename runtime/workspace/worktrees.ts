@@ -50,6 +50,10 @@ export class Worktrees {
     this.#provisions = provisions;
   }
 
+  get baseTree(): string {
+    return this.#provisions.baseTree;
+  }
+
   /** A folder with the tree, and the function that gives it back. A writer calls that only once its work is stored. */
   async lease(use: Use, signal?: AbortSignal): Promise<{ worktree: Worktree; release(): void }> {
     if (use.isWriter) {
@@ -76,6 +80,19 @@ export class Worktrees {
     await Promise.all(this.#idle.splice(0).map(({ dir }) => removeFolder(dir)));
   }
 
+  /** One that cannot be put back as it was provided makes way for a new one. */
+  async #reuse(signal?: AbortSignal): Promise<Worktree | undefined> {
+    const worktree = this.#idle.pop();
+    if (!worktree) return undefined;
+    try {
+      await worktree.restoreProvided(this.baseTree, signal);
+      return worktree;
+    } catch {
+      await removeFolder(worktree.dir);
+      return undefined;
+    }
+  }
+
   #create(): Worktree {
     const dir = join(this.#dir, `w${++this.#made}`);
     // One that is there holds work that could not be stored.
@@ -87,12 +104,13 @@ export class Worktrees {
     const fitness = (idle: Worktree) =>
       (Boolean(idle.provided) === runsCommands ? 2 : 0) + (idle.tree === tree ? 1 : 0);
     this.#idle.sort((a, b) => fitness(a) - fitness(b));
-    const worktree = this.#idle.pop() ?? this.#create();
+    const worktree = (await this.#reuse(signal)) ?? this.#create();
     try {
       if (runsCommands && !worktree.provided) await this.#provide(worktree, signal);
       await worktree.moveTo(tree);
       await (runsCommands ? worktree.renewRepository() : worktree.blankRepository());
       await worktree.makeSubmoduleFolders();
+      if (isWriter) await worktree.noteSpellings();
       if (isWriter && runsCommands) await worktree.openForCommands();
       return worktree;
     } catch (error) {
@@ -106,8 +124,8 @@ export class Worktrees {
     worktree.provided = copies;
     if (copies.length + setup.length === 0) return;
     await worktree.moveTo(baseTree);
-    await Promise.all(copies.map((path) => copyIgnored(path, checkoutTop, worktree.top, signal)));
-    if (setup.length === 0) return;
+    await Promise.all(copies.map((path) => copyIgnored(path, checkoutTop, worktree.top, { signal })));
+    if (setup.length === 0) return worktree.noteProvided(checkoutTop);
     await worktree.renewRepository();
     const processes = new Processes(shellEnvironment(process.env, agentDir));
     try {
@@ -122,6 +140,6 @@ export class Worktrees {
     } finally {
       processes.close();
     }
-    await worktree.adoptProvided();
+    await worktree.adoptProvided(signal);
   }
 }

@@ -5,7 +5,7 @@ import { lazy } from "../../common/lazy.ts";
 import { headline } from "../../common/text.ts";
 import { pathFrom } from "../../workspace/names.ts";
 import { authorityOf } from "../authority.ts";
-import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../executor.ts";
+import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec, GateVerdict } from "../executor.ts";
 import type { Shell } from "../shell/shell.ts";
 import { Observer } from "../tools/observer.ts";
 import { unreadableFileIn } from "../tools/text-files.ts";
@@ -51,7 +51,7 @@ export class HostedAttempt {
   #shell: Shell | undefined;
   #session: AgentSession | undefined;
   #stopPulsing: (() => void) | undefined;
-  #onBaseline: (note?: string) => void = () => {};
+  #onGateNoted: (note?: string) => void = () => {};
   #lastPulse = performance.now();
 
   constructor(spec: AttemptSpec, source: SessionSource, emit: (event: AttemptEvent) => void) {
@@ -106,10 +106,10 @@ export class HostedAttempt {
     else if (command.type === "interrupt") this.#requests.interrupt();
     else if (command.type === "steer") this.#conversation.steer(command.text);
     else if (command.type === "saved") this.#log.noteSaved();
-    else if (command.type === "baseline") this.#onBaseline(command.note);
+    else if (command.type === "gate_noted") this.#onGateNoted(command.note);
     else {
       this.#cancelled.abort();
-      this.#onBaseline();
+      this.#onGateNoted();
       this.#stopPulsing?.();
       this.#shell?.close();
       this.#requests.cancel();
@@ -194,17 +194,20 @@ export class HostedAttempt {
     return reply;
   }
 
-  async #runGate(gate: string): Promise<{ passed: boolean; output: string; note?: string | undefined }> {
+  async #runGate(gate: string): Promise<GateVerdict & { note: string | undefined }> {
     if (!this.#shell) throw new WorkflowError("policy_denied", "gate needs the shell permission.");
     this.#emit({ type: "activity", text: headline(`gate ${gate}`, 120) });
-    const { passed, output } = await this.#shell.runGate(gate, this.#cancelled.signal);
-    if (passed || !this.#spec.hasBaseline || this.#cancelled.signal.aborted) return { passed, output };
-    this.#emit({ type: "activity", text: headline(`gate on the unchanged files: ${gate}`, 120) });
-    const note = await new Promise<string | undefined>((resolve) => {
-      this.#onBaseline = resolve;
-      this.#emit({ type: "gate_failed", output });
+    await this.#tellOfGate(undefined);
+    const verdict = await this.#shell.runGate(gate, this.#cancelled.signal);
+    return { ...verdict, note: await this.#tellOfGate(verdict) };
+  }
+
+  async #tellOfGate(verdict: GateVerdict | undefined): Promise<string | undefined> {
+    if (!this.#spec.worktree || this.#cancelled.signal.aborted) return undefined;
+    return new Promise((resolve) => {
+      this.#onGateNoted = resolve;
+      this.#emit({ type: "gate", verdict });
     });
-    return { passed, output, note };
   }
 
   async #close(): Promise<void> {

@@ -135,7 +135,7 @@ export class LiveAttempt {
     else if (event.type === "files") transcript.addFiles({ tree: event.tree, ignored: event.ignored });
     else if (event.type === "save") void this.#save().then(() => this.#agent?.send({ type: "saved" }));
     else if (event.type === "ended") this.#onEnded(event);
-    else if (event.type === "gate_failed") this.#agent?.send({ type: "baseline", note: undefined });
+    else if (event.type === "gate") this.#agent?.send({ type: "gate_noted", note: undefined });
     else if (event.isReplying && this.state === "requesting") this.#onReplying();
     else if (event.text) noteActivity(event.text);
   }

@@ -124,12 +124,12 @@ export class PlainCalls {
   async #runCommand(call: AdmittedCall, spec: SpecOf<"exec">, signal: AbortSignal): Promise<AttemptEnd> {
     const { env, executor, recorder, halt } = this.#services;
     const { callId, tree, frame, allowances } = call;
-    const { argv, timeoutMs, cwd, grant } = spec;
+    const { argv, timeoutMs, discardChanges, cwd, grant } = spec;
     if (!grant.shell) throw new WorkflowError("policy_denied", "A command needs the shell permission.");
     for (const allowance of allowances) allowance.startClock();
     const { provider, id } = frame.defaultsOf(undefined).model.model;
     const attemptSpec: AttemptSpec = {
-      command: { argv, timeoutMs },
+      command: { argv, timeoutMs, discardChanges },
       shell: grant.shell,
       hosts: grant.hosts,
       workspace: tree === undefined ? undefined : { callId, tree, isWriter: true, runsCommands: true },

@@ -21,7 +21,7 @@ const MAX_QUESTION_LENGTH = 100_000;
 export type PlainSpec =
   | { kind: "files"; patterns: string[]; changedSince: string | undefined }
   | { kind: "read"; path: string; nullIfNotText?: true }
-  | { kind: "exec"; argv: string[]; cwd: string; timeoutMs: number; grant: Grant }
+  | { kind: "exec"; argv: string[]; cwd: string; timeoutMs: number; discardChanges: true | undefined; grant: Grant }
   | {
       kind: "askUser";
       question: string;
@@ -48,7 +48,12 @@ const FORMATS = {
   exec: new Format(
     Type.Object({
       argv: Type.Array(Word, { minItems: 1 }),
-      options: Options({ ...Shown, cwd: Type.String(), timeoutMs: PositiveInteger(MAX_COMMAND_MS) }),
+      options: Options({
+        ...Shown,
+        cwd: Type.String(),
+        timeoutMs: PositiveInteger(MAX_COMMAND_MS),
+        discardChanges: Type.Boolean(),
+      }),
     }),
   ),
   askUser: new Format(
@@ -105,6 +110,7 @@ function execSpec({ subject, options: given }: Asked, grant: Grant, project: str
     argv,
     cwd: folderOf(options.cwd, project),
     timeoutMs: options.timeoutMs ?? DEFAULT_COMMAND_MS,
+    discardChanges: options.discardChanges || undefined,
     grant,
   };
 }
@@ -145,5 +151,6 @@ export function describePlainCall({ kind, subject, options }: Asked): string {
 export function plainFingerprintOf(spec: PlainSpec, tree: string | undefined): string {
   const hashOf = (parts: object) => hashJson({ ...parts, kind: spec.kind, tree }).slice(0, 32);
   if (spec.kind === "askUser") return hashOf({ question: spec.question, schema: spec.schema });
-  return hashOf(spec.kind === "exec" ? { argv: spec.argv, cwd: spec.cwd, inPlace: spec.grant.inPlace } : spec);
+  if (spec.kind !== "exec") return hashOf(spec);
+  return hashOf({ argv: spec.argv, cwd: spec.cwd, inPlace: spec.grant.inPlace, discardChanges: spec.discardChanges });
 }
