@@ -99,7 +99,6 @@ Put what you could not establish, and each site that you were refused, in "gaps"
 }
 
 async function checkAll(answer) {
-  if (!answer) return null;
   const checks = await parallel(answer.claims.map((claim) => () => check(claim)));
   const unchecked = { verdict: "unverified", reason: "Its checker failed or could not be run." };
   return {

@@ -2,11 +2,12 @@ import { realpathSync } from "node:fs";
 import { basename } from "node:path";
 import { parseFrontmatter } from "@earendil-works/pi-coding-agent";
 import { Type } from "typebox";
-import { formatRule, parseRule, splitRules } from "../../policy/tool-rules.ts";
+import { formatRule, matchesTool, parseRule, splitRules } from "../../policy/tool-rules.ts";
 import { fromAnyName } from "../../policy/tools.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
 import { MIB, readText } from "../common/files.ts";
 import { Format } from "../common/format.ts";
+import { slipFor } from "../common/text.ts";
 import { THINKING_LEVELS, type Thinking } from "./executor.ts";
 
 export interface AgentType {
@@ -50,7 +51,11 @@ const KEYS = new Map([
   ["effort", "thinking"],
   ["maxturns", "max_turns"],
   ["tools", "tools"],
-  ["disallowedtools", "disallowed_tools"],
+  ["allowedtools", "tools"],
+  ...["disallowed", "denied", "deny", "exclude", "excluded", "blocked", "forbidden"].map(
+    (word) => [`${word}tools`, "disallowed_tools"] as const,
+  ),
+  ["readonly", "read_only"],
   ["permissionmode", "permission_mode"],
   ["isolation", "isolation"],
   ["enabled", "enabled"],
@@ -59,6 +64,10 @@ const KEYS = new Map([
   ["excludeextensions", "exclude_extensions"],
   ["hooks", "hooks"],
 ]);
+
+const RESTRICTIONS = ["tools", "allowed-tools", "disallowedTools", "permissionMode", "maxTurns"];
+
+const keyOf = (spelling: string) => KEYS.get(spelling.toLowerCase().replace(/[-_]/g, ""));
 
 const isNo = (value: unknown) => /^(false|no|off|none)$/.test(String(value));
 
@@ -110,25 +119,72 @@ function fieldOf(key: string, text: string): unknown {
   return key === "name" || key === "model" ? scalar : scalar.toLowerCase();
 }
 
+/** The rules that two lists both allow. */
+function commonRules(first: string[], second: string[]): string[] {
+  const common = first.map(parseRule).flatMap((one) =>
+    second.map(parseRule).flatMap((other) => {
+      const tool = matchesTool(one.tool, other.tool) ? other.tool : matchesTool(other.tool, one.tool) && one.tool;
+      if (!tool || (one.specifier && other.specifier && one.specifier !== other.specifier)) return [];
+      return formatRule({ tool, specifier: one.specifier ?? other.specifier });
+    }),
+  );
+  return [...new Set(common)];
+}
+
+/** A licence, a linter's directive or the file's own name, as generators put them first. */
+const LEADING_COMMENTS = /^(?:\s|<!--(?:(?!-->)[\s\S])*-->|(?:#|\/\/).*\n)*/;
+
+/** Throws if the text has no front matter, but a restriction that was meant to be in one. An example in a fence is none. */
+function refuseStrayRestriction(text: string): void {
+  const prose = text.trimStart().replace(/(?<=\n)```.*?\n```/gs, "");
+  const keys = /^(---|\+\+\+)\s*$/m.test(prose) ? prose.match(/^[a-z][\w-]*(?= *[:=])/gm) : undefined;
+  const stray = keys?.find((key) => /(tools|_mode|read_only)$/.test(keyOf(key) ?? ""));
+  if (stray)
+    throw new Error(`"${stray}" would not hold, as the file does not start with "---". Move its front matter first`);
+}
+
+/** Throws for a key that we do not read, if to pass it over may leave the agent freer than its author meant. */
+function refuseUnreadRestriction(spelling: string, value: string): void {
+  // A description that is no YAML may have a line such as "Tool: Read".
+  const meant = /^[a-z]/.test(spelling) && slipFor(spelling, RESTRICTIONS);
+  if (meant) throw new Error(`there is no key "${spelling}". Did you mean "${meant}"?`);
+  if (/^permissions?$/i.test(spelling) && /\b(deny|ask)\b/.test(value))
+    throw new Error(`"${spelling}" cannot be enforced. Say it with "tools" or "disallowedTools"`);
+}
+
 /** Each of our keys is read by itself: real frontmatter, and its description above all, is often not valid YAML. */
-function splitFrontmatter(text: string): { fields: Record<string, unknown>; body: string } {
-  const lines = text.trimStart().split(/\r\n?|\n/);
-  if (lines[0]?.trim() !== "---") return { fields: {}, body: lines.join("\n") };
-  const end = lines.findIndex((line, index) => index > 0 && line.trimEnd() === "---");
-  if (end < 0) throw new Error('its frontmatter has no closing "---"');
-  const head = lines.slice(1, end);
+function fieldsIn(head: string[]): Record<string, unknown> {
   const indent = head.find((line) => /^\s*[^\s#]/.test(line))?.search(/\S/) ?? 0;
-  const entries = head.join("\n").split(new RegExp(`\\n[ \\t]{0,${indent}}(?=[^\\s\\-\\]#])`));
-  const ours = entries.flatMap((entry) => {
-    const [, spelling = "", value = ""] = /^["']?([\w-]+)["']?\s*:(.*)$/s.exec(entry.trim()) ?? [];
-    const key = KEYS.get(spelling.toLowerCase().replace(/[-_]/g, ""));
-    return key ? [[key, fieldOf(key, value)]] : [];
-  });
-  const fields = Object.fromEntries(ours);
-  // A file that is shared between runtimes may have both spellings, and each is a restriction.
-  const denials = ours.filter(([key, value]) => key === "disallowed_tools" && value).map(([, value]) => value);
-  if (denials.length > 0) fields.disallowed_tools = denials.find((value) => !Array.isArray(value)) ?? denials.flat();
-  return { fields, body: lines.slice(end + 1).join("\n") };
+  const fields: Record<string, unknown> = {};
+  for (const entry of head.join("\n").split(new RegExp(`\\n[ \\t]{0,${indent}}(?=[^\\s\\-\\]#])`))) {
+    const [, spelling = "", text = ""] = /^(?:#.*\n\s*)*["']?([\w-]+)["']?\s*:([\s\S]*)$/.exec(entry.trim()) ?? [];
+    const key = keyOf(spelling);
+    if (!key) {
+      refuseUnreadRestriction(spelling, text);
+      continue;
+    }
+    const [earlier, value] = [fields[key], fieldOf(key, text)];
+    // A file that is shared between runtimes may have two spellings of a list, and each is a restriction.
+    if (!key.endsWith("tools") || earlier === undefined) fields[key] = value;
+    else if (!Array.isArray(earlier) || !Array.isArray(value))
+      fields[key] = typeof value === "string" ? value : earlier;
+    else fields[key] = key === "tools" ? commonRules(earlier, value) : [...earlier, ...value];
+  }
+  return fields;
+}
+
+function splitFrontmatter(written: string): { fields: Record<string, unknown>; body: string } {
+  const text = written.trimStart().replace(/\r\n?/g, "\n");
+  const lines = text.replace(LEADING_COMMENTS, "").split("\n");
+  const end = lines.findIndex((line, index) => index > 0 && line.trimEnd() === "---");
+  // Below a heading, "---" may as well be a rule across the page.
+  const hasKeys = lines.slice(1, end).some((line) => keyOf(/^\s*([\w-]+)\s*:/.exec(line)?.[1] ?? ""));
+  if (lines[0]?.trim() !== "---" || !(text.startsWith("---") || hasKeys)) {
+    refuseStrayRestriction(text);
+    return { fields: {}, body: text };
+  }
+  if (end < 0) throw new Error('its frontmatter has no closing "---"');
+  return { fields: fieldsIn(lines.slice(1, end)), body: lines.slice(end + 1).join("\n") };
 }
 
 /** A Markdown agent definition, or the error that names its file and field. */
@@ -156,7 +212,7 @@ export function readAgentDefinition(path: string): { name: string; type: AgentTy
       tools: tools,
       disallowedTools: disallowed_tools,
       hookedTools: hooks,
-      isReadOnly: fields.permission_mode === "plan" || undefined,
+      isReadOnly: fields.permission_mode === "plan" || !isNo(fields.read_only ?? "no") || undefined,
       isIsolated: fields.isolation === "worktree" || undefined,
       isDisabled: isNo(fields.enabled) || undefined,
       limitsExtensions: limitsExtensions(fields) || undefined,

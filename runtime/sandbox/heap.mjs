@@ -27,6 +27,12 @@ function fixedMemory(bytes, onFull) {
   return memory;
 }
 
+/** This thread's CPU time, which stands still under Ctrl+Z and while a busy machine runs others. Bun has only the process's. */
+function computedMs() {
+  const { user, system } = process.threadCpuUsage?.() ?? process.cpuUsage();
+  return (user + system) / 1000;
+}
+
 /** Parts of guest/ that are loaded only for a script that mentions them, so that they cost the others nothing. */
 const EXTRAS = { "intl.mjs": /\bIntl\b/, "last-match.mjs": /\bRegExp\.\$\d/ };
 
@@ -56,7 +62,10 @@ export async function createHeap({ limits, stopFlag }, wasmModule, endEarly) {
   /** @type {WorkerTurn} */
   let turn = { messages: [] };
   let turnCharacters = 0;
+  /** The turn's limit, on the clock of `computedMs`. */
   let deadline = Number.POSITIVE_INFINITY;
+  /** That clock costs a system call, so it is not read before the wall clock shows that the limit may be near. */
+  let nextReading = Number.POSITIVE_INFINITY;
   let jobCount = 0;
   let requestsLeft = 0;
 
@@ -69,10 +78,11 @@ export async function createHeap({ limits, stopFlag }, wasmModule, endEarly) {
     stop(`${what} is larger than ${limits.valueBytes / MIB} MiB, the limit for a value that leaves the script.`);
   const mustStop = () => {
     if (Atomics.load(stopFlag, 0)) stop("The script was stopped.", "cancelled");
-    if (performance.now() > deadline) {
-      stop(
-        `The script computed for ${limits.turnMs / 1000} seconds without waiting for an agent. Look for an endless loop.`,
-      );
+    if (performance.now() > nextReading) {
+      const leftMs = deadline - computedMs();
+      nextReading = performance.now() + leftMs;
+      const overstay = `The script computed for ${limits.turnMs / 1000} seconds without waiting for an agent.`;
+      if (leftMs <= 0) stop(`${overstay} Look for an endless loop.`);
     }
     return turn.fatal !== undefined;
   };
@@ -144,7 +154,8 @@ export async function createHeap({ limits, stopFlag }, wasmModule, endEarly) {
   return (command) => {
     turn = { messages: [] };
     turnCharacters = 0;
-    deadline = performance.now() + limits.turnMs;
+    deadline = computedMs() + limits.turnMs;
+    nextReading = performance.now() + limits.turnMs;
     try {
       play(command);
     } catch (error) {

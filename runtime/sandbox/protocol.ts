@@ -79,6 +79,7 @@ export interface Program {
 /** How one script, the launched one or a child, is set up. */
 export interface WorkflowSetup {
   args: unknown;
+  freezesArgs: boolean;
   maxDepth: number;
   /** How many items a combinator runs at once if failures throw; null if they give null. */
   failFastWidth: number | null;

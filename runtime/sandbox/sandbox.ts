@@ -1,4 +1,3 @@
-import { Deadline } from "../common/deadline.ts";
 import { messageOf } from "../common/errors.ts";
 import { MIB } from "../common/files.ts";
 import { MAX_VALUE_BYTES } from "../script/args.ts";
@@ -7,8 +6,8 @@ import { releaseThread, takeThread } from "./threads.ts";
 
 const HEAP_BYTES = 256 * MIB;
 const TURN_MS = 10_000;
-/** QuickJS cannot be interrupted inside a built-in, so a turn that overstays this much loses its thread. */
-const TURN_GRACE_MS = 1000;
+/** A turn's time is counted from the first look, so the heap has this long to end it with the script's line. */
+const LOOK_EVERY_MS = 500;
 
 /** One run's script, on its own thread. It takes one event at a time, and no method rejects. */
 export class Sandbox {
@@ -65,10 +64,27 @@ export class Sandbox {
   async #play(command: WorkerCommand): Promise<WorkerTurn> {
     if (this.#fatal) return { messages: [], fatal: this.#fatal };
     const turn = this.#nextTurn();
-    const overstay = `The script computed for ${this.#turnMs / 1000} seconds without waiting for an agent.`;
-    const deadline = new Deadline(this.#turnMs + TURN_GRACE_MS, () => this.#end("sandbox_limit", overstay));
+    const watch = this.#watchTurn();
     this.#thread.postMessage(command);
-    return turn.finally(() => deadline.cancel());
+    return turn.finally(() => clearInterval(watch));
+  }
+
+  /** QuickJS cannot be interrupted inside a built-in, so a turn that overstays there loses its thread. */
+  #watchTurn(): NodeJS.Timeout {
+    const answer = this.#answer;
+    let first: number | undefined;
+    const look = async () => {
+      const { user, system } = (await this.#thread.cpuUsage?.()) ?? process.cpuUsage();
+      const computedMs = (user + system) / 1000;
+      first ??= computedMs;
+      if (this.#answer !== answer || this.#isReusable || computedMs - first < this.#turnMs) return;
+      this.#end(
+        "sandbox_limit",
+        `The script computed for ${this.#turnMs / 1000} seconds without waiting for an agent.`,
+      );
+    };
+    // A thread that has just ended has no time to tell.
+    return setInterval(() => look().catch(() => {}), LOOK_EVERY_MS);
   }
 
   #end(kind: "sandbox_limit" | "cancelled", message: string): void {

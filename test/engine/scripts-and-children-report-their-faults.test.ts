@@ -3,14 +3,23 @@ import { test } from "node:test";
 import { exitCodeOf } from "../../runtime/store/outcome.ts";
 import { never, TestEngine } from "../support/engine.ts";
 
-test("args are deeply frozen, and a script that parses them again still works", async (t) => {
+test("args are deeply frozen under meta.pi, and a script that parses them again still works", async (t) => {
   const engine = new TestEngine(t);
-  const run = (body: string, args: unknown) => engine.run(body, { args });
+  const run = (body: string, args: unknown) => engine.run(body, { args, meta: { pi: { version: 1 } } });
   const body = "return { frozen: Object.isFrozen(args.a[0]), a: JSON.parse(args).a, global: globalThis.args === args }";
   assert.deepEqual((await run(body, { a: [{}] })).result, { frozen: true, a: [{}], global: true });
   const asText = await run("return { parsed: JSON.parse(args), text: `${args}` }", [1, 2]);
   assert.deepEqual(asText.result, { parsed: [1, 2], text: "1,2" });
   assert.match((await run("args.sort()", [2, 1])).error.message, /args, which is frozen/);
+});
+
+test("with no meta.pi, args is the script's own copy to change", async (t) => {
+  const engine = new TestEngine(t);
+  const child = engine.save("child.js", "args.files.push('c'); return args.files");
+  const body = `args.files.sort(); args.limit ??= 1; return [await workflow({ scriptPath: ${JSON.stringify(child)} }, args), args]`;
+  const args = { files: ["b", "a"] };
+  assert.deepEqual((await engine.run(body, { args })).result, [["a", "b", "c"], { files: ["a", "b"], limit: 1 }]);
+  assert.deepEqual(args, { files: ["b", "a"] });
 });
 
 for (const [call, kind] of Object.entries({

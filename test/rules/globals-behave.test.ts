@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { test } from "node:test";
+import { Worker } from "node:worker_threads";
+import { execa } from "execa";
 import { play } from "../support/play.ts";
 
 /** Evaluates expressions in one heap. Each gives its value, or the message of what it threw. */
@@ -77,7 +80,8 @@ test("combinators keep order, turn a throw into null, and refuse a shape that wo
     ["parallel([() => agent('a'), () => { throw 1 }, agent('b'), 4])", ["a", null, "b", 4]],
     ["[await parallel([]), await pipeline([], agent)]", [[], []]],
     ["pipeline(['x', 'y'], (...all) => all.join(), (...all) => all.join('|'))", ["x,x,0|x|0", "y,y,1|y|1"]],
-    ["pipeline([1, 2], (n) => { if (n === 1) throw 1; return null }, (previous) => [previous])", [null, [null]]],
+    ["pipeline([1, 2], (n) => { if (n === 1) throw 1; return null }, (previous) => [previous])", [null, null]],
+    ["pipeline([null, undefined, 0], (n) => n, (n) => [typeof n])", [null, ["undefined"], ["number"]]],
     ["pipeline(new Set(['a']), agent)", ["a"]],
     ["phase({ title: 'A' }, () => agent('a'))", "a"],
     ["parallel(['a'], (item) => agent(item))", /use pipeline\(\)/],
@@ -154,13 +158,30 @@ test("work that cannot be interrupted, or that catches its interrupt, still ends
   }
 });
 
-test("by default an endless loop is ended after 10 seconds", async (t) => {
-  function skipAhead() {
-    t.mock.timers.enable({ apis: ["setTimeout"] });
-    setImmediate(() => t.mock.timers.tick(11_000));
-    return 0;
-  }
-  const { error } = await play(`await agent("p"); while (true) {}`, { pick: skipAhead });
+test("by default a script is ended after 10 seconds of computing", async (t) => {
+  const readings = [0, 10_000_000];
+  t.mock.method(Worker.prototype, "cpuUsage", async () => ({ user: readings.shift(), system: 0 }));
+  const { error } = await play("while (true) {}");
   assert.equal(error.kind, "sandbox_limit");
   assert.match(error.message, /computed for 10 seconds without waiting/);
+});
+
+test("the time for which a script's process is stopped is no computing", async (t) => {
+  const program = `import { play } from ${JSON.stringify(import.meta.resolve("../support/play.ts"))};
+    const pick = () => (setTimeout(() => process.kill(process.pid, "SIGSTOP"), 5), console.log("stopping"), 0);
+    const body = "await agent('p'); for (let i = 0; i < 1e6; i++); return 'done'";
+    const { value, error } = await play(body, { pick, limits: { turnMs: 1000 } });
+    console.log(value ?? error.message)`;
+  const child = execa(process.execPath, ["--input-type=module", "--eval", program]);
+  await once(child.stdout, "data");
+  const waking = setInterval(() => child.kill("SIGCONT"), 1200);
+  t.after(() => clearInterval(waking));
+  assert.equal((await child).stdout, "stopping\ndone");
+});
+
+test("a long list takes no more of the heap than 4,096 items do", async () => {
+  const body = `let open = 0, most = 0
+    const task = async () => { most = Math.max(most, ++open); await agent("p"); open-- }
+    return [(await parallel(Array(4200).fill(task))).length, most]`;
+  assert.deepEqual((await play(body, { maxItems: 100_000 })).value, [4200, 4096]);
 });

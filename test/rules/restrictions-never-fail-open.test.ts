@@ -208,6 +208,40 @@ describe("a call's tools", () => {
     assert.deepEqual(choose(`tools: Read, Write(docs/**), Bash\n${hook("Bash")}`, {}, ["read"]).tools, ["read"]);
   });
 
+  test("a restriction holds below a comment and in each spelling, or the file is refused", () => {
+    const read = (text: string): any => {
+      writeFileSync(join(dir, "type.md"), text);
+      return readAgentDefinition(join(dir, "type.md")).type;
+    };
+    const file = "---\ntools: Read\n---\nWork.";
+    for (const above of ["<!-- a\n---\nb -->", "\uFEFF\n# a.md\n\n<!-- a --> <!-- b -->", "// a\r"]) {
+      const { tools, instructions } = read(`${above}\n${file}`);
+      assert.deepEqual([tools, instructions], [["read"], "Work."], above);
+    }
+    for (const text of [
+      `Here it is:\n${file}`,
+      `\`\`\`md\n${file}\n\`\`\``,
+      file.slice(4),
+      '+++\ntools = ["Read"]\n+++',
+    ])
+      assert.match(read(text).message, /"tools" would not hold/, text);
+    for (const text of ["# Title\n---\nWork.\n---\nMore.", `Write files such as:\n\`\`\`\n${file}\n\`\`\``])
+      assert.equal(read(text).instructions, text);
+
+    const lists = {
+      "allowed-tools: Read, Grep": ["read", "grep"],
+      "# why\ntools: Read": ["read"],
+      "tools: Read, Edit, Bash\nallowedTools: Read, Grep, Bash(ls:*)": ["read", "bash(ls:*)"],
+      'allowed_tools: Read\ntools: "*"': ["read"],
+      "tools: Read\nallowed-tools:": ["read"],
+    };
+    for (const [lines, tools] of Object.entries(lists)) assert.deepEqual(typeOf(lines).tools, tools, lines);
+    assert.deepEqual(typeOf("denied-tools: Edit\ndisallowedTools: Bash").disallowedTools, ["edit", "bash"]);
+    assert.equal(typeOf("readonly: true").isReadOnly, true);
+    for (const line of ["tool: Read", "disalowedTools: Bash", "permission:\n  edit: deny"])
+      assert.throws(() => typeOf(line), /Did you mean|cannot be enforced/, line);
+  });
+
   test("the restrictions of other extensions' files hold", () => {
     assert.deepEqual(choose("permissionMode: plan").tools, ["read", "grep", "find", "ls", "git", "fetch_content"]);
     for (const line of ["extensions: false", "isolated: true", "extensions: [mcp]", "exclude_extensions: x"])

@@ -7,14 +7,15 @@ import { parseScript } from "../../runtime/script/parse.ts";
 interface Options {
   args?: unknown;
   limits?: object;
+  maxItems?: number;
   /** Which of the open calls is answered next. */
   pick?: (open: number) => number;
 }
 
 /** Each agent answers with its prompt. Gives every message, and the script's value or error. */
-export async function play(body: string, { args, limits, pick = () => 0 }: Options = {}) {
+export async function play(body: string, { args, limits, maxItems = 4096, pick = () => 0 }: Options = {}) {
   const sandbox = new Sandbox(limits);
-  const setup = { args, maxDepth: 16, failFastWidth: null, maxItems: 4096, outputBudget: null };
+  const setup = { args, freezesArgs: true, maxDepth: 16, failFastWidth: null, maxItems, outputBudget: null };
   const messages: any[] = [];
   const open: any[] = [];
   try {

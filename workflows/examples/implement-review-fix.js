@@ -31,8 +31,7 @@ Follow the file's conventions. Other agents are doing the same in other files, s
 Answer with one sentence on what you changed, or on why the file needs no change.`,
       { ...writer, label: `implement:${file}`, phase: "Implement" },
     ),
-  (summary, file) =>
-    summary &&
+  (_summary, file) =>
     agent(
       `Review ${JSON.stringify(file)}, which was just edited for this task: ${args.task}
 
@@ -50,7 +49,6 @@ List only what is wrong or missing for the task, each with its line and its fix.
       },
     ),
   async (review, file) => {
-    if (!review) return null;
     if (review.problems.length === 0) return "passed review";
     const fixed = await agent(
       `Fix these problems in ${JSON.stringify(file)}, which was edited for this task: ${args.task}

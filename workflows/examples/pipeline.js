@@ -17,15 +17,13 @@ const results = await pipeline(
       label: `read:${file}`,
       phase: "Read",
     }),
-  // A failed agent gives null, and that null reaches the next stage.
+  // A failed agent gives null, which ends its item.
   (behaviours, file) =>
-    behaviours === null
-      ? null
-      : agent(`Find and read the tests of "${file}". Which of these does no test assert?\n\n${behaviours}`, {
-          label: `compare:${file}`,
-          phase: "Compare",
-          schema: { type: "array", items: { type: "string" } },
-        }),
+    agent(`Find and read the tests of "${file}". Which of these does no test assert?\n\n${behaviours}`, {
+      label: `compare:${file}`,
+      phase: "Compare",
+      schema: { type: "array", items: { type: "string" } },
+    }),
   { key: (file) => file },
 );
 

@@ -11,6 +11,7 @@ import { findShorthand } from "../../script/schema-shorthand.ts";
 import { placeOf, sourceError } from "../../script/source-error.ts";
 import { findUndefinedNames, type UndefinedName } from "../../script/undefined-names.ts";
 import type { CallSpec } from "../call/call-spec.ts";
+import { declaresNothing } from "./undeclared.ts";
 
 const MAX_SHOWN = 8;
 
@@ -114,7 +115,7 @@ export function checkMistakes({ script, calls, children, isStored }: Launch): st
 
   const strayLimits = strayLimitsOf(script);
   // A script that never mentions pi may be Claude Code's, where such a key is only a remark.
-  const meant = strayLimits.find(({ key }) => /^pi$/i.test(key) || Object.keys(script.meta.pi).length > 0);
+  const meant = strayLimits.find(({ key }) => /^pi$/i.test(key) || !declaresNothing(script));
   if (meant && !isStored) throw sourceError(script, meant.offset, "invalid_script", meant.describe());
 
   const own = [

@@ -21,7 +21,7 @@ export const asksForAllTools = ({ tools }: ToolRequest): boolean => tools?.join(
 /** Whether the approver can switch to all tools, or has done so and can switch back. */
 export type ToolSwitch = "off" | "on";
 
-const declaresNothing = ({ meta }: Script) => Object.keys(meta.pi).length === 0;
+export const declaresNothing = ({ meta }: Script): boolean => Object.keys(meta.pi).length === 0;
 const permissionsOf = ({ meta }: Script) => PERMISSIONS.filter((permission) => meta.pi.permissions?.[permission]);
 
 /** The literal children whose permissions a launch asks for. */

@@ -9,6 +9,7 @@ import { Names } from "../call/forks.ts";
 import type { RetryRules } from "../call/retry.ts";
 import type { OwnLimits } from "../call/system-prompt.ts";
 import { DEFAULT_NESTING_DEPTH, DEFAULT_RETRY, lowest, type RunLimits } from "../launch/limits.ts";
+import { declaresNothing } from "../launch/undeclared.ts";
 import type { RunClock } from "../traffic/clock.ts";
 import { type Lane, Scheduler } from "../traffic/scheduler.ts";
 
@@ -50,6 +51,7 @@ export class Frame {
     this.lanes = concurrency < limits.concurrency ? [new Scheduler().openLane(concurrency), run.lane] : [run.lane];
     this.setup = {
       args,
+      freezesArgs: !declaresNothing(script),
       maxDepth: lowest(pi.maxNestingDepth ?? parent?.setup.maxDepth ?? DEFAULT_NESTING_DEPTH, parent?.setup.maxDepth),
       failFastWidth: pi.onFailure === "throw" ? concurrency : null,
     };

@@ -8,6 +8,8 @@ import { glimpse, show } from "./values.mjs";
 
 const MAX_NAME_LENGTH = 200;
 const MAX_PHASES = 10_000;
+/** Far more than can have an agent at once. An open item takes some 10 KB of the heap, and as much again in the run. */
+const MAX_OPEN_ITEMS = 4096;
 
 export const combinatorLimits = { maxItems: 0 };
 let nextBranch = 1;
@@ -97,7 +99,7 @@ async function fanOut(name, items, concurrency, runItem) {
     }
   }
   // Failing fast saves nothing if every item has already queued its agents.
-  const width = Math.min(items.length, concurrency ?? failFastWidth ?? items.length);
+  const width = Math.min(items.length, concurrency ?? failFastWidth ?? items.length, MAX_OPEN_ITEMS);
   await Promise.all(Array.from({ length: width }, work));
   send({ type: "join", ...branches });
   if (errors.length > 0) throw errors[0];
@@ -130,6 +132,7 @@ export async function pipeline(items, ...rest) {
     if (typeof options?.key === "function") scope.item = show(options.key(item, index)).slice(0, MAX_NAME_LENGTH);
     let previous = item;
     for (const stage of stages) {
+      if (previous === null) break;
       previous = await stage(previous, item, index);
       scope.stage++;
     }

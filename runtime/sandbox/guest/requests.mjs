@@ -109,7 +109,7 @@ export function workflow(target, args) {
 
 /** @type {(scope: Scope, script: CompiledScript) => Promise<unknown>} */
 export async function runScript(scope, script) {
-  const result = await within(scope, script(prepareArgs(scope.setup.args)));
+  const result = await within(scope, script(prepareArgs(scope.setup)));
   return toJsonValue(result, "result") ?? null;
 }
 

@@ -1,3 +1,4 @@
+/** @import { WorkflowSetup } from "../protocol.ts" */
 import { bridge, parse, stringify } from "./bridge.mjs";
 
 /** Deeper values would overflow the stack of whatever reads them next. */
@@ -71,7 +72,7 @@ function deepFreeze(value) {
 const lists = new WeakSet();
 
 /** Scripts that expect their args as text put them in a prompt or call JSON.parse on them, and both still work. */
-export function prepareArgs(/** @type {unknown} */ args) {
+export function prepareArgs(/** @type {WorkflowSetup} */ { args, freezesArgs }) {
   if (Array.isArray(args)) {
     // An array has a text of its own, "a,b", which prompts rely on.
     lists.add(args);
@@ -79,7 +80,7 @@ export function prepareArgs(/** @type {unknown} */ args) {
   } else if (args instanceof Object) {
     Object.defineProperty(args, Symbol.toPrimitive, { value: () => stringify(args) });
   }
-  return deepFreeze(args);
+  return freezesArgs ? deepFreeze(args) : args;
 }
 
 /** Any value as text, for a log line. It never throws. */
