@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { queryObjects } from "node:v8";
 import { streamSimple } from "@earendil-works/pi-ai/api/anthropic-messages";
 import { streamSimple as streamResponses } from "@earendil-works/pi-ai/api/openai-responses";
 import * as fc from "fast-check";
@@ -113,4 +114,14 @@ test("siblings wait for a first token that takes 20 seconds, but not for ever", 
   assert.ok(second.wait, "after 20 seconds");
   t.mock.timers.tick(100_000);
   assert.equal(second.wait, undefined, "after two minutes");
+});
+
+test("what is kept of large prompts is a few hundredths of their size", () => {
+  // queryObjects collects the garbage first.
+  const liveBytes = () => queryObjects(SharedStarts) && process.memoryUsage().heapUsed;
+  const starts = new SharedStarts();
+  const before = liveBytes();
+  for (let index = 0; index < 200; index++) starts.add(`${index}${"x".repeat(200_000)}`, PREAMBLE);
+  assert.ok(liveBytes() - before < 4e6);
+  assert.deepEqual(starts.add(`7${"x".repeat(5119)}?`, PREAMBLE).chooseMarks(), [5120]);
 });

@@ -4,6 +4,8 @@ import { hash } from "node:crypto";
 
 /** In characters. Prompts are compared piece by piece, so up to one piece of a shared start goes unnoticed. */
 const PIECE = 512;
+/** In characters, for each piece. */
+const DIGEST = 8;
 /** A mark that adds less to the cached start is not worth one of the few that a request may have. */
 const MIN_GAIN = 2048;
 const MAX_MARKS = 2;
@@ -25,11 +27,15 @@ export interface Preamble {
   hasConversation?: boolean;
 }
 
-/** A start that at least one call has. */
+/** A start at which a prompt ends, or two part. */
 interface Prefix {
   calls: number;
   /** How much of the prompt it covers. */
   end: number;
+  shorter?: Prefix;
+  /** The digests of the pieces that it adds to the shorter one. */
+  added: string;
+  /** By the first digest that each adds. */
   longer?: Map<string, Prefix>;
   /** When a reply to it last began. */
   storedAt?: number;
@@ -37,11 +43,31 @@ interface Prefix {
   storing?: Promise<void> | undefined;
 }
 
-function countIn(prefixes: Map<string, Prefix>, key: string, end: number): Prefix {
-  const prefix = prefixes.get(key) ?? { calls: 0, end };
-  prefixes.set(key, prefix);
-  prefix.calls++;
+function digestsOf(prompt: string): string {
+  const pieces = Array.from({ length: Math.ceil(prompt.length / PIECE) }, (_, index) =>
+    hash("sha1", prompt.slice(index * PIECE, (index + 1) * PIECE), "buffer").subarray(0, DIGEST),
+  );
+  return Buffer.concat(pieces).toString("latin1");
+}
+
+function link(shorter: Prefix, prefix: Prefix): Prefix {
+  prefix.shorter = shorter;
+  shorter.longer ??= new Map();
+  shorter.longer.set(prefix.added.slice(0, DIGEST), prefix);
   return prefix;
+}
+
+/** The next start after `prefix` of a prompt that goes on with `rest` and ends at `end`. It is made if there is none. */
+function nextPrefix(prefix: Prefix, rest: string, end: number): Prefix {
+  const known = prefix.longer?.get(rest.slice(0, DIGEST));
+  if (!known) return link(prefix, { calls: 0, end, added: rest });
+  if (rest.startsWith(known.added)) return known;
+  let same = DIGEST;
+  while (rest.startsWith(known.added.slice(same, same + DIGEST), same)) same += DIGEST;
+  const parting = { calls: known.calls, end: prefix.end + (same / DIGEST) * PIECE, added: known.added.slice(0, same) };
+  known.added = known.added.slice(same);
+  link(link(prefix, parting), known);
+  return parting;
 }
 
 /** A provider may see two blocks of text as two paragraphs, so a mark goes after a line or a word if it can. */
@@ -57,26 +83,27 @@ function boundaryBefore(prompt: string, end: number, isWhole: boolean): number {
 export class SharedStart {
   readonly #prompt: string;
   readonly #preamble: Preamble;
-  /** From the preamble alone to the whole prompt. */
-  readonly #path: Prefix[];
+  readonly #whole: Prefix;
   /** Those that the provider will store, and that are worth a wait. */
   #awaited: Prefix[] = [];
   #release: (() => void) | undefined;
 
-  constructor(prompt: string, preamble: Preamble, path: Prefix[]) {
+  constructor(prompt: string, preamble: Preamble, whole: Prefix) {
     this.#prompt = prompt;
     this.#preamble = preamble;
-    this.#path = path;
+    this.#whole = whole;
   }
 
   /** For a new attempt: the offsets in its prompt up to which it is the same as others that are known by now. */
   chooseMarks(): number[] {
     const { length, minLength, hasConversation } = this.#preamble;
-    const [root] = this.#path as [Prefix];
+    const path = [this.#whole];
+    for (let prefix = this.#whole.shorter; prefix; prefix = prefix.shorter) path.push(prefix);
+    const [root] = path.reverse() as [Prefix];
     const branches: { prefix: Prefix; gain: number }[] = [];
-    for (const [index, prefix] of this.#path.entries()) {
+    for (const [index, prefix] of path.entries()) {
       const gain = prefix.end - (branches.at(-1)?.prefix.end ?? 0);
-      const isBranch = prefix.calls > Math.max(1, this.#path[index + 1]?.calls ?? 0);
+      const isBranch = prefix.calls > Math.max(1, path[index + 1]?.calls ?? 0);
       if (isBranch && gain >= MIN_GAIN) branches.push({ prefix, gain });
     }
     const best = branches.toSorted((a, b) => b.gain - a.gain).slice(0, MAX_MARKS - (hasConversation ? 1 : 0));
@@ -122,19 +149,18 @@ export class SharedStart {
   }
 }
 
-/** A tree of the run's prompts, piece by piece. Each is read once, and none is kept. */
+/** A radix tree of the run's prompts. Each is read once, and only its digests are kept. */
 export class SharedStarts {
   readonly #roots = new Map<string, Prefix>();
 
   add(prompt: string, preamble: Preamble): SharedStart {
-    let prefix = countIn(this.#roots, preamble.key, 0);
-    const path = [prefix];
-    while (prefix.end < prompt.length) {
-      const piece = prompt.slice(prefix.end, prefix.end + PIECE);
-      prefix.longer ??= new Map();
-      prefix = countIn(prefix.longer, hash("sha1", piece, "base64"), prefix.end + piece.length);
-      path.push(prefix);
+    let prefix = this.#roots.get(preamble.key) ?? { calls: 0, end: 0, added: "" };
+    this.#roots.set(preamble.key, prefix);
+    prefix.calls++;
+    for (let rest = digestsOf(prompt); rest; rest = rest.slice(prefix.added.length)) {
+      prefix = nextPrefix(prefix, rest, prompt.length);
+      prefix.calls++;
     }
-    return new SharedStart(prompt, preamble, path);
+    return new SharedStart(prompt, preamble, prefix);
   }
 }
