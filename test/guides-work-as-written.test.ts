@@ -66,7 +66,7 @@ test("the guide to writing a workflow", async () => {
   const path = ".pi/workflows/untested.js";
   await reader.follow(pageOf("docs/guides/write-a-workflow.md"), {
     'Change "in one line" to "in one sentence"': () => edit(path, "in one line", "in one sentence"),
-    "With `line.join` in the last line": () => edit(path, "lines.join", "line.join"),
+    "With `line.map` in the last line": () => edit(path, "lines.map", "line.map"),
   });
 });
 

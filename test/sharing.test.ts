@@ -9,7 +9,7 @@ import { sha256 } from "../runtime/common/hash.ts";
 const lab = await Lab.open({ after });
 /** Someone else, with an agent directory of their own and a project that they do not trust. */
 const other = await Lab.open({ after });
-const [pi, otherPi] = await Promise.all([lab.rpc(), other.rpc(["--no-approve"])]);
+const [pi, otherPi] = await Promise.all([lab.rpc(["--approve"]), other.rpc(["--no-approve"])]);
 
 const savedFolders = [lab, other].flatMap(({ project, agentDir }) => [
   join(project, ".pi"),

@@ -97,8 +97,9 @@ export async function writeReviewed(draft: Draft, flags: Flags, session: Session
 function describeStanding(name: string, path: string, places: Places): string[] {
   const library = new Library(places);
   try {
-    const winner = library.find(name).path;
-    if (winner !== path) return [`Here ${winner} has the same name, and wins over it.`];
+    const { path: winner, warnings = [] } = library.find(name);
+    const why = warnings.find((warning) => warning.startsWith(path));
+    if (winner !== path) return [why ?? `Here ${winner} has the same name, and wins over it.`];
   } catch (error) {
     return [`Here its name leads to another file: ${messageOf(error)}`];
   }
