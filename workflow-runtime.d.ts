@@ -138,7 +138,7 @@ declare namespace Workflow {
     key?: (item: Item, index: number) => string;
   }
 
-  type Stage<Previous, Item, Next> = (previous: Previous, item: Item, index: number) => Next;
+  type Stage<Previous, Item, Next> = (previous: Exclude<Previous, null>, item: Item, index: number) => Next;
   type Outcomes<Last> = Promise<(Awaited<Last> | null)[]>;
   type Settled<Task> = Awaited<Task extends () => infer Result ? Result : Task> | null;
 
@@ -233,7 +233,7 @@ declare function parallel<Tasks extends readonly unknown[] | []>(
 
 /**
  * Takes each item through the stages without waiting for the other items. A stage gets `(previous, item, index)`.
- * A throw ends the item as `null`; a `null` that is returned goes on to the next stage.
+ * A throw or a `null` ends the item as `null`.
  */
 declare function pipeline<Item, A>(
   items: readonly Item[],
@@ -270,7 +270,7 @@ declare function log(message: unknown): void;
 /** Each method does what `log()` does. */
 declare const console: Record<"log" | "warn" | "error", (...values: unknown[]) => void>;
 
-/** The launch's argument, deeply frozen: parsed JSON for an object or array, otherwise text, or `undefined`. */
+/** The launch's argument: parsed JSON for an object or array, otherwise text, or `undefined`. Frozen under `meta.pi`. */
 declare const args: any;
 
 /** The run's output tokens. */

@@ -57,9 +57,9 @@ const mistakes = [
   },
   { name: "unchecked-value-of-any-shape", body: '(await agent("a", { schema: {} })).a;', error: /possibly 'null'/ },
   {
-    name: "unchecked-stage",
-    body: 'await pipeline(["a"], (item) => agent(item), (text) => text.trim());',
-    error: /'text' is possibly 'null'/,
+    name: "stage-of-another-type",
+    body: 'await pipeline(["a"], (item) => agent(item), (text) => text.toFixed());',
+    error: /'toFixed' does not exist on type 'string'/,
   },
   { name: "unchecked-item", body: "(await parallel([() => 1]))[0].toFixed();", error: /possibly 'null'/ },
   {
