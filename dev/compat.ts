@@ -3,10 +3,10 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
+import { OLDEST_PI } from "../runtime/pi/version.ts";
 import { installInto } from "./install.ts";
 import { PACKAGE_ROOT } from "./paths.ts";
 
-const OLDEST_PI = "1.3.0";
 const NODES = ["22.19", "24"];
 
 const scratch = mkdtempSync(join(tmpdir(), "workflow-compat-"));

@@ -41,7 +41,7 @@ function admitPath(argument: string, access: Access, authority: Authority): stri
   const path =
     standsFor && !isInside(root, given) && isInside(standsFor, given) ? join(root, relative(standsFor, given)) : given;
   const admitted = `./${relative(cwd, path)}`;
-  // An older pi opens the name with plain spaces in place of wide ones.
+  // pi 1.10 opens the name with plain spaces in place of wide ones.
   for (const opened of new Set([path, resolveLikePi(admitted, cwd)])) checkPath(opened, access, authority);
   return admitted;
 }

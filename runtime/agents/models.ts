@@ -1,8 +1,9 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { type ModelRuntime, resolveCliModel } from "@earendil-works/pi-coding-agent";
+import { resolveCliModel } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../common/errors.ts";
 import { someOf } from "../common/text.ts";
 import { THINKING_LEVELS, type Thinking } from "./executor.ts";
+import { runtimeWithOnly } from "./host/pi-workarounds.ts";
 
 export interface ModelChoice {
   model: Model<Api>;
@@ -20,9 +21,7 @@ const THINKING_SUFFIX = new RegExp(`^(.+):(${THINKING_LEVELS.join("|")})$`);
 export const modelName = ({ provider, id }: { provider: string; id: string }): string => `${provider}/${id}`;
 
 function matchAmong(name: string, models: readonly Model<Api>[]): ModelChoice | string | undefined {
-  // pi's own matching, shown only these models.
-  const modelRuntime = { getModels: () => models, hasConfiguredAuth: () => true } as unknown as ModelRuntime;
-  const { model, thinkingLevel, error } = resolveCliModel({ cliModel: name, modelRuntime });
+  const { model, thinkingLevel, error } = resolveCliModel({ cliModel: name, modelRuntime: runtimeWithOnly(models) });
   // pi makes up a model for an unknown id under a known provider.
   const known = models.find((candidate) => candidate.provider === model?.provider && candidate.id === model.id);
   return known ? { model: known, thinking: thinkingLevel } : error?.includes("ambiguous") ? error : undefined;

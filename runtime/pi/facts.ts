@@ -12,6 +12,7 @@ import type { PiFacts } from "../commands/environment.ts";
 import { placesAt } from "../library/places.ts";
 import { markFree } from "./free-models.ts";
 import { placesOf } from "./startup.ts";
+import { refuseOldPi } from "./version.ts";
 import { availableModels, commandLine, markCapless, runnerOf } from "./workarounds.ts";
 
 /** Not those that could launch a workflow or call other tools, nor an extension's own version of one that we guard. */
@@ -23,6 +24,7 @@ const NO_HOOKS = "Agents' requests skip your extensions' provider hooks: this se
 
 /** `project` may be another folder than pi's own. */
 export function factsOf(pi: ExtensionAPI, ctx: ExtensionContext, project: string): PiFacts {
+  refuseOldPi();
   const places = placesAt(project, placesOf(ctx));
   const { agentDir } = places;
   const available = availableModels(ctx);

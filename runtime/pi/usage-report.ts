@@ -2,7 +2,6 @@ import { addUsage, NO_USAGE, totalTokens, type Usage } from "../agents/usage.ts"
 import type { JournalEvent } from "../store/events.ts";
 import type { RunView } from "../store/outcome.ts";
 import type { Binding } from "./binding.ts";
-import { appendUsage } from "./workarounds.ts";
 
 /** Each report is an entry in the session's file, so they are gathered for a while. */
 const REPORT_EVERY_MS = 10_000;
@@ -19,7 +18,7 @@ export function usageReporter(run: RunView, withSession: (act: (binding: Binding
       const [provider = "", ...id] = name.split("/");
       const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: costUsd };
       const usage = { ...tokens, totalTokens: totalTokens({ ...tokens, costUsd }), cost };
-      withSession(({ pi }) => appendUsage(pi, { kind: "workflow", provider, model: id.join("/"), usage }));
+      withSession(({ pi }) => pi.appendUsage({ kind: "workflow", provider, model: id.join("/"), usage }));
     }
     unreported.clear();
   }

@@ -5,13 +5,11 @@ import { tmpdir } from "node:os";
 import { join, sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import {
-  type ExtensionAPI,
   type ExtensionContext,
   ExtensionRunner,
   getPackageDir,
   type ModelRegistry,
   parseArgs,
-  VERSION,
 } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../common/files.ts";
 
@@ -113,10 +111,6 @@ export const afterSessionStart = (act: () => void): void => void setImmediate(ac
 /** 1.10.0: a renderer cannot ask for a redraw. Clearing a status causes one. */
 export const requestRedraw = ({ ui }: ExtensionContext): void => ui.setStatus("workflow-redraw", undefined);
 
-/** Before 1.8.0: there is no appendUsage, and pi's total leaves the runs out. */
-export const appendUsage = (pi: ExtensionAPI, ...entry: Parameters<ExtensionAPI["appendUsage"]>): void =>
-  void pi.appendUsage?.(...entry);
-
 /** 1.10.0: after SIGTERM pi exits with 143, whatever process.exitCode says. */
 export function exitWith(code: number): void {
   process.once("exit", () => {
@@ -150,12 +144,9 @@ export function availableModels({ modelRegistry }: ExtensionContext): Model<Api>
   return [...listed, ...modelRegistry.getAll().filter(({ provider }) => missed.includes(provider))];
 }
 
-/** 1.10.0: no output cap is sent under Sign in with ChatGPT, nor before 1.6.0 to Codex, and the model does not say so. */
+/** 1.10.0: no output cap is sent under Sign in with ChatGPT, and the model does not say so. */
 export function markCapless(model: Model<Api>, { modelRegistry }: ExtensionContext): Model<Api> {
-  const isChatGptSignIn = model.provider === "openai" && modelRegistry.isUsingOAuth(model);
-  const isOldCodex =
-    model.api === "openai-codex-responses" && VERSION.localeCompare("1.6.0", "en", { numeric: true }) < 0;
-  if (!isChatGptSignIn && !isOldCodex) return model;
+  if (model.provider !== "openai" || !modelRegistry.isUsingOAuth(model)) return model;
   return { ...model, compat: { ...model.compat, supportsMaxOutputTokens: false } } as Model<Api>;
 }
 

@@ -1,6 +1,6 @@
 // Every place where the agent host gets around pi, or relies on what it does not document. Each names a pi in which it
 // was found necessary.
-import type { StreamFn } from "@earendil-works/pi-agent-core";
+import type { AgentTool, StreamFn } from "@earendil-works/pi-agent-core";
 import {
   type Api,
   type AssistantMessage,
@@ -61,7 +61,7 @@ export const NO_IDLE_TIMEOUT: object = {
 /** To the SDKs 0 means at once. */
 export const NEVER_MS = 2 ** 31 - 1;
 
-/** Bedrock's, Google's in 1.3.0, and any of an extension that is built on those. */
+/** Bedrock's, and any of an extension that is built on it. */
 const wiresWithoutFetch = new Set<Api>();
 
 /** 1.10.0: with identity federation pi asks for a new token whenever `fetch` is another function than the last time. */
@@ -186,6 +186,28 @@ export async function runWithNoMessage(session: AgentSession): Promise<void> {
     agent.prompt = prompt;
   });
 }
+
+/** 1.10.0: pi fills `state.tools` from its own registry before each turn, and so would an extension that turns a tool on. */
+export function pinTools({ agent }: AgentSession, tools: AgentTool[]): void {
+  Object.defineProperty(agent.state, "tools", { get: () => tools, set() {} });
+}
+
+/** 1.10.0: a session takes no other system prompt once it is made, but builds it anew from its loader when its tools are set. */
+export function replaceSystemPrompt(session: AgentSession, text: string, files: { path: string; content: string }[]) {
+  session.resourceLoader.getSystemPrompt = () => text;
+  session.resourceLoader.getAgentsFiles = () => ({ agentsFiles: files });
+  session.resourceLoader.getSkills = () => ({ skills: [], diagnostics: [] });
+  session.setActiveToolsByName([]);
+}
+
+/** 1.10.0: this setting is read from the user's file alone, past any override, and its setter writes to that file. */
+export function turnOffCacheWarming({ settingsManager }: AgentSession): void {
+  settingsManager.getCacheWarmingMode = () => "off";
+}
+
+/** 1.10.0: pi's matching of a model's name wants a whole ModelRuntime, of which it uses this much. */
+export const runtimeWithOnly = (models: readonly Model<Api>[]) =>
+  ({ getModels: () => models, hasConfiguredAuth: () => true }) as unknown as ModelRuntime;
 
 /** 1.10.0: pi stamps a compaction with the present, and then disregards the token counts of all replies that seem older. */
 export function backdateCompaction(manager: SessionManager, entryId: string, timestamp: number): void {

@@ -105,8 +105,7 @@ export class StructuredOutput {
     }
     this.#whyNoValue = undefined;
     this.accepted = { value };
-    // A copy, as an older pi coerces in place.
-    return structuredClone(this.#isWrapped ? { value } : value);
+    return this.#isWrapped ? { value } : value;
   }
 
   #reject(whyNoValue: string | undefined): void {

@@ -1,23 +1,20 @@
-// Holds a session that the host has made to what one of our own has. Tried on pi 1.10.0.
+// Holds a session that the host has made to what one of our own has.
 import type { AgentTool } from "@earendil-works/pi-agent-core";
 import type { AgentSession, ExtensionToolContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Authority, admitToolCall } from "../../../policy/guard.ts";
 import type { AttemptSpec } from "../../agents/executor.ts";
 import { exchange } from "../../agents/host/exchange.ts";
+import { pinTools, replaceSystemPrompt, turnOffCacheWarming } from "../../agents/host/pi-workarounds.ts";
 import { sharePrefix } from "../../agents/host/shared-prefix.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { limitsOf } from "../payload-limits.ts";
 
-/** pi fills `state.tools` from its own registry before each turn, and so would an extension that turns a tool on. */
-function pinTools(session: AgentSession, { cwd }: Authority, definitions: ToolDefinition[]): void {
-  const context = { cwd, model: session.model } as ExtensionToolContext;
-  const tools = definitions.map(
-    (tool): AgentTool => ({
-      ...tool,
-      execute: (id, input, signal, onUpdate) => tool.execute(id, input, signal, onUpdate, context),
-    }),
-  );
-  Object.defineProperty(session.agent.state, "tools", { get: () => tools, set() {} });
+function agentToolsOf(definitions: ToolDefinition[], { model }: AgentSession, { cwd }: Authority): AgentTool[] {
+  const context = { cwd, model } as ExtensionToolContext;
+  return definitions.map((tool) => ({
+    ...tool,
+    execute: (id, input, signal, onUpdate) => tool.execute(id, input, signal, onUpdate, context),
+  }));
 }
 
 /** The guard comes last, so that no extension can alter a call after its check. */
@@ -35,23 +32,15 @@ function guard({ agent }: AgentSession, authority: Authority): void {
   };
 }
 
-/** The host's prompt is that of the user's conversation. pi builds it anew from the loader when the tools are set. */
-function replaceSystemPrompt(session: AgentSession, { systemPrompt, contextFiles }: AttemptSpec): void {
-  session.resourceLoader.getSystemPrompt = () => systemPrompt;
-  session.resourceLoader.getAgentsFiles = () => ({ agentsFiles: contextFiles });
-  session.resourceLoader.getSkills = () => ({ skills: [], diagnostics: [] });
-  session.setActiveToolsByName([]);
-}
-
 export function confine(session: AgentSession, spec: AttemptSpec, authority: Authority, tools: ToolDefinition[]): void {
   const [wanted, given] = [spec.model, session.model].map((model) => `${model?.provider}/${model?.id}`);
   if (given !== wanted) throw new WorkflowError("provider", `The pi-subagents host chose ${given} for ${wanted}.`);
-  // The run does the retrying, and a request that warms the cache would have no permit. pi's setters write to disk.
+  // The run does the retrying, and a request that warms the cache would have no permit.
   session.settingsManager.applyOverrides({ retry: { enabled: false } });
-  session.settingsManager.getCacheWarmingMode = () => "off";
-  pinTools(session, authority, tools);
+  turnOffCacheWarming(session);
+  pinTools(session, agentToolsOf(tools, session, authority));
   guard(session, authority);
-  replaceSystemPrompt(session, spec);
+  replaceSystemPrompt(session, spec.systemPrompt, spec.contextFiles);
   sharePrefix(session, spec);
 }
 
