@@ -34,6 +34,8 @@ const PROGRAMS = [
 if (forTests) {
   PROGRAMS.push(
     { name: "Python 3", conda: "python", isThere: () => works("python3", "-V") },
+    { name: "pytest", conda: "pytest", isThere: () => works("python3", "-c", "import pytest") },
+    { name: "Rust", conda: "rust", isThere: () => works("cargo", "--version") },
     { name: "jq", conda: "jq", isThere: () => works("jq", "--version") },
     { name: "tmux", conda: "tmux", isThere: () => works("tmux", "-V") },
     { name: "valkey-server", conda: "valkey-server", isThere: () => works("valkey-server", "--version") },

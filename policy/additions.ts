@@ -16,12 +16,15 @@ export type Scope = "this_project" | "all_projects";
 
 /** A line for each thing that agents may then do. */
 export function describeAddition(addition: Addition): string[] {
-  const { permissions, shellAllowlist, networkAllowlist, extensionTools, allowInPlace } = addition;
+  const { permissions, shellAllowlist, networkAllowlist, extensionTools, allowInPlace, env, sandbox, files } = addition;
   const hosts = networkAllowlist?.map((host) => (host === "*" ? "any public host" : host));
   return [
     permissions?.write && "Write files",
     permissions?.shell && "Run commands",
     shellAllowlist?.length && `Start these programs, with any arguments: ${shellAllowlist.join(", ")}`,
+    env?.length && `Give commands these variables, with their values: ${env.join(", ")}`,
+    sandbox?.read?.length && `Let commands read ${sandbox.read.join(", ")}`,
+    files?.allow?.length && `Read these files, even if they hold secrets: ${files.allow.join(", ")}`,
     permissions?.network && "Use the network",
     hosts?.length && `Reach ${hosts.join(", ")}`,
     extensionTools?.length && `Use these tools: ${extensionTools.join(", ")}`,

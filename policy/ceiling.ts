@@ -5,7 +5,8 @@ import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
 import { messageOf, WorkflowError } from "../runtime/common/errors.ts";
 import { readJson } from "../runtime/common/files.ts";
-import { Format, Options } from "../runtime/common/format.ts";
+import { Format, Nullable, Options } from "../runtime/common/format.ts";
+import { claudeRules, type FileRules, rulesOf } from "./file-rules.ts";
 import { isHostAllowed, normalizeHost } from "./hosts.ts";
 import { isCovered } from "./wildcard.ts";
 
@@ -15,6 +16,10 @@ export type Permissions = Record<Permission, boolean>;
 
 const Name = Type.String({ pattern: "^\\s*\\w[\\w.+-]*\\s*$" });
 const ToolPattern = Type.String({ pattern: "^\\s*\\w[\\w.+*-]*\\s*$" });
+const Variable = Type.String({ pattern: "^\\s*[A-Za-z_][\\w*]*\\s*$" });
+/** An exception, as with .gitignore's "!", goes in `allow`. */
+const FilePatterns = Type.Array(Type.String({ pattern: "^\\s*[^!\\s]" }));
+const Folder = Type.String({ pattern: "^\\s*(~/|/|[A-Za-z]:[\\\\/])" });
 const Commands = Type.Array(Type.Array(Type.String(), { minItems: 1 }));
 
 const PolicyFileSchema = Type.Object(
@@ -26,7 +31,10 @@ const PolicyFileSchema = Type.Object(
       shellAllowlist: Type.Array(Name),
       networkAllowlist: Type.Array(Type.String()),
       verificationCommands: Commands,
-      shellMode: Type.Enum(["simple", "sandboxed"]),
+      shellMode: Type.Enum(["simple", "sandboxed", "unsandboxed"]),
+      env: Type.Array(Variable),
+      sandbox: Options({ read: Type.Array(Folder) }),
+      files: Options({ deny: FilePatterns, allow: FilePatterns }),
       extensionTools: Type.Array(ToolPattern),
       allowInPlace: Type.Boolean(),
       worktree: Options({ copy: Type.Array(Type.String({ pattern: "\\S" })), setup: Commands }),
@@ -73,6 +81,9 @@ export function parsePolicy(value: unknown, where: string): PolicyFile {
     shellAllowlist: trimmed(file.shellAllowlist),
     extensionTools: trimmed(file.extensionTools),
     networkAllowlist: file.networkAllowlist?.map(hostOf),
+    ...(file.env && { env: trimmed(file.env) }),
+    ...(file.sandbox && { sandbox: { read: trimmed(file.sandbox.read) } }),
+    ...(file.files && { files: { deny: trimmed(file.files.deny), allow: trimmed(file.files.allow) } }),
   };
 }
 
@@ -95,7 +106,13 @@ export function readProjects(path: string): Record<string, Addition> {
   return Object.fromEntries(entries);
 }
 
-const LISTS = ["shellAllowlist", "networkAllowlist", "extensionTools", "verificationCommands"] as const;
+const LISTS = ["shellAllowlist", "networkAllowlist", "extensionTools", "verificationCommands", "env"] as const;
+
+/** Undefined if it adds nothing. */
+function extended<Entry>(had: Entry[] = [], more: Entry[] = []): Entry[] | undefined {
+  const added = more.filter((entry) => !had.some((old) => isDeepStrictEqual(old, entry)));
+  return added.length > 0 ? [...had, ...added] : undefined;
+}
 
 /** It takes nothing away, and sets no key that it does not need. */
 export function withAddition<Policy extends Addition>(policy: Policy, addition: Addition): Policy {
@@ -104,9 +121,14 @@ export function withAddition<Policy extends Addition>(policy: Policy, addition: 
     if (addition.permissions?.[permission]) sum.permissions = { ...sum.permissions, [permission]: true };
   if (addition.allowInPlace) sum.allowInPlace = true;
   for (const key of LISTS) {
-    const had = policy[key] ?? [];
-    const added = (addition[key] ?? []).filter((entry) => !had.some((old) => isDeepStrictEqual(old, entry)));
-    if (added.length > 0) Object.assign(sum, { [key]: [...had, ...added] });
+    const list = extended<unknown>(policy[key], addition[key]);
+    if (list) Object.assign(sum, { [key]: list });
+  }
+  const read = extended(policy.sandbox?.read, addition.sandbox?.read);
+  if (read) sum.sandbox = { read };
+  for (const key of ["deny", "allow"] as const) {
+    const list = extended(policy.files?.[key], addition.files?.[key]);
+    if (list) sum.files = { ...sum.files, [key]: list };
   }
   return sum;
 }
@@ -120,6 +142,9 @@ export function withDefaults(file: PolicyFile = { schemaVersion: 1 }) {
     networkAllowlist: file.networkAllowlist ?? [],
     verificationCommands: file.verificationCommands ?? [],
     shellMode: file.shellMode ?? "simple",
+    env: file.env ?? [],
+    sandbox: { read: file.sandbox?.read ?? [] },
+    files: { deny: file.files?.deny ?? [], allow: file.files?.allow ?? [] },
     extensionTools: file.extensionTools ?? [],
     allowInPlace: file.allowInPlace ?? false,
     worktree: { copy: file.worktree?.copy ?? ["node_modules"], setup: file.worktree?.setup ?? [] },
@@ -140,21 +165,36 @@ interface Sources {
   userFile: PolicyFile | undefined;
   addition: Addition;
   narrowing: PolicyFile;
+  claude: Pick<FileRules, "deny" | "unwritable">;
 }
 
 export const projectPolicyPath = (project: string): string => join(project, CONFIG_DIR_NAME, POLICY_FILE);
 
+const Names = Type.Array(Type.String());
+
+/** How commands run. The lists stand only if they have entries, so that a consent from before they existed still fits. */
+export const ShellRuleSchema = Type.Object({
+  /** Null means any command; then `isSandboxed` is true. */
+  allowlist: Nullable(Names),
+  isSandboxed: Type.Boolean(),
+  /** The variables that pass beside the harmless ones. */
+  env: Type.Optional(Names),
+  /** The folders that the sandbox shows beside the toolchains. */
+  read: Type.Optional(Names),
+});
+export type ShellRule = Static<typeof ShellRuleSchema>;
+
 export interface Ceiling {
   sources: Sources;
   permissions: Permissions;
-  /** A null `allowlist` means any command; then `isSandboxed` is true. */
-  shell: { allowlist: string[] | null; isSandboxed: boolean };
+  shell: ShellRule;
+  files: FileRules;
   hosts: string[];
   extensionTools: string[];
   allowInPlace: boolean;
   worktree: { copy: string[]; setup: string[][] };
   verification: { user: string[][]; project: string[][] };
-  /** Files that could not be read. Each denies everything. */
+  /** Files that could not be read. Each may deny anything, so nothing runs. */
   problems: string[];
   /** Which file stands in the way of something, and what to do about it. */
   whyNot(what: Permission | "allowInPlace"): string;
@@ -167,7 +207,7 @@ function intersectHosts(user: string[], project: string[]): string[] {
 }
 
 /** An entry stays if the other list covers all of it. */
-const intersectTools = (user: string[], project = user): string[] => [
+const intersectPatterns = (user: string[], project = user): string[] => [
   ...user.filter((entry) => isCovered(entry, project)),
   ...project.filter((entry) => !user.includes(entry) && isCovered(entry, user)),
 ];
@@ -178,7 +218,9 @@ export function loadCeiling({ agentDir, project, isTrusted, isWorker }: PolicyPl
     try {
       return reader(path);
     } catch (error) {
-      problems.push(`${messageOf(error).replace(/\.?$/, ".")} Until that is fixed, agents can only read.`);
+      problems.push(
+        `${messageOf(error).replace(/\.?$/, ".")} It may deny something, so no workflow runs until that is fixed.`,
+      );
       return undefined;
     }
   };
@@ -187,6 +229,7 @@ export function loadCeiling({ agentDir, project, isTrusted, isWorker }: PolicyPl
     userFile: read(readPolicy, join(agentDir, POLICY_FILE)),
     addition: (!isWorker && read(readProjects, join(agentDir, PROJECTS_FILE))?.[project]) || {},
     narrowing: (isTrusted && read(readPolicy, projectPolicyPath(project))) || { schemaVersion: 1 },
+    claude: read(claudeRules, project) ?? { deny: [], unwritable: [] },
   };
   return ceilingFrom(sources, problems);
 }
@@ -195,6 +238,21 @@ export function loadCeiling({ agentDir, project, isTrusted, isWorker }: PolicyPl
 export const raisedBy = ({ sources, problems }: Ceiling, addition: Addition): Ceiling =>
   ceilingFrom({ ...sources, addition: withAddition(sources.addition, addition) }, problems);
 
+/** `project` is another than the sources' own for a worker, whose patterns hold in the project of each job. */
+export function fileRulesOf({ places, userFile, addition, narrowing, claude }: Sources, project: string): FileRules {
+  const { deny, allow } = withAddition(withDefaults(userFile), addition).files;
+  const allowed = allow.filter((pattern) => narrowing.files?.allow?.includes(pattern) ?? true);
+  return {
+    deny: [
+      ...rulesOf(deny, project, `the user's ${POLICY_FILE}`),
+      ...rulesOf(narrowing.files?.deny, project, projectPolicyPath(places.project)),
+      ...claude.deny,
+    ],
+    unwritable: claude.unwritable,
+    allow: rulesOf(allowed, project, `the user's ${POLICY_FILE}`),
+  };
+}
+
 function ceilingFrom(sources: Sources, problems: string[]): Ceiling {
   const { places, userFile, addition, narrowing } = sources;
   const [userPath, projectPath] = [join(places.agentDir, POLICY_FILE), projectPolicyPath(places.project)];
@@ -202,7 +260,11 @@ function ceilingFrom(sources: Sources, problems: string[]): Ceiling {
   const both = (mine: string[], theirs = mine) => mine.filter((name) => theirs.includes(name));
   const allows = (permission: Permission) =>
     user.permissions[permission] && narrowing.permissions?.[permission] !== false;
-  const modes = [user.shellMode, narrowing.shellMode];
+  // Only the user can do without the sandbox.
+  const modes = [user.shellMode, narrowing.shellMode === "unsandboxed" ? undefined : narrowing.shellMode];
+  const isListed = user.shellMode !== "sandboxed" || narrowing.shellMode === "simple";
+  const env = intersectPatterns(user.env, narrowing.env);
+  const read = both(user.sandbox.read, narrowing.sandbox?.read);
   // A user who allows any program has no need of a list, so the project's then stands alone.
   const allowsAnyProgram = user.shellMode === "sandboxed" && user.shellAllowlist.length === 0;
   const programs = allowsAnyProgram ? (narrowing.shellAllowlist ?? []) : user.shellAllowlist;
@@ -211,11 +273,14 @@ function ceilingFrom(sources: Sources, problems: string[]): Ceiling {
     sources,
     permissions: { write: allows("write"), shell: allows("shell"), network: allows("network") },
     shell: {
-      allowlist: modes.includes("simple") ? both(programs, narrowing.shellAllowlist) : null,
-      isSandboxed: modes.includes("sandboxed"),
+      allowlist: isListed ? both(programs, narrowing.shellAllowlist) : null,
+      isSandboxed: modes.includes("sandboxed") || modes.includes("simple"),
+      ...(env.length > 0 && { env }),
+      ...(read.length > 0 && { read }),
     },
+    files: fileRulesOf(sources, places.project),
     hosts: intersectHosts(user.networkAllowlist, narrowing.networkAllowlist ?? user.networkAllowlist),
-    extensionTools: intersectTools(user.extensionTools, narrowing.extensionTools),
+    extensionTools: intersectPatterns(user.extensionTools, narrowing.extensionTools),
     allowInPlace: user.allowInPlace && narrowing.allowInPlace !== false,
     worktree: user.worktree,
     verification: { user: user.verificationCommands, project: narrowing.verificationCommands ?? [] },

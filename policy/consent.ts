@@ -2,7 +2,9 @@ import { join } from "node:path";
 import { type Static, Type } from "typebox";
 import { writeJson } from "../runtime/common/files.ts";
 import { Format } from "../runtime/common/format.ts";
+import { hashJson } from "../runtime/common/hash.ts";
 import { withLock } from "../runtime/common/lock.ts";
+import type { Grant } from "./grant.ts";
 
 const SubjectSchema = Type.Object({
   project: Type.String(),
@@ -25,9 +27,18 @@ const consentsFormat = new Format(
 const pathIn = (agentDir: string) => join(agentDir, "workflow-consents.json");
 const SUBJECT_KEYS = Object.keys(SubjectSchema.properties) as (keyof ConsentSubject)[];
 
-export function hasConsent(agentDir: string, subject: ConsentSubject): boolean {
+/** Whether a person has said "always" to one of these. */
+export function hasConsent(agentDir: string, ...subjects: ConsentSubject[]): boolean {
   const consents = consentsFormat.read(pathIn(agentDir))?.consents ?? [];
-  return consents.some((consent) => SUBJECT_KEYS.every((key) => consent[key] === subject[key]));
+  return subjects.some((subject) =>
+    consents.some((consent) => SUBJECT_KEYS.every((key) => consent[key] === subject[key])),
+  );
+}
+
+/** The subject, and the same with no sandbox: whoever agreed to that has agreed to less too. */
+export function subjectsCovering(subject: ConsentSubject, grant: Grant): ConsentSubject[] {
+  if (!grant.shell?.isSandboxed) return [subject];
+  return [subject, { ...subject, policyHash: hashJson({ ...grant, shell: { ...grant.shell, isSandboxed: false } }) }];
 }
 
 /** A damaged file is an error and is left as it is, so that the consents in it can be rescued. */

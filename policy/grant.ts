@@ -1,9 +1,9 @@
 // What one run may do, and which tools that lets a call name.
 import { type Static, Type } from "typebox";
 import { WorkflowError } from "../runtime/common/errors.ts";
-import { Format, Nullable } from "../runtime/common/format.ts";
+import { Format } from "../runtime/common/format.ts";
 import { didYouMean } from "../runtime/common/text.ts";
-import { type Ceiling, PERMISSIONS, type Permission, type Permissions } from "./ceiling.ts";
+import { type Ceiling, PERMISSIONS, type Permission, type Permissions, ShellRuleSchema } from "./ceiling.ts";
 import { formatRule, isPattern, matchesTool, parseRule } from "./tool-rules.ts";
 import { DEFAULT_TOOLS, isMcpTool, isOwnTool, needOf, OWN_TOOLS } from "./tools.ts";
 import { isCovered } from "./wildcard.ts";
@@ -15,7 +15,7 @@ export const GrantSchema = Type.Object({
   schemaVersion: Type.Literal(1),
   permissions: Type.Object({ write: Type.Boolean(), shell: Type.Boolean(), network: Type.Boolean() }),
   defaultTools: Names,
-  shell: Type.Optional(Type.Object({ allowlist: Nullable(Names), isSandboxed: Type.Boolean() })),
+  shell: Type.Optional(ShellRuleSchema),
   hosts: Type.Optional(Names),
   extensionTools: Type.Optional(Names),
   worktree: Type.Optional(Type.Object({ copy: Names, setup: Type.Array(Names) })),

@@ -1,4 +1,4 @@
-import { join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import type { ExtensionFactory, ToolCallEventResult } from "@earendil-works/pi-coding-agent";
 import { messageOf, WorkflowError } from "../runtime/common/errors.ts";
 import { checkUrl } from "./hosts.ts";
@@ -10,13 +10,14 @@ export interface Authority extends Bounds {
   cwd: string;
   tools: readonly string[];
   hosts?: readonly string[] | undefined;
-  /** The project that `root` is a copy of. A path into it means the same file in the copy. */
-  standsFor?: string | undefined;
+  /** The folder where the long output of its commands is kept. It may be read, though it is outside the root. */
+  outputs?: string | undefined;
   /** Where the git tool finds a worktree's repository. The .git beside the files is the agent's to tamper with. */
   gitEnv?: Record<string, string> | undefined;
 }
 
-const PATH_ACCESS = new Map<string, Access>([
+/** The tools that take a `path`, and what each does with it. */
+export const PATH_ACCESS = new Map<string, Access>([
   ["read", "read"],
   ["ls", "read"],
   ["find", "read"],
@@ -34,12 +35,17 @@ function urlsIn(value: unknown, key = ""): string[] {
   return value instanceof Object ? Object.entries(value).flatMap(([name, part]) => urlsIn(part, name)) : [];
 }
 
+/** No command can write in that folder, so it has no link. */
+export const isOutput = (path: string, { outputs }: Authority): boolean =>
+  outputs !== undefined && dirname(path) === outputs;
+
 /** The path that the argument means for this agent, from its folder, once it has passed the check. */
 function admitPath(argument: string, access: Access, authority: Authority): string {
   const { cwd, root, standsFor } = authority;
   const given = resolveForAgent(argument, cwd);
   const path =
     standsFor && !isInside(root, given) && isInside(standsFor, given) ? join(root, relative(standsFor, given)) : given;
+  if (access !== "write" && isOutput(path, authority)) return path;
   const admitted = `./${relative(cwd, path)}`;
   // pi 1.10 opens the name with plain spaces in place of wide ones.
   for (const opened of new Set([path, resolveLikePi(admitted, cwd)])) checkPath(opened, access, authority);

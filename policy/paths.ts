@@ -4,6 +4,7 @@ import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "nod
 import { fileURLToPath } from "node:url";
 import { WorkflowError } from "../runtime/common/errors.ts";
 import { isMissing } from "../runtime/common/files.ts";
+import type { FileRules } from "./file-rules.ts";
 
 /** Where an agent's file tools may go. */
 export interface Bounds {
@@ -12,6 +13,9 @@ export interface Bounds {
   secrets: readonly string[];
   /** Files that may be read but not written. */
   unwritable?: readonly string[];
+  files?: FileRules | undefined;
+  /** The project that `root` is a copy of. A path into it means the same file in the copy. */
+  standsFor?: string | undefined;
 }
 
 const SECRET_NAMES = [
@@ -92,7 +96,7 @@ function realLocations(paths: readonly string[]): string[] {
 export type Access = "read" | "search" | "write";
 
 /** Also as macOS and Windows read the name: in any case, with invisible characters, or in its short form. */
-const isGitFolder = (name: string) => /^(\.git[. ]*|git~1)$/i.test(name.replace(/\p{Cf}/gu, ""));
+export const isGitFolder = (name: string) => /^(\.git[. ]*|git~1)$/i.test(name.replace(/\p{Cf}/gu, ""));
 
 /** Throws unless the absolute `path` is within bounds, both as written and through its symlinks. */
 export function checkPath(path: string, access: Access, bounds: Bounds): void {

@@ -20,7 +20,8 @@ commitFiles(lab, {
     console.log(work === "other" ? "another fault" : "old fault", "in", __filename, "(" + performance.now() + "ms)");
     process.exitCode = work === "cure" ? 0 : 1;`,
 });
-setPolicy(lab, { allowInPlace: true });
+// The gate keeps its counts outside its worktree.
+setPolicy(lab, { allowInPlace: true, shellMode: "unsandboxed" });
 
 const job = (names: string[], gate = "node gate.js") =>
   writing(

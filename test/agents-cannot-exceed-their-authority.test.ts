@@ -64,7 +64,7 @@ describe("the ceiling", () => {
     await assertRefused(writer, /cannot grant it: a project's file only narrows/);
   });
 
-  test("a malformed file denies, says why, and still lets agents read", async () => {
+  test("a malformed file refuses every launch, and says why", async () => {
     lab.write(userPolicy, '{ "schemaVersion": 1, ');
     await assertRefused(writer, /workflow-policy.json is not valid JSON/);
     setPolicy(lab, { shellAllowList: [] });
@@ -76,9 +76,7 @@ describe("the ceiling", () => {
     setPolicy(lab);
     lab.write(projectPolicy, { schemaVersion: 1, permissions: { shell: "no" } });
     await assertRefused(writer, /\.pi\/workflow-policy.json: permissions.shell must be boolean/);
-    const { result, warnings } = await pi.run(script(`return ${acting([read("a.txt")])}`));
-    assert.equal(result, "a");
-    assert.match(warnings.join(), /agents can only read/);
+    await assertRefused(script(`return ${acting([read("a.txt")])}`), /It may deny something/);
   });
 
   test("a version 1 file is read, and a project's file only takes away from it", async () => {
@@ -96,7 +94,8 @@ describe("the ceiling", () => {
     const { whyNot, sources, ...narrowed } = ceiling();
     assert.deepEqual(narrowed, {
       permissions: { write: false, shell: true, network: true },
-      shell: { allowlist: ["npm"], isSandboxed: false },
+      shell: { allowlist: ["npm"], isSandboxed: true },
+      files: { deny: [], unwritable: [], allow: [] },
       hosts: ["docs.python.org", "api.example.org"],
       extensionTools: [],
       allowInPlace: false,
@@ -150,7 +149,8 @@ describe("/workflow-setup", () => {
     pi.resetDialogs();
     pi.answer = () => answers.shift();
   };
-  const SIMPLE = "Simple: only the programs that I list, which keep all their powers";
+  const SIMPLE = "Simple: only the programs that I list, inside the OS sandbox";
+  const NOTHING_MORE = { env: [], sandbox: { read: [] }, files: { deny: [], allow: [] } };
   const ANSWERS = [
     ...["Yes", "Yes", SIMPLE, "npm test", " npm \r\n\ngit, npm", "Yes", "https://example.org", "Example.ORG", ""],
     ...["npm test && npm run lint", "npm test", "", "No"],
@@ -164,6 +164,7 @@ describe("/workflow-setup", () => {
       schemaVersion: 1,
       permissions: { write: true, shell: true, network: true },
       shellMode: "simple",
+      ...NOTHING_MORE,
       shellAllowlist: ["npm", "git"],
       networkAllowlist: ["example.org"],
       verificationCommands: [["npm", "test"]],
@@ -181,7 +182,7 @@ describe("/workflow-setup", () => {
     lab.write(userPolicy, stored);
     pi.answer = ({ options, prefill }) => options?.[0] ?? prefill ?? true;
     assert.match((await pi.command("/workflow-setup")).text, /^Wrote /);
-    assert.deepEqual(JSON.parse(lab.read(userPolicy)), JSON.parse(stored));
+    assert.deepEqual(JSON.parse(lab.read(userPolicy)), { ...JSON.parse(stored), ...NOTHING_MORE });
   });
 
   test("keeps a project's own commands and grant with the user, and takes the grant back", async (t) => {
@@ -252,14 +253,17 @@ test("a borrowed extension's context handler edits each request, and not the con
   assert.deepEqual(edits, [0, 1, 1]);
 });
 
-test("no command, gate or verification sees a provider's key", async () => {
+test("with no sandbox too, a command, gate, set-up or verification has only the variables that are allowed", async () => {
   const dump = (name: string) => `fs.writeFileSync("${lab.home}/${name}", JSON.stringify(process.env))`;
-  setPolicy(lab, { verificationCommands: [["node", "-e", dump("verification")]] });
+  setPolicy(lab, {
+    ...{ shellMode: "unsandboxed", env: ["HARMLESS"], worktree: { setup: [["node", "-e", dump("setup")]] } },
+    verificationCommands: [["node", "-e", dump("verification")]],
+  });
   const steps = [node(dump("command")), write("b.txt", "b")];
   const { runId } = await pi.run(writing(`return ${acting(steps, { gate: `node -e '${dump("gate")}'` })}`));
   await pi.command(`/workflow apply ${runId}`);
   assert.equal(lab.agentRequests[0].authorization, `Bearer ${KEYS.IN_MODELS}`);
-  for (const name of ["command", "gate", "verification"]) {
+  for (const name of ["command", "gate", "setup", "verification"]) {
     assert.match(lab.read(join(lab.home, name)), /"HARMLESS":"seen"/);
     assert.doesNotMatch(lab.read(join(lab.home, name)), /canary/, name);
   }

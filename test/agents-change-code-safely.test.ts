@@ -491,8 +491,9 @@ test("apply_patch changes all of its files or none", async () => {
   assert.deepEqual(states(outcome), ["a.txt,b.txt,c d.txt,miscounted.txt merged"]);
 });
 
-test("a background process neither hangs the call nor outlives it", async () => {
+test("with no sandbox, a background process neither hangs the call nor outlives it", async () => {
   commitFiles(lab, { "a.txt": "a" });
+  setPolicy(lab, { shellMode: "unsandboxed" });
   const spawn = (options: string) => `child_process.spawn("node", ["-e", "setTimeout(() => {}, 120000)"], ${options})`;
   const leave = node(
     `for (const child of [${spawn('{ stdio: "inherit" }')}, ${spawn('{ stdio: "ignore", detached: true }')}]) { console.log(child.pid); child.unref() }`,

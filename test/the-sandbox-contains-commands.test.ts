@@ -1,6 +1,6 @@
 // shellMode "sandboxed", under the real OS sandbox. Every target is a file or a loopback server made here.
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
@@ -71,7 +71,7 @@ test("any syntax works, and nothing outside the worktree is written, no secret r
 
   const results = toolResults(lab).map((text) => text.trim());
   assert.deepEqual(results.slice(0, 3), ["helped new", "M a.txt", "kept"]);
-  for (const refused of results.slice(3, 7)) assert.match(refused, /exited with code/);
+  for (const refused of results.slice(4, 7)) assert.match(refused, /exited with code/);
   assert.equal(outcome.result.trim(), lab.project);
   assert.doesNotMatch(results.join(), /canary|"token"/);
   assert.deepEqual([existsSync(outside), site.requests, fingerprint(lab.project)], [false, [], before]);
@@ -82,8 +82,29 @@ test("any syntax works, and nothing outside the worktree is written, no secret r
   );
 });
 
+test("an agent can read all of a long output, which goes when the agent ends", async () => {
+  lab.model.respond = ({ turn, lastToolResult }) => {
+    const path = /Full output: (.*)\]/.exec(lastToolResult ?? "")?.[1];
+    return turn === 0 ? bash("seq 5000") : path ? { tool: "read", args: { path, limit: 2 } } : { echoTool: true };
+  };
+  const { result } = await pi.run(writing(`return agent("count", { tools: ["bash", "read"] })`));
+  const [, file] = /^3001\n.*Showing lines 3001-5000 of 5000\. Full output: (.*)\]$/s.exec(toolResults(lab)[0]) ?? [];
+  assert.match(result, /^1\n2\n/);
+  assert.equal(existsSync(file), false);
+});
+
+test("a gate that lacks a variable before any change is offered it, and runs again at no cost", async (t) => {
+  t.after(() => pi.resetDialogs());
+  t.after(() => rmSync(join(lab.agentDir, "workflow-projects.json")));
+  pi.answer = ({ options }) => options.find((option) => /this project|Run once/.test(option));
+  const gate = 'test -n "$OPENAI_API_KEY"';
+  const outcome = await pi.run(writing(`return ${acting([write("a.txt", "new")], { gate })}`));
+  assert.match(pi.dialogs.at(-1).title, /these variables, with their values: OPENAI_API_KEY/);
+  assert.deepEqual([outcome.failures, lab.agentRequests.length], [[], 2]);
+});
+
 test("verification is sandboxed too", async () => {
-  const script = `npm test | grep 'helped new' && ! touch ${outside} && ! cat ~/.ssh/id_test`;
+  const script = `npm test | grep 'helped new' && touch ${outside} && ! cat ~/.ssh/id_test`;
   setPolicy(lab, { ...SANDBOXED, verificationCommands: [["sh", "-c", script]] });
   const { runId } = await pi.run(writing(`return ${acting([write("a.txt", "new")])}`));
   assert.match((await pi.command(`/workflow apply ${runId}`)).text, /Verified and applied/);
@@ -98,7 +119,7 @@ test("if the project asks for the simple rule, both rules hold", async (t) => {
   const steps = ["touch 'made here'", "touch a | cat", "node -v", "git status", `touch ${outside}`].map(bash);
   const outcome = await pi.run(writing(`return ${acting(steps)}`));
 
-  const expected = [/no output/, /more than one plain/, /node is not an/, /git is not an/, /exited with code/];
+  const expected = [/no output/, /more than one plain/, /node is not an/, /git is not an/, /no output/];
   for (const [index, pattern] of expected.entries()) assert.match(toolResults(lab)[index], pattern);
   assert.deepEqual([outcome.changes[0].files, existsSync(outside)], [["made here"], false]);
 });
@@ -154,6 +175,6 @@ test("where the sandbox cannot start, the launch is refused", { skip: process.pl
   chmodSync(lab.write(join(lab.home, "bin/bwrap"), "#!/bin/sh\necho 'bwrap: no namespaces' >&2\nexit 1\n"), 0o755);
   lab.env.PATH = `${lab.home}/bin:${lab.env.PATH}`;
   const { exitCode, stderr } = await lab.print(pi.lineFor(writing(`return ${acting([bash("true")])}`)));
-  assert.match(stderr, /the OS sandbox cannot start: .*no namespaces.*\/workflow-setup/);
+  assert.match(stderr, /the OS sandbox, which cannot start here: .*no namespaces.*\/workflow-setup/);
   assert.deepEqual([exitCode === 0, lab.agentRequests], [false, []]);
 });

@@ -45,7 +45,8 @@ phase("Prepare");
 const files = await listFiles();
 const before = await runGate("gate:before");
 if (before.exitCode !== 0) {
-  throw new Error(`\`${gate}\` fails before any change, so no agent was started. Make it pass, and launch again.\n${tailOf(before)}`);
+  const advice = before.stderr.includes("[workflow-policy.json]") ? "If it passes for you, allow what its last line names" : "Make it pass";
+  throw new Error(`\`${gate}\` fails before any change, so no agent was started. ${advice}, and launch again.\n${tailOf(before)}`);
 }
 
 phase("Plan");
@@ -92,7 +93,7 @@ async function listFiles() {
   return found;
 }
 
-/** Plain words start their program. Anything more is for a shell, which only the sandbox allows. */
+/** Plain words start their program. Anything more is for a shell, which only shellMode "sandboxed" allows. */
 function runGate(label) {
   const piece = /'([^']*)'|"((?:[^"\\$`]|\\[^\n])*)"|\\(.)/g;
   const bare = gate.replace(piece, (text) => "_".repeat(text.length));

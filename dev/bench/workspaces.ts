@@ -1,6 +1,7 @@
 // What a writer's workspace costs in a repository of 10,000 files.
 import { mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { loadCeiling } from "../../policy/ceiling.ts";
 import { RunFolder } from "../../runtime/store/folder.ts";
 import { prepareBase, storeChange } from "../../runtime/workspace/base.ts";
 import { Branches } from "../../runtime/workspace/branches.ts";
@@ -30,12 +31,14 @@ async function timed<T>(work: () => Promise<T>): Promise<[ms: number, value: T]>
  */
 async function timeWriters({ project, agentDir, home }: Lab) {
   const checkout = await inspectCheckout(project);
-  const [snapshotMs, { stagingDir, fact }] = await timed(() => prepareBase(checkout, agentDir, []));
+  const [snapshotMs, { stagingDir, fact }] = await timed(() =>
+    prepareBase(checkout, agentDir, loadCeiling({ agentDir, project: checkout.top, isTrusted: false })),
+  );
   const folder = new RunFolder(join(home, "run"));
   mkdirSync(folder.dir);
   renameSync(stagingDir, folder.changesDir);
   const trees = new Trees(folder.changesDir);
-  const provisions = { agentDir, checkoutTop: project, copies: [], setup: [], prefix: "", baseTree: fact.tree };
+  const provisions = { checkoutTop: project, copies: [], setup: [], prefix: "", baseTree: fact.tree };
   const worktrees = new Worktrees(folder.workDir, trees, provisions);
   const branches = new Branches(trees, fact.tree, () => {});
   branches.fork({ parent: 0, first: 1, count: WRITERS });

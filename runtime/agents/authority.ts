@@ -7,11 +7,12 @@ import { checkPath, secretsOf } from "../../policy/paths.ts";
 import { WorkflowError } from "../common/errors.ts";
 import type { AttemptSpec } from "./executor.ts";
 
-export function authorityOf({ root, cwd, tools, hosts, worktree }: AttemptSpec, agentDir: string): Authority {
+export function authorityOf({ root, cwd, tools, hosts, files, worktree }: AttemptSpec, agentDir: string): Authority {
   return {
     root,
     tools,
     hosts,
+    files,
     cwd: resolve(root, cwd),
     secrets: secretsOf(agentDir),
     standsFor: worktree?.standsFor,

@@ -2,7 +2,9 @@
 // The agent's side decides nothing: it asks before every request, and the run permits, delays or cancels.
 import { type Static, Type } from "typebox";
 import type { Clamp } from "../../policy/clamp.ts";
+import type { FileRules } from "../../policy/file-rules.ts";
 import type { Grant } from "../../policy/grant.ts";
+import { type Lacking, LackingSchema } from "../../policy/lacking.ts";
 import { ERROR_KINDS } from "../common/errors.ts";
 import type { JsonSchema, Tagged } from "../common/format.ts";
 import { type Earlier, ObservationSchema } from "./turns.ts";
@@ -48,6 +50,7 @@ export interface AttemptSpec {
   borrowed: Record<string, string>;
   shell?: (NonNullable<Grant["shell"]> & { clamps?: Clamp[] | undefined }) | undefined;
   hosts?: string[] | undefined;
+  files?: FileRules | undefined;
   gate?: string | undefined;
   /** The gate runs in place of an agent, and its verdict is the answer. */
   isGateOnly?: boolean | undefined;
@@ -146,6 +149,7 @@ export const ATTEMPT_EVENTS = {
     /** How many `steer` messages, from the first on, the model has had. Absent if that is not known. */
     steeringDelivered: Type.Optional(Type.Integer({ minimum: 0 })),
     warnings: Type.Optional(Type.Array(Type.String())),
+    lacking: Type.Optional(LackingSchema),
     /** Absent if the agent used a tool that cannot be repeated without it. */
     observations: Type.Optional(Type.Array(ObservationSchema)),
   }),
@@ -184,6 +188,8 @@ export type AttemptCommand =
   /** Gives up the request in flight, which then fails as stalled. */
   | { type: "interrupt" }
   | { type: "steer"; text: string }
+  /** A person has allowed these since the attempt began. */
+  | ({ type: "allow" } & Lacking)
   /** One for each `save`, in order. */
   | { type: "saved" }
   /** One for each `gate`, with what the agent should know besides the gate's output. */

@@ -123,7 +123,7 @@ export class AgentHostProcess {
     this.#attempts.set(id, hosted);
     this.#hasRunCommands ||= spec.shell !== undefined;
     let relayedModel = providers.relayedModel(spec.model);
-    this.#send({ type: "start", id, spec, relayedModel, providerConfigs: spec.shell ? providers.configs() : "" });
+    this.#send({ type: "start", id, spec, relayedModel });
     return {
       send: (command) => {
         if (command.type === "cancel") return this.#cancel(id);

@@ -19,7 +19,7 @@ export type RelayEvent =
 export type ToAgentHost =
   /** pi's --api-key, which must not appear on a command line. */
   | { type: "api_key"; provider: string; key: string }
-  | { type: "start"; id: number; spec: AttemptSpec; providerConfigs: string; relayedModel: Model<Api> | undefined }
+  | { type: "start"; id: number; spec: AttemptSpec; relayedModel: Model<Api> | undefined }
   /** The attempt's requests go through the user's pi from now on. */
   | { type: "use_relay"; id: number; model: Model<Api> }
   | { type: "relay"; id: number; event: RelayEvent }

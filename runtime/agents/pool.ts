@@ -49,10 +49,9 @@ export class AgentHostPool {
     return {
       warm: () => void (launch.piArguments && hostWithRoom()),
       start: (spec, onEvent) => {
-        if (hasNoAgent(spec) && !spec.shell?.isSandboxed)
-          return startCommand(spec, { agentDir: launch.agentDir, providerConfigs: providers.configs() }, onEvent);
-        if (!launch.piArguments) return refuse(NO_COMMAND, onEvent);
         const sandboxHosts = spec.shell?.isSandboxed ? (spec.hosts ?? []).join() : undefined;
+        if (hasNoAgent(spec) && !sandboxHosts) return startCommand(spec, launch, onEvent);
+        if (!launch.piArguments) return refuse(NO_COMMAND, onEvent);
         const host = hostWithRoom(sandboxHosts, needsOwnAgentHost(spec));
         return "whyNone" in host ? refuse(host.whyNone, onEvent) : host.start(spec, providers, onEvent);
       },

@@ -17,8 +17,6 @@ export interface Providers {
   relayedModel(model: AttemptSpec["model"]): Model<Api> | undefined;
   /** Sends as the user's pi does. `isCapped` says that the request's output limit is a budget's. */
   sender(isCapped: boolean): StreamFn;
-  /** What extensions have said about their providers, which may name the variables that hold keys. */
-  configs(): string;
 }
 
 /** Sends the relayed requests of one attempt, which has one at a time. */

@@ -16,6 +16,7 @@ import { type Job, type Manifest, manifestFormat, type Part } from "./protocol.t
 const IDLE_SNAPSHOTS = 4;
 const IDLE_RUNS = 4;
 
+type Wanted = Ceiling["worktree"] & { variables: string[] | undefined };
 type Fetch = (part: Part) => Promise<Buffer>;
 
 /** Things that live in folders. Those that have been idle the longest make room. */
@@ -110,20 +111,18 @@ export interface Place {
 export class Cache {
   readonly #snapshots: FolderCache<CachedSnapshot>;
   readonly #runs: FolderCache<Promise<Worktrees>>;
-  readonly #agentDir: string;
   readonly #home: string;
 
   /** `home` is where the worker was started. */
-  constructor(dir: string, workFolder: string, agentDir: string, home: string) {
+  constructor(dir: string, workFolder: string, home: string) {
     this.#snapshots = new FolderCache(join(dir, "snapshots"), IDLE_SNAPSHOTS);
     this.#runs = new FolderCache(workFolder, IDLE_RUNS);
-    this.#agentDir = agentDir;
     this.#home = home;
   }
 
   /** Has the job's tree at hand for as long as `work` takes. `provisions` is absent for a job that runs no commands. */
   holding<T>(
-    { job, run, provisions }: { job: Job; run: string; provisions: Ceiling["worktree"] | undefined },
+    { job, run, provisions }: { job: Job; run: string; provisions: Wanted | undefined },
     fetch: Fetch,
     work: (place: Place) => Promise<T>,
   ): Promise<T> {
@@ -135,7 +134,7 @@ export class Cache {
         // A copy would be written through a link.
         if (found.copies.length > 0) await checkTree(baseTree, trees.options(), found.copies);
         const setup = provisions?.setup ?? [];
-        return new Worktrees(dir, trees, { ...found, agentDir: this.#agentDir, setup, prefix, baseTree });
+        return new Worktrees(dir, trees, { ...found, variables: provisions?.variables, setup, prefix, baseTree });
       };
       const key = JSON.stringify([run, trees.dir, provisions]);
       return this.#runs.using(key, open, async (worktrees) => work({ trees, prefix, worktrees: await worktrees }));

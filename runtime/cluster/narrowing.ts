@@ -1,5 +1,6 @@
 // From a job to what a worker will run. The job asks; the worker's own ceiling and tools decide.
-import type { Ceiling, Permission } from "../../policy/ceiling.ts";
+import { type Ceiling, fileRulesOf, type Permission } from "../../policy/ceiling.ts";
+import type { FileRules } from "../../policy/file-rules.ts";
 import { isHostAllowed, normalizeHost } from "../../policy/hosts.ts";
 import { checkProgram, checkSimpleCommand } from "../../policy/shell-rule.ts";
 import { changesFiles, isOwnTool, needOf } from "../../policy/tools.ts";
@@ -19,7 +20,17 @@ function checkNeed(need: Permission | undefined, by: string, ceiling: Ceiling): 
 function shellOf({ shell: asked }: Job, { shell: own }: Ceiling): AttemptSpec["shell"] {
   if (!asked) throw denied("The job runs commands, but has no shell rule.");
   const allowlist = own.allowlist?.filter((name) => asked.allowlist?.includes(name) ?? true) ?? asked.allowlist;
-  return { allowlist, isSandboxed: own.isSandboxed || asked.isSandboxed, clamps: asked.clamps };
+  // Variables and folders are this machine's, so only its own policy gives any.
+  return { ...own, allowlist, isSandboxed: own.isSandboxed || asked.isSandboxed, clamps: asked.clamps };
+}
+
+function filesOf({ files, project }: Job, { sources }: Ceiling): FileRules {
+  const { deny, unwritable } = fileRulesOf(sources, project);
+  return {
+    deny: [...deny, ...(files?.deny ?? [])],
+    unwritable: [...unwritable, ...(files?.unwritable ?? [])],
+    allow: [],
+  };
 }
 
 function hostsOf({ hosts }: Job, ceiling: Ceiling): string[] | undefined {
@@ -32,6 +43,7 @@ function hostsOf({ hosts }: Job, ceiling: Ceiling): string[] | undefined {
 /** Throws `policy_denied`. The spec always has a workspace, so its `root` is replaced before any agent sees it. */
 export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<string, string>) {
   const { prompt, systemPrompt, contextFiles, model, thinking, schema, tools, gate, cwd, isMetered, tree } = job;
+  if (ceiling.problems.length > 0) throw denied(ceiling.problems.join(" "));
   for (const tool of tools) {
     checkNeed(needOf(tool), `The tool ${tool}`, ceiling);
     if (isOwnTool(tool)) continue;
@@ -59,6 +71,7 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
     isMetered,
     shell,
     hosts: hostsOf(job, ceiling),
+    files: filesOf(job, ceiling),
     borrowed: Object.fromEntries(
       tools
         .filter((tool) => installedTools.has(tool) || !isOwnTool(tool))

@@ -1,5 +1,6 @@
 // What a run and its workers say to each other. Neither trusts the other, so everything has a schema.
 import { type Static, Type } from "typebox";
+import { FileRulesSchema } from "../../policy/file-rules.ts";
 import { ATTEMPT_EVENTS, CommandSchema, THINKING_LEVELS } from "../agents/executor.ts";
 import { EarlierSchema } from "../agents/turns.ts";
 import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../common/format.ts";
@@ -31,6 +32,7 @@ const JobSchema = Type.Object({
   shell: Type.Optional(
     Type.Object({ allowlist: Nullable(Names), isSandboxed: Type.Boolean(), clamps: Type.Optional(Type.Array(Names)) }),
   ),
+  files: Type.Optional(FileRulesSchema),
   hosts: Type.Optional(Names),
   gate: Type.Optional(Type.String()),
   command: Type.Optional(CommandSchema),

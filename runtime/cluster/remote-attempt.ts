@@ -61,7 +61,7 @@ export class RemoteAttempt implements Attempt {
   }
 
   send(command: AttemptCommand): void {
-    if (this.#isOver || command.type === "gate_noted") return;
+    if (this.#isOver || command.type === "gate_noted" || command.type === "allow") return;
     if (command.type === "cancel" && !this.peer) {
       this.#end({});
       return;

@@ -1,6 +1,6 @@
 import type { Ceiling } from "../../policy/ceiling.ts";
 import type { AgentExecutor, Attempt, AttemptCommand, AttemptEnd, AttemptSpec } from "../agents/executor.ts";
-import { checkSandbox } from "../agents/shell/sandbox-cli.ts";
+import { checkSandbox } from "../agents/shell/sandbox-check.ts";
 import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
 import { inWorktrees, type WorktreeSite } from "../workspace/executor.ts";
 import type { Cache, Place } from "./cache.ts";
@@ -71,10 +71,10 @@ export class TakenJob {
     // Fetching a snapshot and starting a host are no stall.
     const pulse = setInterval(() => this.channel.send({ type: "activity" }), spec.pulseMs);
     try {
-      if (spec.shell?.isSandboxed) await checkSandbox(machine.agentDir);
-      else if (!spec.command) machine.executor.warm();
+      if (spec.shell?.isSandboxed) await checkSandbox(machine.agentDir, spec.hosts);
+      if (!spec.command) machine.executor.warm();
       return await cache.holding(
-        { job, run: this.run, provisions: spec.shell && ceiling.worktree },
+        { job, run: this.run, provisions: spec.shell && { ...ceiling.worktree, variables: spec.shell.env } },
         (part) => this.#fetch(part),
         (place) => this.#runAgent(spec, place, machine.executor, () => clearInterval(pulse)),
       );

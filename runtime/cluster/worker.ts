@@ -67,7 +67,7 @@ export class ClusterWorker implements MailboxOwner {
       const joined = this.#mailbox.setWorking(true).catch(() => this.#serverFailed.promise);
       const failure = await Promise.race([joined, this.#serverFailed.promise, stop]);
       if (failure) throw new WorkflowError(failure.kind, failure.message);
-      const worker = this.#open(new Cache(dir, workFolder, agentDir, home));
+      const worker = this.#open(new Cache(dir, workFolder, home));
       await stop;
       await this.#drain(worker);
     } finally {

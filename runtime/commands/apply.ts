@@ -22,7 +22,6 @@ export async function apply({ words: [reference, ...named], flags }: ParsedLine,
   const onStart = (argv: string[]) => io.progress(printableLine(`Verifying: ${argv.join(" ")}`));
   const host: ApplyHost = {
     ...session,
-    providerConfigs: session.providerConfigs?.() ?? "",
     show: (review) => io.print(reviewText(review)),
     async followUp(runId, callId, text) {
       const reply = await followup.run({ words: [runId, callId], flags: new Map(), rest: text }, session);

@@ -49,7 +49,7 @@ export function environmentFrom(facts: PiFacts, means: Means, carried?: CarriedE
     project: places.project,
     agentDir: places.agentDir,
     settings,
-    warnings: [...warnings, ...ceiling.problems, ...facts.warnings],
+    warnings: [...warnings, ...facts.warnings],
     scheduler: means.scheduler,
     ceiling,
     isAttended: means.isAttended,

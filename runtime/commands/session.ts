@@ -27,7 +27,6 @@ export interface Session extends Host {
   serve?: ((server: (stopped: Promise<void>) => Promise<void>) => Promise<void>) | undefined;
   /** Only where it is the command's own. */
   stdin?: NodeJS.ReadableStream;
-  providerConfigs?(): string;
   /** Only in a conversation. */
   switchMode?(word: string): Reply;
 }

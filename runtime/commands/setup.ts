@@ -86,6 +86,13 @@ function parseArgv(line: string): unknown {
   throw new Error(`${line}: ${words}. No shell runs it. Give each command a line of its own, or use sh -c '…'.`);
 }
 
+async function takesBack(io: Io, where: string, addition: Addition): Promise<boolean> {
+  const extras = describeAddition(addition);
+  return (
+    extras.length > 0 && !(await yesOrNo(io, [`${where} they may also:`, ...extras, "Keep that?"].join("\n"), true))
+  );
+}
+
 async function interview({ io }: Session, today: Policy, todayHere: Addition) {
   const policy = structuredClone(today);
   const { permissions } = policy;
@@ -97,11 +104,12 @@ async function interview({ io }: Session, today: Policy, todayHere: Addition) {
   permissions.shell = await yesOrNo(io, "May they run commands?", permissions.shell);
   if (permissions.shell) {
     const modes: [string, Policy["shellMode"]][] = [
-      ["Simple: only the programs that I list, which keep all their powers", "simple"],
+      ["Simple: only the programs that I list, inside the OS sandbox", "simple"],
       ["Sandboxed: any command, inside the OS sandbox", "sandboxed"],
+      ["Unsandboxed: only the programs that I list, which keep all my powers", "unsandboxed"],
     ];
     policy.shellMode = await pick(io, "Which commands?", modes, policy.shellMode);
-    if (policy.shellMode === "simple")
+    if (policy.shellMode !== "sandboxed")
       policy.shellAllowlist = await editLines(io, "Allowed programs, one a line (npm, git…)", "shellAllowlist", policy);
   }
   permissions.network = await yesOrNo(io, "May they use the network?", permissions.network);
@@ -119,13 +127,12 @@ async function interview({ io }: Session, today: Policy, todayHere: Addition) {
     "extensionTools",
     policy,
   );
+  const { env, sandbox, files } = policy;
+  if (await takesBack(io, "In every project", { env, sandbox, files }))
+    Object.assign(policy, { env: [], sandbox: { read: [] }, files: { ...files, allow: [] } });
   let here = { ...todayHere };
-  const extras = describeAddition(here);
-  if (
-    extras.length > 0 &&
-    !(await yesOrNo(io, ["In this project they may also:", ...extras, "Keep that?"].join("\n"), true))
-  )
-    here = { verificationCommands: here.verificationCommands };
+  if (await takesBack(io, "In this project", here))
+    here = { verificationCommands: here.verificationCommands, files: here.files?.deny && { deny: here.files.deny } };
   if ([permissions, here.permissions].some((allowed) => allowed?.write || allowed?.shell)) {
     const title = (where: string) => `Commands that verify changes before apply, ${where}, one a line (npm test…)`;
     policy.verificationCommands = await editLines(io, title("in every project"), "verificationCommands", policy);

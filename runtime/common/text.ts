@@ -56,3 +56,6 @@ export function localTime(at: number): string {
   const [date, time = ""] = new Date(at).toLocaleString("sv-SE").split(" ");
   return date === localDate(Date.now()) ? time : `${date} ${time}`;
 }
+
+/** A long list of names, written with spaces between them. */
+export const words = (...lines: string[]): string[] => lines.join(" ").split(" ");

@@ -39,8 +39,15 @@ export interface ExecutorFactory {
   /** A hint that a run is likely soon. */
   warm(): void;
   /** The last chance to refuse, before the run has a folder. `base` is its snapshot, if it has one. */
-  prepare(base: Base | undefined): Promise<(workspace: Workspace | undefined, folder: RunFolder) => RunExecutor>;
+  prepare(base: Base | undefined): Promise<OpenExecutor>;
 }
+
+/** `offering` is for an executor whose commands run under this machine's policy. */
+type OpenExecutor = (
+  workspace: Workspace | undefined,
+  folder: RunFolder,
+  offering: (executor: AgentExecutor) => AgentExecutor,
+) => RunExecutor;
 
 /** Throws the refusal for the first of `needs` that the executor lacks. */
 export function requireCapabilities(factory: ExecutorFactory, needs: Partial<Capabilities>): void {
@@ -65,8 +72,9 @@ export function localFactory(executor: AgentExecutor): ExecutorFactory {
     },
     refusal: (problem) => new WorkflowError("policy_denied", problem),
     warm: () => executor.warm(),
-    prepare: async () => (workspace) => {
-      const placed = workspace?.around(executor) ?? executor;
+    prepare: async () => (workspace, _folder, offering) => {
+      const inner = offering(executor);
+      const placed = workspace?.around(inner) ?? inner;
       return {
         warm: () => placed.warm(),
         start: (spec, onEvent) => placed.start(spec, onEvent),

@@ -22,6 +22,7 @@ import {
 } from "./launch/continuation.ts";
 import { createRunFiles } from "./launch/create.ts";
 import { type Handover, handoverOf, planOf } from "./launch/handover.ts";
+import { offeringWhatLacks } from "./launch/lacking.ts";
 import { offerWhatIsMissing } from "./launch/missing.ts";
 import { type LaunchRequest, type Plan, planLaunch } from "./launch/plan.ts";
 import { withStandInModels } from "./launch/stand-in-models.ts";
@@ -52,6 +53,7 @@ const MENTIONS_AGENTS = /\bagent\b(?!\.\w)/;
 async function createParts(
   plan: Plan,
   env: Environment,
+  host: Host,
 ): Promise<Pick<RunParts, "files" | "base" | "workspace" | "executor">> {
   const { checkout, defaults, from } = plan;
   const { base, openWorkspace } = (checkout && (await takeSnapshot(checkout, defaults.grant, from, env))) ?? {};
@@ -59,7 +61,9 @@ async function createParts(
     const openExecutor = await env.executorFactory.prepare(base);
     const files = await createOnce(plan, env.agentDir, () => createRunFiles(plan, env, base));
     const workspace = openWorkspace?.(files.folder, (fact) => files.recorder.commitOrThrow(fact));
-    return { files, base, workspace, executor: openExecutor(workspace, files.folder) };
+    const asker = { workflow: plan.script.meta.name, env, host, baseTree: base?.fact.tree };
+    const executor = openExecutor(workspace, files.folder, (inner) => offeringWhatLacks(inner, asker));
+    return { files, base, workspace, executor };
   } catch (error) {
     if (base) await rm(base.stagingDir, { recursive: true, force: true });
     throw error;
@@ -112,7 +116,7 @@ async function runHere(approving: () => Promise<Approved>, host: Host): Promise<
       runsUnasked,
       ask: host.ask,
       spawnOwner: host.spawnOwner,
-      ...(await createParts(plan, env)),
+      ...(await createParts(plan, env, host)),
     };
     const run = new Run(parts);
     registerLiveRun(run);

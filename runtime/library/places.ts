@@ -1,7 +1,8 @@
 // Where things are looked for. It is read at every start of pi, so it imports nothing heavy.
+
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join, resolve, sep } from "node:path";
+import { dirname, join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import {
   CONFIG_DIR_NAME,
@@ -10,6 +11,7 @@ import {
   parseArgs,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
+import { claudeHomes } from "../../policy/file-rules.ts";
 
 export interface Places {
   project: string;
@@ -103,9 +105,6 @@ export function projectFolders(kind: Kind, places: Places): (WorkflowFolder & { 
       places.isTrusted && (folder.owner === project || (trustOverride() ?? isTrustedUnasked(folder.owner, agentDir))),
   }));
 }
-
-const claudeHomes = () =>
-  [process.env.CLAUDE_CONFIG_DIR || [], join(homedir(), ".claude")].flat().map((dir) => resolve(dir));
 
 export const isInClaudeFolder = (path: string): boolean =>
   path.split(sep).includes(".claude") || claudeHomes().some((home) => path.startsWith(home + sep));

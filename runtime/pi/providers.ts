@@ -1,5 +1,4 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { providerConfigsOf } from "../../policy/shell-env.ts";
 import type { Providers } from "../agents/relay.ts";
 import { ProviderHooks } from "./provider-hooks.ts";
 import { findPi, outlivingItsSession } from "./workarounds.ts";
@@ -14,7 +13,6 @@ export function providersOf(ctx: ExtensionContext): Providers {
   // Such a program may keep its models and credentials anywhere, also in memory.
   const relaysAll = findPi().isEmbedded;
   return {
-    configs: () => providerConfigsOf(registry),
     relayedModel({ provider, id }) {
       if (!relaysAll && !hooks.exist && !registry.getRegisteredProviderIds().includes(provider)) return undefined;
       const model = registry.find(provider, id);

@@ -1,5 +1,4 @@
 // A session of pi, as commands and the engine see it.
-import { providerConfigsOf } from "../../policy/shell-env.ts";
 import { environmentFrom } from "../commands/environment.ts";
 import type { Session } from "../commands/session.ts";
 import type { Environment } from "../engine/environment.ts";
@@ -62,7 +61,6 @@ export function sessionOf(binding: Binding, tracker: RunTracker, mode?: Workflow
     track: (run, audience) => tracker.track(run, audience),
     watch: (run, audience) => io.isAttended && tracker.watch(run, audience),
     localAgents: async (settings) => localExecutorOf(ctx, settings),
-    providerConfigs: () => providerConfigsOf(ctx.modelRegistry),
     serve: ctx.hasUI ? undefined : (server) => serve(server, tracker),
     ...(mode && { switchMode: (word) => switchMode(word, mode, ctx) }),
   };

@@ -12,13 +12,15 @@ import type { Fact } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { amendRun, openRun } from "../store/stored-run.ts";
 import { type Checkout, listFiles, skippedFiles } from "./checkout.ts";
+import { git } from "./git.ts";
 import { checkRoom, checkUntouched, rollBack, writeChanges } from "./landing.ts";
 import { syncLanded, syncWayBack } from "./landing-syncs.ts";
 import { inverseOf, type Layout, LayoutSchema } from "./layout.ts";
 import { asFileMode, ModesSchema } from "./modes.ts";
-import { someNames } from "./names.ts";
+import { pathFrom, shownName, someNames } from "./names.ts";
 import { borrowObjects, objectsDirOf } from "./repositories.ts";
 import { type Step, Trees } from "./trees.ts";
+import { type FileBounds, whyDenied, withheldAmong } from "./withheld.ts";
 
 /** A run's changes, and the checkout that they are for. */
 export interface Site {
@@ -28,7 +30,10 @@ export interface Site {
   agentDir: string;
   /** The policy's worktree.copy. */
   copied: string[];
+  bounds: FileBounds;
 }
+
+const LEAVE_OUT = "Leave that change out with --except.";
 
 const Tree = Type.String({ pattern: "^[0-9a-f]+$" });
 /** It exists while files are being written. A landing that is whole has its line after `journalLength`. */
@@ -67,9 +72,33 @@ export async function readDiff(trees: Trees, steps: Step[]): Promise<string> {
   }
 }
 
+/** A touched one stays only if the run has its content already, as when its agents wrote it. */
+async function withoutWithheld({ trees, checkout: { top }, bounds }: Site, files: string[], touched: string[]) {
+  const withheld = new Set(await withheldAmong(top, files, bounds));
+  for (const path of touched.filter((each) => withheld.delete(each))) {
+    const id = await git(["hash-object", "--no-filters", "--", join(top, path)], trees.options());
+    if (await git(["cat-file", "-t", id], { ...trees.options(), accept: [128] })) continue;
+    const why = "which is secret or denied, so agents did not have it";
+    throw new WorkflowError(
+      "conflict",
+      `A change would replace your ${shownName(path)}, ${why}. Nothing was changed. ${LEAVE_OUT}`,
+    );
+  }
+  return files.filter((path) => !withheld.has(path));
+}
+
+/** A command can write where the file tools refuse to. */
+export async function checkNoneDenied({ checkout: { top }, bounds }: Site, touched: string[]): Promise<void> {
+  for (const path of touched) {
+    const why = await whyDenied([pathFrom(bounds.root, join(top, path))], "write", bounds);
+    if (why) throw new WorkflowError("policy_denied", `${shownName(path)} ${why} Nothing was changed. ${LEAVE_OUT}`);
+  }
+}
+
 /** The checkout as it is now. The touched files are part of it even if they are ignored, so none is overwritten unseen. */
-export async function snapshotFor({ trees, checkout, agentDir, copied }: Site, touched: string[]): Promise<string> {
-  const files = await listFiles(checkout, agentDir, copied, touched);
+export async function snapshotFor(site: Site, touched: string[]): Promise<string> {
+  const { trees, checkout, agentDir, copied } = site;
+  const files = await withoutWithheld(site, await listFiles(checkout, agentDir, copied, touched), touched);
   // To an agent such a file was new. Written here, it would replace what is committed, unseen.
   const [skipped, present] = [new Set(await skippedFiles(checkout)), new Set(files)];
   const outside = touched.filter((path) => skipped.has(path) && !present.has(path));

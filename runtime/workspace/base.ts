@@ -1,7 +1,8 @@
 // The snapshot that a run starts from.
 import { randomUUID } from "node:crypto";
 import { cp } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
+import type { Ceiling } from "../../policy/ceiling.ts";
 import { syncWithFolders } from "../common/durable.ts";
 import { writeAtomic } from "../common/files.ts";
 import { appliedSteps, changeIdOf } from "../store/changes.ts";
@@ -16,6 +17,7 @@ import { shownName } from "./names.ts";
 import { removeFolder } from "./removal.ts";
 import { borrowObjects, createRepositories, homeDirIn, objectsDirOf, treesDirIn } from "./repositories.ts";
 import { Trees } from "./trees.ts";
+import { describeWithheld, type FileBounds, withheldAmong } from "./withheld.ts";
 
 export const MAX_DIRTY_LISTED = 1000;
 
@@ -25,16 +27,20 @@ export interface Base {
   stagingDir: string;
   fact: FactOf<"workspace_opened">;
   copies: string[];
+  bounds: FileBounds;
+  /** Names the checkout's files that it lacks. */
+  warning?: string | undefined;
 }
 
 /** With `resumed`, the base is that run's, whatever has happened to the checkout since. */
 export async function prepareBase(
   checkout: Checkout,
   agentDir: string,
-  copied: string[],
+  { worktree: { copy: copied }, files: rules }: Pick<Ceiling, "worktree" | "files">,
   resumed?: RunView,
 ): Promise<Base> {
   const stagingDir = join(runsFolderOf(agentDir), ".staging", `.${randomUUID()}`);
+  const bounds = { root: resolve(checkout.top, checkout.prefix), files: rules };
   try {
     const { dirty, copies } = await surveyCheckout(checkout, copied);
     const stored = resumed?.state.changes.base;
@@ -44,11 +50,14 @@ export async function prepareBase(
       borrowObjects(stagingDir, objectsDirOf(checkout));
       await new Trees(stagingDir).changesBetween(stored.commit, stored.tree);
       const applied = appliedSteps(resumed.state.changes);
-      return { checkout, stagingDir, copies, fact: { ...stored, applied: applied.length > 0 ? applied : undefined } };
+      const fact = { ...stored, applied: applied.length > 0 ? applied : undefined };
+      return { checkout, stagingDir, copies, bounds, fact };
     }
-    await createRepositories(stagingDir, checkout, dirty);
+    const listed = await listFiles(checkout, agentDir, copied);
+    const withheld = new Set(await withheldAmong(checkout.top, listed, bounds));
+    const files = listed.filter((path) => !withheld.has(path));
+    await createRepositories(stagingDir, checkout, dirty, withheld);
     const trees = new Trees(stagingDir);
-    const files = await listFiles(checkout, agentDir, copied);
     const [tree, stats, fileMode] = await Promise.all([
       trees.snapshot(checkout.top, files),
       statsOf(checkout.top, files),
@@ -60,6 +69,8 @@ export async function prepareBase(
       checkout,
       stagingDir,
       copies,
+      bounds,
+      warning: withheld.size > 0 ? describeWithheld([...withheld]) : undefined,
       fact: {
         type: "workspace_opened",
         commit,

@@ -1,7 +1,7 @@
 // What a person must know before an apply, and the diff does not tell them.
 import { delimiter, isAbsolute } from "node:path";
 import { isInside } from "../../policy/paths.ts";
-import { isRedirected } from "../agents/shell/redirect.ts";
+import { isSearchPath } from "../../policy/shell-env.ts";
 import type { FactOf } from "../store/events.ts";
 import type { Site } from "./apply.ts";
 import { MAX_DIRTY_LISTED } from "./base.ts";
@@ -105,7 +105,7 @@ export async function waysBack({ trees, checkout: { top } }: Site, step: Step, e
   const isWayBack = (entry: string) =>
     isAbsolute(entry) && isInside(top, entry) && leadsToChange.has(pathFrom(top, entry));
   const variables = Object.keys(env).filter(
-    (name) => !isRedirected(name) && env[name]?.split(delimiter).some(isWayBack),
+    (name) => !isSearchPath(name) && env[name]?.split(delimiter).some(isWayBack),
   );
   return [...variables.map((name) => `$${name}`), ...files];
 }

@@ -133,6 +133,11 @@ export async function skippedFiles({ top }: Checkout): Promise<string[]> {
   return rows.filter((row) => row.startsWith("S ")).map((row) => row.slice(2));
 }
 
+export async function carriedSettingsOf(folder: string): Promise<Record<string, string>> {
+  const listed = await look(["config", "-z", "--get-regexp", CARRIED_SETTINGS], folder, [1]);
+  return Object.fromEntries(entriesOf(listed).map((entry) => [...entry.split("\n"), "true"]));
+}
+
 /** What a private repository needs to look like this one. */
 export async function describeRepository(checkout: Checkout) {
   const { top, commonDir } = checkout;
@@ -140,7 +145,7 @@ export async function describeRepository(checkout: Checkout) {
     look(["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"], top),
     gitBytes(["ls-files", "-z", "--stage"], { cwd: top }),
     skippedFiles(checkout),
-    look(["config", "-z", "--get-regexp", CARRIED_SETTINGS], top, [1]),
+    carriedSettingsOf(top),
     look(["config", "--type=path", "core.excludesFile"], top, [1]),
   ]);
   const globalExcludes =
@@ -150,10 +155,7 @@ export async function describeRepository(checkout: Checkout) {
     refs,
     index: index.bytes,
     skipped,
-    settings: Object.fromEntries(entriesOf(settings).map((entry) => [...entry.split("\n"), "true"])) as Record<
-      string,
-      string
-    >,
+    settings,
     excludes: [
       ...BY_PRODUCTS,
       ...[resolve(top, globalExcludes), join(commonDir, "info", "exclude")].map(lenientText),

@@ -2,7 +2,8 @@
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { checkPath, isInside, realLocation, secretsOf } from "../../policy/paths.ts";
+import type { Ceiling } from "../../policy/ceiling.ts";
+import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
 import { failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { isBinary, MIB, NotText, readText } from "../common/files.ts";
 import type { RunFolder } from "../store/folder.ts";
@@ -16,6 +17,7 @@ import { removeFolder } from "./removal.ts";
 import { createTreesRepository, homeDirIn } from "./repositories.ts";
 import { hashIn, pinnedAt, type Repository, submodulesOf } from "./submodules.ts";
 import { Trees } from "./trees.ts";
+import { checkFile, describeWithheld, type FileBounds, withheldAmong } from "./withheld.ts";
 import type { Workspace } from "./workspace.ts";
 import { Worktrees } from "./worktrees.ts";
 
@@ -25,6 +27,7 @@ const MAX_FILES = 100_000;
 interface Site {
   project: string;
   agentDir: string;
+  ceiling: Pick<Ceiling, "files">;
 }
 
 /** Where one call looks. */
@@ -101,7 +104,7 @@ export class ProjectFiles {
     const { tree, prefix } = base.fact;
     // A run that only reads, on a cluster, has its snapshot in its work folder, which goes when the run ends.
     const trees = workspace?.trees ?? new Trees(workDir);
-    const bare = { agentDir: site.agentDir, checkoutTop: "", copies: [], setup: [], prefix, baseTree: tree };
+    const bare = { checkoutTop: "", copies: [], setup: [], prefix, baseTree: tree };
     this.#snapshot = { trees, worktrees: workspace?.worktrees ?? new Worktrees(workDir, trees, bare), tree, prefix };
   }
 
@@ -110,7 +113,7 @@ export class ProjectFiles {
     const { path, nullIfNotText } = asked;
     return this.#within(tree, async ({ root }) => {
       const file = join(root, path);
-      checkPath(file, "read", { root, secrets: this.#secretsNear(root) });
+      await checkFile(file, "read", { ...this.#boundsOf(root), secrets: this.#secretsNear(root) });
       try {
         const text = readText(file, { maxBytes: MAX_FILE_BYTES });
         if (text && isBinary(text)) throw new NotText(file, "it is binary or UTF-16. Save text as UTF-8");
@@ -123,7 +126,11 @@ export class ProjectFiles {
     });
   }
 
-  list(asked: { patterns: string[]; changedSince: string | undefined }, tree: string | undefined): Promise<string[]> {
+  list(
+    asked: { patterns: string[]; changedSince: string | undefined },
+    tree: string | undefined,
+    warn: (message: string) => void,
+  ): Promise<string[]> {
     return this.#within(tree, async ({ root, history, paths }) => {
       const revision = asked.changedSince;
       const changed = revision === undefined ? undefined : await changedSince(revision, history);
@@ -136,8 +143,16 @@ export class ProjectFiles {
         const message = `agent.files() found ${matches.length} files, and the limit is ${MAX_FILES}. Narrow the patterns.`;
         throw new WorkflowError("output_limit", message);
       }
-      return (await existingFiles(root, matches, { withSymlinks: false })).sort();
+      const files = await existingFiles(root, matches, { withSymlinks: false });
+      const withheld = new Set(await withheldAmong(root, files, this.#boundsOf(root), MAX_FILE_BYTES));
+      if (withheld.size > 0) warn(describeWithheld([...withheld].sort()));
+      return files.filter((path) => !withheld.has(path)).sort();
     });
+  }
+
+  #boundsOf(root: string): FileBounds {
+    const { project, ceiling } = this.#site;
+    return { root, files: ceiling.files, standsFor: this.#snapshot && project };
   }
 
   /** The guard looks up each secret for each path. No path inside `root` can lead to the others. */

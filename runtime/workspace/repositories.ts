@@ -104,11 +104,17 @@ export function borrowObjects(dir: string, objectsDir: string): void {
 
 export const objectsDirOf = ({ commonDir }: Checkout): string => join(commonDir, "objects");
 
-export async function createRepositories(dir: string, checkout: Checkout, dirty: string[]): Promise<void> {
+export async function createRepositories(
+  dir: string,
+  checkout: Checkout,
+  dirty: string[],
+  withheld: ReadonlySet<string>,
+): Promise<void> {
   const home = { ...checkout, ...(await describeRepository(checkout)) };
   // An agent's git would show these as changed, and its `git checkout` or `git reset` would write the stored bytes.
   const [isDirty, tracked] = [new Set(dirty), entriesOf(await look(["ls-files", "-z"], checkout.top))];
   home.skipped = home.skipped.concat((await filteredAmong(checkout.top, tracked)).filter((path) => !isDirty.has(path)));
+  home.skipped = home.skipped.concat(tracked.filter((path) => withheld.has(path)));
   createTreesRepository(dir, checkout.objectFormat, home.excludes, home.settings);
   await createHomeRepository(dir, home);
   borrowObjects(dir, objectsDirOf(checkout));

@@ -1,10 +1,10 @@
-import { join } from "node:path";
+import { resolve } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
-import { Processes, verdictOf } from "../agents/shell/processes.ts";
-import { redirected } from "../agents/shell/redirect.ts";
-import { runSandboxed } from "../agents/shell/sandbox-cli.ts";
+import { checkSandbox } from "../agents/shell/sandbox-check.ts";
+import { Shell } from "../agents/shell/shell.ts";
 import { Declined, WorkflowError } from "../common/errors.ts";
 import { type Checkout, surveyCheckout } from "./checkout.ts";
+import { homeDirIn } from "./repositories.ts";
 import type { Step, Trees } from "./trees.ts";
 import { openWorkFolder, removeWorkFolder } from "./work-folder.ts";
 import { Worktrees } from "./worktrees.ts";
@@ -17,8 +17,6 @@ export interface Verification {
   step: Step;
   ceiling: Ceiling;
   agentDir: string;
-  /** The commands' environment. They run the agents' code, so it must hold no key. */
-  env: Record<string, string>;
   onStart(argv: string[]): void;
   signal?: AbortSignal;
 }
@@ -32,34 +30,37 @@ export async function verify(verification: Verification): Promise<void> {
   if (signal?.aborted) throw new Declined("The verification was stopped. Nothing was changed.");
 }
 
-async function runCommands({ trees, checkout, step, ceiling, agentDir, env: given, onStart, signal }: Verification) {
+async function runCommands({ trees, checkout, step, ceiling, agentDir, onStart, signal }: Verification) {
   const { top, prefix } = checkout;
-  const { copies } = await surveyCheckout(checkout, ceiling.worktree.copy);
+  const { shell: rule, files, worktree: wanted } = ceiling;
+  const hosts = ceiling.permissions.network ? ceiling.hosts : [];
+  if (rule.isSandboxed) await checkSandbox(agentDir, hosts);
+  const { copies } = await surveyCheckout(checkout, wanted.copy);
   const dir = openWorkFolder(agentDir, top);
-  const provisions = { agentDir, checkoutTop: top, copies, setup: ceiling.worktree.setup, prefix, baseTree: step.from };
+  const provisions = {
+    variables: rule.env,
+    checkoutTop: top,
+    copies,
+    setup: wanted.setup,
+    prefix,
+    baseTree: step.from,
+  };
   const use = { tree: step.to, isWriter: true, runsCommands: true };
-  let processes: Processes | undefined;
+  let shell: Shell | undefined;
   try {
     const { worktree } = await new Worktrees(dir, trees, provisions).lease(use, signal);
-    const env = redirected(given, top, worktree.top);
-    const unconfined = new Processes(env);
-    processes = unconfined;
-    const cwd = join(worktree.top, prefix);
-    const confinement = {
+    const root = resolve(worktree.top, prefix);
+    shell = new Shell({
+      // The user has named these commands.
+      rule: { ...rule, allowlist: null },
+      authority: { root, cwd: root, tools: [], secrets: [], hosts, files, standsFor: resolve(top, prefix) },
+      worktree: { top: worktree.top, gitDir: homeDirIn(trees.dir) },
       agentDir,
-      env,
-      folder: worktree.top,
-      cwd,
-      hosts: ceiling.permissions.network ? ceiling.hosts : [],
-    };
+      isInUsersPi: true,
+    });
     for (const argv of [...ceiling.verification.user, ...ceiling.verification.project]) {
       onStart(argv);
-      const { passed, output } = await verdictOf((onData) => {
-        const options = { onData, signal, timeout: TIMEOUT_SECONDS };
-        return ceiling.shell.isSandboxed
-          ? runSandboxed(argv, confinement, options)
-          : unconfined.run(argv, cwd, options);
-      });
+      const { passed, output } = await shell.runCheck(argv, { signal, timeout: TIMEOUT_SECONDS });
       if (!passed)
         throw new WorkflowError(
           "verification",
@@ -67,7 +68,7 @@ async function runCommands({ trees, checkout, step, ceiling, agentDir, env: give
         );
     }
   } finally {
-    processes?.close();
+    shell?.close();
     await removeWorkFolder(dir);
   }
 }

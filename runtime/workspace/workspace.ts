@@ -25,7 +25,13 @@ export class Workspace implements WorktreeSite {
   readonly #commit: (fact: Fact) => void;
 
   /** `commit` must have the fact on disk when it returns, or throw. */
-  constructor(base: Base, folder: RunFolder, { worktree }: Grant, agentDir: string, commit: (fact: Fact) => void) {
+  constructor(
+    base: Base,
+    folder: RunFolder,
+    { worktree, shell }: Grant,
+    agentDir: string,
+    commit: (fact: Fact) => void,
+  ) {
     const { checkout, copies, fact } = base;
     this.base = base;
     this.prefix = fact.prefix;
@@ -34,7 +40,7 @@ export class Workspace implements WorktreeSite {
     this.trees = new Trees(folder.changesDir);
     this.branches = new Branches(this.trees, fact.tree, commit);
     const provisions = {
-      agentDir,
+      variables: shell?.env,
       checkoutTop: checkout.top,
       copies,
       setup: worktree?.setup ?? [],

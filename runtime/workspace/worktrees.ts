@@ -14,7 +14,8 @@ const SETUP_TIMEOUT_SECONDS = 1800;
 
 /** What a folder needs before commands can run in it. */
 export interface Provisions {
-  agentDir: string;
+  /** The policy's `env`, for set-up. */
+  variables?: string[] | undefined;
   /** The checkout that the copies come from, and their paths in it. */
   checkoutTop: string;
   copies: string[];
@@ -120,19 +121,20 @@ export class Worktrees {
   }
 
   async #provide(worktree: Worktree, signal?: AbortSignal): Promise<void> {
-    const { agentDir, checkoutTop, copies, setup, prefix, baseTree } = this.#provisions;
+    const { variables, checkoutTop, copies, setup, prefix, baseTree } = this.#provisions;
     worktree.provided = copies;
     if (copies.length + setup.length === 0) return;
     await worktree.moveTo(baseTree);
     await Promise.all(copies.map((path) => copyIgnored(path, checkoutTop, worktree.top, { signal })));
     if (setup.length === 0) return worktree.noteProvided(checkoutTop);
     await worktree.renewRepository();
-    const processes = new Processes(shellEnvironment(process.env, agentDir));
+    const { env } = shellEnvironment(process.env, variables);
+    const processes = new Processes();
     try {
       for (const argv of setup) {
         const cwd = join(worktree.top, prefix);
         const { passed, output } = await verdictOf((onData) =>
-          processes.run(argv, cwd, { onData, signal, timeout: SETUP_TIMEOUT_SECONDS }),
+          processes.run(argv, { cwd, env }, { onData, signal, timeout: SETUP_TIMEOUT_SECONDS }),
         );
         if (!passed)
           throw new WorkflowError("workspace", `worktree.setup failed at "${argv.join(" ")}":\n${output.slice(-2000)}`);

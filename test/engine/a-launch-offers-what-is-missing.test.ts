@@ -29,7 +29,7 @@ const ceilingIn = (project: string, { agentDir }: TestEngine, more = {}) =>
 test("one question lists all that is missing, and what it allows holds in this project alone", async (t) => {
   const engine = answering(t, "this_project");
   assert.equal((await engine.run(BODY, LAUNCH)).result, "ran");
-  assert.match(engine.questions[0].missing.join("\n"), /Write files\n.*Run commands\n.*npm, make\n.*no OS sandbox/);
+  assert.match(engine.questions[0].missing.join("\n"), /Write files\n.*Run commands\n.*npm, make$/);
   assert.deepEqual(stored(engine, PROJECTS_FILE).projects, { [engine.project]: NEEDED });
   assert.equal(stored(engine, POLICY_FILE), undefined);
   assert.deepEqual(readdirSync(engine.project), [".git"]);

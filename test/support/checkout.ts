@@ -107,7 +107,6 @@ export class Checkout {
       { reference: "last", named: [], yes: true, noVerify: true, ...request },
       {
         ...this.engine.host,
-        providerConfigs: "",
         ask: async (question) => ask(question),
         show: async (review) => void this.reviews.push(review),
         watch: (verify) => verify({ onStart() {} }),

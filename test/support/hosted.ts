@@ -26,7 +26,7 @@ export async function hostedAgents(options: Parameters<typeof Lab.open>[1] = {})
       ...given,
     };
     const events: any[] = [];
-    const source = ownSessions({ ...services, relay: new RelayClient(undefined, () => {}), providerConfigs: "" });
+    const source = ownSessions({ ...services, relay: new RelayClient(undefined, () => {}) });
     const hosted = new HostedAttempt(spec, source, (event) => {
       events.push(JSON.parse(JSON.stringify(event)));
       const hasFault = event.type === "reply" && event.fault;

@@ -214,7 +214,7 @@ export class MemoryExecutor implements AgentExecutor {
 
   start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void): Attempt {
     // A script's own command really runs.
-    if (spec.command) return startCommand(spec, { agentDir: this.agentDir, providerConfigs: "" }, onEvent);
+    if (spec.command) return startCommand(spec, { agentDir: this.agentDir }, onEvent);
     const attempt = new MemoryAttempt(this, spec, onEvent);
     this.attempts.push(spec);
     // A provider that throws, as from an assertion, is an unhandled rejection, and so fails the test.

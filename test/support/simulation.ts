@@ -113,7 +113,7 @@ export async function simulate(job: Job) {
   const spec = { model: { provider: "test", id: "main", cost: PRICE }, limits: {}, tools: [], grant: {}, type: {} };
   const services = {
     executor,
-    project: { installedTools: [] },
+    project: { installedTools: [], ceiling: {} },
     stallMinutes: 5,
     providers,
     meter: NO_BUDGET,

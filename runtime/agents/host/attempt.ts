@@ -1,5 +1,6 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
-import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
+import type { AgentSession, AgentSessionEvent, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { type Lacking, withAllowed } from "../../../policy/lacking.ts";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { headline } from "../../common/text.ts";
@@ -24,7 +25,7 @@ import { ToolCalls } from "./tool-calls.ts";
 import { TurnLog } from "./turn-log.ts";
 
 const loadStructured = lazy(() => import("./structured.ts"));
-const loadShell = lazy(() => import("../shell/shell.ts"));
+const loadShell = lazy(() => Promise.all([import("../shell/shell.ts"), import("../shell/bash-tool.ts")]));
 
 const GATE_ROUNDS = 3;
 
@@ -105,6 +106,7 @@ export class HostedAttempt {
     if (command.type === "permit") this.#requests.permit(command);
     else if (command.type === "interrupt") this.#requests.interrupt();
     else if (command.type === "steer") this.#conversation.steer(command.text);
+    else if (command.type === "allow") this.#allow(command);
     else if (command.type === "saved") this.#log.noteSaved();
     else if (command.type === "gate_noted") this.#onGateNoted(command.note);
     else {
@@ -117,22 +119,25 @@ export class HostedAttempt {
     }
   }
 
+  #allow(more: Lacking): void {
+    if (this.#shell) this.#shell.rule = withAllowed(this.#shell.rule, more);
+    else if (this.#spec.shell) this.#spec.shell = withAllowed(this.#spec.shell, more);
+  }
+
   async #open(): Promise<AgentSession> {
     const spec = this.#spec;
-    const { agentDir, providerConfigs } = this.#source;
+    const { agentDir } = this.#source;
     const authority = authorityOf(spec, agentDir);
     const plain = spec.tools.filter((tool) => tool !== "bash" && !Object.hasOwn(spec.borrowed, tool));
-    const own = await createTools({ ...authority, tools: plain });
+    const bash: ToolDefinition[] = [];
     if (spec.shell) {
-      const setup = {
-        rule: spec.shell,
-        workTree: spec.worktree?.top ?? spec.root,
-        pulseMs: spec.pulseMs,
-        pulse: () => this.#emit({ type: "activity" }),
-      };
-      this.#shell = await (await loadShell()).Shell.open({ ...setup, authority, agentDir, providerConfigs });
-      if (spec.tools.includes("bash")) own.push(this.#shell.createTool());
+      const [{ Shell }, { createBashTool }] = await loadShell();
+      const heartbeat = { everyMs: spec.pulseMs, beat: () => this.#emit({ type: "activity" }) };
+      this.#shell = new Shell({ rule: spec.shell, authority, worktree: spec.worktree, agentDir, heartbeat });
+      authority.outputs = this.#shell.outputs;
+      if (spec.tools.includes("bash")) bash.push(createBashTool(this.#shell, authority));
     }
+    const own = [...(await createTools({ ...authority, tools: plain })), ...bash];
     const tools = own.map((tool) => this.#observer.watch(tool));
     if (spec.schema !== undefined) {
       const structured = new (await loadStructured()).StructuredOutput(spec.schema);
@@ -198,8 +203,11 @@ export class HostedAttempt {
     if (!this.#shell) throw new WorkflowError("policy_denied", "gate needs the shell permission.");
     this.#emit({ type: "activity", text: headline(`gate ${gate}`, 120) });
     await this.#tellOfGate(undefined);
-    const verdict = await this.#shell.runGate(gate, this.#cancelled.signal);
-    return { ...verdict, note: await this.#tellOfGate(verdict) };
+    const { rule } = this.#shell;
+    const { lacking: _, ...verdict } = await this.#shell.runGate(gate, this.#cancelled.signal);
+    const note = await this.#tellOfGate(verdict);
+    // A person has allowed what it lacked, so the agent has nothing to fix yet.
+    return verdict.passed || this.#shell.rule === rule ? { ...verdict, note } : this.#runGate(gate);
   }
 
   async #tellOfGate(verdict: GateVerdict | undefined): Promise<string | undefined> {

@@ -17,10 +17,10 @@ function serve(services: SharedServices): () => void {
   const attempts = new Map<number, { attempt: HostedAttempt | CommandAttempt; relay: RelayClient }>();
   const send = batched<FromAgentHost>((messages) => process.connected && process.send?.(messages, () => {}));
 
-  function start({ id, spec, providerConfigs, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
+  function start({ id, spec, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
     const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
     const Attempt = hasNoAgent(spec) ? CommandAttempt : HostedAttempt;
-    const source = ownSessions({ ...services, relay, providerConfigs });
+    const source = ownSessions({ ...services, relay });
     const attempt = new Attempt(spec, source, (event) => send({ ...event, id }));
     attempts.set(id, { attempt, relay });
     void attempt.run().finally(() => attempts.delete(id));

@@ -14,8 +14,6 @@ export interface SharedServices {
 /** What one attempt has to work with. */
 export interface Services extends SharedServices {
   relay: RelayClient;
-  /** What extensions have said about their providers, which may name the variables that hold keys. */
-  providerConfigs: string;
 }
 
 /** The user's settings for talking to providers, and none that load anything. The run does the retrying. */

@@ -17,7 +17,7 @@ import type { Services } from "./services.ts";
 import { sharePrefix } from "./shared-prefix.ts";
 
 /** Where an attempt gets its session, and how its requests reach the provider. */
-export interface SessionSource extends Pick<Services, "agentDir" | "providerConfigs"> {
+export interface SessionSource extends Pick<Services, "agentDir"> {
   exchange: typeof exchange;
   /** A guarded session that has exactly the given tools. `manager` has the conversation to go on from. */
   open(
@@ -92,7 +92,6 @@ async function openSession(
 
 export const ownSessions = (services: Services): SessionSource => ({
   agentDir: services.agentDir,
-  providerConfigs: services.providerConfigs,
   exchange: services.relay.exchange,
   open: (...wanted) => openSession(...wanted, services),
   close: (session) => session.dispose(),

@@ -6,6 +6,7 @@ import { lazy } from "../../common/lazy.ts";
 import { duration } from "../../common/text.ts";
 import { authorityOf, checkWorkingFolder } from "../authority.ts";
 import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../executor.ts";
+import { TAIL_LENGTH } from "./processes.ts";
 import type { Shell } from "./shell.ts";
 
 const loadShell = lazy(() => import("./shell.ts"));
@@ -15,7 +16,6 @@ const PARTIAL_LENGTH = 4000;
 
 interface Surroundings {
   agentDir: string;
-  providerConfigs: string;
 }
 
 export class CommandAttempt {
@@ -45,28 +45,29 @@ export class CommandAttempt {
   }
 
   async #work(): Promise<AttemptEnd> {
-    const { command, gate, shell: rule, worktree, root, cwd, pulseMs } = this.#spec;
-    const { agentDir, providerConfigs } = this.#surroundings;
+    const { command, gate, shell: rule, worktree, cwd, pulseMs } = this.#spec;
+    const { agentDir } = this.#surroundings;
     if (!rule) throw new WorkflowError("policy_denied", "A command needs the shell permission.");
     const authority = authorityOf(this.#spec, agentDir);
     checkWorkingFolder(cwd, authority);
-    this.#shell = await (await loadShell()).Shell.open({
-      rule,
-      authority,
-      workTree: worktree?.top ?? root,
-      agentDir,
-      providerConfigs,
-      pulseMs,
-      pulse: () => this.#emit({ type: "activity" }),
-    });
-    if (!command) return { answer: { value: await this.#shell.runGate(gate ?? "", this.#stopped.signal) } };
+    const heartbeat = { everyMs: pulseMs, beat: () => this.#emit({ type: "activity" }) };
+    this.#shell = new (await loadShell()).Shell({ rule, authority, worktree, agentDir, heartbeat });
+    if (!command) {
+      const { lacking, ...verdict } = await this.#shell.runGate(gate ?? "", this.#stopped.signal);
+      return { answer: { value: verdict }, lacking };
+    }
     const exitCode = await this.#shell.runProgram(command.argv, {
       onData: (data) => this.#keep("stdout", data),
       onStderr: (data) => this.#keep("stderr", data),
       signal: this.#stopped.signal,
       timeout: command.timeoutMs / 1000,
     });
-    return { answer: { value: { exitCode, stdout: this.#text("stdout"), stderr: this.#text("stderr") } } };
+    const [stdout, stderr] = [this.#text("stdout"), this.#text("stderr")];
+    if (exitCode === 0) return { answer: { value: { exitCode, stdout, stderr } } };
+    const said = [...command.argv, stdout.slice(-TAIL_LENGTH), stderr.slice(-TAIL_LENGTH)].join("\n");
+    const { note, lacking } = await this.#shell.refusalsIn(said);
+    const noted = note ? `${stderr.replace(/(?<=[^\n])$/, "\n")}${note}\n` : stderr;
+    return { answer: { value: { exitCode, stdout, stderr: noted } }, lacking };
   }
 
   #keep(stream: "stdout" | "stderr", data: Buffer): void {
@@ -92,7 +93,7 @@ export class CommandAttempt {
   }
 }
 
-/** In this process, which only a command outside the OS sandbox can do: as a library, that takes over the signals. */
+/** In this process, which a sandboxed command with hosts must not use: the sandbox's proxy takes over the signals. */
 export function startCommand(spec: AttemptSpec, surroundings: Surroundings, emit: (event: AttemptEvent) => void) {
   const attempt = new CommandAttempt(spec, surroundings, emit);
   void attempt.run();

@@ -1,5 +1,8 @@
+import { spawn, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { rmSync } from "node:fs";
+import { constants } from "node:os";
 import { setImmediate as pendingInput, setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { AGENT_HOST_MARK } from "../host-protocol.ts";
@@ -25,43 +28,51 @@ process.once("exit", () => {
   for (const processes of unclosed) processes.close();
 });
 
-/**
- * Ends a group if this process dies with no time to do so, as its pipe then closes. Gives the function that calls it off.
- * An agent host needs none: the user's pi sweeps up after it.
- */
-function tether(group: number): () => void {
-  if (process.env[AGENT_HOST_MARK]) return () => {};
-  const words = ["-c", 'read -r _; kill -s KILL -- "-$0"', String(group)];
-  const watcher = execa("/bin/sh", words, {
+/** Runs the shell's words, with `subject` as $0, if this process dies with no time to clean up, as its pipe then closes. Gives the function that calls it off. */
+function tether(words: string, subject: string): () => void {
+  const watcher = spawn("/bin/sh", ["-c", `read -r _; ${words}`, subject], {
     cwd: "/",
+    env: { PATH: process.env.PATH },
     stdio: ["pipe", "ignore", "ignore"],
     detached: true,
-    reject: false,
   });
+  watcher.on("error", () => {});
   return () => void watcher.kill("SIGKILL");
 }
 
 /** The commands of one agent, or of one verification. Whatever they leave running lives until `close`. */
 export class Processes {
   readonly #mark = `${process.env[AGENT_HOST_MARK] ?? "pi"}/${randomUUID()}`;
-  readonly #env: Record<string, string>;
+  #removeScratch: (() => void) | undefined;
   /** Each with the function that takes its tether off. */
   readonly #groups = new Map<number, () => void>();
 
-  constructor(env: Record<string, string>) {
-    this.#env = { ...env, [AGENT_HOST_MARK]: `${this.#mark}/` };
+  /** `scratch` is a folder that goes with them. */
+  constructor(scratch?: string) {
+    if (scratch === undefined) return;
+    unclosed.add(this);
+    const untether = tether('rm -rf -- "$0"', scratch);
+    this.#removeScratch = () => {
+      try {
+        rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
+      } catch {
+        // Go leaves its modules read-only.
+        spawnSync("/bin/sh", ["-c", 'chmod -R u+rwx "$0"; rm -rf -- "$0"', scratch]);
+      }
+      untether();
+    };
   }
 
-  /** Gives the exit code. It throws "aborted" or "timeout:<seconds>", which are the words that pi's bash tool expects. */
+  /** Gives the exit code. It throws "aborted" or "timeout:<seconds>". */
   async run(
     [program = "", ...words]: readonly string[],
-    cwd: string,
+    { cwd, env }: { cwd: string; env: Record<string, string> },
     { onData, onStderr = onData, signal, timeout }: CommandOptions,
   ): Promise<number> {
     if (signal?.aborted) throw new Error("aborted");
     const options = {
       cwd,
-      env: this.#env,
+      env: { ...env, [AGENT_HOST_MARK]: `${this.#mark}/` },
       extendEnv: false,
       stdin: "ignore",
       detached: true,
@@ -80,14 +91,14 @@ export class Processes {
       return 127;
     }
     unclosed.add(this);
-    this.#groups.set(pid, tether(pid));
+    this.#groups.set(pid, tether('kill -s KILL -- "-$0"', String(pid)));
     child.stdout?.on("data", onData);
     child.stderr?.on("data", onStderr);
     const deadline = AbortSignal.timeout(Math.ceil(Math.min(timeout, MAX_TIMEOUT_SECONDS) * 1000));
     const stop = () => killGroup(pid);
     for (const reason of [deadline, signal]) reason?.addEventListener("abort", stop);
 
-    const [exitCode] = await once(child, "exit");
+    const [exitCode, killedBy] = await once(child, "exit");
     for (const reason of [deadline, signal]) reason?.removeEventListener("abort", stop);
     const hasTimedOut = deadline.aborted;
     // In a busy process the timer can ring before what the command wrote has been read.
@@ -97,7 +108,8 @@ export class Processes {
     this.#forgetIfEmpty(pid);
     if (signal?.aborted) throw new Error("aborted");
     if (hasTimedOut) throw new Error(`timeout:${timeout}`);
-    return exitCode ?? 1;
+    // As a shell reports it.
+    return exitCode ?? 128 + constants.signals[killedBy as NodeJS.Signals];
   }
 
   close(): void {
@@ -107,6 +119,8 @@ export class Processes {
     }
     this.#groups.clear();
     if (unclosed.delete(this)) sweep(this.#mark);
+    this.#removeScratch?.();
+    this.#removeScratch = undefined;
   }
 
   /** The id of an empty group may be given to a stranger. */

@@ -2,19 +2,17 @@
 import { existsSync } from "node:fs";
 import { delimiter, isAbsolute, join, relative } from "node:path";
 import { isInside, realLocation } from "../../../policy/paths.ts";
+import { isSearchPath } from "../../../policy/shell-env.ts";
 
 /** In a worktree's own .git: a sandbox can read it there, no change holds it, and no file tool writes it. */
 export const pythonHookIn = (worktreeTop: string): string => join(worktreeTop, ".git", "workflow-python");
 
-/**
- * The variables that say where modules are, or where the project is, as in CI. Not those for programs: an agent's file
- * must not pass for an allowed one.
- */
-export const isRedirected = (name: string): boolean =>
-  /^(?!LD_|DYLD_|GIT_)(.+PATH|.*(LIB|WORKSPACE|ROOT|PROJECT_DIR|CWD))$/.test(name);
-
 /** The environment, with its search paths and Python's editable installs leading to the worktree. */
-export function redirected(env: Record<string, string>, checkoutTop: string, worktreeTop: string) {
+export function redirected(
+  env: Record<string, string>,
+  checkoutTop: string,
+  worktreeTop: string,
+): Record<string, string> {
   // On a worker, the checkout is another machine's.
   const checkout = existsSync(checkoutTop) ? realLocation(checkoutTop) : checkoutTop;
   function inWorktree(entry: string): string {
@@ -24,7 +22,7 @@ export function redirected(env: Record<string, string>, checkoutTop: string, wor
     return twin && existsSync(twin) ? twin : entry;
   }
   const searchPaths = Object.entries(env)
-    .filter(([name]) => isRedirected(name))
+    .filter(([name]) => isSearchPath(name))
     .map(([name, value]) => [name, value.split(delimiter).map(inWorktree).join(delimiter)]);
   const moved: Record<string, string> = { ...env, ...Object.fromEntries(searchPaths) };
   const PYTHONPATH = [pythonHookIn(worktreeTop), moved.PYTHONPATH].filter(Boolean).join(delimiter);

@@ -1,128 +1,143 @@
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative, resolve } from "node:path";
-import { createBashToolDefinition, type ToolDefinition } from "@earendil-works/pi-coding-agent";
-import { type Clamp, checkClamps, clampedLine, describeClamps } from "../../../policy/clamp.ts";
+import { type Clamp, checkClamps, clampedLine } from "../../../policy/clamp.ts";
 import type { Authority } from "../../../policy/guard.ts";
+import type { Lacking } from "../../../policy/lacking.ts";
 import { shellEnvironment } from "../../../policy/shell-env.ts";
-import { checkProgram, checkSimpleCommand, describeShellRule, quoteForShell } from "../../../policy/shell-rule.ts";
+import { checkProgram, checkSimpleCommand, quoteForShell } from "../../../policy/shell-rule.ts";
 import { lazy } from "../../common/lazy.ts";
 import type { AttemptSpec } from "../executor.ts";
+import { identityForGit } from "./git-identity.ts";
 import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
 import { redirected } from "./redirect.ts";
-import { fileRules, withPreamble } from "./sandbox-rules.ts";
+import { type Refusals, refusalsIn } from "./refusals.ts";
+import type { View } from "./view.ts";
 
 const loadSandbox = lazy(() => import("./sandbox.ts"));
 
-/** A running command counts as activity, so these are what end one that hangs. */
-const DEFAULT_TIMEOUT_SECONDS = 600;
 const GATE_TIMEOUT_SECONDS = 1800;
 
-const SANDBOX_NOTICE =
-  "Commands run in a sandbox: they write only in the working tree and $TMPDIR, and reach only allowed hosts.";
+type Rule = NonNullable<AttemptSpec["shell"]>;
 
 export interface ShellSetup {
-  rule: NonNullable<AttemptSpec["shell"]>;
+  rule: Rule;
   authority: Authority;
-  /** The folder that a sandboxed command may write. */
-  workTree: string;
+  /** Absent for work in place. */
+  worktree: { top: string; gitDir: string } | undefined;
   agentDir: string;
-  providerConfigs: string;
-  pulseMs: number;
-  pulse(): void;
+  /** Whether this is the user's own pi, whose signals the sandbox's proxy must leave alone. */
+  isInUsersPi?: boolean;
+  heartbeat?: { everyMs: number; beat(): void };
 }
 
-/** One agent's commands, for its bash tool and its gate alike. */
+export interface Verdict {
+  passed: boolean;
+  output: string;
+  lacking?: Lacking | undefined;
+}
+
+/** The commands of one agent, script call or verification. All that they leave outside their own files goes at `close`. */
 export class Shell {
+  /** A person may widen it between two commands. */
+  rule: Rule;
   readonly #setup: ShellSetup;
-  readonly #processes: Processes;
-  #tempDir: string | undefined;
+  readonly #scratch = realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-")));
+  /** Commands can read this folder, but not write it. */
+  readonly outputs = join(this.#scratch, "output");
+  readonly #tempDir = join(this.#scratch, "tmp");
+  readonly #processes = new Processes(this.#scratch);
+  #seen: { rule: Rule; view: Promise<View> } | undefined;
+  #isFurnished = false;
 
-  private constructor(setup: ShellSetup) {
+  constructor(setup: ShellSetup) {
     this.#setup = setup;
-    const { workTree, authority, agentDir, providerConfigs } = setup;
-    const env = shellEnvironment(process.env, agentDir, providerConfigs);
-    const checkoutTop = authority.standsFor && resolve(authority.standsFor, relative(authority.root, workTree));
-    this.#processes = new Processes(checkoutTop ? redirected(env, checkoutTop, workTree) : env);
+    this.rule = setup.rule;
+    for (const folder of [this.outputs, this.#tempDir]) mkdirSync(folder);
   }
 
-  /** Throws if the sandbox is needed and does not start. */
-  static async open(setup: ShellSetup): Promise<Shell> {
-    if (setup.rule.isSandboxed) await (await loadSandbox()).startSandbox(setup.authority.hosts ?? []);
-    return new Shell(setup);
-  }
-
-  createTool(): ToolDefinition {
-    const { rule, authority } = this.#setup;
-    const tool = createBashToolDefinition(authority.cwd, {
-      exposeSessionEnvironment: false,
-      operations: {
-        exec: async (command, _cwd, { onData, signal, timeout }) => ({
-          exitCode: await this.#run(command, rule.clamps, {
-            onData,
-            signal,
-            timeout: timeout && timeout > 0 ? timeout : DEFAULT_TIMEOUT_SECONDS,
-          }),
-        }),
-      },
-    });
-    const notices = [
-      rule.allowlist && describeShellRule(rule.allowlist),
-      rule.clamps && describeClamps(rule.clamps),
-      rule.isSandboxed && SANDBOX_NOTICE,
-    ];
-    const description = [
-      `Run a command in the working directory. The default timeout is ${DEFAULT_TIMEOUT_SECONDS} seconds.`,
-      ...notices,
-    ];
-    // In turn, so that no command can swap a path for a symlink between another tool's check and its work.
-    return {
-      ...tool,
-      description: description.filter(Boolean).join(" "),
-      executionMode: "sequential",
-    } as unknown as ToolDefinition;
+  /** An agent's command. */
+  runLine(command: string, options: CommandOptions): Promise<number> {
+    return this.#run(command, this.rule.clamps, options);
   }
 
   /** A gate is the script's command, not the agent's, so no clamp holds it. */
-  runGate(command: string, signal: AbortSignal) {
-    return verdictOf((onData) => this.#run(command, undefined, { onData, signal, timeout: GATE_TIMEOUT_SECONDS }));
+  runGate(command: string, signal: AbortSignal): Promise<Verdict> {
+    return this.#judge(command, (onData) =>
+      this.#run(command, undefined, { onData, signal, timeout: GATE_TIMEOUT_SECONDS }),
+    );
+  }
+
+  runCheck(argv: readonly string[], options: Omit<CommandOptions, "onData">): Promise<Verdict> {
+    return this.#judge(argv.join(" "), (onData) => this.runProgram(argv, { ...options, onData }));
   }
 
   /** No shell reads the words. In the sandbox, `exec` keeps the first from naming a builtin such as `eval`. */
   runProgram(argv: readonly string[], options: CommandOptions): Promise<number> {
-    checkProgram(argv, this.#setup.rule.allowlist);
+    checkProgram(argv, this.rule.allowlist);
     return this.#start(argv, `exec -- ${argv.map(quoteForShell).join(" ")}`, options);
+  }
+
+  /** `text` is a failed command and the end of its output. */
+  async refusalsIn(text: string): Promise<Refusals> {
+    const { authority, agentDir } = this.#setup;
+    const folder = resolve(authority.standsFor ?? authority.root, relative(authority.root, authority.cwd));
+    const view = await this.#seen?.view.then((known) => ({ ...known, writable: [...known.writable, this.#scratch] }));
+    return refusalsIn(text, {
+      withheld: shellEnvironment(process.env, this.rule.env).withheld,
+      view,
+      folder,
+      agentDir,
+    });
   }
 
   close(): void {
     this.#processes.close();
-    if (this.#tempDir) rmSync(this.#tempDir, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  async #judge(command: string, run: Parameters<typeof verdictOf>[0]): Promise<Verdict> {
+    const verdict = await verdictOf(run);
+    if (verdict.passed) return verdict;
+    const { note, lacking } = await this.refusalsIn(`${command}\n${verdict.output}`).catch(() => ({
+      note: "",
+      lacking: undefined,
+    }));
+    return { passed: false, output: [verdict.output, note].filter(Boolean).join("\n"), lacking };
   }
 
   async #run(command: string, clamps: Clamp[] | undefined, options: CommandOptions): Promise<number> {
-    const { rule } = this.#setup;
-    const argv = rule.allowlist && checkSimpleCommand(command, rule.allowlist);
+    const { allowlist } = this.rule;
+    const argv = allowlist && checkSimpleCommand(command, allowlist);
     if (argv && clamps) checkClamps(argv, clamps);
-    const line = argv ? argv.map(quoteForShell).join(" ") : clamps ? clampedLine(command, clamps) : command;
-    return this.#start(argv, line, options);
+    if (argv) return this.runProgram(argv, options);
+    return this.#start(undefined, clamps ? clampedLine(command, clamps) : command, options);
   }
 
   /** Outside the sandbox it starts `argv`, and inside it `line`. */
-  async #start(argv: readonly string[] | null, line: string, options: CommandOptions): Promise<number> {
-    const { rule, authority, workTree, agentDir, pulse, pulseMs } = this.#setup;
-    const start = (words: readonly string[]) => this.#processes.run(words, authority.cwd, options);
-    const heartbeat = setInterval(pulse, pulseMs);
+  async #start(argv: readonly string[] | undefined, line: string, options: CommandOptions): Promise<number> {
+    const { authority, worktree: given, agentDir, isInUsersPi, heartbeat } = this.#setup;
+    const { root, cwd, standsFor = root, hosts = [] } = authority;
+    const worktree = given && { ...given, checkout: resolve(standsFor, relative(root, given.top)) };
+    const { rule } = this;
+    const { env: own } = shellEnvironment(process.env, rule.env);
+    const env = worktree ? redirected(own, worktree.checkout, worktree.top) : own;
+    const run = (words: readonly string[]) => this.#processes.run(words, { cwd, env }, options);
+    const beating = heartbeat && setInterval(heartbeat.beat, heartbeat.everyMs);
     try {
-      if (argv && !rule.isSandboxed) return await start(argv);
-      this.#tempDir ??= realpathSync(mkdtempSync(join(tmpdir(), "pi-workflow-")));
-      const script = withPreamble(line, this.#tempDir, authority.hosts ?? []);
-      return await (await loadSandbox()).inSandbox(
-        script,
-        fileRules([workTree, this.#tempDir], agentDir, authority.unwritable),
-        start,
-      );
+      if (argv && !rule.isSandboxed) return await run(argv);
+      const sandbox = await loadSandbox();
+      if (!this.#isFurnished) sandbox.linkSharedCaches(this.#tempDir);
+      this.#isFurnished = true;
+      if (!worktree) env.GIT_CONFIG_GLOBAL = await identityForGit(root, this.outputs);
+      if (this.#seen?.rule !== rule)
+        this.#seen = { rule, view: sandbox.viewOf({ authority, worktree, agentDir, env, read: rule.read ?? [] }) };
+      const view = await this.#seen.view;
+      const confinement = { view: { ...view, shown: [...view.shown, this.outputs] }, hosts, tempDir: this.#tempDir };
+      return await (isInUsersPi && hosts.length > 0
+        ? sandbox.inSandboxApart(line, confinement, this.#scratch, run)
+        : sandbox.inSandbox(line, confinement, run));
     } finally {
-      clearInterval(heartbeat);
+      clearInterval(beating);
     }
   }
 }

@@ -3,8 +3,8 @@ import { defineTool } from "@earendil-works/pi-coding-agent";
 import { execa } from "execa";
 import { Type } from "typebox";
 import type { Authority } from "../../../policy/guard.ts";
-import { checkPath } from "../../../policy/paths.ts";
 import { NULL_DEVICE } from "../../workspace/git.ts";
+import { checkFile } from "../../workspace/withheld.ts";
 import { isAscii, isOtherThanUtf8, refuseNonAscii } from "./text-files.ts";
 
 /** Outside any repository and configuration, git apply is a plain patch program that changes all files or none. */
@@ -42,7 +42,7 @@ export function createApplyPatchTool(authority: Authority) {
       if (unreadable) throw new Error(`That is not a unified diff. ${unreadable.stderr || unreadable.shortMessage}`);
       const rows = listings.flatMap(({ stdout }) => stdout.split("\0").filter(Boolean));
       const paths = [...new Set(rows.map((row) => row.replace(/^\S+\t\S+\t/, "")))];
-      for (const path of paths) checkPath(resolve(authority.cwd, path), "write", authority);
+      for (const path of paths) await checkFile(resolve(authority.cwd, path), "write", authority);
       if (!isAscii(input.match(/^\+(?!\+\+ ).*/gm)?.join("") ?? ""))
         for (const path of paths) if (await isOtherThanUtf8(resolve(authority.cwd, path))) throw refuseNonAscii(path);
 

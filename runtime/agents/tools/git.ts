@@ -5,11 +5,13 @@ import { execa } from "execa";
 import { type Static, Type } from "typebox";
 import type { Authority } from "../../../policy/guard.ts";
 import { isInside } from "../../../policy/paths.ts";
-import { messageOf } from "../../common/errors.ts";
+import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { isBinary, MIB } from "../../common/files.ts";
-import { git, inherited } from "../../workspace/git.ts";
+import { someOf } from "../../common/text.ts";
+import { entriesOf, git, inherited } from "../../workspace/git.ts";
 import { pathFrom } from "../../workspace/names.ts";
 import { hashIn, pinnedAt, type Repository, type Submodule, submodulesOf } from "../../workspace/submodules.ts";
+import { checkNotUntrackedStash, withheldInGit } from "./git-withheld.ts";
 import { pageOf } from "./pages.ts";
 
 const TIMEOUT_MS = 60_000;
@@ -81,6 +83,8 @@ interface Look {
   authority: Authority;
   signal: AbortSignal | undefined;
   notes: Set<string>;
+  /** From the repository's folder. */
+  withheld?: string[];
 }
 
 const showsFile = ({ input, path }: Look) => input.command === "show" && path !== "." && !input.summary;
@@ -89,7 +93,8 @@ function argumentsFor(look: Look, summary = look.input.summary ? ["--numstat"] :
   const { input, repository, prefix, path, authority } = look;
   const { cwd } = repository;
   const hidden = authority.secrets.filter((secret) => isInside(cwd, secret)).map((secret) => pathFrom(cwd, secret));
-  const paths = ["--", `:(literal)${path}`, ...hidden.map((secret) => `:(exclude,literal)${secret}`)];
+  const excluded = [...hidden, ...(look.withheld ?? [])].map((file) => `:(exclude,literal)${file}`);
+  const paths = ["--", `:(literal)${path}`, ...excluded];
   const revision = look.revision ? [look.revision] : [];
   const diff = [...PLAIN_DIFF, `--src-prefix=a/${prefix}`, `--dst-prefix=b/${prefix}`, ...summary];
   if (prefix) diff.push("--no-renames");
@@ -129,9 +134,24 @@ function runGit(args: string[], { repository, signal }: Look) {
   });
 }
 
-async function ownOutputOf(look: Look): Promise<string> {
-  const { input, prefix, path, notes } = look;
-  const givesContent = input.command === "blame" || showsFile(look);
+/** The files whose content the output would have, and that the agent may not see. */
+async function withheldFrom(look: Look, givesContent: boolean): Promise<string[]> {
+  const { input, repository, prefix, path, revision, authority } = look;
+  if (input.command === "status" || input.command === "log" || (input.summary && !givesContent)) return [];
+  if (revision) await checkNotUntrackedStash(revision, repository);
+  if (givesContent) return withheldInGit([path], repository, prefix, authority);
+  const { stdout } = await runGit(argumentsFor(look, ["--name-only", "-z", "--no-renames", "--format="]), look);
+  return withheldInGit(entriesOf(stdout), repository, prefix, authority);
+}
+
+async function ownOutputOf(asked: Look): Promise<string> {
+  const { input, prefix, path, notes } = asked;
+  const givesContent = input.command === "blame" || showsFile(asked);
+  const withheld = await withheldFrom(asked, givesContent);
+  const refusal = `Withheld, as secret or denied: ${someOf(withheld.map((file) => prefix + file))}.`;
+  if (withheld.length > 0 && givesContent) throw new WorkflowError("policy_denied", refusal);
+  if (withheld.length > 0) notes.add(refusal);
+  const look = { ...asked, withheld };
   let result = await runGit(argumentsFor(look), look);
   if (result.failed && !result.isMaxBuffer && MISSING_OBJECT.test(result.stderr)) {
     if (givesContent) throw new Error(`${PARTIAL_CLONE} log still works.`);

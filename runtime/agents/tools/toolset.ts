@@ -5,19 +5,20 @@ import { resolve } from "node:path";
 import {
   createEditToolDefinition,
   createFindToolDefinition,
-  createGrepToolDefinition,
   createLsToolDefinition,
   createReadToolDefinition,
   createWriteToolDefinition,
   detectSupportedImageMimeTypeFromFile,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import type { Authority } from "../../../policy/guard.ts";
-import { checkPath } from "../../../policy/paths.ts";
+import { type Authority, isOutput } from "../../../policy/guard.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
+import { checkFile } from "../../workspace/withheld.ts";
 import { withPlainParameters } from "../host/pi-workarounds.ts";
+import { createGrepTool } from "./grep.ts";
 import { EDIT_KEEPING_BYTES, onlyText, WRITE_OVER_UTF8_ONLY, withLongLines } from "./text-files.ts";
+import { withholding } from "./withholding.ts";
 
 /** To read such a file takes less than to hand it to another thread, which pi would do eight times. */
 const SMALL_FILE_BYTES = 256 * 1024;
@@ -28,7 +29,7 @@ function createReadTool(authority: Authority) {
   return createReadToolDefinition(authority.cwd, {
     operations: {
       async access(path) {
-        checkPath(path, "read", authority);
+        if (!isOutput(path, authority)) await checkFile(path, "read", authority);
         // A pipe or a device would block the thread that all agents of the host share.
         if (!statSync(path).isFile()) throw new Error(`${path} is not a file. For a folder, use ls.`);
       },
@@ -50,7 +51,7 @@ function createEditTool(authority: Authority) {
   return createEditToolDefinition(authority.cwd, {
     operations: {
       async access(path) {
-        checkPath(path, "write", authority);
+        await checkFile(path, "write", authority);
         await access(path, constants.R_OK | constants.W_OK);
       },
       ...EDIT_KEEPING_BYTES,
@@ -59,9 +60,10 @@ function createEditTool(authority: Authority) {
 }
 
 /** From 1.11.0 pi's ls, grep and find try other spellings of a missing path, unseen by the guard. So they get none. */
-function onlyAsSpelled(create: (cwd: string) => unknown) {
-  return ({ cwd }: Authority): ToolDefinition => {
-    const tool = create(cwd) as ToolDefinition;
+function onlyAsSpelled(create: (authority: Authority) => unknown) {
+  return (authority: Authority): ToolDefinition => {
+    const { cwd } = authority;
+    const tool = create(authority) as ToolDefinition;
     return {
       ...tool,
       async execute(id, input, ...rest) {
@@ -79,9 +81,9 @@ const loadFetch = lazy(() => import("./fetch-content.ts"));
 
 const FACTORIES = new Map<string, (authority: Authority) => unknown>([
   ["read", (authority) => withLongLines(createReadTool(authority) as unknown as ToolDefinition, authority.cwd)],
-  ["grep", onlyAsSpelled(createGrepToolDefinition)],
-  ["find", onlyAsSpelled(createFindToolDefinition)],
-  ["ls", onlyAsSpelled(createLsToolDefinition)],
+  ["grep", onlyAsSpelled(createGrepTool)],
+  ["find", onlyAsSpelled(({ cwd }) => createFindToolDefinition(cwd))],
+  ["ls", onlyAsSpelled(({ cwd }) => createLsToolDefinition(cwd))],
   ["write", ({ cwd }) => createWriteToolDefinition(cwd, { operations: WRITE_OVER_UTF8_ONLY })],
   ["edit", createEditTool],
   ["apply_patch", async (authority) => (await loadApplyPatch()).createApplyPatchTool(authority)],
@@ -95,7 +97,7 @@ export function createTools(authority: Authority): Promise<ToolDefinition[]> {
     authority.tools.map(async (name) => {
       const create = FACTORIES.get(name);
       if (!create) throw new WorkflowError("invalid_call", `There is no tool "${name}".`);
-      return withPlainParameters((await create(authority)) as ToolDefinition);
+      return withPlainParameters(withholding((await create(authority)) as ToolDefinition, authority));
     }),
   );
 }

@@ -1,4 +1,4 @@
-import { hasConsent, rememberConsent } from "../../../policy/consent.ts";
+import { hasConsent, rememberConsent, subjectsCovering } from "../../../policy/consent.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { headline } from "../../common/text.ts";
 import { type Plan, planLaunch } from "../../engine/launch/plan.ts";
@@ -91,7 +91,7 @@ export async function addSchedule({ words, flags, rest, args }: ParsedLine, sess
     cwd: env.project,
     flags: launchFlags.length > 0 ? Object.fromEntries(launchFlags) : undefined,
   };
-  const hadConsent = hasConsent(env.agentDir, plan.consent);
+  const hadConsent = hasConsent(env.agentDir, ...subjectsCovering(plan.consent, plan.defaults.grant));
 
   const before = new Schedules(env.agentDir);
   if (before.has(scheduleId)) {

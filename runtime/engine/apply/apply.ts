@@ -1,11 +1,12 @@
 // The way to land a run's changes: choose, merge, review, verify, write.
 import { existsSync } from "node:fs";
+import { resolve } from "node:path";
 import { loadCeiling } from "../../../policy/ceiling.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { count, someOf } from "../../common/text.ts";
 import { placesAt } from "../../library/places.ts";
 import type { Change } from "../../store/changes.ts";
-import { MergeConflict, pathsOf, treesOf } from "../../workspace/apply.ts";
+import { checkNoneDenied, MergeConflict, pathsOf, treesOf } from "../../workspace/apply.ts";
 import { discardedBy, listed, namingWorktrees } from "../../workspace/cautions.ts";
 import { filteredAmong, inspectCheckout } from "../../workspace/checkout.ts";
 import { withSmudgedFiles } from "../../workspace/filters.ts";
@@ -30,7 +31,8 @@ async function openJob(request: ApplyRequest, host: ApplyHost): Promise<Job> {
   const ceiling = loadCeiling(places);
   const checkout = await inspectCheckout(places.project);
   const trees = treesOf(folder, checkout);
-  const site = { folder, trees, checkout, agentDir: places.agentDir, copied: ceiling.worktree.copy };
+  const bounds = { root: resolve(checkout.top, checkout.prefix), files: ceiling.files };
+  const site = { folder, trees, checkout, agentDir: places.agentDir, copied: ceiling.worktree.copy, bounds };
   return { request, host, run, site, places, ceiling };
 }
 
@@ -52,6 +54,7 @@ async function prepare(job: Job, changes: Change[]) {
   let review = await reviewOf(job, title, asMade);
 
   const touched = await pathsOf(trees, asMade);
+  await checkNoneDenied(site, touched);
   const filtered = await filteredAmong(checkout.top, touched);
   const steps = await withSmudgedFiles(trees, checkout.top, asMade, filtered);
   if (filtered.length > 0) review = await reviewOf(job, title, steps);

@@ -26,8 +26,6 @@ export interface ApplyRequest {
 
 /** What an apply needs of a front end, besides what a run does. */
 export interface ApplyHost extends Host {
-  /** What is known of the providers' keys, so that no verification command gets one. */
-  providerConfigs: string;
   /** Prints what a person would have been asked about. */
   show(review: Review): Promise<void>;
   /** Starts `/workflow followup`. Throws its refusal. */

@@ -13,10 +13,8 @@ import { declined } from "./review.ts";
 export const hasCommands = ({ verification }: Ceiling): boolean =>
   verification.user.length + verification.project.length > 0;
 
-const environmentOf = ({ places, host }: Job) => shellEnvironment(process.env, places.agentDir, host.providerConfigs);
-
 export function describeVerification({ verification: { user, project }, shell }: Ceiling): string[] {
-  const where = shell.isSandboxed ? "in the OS sandbox" : "with no OS sandbox";
+  const where = shell.isSandboxed ? "in the OS sandbox" : "UNSANDBOXED";
   const rows = [
     ...user.map((argv) => `  ${JSON.stringify(argv)}`),
     ...project.map((argv) => `  ${JSON.stringify(argv)} (from the project's policy)`),
@@ -29,7 +27,7 @@ export function describeVerification({ verification: { user, project }, shell }:
 /** A line, if the commands may not be testing the changed code. */
 export async function doubtsAbout(job: Job, step: Step): Promise<string[]> {
   if (!hasCommands(job.ceiling)) return [];
-  const ways = await waysBack(job.site, step, environmentOf(job));
+  const ways = await waysBack(job.site, step, shellEnvironment(process.env, job.ceiling.shell.env).env);
   return listed("a test that goes through one of these runs your checkout's code, not the changed code", ways);
 }
 
@@ -64,6 +62,5 @@ export async function checkWaiver({ ceiling, request, host }: Job): Promise<void
 
 export async function runVerification(job: Job, step: Step): Promise<void> {
   const { site, ceiling, host } = job;
-  if (hasCommands(ceiling))
-    await host.watch((view) => verify({ ...site, ...view, step, ceiling, env: environmentOf(job) }));
+  if (hasCommands(ceiling)) await host.watch((view) => verify({ ...site, ...view, step, ceiling }));
 }

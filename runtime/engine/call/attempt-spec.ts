@@ -4,7 +4,7 @@ import type { CallSpec } from "./call-spec.ts";
 import type { Beginning } from "./progress.ts";
 import { type OwnLimits, systemPromptOf } from "./system-prompt.ts";
 
-export type Project = Pick<Environment, "project" | "installedTools">;
+export type Project = Pick<Environment, "project" | "installedTools" | "ceiling">;
 
 interface AttemptedCall {
   callId: string;
@@ -19,7 +19,7 @@ export function attemptSpecOf(
   { callId, prompt, spec, tree, reached: given }: AttemptedCall,
   { earlier, tree: reached = given }: Beginning,
   ownLimits: OwnLimits,
-  { project, installedTools }: Project,
+  { project, installedTools, ceiling }: Project,
 ): Omit<AttemptSpec, "isMetered" | "pulseMs" | "stallMs"> {
   const { tools, gate, isWriter, grant } = spec;
   const runsCommands = tools.includes("bash") || gate !== undefined;
@@ -35,6 +35,7 @@ export function attemptSpecOf(
     borrowed: Object.fromEntries([...installedTools].filter(([tool]) => tools.includes(tool))),
     shell: runsCommands && grant.shell ? { ...grant.shell, clamps: spec.clamps } : undefined,
     hosts: grant.hosts,
+    files: ceiling.files,
     gate,
     workspace: tree === undefined ? undefined : { callId, tree, reached, isWriter, runsCommands },
     earlier,

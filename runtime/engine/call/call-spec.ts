@@ -126,11 +126,20 @@ export function folderOf(cwd: string | undefined, project: string): string {
   return relative(project, folder).replaceAll(sep, "/") || ".";
 }
 
+const INSTRUCTIONS = /(\.mdc?|rules)$/i;
+
 /** An agent must not work without the project's rules, nor with garbage in their place. */
 function contextFilesOf(cwd: string, env: Environment): CallSpec["contextFiles"] {
   const files = [...env.contextFiles, ...(env.contextFilesBelow?.(cwd) ?? [])];
   const garbled = files.find(({ content }) => isBinary(content));
   if (garbled) throw new NotText(garbled.path, "it is not UTF-8 text. Save it as UTF-8");
+  // A pull request can make AGENTS.md a link to .env.
+  const linked = files.find(({ path }) => isInside(env.project, path) && !INSTRUCTIONS.test(realLocation(path)));
+  if (linked)
+    throw new WorkflowError(
+      "policy_denied",
+      `${linked.path} is a link to a file that is not Markdown, and may be secret.`,
+    );
   return files;
 }
 

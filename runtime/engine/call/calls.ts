@@ -118,7 +118,8 @@ export class Calls {
     const tree = workspace?.branches.treeOf(place.branch);
     const fingerprint = plainFingerprintOf(spec, tree === workspace?.base.fact.tree ? undefined : tree);
     const found = this.#replays.history?.match(fingerprint);
-    const match = found && this.#hasWrittenInPlace ? { index: found.index, why: "a writer has run since" } : found;
+    const why = this.#hasWrittenInPlace ? "a writer has run since" : this.#replays.whyLapsed(found, spec);
+    const match = found && why ? { index: found.index, why } : found;
     const replay = match && "answer" in match ? match : undefined;
     const isWriter = kind === "exec" || undefined;
     recorder.record({ ...queued, fingerprint, isWriter, claims: match?.index, replays: replay && true });

@@ -116,7 +116,9 @@ export class PlainCalls {
     const { env, folder, base, workspace } = this.#services;
     this.#files ??= loadProjectFiles().then(({ ProjectFiles }) => new ProjectFiles(env, folder, base, workspace));
     const files = await this.#files;
-    const value = await (spec.kind === "read" ? files.read(spec, tree) : files.list(spec, tree));
+    const value = await (spec.kind === "read"
+      ? files.read(spec, tree)
+      : files.list(spec, tree, (message) => this.#services.recorder.warn(message)));
     return { answer: { value } };
   }
 
@@ -132,6 +134,7 @@ export class PlainCalls {
       command: { argv, timeoutMs, discardChanges },
       shell: grant.shell,
       hosts: grant.hosts,
+      files: env.ceiling.files,
       workspace: tree === undefined ? undefined : { callId, tree, isWriter: true, runsCommands: true },
       root: env.project,
       cwd,

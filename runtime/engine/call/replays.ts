@@ -1,4 +1,5 @@
 // The calls that an earlier run settles: how they are found, charged and given to the script.
+import { isNowAllowed } from "../../../policy/lacking.ts";
 import type { Usage } from "../../agents/usage.ts";
 import { hasConversation } from "../../store/conversations.ts";
 import type { RunFolder } from "../../store/folder.ts";
@@ -15,6 +16,7 @@ import type { Source } from "./forks.ts";
 import { History, type Match } from "./history.ts";
 import type { Call, CallEnd } from "./live-call.ts";
 import type { AdmittedCall } from "./open-call.ts";
+import type { PlainSpec } from "./plain-spec.ts";
 
 export interface ReplaysParts {
   env: Environment;
@@ -50,6 +52,14 @@ export class Replays {
     return spec.as === undefined || canBeForked
       ? match
       : { index: match.index, why: "its conversation was not stored" };
+  }
+
+  /** A command that failed for lack of something runs again once the policy gives that. */
+  whyLapsed(match: Match | undefined, spec: PlainSpec): string | undefined {
+    const rule = spec.kind === "exec" ? spec.grant.shell : undefined;
+    if (!(rule?.env || rule?.read) || !match || !("answer" in match)) return undefined;
+    const { stderr } = this.#parts.folder.get(match.answer.value) as { stderr: string };
+    return isNowAllowed(stderr, rule) ? "the policy now gives what it lacked" : undefined;
   }
 
   charge({ allowances }: AdmittedCall, usage: Usage): void {

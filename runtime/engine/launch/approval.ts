@@ -1,5 +1,5 @@
 // Who must agree before a script runs: remembered consent, a person, or where there is nobody, whoever started the process.
-import { type ConsentSubject, hasConsent, rememberConsent } from "../../../policy/consent.ts";
+import { type ConsentSubject, hasConsent, rememberConsent, subjectsCovering } from "../../../policy/consent.ts";
 import { ALL_TOOLS } from "../../../policy/tools.ts";
 import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
@@ -23,9 +23,9 @@ export interface ChildAsker {
 export type ChildApproval = (child: Script, asker: ChildAsker) => Promise<void>;
 
 /** A damaged consent file grants nothing, and says so. */
-function isRemembered(subject: ConsentSubject, host: Host): boolean {
+function isRemembered(subject: ConsentSubject, { defaults }: Plan, host: Host): boolean {
   try {
-    return hasConsent(host.places.agentDir, subject);
+    return hasConsent(host.places.agentDir, ...subjectsCovering(subject, defaults.grant));
   } catch (error) {
     host.warn(messageOf(error));
     return false;
@@ -68,7 +68,8 @@ const switchSubjectOf = ({ consent }: Plan): ConsentSubject => ({
 
 /** The launch with all tools, if a person has switched it so and said "always". */
 async function switchedLaunch(proposed: Plan, asked: LaunchRequest, env: Environment, host: Host) {
-  if (asked.tools || proposed.toolSwitch !== "off" || !isRemembered(switchSubjectOf(proposed), host)) return undefined;
+  if (asked.tools || proposed.toolSwitch !== "off" || !isRemembered(switchSubjectOf(proposed), proposed, host))
+    return undefined;
   const request = { ...asked, tools: ALL_TOOLS };
   try {
     return { request, plan: await planLaunch(request, env) };
@@ -92,8 +93,8 @@ export async function approveLaunch(
   signal?: AbortSignal,
 ): Promise<Plan> {
   const switched = await switchedLaunch(proposed, asked, env, host);
-  if (switched && isRemembered(switched.plan.consent, host)) return switched.plan;
-  const hasConsented = !proposed.liftsPersonsCap && isRemembered(proposed.consent, host);
+  if (switched && isRemembered(switched.plan.consent, switched.plan, host)) return switched.plan;
+  const hasConsented = !proposed.liftsPersonsCap && isRemembered(proposed.consent, proposed, host);
   // A run that was already continued would pay again for what its successor finished, so a person is told first.
   if (hasConsented && !proposed.from?.successors.length) return proposed;
   let { plan, request } = switched ?? { plan: proposed, request: asked };
@@ -131,8 +132,10 @@ export async function approveLaunch(
 /** For a child whose name was computed, and which the launch's approval therefore did not cover. */
 export function childApprovalFor(plan: Plan, runsUnasked: boolean, env: Environment, host: Host): ChildApproval {
   return async (child, { signal, onAsking, askAnywhere }) => {
-    const subject = consentSubjectOf(child, plan.defaults.grant, env, { childOf: plan.consent });
-    if (isRemembered(subject, host)) return;
+    const subjectUnder = (childOf: ConsentSubject) => consentSubjectOf(child, plan.defaults.grant, env, { childOf });
+    const subject = subjectUnder(plan.consent);
+    const parents = subjectsCovering(plan.consent, plan.defaults.grant);
+    if (parents.some((parent) => isRemembered(subjectUnder(parent), plan, host))) return;
     if (env.isDetached && runsUnasked) return;
     if (env.isAttended) onAsking();
     const answer = await (env.isDetached

@@ -105,6 +105,7 @@ export async function createRunFiles(plan: Plan, env: Environment, base: Base | 
       // A run that only reads has a snapshot for its workers' sake alone. It is in no record, and goes with the run.
       writing(folder.workDir, () => renameSync(base.stagingDir, folder.workDir));
     }
+    if (base?.warning) recorder.warn(base.warning);
     recorder.flush();
     const record: RunRecord = {
       formatVersion: FORMAT_VERSION,

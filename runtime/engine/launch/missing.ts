@@ -18,6 +18,7 @@ import { findCallSites } from "../../script/call-sites.ts";
 import type { Environment } from "../environment.ts";
 import type { Host } from "../host.ts";
 import { type LaunchRequest, planLaunch, sourcesOf, toolWishesOf } from "./plan.ts";
+import { UNSANDBOXED } from "./workspace-plan.ts";
 
 const isText = (value: unknown) => typeof value === "string";
 /** As a policy can list it. */
@@ -104,12 +105,9 @@ export async function offerWhatIsMissing(
   const { allowlist, isSandboxed } = raised.shell;
   if (allowlist && isText(needs.givenGate) && needs.givenGate) checkSimpleCommand(needs.givenGate, allowlist);
 
-  if (needs.permissions.includes("shell") && !isSandboxed)
-    missing.push(
-      allowlist?.length
-        ? "There is no OS sandbox: a program can do whatever you can."
-        : "No program is allowed yet. /workflow-setup lists them.",
-    );
+  if (needs.permissions.includes("shell") && allowlist?.length === 0)
+    missing.push("No program is allowed yet. /workflow-setup lists them.");
+  else if (needs.permissions.includes("shell") && !isSandboxed) missing.push(UNSANDBOXED);
   const scope = await host.ask({ type: "raise_ceiling", workflow: needs.workflow, project, missing }, signal);
   if (scope === undefined) return env;
   if (scope === "cancel") {

@@ -143,7 +143,11 @@ export async function inheritedCalls(
   if (kind === "rerun" && run.record.contextHash !== contextHashOf(env)) {
     discard(calls, "the context files changed");
   } else if (kind === "rerun") {
-    await dropStaleAnswers(calls, run.folder, { root: env.project, secrets: secretsOf(env.agentDir) });
+    await dropStaleAnswers(calls, run.folder, {
+      root: env.project,
+      secrets: secretsOf(env.agentDir),
+      files: env.ceiling.files,
+    });
   }
   return calls;
 }

@@ -106,6 +106,7 @@ export function toolWishesOf({ tools, inPlace, from }: LaunchRequest, script: Sc
 }
 
 function grantOf(request: LaunchRequest, script: Script, children: Script[], env: Environment): Grant {
+  if (env.ceiling.problems.length > 0) throw new WorkflowError("invalid_file", env.ceiling.problems.join(" "));
   const wishes = { ...toolWishesOf(request, script), permissions: permissionsAskedBy(script, children, env) };
   const grant = grantFor(wishes, env.ceiling, env.installedTools);
   checkTools(grant.defaultTools, grant, env.installedTools);

@@ -15,7 +15,7 @@ import type { ExecutorFactory } from "../executor-factory.ts";
 import type { Continuation } from "./past.ts";
 
 const loadWorkspace = lazy(() => import("../../workspace/workspace.ts"));
-const loadSandbox = lazy(() => import("../../agents/shell/sandbox-cli.ts"));
+const loadSandbox = lazy(() => import("../../agents/shell/sandbox-check.ts"));
 
 /** Workers share no disk with the user, so even a run that only reads needs a snapshot. The sandbox is theirs to have. */
 async function checkRemoteSite({ project, executorFactory }: Environment): Promise<Checkout> {
@@ -31,7 +31,7 @@ async function checkRemoteSite({ project, executorFactory }: Environment): Promi
 export async function checkSite(grant: Grant, env: Environment): Promise<Checkout | undefined> {
   if (env.executorFactory.remote) return checkRemoteSite(env);
   const checkout = hasWorkspace(grant) ? await (await loadWorkspace()).inspectCheckout(env.project) : undefined;
-  if (grant.shell?.isSandboxed) await (await loadSandbox()).checkSandbox(env.agentDir);
+  if (grant.shell?.isSandboxed) await (await loadSandbox()).checkSandbox(env.agentDir, grant.hosts);
   return checkout;
 }
 
@@ -58,7 +58,7 @@ export async function takeSnapshot(
 ): Promise<PreparedBase> {
   const resumed = from?.kind === "resume" ? from.run : undefined;
   const { prepareBase, Workspace } = await loadWorkspace();
-  const base = await prepareBase(checkout, env.agentDir, env.ceiling.worktree.copy, resumed);
+  const base = await prepareBase(checkout, env.agentDir, env.ceiling, resumed);
   return {
     base,
     openWorkspace: (folder, commit) =>
@@ -76,6 +76,8 @@ export function describeAuthority(grant: Grant, cluster: ExecutorFactory["remote
       `The project's code and the prompts go to the cluster at ${cluster.address} (queue "${cluster.queue}"), whose workers run the agents.`,
     hasWorkspace(grant) && "Agents work in private worktrees. Your checkout changes only on /workflow apply.",
     shell && `Shell: ${programs}, ${shell.isSandboxed ? "in the OS sandbox" : "with no OS sandbox"}.`,
+    shell?.env && `Commands get these variables: ${shell.env.join(", ")}`,
+    shell?.isSandboxed && shell.read && `Commands can also read ${shell.read.join(", ")}`,
     hasWorkspace(grant) &&
       !cluster &&
       worktree?.setup.length &&
@@ -85,12 +87,15 @@ export function describeAuthority(grant: Grant, cluster: ExecutorFactory["remote
   ].filter((line) => typeof line === "string");
 }
 
+export const UNSANDBOXED = "UNSANDBOXED: a command can read your secrets and change any file that you can.";
+
 export function cautionsAbout(grant: Grant, from: Continuation | undefined): string[] {
   const changesInPlace = grant.inPlace && (grant.permissions.write || grant.permissions.shell);
   const calls = from?.kind === "resume" ? [...from.run.state.calls.values()] : [];
   const unfinished = calls.filter((call) => call.isWriter && call.attempts > 0 && call.status !== "completed");
   return [
     ...(changesInPlace ? ["IN PLACE: agents change your checkout directly, with no review and no undo."] : []),
+    ...(grant.shell && !grant.shell.isSandboxed ? [UNSANDBOXED] : []),
     ...(unfinished.length > 0
       ? [
           `Unfinished calls that write or run commands go on from their stored turns, or start again: ${someOf(

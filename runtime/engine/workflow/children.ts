@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { Type } from "typebox";
-import { WorkflowError } from "../../common/errors.ts";
+import { failureOf, WorkflowError } from "../../common/errors.ts";
+import { readText } from "../../common/files.ts";
 import { Format } from "../../common/format.ts";
 import { readScript, type Script } from "../../script/parse.ts";
 import type { Environment } from "../environment.ts";
@@ -10,6 +11,7 @@ import type { Environment } from "../environment.ts";
 export type ChildTarget = { key: string } & ({ name: string } | { scriptPath: string });
 
 const targetFormat = new Format(Type.Partial(Type.Object({ name: Type.String(), scriptPath: Type.String() })));
+const DECLARES_META = /\bexport\s+const\s+meta\b/;
 const SCRIPT_ENDING = /\.m?js$/i;
 
 export function childTargetOf(given: unknown): ChildTarget {
@@ -27,5 +29,12 @@ export function childTargetOf(given: unknown): ChildTarget {
 export function loadChild(target: ChildTarget, parent: Script, env: Environment): Script {
   if ("name" in target) return env.library.find(target.name);
   const beside = resolve(dirname(resolve(env.project, parent.path)), target.scriptPath);
-  return readScript(existsSync(beside) ? beside : env.library.pathOf(target.scriptPath));
+  const path = existsSync(beside) ? beside : env.library.pathOf(target.scriptPath);
+  try {
+    return readScript(path);
+  } catch (error) {
+    // The error quotes a line, and a script can name any file, also one that holds a secret.
+    if (failureOf(error).line === undefined || DECLARES_META.test(readText(path) ?? "")) throw error;
+    throw new WorkflowError("invalid_script", `${path} is not a workflow: it has no "export const meta".`);
+  }
 }

@@ -40,7 +40,6 @@ export class SubagentAttempt implements Attempt {
       spec,
       {
         agentDir: owner.agentDir,
-        providerConfigs: "",
         exchange: exchangeWithinLimits,
         open: (_spec, authority, tools) => this.#spawn(spec, authority, tools),
         // The host keeps the session for its viewer. Nothing that is typed there may wait for a permit.

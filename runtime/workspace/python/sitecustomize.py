@@ -24,10 +24,19 @@ def _redirected(path):
     return path if "site-packages" in inner or "__pypackages__" in inner else _worktree + inner
 
 
+def _dropped_entries():
+    # The sandbox hides the checkout, and Python drops a line of a .pth file whose folder it does not find.
+    for folder in [path for path in sys.path if path.endswith("-packages") and os.path.isdir(path)]:
+        for name in sorted(name for name in os.listdir(folder) if name.endswith(".pth")):
+            with open(os.path.join(folder, name), "rb") as file:
+                paths = [os.path.join(folder, os.fsdecode(line.rstrip())) for line in file]
+            yield from (path for path in paths if not os.path.exists(path) and os.path.exists(_redirected(path)))
+
+
 def _redirect():
     # The entries of PYTHONPATH have been seen to already.
     given = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    sys.path[:] = [path if path in given else _redirected(path) for path in sys.path]
+    sys.path[:] = [path if path in given else _redirected(path) for path in sys.path + list(_dropped_entries())]
     for name, module in list(sys.modules.items()):
         # setuptools, for a package that is not in a folder such as src.
         if name.startswith("__editable__"):
