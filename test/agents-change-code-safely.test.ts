@@ -241,7 +241,9 @@ class Finder:
 sys.meta_path.append(Finder)`;
   lab.write(join(packages, "__editable___app_finder.py"), finder);
   lab.write(join(packages, "installed.py"), "");
-  lab.write(join(packages, "sitecustomize.py"), "print('customized')");
+  // Before the standard library, where Debian has one of its own.
+  lab.write(join(packages, "own/sitecustomize.py"), "print('customized')");
+  lab.write(join(packages, "own.pth"), `import sys; sys.path.insert(1, "${packages}/own")\n`);
   const check = "import installed, inner, flat; print(inner.state, flat.state); assert flat.state == 'good'";
   lab.write("check.py", check);
   setPolicy(lab, { shellAllowlist: ["env"], verificationCommands: [[python, "check.py"]] });

@@ -128,7 +128,8 @@ test("a pattern or a glob leads nowhere else", async () => {
       await useTool(inSub, "grep", { pattern: CANARY, glob: pattern }),
       await useTool(inSub, "grep", { pattern }),
     ];
-    for (const { text } of answers) assert.doesNotMatch(text, /canary|secret\.txt(?!\))/, pattern);
+    // ripgrep quotes a pattern that it cannot parse.
+    for (const { text } of answers) assert.doesNotMatch(text.replace(pattern, ""), /canary|secret\.txt/, pattern);
   }
 });
 
