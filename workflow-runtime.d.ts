@@ -67,7 +67,7 @@ declare namespace Workflow {
     /** The default is 10 minutes. */
     timeoutMs?: number;
     /** What it writes in its worktree is dropped, as a gate's is. */
-    keepChanges?: boolean;
+    discardChanges?: boolean;
   }
 
   interface ExecResult {
