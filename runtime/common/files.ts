@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { codeOf, messageOf, WorkflowError } from "./errors.ts";
 
@@ -36,12 +36,25 @@ export function readText(path: string, { maxBytes = 64 * MIB, keepBom = false } 
   }
 }
 
+function isDangling(path: string): boolean {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() === true;
+  } catch {
+    return false;
+  }
+}
+
 export function readJson(path: string): unknown {
   const text = readText(path);
+  // What it led to may have been a limit or a denial.
+  if (text === undefined && isDangling(path))
+    throw new WorkflowError("invalid_file", `${path} is a symlink to a file that does not exist.`);
   try {
     return text === undefined ? undefined : JSON.parse(text);
   } catch (error) {
-    throw new WorkflowError("invalid_file", `${path} is not valid JSON: ${messageOf(error)}`);
+    // V8 quotes the text around the fault, which may be a password.
+    const why = messageOf(error).replace(/, (\.{3})?".*"(\.{3})? is not valid JSON$/s, "");
+    throw new WorkflowError("invalid_file", `${path} is not valid JSON: ${why}`);
   }
 }
 

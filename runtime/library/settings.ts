@@ -1,4 +1,3 @@
-import { lstatSync } from "node:fs";
 import { type Static, Type } from "typebox";
 import type { Cluster } from "../cluster/server.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
@@ -84,8 +83,6 @@ export function problemWith(field: string, value: unknown): string | undefined {
   return problem?.replace(/(?<=^cluster\.url )must match.*/s, `${URL_FORM}.`).replace(/, but is .*/s, ".");
 }
 
-const withoutExcerpt = (message: string) => message.replace(/, (\.{3})?".*"(\.{3})? is not valid JSON$/s, "");
-
 const FIELDS = Object.keys(DEFAULT_SETTINGS) as Field[];
 const bare = (key: string) => key.toLowerCase().replace(/[\s_-]/g, "");
 /** JSON has no comments, so people write them as keys. "$schema" is for editors. */
@@ -106,8 +103,6 @@ function meantBy(field: Field, written: unknown): unknown {
 /** Throws if the file is there and cannot be read. */
 function readEntries(path: string): [key: string, value: unknown][] {
   const fields = fileFormat.read(path);
-  if (!fields && lstatSync(path, { throwIfNoEntry: false }))
-    throw new Error(`${path} is a symlink to a file that does not exist.`);
   // Of two values, JSON keeps the last and says nothing.
   const keys = [...(readText(path) ?? "").matchAll(/"([\w -]+)"\s*:/g)].flatMap(([, key]) => fieldOf(key ?? "") ?? []);
   const twice = keys.find((key, index) => keys.indexOf(key) < index);
@@ -128,7 +123,7 @@ function readFields(path: string, problems: string[]): Partial<Settings> {
       else if (field) Object.assign(good, { [field]: meantBy(field, written) });
     }
   } catch (error) {
-    problems.push(withoutExcerpt(messageOf(error)).replace(/\.?$/, "."));
+    problems.push(messageOf(error).replace(/\.?$/, "."));
   }
   return good;
 }
