@@ -7,7 +7,7 @@ import type { Grant } from "../../policy/grant.ts";
 import { type Lacking, LackingSchema } from "../../policy/lacking.ts";
 import { ERROR_KINDS } from "../common/errors.ts";
 import type { JsonSchema, Tagged } from "../common/format.ts";
-import { type Earlier, ObservationSchema } from "./turns.ts";
+import { type Earlier, type Observation, ObservationSchema } from "./turns.ts";
 import { UsageSchema } from "./usage.ts";
 
 export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
@@ -37,6 +37,8 @@ export const CommandResultSchema = Type.Object({
 export interface AttemptSpec {
   /** Set for agent.exec(). This runs under `shell` in place of an agent, so there is no request and the prompt is empty. */
   command?: Static<typeof CommandSchema> | undefined;
+  /** Set to check an earlier answer. These tool calls are made in place of an agent, on this machine only. */
+  repeat?: Observation[] | undefined;
   prompt: string;
   /** The offsets in `prompt` up to which other agents send the same. 0 is the end of the conversation before it. */
   cacheMarks?: number[] | undefined;

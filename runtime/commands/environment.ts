@@ -3,6 +3,7 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { loadCeiling } from "../../policy/ceiling.ts";
 import { AgentTypes } from "../agents/agent-types.ts";
+import type { AgentExecutor } from "../agents/executor.ts";
 import { type KeylessModel, ModelCatalog, modelName } from "../agents/models.ts";
 import { clusterFactory } from "../engine/cluster-factory.ts";
 import type { Environment } from "../engine/environment.ts";
@@ -31,6 +32,7 @@ export interface PiFacts extends Pick<Environment, "sessionId" | "model" | "thin
 interface Means extends Pick<Environment, "isAttended" | "scheduler"> {
   /** Where agents work if there is no cluster. */
   factoryFor(settings: Settings): ExecutorFactory;
+  localExecutor(settings: Settings): AgentExecutor;
 }
 
 /** `carried` is for a run that another process has approved. */
@@ -62,6 +64,7 @@ export function environmentFrom(facts: PiFacts, means: Means, carried?: CarriedE
     agentTypes: new AgentTypes(sourcesOf("agents", places)),
     contextFiles: carried?.contextFiles ?? facts.contextFiles ?? [],
     contextFilesBelow: usesContextFiles ? contextFilesBelow(places.project, places.agentDir) : undefined,
+    localExecutor: means.localExecutor(settings),
     library: new Library(places),
     executorFactory: cluster ? clusterFactory(cluster, places.agentDir) : means.factoryFor(settings),
   };

@@ -1,6 +1,6 @@
 import type { Ceiling } from "../../policy/ceiling.ts";
 import type { AgentTypes } from "../agents/agent-types.ts";
-import type { AttemptSpec, Thinking } from "../agents/executor.ts";
+import type { AgentExecutor, AttemptSpec, Thinking } from "../agents/executor.ts";
 import type { ModelCatalog } from "../agents/models.ts";
 import type { Library } from "../library/discovery.ts";
 import type { Settings } from "../library/settings.ts";
@@ -35,5 +35,7 @@ export interface Environment {
   contextFilesBelow?: ((cwd: string) => AttemptSpec["contextFiles"]) | undefined;
   library: Library;
   executorFactory: ExecutorFactory;
+  /** Agent hosts on this machine, wherever the agents work. */
+  localExecutor: AgentExecutor;
   scheduler: Scheduler;
 }

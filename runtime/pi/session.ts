@@ -22,11 +22,10 @@ export interface PiSession extends Omit<Session, "io">, Binding {
 }
 
 export function environmentIn({ pi, ctx, io }: Binding, project: string, carried?: CarriedEnvironment): Environment {
+  const localExecutor = (settings: Settings) => localExecutorOf(ctx, settings);
   const factoryFor = (settings: Settings) =>
-    settings.executor === "pi-subagents"
-      ? subagentsFactory(ctx, settings)
-      : localFactory(localExecutorOf(ctx, settings));
-  const means = { isAttended: io.isAttended, scheduler: shared().scheduler, factoryFor };
+    settings.executor === "pi-subagents" ? subagentsFactory(ctx, settings) : localFactory(localExecutor(settings));
+  const means = { isAttended: io.isAttended, scheduler: shared().scheduler, factoryFor, localExecutor };
   return environmentFrom(factsOf(pi, ctx, project), means, carried);
 }
 

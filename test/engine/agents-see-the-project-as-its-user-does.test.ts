@@ -177,3 +177,20 @@ test("agents are told the day on which their run began, and a later day costs no
   assert.equal(rerun.status, "completed");
   assert.deepEqual(days, ["one 2031-03-09", "two 2031-03-09", "two 2031-03-09", "two 2031-03-10"]);
 });
+
+test("a grep or find that is cut at its limit gives the first paths, each time", async (t) => {
+  const paths = Array.from({ length: 400 }, (_, nth) => `d${nth % 20}/f${String(nth).padStart(3, "0")}.js`);
+  const { top } = new Checkout(t, Object.fromEntries(paths.map((path) => [path, "needle\n"])));
+  const use = toolsIn(top, { tools: ["grep", "find"] });
+  const first = paths.toSorted().slice(0, 30);
+  const namesIn = (text: string) => text.match(/^d\d+\/f\d+\.js/gm);
+  for (let round = 0; round < 3; round++) {
+    assert.deepEqual(namesIn(await use("find", { pattern: "*.js", limit: 30 })), first);
+    assert.deepEqual(namesIn(await use("grep", { pattern: "needle", limit: 30 })), first);
+  }
+  assert.equal(await use("find", { pattern: "./d1/f001.*" }), "d1/f001.js");
+  assert.equal(await use("find", { pattern: "f001.js/*" }), "No files found matching pattern");
+  assert.equal(await use("find", { pattern: "d19" }), "d19/");
+  assert.equal(await use("find", { pattern: "HEAD" }), "No files found matching pattern");
+  assert.match(await use("find", { pattern: "[" }), /error parsing glob/);
+});

@@ -62,6 +62,16 @@ interface Options {
 
 type Launch = Partial<Omit<StartRequest, "from">> & { meta?: object };
 
+/** pi's tools take long to load, and few tests have a call to repeat. */
+const repeating = (agentDir: string) => ({
+  start(spec, onEvent) {
+    void import("../../runtime/agents/host/repeat.ts").then(({ RepeatAttempt }) =>
+      new RepeatAttempt(JSON.parse(JSON.stringify(spec)), { agentDir }, onEvent).run(),
+    );
+    return { send() {} };
+  },
+});
+
 /** One process's worth of engine: its runs share a scheduler, an executor and a folder. */
 export class TestEngine {
   readonly executor = new MemoryExecutor();
@@ -196,6 +206,7 @@ export class TestEngine {
       contextFilesBelow: contextFilesBelow(project, agentDir),
       library: new Library(places),
       executorFactory: this.executorFactory,
+      localExecutor: repeating(agentDir),
       scheduler: this.#scheduler,
     };
   }

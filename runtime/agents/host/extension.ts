@@ -8,18 +8,19 @@ import { CommandAttempt } from "../shell/command.ts";
 import { HostedAttempt } from "./attempt.ts";
 import { onEarlySigterm } from "./pi-workarounds.ts";
 import { RelayClient } from "./relay-client.ts";
+import { RepeatAttempt } from "./repeat.ts";
 import { createServices, type SharedServices } from "./services.ts";
 import { ownSessions } from "./session.ts";
 
 const EXIT_GRACE_MS = 800;
 
 function serve(services: SharedServices): () => void {
-  const attempts = new Map<number, { attempt: HostedAttempt | CommandAttempt; relay: RelayClient }>();
+  const attempts = new Map<number, { attempt: HostedAttempt | CommandAttempt | RepeatAttempt; relay: RelayClient }>();
   const send = batched<FromAgentHost>((messages) => process.connected && process.send?.(messages, () => {}));
 
   function start({ id, spec, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
     const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
-    const Attempt = hasNoAgent(spec) ? CommandAttempt : HostedAttempt;
+    const Attempt = spec.repeat ? RepeatAttempt : hasNoAgent(spec) ? CommandAttempt : HostedAttempt;
     const source = ownSessions({ ...services, relay });
     const attempt = new Attempt(spec, source, (event) => send({ ...event, id }));
     attempts.set(id, { attempt, relay });

@@ -2,8 +2,8 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, statSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { statSync } from "node:fs";
+import { basename, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import {
   createGrepToolDefinition,
@@ -16,9 +16,9 @@ import {
   truncateLine,
 } from "@earendil-works/pi-coding-agent";
 import { type Authority, isOutput } from "../../../policy/guard.ts";
-import { isMissing } from "../../common/files.ts";
 import { decodeNames, pathFrom } from "../../workspace/names.ts";
 import { checkerOfParts, whyWithheld } from "../../workspace/withheld.ts";
+import { isNotInstalled, patternFlagsOf, programOf, scopeFlagsOf } from "./programs.ts";
 
 const DEFAULT_LIMIT = 100;
 
@@ -34,18 +34,13 @@ const textOf = ({ text, bytes = "" }: { text?: string; bytes?: string }, decode 
 
 /** In the order of their paths, so that a result which is cut at its limit is the same each time. */
 async function* search(input: GrepToolInput, target: string, signal: AbortSignal | undefined): AsyncGenerator<Line> {
-  const { pattern, glob, ignoreCase, literal, context = 0 } = input;
+  const { context = 0 } = input;
   const isFolder = statSync(target).isDirectory();
   const flags = [
-    ...["--no-config", "--json", "--line-number", "--hidden", "--sort=path"],
-    ...(ignoreCase ? ["--ignore-case"] : []),
-    ...(literal ? ["--fixed-strings"] : []),
-    ...(glob ? [`--glob=${glob.replace(/^(!?)(\.\/)+/, "$1")}`] : []),
+    ...["--json", "--line-number", "--sort=path", ...scopeFlagsOf(input), ...patternFlagsOf(input)],
     ...(context >= 1 ? [`--context=${Math.min(Math.floor(context), DEFAULT_MAX_BYTES)}`] : []),
-    "--glob=!.git",
   ];
-  const downloaded = join(getAgentDir(), "bin", process.platform === "win32" ? "rg.exe" : "rg");
-  const rg = spawn(existsSync(downloaded) ? downloaded : "rg", [...flags, "--", pattern, isFolder ? "." : target], {
+  const rg = spawn(programOf("rg", getAgentDir()), [...flags, "--", isFolder ? "." : target], {
     cwd: isFolder ? target : undefined,
     stdio: ["ignore", "pipe", "pipe"],
     signal,
@@ -85,11 +80,12 @@ async function* withoutWithheld(lines: AsyncIterable<Line>, authority: Authority
   }
 }
 
-/** In pi's own form, which models know. */
-async function describe(lines: AsyncIterable<Line>, input: GrepToolInput, target: string): Promise<string> {
+/** In pi's own form, which models know. `files` are those with a match, unless the result is cut. */
+async function describe(lines: AsyncIterable<Line>, input: GrepToolInput, target: string) {
   const limit = Math.max(1, Math.floor(input.limit ?? DEFAULT_LIMIT));
   const rows: string[] = [];
   const notices: string[] = [];
+  const files = new Set<string>();
   let [matches, bytes, hasLongLines] = [0, 0, false];
   let last: Line | undefined;
   for await (const line of lines) {
@@ -107,14 +103,17 @@ async function describe(lines: AsyncIterable<Line>, input: GrepToolInput, target
     hasLongLines ||= wasTruncated;
     if (mark === ":") [matches, last] = [matches + 1, line];
     rows.push(row);
+    files.add(pathFrom(target, line.file));
     bytes += Buffer.byteLength(row) + 1;
     if (bytes > DEFAULT_MAX_BYTES + 1) break;
   }
-  if (rows.length === 0) return "No matches found";
+  if (rows.length === 0) return { text: "No matches found", files: [] };
   const { content, truncated } = truncateHead(rows.join("\n"), { maxLines: rows.length });
   if (truncated) notices.push(`${formatSize(DEFAULT_MAX_BYTES)} limit reached`);
+  const isCut = notices.length > 0;
   if (hasLongLines) notices.push("Some lines truncated to 500 chars. Use read tool to see full lines");
-  return notices.length > 0 ? `${content}\n\n[${notices.join(". ")}]` : content;
+  const text = notices.length > 0 ? `${content}\n\n[${notices.join(". ")}]` : content;
+  return { text, files: isCut ? undefined : [...files] };
 }
 
 export function createGrepTool(authority: Authority): ToolDefinition {
@@ -128,13 +127,13 @@ export function createGrepTool(authority: Authority): ToolDefinition {
         const lines = search(input, target, signal);
         return describe(isOutput(target, authority) ? lines : withoutWithheld(lines, authority), input, target);
       };
-      const text = await grep().catch(async (error) => {
-        if (!isMissing(error) || !String(error.syscall).startsWith("spawn")) throw error;
+      const { text, files } = await grep().catch(async (error) => {
+        if (!isNotInstalled(error)) throw error;
         // pi's tool downloads ripgrep, or says why it cannot.
         await pis.execute(id, { pattern: "^", path: process.execPath, limit: 1 }, signal, ...rest);
         return grep();
       });
-      return { content: [{ type: "text", text }], details: undefined };
+      return { content: [{ type: "text", text }], details: { files } };
     },
   };
 }

@@ -1,23 +1,22 @@
 import { createHash } from "node:crypto";
-import { resolve } from "node:path";
-import type { AgentToolResult, ExtensionToolContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
-import { admitToolCall } from "../../../policy/guard.ts";
-import type { Bounds } from "../../../policy/paths.ts";
+import type { AgentToolResult, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { messageOf } from "../../common/errors.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { type Observation, ownLinesOf } from "../turns.ts";
-import { createTools } from "./toolset.ts";
 
-const REPEATABLE = new Set(["read", "grep", "find", "ls", "git"]);
-/** These search on several threads, so equal findings come in any order. */
+export const REPEATABLE = new Set(["read", "grep", "find", "ls", "git"]);
+/** In the runs of 0.2.0, these gave their lines in any order. */
 const UNORDERED = new Set(["grep", "find"]);
 
 const hashOfText = (text: string) => createHash("sha256").update(text).digest("base64url").slice(0, 22);
 /** Without the root, which is a worktree's for the agent and the checkout's for a rerun. */
-const hashOfError = (error: unknown, root: string) => hashOfText(`error: ${messageOf(error).replaceAll(root, "")}`);
+export const hashOfError = (error: unknown, root: string) =>
+  hashOfText(`error: ${messageOf(error).replaceAll(root, "")}`);
 
 export function hashOfResult(tool: string, { content }: Pick<AgentToolResult<unknown>, "content">): string {
   const text = content.map((part) => (part.type === "text" ? part.text : part.data)).join("\n");
+  // In a linked worktree it is a file.
+  if (tool === "ls") return hashOfText(text.replace(/^\.git$/m, ".git/"));
   return hashOfText(UNORDERED.has(tool) ? text.split("\n").sort().join("\n") : text);
 }
 
@@ -49,11 +48,11 @@ export class Observer {
   watch(tool: ToolDefinition): ToolDefinition {
     const execute: ToolDefinition["execute"] = async (id, input, ...rest) => {
       if (!REPEATABLE.has(tool.name)) this.observations = undefined;
-      const note = (hash: string) =>
-        this.observations?.push({ tool: tool.name, input: input as Observation["input"], cwd: this.#cwd, hash });
+      const call = { tool: tool.name, input: input as Observation["input"], cwd: this.#cwd };
+      const note = (hash: string, files?: string[]) => this.observations?.push({ ...call, hash, files });
       try {
         const result = await tool.execute(id, input, ...rest);
-        note(hashOfResult(tool.name, result));
+        note(hashOfResult(tool.name, result), (result.details as Pick<Observation, "files"> | undefined)?.files);
         return result;
       } catch (error) {
         note(hashOfError(error, this.#root));
@@ -61,19 +60,5 @@ export class Observer {
       }
     };
     return { ...tool, execute };
-  }
-}
-
-/** Makes the same tool call again, under the same guard and with no model, and gives the hash of what it sees today. */
-export async function observeAgain({ tool, input, cwd }: Observation, bounds: Bounds): Promise<string> {
-  try {
-    const authority = { ...bounds, cwd: resolve(bounds.root, cwd), tools: REPEATABLE.has(tool) ? [tool] : [] };
-    const checked = { ...input };
-    admitToolCall(tool, checked, authority);
-    const [definition] = (await createTools(authority)) as [ToolDefinition];
-    const context = { cwd: authority.cwd } as ExtensionToolContext;
-    return hashOfResult(tool, await definition.execute("rerun", checked, undefined, undefined, context));
-  } catch (error) {
-    return hashOfError(error, bounds.root);
   }
 }

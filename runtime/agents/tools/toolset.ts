@@ -4,7 +4,6 @@ import { access, readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import {
   createEditToolDefinition,
-  createFindToolDefinition,
   createLsToolDefinition,
   createReadToolDefinition,
   createWriteToolDefinition,
@@ -16,6 +15,7 @@ import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { checkFile } from "../../workspace/withheld.ts";
 import { withPlainParameters } from "../host/pi-workarounds.ts";
+import { createFindTool } from "./find.ts";
 import { createGrepTool } from "./grep.ts";
 import { EDIT_KEEPING_BYTES, onlyText, WRITE_OVER_UTF8_ONLY, withLongLines } from "./text-files.ts";
 import { withholding } from "./withholding.ts";
@@ -82,7 +82,7 @@ const loadFetch = lazy(() => import("./fetch-content.ts"));
 const FACTORIES = new Map<string, (authority: Authority) => unknown>([
   ["read", (authority) => withLongLines(createReadTool(authority) as unknown as ToolDefinition, authority.cwd)],
   ["grep", onlyAsSpelled(createGrepTool)],
-  ["find", onlyAsSpelled(({ cwd }) => createFindToolDefinition(cwd))],
+  ["find", onlyAsSpelled(createFindTool)],
   ["ls", onlyAsSpelled(({ cwd }) => createLsToolDefinition(cwd))],
   ["write", ({ cwd }) => createWriteToolDefinition(cwd, { operations: WRITE_OVER_UTF8_ONLY })],
   ["edit", createEditTool],

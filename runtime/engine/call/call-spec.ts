@@ -129,7 +129,7 @@ export function folderOf(cwd: string | undefined, project: string): string {
 const INSTRUCTIONS = /(\.mdc?|rules)$/i;
 
 /** An agent must not work without the project's rules, nor with garbage in their place. */
-function contextFilesOf(cwd: string, env: Environment): CallSpec["contextFiles"] {
+export function contextFilesOf(cwd: string, env: Environment): CallSpec["contextFiles"] {
   const files = [...env.contextFiles, ...(env.contextFilesBelow?.(cwd) ?? [])];
   const garbled = files.find(({ content }) => isBinary(content));
   if (garbled) throw new NotText(garbled.path, "it is not UTF-8 text. Save it as UTF-8");

@@ -1,6 +1,5 @@
 // What a new run takes over from a stored one.
 import { grantFormat } from "../../../policy/grant.ts";
-import { secretsOf } from "../../../policy/paths.ts";
 import { NO_USAGE } from "../../agents/usage.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
@@ -143,11 +142,7 @@ export async function inheritedCalls(
   if (kind === "rerun" && run.record.contextHash !== contextHashOf(env)) {
     discard(calls, "the context files changed");
   } else if (kind === "rerun") {
-    await dropStaleAnswers(calls, run.folder, {
-      root: env.project,
-      secrets: secretsOf(env.agentDir),
-      files: env.ceiling.files,
-    });
+    await dropStaleAnswers(calls, run.folder, env);
   }
   return calls;
 }

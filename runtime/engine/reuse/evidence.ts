@@ -1,0 +1,102 @@
+// An earlier answer stands only if its agent would see today what it saw then. A rerun and --reuse both ask here.
+import { relative, resolve } from "node:path";
+import type { AttemptEnd, AttemptSpec } from "../../agents/executor.ts";
+import type { Observation } from "../../agents/turns.ts";
+import { WorkflowError } from "../../common/errors.ts";
+import { hashJson } from "../../common/hash.ts";
+import { someOf } from "../../common/text.ts";
+import { contextFilesOf } from "../call/call-spec.ts";
+import type { Environment } from "../environment.ts";
+
+export const CHECKS_AT_ONCE = 8;
+export const UNCHECKABLE = "it used a tool that cannot be checked without running it";
+
+/** No tool has this name. An agent is given these files without asking. */
+const CONTEXT = "context files";
+
+/** Without the paths, so that a checkout may move. */
+export const contextSeen = (cwd: string, files: AttemptSpec["contextFiles"]): Observation => ({
+  tool: CONTEXT,
+  input: {},
+  cwd,
+  hash: hashJson(files.map(({ content }) => content)).slice(0, 22),
+});
+
+function describeChange({ tool, input, cwd }: Observation, root: string): string {
+  const path = relative(root, resolve(root, cwd, String(input.path ?? "."))) || ".";
+  if (tool === CONTEXT) return "the context files changed";
+  if (tool === "read") return `${path} changed`;
+  const subject = input.pattern === undefined ? (input.command ?? "") : JSON.stringify(input.pattern);
+  return `${`${tool} ${subject}`.trim()} in ${path} gives another result`;
+}
+
+const keyOf = ({ tool, cwd, input }: Observation) => JSON.stringify([tool, cwd, input]);
+
+/** What can tell that a grep gives the same, without making it. */
+interface KnownSearches {
+  stillHolds(grep: Observation): Promise<boolean>;
+}
+
+export class Evidence {
+  readonly #env: Environment;
+  readonly #searches: KnownSearches | undefined;
+  readonly #signal: AbortSignal | undefined;
+  /** Many agents make the same tool call. */
+  readonly #today = new Map<string, Promise<string | undefined>>();
+
+  constructor(env: Environment, searches?: KnownSearches, signal?: AbortSignal) {
+    this.#env = env;
+    this.#searches = searches;
+    this.#signal = signal;
+  }
+
+  /** What has changed, in a user's words, or undefined if nothing has. Throws if that cannot be found out. */
+  async whyStale(observations: readonly Observation[]): Promise<string | undefined> {
+    const env = this.#env;
+    const of = (...tools: string[]) => observations.filter(({ tool }) => tools.includes(tool));
+    const context = of(CONTEXT).filter(({ cwd, hash }) => contextSeen(cwd, contextFilesOf(cwd, env)).hash !== hash);
+    const others = observations.filter(({ tool }) => tool !== CONTEXT && tool !== "grep");
+    // The cheapest first, as one change is enough.
+    let changed = context.length > 0 ? context : await this.#changedAmong(others);
+    if (changed.length === 0) {
+      const greps: Observation[] = [];
+      for (const grep of of("grep")) if (!(await this.#searches?.stillHolds(grep))) greps.push(grep);
+      changed = await this.#changedAmong(greps);
+    }
+    return someOf([...new Set(changed.map((observation) => describeChange(observation, env.project)))]) || undefined;
+  }
+
+  async #changedAmong(observations: Observation[]): Promise<Observation[]> {
+    const unknown = [...new Map(observations.map((each) => [keyOf(each), each]))].filter(
+      ([key]) => !this.#today.has(key),
+    );
+    const repeated = unknown.length > 0 ? this.#repeat(unknown.map(([, observation]) => observation)) : undefined;
+    for (const [nth, [key]] of unknown.entries())
+      this.#today.set(
+        key,
+        Promise.resolve(repeated).then((hashes) => hashes?.[nth]),
+      );
+    const today = await Promise.all(observations.map((observation) => this.#today.get(keyOf(observation))));
+    return observations.filter(({ hash }, nth) => hash !== today[nth]);
+  }
+
+  /** In an agent host, as only pi has the tools. */
+  async #repeat(repeat: Observation[], isRetry = false): Promise<string[]> {
+    const { localExecutor, project, ceiling } = this.#env;
+    this.#signal?.throwIfAborted();
+    const spec: AttemptSpec = {
+      ...{ repeat, root: project, cwd: ".", files: ceiling.files, tools: [], borrowed: {} },
+      ...{ prompt: "", systemPrompt: "", contextFiles: [], model: { provider: "", id: "" }, thinking: "off" },
+      ...{ isMetered: false, pulseMs: 0, stallMs: 0 },
+    };
+    const { promise, resolve: end } = Promise.withResolvers<AttemptEnd>();
+    const attempt = localExecutor.start(spec, (event) => event.type === "ended" && end(event));
+    const cancel = () => attempt.send({ type: "cancel" });
+    this.#signal?.addEventListener("abort", cancel);
+    const { answer, failure } = await promise;
+    this.#signal?.removeEventListener("abort", cancel);
+    if (answer) return answer.value as string[];
+    if (!isRetry) return this.#repeat(repeat, true);
+    throw new WorkflowError("host_lost", `What the agents read could not be checked. ${failure?.message ?? ""}`);
+  }
+}
