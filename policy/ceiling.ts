@@ -1,8 +1,9 @@
 // The most that any workflow may do: the user's policy and what they allow in this project, narrowed by the project's file.
+
 import { join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
 import { type Static, Type } from "typebox";
+import { configDir } from "../runtime/common/config-dir.ts";
 import { messageOf, WorkflowError } from "../runtime/common/errors.ts";
 import { readJson } from "../runtime/common/files.ts";
 import { Format, Nullable, Options } from "../runtime/common/format.ts";
@@ -168,7 +169,7 @@ interface Sources {
   claude: Pick<FileRules, "deny" | "unwritable">;
 }
 
-export const projectPolicyPath = (project: string): string => join(project, CONFIG_DIR_NAME, POLICY_FILE);
+export const projectPolicyPath = (project: string): string => join(project, configDir(), POLICY_FILE);
 
 const Names = Type.Array(Type.String());
 

@@ -10,7 +10,6 @@ import {
   getPackageDir,
   ModelRegistry,
   ModelRuntime,
-  resolveCliModel,
   SessionManager,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
@@ -130,12 +129,6 @@ test("shutDownExtensions: an extension hears of it, and would not from dispose",
   await agents.shutDownExtensions(session);
   session.dispose();
   assert.equal(heard, 1);
-});
-
-test("runtimeWithOnly: pi matches a name among just these models", async (t) => {
-  const { model } = await openSession(t);
-  const matched = resolveCliModel({ cliModel: "mai:high", modelRuntime: agents.runtimeWithOnly([model]) });
-  assert.deepEqual([matched.model, matched.thinkingLevel], [model, "high"]);
 });
 
 test("runnerOf, asRunnerFor and isActive: a context leads to its runner, until it is replaced", async (t) => {

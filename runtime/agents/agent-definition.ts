@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
+import { createRequire } from "node:module";
 import { basename } from "node:path";
-import { parseFrontmatter } from "@earendil-works/pi-coding-agent";
 import { Type } from "typebox";
 import { formatRule, matchesTool, parseRule, splitRules } from "../../policy/tool-rules.ts";
 import { fromAnyName } from "../../policy/tools.ts";
@@ -9,6 +9,11 @@ import { MIB, readText } from "../common/files.ts";
 import { Format } from "../common/format.ts";
 import { slipFor } from "../common/text.ts";
 import { THINKING_LEVELS, type Thinking } from "./executor.ts";
+
+// Loaded on first use, as most runs name no agent type.
+const require = createRequire(import.meta.url);
+const parseYaml = (text: string): unknown =>
+  (require("yaml") as typeof import("yaml")).parse(text, { logLevel: "error" });
 
 export interface AgentType {
   name: string;
@@ -91,7 +96,7 @@ function hookedToolsIn(text: string): string[] | undefined {
   if (!text.includes("PreToolUse")) return undefined;
   try {
     type Hooks = { hooks: { PreToolUse: { matcher?: string }[] } };
-    const { PreToolUse } = parseFrontmatter<Hooks>(`---\nhooks:${text}\n---`).frontmatter.hooks;
+    const { PreToolUse } = (parseYaml(`hooks:${text}`) as Hooks).hooks;
     const names = PreToolUse.flatMap(({ matcher = "" }) => matcher.replaceAll(".*", "*").split(/[|,]/));
     return names.map((name) => (/^[\w*-]+$/.test(name.trim()) ? name.trim() : "*"));
   } catch {
@@ -102,7 +107,7 @@ function hookedToolsIn(text: string): string[] | undefined {
 /** As YAML reads it, or else as it stands: `name: Reviewer: strict` is no YAML, and still a name. */
 function scalarIn(text: string): string | undefined {
   try {
-    const { value } = parseFrontmatter(`---\nvalue: ${text}\n---`).frontmatter;
+    const { value } = parseYaml(`value: ${text}`) as { value: unknown };
     return typeof value === "object" && value ? text.trim() : String(value ?? "").trim() || undefined;
   } catch {
     return text.trim();

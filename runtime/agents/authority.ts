@@ -1,9 +1,9 @@
 // What one attempt may do, be it an agent or a script's command.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import { CONFIG_DIR_NAME } from "@earendil-works/pi-coding-agent";
 import type { Authority } from "../../policy/guard.ts";
 import { checkPath, secretsOf } from "../../policy/paths.ts";
+import { configDir } from "../common/config-dir.ts";
 import { WorkflowError } from "../common/errors.ts";
 import type { AttemptSpec } from "./executor.ts";
 
@@ -18,7 +18,7 @@ export function authorityOf({ root, cwd, tools, hosts, files, worktree }: Attemp
     standsFor: worktree?.standsFor,
     gitEnv: worktree && { GIT_DIR: worktree.gitDir, GIT_WORK_TREE: worktree.top },
     // In a worktree such a change is harmless until it is applied, and apply points it out.
-    unwritable: worktree ? [] : [resolve(root, CONFIG_DIR_NAME, "workflow-policy.json")],
+    unwritable: worktree ? [] : [resolve(root, configDir(), "workflow-policy.json")],
   };
 }
 

@@ -23,7 +23,7 @@ export interface AgentHostLaunch {
   configStamp: string;
 }
 
-const AGENT_HOST_EXTENSION = fileURLToPath(new URL("./host/extension.ts", import.meta.url));
+const AGENT_HOST_EXTENSION = fileURLToPath(new URL("../loader/agent-host.ts", import.meta.url));
 const UNUSED = ["extensions", "approve", "mcp", "skills", "prompt-templates", "themes", "context-files"];
 const AGENT_HOST_FLAGS = ["--mode", "rpc", "--no-session", ...UNUSED.map((part) => `--no-${part}`)];
 const CANCEL_GRACE_MS = 1200;

@@ -1,31 +1,15 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { resolveCliModel } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../common/errors.ts";
 import { someOf } from "../common/text.ts";
-import { THINKING_LEVELS, type Thinking } from "./executor.ts";
-import { runtimeWithOnly } from "./host/pi-workarounds.ts";
-
-export interface ModelChoice {
-  model: Model<Api>;
-  /** From a suffix, as in "sonnet:high". */
-  thinking?: Thinking | undefined;
-}
+import { type ModelChoice, matchModel, THINKING_SUFFIX } from "./model-match.ts";
 
 /** A model that pi lists, and has no credentials for. */
 export type KeylessModel = Pick<Model<Api>, "provider" | "id" | "name" | "cost">;
 
 /** How Claude Code asks for a long context. In pi that is a property of the model. */
 const CONTEXT_SUFFIX = /\[1m\]$/i;
-const THINKING_SUFFIX = new RegExp(`^(.+):(${THINKING_LEVELS.join("|")})$`);
 
 export const modelName = ({ provider, id }: { provider: string; id: string }): string => `${provider}/${id}`;
-
-function matchAmong(name: string, models: readonly Model<Api>[]): ModelChoice | string | undefined {
-  const { model, thinkingLevel, error } = resolveCliModel({ cliModel: name, modelRuntime: runtimeWithOnly(models) });
-  // pi makes up a model for an unknown id under a known provider.
-  const known = models.find((candidate) => candidate.provider === model?.provider && candidate.id === model.id);
-  return known ? { model: known, thinking: thinkingLevel } : error?.includes("ambiguous") ? error : undefined;
-}
 
 /** The providers that have a model of exactly this id, or that the name itself names. */
 function providersOf(spellings: string[], models: readonly KeylessModel[]): string[] {
@@ -96,11 +80,11 @@ export class ModelCatalog {
     );
     const candidates = exact.length > 0 ? exact : this.#models;
     // Where several providers have the model, the one that the user is paying already is the likely meaning.
-    const atHome = matchAmong(
+    const atHome = matchModel(
       wanted,
       candidates.filter((model) => model.provider === this.#homeProvider),
     );
-    const match = typeof atHome === "object" ? atHome : matchAmong(wanted, candidates);
+    const match = typeof atHome === "object" ? atHome : matchModel(wanted, candidates);
     if (typeof match === "object") return match;
 
     const { names } = this;

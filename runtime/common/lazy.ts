@@ -1,16 +1,14 @@
-let queue: Promise<unknown> = Promise.resolve();
+let loads = 0;
 
-/**
- * An import that happens on first use. They take turns: pi's loader hands a half-evaluated module to an import that
- * arrives while another is still loading it.
- */
+/** How much of the package this process has come to use. */
+export const loadCount = (): number => loads;
+
+/** An import that happens on first use. */
 export function lazy<Module>(load: () => Promise<Module>): () => Promise<Module> {
   let loaded: Promise<Module> | undefined;
   return () => {
-    if (!loaded) {
-      loaded = queue.then(load);
-      queue = loaded.catch(() => {});
-    }
+    if (!loaded) loads++;
+    loaded ??= load();
     return loaded;
   };
 }

@@ -4,14 +4,10 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import {
-  CONFIG_DIR_NAME,
-  hasTrustRequiringProjectResources,
-  ProjectTrustStore,
-  parseArgs,
-  SettingsManager,
-} from "@earendil-works/pi-coding-agent";
 import { claudeHomes } from "../../policy/file-rules.ts";
+import { resolveLikePi } from "../../policy/paths.ts";
+import { configDir } from "../common/config-dir.ts";
+import { needsTrust, storedTrust, trustsAlways } from "./trust.ts";
 
 export interface Places {
   project: string;
@@ -19,6 +15,8 @@ export interface Places {
   isTrusted: boolean;
   /** A person gave that trust to this pi, at its question or with --approve. pi also trusts some folders unasked. */
   wasTrustGiven?: boolean;
+  /** --approve or --no-approve. */
+  trustFlag?: boolean | undefined;
   agentDir: string;
 }
 
@@ -46,30 +44,32 @@ export const DEFAULT_RETENTION_DAYS = 14;
 export const BUNDLED = fileURLToPath(new URL("../../workflows", import.meta.url));
 export const AUTHORING_GUIDE = join(BUNDLED, "skills", "workflow-authoring", "SKILL.md");
 
-const PROJECT_CONFIG_DIRS = [CONFIG_DIR_NAME, ".agents", ".claude"];
-
 export const userSettingsPath = ({ agentDir }: Places): string => join(agentDir, "workflows.json");
-export const projectSettingsPath = ({ project }: Places): string => join(project, CONFIG_DIR_NAME, "workflows.json");
+export const projectSettingsPath = ({ project }: Places): string => join(project, configDir(), "workflows.json");
 export const schedulesPath = (agentDir: string): string => join(agentDir, "workflow-schedules.json");
 
-const trustOverride = () => parseArgs(process.argv.slice(2)).projectTrustOverride;
+const isTrustedUnasked = (folder: string, agentDir: string) => storedTrust(folder, agentDir) ?? !needsTrust(folder);
 
-const isTrustedUnasked = (folder: string, agentDir: string) =>
-  new ProjectTrustStore(agentDir).get(folder) ?? !hasTrustRequiringProjectResources(folder);
+/** As a pi with no UI would have them, but for what an extension may say about trust. */
+export function placesWithoutPi(project: string, trustFlag: boolean | undefined): Places {
+  const agentDir = resolveLikePi(process.env.PI_CODING_AGENT_DIR || join("~", configDir(), "agent"), process.cwd());
+  const isTrusted = trustFlag ?? storedTrust(project, agentDir) ?? (!needsTrust(project) || trustsAlways(agentDir));
+  return { project, isTrusted, wasTrustGiven: trustFlag ?? (isTrusted && needsTrust(project)), trustFlag, agentDir };
+}
 
 /** The places of another folder. It is trusted if a pi that started there would trust it without asking. */
 export function placesAt(project: string, here: Places): Places {
   if (project === here.project) return here;
-  const isTrusted = trustOverride() !== false && isTrustedUnasked(project, here.agentDir);
-  return { project, isTrusted, agentDir: here.agentDir };
+  const { agentDir, trustFlag } = here;
+  return { project, isTrusted: trustFlag !== false && isTrustedUnasked(project, agentDir), trustFlag, agentDir };
 }
 
 /** Only such a folder may take a name that means something else without it. It may be a stranger's pull request. */
-export function isTrustedByPerson(folder: string, { project, isTrusted, wasTrustGiven, agentDir }: Places): boolean {
+export function isTrustedByPerson(folder: string, places: Places): boolean {
+  const { project, isTrusted, wasTrustGiven, trustFlag, agentDir } = places;
   if (!isTrusted) return false;
-  if (folder === homedir() || (wasTrustGiven && (folder === project || trustOverride()))) return true;
-  const settings = () => SettingsManager.create(folder, agentDir, { projectTrusted: false });
-  return new ProjectTrustStore(agentDir).get(folder) ?? settings().getDefaultProjectTrust() === "always";
+  if (folder === homedir() || (wasTrustGiven && (folder === project || trustFlag))) return true;
+  return storedTrust(folder, agentDir) ?? trustsAlways(agentDir);
 }
 
 /** Up to the repository's root, the nearest first. Outside a repository there are none. */
@@ -90,7 +90,7 @@ function foldersAbove(project: string): string[] {
 export function projectFolders(kind: Kind, places: Places): (WorkflowFolder & { isTrusted: boolean })[] {
   const { project, agentDir } = places;
   const ownedBy = (owner: string) =>
-    PROJECT_CONFIG_DIRS.map((dir) => ({
+    [configDir(), ".agents", ".claude"].map((dir) => ({
       path: join(owner, dir, kind),
       origin: "project" as const,
       isClaude: dir === ".claude",
@@ -102,7 +102,7 @@ export function projectFolders(kind: Kind, places: Places): (WorkflowFolder & { 
   return [...ownedBy(project), ...above].map((folder) => ({
     ...folder,
     isTrusted:
-      places.isTrusted && (folder.owner === project || (trustOverride() ?? isTrustedUnasked(folder.owner, agentDir))),
+      places.isTrusted && (folder.owner === project || (places.trustFlag ?? isTrustedUnasked(folder.owner, agentDir))),
   }));
 }
 

@@ -1,7 +1,6 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
-import { AGENT_HOST_MARK } from "../agents/host-protocol.ts";
 import { lazy } from "../common/lazy.ts";
 import type { Launch } from "../ui/cards.ts";
 import { WorkflowMode } from "./mode.ts";
@@ -9,29 +8,11 @@ import { APPROVE_FLAG, BRIDGE_COMMAND, LAUNCH_ENTRY, OWNER_COMMAND, RESULT_MESSA
 import { isEnabled, noteTrust, placesOf, recoverAtStart } from "./startup.ts";
 import { type Cards, registerTools } from "./tool-definitions.ts";
 import type { RunTracker } from "./tracker.ts";
-import {
-  commandLine,
-  compileOnce,
-  hasSwallowedWord,
-  keptAcrossReloads,
-  latestSession,
-  requestRedraw,
-} from "./workarounds.ts";
+import { commandLine, hasSwallowedWord, keptAcrossReloads, latestSession, requestRedraw } from "./workarounds.ts";
 
-/** Loading blocks pi, also while a person types a command. So the app comes in parts, and pi has a turn after each. */
-const APP_PARTS = [
-  () => import("./local-agents.ts"),
-  () => import("../store/stored-run.ts"),
-  () => import("../engine/launch/plan.ts"),
-  () => import("../engine/start.ts"),
-];
-const loadApp = lazy(async () => {
-  for (const load of APP_PARTS) await load().then(() => new Promise((go) => setImmediate(go)));
-  return import("./app.ts");
-});
+const loadApp = lazy(() => import("./app.ts"));
 const loadLocalAgents = lazy(() => import("./local-agents.ts"));
-const loadTyped = lazy(() => import("./typed.ts"));
-const loadCommands = () => loadApp().then(loadTyped);
+const loadCommands = lazy(() => import("./typed.ts"));
 const loadCards = lazy(() => import("../ui/cards.ts"));
 
 /** A tracker that has work waits here between one session's end and the next one's start. */
@@ -45,7 +26,6 @@ const MISPLACED_FLAG =
   `Put the flag before another one, as in: pi --${APPROVE_FLAG} -p "…"`;
 
 export function register(pi: ExtensionAPI): void {
-  if (process.env[AGENT_HOST_MARK]) return;
   const mode = new WorkflowMode(pi);
   const started = Promise.withResolvers<void>();
   let tracker: RunTracker | undefined;
@@ -166,10 +146,7 @@ export function register(pi: ExtensionAPI): void {
     tracker?.attach(pi, ctx);
     mode.restore(ctx, isOn);
     started.resolve();
-    if (isOn) {
-      registerTools(pi, open, card);
-      if (ctx.hasUI) await compileOnce(loadCommands);
-    }
+    if (isOn) registerTools(pi, open, card);
     // A detached run's pi has no reader for news, and one that `pi-workflow` starts sees to it itself.
     if (reason !== "startup" || [`/${OWNER_COMMAND}`, `/${BRIDGE_COMMAND}`].includes(commandLine().messages[0] ?? ""))
       return;

@@ -16,6 +16,7 @@ export const placesOf = (ctx: ExtensionContext): Places => ({
   project: ctx.cwd,
   isTrusted: ctx.isProjectTrusted(),
   wasTrustGiven: trust.wasGiven,
+  trustFlag: commandLine().projectTrustOverride,
   agentDir: getAgentDir(),
 });
 

@@ -1,7 +1,6 @@
 // Every place where the user's pi is used in a way that it does not document. Each names a pi in which it was found
 // necessary. pi loads this at start-up, so it imports nothing heavy.
-import { existsSync, realpathSync, statSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, realpathSync } from "node:fs";
 import { join, sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import {
@@ -116,23 +115,6 @@ export function exitWith(code: number): void {
   process.once("exit", () => {
     process.exitCode = code;
   });
-}
-
-/**
- * 1.10.0: pi compiles TypeScript on its main thread when it first loads it, and keeps the result in the temp folder. That
- * takes seconds, so it is done once while pi starts, as for any extension, and not as a freeze in the middle of a session.
- */
-export async function compileOnce(loadEverything: () => Promise<unknown>): Promise<void> {
-  const { ino, mtimeMs } = statSync(new URL("../../package.json", import.meta.url));
-  const marker = join(tmpdir(), `pi-workflow-runtime-${ino}-${Math.round(mtimeMs)}.compiled`);
-  if (existsSync(marker)) return;
-  try {
-    writeFileSync(marker, "", { flag: "wx" });
-  } catch {
-    // Another pi is at it, or nothing can be kept here anyway.
-    return;
-  }
-  await loadEverything();
 }
 
 /** 1.10.0: a check of credentials that began before a provider was registered takes it off the list, until the next ends. */

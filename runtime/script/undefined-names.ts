@@ -1,12 +1,8 @@
-import { createRequire } from "node:module";
 import type { AnyNode, Program } from "acorn";
 import { fullAncestor } from "acorn-walk";
-import type { Scope } from "eslint-scope";
+import { analyze, type Scope } from "eslint-scope";
 import { didYouMean } from "../common/text.ts";
 import { GLOBALS, MISSING_GLOBALS } from "./globals.ts";
-
-// Its CommonJS build is one file, and loads in a fraction of the time that its modules take.
-const { analyze }: typeof import("eslint-scope") = createRequire(import.meta.url)("eslint-scope");
 
 export interface UndefinedName {
   name: string;

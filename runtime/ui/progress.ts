@@ -1,10 +1,9 @@
-// Progress for a pi with no UI: one plain line for each thing that happens, and the totals.
+// Progress where there is no UI: one plain line for each thing that happens, and the totals.
 import { styleText } from "node:util";
 import { duration, headline } from "../common/text.ts";
 import type { RunHandle } from "../engine/handle.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunState } from "../store/state.ts";
-import { cut } from "./layout.ts";
 import { describeWait, endedCount, textOf, vitalsOf } from "./status-text.ts";
 import { dollars, joinFacts, printableLine } from "./text.ts";
 
@@ -72,7 +71,7 @@ function totalsWithin(state: RunState, width: number): string {
     vitals.filter(({ measure }) => measure !== "tokens"),
     vitals.filter(({ measure }) => measure === "cost"),
   ].map((form) => joinFacts(form.map(textOf)));
-  return cut(forms.find((form) => form.length <= width) ?? "", width);
+  return printableLine(forms.find((form) => form.length <= width) ?? "");
 }
 
 /** A terminal keeps the totals on its last line. A log gets no control sequence at all. */

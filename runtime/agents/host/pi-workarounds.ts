@@ -205,10 +205,6 @@ export function turnOffCacheWarming({ settingsManager }: AgentSession): void {
   settingsManager.getCacheWarmingMode = () => "off";
 }
 
-/** 1.10.0: pi's matching of a model's name wants a whole ModelRuntime, of which it uses this much. */
-export const runtimeWithOnly = (models: readonly Model<Api>[]) =>
-  ({ getModels: () => models, hasConfiguredAuth: () => true }) as unknown as ModelRuntime;
-
 /** 1.10.0: pi stamps a compaction with the present, and then disregards the token counts of all replies that seem older. */
 export function backdateCompaction(manager: SessionManager, entryId: string, timestamp: number): void {
   const entry = manager.getEntry(entryId);

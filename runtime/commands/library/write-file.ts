@@ -1,5 +1,5 @@
 // The questions that come before a file is written.
-import { generateUnifiedPatch } from "@earendil-works/pi-coding-agent";
+import { createPatch } from "diff";
 import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
 import { readText } from "../../common/files.ts";
 import { clip, count } from "../../common/text.ts";
@@ -60,7 +60,7 @@ function describeDifference(path: string, before: string, after: string): string
   if (old === fresh) return ["Only the line endings or the byte order mark differ."];
   // Comparing takes the square of the length.
   if (`${old}${fresh}`.split("\n").length > MAX_COMPARED_LINES) return ["The two are too long to compare here."];
-  const patch = generateUnifiedPatch(path, old, fresh, 2).trimEnd().split("\n");
+  const patch = createPatch(path, old, fresh, "", "", { context: 2 }).trimEnd().split("\n");
   const lines = patch.slice(patch.findIndex((line) => line.startsWith("@@")));
   const more = lines.length > MAX_SHOWN_LINES ? [`… and ${count(lines.length - MAX_SHOWN_LINES, "more line")}`] : [];
   return [...lines.slice(0, MAX_SHOWN_LINES).map((line) => clip(line, 200)), ...more];

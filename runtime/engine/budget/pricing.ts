@@ -1,5 +1,5 @@
 // Between the world's units (tokens, dollars, a model's price list) and the ledger's whole numbers.
-import { type Api, calculateCost, type Model } from "@earendil-works/pi-ai";
+import type { Api, Model } from "@earendil-works/pi-ai";
 import { totalTokens, type Usage } from "../../agents/usage.ts";
 import type { Failure } from "../../common/errors.ts";
 import { count } from "../../common/text.ts";
@@ -39,9 +39,13 @@ export const amountsOf = (usage: Usage): Amounts => ({
   cost: Math.round(usage.costUsd * UNITS_PER_DOLLAR),
 });
 
-export function listPriceOf(model: Model<Api>, usage: Usage): number {
-  const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
-  return calculateCost(model, { ...usage, totalTokens: totalTokens(usage), cost }).total;
+/** As pi reckons it. A test holds it to that. */
+export function listPriceOf({ cost }: Model<Api>, { input, output, cacheRead, cacheWrite }: Usage): number {
+  const reached = (cost.tiers ?? []).filter((tier) => input + cacheRead + cacheWrite > tier.inputTokensAbove);
+  const [rates = cost] = reached.sort((a, b) => b.inputTokensAbove - a.inputTokensAbove);
+  return (
+    (rates.input * input + rates.output * output + rates.cacheRead * cacheRead + rates.cacheWrite * cacheWrite) / 1e6
+  );
 }
 
 /** Against the same input with no cache, at list prices. Below 0 if writing it cost more than reading it saved. */

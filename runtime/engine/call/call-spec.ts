@@ -1,4 +1,5 @@
 // From an agent() call as the script wrote it to exactly what will run.
+
 import { relative, resolve, sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { Type } from "typebox";
@@ -8,7 +9,8 @@ import { checkSimpleCommand } from "../../../policy/shell-rule.ts";
 import { changesFiles } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { type AttemptSpec, THINKING_LEVELS, type Thinking } from "../../agents/executor.ts";
-import { type ModelChoice, modelName } from "../../agents/models.ts";
+import type { ModelChoice } from "../../agents/model-match.ts";
+import { modelName } from "../../agents/models.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { isBinary, NotText } from "../../common/files.ts";
 import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../common/format.ts";

@@ -3,7 +3,8 @@
 import type { ConsentSubject } from "../../../policy/consent.ts";
 import { type Grant, grantFor, scriptGrantOf, type Wishes } from "../../../policy/grant.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
-import { type ModelChoice, modelName } from "../../agents/models.ts";
+import type { ModelChoice } from "../../agents/model-match.ts";
+import { modelName } from "../../agents/models.ts";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { localDate } from "../../common/text.ts";

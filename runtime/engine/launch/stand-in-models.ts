@@ -1,6 +1,8 @@
 // Lets a launch that sends no request be planned in a pi that has no provider.
+
 import type { Api, Model } from "@earendil-works/pi-ai";
-import { ModelCatalog, type ModelChoice, modelName } from "../../agents/models.ts";
+import type { ModelChoice } from "../../agents/model-match.ts";
+import { ModelCatalog, modelName } from "../../agents/models.ts";
 import type { Environment } from "../environment.ts";
 
 const STAND_IN_API = "stand-in";

@@ -17,7 +17,7 @@ import { placesOf } from "../startup.ts";
 import { availableModels, commandLine, findPi, trust } from "../workarounds.ts";
 import type { FromOwner, ToOwner } from "./protocol.ts";
 
-const OWNER_EXTENSION = fileURLToPath(new URL("./extension.ts", import.meta.url));
+const OWNER_EXTENSION = fileURLToPath(new URL("../../loader/detached-run.ts", import.meta.url));
 const START_PI = fileURLToPath(new URL("./start-pi.mjs", import.meta.url));
 const BOOT_LIMIT_MS = 120_000;
 const MAX_QUOTE = 600;

@@ -1,5 +1,5 @@
 // An agent's Markdown, made safe to show: no raw HTML, no image, and links only to the web.
-import { Marked, type Token } from "@earendil-works/pi-tui";
+import { Marked, type Token } from "marked";
 import { runWithin } from "../../common/time-limit.ts";
 import { printable } from "../text.ts";
 import { Html, html, pre } from "./html.ts";

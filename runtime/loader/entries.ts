@@ -1,0 +1,7 @@
+// The ways into the bundle. Each evaluates only the modules that it needs.
+export { useConfigDir } from "../common/config-dir.ts";
+export { loadCount } from "../common/lazy.ts";
+
+export const extension = () => import("../pi/register.ts");
+export const agentHost = () => import("../agents/host/extension.ts");
+export const detachedRun = () => import("../pi/detach/extension.ts");
