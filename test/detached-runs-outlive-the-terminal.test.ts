@@ -97,18 +97,18 @@ test("quitting offers to detach, and pays for no turn twice; killed, the run is 
   await replies.reach(1);
   // The run goes on here until the new pi is ready.
   const answerUntilDetached = async () => {
-    if (recordOf(lab, firstId).detachedAs) return true;
-    const isMoving = indexRuns(lab.agentDir).length > 1;
+    if (recordOf(lab, firstId).isDetached) return true;
+    const isMoving = recordOf(lab, firstId).owner.lockId !== undefined;
     if (!isMoving && replies.prompts.length > 0)
       await replies.release("a", { tool: "ls", args: { limit: lab.agentRequests.length }, ms: 700 });
   };
   await until(answerUntilDetached, "the run to move");
-  await terminal.sees(/test goes on as/);
+  await terminal.sees(/test goes on\./);
   await replies.reach(1);
   const turns = lab.agentRequests.map(({ body }: any) => body.messages.length);
   assert.deepEqual(turns, [...new Set(turns)], "a turn was asked for twice");
 
-  const runId = recordOf(lab, firstId).detachedAs;
+  const runId = firstId;
   const processes = processesOf(lab, runId);
   const { address } = JSON.parse(lab.read(join(dirOf(lab, runId), "control.json")));
   process.kill(processes[0], "SIGKILL");

@@ -29,8 +29,8 @@ test("when call 4 of 10 fails, a resume makes one request", async () => {
   assert.deepEqual(promptsOf(lab), ["job 4"]);
   assert.deepEqual(second.result, answersTo(numbered(10)));
   assert.deepEqual(
-    { completed: second.calls.completed, replayed: second.calls.replayed, from: second.resumedFrom },
-    { completed: 10, replayed: 9, from: first.runId },
+    { completed: second.calls.completed, replayed: second.calls.replayed, runId: second.runId },
+    { completed: 10, replayed: 9, runId: first.runId },
   );
   assert.deepEqual(second.live, [{ callId: "c4", label: "job 4", reason: "it failed before" }]);
   assert.equal(second.usage.physicalOutput, lab.model.outputTokens);

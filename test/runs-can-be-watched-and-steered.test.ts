@@ -173,7 +173,7 @@ test("a retry goes on in a new run that replays the rest, and stop ends it", asy
   await pi.keys("Enter");
   await approve();
   await pi.sees(/Phases/, /✓ broken/, /✓ steered/, /↺ 審査.*replayed/, /● held/);
-  assert.equal(latest().rawRecord.resumedFrom, first);
+  assert.equal(latest().runId, first);
   assert.equal(requestsFor(WIDE).length, 1);
 
   await pi.keys("x");

@@ -3,7 +3,7 @@ import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFile
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { RunFolder } from "../../runtime/store/folder.ts";
-import { thisOwner } from "../../runtime/store/ownership.ts";
+import { thisProcess } from "../../runtime/store/ownership.ts";
 import { RunReader } from "../../runtime/store/run-reader.ts";
 
 const READS = 100;
@@ -20,7 +20,7 @@ export async function watchingCostOf(runDir: string) {
     return Math.round((performance.now() - start) * 100) / 100;
   };
   try {
-    await copy.writeRecord({ ...run.readRecord(), status: "running", owner: thisOwner() });
+    await copy.writeRecord({ ...run.readRecord(), status: "running", owner: thisProcess() });
     mkdirSync(join(copy.dir, "owner.lock"));
     const lines = readFileSync(run.path("journal.jsonl"), "utf8").split(/(?<=\n)/);
     const later = lines.splice(-READS * EVENTS_PER_READ);

@@ -31,12 +31,12 @@ async function timed<T>(work: () => Promise<T>): Promise<[ms: number, value: T]>
  */
 async function timeWriters({ project, agentDir, home }: Lab) {
   const checkout = await inspectCheckout(project);
-  const [snapshotMs, { stagingDir, fact }] = await timed(() =>
+  const [snapshotMs, { dir, fact }] = await timed(() =>
     prepareBase(checkout, agentDir, loadCeiling({ agentDir, project: checkout.top, isTrusted: false })),
   );
   const folder = new RunFolder(join(home, "run"));
   mkdirSync(folder.dir);
-  renameSync(stagingDir, folder.changesDir);
+  renameSync(dir, folder.changesDir);
   const trees = new Trees(folder.changesDir);
   const provisions = { checkoutTop: project, copies: [], setup: [], prefix: "", baseTree: fact.tree };
   const worktrees = new Worktrees(folder.workDir, trees, provisions);

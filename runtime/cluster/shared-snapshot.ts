@@ -43,10 +43,10 @@ async function withoutDenied({ fact: { commit }, checkout: { top }, bounds }: Ba
 
 /** Throws if the snapshot may not go to a cluster. */
 export async function describeSnapshot(base: Base, agentDir: string): Promise<Description> {
-  const { stagingDir, fact, checkout } = base;
+  const { dir, fact, checkout } = base;
   const { tree, branch, prefix } = fact;
-  const trees = new Trees(stagingDir);
-  const home = trees.options({ GIT_DIR: homeDirIn(stagingDir) });
+  const trees = new Trees(dir);
+  const home = trees.options({ GIT_DIR: homeDirIn(dir) });
   const { commit, rows } = await withoutDenied(
     base,
     trees,
@@ -75,7 +75,7 @@ export async function describeSnapshot(base: Base, agentDir: string): Promise<De
     prefix,
     index: Buffer.from(inputOf(rows)).toString("base64"),
     settings: Object.fromEntries(entriesOf(settings).map((entry) => entry.split("\n"))),
-    excludes: readText(join(homeDirIn(stagingDir), "info", "exclude")) ?? "",
+    excludes: readText(join(homeDirIn(dir), "info", "exclude")) ?? "",
   };
   const bytes = Buffer.from(JSON.stringify(manifest));
   const objects = [...new Set([...reachable.split("\n"), ...staged.map((row) => row.split(" ")[1] as string)])];

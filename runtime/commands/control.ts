@@ -27,13 +27,8 @@ export const wait: Command = {
   flags: {},
   async run({ words }, session) {
     const { io } = session;
-    let run = findRun(words[0], session);
-    let outcome = await io.follow(run);
-    const successor = outcome?.status === "cancelled" ? findRun(run.record.runId, session) : run;
-    if (successor.record.runId !== run.record.runId) {
-      run = successor;
-      outcome = await io.follow(run);
-    }
+    const run = findRun(words[0], session);
+    const outcome = await io.follow(run);
     if (outcome) {
       await recoverRun(run.folder.dir, io.warn);
       return { outcome };

@@ -8,7 +8,7 @@ import { type KeylessModel, ModelCatalog, modelName } from "../agents/models.ts"
 import { clusterFactory } from "../engine/cluster-factory.ts";
 import type { Environment } from "../engine/environment.ts";
 import type { ExecutorFactory } from "../engine/executor-factory.ts";
-import { type CarriedEnvironment, ceilingOf } from "../engine/launch/handover.ts";
+import { type CarriedEnvironment, ceilingOf } from "../engine/launch/detach.ts";
 import { contextFilesBelow } from "../library/context-files.ts";
 import { Library } from "../library/discovery.ts";
 import { sourcesOf } from "../library/packages.ts";

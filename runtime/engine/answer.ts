@@ -4,18 +4,17 @@ import { failureOf, WorkflowError } from "../common/errors.ts";
 import { someOf } from "../common/text.ts";
 import { readAnswer } from "../script/answer.ts";
 import type { RunView } from "../store/outcome.ts";
-import { isOpen, type OpenQuestion } from "../store/state.ts";
+import { findCall, isOpen, type OpenQuestion } from "../store/state.ts";
 import { askUntilItFits } from "./call/questions.ts";
 import type { RunHandle } from "./handle.ts";
 import type { Host } from "./host.ts";
 import type { ContinuationRequest } from "./launch/continuation.ts";
-import { findCallId } from "./launch/past.ts";
 import { open } from "./open.ts";
 
 const CHECK_EVERY_MS = 500;
 
 function questionOf({ record: { runId }, state }: RunView, call: string): OpenQuestion {
-  const callId = findCallId(state, call);
+  const { callId } = findCall(state, call);
   const question = state.questions.get(callId);
   if (question) return question;
   const open = state.questions.size > 0 ? ` It waits for ${someOf([...state.questions.keys()])}.` : "";

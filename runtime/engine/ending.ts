@@ -3,6 +3,7 @@ import { type Failure, failureOf, messageOf } from "../common/errors.ts";
 import type { EndStatus, FactOf } from "../store/events.ts";
 import { closingFacts } from "../store/fold.ts";
 import { type Outcome, outcomeOf, type RunView } from "../store/outcome.ts";
+import type { Owner } from "../store/record.ts";
 import { writeEnding } from "../store/stored-run.ts";
 import type { RunFiles } from "./launch/create.ts";
 import type { Recorder } from "./recorder.ts";
@@ -58,8 +59,8 @@ async function closeJournal(
   } catch (storageError) {
     fact = unstored(failureOf(storageError));
   }
-  for (const missing of closingFacts(recorder.state, fact).slice(0, -1)) recorder.record(missing);
-  recorder.close(fact, unstored);
+  for (const missing of closingFacts(recorder.state)) recorder.record(missing);
+  recorder.end(fact, unstored);
 }
 
 /** A stored value may have been removed or changed since. The outcome then has what is in memory, and a warning. */
@@ -91,6 +92,17 @@ export async function storeEnding(
   } catch (error) {
     outcome.warnings.push(messageOf(error));
   }
-  files.releaseOwnership();
+  files.ownership.release();
   return outcome;
+}
+
+/** Ends the launch, but not the run: run.json names the new owner before this one lets go, so none takes it for dead. */
+export async function handOver({ folder, record, recorder, ownership }: RunFiles, owner: Owner): Promise<Outcome> {
+  for (const missing of closingFacts(recorder.state)) recorder.record(missing);
+  recorder.flush();
+  await folder.writeRecord({ ...record, owner });
+  record.owner = owner;
+  recorder.close();
+  ownership.release();
+  return finalOutcomeOf({ folder, record, state: recorder.state }, undefined);
 }

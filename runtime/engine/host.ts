@@ -6,7 +6,7 @@ import type { Outcome } from "../store/outcome.ts";
 import type { OpenQuestion } from "../store/state.ts";
 import type { ApplyAnswers, ApplyQuestion } from "./apply/questions.ts";
 import type { Environment } from "./environment.ts";
-import type { NewOwner } from "./launch/handover.ts";
+import type { NewOwner } from "./launch/detach.ts";
 import type { LaunchRequest, Plan } from "./launch/plan.ts";
 
 /** "always" is remembered as consent. */
@@ -33,7 +33,7 @@ export type Question =
   | { type: "raise_ceiling"; workflow: string; project: string; missing: string[] }
   /** It comes in the middle of a run, for a child whose name the script computed. */
   | { type: "approve_child"; parent: Script; child: Script }
-  /** Whether to end a run that is still going, so that a new one can go on from its journal. */
+  /** Whether to end a run that is still going, so that another launch can go on from its journal. */
   | { type: "take_over"; runId: string };
 
 interface Answers extends ApplyAnswers {

@@ -23,5 +23,5 @@ export function registerNotification(sent: Promise<void>): void {
 
 export function registerLiveRun(run: RunHandle): void {
   byId.set(run.record.runId, run);
-  void run.done.then(() => byId.delete(run.record.runId));
+  void run.released.then(() => byId.get(run.record.runId) === run && byId.delete(run.record.runId));
 }

@@ -1,7 +1,7 @@
 // The user's `notify` command. It gets its news on stdin, so no text of a run ever reaches a shell.
 import { once } from "node:events";
 import { homedir } from "node:os";
-import { messageOf } from "../common/errors.ts";
+import { failureOf, messageOf } from "../common/errors.ts";
 import { duration, headline } from "../common/text.ts";
 import { amendRun } from "../store/stored-run.ts";
 import type { RunHandle } from "./handle.ts";
@@ -69,13 +69,14 @@ export async function notifyOfQuestions(
 
 /** Never rejects. A failure changes nothing of the run's result: it is said now, and stays among the run's warnings. */
 export async function notifyOfEnd(command: string, run: RunHandle, warn: (message: string) => void): Promise<void> {
-  const outcome = await run.done;
+  await run.released;
   if (run.isSuperseded) return;
+  const outcome = await run.done;
   const failure = await notify(command, run, { event: "ended", ...outcome });
   if (!failure) return;
   warn(failure);
   await amendRun(run.folder.dir, ({ record }) => {
     record.notifyFailure = failure;
     return [];
-  }).catch((error) => warn(messageOf(error)));
+  }).catch((error) => failureOf(error).kind === "wrong_state" || warn(messageOf(error)));
 }

@@ -11,23 +11,26 @@ import type { RunRecord } from "../store/record.ts";
 import { readRawRecord, runDirsIn } from "../store/run-index.ts";
 import { RunReader, type StoredRun, watchRun } from "../store/run-reader.ts";
 import { isOpen, type RunState } from "../store/state.ts";
-import { locateRun, openRun } from "../store/stored-run.ts";
+import { amendRun, locateRun, openRun, requireWaiting, stillGoing } from "../store/stored-run.ts";
 import { sendToOwner } from "./control/client.ts";
-import type { RunCommand, RunHandle } from "./handle.ts";
+import { parseCommand, type RunCommand, type RunHandle } from "./handle.ts";
 import type { Host } from "./host.ts";
 import { liveRun } from "./live-runs.ts";
 import { recoverRun } from "./recovery.ts";
-import { abortWaiting } from "./waiting.ts";
 
 const READ_EVERY_MS = 250;
 
-export const stillGoing = ({ record }: RunView) =>
-  new WorkflowError("wrong_state", `The run ${record.runId} is still going. Wait for it, or abort it.`);
+const abortWaiting = (dir: string): Promise<void> =>
+  amendRun(dir, (run) => {
+    requireWaiting(run);
+    return [{ type: "questions_closed", message: "The run was aborted." }];
+  });
 
 /** A run that has ended, or is going in another process. It follows the journal only while `events` or `done` is awaited. */
 class StoredRunHandle implements RunHandle {
   readonly isLiveHere = false;
   readonly isSuperseded = false;
+  readonly released = Promise.resolve();
   readonly folder: RunFolder;
   record: RunRecord;
   state: RunState;
@@ -44,8 +47,9 @@ class StoredRunHandle implements RunHandle {
     return this.#done;
   }
 
-  async send(command: RunCommand): Promise<void> {
-    if (isOpen(this.state.status)) this.#refresh();
+  async send(given: RunCommand): Promise<void> {
+    const command = parseCommand(given, "The command is malformed");
+    this.#refresh();
     if (command.type === "abort" && !command.isSuperseded && this.state.status === "waiting")
       return abortWaiting(this.folder.dir).finally(() => this.#refresh());
     this.#requireOpen();
@@ -58,11 +62,15 @@ class StoredRunHandle implements RunHandle {
     if (failure) throw new WorkflowError(failure.kind, failure.message);
   }
 
-  /** The owner writes result.json and run.json after the journal's end. */
+  /** The owner writes result.json and run.json after the journal's end, and the next launch writes run.json first. */
   async #finalOutcome(): Promise<Outcome> {
     const { dir } = this.folder;
-    await Array.fromAsync(this.events(Number.POSITIVE_INFINITY));
-    while (isGoing({ dir, rawRecord: readRawRecord(dir) })) await sleep(READ_EVERY_MS);
+    const reader = new RunReader(dir);
+    for (;;) {
+      ({ record: this.record, state: this.state } = reader.read());
+      if (!isOpen(this.state.status) && !isGoing({ dir, rawRecord: this.record })) break;
+      await sleep(READ_EVERY_MS);
+    }
     return outcomeOf(this);
   }
 
@@ -95,7 +103,7 @@ class StoredRunHandle implements RunHandle {
 
 /**
  * The folder of the run with this id or start of an id; by default the project's latest. It reads no journal.
- * The id of a run that was detached stands for the run that it goes on as.
+ * Up to format version 2 a detached run got a new id, and its old one stands for that.
  */
 export function locate(reference: string | undefined, places: Places): { dir: string; live: RunHandle | undefined } {
   const named = locateRun(places.agentDir, places.project, reference || "last");
@@ -104,10 +112,13 @@ export function locate(reference: string | undefined, places: Places): { dir: st
   return { dir, live: liveRun(basename(dir)) };
 }
 
-export function open(reference: string | undefined, places: Places): RunHandle {
-  const { dir, live } = locate(reference, places);
-  return live ?? new StoredRunHandle(watchRun(dir));
+export function handleOf(dir: string): RunHandle {
+  const live = liveRun(basename(dir));
+  return live?.isLiveHere ? live : new StoredRunHandle(watchRun(dir));
 }
+
+export const open = (reference: string | undefined, places: Places): RunHandle =>
+  handleOf(locate(reference, places).dir);
 
 /** The run, with all that a dead owner may have left in it stored. A run that is still going is refused. */
 export async function openEnded(reference: string | undefined, host: Host): Promise<StoredRun> {

@@ -2,13 +2,16 @@ import { EventEmitter, on } from "node:events";
 import { sync } from "../common/durable.ts";
 import { type Failure, failureOf, WorkflowError } from "../common/errors.ts";
 import type { Fact, JournalEvent } from "../store/events.ts";
-import { applyEvent } from "../store/fold.ts";
+import { applyEvent, foldEvents } from "../store/fold.ts";
 import { JournalReader, JournalWriter } from "../store/journal.ts";
-import { emptyState } from "../store/state.ts";
+import type { RunState } from "../store/state.ts";
+
+/** What a launch only repeats takes one line for each write, and nothing is lost with it. So it waits this long. */
+const REPEATS_WAIT_MS = 500;
 
 /** The only way to change a live run's state: a fact goes to the journal, into the fold, and then to those who follow it. */
 export class Recorder {
-  readonly state = emptyState();
+  readonly state: RunState;
   onFailure: (failure: Failure) => void = () => {};
   /** Nothing reads its journal after a power cut, so it is never synced. */
   isTemporary = false;
@@ -18,24 +21,29 @@ export class Recorder {
   #failure: Failure | undefined;
   #isClosed = false;
   #flushing: NodeJS.Immediate | undefined;
+  #flushingRepeats: NodeJS.Timeout | undefined;
 
-  constructor(journalPath: string) {
+  /** `earlier` are all the events that the journal has. */
+  constructor(journalPath: string, earlier: readonly JournalEvent[] = []) {
     this.#path = journalPath;
-    this.#journal = new JournalWriter(journalPath);
+    this.#journal = new JournalWriter(journalPath, earlier);
+    this.state = foldEvents(earlier);
   }
 
-  /** The fact reaches the file within this turn of the event loop. */
+  /** A new fact reaches the file within this turn of the event loop. */
   record(fact: Fact): void {
     const event = { ...fact, at: Date.now() };
-    this.#journal.append(event);
-    this.#flushing ??= setImmediate(() => this.#flushOrReport());
+    const isRepeat = this.#journal.append(event);
+    if (this.#journal.isFull) this.#flushOrReport();
+    else if (isRepeat) this.#flushingRepeats ??= setTimeout(() => this.#flushOrReport(), REPEATS_WAIT_MS).unref();
+    else this.#flushing ??= setImmediate(() => this.#flushOrReport());
     this.#apply(event);
   }
 
-  /** The fact is in the file when this returns, or else the run has been told to fail. */
+  /** A new fact is in the file when this returns, or else the run has been told to fail. */
   commit(fact: Fact): void {
     this.record(fact);
-    this.#flushOrReport();
+    if (this.#flushing) this.#flushOrReport();
   }
 
   /** For a fact that something is given up for, as a worktree is for its stored change. */
@@ -70,21 +78,27 @@ export class Recorder {
   /** Throws a storage error. */
   flush(): void {
     clearImmediate(this.#flushing);
-    this.#flushing = undefined;
+    clearTimeout(this.#flushingRepeats);
+    [this.#flushing, this.#flushingRepeats] = [undefined, undefined];
     this.#journal.flush();
   }
 
   /** Writes the last fact. If that cannot be done, the state takes `instead` of it. */
-  close(fact: Fact, instead: (failure: Failure) => Fact): void {
+  end(fact: Fact, instead: (failure: Failure) => Fact): void {
     let event = { ...fact, at: Date.now() };
     try {
       this.#journal.append(event);
       this.flush();
-      this.#journal.close();
     } catch (error) {
       event = { ...instead(failureOf(error)), at: event.at };
     }
     this.#apply(event);
+    this.close();
+  }
+
+  /** What is not flushed is dropped, and so is whatever comes later. */
+  close(): void {
+    this.#journal.close();
     this.#isClosed = true;
     this.#emitter.emit("close");
   }

@@ -3,24 +3,24 @@ import { duration } from "../common/text.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { Outcome } from "../store/outcome.ts";
-import type { RunRecord } from "../store/record.ts";
+import type { Owner, RunRecord } from "../store/record.ts";
 import { isOpen, type RunState } from "../store/state.ts";
 import { limitReached, THE_RUN } from "./budget/pricing.ts";
-import { cancellationFor, type Ending, endingOf, storeEnding } from "./ending.ts";
+import { cancellationFor, type Ending, endingOf, handOver, storeEnding } from "./ending.ts";
 import { requireCapabilities } from "./executor-factory.ts";
-import type { RunCommand, RunHandle } from "./handle.ts";
-import type { NewOwner } from "./launch/handover.ts";
-import { moveRun, newOwnerFor } from "./move.ts";
+import { parseCommand, type RunCommand, type RunHandle } from "./handle.ts";
+import { moveOf, newOwnerFor } from "./launch/detach.ts";
+import { handleOf } from "./open.ts";
 import { createStages, type RunParts } from "./stages.ts";
 
 const ABORTED: Ending = { status: "cancelled", error: { kind: "cancelled", message: "The run was aborted." } };
 
-/** A live run. It ends exactly once, and the first reason wins. */
+/** One launch of a run, live in this process. It ends exactly once, and the first reason wins. */
 export class Run implements RunHandle {
   readonly folder: RunFolder;
   readonly record: RunRecord;
   readonly state: RunState;
-  readonly done: Promise<Outcome>;
+  readonly released: Promise<Outcome>;
   isSuperseded = false;
   readonly #parts: RunParts;
   readonly #stages: ReturnType<typeof createStages>;
@@ -29,8 +29,10 @@ export class Run implements RunHandle {
   /** Settles when the script has nothing more to record. */
   #scriptEnded: Promise<unknown> | undefined;
   #storageFailure: Failure | undefined;
-  /** Set while the run is ending in order to go on there. */
-  #newOwner: NewOwner | undefined;
+  /** Set while the launch is ending for the run to go on there. */
+  #newOwner: Owner | undefined;
+  #wasHandedOver = false;
+  #done: Promise<Outcome> | undefined;
 
   constructor(parts: RunParts) {
     const { folder, record, recorder } = parts.files;
@@ -44,11 +46,19 @@ export class Run implements RunHandle {
       halt: (error) => this.#end({ status: "failed", error }, "calls"),
       cancel: (error) => this.#end({ status: "cancelled", error }, "calls"),
     });
-    this.done = this.#ended.promise.then((ending) => this.#close(ending));
+    this.released = this.#ended.promise.then((ending) => this.#close(ending));
   }
 
   get isLiveHere(): boolean {
-    return isOpen(this.state.status);
+    return isOpen(this.state.status) && !this.#wasHandedOver;
+  }
+
+  /** A process that exists for the run alone has no more use for it once another has it. */
+  get done(): Promise<Outcome> {
+    this.#done ??= this.released.then((outcome) =>
+      this.#wasHandedOver && !this.#parts.env.isDetached ? handleOf(this.folder.dir).done : outcome,
+    );
+    return this.#done;
   }
 
   begin(): void {
@@ -56,7 +66,7 @@ export class Run implements RunHandle {
     const { timeoutMs } = plan.limits;
     env.scheduler.setLimit(env.settings.globalMaxConcurrent);
     files.recorder.onFailure = (error) => this.#fail(error);
-    void files.ownershipLost.then(() => this.#interrupt("The run's lock was taken away or removed."));
+    void files.ownership.lost.then(() => this.#interrupt("The run's lock was taken away or removed."));
     const timeIsUp = limitReached(THE_RUN, "maxTimeMs", `The run's time, ${duration(timeoutMs)}, is up.`);
     this.#stages.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
     this.#scriptEnded = this.#stages.runner
@@ -69,7 +79,9 @@ export class Run implements RunHandle {
     return this.#parts.files.recorder.events(from);
   }
 
-  async send(command: RunCommand): Promise<void> {
+  async send(given: RunCommand): Promise<void> {
+    const command = parseCommand(given, "The command is malformed");
+    if (this.#wasHandedOver) return this.#forward(command);
     switch (command.type) {
       case "pause":
       case "unpause":
@@ -84,55 +96,53 @@ export class Run implements RunHandle {
         return this.#abort(command.isSuperseded === true);
       case "detach":
         return this.#detach();
+      case "hand_over":
+        return this.#handOver(command.owner, command.isMove);
       case "interrupt":
         this.#interrupt(command.message);
-        return void (await this.done);
-      default:
-        // It has come from a process with a later version.
-        throw new WorkflowError("usage", `The run's pi does not know ${JSON.stringify(command satisfies never)}.`);
+        return void (await this.released);
     }
   }
 
+  /** An interrupt is about this process. To abort a run that has ended is no error here, wherever it did. */
+  async #forward(command: RunCommand): Promise<void> {
+    if (command.type === "interrupt") return;
+    const run = handleOf(this.folder.dir);
+    if (command.type !== "abort" || isOpen(run.state.status)) await run.send(command);
+  }
+
   async #abort(isSuperseded: boolean): Promise<void> {
-    if (!this.isLiveHere) return void (await this.done);
+    if (!this.isLiveHere) return void (await this.released);
     this.isSuperseded ||= isSuperseded;
     this.#newOwner = undefined;
     this.#end(ABORTED);
-    await this.done;
-    const { runId, detachedAs } = this.record;
-    if (detachedAs) throw new WorkflowError("wrong_state", `The run ${runId} has just been detached as ${detachedAs}.`);
+    await this.released;
+    if (this.#wasHandedOver)
+      throw new WorkflowError("wrong_state", `The run ${this.record.runId} has just changed hands. Abort it again.`);
   }
 
-  /** The run goes on undisturbed until the new process is known to start. */
+  /** The run goes on undisturbed until the new process has checked all that it needs, and asks for the hand-over. */
   async #detach(): Promise<void> {
-    const { env, spawnOwner } = this.#parts;
-    const { runId } = this.record;
-    if (env.isDetached) throw new WorkflowError("wrong_state", `The run ${runId} is detached already.`);
+    const { plan, env, spawnOwner, runsUnasked } = this.#parts;
+    if (env.isDetached) throw new WorkflowError("wrong_state", `The run ${this.record.runId} is detached already.`);
     requireCapabilities(env.executorFactory, { detaching: true });
     this.#refuseIfEnding();
     const owner = await newOwnerFor(spawnOwner);
     try {
       this.#refuseIfEnding();
-      this.#newOwner = owner;
-      this.#end(ABORTED, env.executorFactory.capabilities.storedTurns ? "turns" : "calls");
-      const { error } = await this.done;
-      if (!this.record.detachedAs) throw new WorkflowError("wrong_state", error?.message ?? "The run has ended.");
+      await owner.take(moveOf(this, plan, env, runsUnasked));
     } finally {
       owner.dismiss();
     }
   }
 
-  /** Gives the ending of this run, which says where it goes on, or why it does not. */
-  async #moveTo(owner: NewOwner): Promise<Ending> {
-    try {
-      this.record.detachedAs = await moveRun(this.#parts, owner);
-    } catch (error) {
-      const message = `The run could not be detached, and has stopped. ${messageOf(error)}`;
-      return { status: "interrupted", error: { kind: "interrupted", message } };
-    }
-    this.isSuperseded = true;
-    const message = `The run was detached, and goes on as ${this.record.detachedAs}.`;
-    return { status: "cancelled", error: { kind: "cancelled", message } };
+  async #handOver(owner: Owner, isMove: boolean): Promise<void> {
+    this.#refuseIfEnding();
+    this.#newOwner = owner;
+    const sparing = this.#parts.env.executorFactory.capabilities.storedTurns ? "turns" : "calls";
+    this.#end(ABORTED, isMove ? sparing : undefined);
+    const { error } = await this.released;
+    if (!this.#wasHandedOver) throw new WorkflowError("wrong_state", error?.message ?? "The run has ended.");
   }
 
   #refuseIfEnding(): void {
@@ -160,10 +170,11 @@ export class Run implements RunHandle {
 
   /** Settles when the answer is in the journal. */
   async #answer(callId: string, value: unknown): Promise<void> {
+    if (this.#newOwner) this.#refuseIfEnding();
     if (this.#ending.signal.aborted)
       throw new WorkflowError(
         "wrong_state",
-        `The run ${this.record.runId} has already ended: ${(await this.done).status}.`,
+        `The run ${this.record.runId} has already ended: ${(await this.released).status}.`,
       );
     this.#stages.questions.answer(callId, value);
     await this.#stages.openCalls.settled(callId);
@@ -208,7 +219,13 @@ export class Run implements RunHandle {
         files.recorder.warn(messageOf(error));
       }
     }
-    const last = this.#newOwner && !this.#storageFailure ? await this.#moveTo(this.#newOwner) : ending;
-    return storeEnding(files, last, this.#storageFailure);
+    if (!this.#newOwner || this.#storageFailure) return storeEnding(files, ending, this.#storageFailure);
+    try {
+      const outcome = await handOver(files, this.#newOwner);
+      this.#wasHandedOver = this.isSuperseded = true;
+      return outcome;
+    } catch (error) {
+      return storeEnding(files, { status: "failed", error: failureOf(error) }, failureOf(error));
+    }
   }
 }

@@ -4,10 +4,12 @@ import type { RunExecutor } from "../agents/executor.ts";
 import { modelName } from "../agents/models.ts";
 import type { Failure } from "../common/errors.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
+import { launchNumberOf, totalUsageOf } from "../store/state.ts";
 import type { Base } from "../workspace/base.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
+import { amountsOf } from "./budget/pricing.ts";
 import { SpendingCheck } from "./budget/spending-check.ts";
 import { Calls } from "./call/calls.ts";
 import { type Call, LiveCall } from "./call/live-call.ts";
@@ -86,6 +88,11 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const waits = new Waits(clock, (fact) => recorder.record(fact));
   const providers = new Providers(env.scheduler.gates, { waitMs, waits, ending, halt });
   const ledger = new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency));
+  const launch = launchNumberOf(recorder.state);
+  const root = new Frame({ limits, defaults, lane, clock, models: env.models }, plan.script, plan.args);
+  // A cap is for the whole run.
+  const ownAccounts = root.allowancesOf(undefined).flatMap(({ account }) => account ?? []);
+  ledger.charge(ownAccounts, amountsOf(totalUsageOf(recorder.state)));
   const inbox = new Inbox();
   const sharedStarts = new SharedStarts();
 
@@ -108,7 +115,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
       meter: meterOf(call),
       sharedStart: sharedStarts.add(call.prompt, preambleOf(call)),
       recorder,
-      progress: new Progress({ folder, callId: call.callId, warn, fail }, call.unfinished),
+      progress: new Progress({ folder, callId: call.callId, launch, warn, fail }, call.unfinished),
       storesTurns: env.executorFactory.capabilities.storedTurns,
       ending,
       halt,
@@ -129,6 +136,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const calls = new Calls({
     env,
     past: plan,
+    known: files.known,
     inbox,
     recorder,
     folder,
@@ -159,7 +167,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     questions,
     recorder,
     ending,
-    root: new Frame({ limits, defaults, lane, clock, models: env.models }, plan.script, plan.args),
+    root,
     children,
     branches: workspace?.branches,
     limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, env.settings.maxAgents) },

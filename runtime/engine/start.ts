@@ -1,12 +1,13 @@
 // The one way to start a run, for every front end.
 import { rm } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { messageOf, WorkflowError } from "../common/errors.ts";
+import { Declined, failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { lazy } from "../common/lazy.ts";
 import { loadSettings } from "../library/settings.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import type { Outcome } from "../store/outcome.ts";
 import { serveCommands } from "./control/server.ts";
+import { storeEnding } from "./ending.ts";
 import type { Environment } from "./environment.ts";
 import { requireCapabilities } from "./executor-factory.ts";
 import type { RunHandle } from "./handle.ts";
@@ -14,21 +15,19 @@ import type { Host } from "./host.ts";
 import { approveLaunch, childApprovalFor, mayRunUnasked } from "./launch/approval.ts";
 import {
   type ContinuationRequest,
-  createOnce,
   environmentFor,
   findContinuation,
+  goOnFrom,
   refuseDuplicate,
-  takeOver,
 } from "./launch/continuation.ts";
 import { createRunFiles } from "./launch/create.ts";
-import { type Handover, handoverOf, planOf } from "./launch/handover.ts";
+import { type Handover, handoverOf, newOwnerFor, planOf } from "./launch/detach.ts";
 import { offeringWhatLacks } from "./launch/lacking.ts";
 import { offerWhatIsMissing } from "./launch/missing.ts";
 import { type LaunchRequest, type Plan, planLaunch } from "./launch/plan.ts";
 import { withStandInModels } from "./launch/stand-in-models.ts";
 import { takeSnapshot } from "./launch/workspace-plan.ts";
 import { registerLiveRun, registerNotification } from "./live-runs.ts";
-import { newOwnerFor } from "./move.ts";
 import { notifyOfEnd, notifyOfQuestions } from "./notify.ts";
 import { open } from "./open.ts";
 import { Run } from "./run.ts";
@@ -49,23 +48,36 @@ const loadDryRun = lazy(() => import("./dry/dry-run.ts"));
 /** The members of `agent` start none. */
 const MENTIONS_AGENTS = /\bagent\b(?!\.\w)/;
 
+function refuseIfAborted(signal: AbortSignal | undefined): void {
+  if (signal?.aborted) throw new Declined("The launch was cancelled. Nothing has run.");
+}
+
 /** The snapshot, the folder and the executor. If it throws, nothing is left of them. */
 async function createParts(
-  plan: Plan,
+  approved: Plan,
   env: Environment,
   host: Host,
-): Promise<Pick<RunParts, "files" | "base" | "workspace" | "executor">> {
-  const { checkout, defaults, from } = plan;
+  signal: AbortSignal | undefined,
+): Promise<Pick<RunParts, "plan" | "files" | "base" | "workspace" | "executor">> {
+  const { checkout, defaults, from } = approved;
   const { base, openWorkspace } = (checkout && (await takeSnapshot(checkout, defaults.grant, from, env))) ?? {};
   try {
     const openExecutor = await env.executorFactory.prepare(base);
-    const files = await createOnce(plan, env.agentDir, () => createRunFiles(plan, env, base));
-    const workspace = openWorkspace?.(files.folder, (fact) => files.recorder.commitOrThrow(fact));
-    const asker = { workflow: plan.script.meta.name, env, host, baseTree: base?.fact.tree };
-    const executor = openExecutor(workspace, files.folder, (inner) => offeringWhatLacks(inner, asker));
-    return { files, base, workspace, executor };
+    refuseIfAborted(signal);
+    const { plan, files } = from
+      ? await goOnFrom(from, approved, { env, host, base })
+      : { plan: approved, files: await createRunFiles(approved, env, base) };
+    try {
+      const workspace = openWorkspace?.(files.folder, (fact) => files.recorder.commitOrThrow(fact));
+      const asker = { workflow: plan.script.meta.name, env, host, baseTree: base?.fact.tree };
+      const executor = openExecutor(workspace, files.folder, (inner) => offeringWhatLacks(inner, asker));
+      return { plan, files, base, workspace, executor };
+    } catch (error) {
+      await storeEnding(files, { status: "failed", error: failureOf(error) }, undefined);
+      throw error;
+    }
   } catch (error) {
-    if (base) await rm(base.stagingDir, { recursive: true, force: true });
+    if (base && !base.isStored) await rm(base.dir, { recursive: true, force: true });
     throw error;
   }
 }
@@ -82,6 +94,7 @@ async function situate(asked: StartRequest, host: Host) {
 
 /** From the request to the plan that was approved. */
 async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
+  refuseIfAborted(signal);
   const { from, here } = await situate(asked, host);
   const request = { ...asked, from };
   const launching = asked.detach ? { ...here, isAttended: true } : here;
@@ -102,21 +115,20 @@ async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
 
 type Approved = Awaited<ReturnType<typeof approve>>;
 
-async function runHere(approving: () => Promise<Approved>, host: Host): Promise<RunHandle> {
+async function runHere(approving: () => Promise<Approved>, host: Host, signal?: AbortSignal): Promise<RunHandle> {
   // Its thread boots while this one checks the launch.
   const sandbox = new Sandbox();
   try {
     const { plan, env, runsUnasked } = await approving();
     const approveChild = childApprovalFor(plan, runsUnasked, env, host);
     const parts = {
-      plan,
       env,
       sandbox,
       approveChild,
       runsUnasked,
       ask: host.ask,
       spawnOwner: host.spawnOwner,
-      ...(await createParts(plan, env, host)),
+      ...(await createParts(plan, env, host, signal)),
     };
     const run = new Run(parts);
     registerLiveRun(run);
@@ -130,6 +142,9 @@ async function runHere(approving: () => Promise<Approved>, host: Host): Promise<
       if (env.isAttended) registerNotification(notifyOfQuestions(notify, run, warn));
       registerNotification(notifyOfEnd(notify, run, host.warn));
     }
+    const { from } = parts.plan;
+    if (from?.isMove && from.run.state.status === "paused")
+      await run.send({ type: "pause" }).catch((error) => parts.files.recorder.warn(messageOf(error)));
     run.begin();
     return run;
   } catch (error) {
@@ -138,24 +153,20 @@ async function runHere(approving: () => Promise<Approved>, host: Host): Promise<
   }
 }
 
-/** A run that the plan continues goes on until the new process is known to start. */
-async function runDetached({ plan, env, runsUnasked }: Approved, host: Host): Promise<RunHandle> {
+async function runDetached({ plan, env, runsUnasked }: Approved, host: Host, signal?: AbortSignal): Promise<RunHandle> {
   const owner = await newOwnerFor(host.spawnOwner);
   try {
-    const runId = await owner.take(handoverOf(await takeOver(plan, env, host), env, runsUnasked));
-    return open(runId, host.places);
+    refuseIfAborted(signal);
+    return open(await owner.take(handoverOf(plan, env, runsUnasked)), host.places);
   } finally {
     owner.dismiss();
   }
 }
 
-/** Throws the refusal, if there is one. Until it settles, nothing has been spent. `signal` closes its questions. */
+/** Throws the refusal, if there is one. Until it settles, nothing has been spent, and `signal` cancels the launch. */
 export async function start(request: StartRequest, host: Host, signal?: AbortSignal): Promise<RunHandle> {
-  if (request.detach) return runDetached(await approve(request, host, signal), host);
-  return runHere(async () => {
-    const approved = await approve(request, host, signal);
-    return { ...approved, plan: await takeOver(approved.plan, approved.env, host) };
-  }, host);
+  if (request.detach) return runDetached(await approve(request, host, signal), host, signal);
+  return runHere(() => approve(request, host, signal), host, signal);
 }
 
 /** For a person's command, which is all the approval that it needs. `answers` are by label. Throws the refusal. */
@@ -175,10 +186,5 @@ export async function dryRun(
 export async function adopt(handover: Handover, here: Environment, host: Host): Promise<RunHandle> {
   const env: Environment = { ...here, isAttended: true, isDetached: true };
   env.agentTypes.restore(handover.environment.agentTypes);
-  const run = await runHere(
-    async () => ({ plan: planOf(handover, env), env, runsUnasked: handover.mayRunUnasked }),
-    host,
-  );
-  if (handover.isPaused) await run.send({ type: "pause" });
-  return run;
+  return runHere(async () => ({ plan: await planOf(handover, env), env, runsUnasked: handover.mayRunUnasked }), host);
 }

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { PRIVATE_FOLDER, writing } from "../common/files.ts";
 import { sha256 } from "../common/hash.ts";
 import { RunFolder } from "../store/folder.ts";
-import { hasLiveOwner, isGoing, removeDeadLock, takeOwnership, thisOwner } from "../store/ownership.ts";
+import { hasLiveOwner, isGoing, removeDeadLock, takeOwnership, thisProcess } from "../store/ownership.ts";
 import { indexRuns, type RunEntry } from "../store/run-index.ts";
 import { keyOf } from "./discovery.ts";
 import { dueTimeOf, isDue, type Schedule, Schedules } from "./schedules.ts";
@@ -43,9 +43,10 @@ function runUnderClaim({ claim, workflowName }: Schedule, runs: RunEntry[]): Run
 function hold(schedule: Schedule, lock: RunFolder, agentDir: string): Claim {
   const lost = new AbortController();
   writing(lock.dir, () => mkdirSync(lock.dir, { recursive: true, mode: PRIVATE_FOLDER }));
-  removeDeadLock(lock);
-  const release = takeOwnership(lock, () => lost.abort());
-  const claim = { ...thisOwner(), at: new Date().toISOString() };
+  removeDeadLock(lock, thisProcess());
+  const { owner, release, lost: isLost } = takeOwnership(lock);
+  void isLost.then(() => lost.abort());
+  const claim = { pid: owner.pid, host: owner.host, at: new Date().toISOString() };
   schedule.claim = claim;
   const settle = (runId?: string) =>
     Schedules.change(agentDir, (schedules) => {

@@ -25,6 +25,7 @@ export function announceEvent(event: JournalEvent, { record: { runId }, state }:
       structuredClone({ runId, callId: event.callId, question: event.question, schema: event.schema ?? null }),
     );
   else if (event.type === "call_queued") announceCall("queued");
+  else if (event.type === "call_replayed") for (const status of ["queued", call?.status ?? ""]) announceCall(status);
   else if (event.type === "attempt_started") announceCall("running", event.attempt);
   else if (event.type === "call_ended") announceCall(event.status, call?.attempts);
 }

@@ -3,7 +3,7 @@ import { environmentFrom } from "../commands/environment.ts";
 import type { Session } from "../commands/session.ts";
 import type { Environment } from "../engine/environment.ts";
 import { localFactory } from "../engine/executor-factory.ts";
-import type { CarriedEnvironment } from "../engine/launch/handover.ts";
+import type { CarriedEnvironment } from "../engine/launch/detach.ts";
 import type { Settings } from "../library/settings.ts";
 import type { Binding } from "./binding.ts";
 import { spawnOwner } from "./detach/spawn.ts";

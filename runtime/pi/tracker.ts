@@ -3,8 +3,10 @@ import type { Audience } from "../commands/session.ts";
 import { messageOf } from "../common/errors.ts";
 import type { RunHandle } from "../engine/handle.ts";
 import { notificationsSent } from "../engine/live-runs.ts";
-import { open } from "../engine/open.ts";
+import { handleOf } from "../engine/open.ts";
 import { recoverRun } from "../engine/recovery.ts";
+import type { Outcome } from "../store/outcome.ts";
+import { isOpen } from "../store/state.ts";
 import { launchOf } from "../ui/result.ts";
 import { Widget } from "../ui/widget.ts";
 import { type Binding, bind } from "./binding.ts";
@@ -12,7 +14,6 @@ import { offerToDetach } from "./detach/quit.ts";
 import { announceEnd, announceEvent, announceStart, type Emit } from "./events.ts";
 import { shared } from "./local-agents.ts";
 import { LAUNCH_ENTRY } from "./names.ts";
-import { placesOf } from "./startup.ts";
 import { usageReporter } from "./usage-report.ts";
 import { afterSessionStart } from "./workarounds.ts";
 
@@ -66,12 +67,12 @@ export class RunTracker {
   }
 
   /** Shows a run that another process owns, and tells of its end if this pi lasts that long. */
-  watch(run: RunHandle, audience: Audience): void {
+  watch(run: RunHandle, audience: Audience, onEnd?: (outcome: Outcome) => void): void {
     const { runId } = run.record;
     if (this.#watched.has(runId) || this.#runs.has(run)) return;
     this.#watched.add(runId);
     this.#show(run);
-    this.#followElsewhere(run, audience)
+    this.#followElsewhere(run, audience, onEnd)
       .catch((error) => this.#withSession(({ io }) => io.warn(messageOf(error))))
       .finally(() => this.#watched.delete(runId));
   }
@@ -109,23 +110,35 @@ export class RunTracker {
       announceEvent(event, run, emit);
       reportUsage(event);
     }
-    const outcome = await run.done;
+    await run.released;
     this.#runs.delete(run);
+    if (isOpen(run.state.status)) return this.#followHandedOver(run, audience, emit);
+    const outcome = await run.done;
     const startsTurn = audience === "model" && !this.#isShuttingDown;
     if (!run.isSuperseded) this.#withSession(({ io }) => io.deliver(outcome, startsTurn));
     announceEnd(outcome, run, emit);
-    if (!run.record.detachedAs || this.#isShuttingDown) return;
-    this.#withSession(({ ctx, io }) => io.isAttended && this.watch(open(run.record.runId, placesOf(ctx)), audience));
+  }
+
+  /** The extensions that heard of its start hear of its end. A launch in this process is tracked by whoever made it. */
+  #followHandedOver({ record, folder }: RunHandle, audience: Audience, emit: Emit): void {
+    if (record.owner.pid === process.pid || this.#isShuttingDown) return;
+    this.#withSession(({ io }) => {
+      if (!io.isAttended) return;
+      const run = handleOf(folder.dir);
+      this.watch(run, audience, (outcome) => announceEnd(outcome, run, emit));
+    });
   }
 
   /** Other extensions hear of it in its owner. */
-  async #followElsewhere(run: RunHandle, audience: Audience): Promise<void> {
+  async #followElsewhere(run: RunHandle, audience: Audience, onEnd?: (outcome: Outcome) => void): Promise<void> {
     for await (const event of run.events()) {
-      if (this.#isShuttingDown) return;
+      // This process has taken it over.
+      if (this.#isShuttingDown || (event.type === "run_continued" && run.record.owner.pid === process.pid)) return;
       this.widget.touch(event.type === "run_ended");
     }
     const outcome = await run.done;
     this.#withSession(({ io }) => io.deliver(outcome, audience === "model"));
+    onEnd?.(outcome);
     await recoverRun(run.folder.dir, (message) => this.#withSession(({ io }) => io.warn(message)));
   }
 

@@ -13,8 +13,15 @@ export function eventAt<Tag extends JournalEvent["type"]>(
 }
 
 /** The events that hold what the state leaves out for its size: a call's prompt, steering and answer. */
-export const eventsOfCall = ({ positions }: CallState, events: readonly JournalEvent[]) => ({
-  queued: eventAt(events, positions.queued, "call_queued"),
+export const eventsOfCall = ({ positions, origin }: CallState, events: readonly JournalEvent[]) => ({
+  queued: eventAt(events, origin?.positions.queued ?? positions.queued, "call_queued"),
+  prompt: eventAt(events, positions.prompt, "call_queued")?.prompt,
+  replaced: positions.replaced.flatMap(
+    (position) =>
+      eventAt(events, position, "call_ended")?.value ??
+      eventAt(events, position, "call_inherited")?.call.answer?.value ??
+      [],
+  ),
   replayed: eventAt(events, positions.replayed, "call_inherited")?.call,
   continued: eventAt(events, positions.continued, "call_inherited")?.call,
   steered: positions.steered.flatMap((position) => eventAt(events, position, "call_steered") ?? []),

@@ -45,7 +45,7 @@ const FollowUp = Type.Object({
 });
 export type FollowUp = Static<typeof FollowUp>;
 
-/** What an earlier run knew about one call. */
+/** What an earlier launch knew about one call. */
 const PastCall = Type.Object({
   fingerprint: Type.String(),
   kind: Type.Optional(Type.Enum(PLAIN_KINDS)),
@@ -83,16 +83,25 @@ const changeId = Type.String({ pattern: "^d[0-9]+$" });
 /** 0 for the launched script; any other number is a child. */
 const workflow = Type.Integer();
 
+const Launch = Type.Object({
+  description: Type.String(),
+  phases: Type.Array(PhaseSchema),
+  budget: BudgetInForce,
+  /** What the approval warned about. It stays on screen while the launch lasts. */
+  cautions: Type.Array(Type.String()),
+});
+
 export const EVENTS = {
-  run_started: Type.Object({
-    description: Type.String(),
-    phases: Type.Array(PhaseSchema),
-    budget: BudgetInForce,
-    /** What the approval warned about. It stays on screen while the run lasts. */
-    cautions: Type.Array(Type.String()),
-  }),
-  /** A resumed run begins with all that its predecessors knew, so that it never needs them again. */
-  call_inherited: Type.Object({ call: PastCall }),
+  run_started: Launch,
+  /** The script runs from the top again. The launch before has no `run_ended` if it was handed over. */
+  run_continued: Launch,
+  /**
+   * What a call of this launch may take over. A run that goes on from another has one for each call that the other knew,
+   * so that it never needs that run again. One that `amends` a call of this run stands for it until it is made again.
+   */
+  call_inherited: Type.Object({ call: PastCall, amends: Type.Optional(callId) }),
+  /** The script has made a call of an earlier launch again, and gets the end that it had. */
+  call_replayed: Type.Object({ callId, workflow, label: Type.String(), phase: Type.Optional(Type.String()) }),
   child_known: Type.Object({ key: Type.String(), path: Type.String(), sourceHash: Sha256 }),
   child_started: Type.Object({
     workflow,
@@ -110,6 +119,7 @@ export const EVENTS = {
     callId,
     workflow,
     label: Type.String(),
+    /** Null if an earlier launch has queued this call, and so stored it. */
     prompt: Stored,
     phase: Type.Optional(Type.String()),
     /** Set for a call that no model answers. Its `prompt` says what it does. */
@@ -124,7 +134,7 @@ export const EVENTS = {
     replays: Type.Optional(Type.Boolean()),
     /** It takes over the unfinished conversation, or the follow-up, of the call that it claims. */
     goesOn: Type.Optional(Type.Boolean()),
-    /** Why a call of a resumed run runs live. */
+    /** Why a call of a continued run runs live. */
     why: Type.Optional(Type.String()),
   }),
   attempt_started: Type.Object({
@@ -222,11 +232,15 @@ export type JournalEvent = Fact & {
   formatVersion?: number;
 };
 
-const stamped = Object.entries(EVENTS).map(([tag, { properties }]) => [
+/** A line that stands for `count` earlier events: see repeats.ts. */
+export const RepeatSchema = Type.Object({ from: Type.Integer({ minimum: 0 }), count: Type.Integer({ minimum: 1 }) });
+export type Repeat = { type: "repeat"; at: number } & Static<typeof RepeatSchema>;
+
+const stamped = Object.entries({ ...EVENTS, repeat: RepeatSchema }).map(([tag, { properties }]) => [
   tag,
   Type.Object({ ...properties, at: Type.Number(), formatVersion: Type.Optional(Type.Integer({ minimum: 1 })) }),
 ]);
-export const parseEvent = taggedParser(Object.fromEntries(stamped), "invalid_file") as unknown as (
+export const parseLine = taggedParser(Object.fromEntries(stamped), "invalid_file") as unknown as (
   value: unknown,
   where: string,
-) => JournalEvent;
+) => JournalEvent | Repeat;

@@ -14,6 +14,7 @@ import {
   emptyState,
   emptyTally,
   isOpen,
+  launchNumberOf,
   type PhaseState,
   type RunState,
 } from "./state.ts";
@@ -48,40 +49,90 @@ function setStatus(state: RunState, call: CallState, status: CallStatus): void {
   else state.running.delete(call);
 }
 
+function addCall(state: RunState, call: CallState): void {
+  const { callId, phase } = call;
+  state.earlier.delete(callId);
+  state.calls.set(callId, call);
+  phase.calls.push(call);
+  phase.hasBegun = true;
+  project(state, call, 1);
+  for (const tally of [state.tally, phase.tally]) {
+    tally.total++;
+    tally[call.status]++;
+  }
+}
+
+/** The positions of the answers that a call gives up when it runs again. */
+function answersOf(call: CallState): number[] {
+  const { status, positions } = call.origin ?? call;
+  return positions.replaced.concat(status === "completed" ? (positions.replayed ?? positions.ended ?? []) : []);
+}
+
 function queueCall(state: RunState, event: FactOf<"call_queued"> & { at: number }): void {
   const { callId, label, model, why } = event;
-  const phase = phaseOf(state, event.workflow, { title: event.phase ?? "" });
-  const replay = event.replays ? state.inherited[event.claims ?? -1] : undefined;
-  const continued = event.goesOn ? state.inherited[event.claims ?? -1] : undefined;
-  const call: CallState = {
+  const claimed = state.inherited[event.claims ?? -1];
+  const replay = event.replays ? claimed : undefined;
+  const continued = event.goesOn ? claimed : undefined;
+  const before = state.earlier.get(callId);
+  if (claimed) claimed.isTaken = true;
+  state.replayedOutput += (replay ?? continued)?.usage.output ?? 0;
+  addCall(state, {
     callId,
+    launch: launchNumberOf(state),
     kind: event.kind,
     label,
-    phase,
+    phase: phaseOf(state, event.workflow, { title: event.phase ?? "" }),
     model,
     why,
     status: "queued",
     attempts: 0,
     usage: NO_USAGE,
-    earlierUsage: continued?.usage ?? NO_USAGE,
+    totalUsage: before?.totalUsage ?? NO_USAGE,
+    earlierUsage: (replay ?? continued)?.usage ?? NO_USAGE,
     isReplayed: replay !== undefined,
     isWriter: event.isWriter === true,
     wasSteered: continued?.wasSteered === true,
     wasSteeredBefore: continued?.wasSteered,
     note: replay?.note ?? "",
     after: state.lastDelivered,
-    positions: { queued: state.eventCount, replayed: replay?.position, continued: continued?.position, steered: [] },
+    positions: {
+      queued: state.eventCount,
+      prompt: before?.positions.prompt ?? state.eventCount,
+      replaced: before ? answersOf(before) : [],
+      replayed: replay?.position,
+      continued: continued?.position,
+      steered: [],
+    },
     queuedAt: event.at,
-  };
-  state.calls.set(callId, call);
-  state.replayedOutput += (replay ?? continued)?.usage.output ?? 0;
-  phase.calls.push(call);
-  phase.hasBegun = true;
-  project(state, call, 1);
-  for (const tally of [state.tally, phase.tally]) {
-    tally.total++;
-    tally.queued++;
-  }
+  });
+}
+
+function replayCall(state: RunState, event: FactOf<"call_replayed"> & { at: number }): void {
+  const { callId, label, at } = event;
+  const before = state.earlier.get(callId);
+  if (!before) return;
+  const origin = before.origin ?? before;
+  const { kind, model, status, failure, isWriter, wasSteered, note, positions } = origin;
+  const phase = phaseOf(state, event.workflow, { title: event.phase ?? "" });
+  const isReplayed = status === "completed";
+  addCall(state, {
+    ...{ callId, label, phase, origin, kind, model, status, isReplayed, isWriter, wasSteered, note },
+    launch: launchNumberOf(state),
+    why: undefined,
+    delivered: before.delivered,
+    attempts: 0,
+    usage: NO_USAGE,
+    totalUsage: before.totalUsage,
+    earlierUsage: NO_USAGE,
+    after: state.lastDelivered,
+    positions: { ...positions, queued: state.eventCount, delivered: undefined },
+    queuedAt: at,
+    endedAt: at,
+  });
+  if (failure) state.failures.push({ ...failure, label });
+  if (!isReplayed) return;
+  for (const tally of [state.tally, phase.tally]) tally.replayed++;
+  state.replayedOutput += origin.earlierUsage.output + origin.usage.output;
 }
 
 function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> & { at: number }): void {
@@ -95,7 +146,8 @@ function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> &
   state.questions.delete(callId);
   if (failure) {
     call.note = headline(failure.message, 200);
-    state.failures.push({ callId, label: call.label, ...failure, partial, lastValue, validationErrors });
+    call.failure = { callId, label: call.label, ...failure, partial, lastValue, validationErrors };
+    state.failures.push(call.failure);
   } else if (call.isReplayed) {
     state.tally.replayed++;
     call.phase.tally.replayed++;
@@ -128,6 +180,7 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
       break;
     case "call_usage":
       call.usage = addUsage(call.usage, event.usage);
+      call.totalUsage = addUsage(call.totalUsage, event.usage);
       if (!event.wasDiscarded) call.keptUsage = call.usage;
       state.usage = addUsage(state.usage, event.usage);
       state.cacheSavedUsd += event.cacheSavedUsd ?? 0;
@@ -147,14 +200,17 @@ function closeQuestions(state: RunState): void {
 
 function applyToRun(state: RunState, event: JournalEvent): void {
   switch (event.type) {
-    case "run_started": {
+    case "run_started":
+    case "run_continued": {
       const { description, budget, cautions } = event;
       Object.assign(state, { status: "running", startedAt: event.at, description, budget, cautions });
       for (const phase of event.phases) phaseOf(state, 0, phase);
       break;
     }
     case "call_inherited":
+      Object.assign(state.earlier.get(event.amends ?? "") ?? {}, { amendment: state.inherited.length });
       state.inherited.push({
+        isTaken: event.amends !== undefined,
         position: state.eventCount,
         usage: event.call.answer?.usage ?? spentOn(event.call, NO_USAGE),
         wasSteered: event.call.wasSteered,
@@ -202,8 +258,18 @@ function noteConflict(state: RunState, event: FactOf<"changes_conflicted">): voi
   state.failures.push({ callId, label, kind: "conflict", message: conflictMessage(event) });
 }
 
-/** A run or a call ends once. After that, only a run's changes, the end of its waiting and a call's delivery count. */
+/** In place, as those who follow the run hold its state. */
+function beginLaunch(state: RunState): void {
+  const { eventCount, earlierLaunches, calls, earlier, inherited, changes, usage, cacheSavedUsd } = state;
+  earlierLaunches.push({ usage });
+  for (const key of Object.keys(state)) Reflect.deleteProperty(state, key);
+  Object.assign(state, emptyState(), { eventCount, earlierLaunches, inherited, changes, cacheSavedUsd });
+  state.earlier = new Map([...calls, ...earlier]);
+}
+
+/** A launch or a call ends once. After that, only the run's changes, the end of its waiting and a call's delivery count. */
 function route(state: RunState, event: JournalEvent): void {
+  if (event.type === "run_continued") beginLaunch(state);
   if (event.type === "changes_conflicted") noteConflict(state, event);
   if (event.type === "questions_closed" && state.status === "waiting") {
     Object.assign(state, { status: "cancelled", error: { kind: "cancelled", message: event.message } });
@@ -213,11 +279,13 @@ function route(state: RunState, event: JournalEvent): void {
   state.activeMs = elapsedMs(state, event.at);
   state.updatedAt = event.at;
   if (event.type === "call_queued") queueCall(state, event);
+  else if (event.type === "call_replayed") replayCall(state, event);
   else if (!("callId" in event)) applyToRun(state, event);
   else {
     const call = state.calls.get(event.callId);
     if (call && event.type === "call_delivered") {
       call.positions.delivered = state.eventCount;
+      call.delivered = { launch: call.launch, position: state.eventCount };
       state.lastDelivered = call.callId;
     } else if (call && isOpen(call.status)) {
       project(state, call, -1);
@@ -227,7 +295,7 @@ function route(state: RunState, event: JournalEvent): void {
   }
 }
 
-/** One step of the fold, in place and in constant time. */
+/** One step of the fold, in place. */
 export function applyEvent(state: RunState, event: JournalEvent): void {
   route(state, event);
   state.eventCount++;
@@ -239,15 +307,14 @@ export function foldEvents(events: readonly JournalEvent[]): RunState {
   return state;
 }
 
-/** What is missing from the journal of a run that could not write its own end. */
-export function closingFacts(state: RunState, ending: FactOf<"run_ended">): Fact[] {
+/** The ends of the calls that are open when their launch ends. */
+export function closingFacts(state: RunState): Fact[] {
   const failure = { kind: "interrupted", message: "The run ended before this call did." } as const;
   const open = [...state.calls.values()].filter((call) => isOpen(call.status));
-  const ends = open.map(
+  return open.map(
     ({ callId, isReplayed }): Fact =>
       isReplayed
         ? { type: "call_ended", callId, status: "completed" }
         : { type: "call_ended", callId, status: "cancelled", failure },
   );
-  return [...ends, ending];
 }

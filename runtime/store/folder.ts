@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { replaceJson, sync, syncWithFolders } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
@@ -8,6 +8,11 @@ import type { Stored } from "./events.ts";
 import { type RunRecord, readRecord } from "./record.ts";
 
 const MAX_INLINE_BYTES = MIB / 4;
+
+interface MadeCall {
+  callId: string;
+  launch: number;
+}
 
 /** The files of one run. Nothing in them points outside the folder for what a resume needs. */
 export class RunFolder {
@@ -37,22 +42,18 @@ export class RunFolder {
     return join(this.dir, "agents");
   }
 
-  transcriptPath(callId: string, attempt: number): string {
-    return this.conversationPath(this.conversationName(callId, attempt));
+  /** Names a call as one launch has made it, among the calls of all launches and runs. */
+  qualified({ callId, launch }: MadeCall): string {
+    return [basename(this.dir), ...(launch > 1 ? [launch] : []), callId].join("-");
   }
 
-  /** A call's id that is unique among all runs. */
-  qualified(callId: string): string {
-    return `${basename(this.dir)}-${callId}`;
-  }
-
-  conversationName(callId: string, attempt: number): string {
-    return `${this.qualified(callId)}-${attempt}`;
+  conversationName(call: MadeCall, attempt: number): string {
+    return `${this.qualified(call)}-${attempt}`;
   }
 
   /** Only the parts that it has inherited have their run's id in the file's name. */
   conversationPath(name: string): string {
-    const own = this.qualified("");
+    const own = `${basename(this.dir)}-`;
     return join(this.agentsDir, `${name.startsWith(own) ? name.slice(own.length) : name}.jsonl`);
   }
 
@@ -66,7 +67,7 @@ export class RunFolder {
     let synced = this.#systemMessages.get(hash);
     if (!synced) {
       const path = this.systemMessagePath(hash);
-      if (!existsSync(path)) writeAtomic(path, text);
+      if (!holds(path, text)) writeAtomic(path, text);
       synced = sync(path);
       this.#systemMessages.set(hash, synced);
     }
@@ -120,7 +121,7 @@ export class RunFolder {
   async putText(text: string): Promise<string> {
     const hash = sha256(text);
     const path = this.valuePath(hash);
-    if (!existsSync(path)) writeAtomic(path, text);
+    if (!holds(path, text)) writeAtomic(path, text);
     await syncWithFolders([path], this.dir);
     return hash;
   }
@@ -142,6 +143,9 @@ export class RunFolder {
     return "hash" in stored ? JSON.parse(this.getText(stored.hash)) : stored.value;
   }
 }
+
+/** A file that is named for its content may still have been damaged. */
+const holds = (path: string, text: string) => existsSync(path) && readFileSync(path, "utf8") === text;
 
 function readVerified(path: string, hash: string): string {
   const text = readText(path, { keepBom: true });

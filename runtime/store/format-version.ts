@@ -1,6 +1,5 @@
 // The version of a stored run's format. docs/reference/runs.md has the rule for raising it.
 import { WorkflowError } from "../common/errors.ts";
-import type { Fact } from "./events.ts";
 
 export const FORMAT_VERSION = 3;
 
@@ -22,16 +21,3 @@ export function refuseNewer(value: unknown, path: string): void {
       `${FORMAT_VERSION}. Update pi-workflow-runtime to open it.`,
   );
 }
-
-/** What recovery, apply, undo and cleanup have added to a stored run since version 1. */
-const LATE_EVENTS: Fact["type"][] = [
-  "call_ended",
-  "run_ended",
-  "change_stored",
-  "changes_applied",
-  "apply_undone",
-  "changes_discarded",
-];
-
-/** Whether the code that wrote a run, however old, can still open it once this is added. */
-export const fitsEveryVersion = ({ type }: Fact): boolean => LATE_EVENTS.includes(type);

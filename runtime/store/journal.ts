@@ -1,10 +1,11 @@
-import { appendFileSync, closeSync, openSync, readFileSync, truncateSync } from "node:fs";
+import { appendFileSync, closeSync, fstatSync, openSync, readFileSync, truncateSync } from "node:fs";
 import { codeOf, messageOf, WorkflowError } from "../common/errors.ts";
-import { PRIVATE_FILE, writing } from "../common/files.ts";
-import { type JournalEvent, parseEvent } from "./events.ts";
+import { MIB, PRIVATE_FILE, writing } from "../common/files.ts";
+import { type JournalEvent, parseLine, type Repeat } from "./events.ts";
 import { applyEvent } from "./fold.ts";
 import { FORMAT_VERSION, refuseNewer } from "./format-version.ts";
 import { type Line, LineReader, NEWLINE } from "./line-reader.ts";
+import { RepeatExpander, RepeatFinder } from "./repeats.ts";
 import { emptyState, isOpen } from "./state.ts";
 
 const decoder = new TextDecoder("utf-8", { fatal: true });
@@ -12,26 +13,54 @@ const decoder = new TextDecoder("utf-8", { fatal: true });
 /** Appends events in order. What is flushed survives the death of the process. */
 export class JournalWriter {
   readonly #path: string;
+  readonly #repeats: RepeatFinder;
   #descriptor: number | undefined;
+  #size: number;
   #pending = "";
+  #repeat: Repeat | undefined;
 
-  constructor(path: string) {
+  /** `earlier` are the journal's events so far, for a launch that may repeat them. */
+  constructor(path: string, earlier: readonly JournalEvent[] = []) {
     this.#path = path;
+    this.#repeats = new RepeatFinder(earlier);
     this.#descriptor = writing(path, () => openSync(path, "a", PRIVATE_FILE));
+    this.#size = fstatSync(this.#descriptor).size;
   }
 
-  append(event: JournalEvent): void {
-    const line = event.type === "run_started" ? { ...event, formatVersion: FORMAT_VERSION } : event;
-    if (this.#descriptor !== undefined) this.#pending += `${JSON.stringify(line)}\n`;
+  /** It is time to flush: a string cannot grow without end. */
+  get isFull(): boolean {
+    return this.#pending.length > MIB;
+  }
+
+  /** Gives whether the journal holds the like already, so that nothing is lost with it. */
+  append(event: JournalEvent): boolean {
+    const { at, type } = event;
+    const step = this.#repeats.find(event);
+    const repeat = this.#repeat;
+    if (repeat && step === repeat.from + repeat.count) {
+      Object.assign(repeat, { count: repeat.count + 1, at });
+      return true;
+    }
+    this.#endRepeat();
+    const isLaunch = type === "run_started" || type === "run_continued";
+    if (step === undefined) this.#add(isLaunch ? { ...event, formatVersion: FORMAT_VERSION } : event);
+    else this.#repeat = { type: "repeat", from: step, count: 1, at };
+    return step !== undefined;
   }
 
   /** After a failure it writes no more, so that a half-written line stays the last, where readers drop it. */
   flush(): void {
-    const [descriptor, lines] = [this.#descriptor, this.#pending];
+    this.#endRepeat();
+    const [descriptor, lines] = [this.#descriptor, Buffer.from(this.#pending)];
     this.#pending = "";
-    if (descriptor === undefined || !lines) return;
+    if (descriptor === undefined || lines.length === 0) return;
     try {
-      writing(this.#path, () => appendFileSync(descriptor, lines));
+      writing(this.#path, () => {
+        // An owner that was taken for dead must not write into the launch that has come after it.
+        if (fstatSync(descriptor).size !== this.#size) throw new Error("another process has written to it");
+        appendFileSync(descriptor, lines);
+      });
+      this.#size += lines.length;
     } catch (error) {
       this.close();
       throw error;
@@ -41,6 +70,15 @@ export class JournalWriter {
   close(): void {
     if (this.#descriptor !== undefined) closeSync(this.#descriptor);
     this.#descriptor = undefined;
+  }
+
+  #add(line: JournalEvent | Repeat): void {
+    if (this.#descriptor !== undefined) this.#pending += `${JSON.stringify(line)}\n`;
+  }
+
+  #endRepeat(): void {
+    if (this.#repeat) this.#add(this.#repeat);
+    this.#repeat = undefined;
   }
 }
 
@@ -64,14 +102,20 @@ export class JournalReader {
   state = emptyState();
   readonly #path: string;
   readonly #lines: LineReader;
+  #repeats = new RepeatExpander();
   #unreported: JournalEvent[] = [];
 
   constructor(path: string) {
     this.#path = path;
     this.#lines = new LineReader(path, () => {
       this.state = emptyState();
+      this.#repeats = new RepeatExpander();
       this.#unreported = [];
     });
+  }
+
+  get bytes(): number {
+    return this.#lines.offset;
   }
 
   /** A torn last line waits. Any other damage is an error that names the file and the line, until it is repaired. */
@@ -95,14 +139,20 @@ export class JournalReader {
       throw new WorkflowError("invalid_file", `${where} is damaged: ${messageOf(error)}`);
     }
     refuseNewer(value, this.#path);
-    const event = parseEvent(value, `${where} is damaged`);
-    if (this.state.eventCount === 0 && event.type !== "run_started") throw this.#noStart();
-    const isUnknown = event.type !== "call_queued" && "callId" in event && !this.state.calls.has(event.callId);
-    // An owner that was taken for dead may write on after the run's end, and the fold ignores that.
-    if (isUnknown && isOpen(this.state.status))
-      throw new WorkflowError("invalid_file", `${where} is damaged: no earlier line queues ${event.callId}.`);
-    applyEvent(this.state, event);
-    this.#unreported.push(event);
+    const line = parseLine(value, `${where} is damaged`);
+    if (this.state.eventCount === 0 && line.type !== "run_started") throw this.#noStart();
+    const { calls, earlier, status } = this.state;
+    const known = line.type === "call_replayed" ? earlier : calls;
+    const isUnknown = line.type !== "call_queued" && "callId" in line && !known.has(line.callId);
+    // Up to version 2, an owner that was taken for dead could write on after the run's end. The fold ignores that.
+    if (isUnknown && isOpen(status))
+      throw new WorkflowError("invalid_file", `${where} is damaged: no earlier line queues ${line.callId}.`);
+    const events = this.#repeats.eventsOf(line);
+    if (!events) throw new WorkflowError("invalid_file", `${where} is damaged: it repeats lines that are missing.`);
+    for (const event of events) {
+      applyEvent(this.state, event);
+      this.#unreported.push(event);
+    }
     return true;
   }
 

@@ -32,6 +32,11 @@ export class LineReader {
     this.#onRestart = onRestart;
   }
 
+  /** How many bytes have been taken. */
+  get offset(): number {
+    return this.#offset;
+  }
+
   /** Offers each new line. One that `take` turns down or throws on is offered again by the next read. */
   read(take: (line: Line) => boolean): void {
     const bytes = this.#newBytes();

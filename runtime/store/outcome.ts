@@ -6,7 +6,7 @@ import type { RunStatus } from "./events.ts";
 import type { RunFolder } from "./folder.ts";
 import { projectionOf } from "./projection.ts";
 import type { RunRecord } from "./record.ts";
-import { elapsedMs, emptyState, emptyTally, type LostWork, type RunState, type Tally } from "./state.ts";
+import { elapsedMs, emptyState, emptyTally, type LostWork, type RunState, type Tally, totalUsageOf } from "./state.ts";
 
 /** A run, live or stored, as every screen and command reads it. */
 export interface RunView {
@@ -41,7 +41,10 @@ export interface Outcome {
   calls: ReturnType<typeof countsOf>;
   failures: (Omit<LostWork, "lastValue"> & { value?: unknown })[];
   rejectedTries: number;
+  /** What the latest launch has paid for. */
   usage: Usage & { logicalOutput: number; physicalOutput: number };
+  /** What all of the run's launches have. */
+  totalUsage: Usage;
   /** What the same requests would have cost more with no prompt cache. */
   cacheSavedUsd: number;
   changes: ReturnType<typeof changeList>;
@@ -50,7 +53,7 @@ export interface Outcome {
   /** Only while there are any: what the script has asked a person. `schema` is null for a question that takes any text. */
   questions?: { callId: string; question: string; schema: JsonSchema | null }[];
   resumedFrom?: string;
-  /** In a resumed run or a rerun: each call that was paid for, and why. */
+  /** In a run that was continued, or goes on from another: each call that its latest launch paid for, and why. */
   live?: { callId: string; label: string; reason: string; fromTurn?: number }[];
   /** These two only in a dry run, which has no `runId` and no `runDir`. */
   dryRun?: { madeUpAnswers: number };
@@ -66,6 +69,11 @@ const roundDollars = (amount: number) => Math.round(amount * 1e9) / 1e9 || 0;
 export function usageOf({ usage, replayedOutput }: RunState): Outcome["usage"] {
   const costUsd = roundDollars(usage.costUsd);
   return { ...usage, costUsd, logicalOutput: usage.output + replayedOutput, physicalOutput: usage.output };
+}
+
+export function billOf(state: RunState): Outcome["totalUsage"] {
+  const usage = totalUsageOf(state);
+  return { ...usage, costUsd: roundDollars(usage.costUsd) };
 }
 
 export function outcomeOf({ folder, record, state }: RunView): Outcome {
@@ -93,12 +101,14 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     ),
     rejectedTries: state.rejectedTries,
     usage: usageOf(state),
+    totalUsage: billOf(state),
     cacheSavedUsd: roundDollars(state.cacheSavedUsd),
     changes: changeList(state.changes),
     runDir: folder.dir,
     elapsedMs: elapsedMs(state, Date.now()),
     ...(questions.length > 0 && { questions }),
-    ...(record.resumedFrom && { resumedFrom: record.resumedFrom, live }),
+    ...(record.resumedFrom && { resumedFrom: record.resumedFrom }),
+    ...((record.resumedFrom || state.earlierLaunches.length > 0) && { live }),
   };
 }
 
@@ -114,6 +124,7 @@ export function refusalOf(error: Failure, name: string | null = null): Outcome {
     failures: [],
     rejectedTries: 0,
     usage: usageOf(emptyState()),
+    totalUsage: billOf(emptyState()),
     cacheSavedUsd: 0,
     changes: [],
     runDir: null,
@@ -147,6 +158,7 @@ export function fullStatusOf(view: RunView) {
           wasSteered,
           attempts,
           usage,
+          totalUsage,
           note,
           startedAt,
           endedAt,
@@ -160,6 +172,7 @@ export function fullStatusOf(view: RunView) {
           steered: wasSteered,
           attempts,
           usage,
+          totalUsage,
           note,
           startedAt,
           endedAt,

@@ -23,6 +23,16 @@ export type Caps = Static<typeof Caps>;
 const KeptDefault = Type.Object({ model: Type.String(), thinking: Type.Enum(THINKING_LEVELS) });
 export type KeptDefault = Static<typeof KeptDefault>;
 
+export const OwnerSchema = Type.Object({
+  pid: Type.Integer({ minimum: 1 }),
+  host: Type.String(),
+  /** When the process started, in the system's own words. It tells the process from a later one with its id. */
+  started: Type.Optional(Type.String()),
+  /** Tells its lock from that of the owner before, as both exist during a hand-over. */
+  lockId: Type.Optional(Type.String({ pattern: "^[0-9a-f-]+$" })),
+});
+export type Owner = Static<typeof OwnerSchema>;
+
 export const RunRecordSchema = Type.Object({
   formatVersion: Type.Integer({ minimum: 1 }),
   runId: Type.String(),
@@ -46,18 +56,22 @@ export const RunRecordSchema = Type.Object({
   /** Of the context files that the agents were given. */
   contextHash: Sha256,
   resumedFrom: Type.Optional(Type.String()),
-  owner: Type.Object({ pid: Type.Integer({ minimum: 1 }), host: Type.String() }),
+  owner: OwnerSchema,
   /** Its owner is a process of its own, which ends with it. */
   isDetached: Type.Optional(Type.Boolean()),
-  /** The run that it goes on as, since it was detached. */
+  /** Up to version 2, a run that was detached went on as this other run. */
   detachedAs: Type.Optional(Type.String()),
   createdAt: Type.String(),
+  /** When its latest launch began, if that is not its first. */
+  continuedAt: Type.Optional(Type.String()),
   status: Type.Enum(RUN_STATUSES),
   endedAt: Type.Optional(Type.String()),
+  /** When it was last found to have expired, but to hold work that keeps it. */
+  sparedAt: Type.Optional(Type.String()),
   error: Type.Optional(FailureSchema),
   /** It came after the journal's end. */
   notifyFailure: Type.Optional(Type.String()),
-  /** The user has been told that the run was interrupted or, if it was detached, has ended; or has resumed it. */
+  /** The user has been told that the run was interrupted or, if it was detached, has ended. */
   wasAnnounced: Type.Optional(Type.Boolean()),
 });
 

@@ -1,5 +1,5 @@
 // A quick look over the stored runs. It is read at every start of pi, so it loads no validator and trusts no field.
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { namesIn } from "../common/files.ts";
 import { newerVersionOf, WRITTEN_BY_NEWER } from "./format-version.ts";
@@ -40,12 +40,37 @@ export function readRawRecord(dir: string): Partial<RunRecord> {
   }
 }
 
-/** Every stored run, the newest first. */
+/** Names the process that is making a folder, until the folder is a run or part of one. */
+export const launchMarkIn = (dir: string): string => join(dir, "launching.json");
+
+const isLaunching = (dir: string) => existsSync(launchMarkIn(dir)) && !existsSync(join(dir, "run.json"));
+
+/** For what a launch makes before its run has a folder. Each name in it begins with a dot. */
+export const stagingFolderOf = (agentDir: string): string => join(runsFolderOf(agentDir), ".staging");
+
+/** What launches are making, or have left behind when they were killed. */
+export const unfinishedLaunchesIn = (agentDir: string): string[] => [
+  ...runsOfSession(stagingFolderOf(agentDir)).map((name) => join(stagingFolderOf(agentDir), name)),
+  ...runDirsIn(agentDir).flatMap(({ dir }) => (isLaunching(dir) ? dir : [])),
+];
+
+/** Where run.json is damaged, the time of the run's last event stands in. */
+function launchTimeOf(dir: string, { continuedAt, createdAt }: Partial<RunRecord>): number {
+  try {
+    return Date.parse(String(continuedAt ?? createdAt)) || statSync(join(dir, "journal.jsonl")).mtimeMs;
+  } catch {
+    return 0;
+  }
+}
+
+/** Every stored run, the one that was launched last first. */
 export function indexRuns(agentDir: string): RunEntry[] {
-  const createdAt = ({ rawRecord }: RunEntry) => Date.parse(String(rawRecord.createdAt)) || 0;
   return runDirsIn(agentDir)
     .map((entry) => ({ ...entry, rawRecord: readRawRecord(entry.dir) }))
-    .sort((a, b) => createdAt(b) - createdAt(a));
+    .filter(({ dir, rawRecord }) => rawRecord.runId !== undefined || !isLaunching(dir))
+    .map((entry) => ({ entry, time: launchTimeOf(entry.dir, entry.rawRecord) }))
+    .sort((a, b) => b.time - a.time)
+    .map(({ entry }) => entry);
 }
 
 /** What a list says of a run that it has not opened. */
@@ -65,4 +90,7 @@ export const isOlderThan = (time: number, days: number): boolean => time < Date.
 
 export const hasExpired = ({ rawRecord }: RunEntry, retentionDays: number): boolean =>
   rawRecord.status !== "waiting" &&
-  isOlderThan(Date.parse(String(rawRecord.endedAt ?? rawRecord.createdAt)), retentionDays);
+  isOlderThan(
+    Date.parse(String(rawRecord.sparedAt ?? rawRecord.endedAt ?? rawRecord.continuedAt ?? rawRecord.createdAt)),
+    retentionDays,
+  );

@@ -13,6 +13,8 @@ export interface StoredRun extends RunView {
   events: JournalEvent[];
   /** The end that a dead owner never wrote. It is part of `state`, but not yet of the journal. */
   unwritten: JournalEvent[];
+  /** How much of the journal has been read. */
+  journalBytes: number;
 }
 
 /** A run as it is now. Its `events` are only those that are new since the read before. */
@@ -20,20 +22,22 @@ export type RunUpdate = StoredRun & NewEvents;
 
 type Closed = Pick<StoredRun, "state" | "unwritten">;
 
-function endingOf({ status, error }: RunRecord): FactOf<"run_ended"> {
+function endingOf({ status, error }: RunRecord, folder: RunFolder): FactOf<"run_ended"> {
   // run.json has an ending of its own if it was the journal that could not be written.
   if (!isOpen(status) && error) return { type: "run_ended", status: status as EndStatus, error };
-  return {
-    type: "run_ended",
-    status: "interrupted",
-    error: { kind: "interrupted", message: "pi ended while the run was going." },
-  };
+  const message = isOpen(status)
+    ? "pi ended while the run was going."
+    : `${folder.path("journal.jsonl")} is damaged: its end is missing, and what that held is lost.`;
+  return { type: "run_ended", status: "interrupted", error: { kind: "interrupted", message } };
 }
 
 /** On a copy, as the journal may still go on: its owner may only have been suspended. */
-function close(open: RunState, record: RunRecord): Closed {
+function close(open: RunState, record: RunRecord, folder: RunFolder): Closed {
   const state = structuredClone(open);
-  const unwritten = closingFacts(state, endingOf(record)).map((fact) => ({ ...fact, at: state.updatedAt }));
+  const unwritten = [...closingFacts(state), endingOf(record, folder)].map((fact) => ({
+    ...fact,
+    at: state.updatedAt,
+  }));
   for (const event of unwritten) applyEvent(state, event);
   return { state, unwritten };
 }
@@ -56,11 +60,15 @@ export class RunReader {
     // Asked before the journal is read, so that an owner who ends in between is not taken for dead.
     const isLive = isOpen(record.status) && hasLiveOwner(folder, record.owner);
     const { from, events } = this.#journal.read();
-    const { state } = this.#journal;
+    const { state, bytes: journalBytes } = this.#journal;
+    const run = { folder, record, from, events, state, journalBytes, unwritten: [] };
     if (events.length > 0) this.#closed = undefined;
-    if (isLive || !isOpen(state.status)) return { folder, record, from, events, state, unwritten: [] };
-    this.#closed ??= close(state, record);
-    return { folder, record, from, events, ...this.#closed };
+    if (isLive || !isOpen(state.status)) return run;
+    // A new owner is in run.json before the old one lets go, and before it writes to the journal.
+    const latest = this.#readRecord();
+    if (latest !== record) return { ...run, record: latest };
+    this.#closed ??= close(state, record, folder);
+    return { ...run, ...this.#closed };
   }
 
   /** run.json holds the args, which may be large, so it is parsed only when it has changed. */

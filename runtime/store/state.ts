@@ -1,8 +1,9 @@
 // What is known of a run. It is nothing but its journal, read in order by fold.ts.
 
-import { NO_USAGE, type Usage } from "../agents/usage.ts";
-import type { Failure } from "../common/errors.ts";
+import { addUsage, NO_USAGE, type Usage } from "../agents/usage.ts";
+import { type Failure, WorkflowError } from "../common/errors.ts";
 import type { JsonSchema } from "../common/format.ts";
+import { didYouMean, someOf } from "../common/text.ts";
 import type { PlainKind } from "../sandbox/protocol.ts";
 import { type Changes, noChanges } from "./changes.ts";
 import type { BudgetInForce, CallEndStatus, FactOf, RunStatus, Stored } from "./events.ts";
@@ -13,17 +14,30 @@ export type Tally = Record<CallStatus | "total" | "replayed", number>;
 /** Where a call's events are in the journal, counted from 0. Prompts and answers stay there, to keep the state small. */
 interface CallPositions {
   queued: number;
+  /** Of its first `call_queued`, in whatever launch. */
+  prompt: number;
+  /** Of the answers that it had in earlier launches, before it ran again. */
+  replaced: number[];
   /** Of the inherited call that it replays. */
   replayed: number | undefined;
   /** Of the inherited call whose conversation it goes on with. */
   continued: number | undefined;
   steered: number[];
   ended?: number;
-  delivered?: number;
+  delivered?: number | undefined;
 }
 
 export interface CallState {
   callId: string;
+  /** The launch that made it. */
+  launch: number;
+  /** If it ends as it did in an earlier launch: the call as it was then, with its attempts and its cost. */
+  origin?: CallState;
+  /** Among the run's `inherited`, the one that stands for it since. */
+  amendment?: number;
+  /** When the script last heard of its end, which may have been in an earlier launch. */
+  delivered?: { launch: number; position: number } | undefined;
+  failure?: LostWork;
   /** Undefined for an agent. */
   kind: PlainKind | undefined;
   label: string;
@@ -34,16 +48,18 @@ export interface CallState {
   isWriter: boolean;
   wasSteered: boolean;
   attempts: number;
-  /** What this run paid for it. */
+  /** What this launch paid for it. */
   usage: Usage;
   /** The same, up to its last whole reply. */
   keptUsage?: Usage;
-  /** What earlier runs paid for the conversation that it took over. */
+  /** What all launches paid for it, answers that were replaced included. */
+  totalUsage: Usage;
+  /** What earlier launches paid for the answer or the conversation that it took over. */
   earlierUsage: Usage;
   /** What it is doing, or the start of its answer. */
   note: string;
   why: string | undefined;
-  /** How many replies it took over from an earlier run. */
+  /** How many replies it took over from an earlier launch. */
   fromTurn?: number | undefined;
   /** The conversation that it took over holds a person's messages. */
   wasSteeredBefore?: boolean | undefined;
@@ -81,9 +97,13 @@ export interface OpenQuestion {
   schema: JsonSchema | undefined;
 }
 
+/** All but `eventCount`, `earlierLaunches`, `earlier`, `inherited`, `cacheSavedUsd` and the applied changes is of the latest launch. */
 export interface RunState {
   /** How many events it is made of, and so the position of the next. */
   eventCount: number;
+  earlierLaunches: Pick<RunState, "usage">[];
+  /** The calls of those that the latest has not made again, the later launches' first. */
+  earlier: Map<string, CallState>;
   status: RunStatus;
   description: string;
   budget: BudgetInForce;
@@ -112,7 +132,8 @@ export interface RunState {
   restUsd: number;
   cacheSavedUsd: number;
   replayedOutput: number;
-  inherited: { position: number; usage: Usage; note: string; wasSteered: boolean | undefined }[];
+  /** One is taken once a call of this run stands for it. */
+  inherited: { position: number; usage: Usage; note: string; wasSteered: boolean | undefined; isTaken: boolean }[];
   changes: Changes;
   result?: Stored | undefined;
   error?: Failure | undefined;
@@ -133,6 +154,8 @@ export const emptyTally = (): Tally => ({
 
 export const emptyState = (): RunState => ({
   eventCount: 0,
+  earlierLaunches: [],
+  earlier: new Map(),
   status: "queued",
   description: "",
   budget: {},
@@ -158,7 +181,31 @@ export const emptyState = (): RunState => ({
   changes: noChanges(),
 });
 
-export const nextCallId = ({ calls }: RunState): string => `c${calls.size + 1}`;
+/** The number of the latest launch, from 1. */
+export const launchNumberOf = ({ earlierLaunches }: RunState): number => earlierLaunches.length + 1;
+
+/** What all its launches have paid. */
+export const totalUsageOf = ({ earlierLaunches, usage }: RunState): Usage =>
+  earlierLaunches.reduce((sum, launch) => addUsage(sum, launch.usage), usage);
+
+export const nextCallId = ({ calls, earlier }: RunState): string => `c${calls.size + earlier.size + 1}`;
+
+/** The call as the latest launch that made it has left it. */
+export const callOf = ({ calls, earlier }: RunState, callId: string): CallState | undefined =>
+  calls.get(callId) ?? earlier.get(callId);
+
+/** A call by its id, with or without the "c", or by a label that only it has in the latest launch. */
+export function findCall({ calls, earlier }: RunState, reference: string): CallState {
+  const id = `c${reference.replace(/^c/i, "")}`;
+  const labelled = [...calls.values()].filter(({ label }) => label === reference);
+  const call = calls.get(id) ?? earlier.get(id) ?? (labelled.length === 1 ? labelled[0] : undefined);
+  if (call) return call;
+  const ids = someOf(labelled.map(({ callId }) => callId));
+  if (labelled.length > 1) throw new WorkflowError("usage", `Several calls are labelled "${reference}": ${ids}.`);
+  const labels = [...calls.values().take(2000)].map(({ label }) => label);
+  const known = `Its calls are c1 to c${calls.size + earlier.size}.${didYouMean(reference, labels)}`;
+  throw new WorkflowError("not_found", `The run has no call "${reference}". ${known}`);
+}
 
 export const isOpen = (status: RunStatus | CallStatus): boolean =>
   status === "queued" || status === "running" || status === "paused";

@@ -1,3 +1,5 @@
+import { statSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import { replaceJson, sync } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { withLock } from "../common/lock.ts";
@@ -6,11 +8,10 @@ import { didYouMean, someOf } from "../common/text.ts";
 import type { Fact, JournalEvent } from "./events.ts";
 import { applyEvent } from "./fold.ts";
 import { RunFolder } from "./folder.ts";
-import { FORMAT_VERSION, fitsEveryVersion } from "./format-version.ts";
 import { JournalWriter, repairLastLine } from "./journal.ts";
 import { type Outcome, outcomeOf, type RunView } from "./outcome.ts";
-import { removeDeadLock } from "./ownership.ts";
-import { indexRuns, mayNeedRecovery, runDirsIn } from "./run-index.ts";
+import { isGoing, removeDeadLock } from "./ownership.ts";
+import { indexRuns, mayNeedRecovery, type RunEntry, runDirsIn } from "./run-index.ts";
 import { RunReader, type StoredRun } from "./run-reader.ts";
 import { isOpen } from "./state.ts";
 
@@ -24,8 +25,15 @@ export function locateRun(agentDir: string, project: string, reference: string):
     .replace(/^workflow-task-/, "");
   if (wanted === "last") {
     const isOurs = inRepositoryOf(project);
-    const latest = indexRuns(agentDir).find(({ rawRecord }) => isOurs(rawRecord.project));
+    const isDamaged = ({ rawRecord }: RunEntry) => typeof rawRecord.project !== "string";
+    const latest = indexRuns(agentDir).find((entry) => isDamaged(entry) || isOurs(entry.rawRecord.project));
     if (!latest) throw new WorkflowError("not_found", "No workflow has run in this project yet.");
+    if (isDamaged(latest))
+      throw new WorkflowError(
+        "invalid_file",
+        `The latest run, ${latest.runId}, may be this project's, but ${new RunFolder(latest.dir).path("run.json")} ` +
+          "is damaged. Name the run that you mean, or remove that folder.",
+      );
     return latest.dir;
   }
   const all = runDirsIn(agentDir);
@@ -41,9 +49,24 @@ export function locateRun(agentDir: string, project: string, reference: string):
 /** Reads a run once, with all its events. To follow one, keep a RunReader. */
 export const openRun = (dir: string): StoredRun => new RunReader(dir).read();
 
+/** The run as it is now. A large journal is not read again unless it has grown. */
+export function reopenRun(run: StoredRun): StoredRun {
+  const { folder, record, state, journalBytes } = run;
+  const isSame =
+    !isOpen(state.status) &&
+    statSync(folder.path("journal.jsonl"), { throwIfNoEntry: false })?.size === journalBytes &&
+    isDeepStrictEqual(folder.readRecord(), record);
+  return isSame ? run : openRun(folder.dir);
+}
+
 /** Has the journal and result.json on disk, then the run.json that says the run is over. */
 export async function writeEnding({ folder, record, state }: RunView, outcome: Outcome): Promise<void> {
-  Object.assign(record, { status: state.status, endedAt: new Date(state.updatedAt).toISOString(), error: state.error });
+  Object.assign(record, {
+    status: state.status,
+    endedAt: new Date(state.updatedAt).toISOString(),
+    error: state.error,
+    sparedAt: undefined,
+  });
   try {
     await Promise.all([sync(folder.path("journal.jsonl")), replaceJson(folder.path("result.json"), outcome)]);
   } finally {
@@ -51,47 +74,62 @@ export async function writeEnding({ folder, record, state }: RunView, outcome: O
   }
 }
 
-/** An older run keeps its version if it can, so that the code which wrote it still opens it. */
-async function fitVersion({ folder, record }: StoredRun, event: JournalEvent): Promise<JournalEvent> {
-  if (record.formatVersion === FORMAT_VERSION || fitsEveryVersion(event)) return event;
-  // run.json first, as version 1 looks nowhere else.
-  record.formatVersion = FORMAT_VERSION;
-  await folder.writeRecord(record);
-  return { ...event, formatVersion: FORMAT_VERSION };
-}
-
-async function append(run: StoredRun, events: JournalEvent[]): Promise<void> {
-  const path = run.folder.path("journal.jsonl");
+export function append({ folder }: RunView, events: JournalEvent[]): void {
+  const path = folder.path("journal.jsonl");
   repairLastLine(path);
-  const lines = await Promise.all(events.map((event) => fitVersion(run, event)));
   const journal = new JournalWriter(path);
-  for (const line of lines) journal.append(line);
+  for (const event of events) journal.append(event);
   journal.flush();
   journal.close();
 }
 
-const withStoredRun = <T>(dir: string, work: (run: StoredRun) => T | Promise<T>) =>
-  withLock(new RunFolder(dir).path("run.json"), () => work(openRun(dir)));
+/** Held by whoever writes to a run that they do not own. */
+export const withRecordLock = <T>(dir: string, work: () => T | Promise<T>): Promise<T> =>
+  withLock(new RunFolder(dir).path("run.json"), work);
+
+export const stillGoing = ({ record }: RunView) =>
+  new WorkflowError("wrong_state", `The run ${record.runId} is still going. Wait for it, or abort it.`);
 
 /** Completes the files of a run whose owner is gone, and notes that the user knows. Returns it if they did not. */
 export async function acknowledgeRun(dir: string): Promise<StoredRun | undefined> {
   if (!mayNeedRecovery({ rawRecord: new RunFolder(dir).readRecord() })) return undefined;
-  return withStoredRun(dir, async (run) => {
-    if (isOpen(run.state.status) || !mayNeedRecovery({ rawRecord: run.record })) return undefined;
-    await append(run, run.unwritten);
+  return withRecordLock(dir, async () => {
+    const run = openRun(dir);
+    const entry = { dir, rawRecord: run.record };
+    if (isOpen(run.state.status) || isGoing(entry) || !mayNeedRecovery(entry)) return undefined;
+    append(run, run.unwritten);
     run.record.wasAnnounced = true;
     await writeEnding(run, outcomeOf(run));
-    removeDeadLock(run.folder);
+    removeDeadLock(run.folder, run.record.owner);
     return run;
   });
 }
 
-/** Adds what happens to an ended run's changes to its journal, and to its result.json. */
-export function amendRun(dir: string, factsFor: (run: StoredRun) => Fact[] | Promise<Fact[]>): Promise<void> {
-  return withStoredRun(dir, async (run) => {
-    const events = (await factsFor(run)).map((fact) => ({ ...fact, at: Date.now() }));
-    await append(run, [...run.unwritten, ...events]);
-    for (const event of events) applyEvent(run.state, event);
-    await writeEnding(run, outcomeOf(run));
-  });
+/** Throws unless the run has ended with its questions open: this one, if one is named. */
+export function requireWaiting({ record, state }: RunView, callId?: string): void {
+  if (state.status === "waiting" && (callId === undefined || state.questions.has(callId))) return;
+  const why = state.error?.message ?? "It has been continued.";
+  throw new WorkflowError(
+    "wrong_state",
+    `The run ${record.runId} is no longer waiting${callId ? ` for ${callId}` : ""}. ${why}`,
+  );
 }
+
+/** Under the lock. Adds to the journal of a run that has ended, and to its result.json. */
+export async function amend(run: StoredRun, facts: Fact[]): Promise<void> {
+  const events = facts.map((fact) => ({ ...fact, at: Date.now() }));
+  append(run, [...run.unwritten, ...events]);
+  for (const event of events) applyEvent(run.state, event);
+  await writeEnding(run, outcomeOf(run));
+}
+
+/** Nobody continues the run meanwhile. Throws if somebody has. */
+export const withEndedRun = <T>(dir: string, work: (run: StoredRun) => Promise<T>): Promise<T> =>
+  withRecordLock(dir, () => {
+    const run = openRun(dir);
+    if (isOpen(run.state.status)) throw stillGoing(run);
+    return work(run);
+  });
+
+export const amendRun = (dir: string, factsFor: (run: StoredRun) => Fact[] | Promise<Fact[]>): Promise<void> =>
+  withEndedRun(dir, async (run) => amend(run, await factsFor(run)));

@@ -13,14 +13,17 @@ export interface CallTexts {
   prompt: Stored | undefined;
   steering: string[];
   answer: Stored | undefined;
+  /** The answers that it had before it ran again, the oldest first. */
+  replaced: Stored[];
 }
 
 export function textsOf(call: CallState, events: readonly JournalEvent[]): CallTexts {
-  const { queued, replayed, continued, steered, ended } = eventsOfCall(call, events);
+  const { prompt, replaced, replayed, continued, steered, ended } = eventsOfCall(call, events);
   const { followUp } = replayed ?? continued ?? {};
   const followUps = followUp ? [...(followUp.earlier ?? []), followUp.text] : [];
   return {
-    prompt: queued?.prompt,
+    prompt,
+    replaced,
     steering: [...followUps, ...steered.map(({ text }) => text)],
     answer: ended?.value ?? replayed?.answer?.value,
   };

@@ -1,12 +1,12 @@
 // What a model can look up, in whatever front end. All of it goes into a conversation, so every part has a limit.
-import { join } from "node:path";
 import { PERMISSIONS } from "../../policy/ceiling.ts";
 import { toolsWithin } from "../../policy/grant.ts";
 import { isPattern } from "../../policy/tool-rules.ts";
 import { clip, headline, someOf } from "../common/text.ts";
 import type { Environment } from "../engine/environment.ts";
-import { findCallId } from "../engine/launch/past.ts";
 import type { SavedWorkflow } from "../library/discovery.ts";
+import type { Stored } from "../store/events.ts";
+import { findCall } from "../store/state.ts";
 import type { StoredRun } from "../store/stored-run.ts";
 import { excerpt, textsOf } from "./call-texts.ts";
 import { resultTextOf } from "./result.ts";
@@ -81,17 +81,18 @@ export const describeAvailable = (env: Environment): string =>
 
 /** `reference` is a call's id or label. Throws if there is no such call, or its answer cannot be read. */
 export function describeCall({ folder, record, state, events }: StoredRun, reference: string) {
-  const callId = findCallId(state, reference);
-  const call = state.calls.get(callId);
-  const status = call?.status;
-  const answer = call && status === "completed" ? textsOf(call, events).answer : undefined;
-  const heading = `Call ${callId} (${headline(call?.label ?? "", 100)}) of run ${record.runId}: ${status}.`;
-  const details = { runId: record.runId, callId, status };
-  if (!answer) {
-    const failure = state.failures.find((lost) => lost.callId === callId);
-    return { text: `${heading} It has no answer. ${clip(failure?.message ?? "", 4000)}`.trimEnd(), details };
-  }
-  const where = "hash" in answer ? join(folder.dir, "values", answer.hash) : folder.path("journal.jsonl");
-  const text = excerpt(resultTextOf(folder.get(answer) ?? null), MAX_ANSWER_LENGTH, where);
-  return { text: `${heading} Its answer:\n${text}`, details };
+  const call = findCall(state, reference);
+  const { callId, status, label, failure } = call;
+  const { answer, replaced } = textsOf(call, events);
+  const textOf = (stored: Stored) => {
+    const where = "hash" in stored ? folder.valuePath(stored.hash) : folder.path("journal.jsonl");
+    return excerpt(resultTextOf(folder.get(stored) ?? null), MAX_ANSWER_LENGTH, where);
+  };
+  const heading = `Call ${callId} (${headline(label, 100)}) of run ${record.runId}: ${status}.`;
+  const now =
+    answer && status === "completed"
+      ? `Its answer:\n${textOf(answer)}`
+      : `It has no answer. ${clip((call.origin?.failure ?? failure)?.message ?? "", 4000)}`.trimEnd();
+  const before = replaced.slice(-1).map((stored) => `\nIts earlier answer, since replaced:\n${textOf(stored)}`);
+  return { text: `${heading} ${now}${before.join("")}`, details: { runId: record.runId, callId, status } };
 }

@@ -98,7 +98,7 @@ export async function followProgress(
   const isRepeat = repeatFilter();
   let ended = endedCount(run.state.tally);
   for await (const event of run.events()) {
-    if (event.type === "call_ended" && event.status !== "waiting") ended++;
+    if (event.type === "call_replayed" || (event.type === "call_ended" && event.status !== "waiting")) ended++;
     const line = isRepeat(event) ? undefined : lineFor(event, run.state, ended);
     if (line) write(line);
   }

@@ -3,7 +3,7 @@ import { totalTokens } from "../agents/usage.ts";
 import { localTime } from "../common/text.ts";
 import type { RunView } from "../store/outcome.ts";
 import { projectionOf } from "../store/projection.ts";
-import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally } from "../store/state.ts";
+import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally, totalUsageOf } from "../store/state.ts";
 import { clock, dollars, joinFacts, tokens } from "./text.ts";
 
 const MAX_PHASES = 20;
@@ -53,12 +53,13 @@ export function describeProjection(state: RunState): string {
 
 /** "running 1m12s", "41/60", "1 failed", "312k tokens", "$0.84 of $2.00". */
 export function vitalsOf(state: RunState, now: number): Vital[] {
-  const { usage, budget, replayedOutput } = state;
+  const { budget } = state;
+  const usage = totalUsageOf(state);
   const of = (limit: number | undefined, show: (amount: number) => string) =>
     limit === undefined ? "" : ` of ${show(limit)}`;
   const muted = (text: string, measure?: Vital["measure"]): Vital[] =>
     text ? [{ text, color: "muted", measure }] : [];
-  const output = `${tokens(usage.output + replayedOutput)}${of(budget.outputTokens, tokens)} output`;
+  const output = `${tokens(Math.max(usage.output, state.usage.output + state.replayedOutput))}${of(budget.outputTokens, tokens)} output`;
   return [
     { text: `${statusWord(state)} ${clock(elapsedMs(state, now))}`, color: statusColor(state) },
     ...countsIn(state.tally, state.failures.length),

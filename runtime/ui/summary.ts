@@ -142,7 +142,7 @@ export interface OutcomeLine {
 export const describeOutcome = (outcome: Outcome): string[] => linesOfOutcome(outcome).map(({ text }) => text);
 
 export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "person"): OutcomeLine[] {
-  const { name, status, runId, error, failures, warnings, usage, live = [] } = outcome;
+  const { name, status, runId, error, failures, warnings, totalUsage: usage, live = [] } = outcome;
   if (status === "refused") return [{ text: `The workflow was refused: ${error?.message}` }];
   const verdict =
     status === "completed" && failures.length > 0 ? "completed with failures" : (STATUS_WORDS[status] ?? status);

@@ -99,7 +99,10 @@ export class Widget {
   }
 
   show(run: RunView): void {
-    this.#runs = [...this.#runs.filter(({ state }) => isOpen(state.status)), run];
+    this.#runs = [
+      ...this.#runs.filter(({ state, record }) => isOpen(state.status) && record.runId !== run.record.runId),
+      run,
+    ];
     this.#draw();
   }
 

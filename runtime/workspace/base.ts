@@ -1,21 +1,21 @@
 // The snapshot that a run starts from.
 import { randomUUID } from "node:crypto";
-import { cp } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
 import { syncWithFolders } from "../common/durable.ts";
 import { writeAtomic } from "../common/files.ts";
-import { appliedSteps, changeIdOf } from "../store/changes.ts";
+import { changeIdOf } from "../store/changes.ts";
 import type { FactOf } from "../store/events.ts";
 import type { RunFolder } from "../store/folder.ts";
 import type { RunView } from "../store/outcome.ts";
-import { runsFolderOf } from "../store/run-index.ts";
+import { markLaunching } from "../store/ownership.ts";
+import { stagingFolderOf } from "../store/run-index.ts";
 import { type Checkout, listFiles, surveyCheckout } from "./checkout.ts";
 import { look } from "./git.ts";
 import { statsOf } from "./listing.ts";
 import { shownName } from "./names.ts";
 import { removeFolder } from "./removal.ts";
-import { borrowObjects, createRepositories, homeDirIn, objectsDirOf, treesDirIn } from "./repositories.ts";
+import { borrowObjects, createRepositories, objectsDirOf } from "./repositories.ts";
 import { Trees } from "./trees.ts";
 import { describeWithheld, type FileBounds, withheldAmong } from "./withheld.ts";
 
@@ -23,8 +23,10 @@ export const MAX_DIRTY_LISTED = 1000;
 
 export interface Base {
   checkout: Checkout;
-  /** Becomes the run's changes/ folder. */
-  stagingDir: string;
+  /** Has its repositories until the launch has begun. It then moves into the run's folder, unless it is stored. */
+  dir: string;
+  /** It is that of the run which the launch goes on from, and `dir` is in that run's folder. */
+  isStored?: true;
   fact: FactOf<"workspace_opened">;
   copies: string[];
   bounds: FileBounds;
@@ -39,25 +41,23 @@ export async function prepareBase(
   { worktree: { copy: copied }, files: rules }: Pick<Ceiling, "worktree" | "files">,
   resumed?: RunView,
 ): Promise<Base> {
-  const stagingDir = join(runsFolderOf(agentDir), ".staging", `.${randomUUID()}`);
   const bounds = { root: resolve(checkout.top, checkout.prefix), files: rules };
+  const { dirty, copies } = await surveyCheckout(checkout, copied);
+  const stored = resumed?.state.changes.base;
+  if (resumed && stored) {
+    const dir = resumed.folder.changesDir;
+    borrowObjects(dir, objectsDirOf(checkout));
+    await new Trees(dir).changesBetween(stored.commit, stored.tree);
+    return { checkout, dir, isStored: true, copies, bounds, fact: stored };
+  }
+  const dir = join(stagingFolderOf(agentDir), `.${randomUUID()}`);
   try {
-    const { dirty, copies } = await surveyCheckout(checkout, copied);
-    const stored = resumed?.state.changes.base;
-    if (resumed && stored) {
-      for (const dirIn of [treesDirIn, homeDirIn])
-        await cp(dirIn(resumed.folder.changesDir), dirIn(stagingDir), { recursive: true });
-      borrowObjects(stagingDir, objectsDirOf(checkout));
-      await new Trees(stagingDir).changesBetween(stored.commit, stored.tree);
-      const applied = appliedSteps(resumed.state.changes);
-      const fact = { ...stored, applied: applied.length > 0 ? applied : undefined };
-      return { checkout, stagingDir, copies, bounds, fact };
-    }
+    markLaunching(dir);
     const listed = await listFiles(checkout, agentDir, copied);
     const withheld = new Set(await withheldAmong(checkout.top, listed, bounds));
     const files = listed.filter((path) => !withheld.has(path));
-    await createRepositories(stagingDir, checkout, dirty, withheld);
-    const trees = new Trees(stagingDir);
+    await createRepositories(dir, checkout, dirty, withheld);
+    const trees = new Trees(dir);
     const [tree, stats, fileMode] = await Promise.all([
       trees.snapshot(checkout.top, files),
       statsOf(checkout.top, files),
@@ -67,7 +67,7 @@ export async function prepareBase(
     const { commit, branch, prefix } = checkout;
     return {
       checkout,
-      stagingDir,
+      dir,
       copies,
       bounds,
       warning: withheld.size > 0 ? describeWithheld([...withheld]) : undefined,
@@ -81,7 +81,7 @@ export async function prepareBase(
       },
     };
   } catch (error) {
-    await removeFolder(stagingDir);
+    await removeFolder(dir);
     throw error;
   }
 }

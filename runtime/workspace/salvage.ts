@@ -5,7 +5,7 @@ import { namesIn } from "../common/files.ts";
 import { changeIdOf } from "../store/changes.ts";
 import type { Fact } from "../store/events.ts";
 import { RunFolder } from "../store/folder.ts";
-import { amendRun, type StoredRun } from "../store/stored-run.ts";
+import { amend, type StoredRun, withEndedRun } from "../store/stored-run.ts";
 import { storeChange } from "./base.ts";
 import { removeFolder } from "./removal.ts";
 import { Trees } from "./trees.ts";
@@ -27,7 +27,7 @@ export async function salvageWorktrees(dir: string): Promise<string[]> {
   const { workDir, changesDir } = new RunFolder(dir);
   const problems: string[] = [];
   const stored: string[] = [];
-  await amendRun(dir, async (run) => {
+  await withEndedRun(dir, async (run) => {
     const facts: Fact[] = [];
     for (const name of namesIn(workDir)) {
       const worktree = new Worktree(join(realLocation(workDir), name), new Trees(changesDir));
@@ -38,8 +38,8 @@ export async function salvageWorktrees(dir: string): Promise<string[]> {
         problems.push(`An agent's work could not be stored, and stays in ${worktree.top}. ${messageOf(error)}`);
       }
     }
-    return facts;
+    await amend(run, facts);
+    await (problems.length > 0 ? Promise.all(stored.map(removeFolder)) : removeWorkFolder(workDir));
   });
-  await (problems.length > 0 ? Promise.all(stored.map(removeFolder)) : removeWorkFolder(workDir));
   return problems;
 }

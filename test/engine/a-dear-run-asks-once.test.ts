@@ -121,5 +121,5 @@ test("an agent that goes on after a kill counts with all its turns", async (t) =
   engine.ask = () => "no";
   const { usage } = await (await engine.resume(run.record.runId)).done;
   assert.equal(usage.costUsd, 1);
-  assert.match(askedOf(engine)[0].question, /heading for about \$28\.00/);
+  assert.match(askedOf(engine)[0].question, /has spent \$3\.00, and is heading for about \$30\.00/);
 });

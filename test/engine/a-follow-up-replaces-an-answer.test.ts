@@ -4,6 +4,10 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { script } from "../../dev/lab/lab.ts";
 import { parseScript } from "../../runtime/script/parse.ts";
+import { findCall } from "../../runtime/store/state.ts";
+import { openRun } from "../../runtime/store/stored-run.ts";
+import { textsOf } from "../../runtime/ui/call-texts.ts";
+import { describeCall } from "../../runtime/ui/model-text.ts";
 import { never, TestEngine, until } from "../support/engine.ts";
 
 /** Each answer is the messages of its conversation. */
@@ -34,18 +38,26 @@ test("the new answer replaces the old, and only the calls that used it and its f
   assert.deepEqual(sentBy(engine), ["a > more", "of a > more", "a > more > fork"]);
   assert.deepEqual((await resumed(engine, second)).result, second.result);
   assert.deepEqual(sentBy(engine), [], "a resume paid again");
-  const third = await followUp(engine, second, "c5", "of the fork");
+  await assert.rejects(followUp(engine, second, "c5", "?"), /no longer makes the call c5. Its label now belongs to c7/);
+  const third = await followUp(engine, second, "c7", "of the fork");
   assert.deepEqual(sentBy(engine), ["a > more > fork > of the fork"]);
   assert.equal(third.calls.replayed, 4);
 });
 
-test("a call is followed up again after a replay, with no earlier run on disk, until a retry or a rerun", async (t) => {
+test("a call is followed up again after a replay, and keeps its earlier answers, until a retry or a rerun", async (t) => {
   const { engine, first } = await afterRun(t);
   const second = await followUp(engine, first, "a", "one");
   const replay = await resumed(engine, second);
-  for (const { runDir } of [first, second]) rmSync(runDir, { recursive: true });
   const last = await followUp(engine, replay, "a", "two");
   assert.deepEqual(last.result, ["a > one > two", "b"]);
+  const run = openRun(first.runDir);
+  assert.deepEqual(textsOf(findCall(run.state, "c1"), run.events), {
+    prompt: { value: "a" },
+    replaced: [{ value: "a" }, { value: "a > one" }],
+    steering: ["one", "two"],
+    answer: { value: "a > one > two" },
+  });
+  assert.match(describeCall(run, "a").text, /a > one > two\nIts earlier answer, since replaced:\na > one$/);
   assert.deepEqual((await resumed(engine, last, { retry: "a" })).result, ["a", "b"]);
   assert.deepEqual((await resumed(engine, last, { kind: "rerun" })).result, ["a", "b"]);
 });
@@ -58,7 +70,6 @@ for (const stopsAt of [1, 2]) {
     await until(() => engine.requests.length === stopsAt);
     await run.send({ type: "abort" });
     const stopped = await run.done;
-    rmSync(first.runDir, { recursive: true });
     engine.provider = ({ spec, turn }) => ({
       value: { turn, stored: spec.earlier.lines.filter(({ role }) => role === "user").map(({ content }) => content) },
     });

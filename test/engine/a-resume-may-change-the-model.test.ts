@@ -17,7 +17,12 @@ function engineOf(t) {
   };
   failOn();
   const resume = async ({ runId }, request = {}, how = {}) => (await engine.resume(runId, request, how)).done;
-  const dialog = () => new Map(describePlan(engine.questions.at(-1).plan, "")).get("Resumes")?.replace(/^\w+: /, "");
+  let shown: string | undefined;
+  engine.approve = ({ plan }) => {
+    shown = new Map(describePlan(plan, "")).get("Resumes")?.replace(/^\w+: /, "");
+    return "once";
+  };
+  const dialog = () => shown;
   return { engine, failOn, resume, dialog };
 }
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { never, TestEngine, until } from "../support/engine.ts";
 
-const REFUSAL = { kind: "wrong_state", message: /has just been continued as \w+/ };
+const REFUSAL = { kind: "wrong_state", message: /has just been continued/ };
 
 /** A run whose one call is unfinished. */
 async function abortedRun(engine: TestEngine): Promise<string> {
@@ -26,11 +26,11 @@ for (const kind of ["resume", "rerun"]) {
   });
 }
 
-test("a resume is refused, before anybody is asked, while an earlier one is going", async (t) => {
+test("a resume is refused, before anybody is asked, while a rerun is going", async (t) => {
   const engine = new TestEngine(t, { isAttended: true });
   const runId = await abortedRun(engine);
   engine.provider = never;
-  await engine.resume(runId);
+  await engine.resume(runId, {}, { kind: "rerun" });
   const asked = engine.questions.length;
   await assert.rejects(engine.resume(runId), REFUSAL);
   assert.equal(engine.questions.length, asked);
@@ -47,10 +47,10 @@ test("a resume is refused if another came and went while its dialog was open", a
   await assert.rejects(engine.resume(runId), REFUSAL);
 });
 
-test("a later resume of a run that was continued goes ahead, with a warning", async (t) => {
+test("a later resume of a run that another has gone on from goes ahead, with a warning", async (t) => {
   const engine = new TestEngine(t);
   const runId = await abortedRun(engine);
-  const second = await (await engine.resume(runId)).done;
+  const second = await (await engine.resume(runId, {}, { kind: "rerun" })).done;
   const third = await (await engine.resume(runId)).done;
   assert.equal(third.status, "completed");
   assert.match(third.warnings.join(), new RegExp(`already continued as ${second.runId}`));

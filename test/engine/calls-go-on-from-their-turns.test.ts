@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { appendFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { appendFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { never, TestEngine, until } from "../support/engine.ts";
@@ -29,15 +29,17 @@ async function stopAt(engine, turn: number, starting, stop: any = { type: "abort
 
 const resumed = async (engine, { runId }, launch = {}, how = {}) => (await engine.resume(runId, launch, how)).done;
 
-test("a call goes on through a chain of resumes, and no run needs an earlier one", async (t) => {
+test("a call goes on through resumes and a chain of runs, and no run needs an earlier one", async (t) => {
   const engine = new TestEngine(t);
   const first = await stopAt(engine, 3, () => engine.start(ONE));
-  const second = await stopAt(engine, 5, () => engine.resume(first.runId), { type: "interrupt", message: "Quit." });
+  await stopAt(engine, 4, () => engine.resume(first.runId));
+  const quit = { type: "interrupt", message: "Quit." };
+  const second = await stopAt(engine, 5, () => engine.resume(first.runId, { args: 2 }), quit);
   const inherited = join(second.runDir, "agents", `${first.runId}-c1-1.jsonl`);
   assert.equal(statSync(inherited).nlink, 2, "the earlier turns take no more space");
   rmSync(first.runDir, { recursive: true });
   // One that never gets to the call carries it along.
-  const third = await (await engine.resume(second.runId, { caps: { maxTokens: 1 } })).done;
+  const third = await (await engine.resume(second.runId, { args: 3, caps: { maxTokens: 1 } })).done;
   rmSync(second.runDir, { recursive: true });
 
   const { result, live, usage } = await resumed(engine, third, { caps: { maxTokens: 1e6 } });
@@ -139,8 +141,7 @@ test("a torn last line costs nothing, and a damaged conversation is started over
   const second = await stopAt(engine, 5, () => engine.resume(first.runId));
   assert.equal(second.live[0].fromTurn, 2);
 
-  const earliest = readdirSync(join(second.runDir, "agents")).find((name) => name.startsWith(first.runId));
-  writeFileSync(join(second.runDir, "agents", earliest), '{"role":"start"}\n');
+  writeFileSync(join(second.runDir, "agents", "c1-1.jsonl"), '{"role":"start"}\n');
   const { result, warnings } = await resumed(engine, second);
   assert.equal(result, "job");
   assert.equal(turnsSent(engine)[0], 1);

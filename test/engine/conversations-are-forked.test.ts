@@ -107,7 +107,7 @@ test("a finished call can be named later and forked, unless its conversation was
   const engine = new TestEngine(t, { provider: recite });
   const edited = { script: parseScript(script(STUDY), "test.js") };
   const first = await engine.run(`return agent("study")`);
-  const second = await resumed(engine, first);
+  const second = await resumed(engine, first, {}, { args: "other" });
   rmSync(first.runDir, { recursive: true });
   assert.equal((await resumed(engine, second, {}, edited)).result[1], "study > a");
   assert.deepEqual(promptsSent(engine).sort(), ["a", "b", "other", "study"]);

@@ -50,7 +50,7 @@ test(
       return prompt === "second" ? undefined : turn === 1 ? { tool: true } : large;
     };
     const run = await engine.start(`await agent("first"); return agent("second")`);
-    const replies = () => disk.afterCut(run.folder.transcriptPath("c1", 1)).split('"assistant"').length - 1;
+    const replies = () => disk.afterCut(run.folder.conversationPath("c1-1")).split('"assistant"').length - 1;
     for await (const event of run.events() as AsyncIterable<any>) {
       if (event.type === "call_activity") seen.repliesBeforeTool = replies();
       if (event.type !== "call_ended" || event.callId !== "c1") continue;
@@ -82,7 +82,7 @@ test(
     const count = (text: string) => text.split('"assistant"').length - 1;
     const seen: object[] = [];
     engine.provider = ({ turn }) => {
-      const path = run.folder.transcriptPath("c1", 1);
+      const path = run.folder.conversationPath("c1-1");
       if (turn > 1) seen.push({ written: count(readFileSync(path, "utf8")), synced: count(disk.afterCut(path)) });
       now += 3000;
       return turn < 4 ? { tool: true, isRead: true } : "done";

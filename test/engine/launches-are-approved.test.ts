@@ -67,6 +67,6 @@ test("a live run is taken over only once the new launch is approved", async (t) 
 
   engine.approve = ({ type }) => type === "take_over" || "once";
   await engine.resume(first.record.runId);
-  assert.equal(first.state.status, "cancelled");
+  assert.equal(first.isLiveHere, false);
   assert.equal(first.isSuperseded, true);
 });

@@ -45,7 +45,7 @@ test("with nobody to ask, other calls finish and the run ends as waiting; an ans
     second.questions?.map(({ question }) => question),
     ["Name?"],
   );
-  await assert.rejects(answer(engine, first.runId, "c2", "Ada"), new RegExp(`continued as ${second.runId}`));
+  await assert.rejects(answer(engine, first.runId, "c1", "Yes"), /not waiting for an answer to c1. It waits for c2/);
   const third = await answer(engine, second.runId, "c2", "true");
   assert.deepEqual(third.result, [false, "true", "a"]);
   assert.equal(engine.requests.length, 2, "an agent was paid for again");
@@ -146,7 +146,7 @@ for (const isAttended of [true, false]) {
     const [yes, no] = fulfilled(results);
     assert.notEqual(yes, no);
     assert.equal((results[yes ? 0 : 1] as any).value.result, yes ? "do" : "no");
-    assert.equal(indexRuns(engine.agentDir).length, isAttended ? 1 : 2);
+    assert.equal(indexRuns(engine.agentDir).length, 1);
   });
 
   test(`an answer that comes with the abort of ${kind} is refused, and starts nothing`, async (t) => {
@@ -160,12 +160,12 @@ for (const isAttended of [true, false]) {
   });
 }
 
-test("an abort that has lost to the answer names the run that goes on", async (t) => {
+test("an abort that has lost to the answer says how the run has ended", async (t) => {
   const engine = new TestEngine(t);
   const { runId } = await engine.run(APPROVAL);
   const stale = open(runId ?? "", engine.host.places);
-  const next = await answer(engine, runId, "c2", "yes");
-  await assert.rejects(stale.send({ type: "abort" }), new RegExp(`continued as ${next.runId}`));
+  await answer(engine, runId, "c2", "yes");
+  await assert.rejects(stale.send({ type: "abort" }), /already ended: completed/);
 });
 
 test("a waiting run outlasts retention until its question is answered", async (t) => {

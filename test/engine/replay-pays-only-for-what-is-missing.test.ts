@@ -145,7 +145,7 @@ test("any order of completion replays to the same result, Promise.race included,
     assert.deepEqual({ result: second.result, paid: second.paid }, { result: first.result, paid: [] });
 
     const events = engine.journalOf(second);
-    const cut = events.indexOf(events.filter(({ type }) => type === "call_delivered").at(kept) ?? events.at(-1));
+    const cut = events.indexOf(events.filter(({ type }) => type === "call_delivered").at(kept - 6));
     const third = await resume(engine, cutAfter(second, events.slice(0, cut)));
     assert.deepEqual({ result: third.result, paid: third.paid }, { result: first.result, paid: [] }, "after the cut");
   });

@@ -128,7 +128,6 @@ test("once the merged changes are applied, all advice on a conflict leads to res
   await assert.rejects(checkout.apply(), resolve);
   await assert.rejects(checkout.apply({ named: ["d2"] }), resolve);
   const resolved = await (await checkout.engine.resume(outcome.runId, {}, { resolves: true })).done;
-  await assert.rejects(checkout.apply({ undo: true }), new RegExp(`/workflow apply ${outcome.runId} --undo$`));
   await checkout.apply({ reference: resolved.runId });
   assert.equal(checkout.read("index"), "top\na\nb\n");
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { AGENT_HOST_MARK } from "../../runtime/agents/host-protocol.ts";
@@ -80,7 +80,7 @@ test("a temp folder that is too long for a socket does not cost the channel", as
   assert.deepEqual(await sendToOwner(run, { type: "pause" }), {});
 });
 
-test("a run that is detached while paused stays so, keeps its steered answer, and answers to its old id", async (t) => {
+test("a run that is detached while paused stays so, keeps its steered answer, and keeps its id", async (t) => {
   const engine = detachingEngine(t);
   const { promise: reply, resolve: send } = Promise.withResolvers<string>();
   engine.provider = ({ prompt }) => (prompt === "a" ? reply : "B");
@@ -92,12 +92,13 @@ test("a run that is detached while paused stays so, keeps its steered answer, an
   await until(() => old.state.tally.completed === 1);
   await old.send({ type: "detach" });
   const run = open(old.record.runId, engine.host.places);
-  assert.equal(run.record.runId, old.record.detachedAs);
+  assert.equal(indexRuns(engine.agentDir).length, 1);
   assert.equal(run.state.status, "paused");
   await assert.rejects(run.send({ type: "detach" }), /detached already/);
   await run.send({ type: "unpause" });
   assert.deepEqual((await run.done).result, ["A", "B"]);
   assert.equal(run.state.tally.replayed, 1);
+  assert.deepEqual((await old.done).result, ["A", "B"], "the first handle follows the run");
 });
 
 test("detaching repeats no failed or skipped call, nor what the script made of them, but a later resume does", async (t) => {
@@ -108,7 +109,7 @@ test("detaching repeats no failed or skipped call, nor what the script made of t
     const first = [await agent("fails"), await agent("skipped"), await agent.read("none").catch(() => "unread")]
     return [await agent(JSON.stringify([first, budget.spent()])), await agent("last")]`);
   await until(() => engine.prompts.includes("skipped"));
-  engine.provider = ({ prompt }) => (prompt === "last" && !old.record.detachedAs ? { tool: true } : undefined);
+  engine.provider = ({ prompt }) => (prompt === "last" && !old.isSuperseded ? { tool: true } : undefined);
   await old.send({ type: "skip", callId: "c2" });
   await until(() => engine.prompts.includes("last"));
   writeFileSync(join(engine.project, "none"), "now there");
@@ -131,7 +132,7 @@ test("detaching repeats no failed or skipped call, nor what the script made of t
 test("detaching gives each agent a person's message once, whether it had begun or not", async (t) => {
   const engine = detachingEngine(t, { settings: { maxConcurrent: 1 } });
   const old = await engine.start(`return parallel(["begun", "queued"].map((prompt) => () => agent(prompt)))`);
-  engine.provider = ({ steering }) => (old.record.detachedAs ? steering.join() : { tool: true });
+  engine.provider = ({ steering }) => (old.isSuperseded ? steering.join() : { tool: true });
   await until(() => engine.requests.length > 0);
   await old.send({ type: "steer", callId: "c1", text: "one" });
   await old.send({ type: "steer", callId: "c2", text: "two" });
@@ -154,7 +155,7 @@ test("an abort while a run is being detached wins, and nothing goes on", async (
   const run = await engine.start(`return agent("a")`);
   await until(() => engine.requests.length === 1);
   const detaching = assert.rejects(run.send({ type: "detach" }), /aborted/);
-  await new Promise(setImmediate);
+  await until(() => readdirSync(run.folder.dir).some((name) => name.startsWith("owner-")));
   await run.send({ type: "abort" });
   await detaching;
   assert.equal(indexRuns(engine.agentDir).length, 1);

@@ -57,7 +57,7 @@ const SEEDED = { seed: 3, numRuns: 150 };
 test("the fold's totals always equal its calls, and closing a run ends each call once and for good", async () => {
   const property = fc.property(journals, (events) => {
     const state = foldEvents(events);
-    for (const fact of closingFacts(state, { type: "run_ended", status: "interrupted" }))
+    for (const fact of [...closingFacts(state), { type: "run_ended", status: "interrupted" } as const])
       applyEvent(state, { ...fact, at: events.length });
     const calls = [...state.calls.values()];
     for (const group of [{ tally: state.tally, calls }, ...state.phases.values()]) {
@@ -96,7 +96,7 @@ test("asked the same again, history gives each finished, unsteered call its own 
       const expected = calls.get(callId)?.status === "completed" && !wasSteered ? { value: callId } : undefined;
       assert.deepEqual("answer" in match ? match.answer.value : undefined, expected);
     }
-    assert.equal(history.match("print 0").index, undefined);
+    assert.equal(history.match("print 0").known, undefined);
   });
   await fc.assert(property, SEEDED);
 });

@@ -80,7 +80,7 @@ function viewOf(texts: string[], calls = 6): any {
   const events = facts.map((fact) => ({ ...fact, at: Date.now() })) as any[];
   const lines = (values: object[]) => values.map((value) => `${JSON.stringify(value)}\n`).join("");
   writeAtomic(folder.path("journal.jsonl"), lines(events));
-  writeAtomic(folder.transcriptPath("c1", 1), lines([{ role: "toolResult", content: [{ text: text() }] }]));
+  writeAtomic(folder.conversationPath("c1-1"), lines([{ role: "toolResult", content: [{ text: text() }] }]));
   writeAtomic(folder.patchPath("d1"), `+${text()}`);
   return { folder, state: foldEvents(events), record: { runId: "run", name: text(), owner: { pid: 1, host: text() } } };
 }
@@ -157,7 +157,7 @@ test("a phase's status does not say that a stopped call has failed", () => {
 test("a damaged line of a transcript is named, and the rest is shown", () => {
   const inspector = inspectorOf(viewOf(["a"]));
   writeFileSync(
-    folder.transcriptPath("c1", 1),
+    folder.conversationPath("c1-1"),
     '\ufeff{"role":"assistant","content":"before"}\r\n{oops\n{"role":"assi',
   );
   inspector.press("enter", "\r");

@@ -2,22 +2,20 @@
 // support/format-shapes/v<N>.txt lists what version N added. A version gets its list when it is released, and
 // the list never changes.
 import assert from "node:assert/strict";
-import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Type } from "typebox";
 import { jobFormat } from "../../runtime/cluster/protocol.ts";
-import { EVENTS } from "../../runtime/store/events.ts";
+import { EVENTS, RepeatSchema } from "../../runtime/store/events.ts";
 import { FORMAT_VERSION } from "../../runtime/store/format-version.ts";
 import { RunRecordSchema } from "../../runtime/store/record.ts";
-import { amendRun, openRun } from "../../runtime/store/stored-run.ts";
 import { shapeOf } from "../support/format-shape.ts";
 
 const TESTS = join(import.meta.dirname, "..");
 const LISTS = join(TESTS, "support", "format-shapes");
 const VERSIONS = Array.from({ length: readdirSync(LISTS).length }, (_, index) => index + 1);
-const SCHEMAS = { ...EVENTS, record: RunRecordSchema };
+const SCHEMAS = { ...EVENTS, repeat: RepeatSchema, record: RunRecordSchema };
 
 const listOf = (version: number) =>
   readFileSync(join(LISTS, `v${version}.txt`), "utf8")
@@ -78,18 +76,4 @@ test("the cluster jobs of a released version are still taken", () => {
   const jobs = JSON.parse(readFileSync(join(TESTS, "fixtures", "runs-v2", "cluster-jobs.json"), "utf8"));
   assert.deepEqual(jobs.map(({ version }) => version).sort(), [1, 2]);
   for (const job of jobs) assert.deepEqual(jobFormat.problems(job), []);
-});
-
-test("an old run's version is raised only by an event that its own version may not know", async (t) => {
-  const dir = mkdtempSync(join(tmpdir(), "workflow-test-"));
-  t.after(() => rmSync(dir, { recursive: true }));
-  cpSync(join(TESTS, "fixtures", "runs-v1", "run"), dir, { recursive: true });
-  const versions = () => {
-    const { record, events } = openRun(dir);
-    return { record: record.formatVersion, lastLine: events.at(-1).formatVersion };
-  };
-  await amendRun(dir, () => [{ type: "changes_discarded" }]);
-  assert.deepEqual(versions(), { record: 1, lastLine: undefined });
-  await amendRun(dir, () => [{ type: "wait_ended" }]);
-  assert.deepEqual(versions(), { record: FORMAT_VERSION, lastLine: FORMAT_VERSION });
 });

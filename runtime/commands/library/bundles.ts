@@ -1,7 +1,7 @@
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { headline } from "../../common/text.ts";
 import { testBundle } from "../../engine/dry/bundle-tests.ts";
-import { storedScriptOf } from "../../engine/launch/past.ts";
+import { storedScriptOf } from "../../engine/launch/plan.ts";
 import { type Bundle, bundleOf, readBundle } from "../../library/bundle.ts";
 import { isPath, keyOf, Library } from "../../library/discovery.ts";
 import type { Script } from "../../script/parse.ts";

@@ -1,6 +1,6 @@
 import { isAbsolute } from "node:path";
 import { WorkflowError } from "../../common/errors.ts";
-import { storedScriptOf } from "../../engine/launch/past.ts";
+import { storedScriptOf } from "../../engine/launch/plan.ts";
 import { openRun } from "../../store/stored-run.ts";
 import type { Reply } from "../io.ts";
 import type { ParsedLine } from "../line.ts";

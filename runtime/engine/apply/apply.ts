@@ -6,6 +6,8 @@ import { WorkflowError } from "../../common/errors.ts";
 import { count, someOf } from "../../common/text.ts";
 import { placesAt } from "../../library/places.ts";
 import type { Change } from "../../store/changes.ts";
+import { launchNumberOf } from "../../store/state.ts";
+import { reopenRun } from "../../store/stored-run.ts";
 import { checkNoneDenied, MergeConflict, pathsOf, treesOf } from "../../workspace/apply.ts";
 import { discardedBy, listed, namingWorktrees } from "../../workspace/cautions.ts";
 import { filteredAmong, inspectCheckout } from "../../workspace/checkout.ts";
@@ -92,6 +94,11 @@ async function applyChosen(job: Job, changes: Change[]): Promise<string> {
   // A person may have gone on editing while they read.
   const target = answer === "unasked" ? shown : await targetOf(job, work);
   await verification.runVerification(job, target.step);
+  if (launchNumberOf(reopenRun(job.run).state) !== launchNumberOf(job.run.state))
+    throw new WorkflowError(
+      "wrong_state",
+      "The run has been continued meanwhile, so its changes may be others. Nothing was applied.",
+    );
   const done = await target.write();
   const how = !verification.hasCommands(job.ceiling)
     ? "Applied, unverified,"

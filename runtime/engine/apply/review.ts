@@ -2,6 +2,7 @@
 import { Declined, WorkflowError } from "../../common/errors.ts";
 import { count, headline, someOf } from "../../common/text.ts";
 import type { Change } from "../../store/changes.ts";
+import { callOf } from "../../store/state.ts";
 import { pathsOf, readDiff } from "../../workspace/apply.ts";
 import { listed } from "../../workspace/cautions.ts";
 import { someNames } from "../../workspace/names.ts";
@@ -15,13 +16,13 @@ const STEERS_AGENTS = /(^|\/)\.(pi|agents|claude)(\/|$)/i;
 
 export const declined = () => new Declined("Nothing was changed.");
 
-export const labelOf = ({ run }: Job, { callId }: Change): string => run.state.calls.get(callId)?.label ?? callId;
+export const labelOf = ({ run }: Job, { callId }: Change): string => callOf(run.state, callId)?.label ?? callId;
 
 /** The diff does not say that its agent failed its gate, or was stopped half-way. */
 export function unfinishedAmong({ run }: Job, changes: Change[]): string[] {
   const failures = new Map(run.state.failures.map((failure) => [failure.callId, failure]));
   return changes
-    .filter(({ callId }) => run.state.calls.get(callId)?.status !== "completed")
+    .filter(({ callId }) => callOf(run.state, callId)?.status !== "completed")
     .map(({ changeId, callId }) => {
       const why = failures.get(callId)?.message ?? "Its call did not end.";
       return `${changeId} is unfinished work: ${headline(why, 200)}`;
@@ -56,12 +57,14 @@ export async function confirm(
   throw new WorkflowError("not_approved", "Nothing was changed. To go ahead with no UI, add --yes.");
 }
 
-/** Ends the apply, unless the person gives no text: the changes to take are now those of the new run. */
+/** Ends the apply, unless the person gives no text: the changes to take are about to be others. */
 async function followUp(job: Job, change: Change): Promise<void> {
   const text = (await job.host.ask({ type: "follow_up_text", label: headline(labelOf(job, change), 60) }))?.trim();
   if (!text) return;
   await job.host.followUp(job.run.record.runId, change.callId, text);
-  throw new Declined("Nothing was applied. The follow-up's run will have all the changes: /workflow apply last --each");
+  throw new Declined(
+    `Nothing was applied. Once the follow-up has ended: /workflow apply ${job.run.record.runId} --each`,
+  );
 }
 
 /** Shows the changes one by one, and gives those that are taken. */
@@ -76,7 +79,7 @@ export async function chooseEach(job: Job, changes: Change[]): Promise<Change[]>
     if (bases?.length) review.warnings.push(`it builds on ${someOf(bases)}, which you have left`);
     review.warnings.push(...unfinishedAmong(job, [change]));
     if (left.length > 0) review.notes.push(`Left so far: ${someOf(left, 20)}`);
-    const isByAgent = !job.run.state.calls.get(change.callId)?.kind;
+    const isByAgent = !callOf(job.run.state, change.callId)?.kind;
     const choice = await job.host.ask({ type: "review_change", review, isFirst: decisions.length === 0, isByAgent });
     switch (choice) {
       case "take":

@@ -3,8 +3,8 @@ import { WorkflowError } from "../../common/errors.ts";
 import { someOf } from "../../common/text.ts";
 import { appliedSteps, type Change, changeIdOf, changeList, isUnapplied } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
+import { findCall } from "../../store/state.ts";
 import type { Step } from "../../workspace/trees.ts";
-import { findCallId } from "../launch/past.ts";
 import { open } from "../open.ts";
 import type { Job } from "./request.ts";
 
@@ -32,7 +32,9 @@ export function statesOf(job: Job) {
 
 function changesNamed({ record, state }: RunView, words: string[]): Change[] {
   const { byId } = state.changes;
-  const wanted = words.map((word) => (/^d\d+$/i.test(word) ? word.toLowerCase() : changeIdOf(findCallId(state, word))));
+  const wanted = words.map((word) =>
+    /^d\d+$/i.test(word) ? word.toLowerCase() : changeIdOf(findCall(state, word).callId),
+  );
   const unknown = wanted.find((changeId) => !byId.has(changeId));
   if (unknown) {
     const known = someOf([...byId.keys()], 20);

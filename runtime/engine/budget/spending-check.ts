@@ -1,7 +1,7 @@
 // The one question of a run that has no cap, and is heading for more than the setting askAboveUsd.
 import { type Failure, messageOf } from "../../common/errors.ts";
 import { projectionOf } from "../../store/projection.ts";
-import { nextCallId, type RunState } from "../../store/state.ts";
+import { nextCallId, type RunState, totalUsageOf } from "../../store/state.ts";
 import type { Questions } from "../call/questions.ts";
 import type { Environment } from "../environment.ts";
 import type { RunFiles } from "../launch/create.ts";
@@ -43,10 +43,11 @@ export class SpendingCheck {
     const { files, env } = this.#parts;
     const { recorder } = files;
     const { state } = recorder;
-    const projected = projectionOf(state) ?? state.usage.costUsd;
+    const spent = totalUsageOf(state).costUsd;
+    const projected = projectionOf(state) ?? spent;
     if (this.#limitUsd === null || projected <= this.#limitUsd || !hasQueuedAgent(state)) return;
     const news =
-      `This run has no cap, has spent $${state.usage.costUsd.toFixed(2)}, and is heading for about ` +
+      `This run has no cap, has spent $${spent.toFixed(2)}, and is heading for about ` +
       `$${projected.toFixed(2)}. That is above the setting askAboveUsd, $${this.#limitUsd}.`;
     this.#limitUsd = null;
     if (env.isAttended) {

@@ -18,22 +18,20 @@ const MAX_PLAIN_CALLS = 20_000;
 export class CallChecks {
   readonly #env: Environment;
   readonly #warn: (message: string) => void;
-  readonly #sources: Map<string, Source>;
   readonly #unknownOptions = new Set<string>();
+  #plainCount = 0;
 
-  /** A call that names its conversation is added to `sources`, valid or not. */ #plainCount = 0;
-
-  constructor(env: Environment, warn: (message: string) => void, sources: Map<string, Source>) {
+  constructor(env: Environment, warn: (message: string) => void) {
     this.#env = env;
     this.#warn = warn;
-    this.#sources = sources;
   }
 
+  /** A call that names its conversation gives it to `onNamed`, valid or not. */
   check(
     { options, unknownOptions, invalid, prompt }: MessageOf<"agent">,
     frame: Frame,
     phase: string | undefined,
-    callId: string,
+    onNamed: (source: Source) => void,
   ): { spec: CallSpec; forked: Source | undefined } | Failure {
     const env = this.#env;
     for (const name of unknownOptions.map((option) => clip(option, 60))) {
@@ -49,7 +47,7 @@ export class CallChecks {
         name && typeof name === "string" ? name : undefined,
       );
       const forked = from === undefined ? undefined : frame.names.find(from);
-      if (as !== undefined) this.#sources.set(callId, frame.names.take(as, callId, from));
+      if (as !== undefined) onNamed(frame.names.take(as, from));
       if (invalid || !prompt.trim())
         throw new WorkflowError("invalid_call", `agent(): ${invalid ?? "the prompt is empty"}.`);
       unknownOptions.forEach(refuseMisspeltRestriction);

@@ -7,27 +7,32 @@ import { clip, headline } from "../../common/text.ts";
 import type { MessageOf } from "../../sandbox/protocol.ts";
 import { spentOn } from "../../store/call-events.ts";
 import { changeIdOf } from "../../store/changes.ts";
-import type { FactOf } from "../../store/events.ts";
-import { nextCallId } from "../../store/state.ts";
+import { launchNumberOf } from "../../store/state.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { CallChecks } from "./call-checks.ts";
 import { endFactOf, failureDelivery, noteUndelivered, withinSizeLimit } from "./call-end.ts";
 import { type CallSpec, fingerprintOf } from "./call-spec.ts";
 import type { Source } from "./forks.ts";
-import type { Match } from "./history.ts";
+import { type Match, runsAgain } from "./history.ts";
 import { keptSpecsOf } from "./kept-models.ts";
 import type { Call, CallEnd } from "./live-call.ts";
-import { type AdmittedCall, claimOf, goingOnFrom, type OpenCall } from "./open-call.ts";
+import { type AdmittedCall, goingOnFrom, type OpenCall } from "./open-call.ts";
 import type { OpenCalls } from "./open-calls.ts";
 import type { PlainCalls } from "./plain-call.ts";
 import { describePlainCall, plainFingerprintOf } from "./plain-spec.ts";
-import { Replays, type ReplaysParts } from "./replays.ts";
+import { type Queued, Replays, type ReplaysParts } from "./replays.ts";
 import { type OwnCall, Resolutions } from "./resolutions.ts";
 
 const MAX_LABEL_LENGTH = 200;
 
 const nameOf = (option: unknown) =>
   typeof option === "string" || typeof option === "number" ? clip(String(option), MAX_LABEL_LENGTH) : undefined;
+
+const describe = ({ place, options }: MessageOf<"agent" | "plain">, prompt: string): Queued => ({
+  workflow: place.workflow,
+  label: nameOf(options.label) || (place.item ? `${place.item}: ` : "") + headline(prompt, 60),
+  phase: nameOf(options.phase) ?? place.phase,
+});
 
 interface CallsParts extends ReplaysParts {
   createLiveCall(call: Call): OpenCall;
@@ -50,7 +55,7 @@ export class Calls {
 
   constructor(parts: CallsParts) {
     this.#parts = parts;
-    this.#checks = new CallChecks(parts.env, (message) => parts.recorder.warn(message), this.#sources);
+    this.#checks = new CallChecks(parts.env, (message) => parts.recorder.warn(message));
     this.#replays = new Replays(parts);
     const { workspace, recorder, past } = parts;
     const run = (own: OwnCall) => this.#runOwn(own);
@@ -60,13 +65,21 @@ export class Calls {
   async admit(message: MessageOf<"agent">, frame: Frame): Promise<void> {
     const { id, place, prompt, options } = message;
     const { recorder, folder, workspace } = this.#parts;
-    const queued = await this.#queuedFactOf(message, prompt);
-    const { callId, phase } = queued;
+    const queued = describe(message, prompt);
+    const { phase } = queued;
     const allowances = frame.allowancesOf(phase);
 
-    const checked = this.#checks.check(message, frame, phase, callId);
+    let named: Source | undefined;
+    const checked = this.#checks.check(message, frame, phase, (source) => {
+      named = source;
+    });
+    const queue = async (fact: Queued, match?: Match) => {
+      const callId = await this.#replays.queue(fact, prompt, match);
+      if (named) this.#sources.set(callId, Object.assign(named, { callId }));
+      return callId;
+    };
     const refusal = "kind" in checked ? checked : allowances.map((allowance) => allowance.refusal).find(Boolean);
-    if (refusal || "kind" in checked) return this.#refuse(id, queued, refusal as Failure);
+    if (refusal || "kind" in checked) return this.#refuse(id, await queue(queued), refusal as Failure);
     for (const allowance of allowances) allowance.countCall();
 
     const { spec, forked } = checked;
@@ -81,15 +94,12 @@ export class Calls {
     const before = this.#replays.history?.nextAmong(today, kept) ?? today;
     const match = this.#replays.matchAgent(before.fingerprint, spec, forked);
     const answer = match && "answer" in match ? match.answer : undefined;
-    recorder.record({
-      ...queued,
-      ...(match && "answer" in match ? before : today),
-      isWriter: spec.isWriter || undefined,
-      ...claimOf(match),
-    });
-    this.#sources
-      .get(callId)
-      ?.begin(answer?.conversation?.replace(/-\d+$/, "") ?? folder.qualified(callId), tree, !answer);
+    const callId = await queue(
+      { ...queued, ...(answer ? before : today), isWriter: spec.isWriter || undefined },
+      match,
+    );
+    const made = folder.qualified({ callId, launch: launchNumberOf(recorder.state) });
+    this.#sources.get(callId)?.begin(answer?.conversation?.replace(/-\d+$/, "") ?? made, tree, !answer);
     const source = forked && { identity: forked.identity, end: forked.forkWith(tree) };
     const call = goingOnFrom(match, {
       callId,
@@ -109,20 +119,20 @@ export class Calls {
 
   async admitPlain(message: MessageOf<"plain">, frame: Frame): Promise<void> {
     const { id, place, kind } = message;
-    const { recorder, workspace, plainCalls } = this.#parts;
-    const queued = { ...(await this.#queuedFactOf(message, describePlainCall(message))), kind };
-    const { callId, phase } = queued;
+    const { workspace, plainCalls } = this.#parts;
+    const prompt = describePlainCall(message);
+    const queued = { ...describe(message, prompt), kind };
+    const { phase } = queued;
     const spec = this.#checks.checkPlain(message, frame, phase);
-    if ("message" in spec) return this.#refuse(id, queued, spec);
+    if ("message" in spec) return this.#refuse(id, await this.#replays.queue(queued, prompt), spec);
 
     const tree = workspace?.branches.treeOf(place.branch);
     const fingerprint = plainFingerprintOf(spec, tree === workspace?.base.fact.tree ? undefined : tree);
     const found = this.#replays.history?.match(fingerprint);
     const why = this.#hasWrittenInPlace ? "a writer has run since" : this.#replays.whyLapsed(found, spec);
-    const match = found && why ? { index: found.index, why } : found;
-    const replay = match && "answer" in match ? match : undefined;
+    const match = found && why ? runsAgain(found, why) : found;
     const isWriter = kind === "exec" || undefined;
-    recorder.record({ ...queued, fingerprint, isWriter, claims: match?.index, replays: replay && true });
+    const callId = await this.#replays.queue({ ...queued, fingerprint, isWriter }, prompt, match);
     const call = { callId, frame, allowances: frame.allowancesOf(phase), priority: place.stage, tree };
     if (workspace && isWriter) this.#destinations.set(callId, place.branch);
     if (!(await this.#replays.replay(id, call, match))) this.#enqueue(id, call, plainCalls.create(call, spec));
@@ -146,27 +156,11 @@ export class Calls {
       );
   }
 
-  async #queuedFactOf(
-    { place, options }: MessageOf<"agent" | "plain">,
-    prompt: string,
-  ): Promise<FactOf<"call_queued">> {
-    const callId = nextCallId(this.#parts.recorder.state);
-    return {
-      type: "call_queued",
-      callId,
-      workflow: place.workflow,
-      label: nameOf(options.label) || (place.item ? `${place.item}: ` : "") + headline(prompt, 60) || callId,
-      phase: nameOf(options.phase) ?? place.phase,
-      prompt: await this.#parts.folder.put(prompt),
-    };
-  }
-
-  async #refuse(id: number, queued: FactOf<"call_queued">, failure: Failure): Promise<void> {
+  async #refuse(id: number, callId: string, failure: Failure): Promise<void> {
     const { recorder, inbox, folder } = this.#parts;
-    recorder.record(queued);
-    recorder.record(await endFactOf(folder, queued.callId, { failure }));
-    this.#sources.get(queued.callId)?.end({ failure });
-    this.#noteDelivered(queued.callId);
+    recorder.record(await endFactOf(folder, callId, { failure }));
+    this.#sources.get(callId)?.end({ failure });
+    this.#noteDelivered(callId);
     inbox.addImmediate({ open: () => ({ id, error: failure }) });
   }
 
@@ -180,7 +174,7 @@ export class Calls {
   async #replayOrCreate(id: number | undefined, call: Call, match: Match | undefined): Promise<OpenCall | undefined> {
     const replayed = await this.#replays.replay(id, call, match);
     if (replayed) return this.#passOn(call, replayed).then(() => undefined);
-    if (call.unfinished || call.followUp) this.#replays.charge(call, spentOn(call, NO_USAGE));
+    if (match && (call.unfinished || call.followUp)) this.#replays.charge(call, match, spentOn(call, NO_USAGE));
     const agent = this.#parts.createLiveCall(call);
     for (const text of (match && "why" in match && match.carried?.steering) || []) {
       this.#parts.recorder.record({ type: "call_steered", callId: call.callId, text });
@@ -198,15 +192,12 @@ export class Calls {
 
   /** The script waits for it, so it starts at once, and takes no part in the order of delivery. */
   async #runOwn({ call: planned, workflow, label, fingerprint, check }: OwnCall): Promise<string | undefined> {
-    const { recorder, folder, ending, openCalls } = this.#parts;
-    const prompt = await folder.put(planned.prompt);
+    const { ending, openCalls } = this.#parts;
     if (ending.aborted) return undefined;
-    const callId = nextCallId(recorder.state);
     const match = this.#replays.history?.match(fingerprint);
+    const queued = { workflow, label, phase: planned.phase, fingerprint, model: modelName(planned.spec.model) };
+    const callId = await this.#replays.queue({ ...queued, isWriter: true }, planned.prompt, match);
     const call = goingOnFrom(match, { ...planned, callId });
-    const model = modelName(call.spec.model);
-    const queued = { callId, workflow, label, phase: call.phase, prompt, fingerprint, model, isWriter: true };
-    recorder.record({ type: "call_queued", ...queued, ...claimOf(match) });
     const live = await this.#replayOrCreate(undefined, call, match);
     if (!live) return callId;
     if (ending.aborted) live.stop(ending.reason);

@@ -28,7 +28,8 @@ export function forkOfItself(conversation: string, source: Fork | undefined): Fo
 
 export class Source {
   readonly name: string;
-  readonly callId: string;
+  /** Set once its call is in the journal. */
+  callId = "";
   /** The run and the call that gave its answer, or will. A fork's fingerprint has it, so it replays only if this did. */
   identity = "";
   isLive = true;
@@ -38,9 +39,8 @@ export class Source {
   #tree: string | undefined;
   readonly #ended = Promise.withResolvers<SourceEnd>();
 
-  constructor(name: string, callId: string) {
+  constructor(name: string) {
     this.name = name;
-    this.callId = callId;
   }
 
   begin(identity: string, tree: string | undefined, isLive: boolean): void {
@@ -96,13 +96,13 @@ export class Names {
   }
 
   /** Two items of a pipeline that took one name would each fork whichever came last. */
-  take(name: string, callId: string, from: string | undefined): Source {
+  take(name: string, from: string | undefined): Source {
     const holder = this.#sources.get(name);
     if (holder && from !== name && !(holder.hasFailed && holder.isDelivered)) {
       const fix = "Give each conversation a name of its own, or add the same name as from to continue it.";
       throw new WorkflowError("invalid_call", `as: "${clip(name, 100)}" already names ${holder.callId}. ${fix}`);
     }
-    const source = new Source(name, callId);
+    const source = new Source(name);
     this.#sources.set(name, source);
     return source;
   }

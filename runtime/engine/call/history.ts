@@ -1,29 +1,37 @@
-// Replay by content: what earlier runs know, and which of it answers a call.
+// Replay by content: what earlier launches know, and which of it answers a call.
 
-import type { AttemptEnd } from "../../agents/executor.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../agents/usage.ts";
 import type { ErrorKind, Failure } from "../../common/errors.ts";
 import { eventAt, eventsOfCall, spentOn } from "../../store/call-events.ts";
+import { changeIdOf } from "../../store/changes.ts";
 import { startOf } from "../../store/conversations.ts";
-import type { FollowUp, PastCall } from "../../store/events.ts";
+import type { FactOf, FollowUp, PastCall } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
 import type { CallState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 
-/** What launch/carry-over.ts adds to a call. It is never stored, so a plain resume does not have it. */
+/** What a launch that goes on as if the run had never stopped adds to a call. A plain resume does not have it. */
 export interface Carried {
   /** It stays failed or skipped. */
-  failed?: Pick<AttemptEnd, "partial" | "lastValue" | "validationErrors"> & {
-    failure: Failure;
-    order: number;
-    usage: Usage;
-  };
+  failed?: FactOf<"call_ended"> & { failure: Failure; usage: Usage };
   /** A person's messages that its conversation does not hold yet. */
   steering?: string[];
 }
 
-/** A past call, with the id that it had if the run itself made it. */
-export type KnownCall = PastCall & { callId?: string; carried?: Carried };
+export interface KnownCall extends PastCall {
+  /** If the run itself made it. */
+  callId?: string | undefined;
+  /** Its place among the run's inherited calls, if one of those stands for it. */
+  claims?: number | undefined;
+  /** Its cost is part of the run's own bill. */
+  isPaidByRun?: boolean;
+  /** A person has just answered, retried or followed it up. */
+  isAmended?: boolean;
+  carried?: Carried | undefined;
+}
+
+/** What a journal stores of it. */
+export const pastCallOf = ({ callId, claims, isPaidByRun, isAmended, carried, ...call }: KnownCall): PastCall => call;
 
 const NO_ANSWER = {
   failed: "it failed before",
@@ -49,63 +57,92 @@ export const INTERRUPTIONS: ErrorKind[] = [
   "workspace",
 ];
 
-/** A killed run could not say how far its attempts had got, so their files do. */
-export function latestConversationOf({ callId, attempts }: CallState, folder: RunFolder): string | undefined {
-  const names = Array.from({ length: attempts }, (_, index) => folder.conversationName(callId, index + 1));
+/** A killed launch could not say how far its attempts had got, so their files do. */
+export function latestConversationOf(call: CallState, folder: RunFolder): string | undefined {
+  const names = Array.from({ length: call.attempts }, (_, index) => folder.conversationName(call, index + 1));
   return names.findLast((name) => startOf(folder, name));
 }
 
-/** Everything that a run's journal knows: its own calls as they were made, then the inherited ones that it never reached. */
-export function knownCallsOf(
-  { state, events, folder }: Pick<StoredRun, "state" | "events" | "folder">,
-  { keepsSteered = false } = {},
-): KnownCall[] {
-  const inherited = state.inherited.flatMap(({ position }) => eventAt(events, position, "call_inherited")?.call ?? []);
-  // An invalid call has no fingerprint.
-  const made = [...state.calls.values()].flatMap((call) => {
-    const { queued, ...later } = eventsOfCall(call, events);
-    return queued?.fingerprint === undefined ? [] : { call, fingerprint: queued.fingerprint, queued, ...later };
-  });
-  // What was delivered keeps its order. After it come the inherited calls, then what ended but was never delivered.
-  const afterDelivered = state.eventCount;
-  const afterInherited = afterDelivered + inherited.length;
-  const lastQueued = new Map(made.map(({ call, fingerprint }) => [fingerprint, call.positions.queued]));
+type Journal = Pick<StoredRun, "state" | "events" | "folder">;
 
-  const own = made.map(({ call, fingerprint, replayed, continued, ended }): KnownCall => {
-    const { callId, kind, positions } = call;
-    const { delivered } = positions;
-    if (replayed) return { ...replayed, callId, order: delivered ?? afterDelivered + replayed.order };
-    const order = delivered ?? afterInherited + (positions.ended ?? 0);
-    const known = { callId, kind, fingerprint, order, followUp: continued?.followUp };
-    if (ended?.value && (keepsSteered || !call.wasSteered)) {
-      const { value, observations, conversation } = ended;
-      return { ...known, answer: { value, usage: spentOn(continued, call.usage), observations, conversation } };
-    }
-    const mayGoOn = !ended || (ended.failure && INTERRUPTIONS.includes(ended.failure.kind) && !ended.isDeadEnd);
-    const conversation =
-      mayGoOn && !kind && (latestConversationOf(call, folder) ?? continued?.unfinished?.conversation);
-    const usage = addUsage(continued?.unfinished?.usage ?? NO_USAGE, call.keptUsage ?? NO_USAGE);
+/** What became of a call that ran in `made`'s launch, or was to. */
+function outcomeOfCall(made: CallState, { events, folder }: Journal, keepsSteered: boolean) {
+  const { continued, ended } = eventsOfCall(made, events);
+  const { followUp, unfinished } = continued ?? {};
+  if (ended?.value && (keepsSteered || !made.wasSteered)) {
+    const { value, observations, conversation } = ended;
+    return { followUp, answer: { value, usage: spentOn(continued, made.usage), observations, conversation } };
+  }
+  const mayGoOn = !ended || (ended.failure && INTERRUPTIONS.includes(ended.failure.kind) && !ended.isDeadEnd);
+  const conversation = mayGoOn && !made.kind && (latestConversationOf(made, folder) ?? unfinished?.conversation);
+  const usage = addUsage(unfinished?.usage ?? NO_USAGE, made.keptUsage ?? NO_USAGE);
+  return {
+    followUp,
+    unfinished: conversation ? { conversation, usage } : undefined,
+    why: NO_ANSWER[ended?.status ?? "cancelled"],
+    wasSteered: made.wasSteered || undefined,
+  };
+}
+
+/** What the script heard keeps its order, the latest launch's first. Then comes what was inherited, then the rest. */
+function inOrderOfDelivery(known: KnownCall[], { state }: Journal): KnownCall[] {
+  const rankOf = ({ callId = "", order }: KnownCall): [number, number] => {
+    const call = state.calls.get(callId) ?? state.earlier.get(callId);
+    if (call?.delivered) return [-call.delivered.launch, call.delivered.position];
+    return call && (call.origin ?? call).positions.replayed === undefined ? [1, call.positions.ended ?? 0] : [0, order];
+  };
+  const ranked = known.map((call) => ({ call, rank: rankOf(call) }));
+  ranked.sort((a, b) => a.rank[0] - b.rank[0] || a.rank[1] - b.rank[1]);
+  for (const [order, { call }] of ranked.entries()) call.order = order;
+  return known;
+}
+
+/** All that a run's journal knows: the latest launch's calls as they were made, then those that it never reached. */
+export function knownCallsOf(run: Journal, { keepsSteered = false } = {}): KnownCall[] {
+  const { state, events } = run;
+  const inheritedAt = (index = -1) => eventAt(events, state.inherited[index]?.position, "call_inherited")?.call;
+  // An invalid call has no fingerprint.
+  const valid = [...state.calls.values(), ...state.earlier.values()].flatMap((call) => {
+    const { queued, replayed } = eventsOfCall(call, events);
+    const fingerprint = queued?.fingerprint;
+    return fingerprint === undefined ? [] : { call, made: call.origin ?? call, fingerprint, replayed };
+  });
+  const lastQueued = new Map<string, number>();
+  for (const { made, fingerprint } of valid)
+    lastQueued.set(fingerprint, Math.max(made.positions.queued, lastQueued.get(fingerprint) ?? 0));
+
+  const own = valid.map(({ call, made, fingerprint, replayed }): KnownCall => {
+    const { callId, kind, model, amendment } = call;
+    const amended = inheritedAt(amendment);
+    if (amended) return { ...amended, callId, claims: amendment, isPaidByRun: true };
+    if (replayed) return { model, ...replayed, callId };
+    // A steered answer that one launch has kept stays for good.
+    const outcome = outcomeOfCall(made, run, keepsSteered || call.origin !== undefined);
+    const change = state.changes.byId.get(changeIdOf(callId)) ?? state.changes.earlier.get(changeIdOf(callId));
+    const failedAt = made.failure && made.positions.delivered;
     return {
-      ...known,
-      unfinished: conversation ? { conversation, usage } : undefined,
-      why: NO_ANSWER[ended?.status ?? "cancelled"],
-      wasRepeated: ended?.failure && delivered !== undefined && (lastQueued.get(fingerprint) ?? 0) > delivered,
-      wasSteered: call.wasSteered || undefined,
+      ...{ callId, kind, model, fingerprint, order: 0, isPaidByRun: true },
+      ...outcome,
+      change: outcome.answer && change && { from: change.from, to: change.to },
+      wasRepeated: (failedAt !== undefined && (lastQueued.get(fingerprint) ?? 0) > failedAt) || undefined,
     };
   });
-
-  const matched = new Set(made.map(({ queued }) => queued.claims));
-  const unreached = inherited.filter((call, index) => !matched.has(index) && !call.wasRepeated);
-  const known = [...own, ...unreached.map((call) => ({ ...call, order: afterDelivered + call.order }))];
-  for (const [order, call] of known.toSorted((a, b) => a.order - b.order).entries()) call.order = order;
-  return known;
+  const untaken = state.inherited.flatMap(({ isTaken }, claims): KnownCall[] => {
+    const call = !isTaken && inheritedAt(claims);
+    return call ? [{ ...call, claims }] : [];
+  });
+  const isWanted = ({ wasRepeated, callId = "" }: KnownCall) => !wasRepeated || state.calls.has(callId);
+  return inOrderOfDelivery([...own, ...untaken].filter(isWanted), run);
 }
 
 export type ReplayMode = "content" | "prefix";
 
 export type Match =
-  | { index: number; order: number; answer: NonNullable<PastCall["answer"]> }
-  | ({ index: number | undefined; why: string } & Pick<KnownCall, "unfinished" | "followUp" | "carried">);
+  | { known: KnownCall; answer: NonNullable<PastCall["answer"]> }
+  | ({ known: KnownCall | undefined; why: string } & Pick<KnownCall, "unfinished" | "followUp" | "carried">);
+
+/** It is the same call, but takes nothing over. */
+export const runsAgain = ({ known }: Match, why: string): Match => ({ known, why });
 
 /** Hands out each past call once. */
 export class History {
@@ -148,13 +185,13 @@ export class History {
     const call = this.#calls[index ?? -1];
     if (index === undefined || !call) {
       return {
-        index,
+        known: undefined,
         why: this.#hasDiverged ? "it is at or after the first call that differs" : "it is new or has changed",
       };
     }
     this.unsent.delete(index);
-    const { order, answer, why = "it had no answer", unfinished, followUp, carried } = call;
-    return answer ? { index, order, answer } : { index, why, unfinished, followUp, carried };
+    const { answer, why = "it had no answer", unfinished, followUp, carried } = call;
+    return answer ? { known: call, answer } : { known: call, why, unfinished, followUp, carried };
   }
 
   #nextInLine(fingerprint: string): number | undefined {

@@ -23,15 +23,7 @@ export interface OpenCall {
   steer?(text: string): void;
 }
 
-/** What a call's `call_queued` says of the past call that it has matched. */
-export function claimOf(match: Match | undefined) {
-  if (!match) return {};
-  if ("answer" in match) return { claims: match.index, replays: true };
-  const { index, unfinished, followUp, carried, why } = match;
-  return { claims: index, goesOn: (unfinished ?? followUp) && true, why: carried?.failed ? undefined : why };
-}
-
-/** The call with what it takes over from that one: its stored turns, and a follow-up in place of its prompt. */
+/** The call with what it takes over from its match: its stored turns, and a follow-up in place of its prompt. */
 export function goingOnFrom(match: Match | undefined, call: Call): Call {
   if (!match || "answer" in match) return call;
   const { unfinished, followUp } = match;

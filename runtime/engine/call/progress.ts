@@ -25,6 +25,7 @@ export interface Beginning {
 interface ProgressParts {
   folder: RunFolder;
   callId: string;
+  launch: number;
   warn(message: string): void;
   fail(failure: Failure): void;
 }
@@ -84,8 +85,8 @@ export class Progress {
 
   /** For the attempt that has just been given its beginning. */
   openTranscript(attempt: number): Transcript {
-    const { folder, callId, fail } = this.#parts;
-    this.#transcript = new Transcript(folder, folder.conversationName(callId, attempt), this.#start, fail);
+    const { folder, fail } = this.#parts;
+    this.#transcript = new Transcript(folder, folder.conversationName(this.#parts, attempt), this.#start, fail);
     return this.#transcript;
   }
 

@@ -1,8 +1,13 @@
-// The calls that an earlier run settles: how they are found, charged and given to the script.
+// The calls that an earlier launch knows: how they are found, journaled, charged and given to the script.
 import { isNowAllowed } from "../../../policy/lacking.ts";
 import type { Usage } from "../../agents/usage.ts";
+import { eventsOfCall } from "../../store/call-events.ts";
 import { hasConversation } from "../../store/conversations.ts";
+import type { FactOf, Stored } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
+import { replayOf } from "../../store/repeats.ts";
+import { nextCallId } from "../../store/state.ts";
+import type { StoredRun } from "../../store/stored-run.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import type { Ledger } from "../budget/ledger.ts";
 import { amountsOf } from "../budget/pricing.ts";
@@ -10,17 +15,18 @@ import type { Environment } from "../environment.ts";
 import type { Plan } from "../launch/plan.ts";
 import type { Recorder } from "../recorder.ts";
 import type { Inbox } from "../workflow/inbox.ts";
-import { endFactOf, failureDelivery } from "./call-end.ts";
+import { failureDelivery } from "./call-end.ts";
 import type { CallSpec } from "./call-spec.ts";
 import type { Source } from "./forks.ts";
-import { History, type Match } from "./history.ts";
+import { History, type KnownCall, type Match, pastCallOf, runsAgain } from "./history.ts";
 import type { Call, CallEnd } from "./live-call.ts";
 import type { AdmittedCall } from "./open-call.ts";
 import type { PlainSpec } from "./plain-spec.ts";
 
 export interface ReplaysParts {
   env: Environment;
-  past: Pick<Plan, "from" | "inherited" | "defaults" | "kept">;
+  past: Pick<Plan, "from" | "defaults" | "kept">;
+  known: KnownCall[];
   inbox: Inbox;
   recorder: Recorder;
   folder: RunFolder;
@@ -29,14 +35,34 @@ export interface ReplaysParts {
   ledger: Pick<Ledger, "charge">;
 }
 
+/** What `call_queued` says of a call itself. An empty label becomes its id. */
+export type Queued = Pick<
+  FactOf<"call_queued">,
+  "workflow" | "label" | "phase" | "kind" | "fingerprint" | "model" | "isWriter"
+>;
+
+const blankKeyOf = (label: string, prompt: Stored | undefined) => JSON.stringify([label, prompt]);
+
+/** The ids of the calls that were refused or never began, by their label and prompt. */
+function blankCallsOf({ state, events }: StoredRun): Map<string, string[]> {
+  const blank = [...state.calls.values(), ...state.earlier.values()].filter((call) => {
+    const { attempts, isReplayed, positions } = call.origin ?? call;
+    return attempts === 0 && !isReplayed && positions.continued === undefined;
+  });
+  const alike = Map.groupBy(blank, (call) => blankKeyOf(call.label, eventsOfCall(call, events).prompt));
+  return new Map([...alike].map(([key, calls]) => [key, calls.map(({ callId }) => callId)]));
+}
+
 export class Replays {
   readonly history: History | undefined;
   readonly #parts: ReplaysParts;
+  readonly #blank: Map<string, string[]>;
 
   constructor(parts: ReplaysParts) {
-    const { from, inherited } = parts.past;
+    const { from } = parts.past;
     this.#parts = parts;
-    this.history = from && new History(inherited, from.replay ?? "content");
+    this.history = from && new History(parts.known, from.replay ?? "content");
+    this.#blank = from && parts.recorder.state.earlier.size > 0 ? blankCallsOf(from.run) : new Map();
   }
 
   matchAgent(fingerprint: string, spec: CallSpec, forked: Source | undefined): Match | undefined {
@@ -44,14 +70,12 @@ export class Replays {
     const match = this.history?.match(fingerprint);
     if (!match) return undefined;
     if ("why" in match) {
-      if (forked?.isLive) return { index: match.index, why: `its source, "${spec.from}", ran live` };
+      if (forked?.isLive) return runsAgain(match, `its source, "${spec.from}", ran live`);
       return env.executorFactory.capabilities.storedTurns ? match : { ...match, unfinished: undefined };
     }
     const { conversation } = match.answer;
     const canBeForked = conversation !== undefined && spec.as !== undefined && hasConversation(folder, conversation);
-    return spec.as === undefined || canBeForked
-      ? match
-      : { index: match.index, why: "its conversation was not stored" };
+    return spec.as === undefined || canBeForked ? match : runsAgain(match, "its conversation was not stored");
   }
 
   /** A command that failed for lack of something runs again once the policy gives that. */
@@ -62,8 +86,42 @@ export class Replays {
     return isNowAllowed(stderr, rule) ? "the policy now gives what it lacked" : undefined;
   }
 
-  charge({ allowances }: AdmittedCall, usage: Usage): void {
-    const accounts = allowances.flatMap(({ account }) => account ?? []);
+  /** Journals the call, and gives its id. One that an earlier launch has made keeps its id, and stores nothing twice. */
+  async queue(queued: Queued, text: string, match?: Match): Promise<string> {
+    const { recorder, folder } = this.#parts;
+    const { state } = recorder;
+    const known = match?.known;
+    const ownId = known?.callId !== undefined && state.earlier.has(known.callId) ? known.callId : undefined;
+    const prompt = ownId ? undefined : await folder.put(text);
+    const blank = prompt && this.#blank.size > 0 ? this.#blank.get(blankKeyOf(queued.label, prompt)) : undefined;
+    const earlierId = ownId ?? blank?.find((callId) => state.earlier.has(callId));
+    const callId = earlierId ?? nextCallId(state);
+    const fact = {
+      type: "call_queued",
+      callId,
+      ...queued,
+      label: queued.label || callId,
+      prompt: (!earlierId && prompt) || { value: null },
+      claims: known?.claims,
+    } as const;
+    if (!match) recorder.record(fact);
+    else if ("answer" in match || match.carried?.failed) {
+      const standsInJournal = ownId && known?.claims === undefined;
+      recorder.record(standsInJournal ? replayOf(fact) : { ...fact, replays: "answer" in match || undefined });
+    } else {
+      const goesOn = (match.unfinished ?? match.followUp) && true;
+      const isUnstored = known && goesOn && known.claims === undefined;
+      const claims = isUnstored ? state.inherited.length : known?.claims;
+      if (isUnstored) recorder.record({ type: "call_inherited", call: pastCallOf(known), amends: known.callId });
+      // Only what is paid for needs a reason.
+      recorder.record({ ...fact, claims, goesOn, why: queued.kind ? undefined : match.why });
+    }
+    return callId;
+  }
+
+  /** The run's own account, which comes first, has begun with all that the run has paid. */
+  charge({ allowances }: AdmittedCall, { known }: Match, usage: Usage): void {
+    const accounts = allowances.slice(known?.isPaidByRun ? 1 : 0).flatMap(({ account }) => account ?? []);
     this.#parts.ledger.charge(accounts, amountsOf(usage));
   }
 
@@ -73,27 +131,31 @@ export class Replays {
     call: Call | AdmittedCall,
     match: Match | undefined,
   ): Promise<CallEnd | undefined> {
-    const { recorder, folder, past, workspace, inbox } = this.#parts;
+    const { recorder, folder, workspace, inbox } = this.#parts;
     const { callId, frame } = call;
-    if (match && "answer" in match) {
-      const { index, order, answer } = match;
-      const change = past.inherited[index]?.change;
-      if (change) await workspace?.keep(callId, change.from, change.to);
-      this.charge(call, answer.usage);
-      recorder.record({ type: "call_ended", callId, status: "completed" });
+    if (!match?.known) return undefined;
+    const { order, change } = match.known;
+    const hasEnded = recorder.state.calls.get(callId)?.origin !== undefined;
+    if ("answer" in match) {
+      const { answer } = match;
+      if (change && !hasEnded) await workspace?.keep(callId, change.from, change.to);
+      this.charge(call, match, answer.usage);
+      if (!hasEnded) recorder.record({ type: "call_ended", callId, status: "completed" });
       if (id !== undefined) {
         const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
         inbox.addReplay(order, { callId, open });
       }
       return { conversation: answer.conversation };
     }
-    if (!match?.carried?.failed) return undefined;
-    const { order, usage, ...end } = match.carried.failed;
-    this.charge(call, usage);
-    recorder.record(await endFactOf(folder, callId, end));
-    if (id === undefined) return end;
-    const delivery = failureDelivery(id, end.failure, "spec" in call ? frame : undefined);
-    inbox.addReplay(order, { callId, open: () => ({ ...delivery, outputTokens: usage.output }) });
-    return end;
+    if (!match.carried?.failed) return undefined;
+    const { usage, status, failure, partial, lastValue, validationErrors } = match.carried.failed;
+    this.charge(call, match, usage);
+    if (!hasEnded)
+      recorder.record({ type: "call_ended", callId, status, failure, partial, lastValue, validationErrors });
+    if (id !== undefined) {
+      const delivery = failureDelivery(id, failure, "spec" in call ? frame : undefined);
+      inbox.addReplay(order, { callId, open: () => ({ ...delivery, outputTokens: usage.output }) });
+    }
+    return { failure };
   }
 }

@@ -1,4 +1,4 @@
-import { appendFileSync } from "node:fs";
+import { appendFileSync, rmSync } from "node:fs";
 import type { Mark } from "../../agents/turns.ts";
 import { syncAll } from "../../common/durable.ts";
 import { type Failure, failureOf } from "../../common/errors.ts";
@@ -50,6 +50,8 @@ export class Transcript {
     this.#goesOn = start.goesOn === true;
     this.#newPaths = new Set([folder.agentsDir]);
     this.#pending = `${JSON.stringify({ role: "start", content: [], ...start })}\n`;
+    // A journal that was cut short to rescue it gives out a name again.
+    this.#attempt(() => writing(this.#path, () => rmSync(this.#path, { force: true })));
   }
 
   get isSaveDue(): boolean {

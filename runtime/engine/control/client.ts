@@ -21,7 +21,7 @@ export async function sendToOwner(run: RunView, command: RunCommand): Promise<Co
     throw new WorkflowError("policy_denied", "A workflow's agent cannot control a run.");
   if (run.record.owner.host !== hostname()) throw unreachable(run, "on another machine. Control it there.");
   const channel = readChannel(run.folder);
-  if (!channel) throw unreachable(run, "which takes no commands from others, as in version 0.1.0. Control it there.");
+  if (!channel) throw unreachable(run, "which takes no commands now. Try again, or control it there.");
 
   const socket = connect(channel.address);
   let cause = "it hung up";

@@ -46,7 +46,8 @@ export function removeChannel(folder: RunFolder, channel?: Channel): void {
     // The temp folder has been cleaned.
   }
   try {
-    rmSync(folder.path("control.json"), { force: true });
+    // By now it may be that of the run's next launch.
+    if (!channel || readChannel(folder)?.token === channel.token) rmSync(folder.path("control.json"), { force: true });
   } catch {
     // The run's folder has gone.
   }

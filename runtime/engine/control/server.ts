@@ -47,7 +47,7 @@ async function serve(socket: Socket, run: RunHandle, token: string): Promise<voi
 export async function serveCommands(run: RunHandle): Promise<void> {
   const channel = { address: newAddress(), token: randomUUID() };
   const server = createServer((socket) => void serve(socket, run, channel.token)).unref();
-  void run.done.then(() => {
+  void run.released.then(() => {
     server.close();
     removeChannel(run.folder, channel);
   });

@@ -4,7 +4,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Sandbox } from "../../sandbox/sandbox.ts";
-import { type Outcome, usageOf } from "../../store/outcome.ts";
+import { billOf, type Outcome, usageOf } from "../../store/outcome.ts";
 import { emptyState } from "../../store/state.ts";
 import type { Environment } from "../environment.ts";
 import { askNobody } from "../host.ts";
@@ -61,6 +61,7 @@ export async function runDry(
       runId: null,
       runDir: null,
       usage: usageOf(emptyState()),
+      totalUsage: billOf(emptyState()),
       warnings: [...outcome.warnings, ...given.describeUnused(labels.map(({ label }) => label))],
       dryRun: { madeUpAnswers: executor.madeUpCount },
       forecast: forecastOf(state, executor.agents, plan, env),

@@ -19,7 +19,10 @@ export const phaseKeyOf = (state: RunState, { workflow, title }: PhaseState): st
   [state.children.get(workflow)?.name, title].filter(Boolean).join(" › ");
 
 /** An agent that got to its answer in this run. */
-const isWhole = ({ kind, status, attempts }: CallState) => !kind && status === "completed" && attempts > 0;
+function isWhole(call: CallState): boolean {
+  const { kind, status, attempts } = call.origin ?? call;
+  return !kind && status === "completed" && attempts > 0;
+}
 
 const meanOf = (amounts: number[]) => amounts.reduce((sum, amount) => sum + amount, 0) / amounts.length;
 
@@ -51,7 +54,8 @@ export function learntCostOf(calls: CallState[], model: Model<Api> | undefined):
   const onModel = calls.filter((call) => !model || call.model === modelName(model));
   const isRepriced = model !== undefined && !onModel.some(isWhole);
   const costOf = (call: CallState) => {
-    const usage = addUsage(call.earlierUsage, call.usage);
+    const made = call.origin ?? call;
+    const usage = addUsage(made.earlierUsage, made.usage);
     return isRepriced ? listPriceOf(model, usage) : usage.costUsd;
   };
   const like = isRepriced ? calls : onModel;

@@ -1,22 +1,36 @@
-// How a launch comes to go on from a stored run, so that no two runs pay for the same unfinished work.
+// How a launch comes to go on from a stored run, so that no two launches pay for the same unfinished work.
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { modelName } from "../../agents/models.ts";
 import { Declined, messageOf, WorkflowError } from "../../common/errors.ts";
 import { changeList } from "../../store/changes.ts";
-import { isGoing } from "../../store/ownership.ts";
-import { indexRuns, type RunEntry } from "../../store/run-index.ts";
-import { isOpen } from "../../store/state.ts";
-import { openRun } from "../../store/stored-run.ts";
+import { isGoing, takeOwnership } from "../../store/ownership.ts";
+import type { Owner, RunRecord } from "../../store/record.ts";
+import { indexRuns, type RunEntry, readRawRecord } from "../../store/run-index.ts";
+import { elapsedMs, isOpen, launchNumberOf } from "../../store/state.ts";
+import {
+  amend,
+  openRun,
+  reopenRun,
+  requireWaiting,
+  type StoredRun,
+  stillGoing,
+  withRecordLock,
+} from "../../store/stored-run.ts";
+import type { Base } from "../../workspace/base.ts";
 import type { Environment } from "../environment.ts";
 import type { Host } from "../host.ts";
-import { locate, open, stillGoing } from "../open.ts";
+import { handleOf, locate } from "../open.ts";
 import { recoverRun } from "../recovery.ts";
-import { requireWaiting, stopWaiting, withSuccessorLock } from "../waiting.ts";
-import type { RunFiles } from "./create.ts";
-import { type Continuation, inheritedCalls } from "./past.ts";
-import type { Plan } from "./plan.ts";
+import { continueRunFiles, createRunFiles, type RunFiles } from "./create.ts";
+import { type Continuation, pastOf } from "./past.ts";
+import { type Plan, storedChildrenOf } from "./plan.ts";
+
+/** An owner writes result.json and run.json after the journal's end. */
+const LAST_WRITES = { tries: 200, everyMs: 25 };
 
 /** `reference` is a run's id, the start of one, or "last". */
 export type ContinuationRequest = Pick<
@@ -41,7 +55,14 @@ export function continuationAskedBy(
 const successorsOf = (runId: string, agentDir: string): RunEntry[] =>
   indexRuns(agentDir).filter(({ rawRecord }) => rawRecord.resumedFrom === runId);
 
-/** A run that is still going has to end before another can take over its journal, so a person must agree to that. */
+const justContinued = (runId: string, as = runId) =>
+  new WorkflowError(
+    "wrong_state",
+    `The run ${runId} has just been continued${as === runId ? "" : ` as ${as}`}, and a second time would pay for ` +
+      `the same calls. Nothing has run. To see it: /workflow status ${as}`,
+  );
+
+/** A launch that is still going has to end before another can go on from its journal, so a person must agree to that. */
 export async function findContinuation({ reference, ...how }: ContinuationRequest, host: Host): Promise<Continuation> {
   const { dir, live } = locate(reference, host.places);
   const runId = basename(dir);
@@ -55,13 +76,15 @@ export async function findContinuation({ reference, ...how }: ContinuationReques
       "wrong_state",
       `The run ${runId} has no conflict that an agent can resolve. To see its changes: /workflow worktrees ${runId}`,
     );
-  if (isOpen(run.state.status)) {
+  if (how.answer) requireWaiting(run, how.answer.callId);
+  const takesOver = isOpen(run.state.status);
+  if (takesOver) {
     const agrees = await host.ask({ type: "take_over", runId });
     if (agrees === undefined && !live) throw stillGoing(run);
     const unchanged = `The run ${runId} goes on unchanged.`;
     if (!agrees) throw agrees === false ? new Declined(unchanged) : new WorkflowError("not_approved", unchanged);
   }
-  return { ...how, run, successors };
+  return { ...how, run, successors, takesOver, launch: launchNumberOf(run.state) };
 }
 
 /** A continued run stays in its own project, unless that has gone. */
@@ -77,54 +100,92 @@ export async function environmentFor({ run }: Continuation, host: Host): Promise
   return env;
 }
 
+const hasSameWork = ({ args, defaults }: Plan, record: Partial<RunRecord>) =>
+  record.model === modelName(defaults.model.model) && isDeepStrictEqual(record.args, args);
+
 /**
  * Throws if another run has the same work in hand: one that is going, or that began after this launch did.
  * One that had ended by then was in the warning, and to go on in spite of it is the user's choice.
  */
-export function refuseDuplicate({ from, args, defaults }: Plan, agentDir: string): void {
-  if (!from) return;
-  const { runId } = from.run.record;
-  const hasSameWork = ({ rawRecord }: RunEntry) =>
-    rawRecord.model === modelName(defaults.model.model) && isDeepStrictEqual(rawRecord.args, args);
-  const other = successorsOf(runId, agentDir).find(
-    (entry) => hasSameWork(entry) && (isGoing(entry) || !from.successors.includes(entry.runId)),
-  );
-  if (!other) return;
-  throw new WorkflowError(
-    "wrong_state",
-    `The run ${runId} has just been continued as ${other.runId}, and a second time would pay for the same calls. ` +
-      `Nothing has run. To see that run: /workflow status ${other.runId}`,
-  );
-}
-
-/** Ends the run that the plan continues, if it is going. Gives the plan with all that it finished until then. */
-export async function takeOver(plan: Plan, env: Environment, host: Host): Promise<Plan> {
+export function refuseDuplicate(plan: Plan, agentDir: string): void {
   const { from } = plan;
-  if (!from) return plan;
-  const { folder, record, state } = from.run;
-  const old = isOpen(state.status) ? open(record.runId, host.places) : undefined;
-  await old?.send({ type: "abort", isSuperseded: true }).catch((error) => {
-    if (isOpen(old.state.status)) throw error;
-  });
-  // It went on while the person was deciding, and what it finished meanwhile must not be paid for again.
-  const latest = isOpen(state.status) ? { ...from, run: openRun(folder.dir) } : undefined;
-  const current = latest ? { ...plan, from: latest, inherited: await inheritedCalls(latest, env) } : plan;
-  await recoverRun(folder.dir, host.warn).catch(() => {});
-  return current;
+  if (!from || from.isMove) return;
+  const { runId } = from.run.record;
+  const other = successorsOf(runId, agentDir).find(
+    (entry) => hasSameWork(plan, entry.rawRecord) && (isGoing(entry) || !from.successors.includes(entry.runId)),
+  );
+  if (other) throw justContinued(runId, other.runId);
 }
 
-/** Of the launches that continue one run at the same moment, in whatever processes, only the first gets to `create`. */
-export async function createOnce(plan: Plan, agentDir: string, create: () => Promise<RunFiles>): Promise<RunFiles> {
-  if (!plan.from) return create();
-  const { run, answer } = plan.from;
-  const { dir } = run.folder;
-  return withSuccessorLock(dir, async () => {
-    if (answer) requireWaiting(dir);
-    refuseDuplicate(plan, agentDir);
-    const files = await create();
-    const warn = (error: unknown) => files.recorder.warn(messageOf(error));
-    if (run.state.status === "waiting")
-      await stopWaiting(dir, `It was continued as ${files.record.runId}.`).catch(warn);
-    return files;
-  });
+/** Ends the launch that is going, in whatever process has it by now. The run passes to `owner`, or else ends. */
+async function endLaunch({ run, isMove }: Continuation, owner: Owner | undefined): Promise<void> {
+  const going = handleOf(run.folder.dir);
+  if (!isOpen(going.state.status)) return;
+  await going
+    .send(owner ? { type: "hand_over", owner, isMove: isMove === true } : { type: "abort", isSuperseded: true })
+    .catch((error) => {
+      if (isMove || isOpen(going.state.status)) throw error;
+    });
+}
+
+/** Under the run's lock. Gives the run as it is now, unless somebody else has gone on with it. */
+async function claim(from: Continuation, plan: Plan, owner: Owner | undefined): Promise<StoredRun> {
+  const { dir } = from.run.folder;
+  let run = reopenRun(from.run);
+  if (owner && run.record.owner.lockId === owner.lockId) return run;
+  for (let tries = 0; !isOpen(run.state.status) && isGoing({ dir, rawRecord: readRawRecord(dir) }); tries++) {
+    if (tries === LAST_WRITES.tries) throw stillGoing(run);
+    await sleep(LAST_WRITES.everyMs);
+  }
+  run = reopenRun(run);
+  const { record, state } = run;
+  if (from.isMove)
+    throw new WorkflowError("wrong_state", state.error?.message ?? `The run ${record.runId} has ended meanwhile.`);
+  if (from.answer) requireWaiting(run, from.answer.callId);
+  const wasContinued = isOpen(state.status) || (!from.takesOver && launchNumberOf(state) !== from.launch);
+  if (wasContinued && hasSameWork(plan, record)) throw justContinued(record.runId);
+  return run;
+}
+
+/** The run may have gone on while the person was deciding, and what it finished then must not be paid for again. */
+async function updated(plan: Plan, from: Continuation, run: StoredRun, env: Environment): Promise<Plan> {
+  const latest = { ...from, run };
+  const hasGrown = run.state.eventCount !== from.run.state.eventCount;
+  const current = { ...plan, from: latest, inherited: hasGrown ? (await pastOf(latest, env)).calls : plan.inherited };
+  if (!from.isMove) return current;
+  const timeoutMs = Math.max(1, plan.limits.timeoutMs - elapsedMs(run.state, run.state.updatedAt));
+  return { ...current, children: storedChildrenOf(run), limits: { ...plan.limits, timeoutMs } };
+}
+
+/**
+ * Comes after all else that can refuse a launch, as it is the first to disturb the run. Of the launches that go on from
+ * one run at the same moment, in whatever processes, only the first gets through.
+ */
+export async function goOnFrom(
+  from: Continuation,
+  approved: Plan,
+  { env, host, base }: { env: Environment; host: Host; base: Base | undefined },
+): Promise<{ plan: Plan; files: RunFiles }> {
+  const { folder } = from.run;
+  const ownership = approved.keepsId ? takeOwnership(folder, randomUUID()) : undefined;
+  try {
+    refuseDuplicate(approved, env.agentDir);
+    if (from.takesOver) await endLaunch(from, ownership?.owner);
+    await recoverRun(folder.dir, host.warn).catch((error) => host.warn(messageOf(error)));
+    return await withRecordLock(folder.dir, async () => {
+      const run = await claim(from, approved, ownership?.owner);
+      refuseDuplicate(approved, env.agentDir);
+      const plan = await updated(approved, from, run, env);
+      if (ownership) return { plan, files: await continueRunFiles(plan, run, ownership, env, base) };
+      const files = await createRunFiles(plan, env, base);
+      if (run.state.status === "waiting") {
+        const closed = { type: "questions_closed", message: `It was continued as ${files.record.runId}.` } as const;
+        await amend(run, [closed]).catch((error) => files.recorder.warn(messageOf(error)));
+      }
+      return { plan, files };
+    });
+  } catch (error) {
+    ownership?.release();
+    throw error;
+  }
 }

@@ -1,20 +1,25 @@
+// The files that a launch begins with: those of a new run, or those of the run that it continues.
 import { randomInt } from "node:crypto";
 import { renameSync, rmSync } from "node:fs";
+import { cp } from "node:fs/promises";
 import { dirname, isAbsolute, join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { hasWorkspace } from "../../../policy/grant.ts";
 import { modelName } from "../../agents/models.ts";
 import { pathsIn, syncWithFolders } from "../../common/durable.ts";
 import { writeAtomic, writeJson, writing } from "../../common/files.ts";
 import type { Script } from "../../script/parse.ts";
+import { appliedSteps } from "../../store/changes.ts";
 import { inheritConversations } from "../../store/conversations.ts";
 import { RunFolder } from "../../store/folder.ts";
 import { FORMAT_VERSION } from "../../store/format-version.ts";
-import { takeOwnership, thisOwner } from "../../store/ownership.ts";
+import { markLaunching, type Ownership, takeOwnership, unmarkLaunching } from "../../store/ownership.ts";
 import type { RunRecord } from "../../store/record.ts";
 import { runsFolderOf } from "../../store/run-index.ts";
+import { append, type StoredRun } from "../../store/stored-run.ts";
 import type { Base } from "../../workspace/base.ts";
 import { look } from "../../workspace/git.ts";
+import { homeDirIn, treesDirIn } from "../../workspace/repositories.ts";
+import { type KnownCall, pastCallOf } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
 import { Recorder } from "../recorder.ts";
 import { contextHashOf, resolvesConflicts } from "./past.ts";
@@ -28,42 +33,70 @@ export interface RunFiles {
   folder: RunFolder;
   record: RunRecord;
   recorder: Recorder;
-  /** Settles if the run's lock is taken away or removed. */
-  ownershipLost: Promise<void>;
-  releaseOwnership: () => void;
+  ownership: Ownership;
+  /** The plan's inherited calls, as this run's journal has them. */
+  known: KnownCall[];
 }
 
-export async function recordChild(
-  { folder, recorder }: Pick<RunFiles, "folder" | "recorder">,
-  key: string,
-  child: Script,
-): Promise<void> {
+type Journal = Pick<RunFiles, "folder" | "recorder">;
+
+export async function recordChild({ folder, recorder }: Journal, key: string, child: Script): Promise<void> {
   recorder.record({ type: "child_known", key, path: child.path, sourceHash: await folder.putText(child.source) });
 }
 
-async function recordStart(plan: Plan, files: Pick<RunFiles, "folder" | "recorder">): Promise<void> {
-  const { folder, recorder } = files;
-  const { description, phases } = plan.script.meta;
-  recorder.record({ type: "run_started", description, phases, budget: plan.limits.budget, cautions: plan.cautions });
-  for (const message of plan.warnings) recorder.warn(message);
-  for (const [key, child] of plan.children) await recordChild(files, key, child);
-  for (const { callId: _idInTheOldRun, carried: _notForAResume, ...call } of plan.inherited) {
-    for (const stored of [call.answer?.value, call.answer?.observations]) {
-      if (plan.from && stored && "hash" in stored) await folder.putText(plan.from.run.folder.getText(stored.hash));
-    }
-    recorder.record({ type: "call_inherited", call });
-  }
+const launchFactOf = ({ script: { meta }, limits, cautions }: Plan) => ({
+  description: meta.description,
+  phases: meta.phases,
+  budget: limits.budget,
+  cautions,
+});
+
+async function recordApproved(plan: Plan, journal: Journal): Promise<void> {
+  for (const message of plan.warnings) journal.recorder.warn(message);
+  for (const [key, child] of plan.children) await recordChild(journal, key, child);
 }
 
-/** Gives the files that may not be on disk yet: copies, and what a killed run wrote last. */
-function inheritTurns({ from, inherited }: Plan, folder: RunFolder): string[] {
-  if (!from) return [];
-  const names = inherited.flatMap(({ answer, unfinished }) => (answer ?? unfinished)?.conversation ?? []);
-  for (const { followUp } of inherited) if (followUp) names.push(followUp.conversation);
-  const open = inherited.flatMap(({ unfinished }) =>
-    unfinished ? folder.conversationPath(unfinished.conversation) : [],
+function writeSources({ script, defaults }: Plan, folder: RunFolder): string[] {
+  writeAtomic(folder.path("workflow.js"), script.source);
+  writeJson(folder.path("policy.json"), defaults.grant);
+  return [folder.path("workflow.js"), folder.path("policy.json")];
+}
+
+/** What each launch sets anew. */
+const launchFieldsOf = (plan: Plan, { owner }: Ownership, env: Environment) =>
+  ({
+    formatVersion: FORMAT_VERSION,
+    project: env.project,
+    kept: plan.kept.length > 0 ? plan.kept : undefined,
+    resolvesConflicts: resolvesConflicts(plan.from),
+    caps: plan.caps,
+    owner,
+    isDetached: env.isDetached,
+    status: "running",
+  }) satisfies Partial<RunRecord>;
+
+/** A run that only reads has a snapshot for its workers' sake alone. It is in no record, and goes with the launch. */
+function moveSnapshot({ dir }: Base, { defaults }: Plan, folder: RunFolder): void {
+  const target = hasWorkspace(defaults.grant) ? folder.changesDir : folder.workDir;
+  unmarkLaunching(dir);
+  writing(target, () => renameSync(dir, target));
+}
+
+/** What a killed launch wrote last may not be on disk yet. */
+const unfinishedTurnsOf = ({ inherited }: Plan, folder: RunFolder): string[] =>
+  inherited.flatMap(({ unfinished }) => (unfinished ? folder.conversationPath(unfinished.conversation) : []));
+
+/** So that the new run never needs the other. Gives the files that are copies, and so not on disk yet. */
+async function inherit({ inherited }: Plan, from: RunFolder, { folder, recorder }: Journal): Promise<string[]> {
+  for (const known of inherited) {
+    for (const stored of [known.answer?.value, known.answer?.observations, known.carried?.failed?.lastValue])
+      if (stored && "hash" in stored) await folder.putText(from.getText(stored.hash));
+    recorder.record({ type: "call_inherited", call: pastCallOf(known) });
+  }
+  const names = inherited.flatMap(({ answer, unfinished, followUp }) =>
+    [answer ?? unfinished, followUp].flatMap((part) => part?.conversation ?? []),
   );
-  return [...inheritConversations(names, from.run.folder, folder), ...open];
+  return inheritConversations(names, from, folder);
 }
 
 /** A script that came as text gets a copy that may be edited for a resume; workflow.js must stay as it is. */
@@ -73,71 +106,104 @@ function scriptPathOf({ path, source }: Script, folder: RunFolder): string {
   return folder.path("draft.js");
 }
 
-/** A person said yes in the run that this one resumes, as when it is detached, and the job is the same. */
-function wasSpendingAgreed({ from, script, args, defaults }: Plan): boolean {
-  if (from?.kind !== "resume" || !from.run.record.isSpendingAgreed) return false;
-  const { record } = from.run;
-  const isSameModel = record.model === modelName(defaults.model.model);
-  return isSameModel && record.sourceHash === script.hash && isDeepStrictEqual(record.args, args);
-}
-
-/** Makes the run's folder. run.json comes last, so that a run which can be found has all its past. */
+/** Makes a new run's folder. run.json comes last, so that a run which can be found has all its past. */
 export async function createRunFiles(plan: Plan, env: Environment, base: Base | undefined): Promise<RunFiles> {
   const runId = newRunId();
   const folder = new RunFolder(join(runsFolderOf(env.agentDir), env.sessionId, runId));
-  const { script, defaults } = plan;
+  const { script, defaults, from } = plan;
   // A run that only reads needs no repository, and no git.
   const commit = look(["rev-parse", "--verify", "HEAD"], env.project).catch(() => undefined);
-  folder.create();
-  const lost = Promise.withResolvers<void>();
-  const releaseOwnership = takeOwnership(folder, () => lost.resolve());
   let recorder: Recorder | undefined;
+  let ownership: Ownership | undefined;
   try {
-    writeAtomic(folder.path("workflow.js"), script.source);
-    writeJson(folder.path("policy.json"), defaults.grant);
+    markLaunching(folder.dir);
+    folder.create();
+    ownership = takeOwnership(folder);
+    writeSources(plan, folder);
     recorder = new Recorder(folder.path("journal.jsonl"));
-    const unsynced = inheritTurns(plan, folder);
-    await recordStart(plan, { folder, recorder });
-    if (base && hasWorkspace(defaults.grant)) {
-      writing(folder.changesDir, () => renameSync(base.stagingDir, folder.changesDir));
-      recorder.record(base.fact);
+    recorder.record({ type: "run_started", ...launchFactOf(plan) });
+    await recordApproved(plan, { folder, recorder });
+    const copies = from ? await inherit(plan, from.run.folder, { folder, recorder }) : [];
+    if (base?.isStored && from) {
+      for (const dirIn of [treesDirIn, homeDirIn])
+        await cp(dirIn(base.dir), dirIn(folder.changesDir), { recursive: true });
+      const applied = appliedSteps(from.run.state.changes);
+      recorder.record({ ...base.fact, applied: applied.length > 0 ? applied : undefined });
     } else if (base) {
-      // A run that only reads has a snapshot for its workers' sake alone. It is in no record, and goes with the run.
-      writing(folder.workDir, () => renameSync(base.stagingDir, folder.workDir));
+      moveSnapshot(base, plan, folder);
+      if (hasWorkspace(defaults.grant)) recorder.record(base.fact);
     }
     if (base?.warning) recorder.warn(base.warning);
     recorder.flush();
     const record: RunRecord = {
-      formatVersion: FORMAT_VERSION,
+      ...launchFieldsOf(plan, ownership, env),
       runId,
       name: script.meta.name,
-      project: env.project,
       commit: await commit,
       scriptPath: scriptPathOf(script, folder),
       sourceHash: script.hash,
       args: plan.args,
       model: modelName(defaults.model.model),
       thinking: defaults.thinking,
-      kept: plan.kept.length > 0 ? plan.kept : undefined,
-      resolvesConflicts: resolvesConflicts(plan.from),
-      isSpendingAgreed: wasSpendingAgreed(plan) || undefined,
-      caps: plan.caps,
-      contextHash: plan.from?.kind === "resume" ? plan.from.run.record.contextHash : contextHashOf(env),
-      resumedFrom: plan.from?.run.record.runId,
-      owner: thisOwner(),
-      isDetached: env.isDetached,
+      contextHash: from?.kind === "resume" ? from.run.record.contextHash : contextHashOf(env),
+      resumedFrom: from?.run.record.runId,
       createdAt: new Date().toISOString(),
-      status: "running",
     };
     const own = (await pathsIn(folder.dir)).filter((path) => dirname(path) !== folder.agentsDir);
-    await syncWithFolders([...own, ...unsynced], env.agentDir);
+    await syncWithFolders([...own, ...copies, ...unfinishedTurnsOf(plan, folder)], env.agentDir);
     await folder.writeRecord(record);
-    return { folder, record, recorder, ownershipLost: lost.promise, releaseOwnership };
+    unmarkLaunching(folder.dir);
+    const known = plan.inherited.map((call, claims) => ({ ...pastCallOf(call), carried: call.carried, claims }));
+    return { folder, record, recorder, ownership, known };
   } catch (error) {
-    const failed = { type: "run_ended", status: "failed" } as const;
-    recorder?.close(failed, () => failed);
-    releaseOwnership();
+    recorder?.close();
+    ownership?.release();
     rmSync(folder.dir, { recursive: true, force: true });
+    throw error;
+  }
+}
+
+/** Begins another launch of a run that nobody else has. It copies nothing: the journal stands for all that is known. */
+export async function continueRunFiles(
+  plan: Plan,
+  run: StoredRun,
+  ownership: Ownership,
+  env: Environment,
+  base: Base | undefined,
+): Promise<RunFiles> {
+  const { folder } = run;
+  const { endedAt, error, notifyFailure, wasAnnounced, sparedAt, ...lasting } = run.record;
+  const record = { ...lasting, ...launchFieldsOf(plan, ownership, env), continuedAt: new Date().toISOString() };
+  folder.create();
+  const unsynced = [...writeSources(plan, folder), ...unfinishedTurnsOf(plan, folder)];
+  const isNewBase = base && !base.isStored && hasWorkspace(plan.defaults.grant);
+  if (isNewBase) rmSync(folder.changesDir, { recursive: true, force: true });
+  if (base && !base.isStored) moveSnapshot(base, plan, folder);
+  await syncWithFolders([...unsynced, ...(isNewBase ? await pathsIn(folder.changesDir) : [])], folder.dir);
+  append(run, run.unwritten);
+  // First, or a reader would find a journal that goes on and an owner that has gone.
+  await folder.writeRecord(record);
+  for (const stale of [folder.path("result.json"), folder.announcedDir])
+    rmSync(stale, { recursive: true, force: true });
+
+  const recorder = new Recorder(folder.path("journal.jsonl"), [...run.events, ...run.unwritten]);
+  try {
+    recorder.record({ type: "run_continued", ...launchFactOf(plan) });
+    // A person's answer, retry or follow-up is stored at once, so that no kill loses it.
+    const known = plan.inherited.map((call) => {
+      if (!call.isAmended) return call;
+      const claims = recorder.state.inherited.length;
+      recorder.record({ type: "call_inherited", call: pastCallOf(call), amends: call.callId });
+      return { ...call, claims };
+    });
+    if (isNewBase) recorder.record(base.fact);
+    if (base?.warning) recorder.warn(base.warning);
+    await recordApproved(plan, { folder, recorder });
+    recorder.flush();
+    await syncWithFolders([folder.path("journal.jsonl")], folder.dir);
+    return { folder, record, recorder, ownership, known };
+  } catch (error) {
+    recorder.close();
     throw error;
   }
 }

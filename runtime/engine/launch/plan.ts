@@ -1,7 +1,8 @@
 // Everything that a launch does before approval. A plan spends nothing and writes nothing.
 
+import { isDeepStrictEqual } from "node:util";
 import type { ConsentSubject } from "../../../policy/consent.ts";
-import { type Grant, grantFor, scriptGrantOf, type Wishes } from "../../../policy/grant.ts";
+import { type Grant, grantFor, grantFormat, scriptGrantOf, type Wishes } from "../../../policy/grant.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import type { ModelChoice } from "../../agents/model-match.ts";
 import { modelName } from "../../agents/models.ts";
@@ -10,8 +11,9 @@ import { hashJson } from "../../common/hash.ts";
 import { localDate } from "../../common/text.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import { findCallSites } from "../../script/call-sites.ts";
-import type { Script } from "../../script/parse.ts";
+import { parseScript, type Script } from "../../script/parse.ts";
 import type { Caps, KeptDefault, RunRecord } from "../../store/record.ts";
+import type { StoredRun } from "../../store/stored-run.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
 import { budgetWarningsOf, requirePrices } from "../budget/wires.ts";
 import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
@@ -23,14 +25,7 @@ import { childTargetOf, loadChild } from "../workflow/children.ts";
 import { declaresCap, needsOfLaunch } from "./capabilities.ts";
 import { cautionsOf, cutTimeWarnings, liftsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
 import { checkMistakes } from "./mistakes.ts";
-import {
-  type Continuation,
-  inheritedCalls,
-  keptDefaultsOf,
-  storedChildrenOf,
-  storedGrantOf,
-  storedScriptOf,
-} from "./past.ts";
+import { type Continuation, pastOf } from "./past.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
 import {
   childrenSpokenFor,
@@ -77,6 +72,8 @@ export interface Plan {
   /** Every model that the source is seen to use. */
   models: string[];
   from: Continuation | undefined;
+  /** It is one more launch of the run that it goes on from. Otherwise it is a new run. */
+  keepsId: boolean;
   /** The repository to snapshot, if agents work in worktrees or on a cluster. */
   checkout: Checkout | undefined;
   inherited: KnownCall[];
@@ -88,6 +85,47 @@ export interface Plan {
   consent: ConsentSubject;
   /** A model resumes with more than a person had allowed. No remembered consent covers that. */
   liftsPersonsCap: boolean;
+}
+
+export const storedScriptOf = ({ folder, record }: StoredRun): Script =>
+  parseScript(folder.readSource(record.sourceHash), record.scriptPath);
+
+const childrenKnownTo = ({ events }: StoredRun) =>
+  new Map(events.filter((event) => event.type === "child_known").map((child) => [child.key, child]));
+
+export const storedChildrenOf = (run: StoredRun): Map<string, Script> =>
+  new Map(
+    [...childrenKnownTo(run)].map(([key, { path, sourceHash }]) => [
+      key,
+      parseScript(run.folder.getText(sourceHash), path),
+    ]),
+  );
+
+export function storedGrantOf({ folder }: StoredRun): Grant {
+  const grant = grantFormat.read(folder.path("policy.json"));
+  if (!grant) throw new WorkflowError("invalid_file", `${folder.path("policy.json")} is missing.`);
+  return grant;
+}
+
+/** Once kept, answers stay so through every later resume, until the default changes without the flag. */
+function keptDefaultsOf({ run: { record }, keepsFinished }: Continuation, today: KeptDefault): KeptDefault[] {
+  const isToday = ({ model, thinking }: KeptDefault) => model === today.model && thinking === today.thinking;
+  if (!keepsFinished && !isToday(record)) return [];
+  return [{ model: record.model, thinking: record.thinking }, ...(record.kept ?? [])].filter((old) => !isToday(old));
+}
+
+/** Other args, another script or another model make another job, whose run can be compared with this one. */
+function isSameJob({ run, kind }: Continuation, job: Pick<Plan, "script" | "args" | "children" | "defaults">): boolean {
+  const { sourceHash, args, model, thinking } = run.record;
+  const known = childrenKnownTo(run);
+  return (
+    kind === "resume" &&
+    job.script.hash === sourceHash &&
+    [...job.children].every(([key, { hash }]) => hash === (known.get(key)?.sourceHash ?? hash)) &&
+    isDeepStrictEqual(job.args, args) &&
+    modelName(job.defaults.model.model) === model &&
+    job.defaults.thinking === thinking
+  );
 }
 
 function defaultModelOf({ model, from }: LaunchRequest, env: Environment): ModelChoice {
@@ -210,6 +248,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     agentTypes: agentTypes.map((type) => consentViewOf(type, defaults.grant, env.installedTools)),
     args: write || shell ? args : null,
   };
+  const past = from && (await pastOf(from, env));
   return {
     script,
     args,
@@ -220,14 +259,16 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     children,
     agentTypes,
     from,
+    keepsId: from !== undefined && isSameJob(from, { script, args, children, defaults }),
     checkout,
     models: [...new Set([model, ...calls].map((choice) => modelName(choice.model)))],
-    inherited: from ? await inheritedCalls(from, env) : [],
+    inherited: past?.calls ?? [],
     warnings: [
       ...new Set([
         ...env.warnings,
         ...[script, ...children.values()].flatMap((file) => file.warnings ?? []),
         ...warnings,
+        ...(past?.warnings ?? []),
         ...notice.warnings,
         ...calls.flatMap((call) => call.warnings),
         ...budgetWarningsOf(calls, [limits.budget, script.meta.pi.budgets?.phase, script.meta.pi.budgets?.agent]),

@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import { modelName } from "../../agents/models.ts";
 import { findCallSites } from "../../script/call-sites.ts";
 import type { KnownCall } from "../call/history.ts";
-import { type Continuation, storedGrantOf } from "./past.ts";
-import type { Plan } from "./plan.ts";
+import type { Continuation } from "./past.ts";
+import { type Plan, storedGrantOf } from "./plan.ts";
 
 export interface ReplayForecast {
   calls: number;
@@ -35,7 +35,7 @@ function doubtAbout(plan: Plan, from: Continuation, answers: KnownCall[]): strin
     [!isDeepStrictEqual(plan.args, record.args), "the args have changed"],
     [!keepsDefaults(plan, from), "the default model or its thinking level has changed"],
     [!isDeepStrictEqual(plan.defaults.grant, storedGrantOf(from.run)), "the agents' tools or authority have changed"],
-    [answers.some(({ callId }) => callId === undefined), "that run never asked for some of them"],
+    [answers.some(({ callId = "" }) => !state.calls.has(callId)), "its last launch never asked for some of them"],
     [
       plan.inherited.some(
         (call) => !call.answer && !call.carried?.failed && wasHeardOf(call) && call.order < lastAnswer,

@@ -1,6 +1,6 @@
 // What the launching pi and a run's own pi tell each other, until the run is going.
 import type { Failure } from "../../common/errors.ts";
-import type { Handover } from "../../engine/launch/handover.ts";
+import type { Handover } from "../../engine/launch/detach.ts";
 
 export interface ToOwner {
   handover: Handover;

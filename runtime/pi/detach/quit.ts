@@ -30,9 +30,7 @@ async function confirm(question: string): Promise<boolean> {
 async function detach(run: RunHandle): Promise<void> {
   try {
     await run.send({ type: "detach" });
-    say(
-      `${run.record.name} goes on as ${run.record.detachedAs}. To follow it: /workflow wait ${run.record.detachedAs}`,
-    );
+    say(`${run.record.name} goes on. To follow it: /workflow wait ${run.record.runId}`);
   } catch (error) {
     say(messageOf(error));
   }

@@ -9,8 +9,8 @@ import { Deadline } from "../../common/deadline.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { readText, writeAtomic } from "../../common/files.ts";
 import { headline } from "../../common/text.ts";
-import type { NewOwner } from "../../engine/launch/handover.ts";
-import { runsFolderOf } from "../../store/run-index.ts";
+import type { NewOwner } from "../../engine/launch/detach.ts";
+import { stagingFolderOf } from "../../store/run-index.ts";
 import { agentHostLaunchOf } from "../agent-host-launch.ts";
 import { OWNER_COMMAND } from "../names.ts";
 import { placesOf } from "../startup.ts";
@@ -57,7 +57,7 @@ function hiding(all: string[]): { words: string[]; env: Record<string, string> }
 export async function spawnOwner(ctx: ExtensionContext): Promise<NewOwner> {
   const { words, env } = hiding(argumentsLike(ctx));
   const { execa } = await import("execa");
-  const logPath = join(runsFolderOf(placesOf(ctx).agentDir), ".staging", `.${randomUUID()}.log`);
+  const logPath = join(stagingFolderOf(placesOf(ctx).agentDir), `.${randomUUID()}.log`);
   writeAtomic(logPath, "");
   const log = openSync(logPath, "a");
   const subprocess = execa(process.execPath, words, {

@@ -52,14 +52,16 @@ function blocksOf({ role, content, isError, errorMessage }: Message, isWhole: bo
 }
 
 function factsOf(call: CallState, ink: Ink, width: number): string[] {
-  const { callId, status, model, usage, attempts, isReplayed, wasSteered } = call;
+  const { callId, status, model, totalUsage: usage, attempts, isReplayed, wasSteered } = call;
   const { mark, aside, cost } = callLook(call);
   const facts = those(
     callId,
     model,
     aside || undefined,
     cost || undefined,
-    !isReplayed && !call.kind && `${tokens(totalTokens(usage) - usage.output)} in, ${tokens(usage.output)} out`,
+    (!isReplayed || usage.output > 0) &&
+      !call.kind &&
+      `${tokens(totalTokens(usage) - usage.output)} in, ${tokens(usage.output)} out`,
     attempts > 1 && count(attempts, "attempt"),
     wasSteered && "steered",
   ).map((fact) => ink.fg("muted", cut(fact, width)));
@@ -68,7 +70,7 @@ function factsOf(call: CallState, ink: Ink, width: number): string[] {
 
 export function agentPage(run: OpenedRun, callId: string): TextPage {
   const { folder } = run.view;
-  const transcripts: Tail<Message>[] = [];
+  const transcripts = new Map<string, Tail<Message>>();
   const texts = new WeakMap<Stored, string>();
   let drawn = new WeakMap<Message, Block[]>();
   let isWhole = false;
@@ -79,9 +81,11 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
   }
 
   function attemptBlocks(index: number, call: CallState): Block[] {
-    const path = folder.transcriptPath(callId, index + 1);
-    transcripts[index] ??= new Tail(path, (value, where) => messageFormat.parse(value, "invalid_file", where));
-    const tail = transcripts[index];
+    const path = folder.conversationPath(folder.conversationName(call, index + 1));
+    const tail =
+      transcripts.get(path) ??
+      new Tail(path, () => (value, where) => [messageFormat.parse(value, "invalid_file", where)]);
+    transcripts.set(path, tail);
     // The first user message is the prompt, and an answer in words is the result. Both have their own place.
     const lines = tail.read();
     const promptAt = lines[0]?.goesOn ? -1 : lines.findIndex(({ role }) => role === "user");
@@ -102,7 +106,8 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
 
   function blocks(): Block[] {
     const call = run.call(callId);
-    const { prompt, answer, steering } = run.textsOf(callId);
+    const made = call.origin ?? call;
+    const { prompt, answer, steering, replaced } = run.textsOf(callId);
     const failures = run.view.state.failures.filter((failure) => failure.callId === callId);
     const section = (title: string, ...content: (Block | false | undefined)[]) =>
       content.some(Boolean) ? [GAP, heading(title), ...those(...content)] : [];
@@ -113,10 +118,11 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
     return [
       ...failures.flatMap(({ kind, message }) => section(`Failure (${kind})`, { text: message, color: "error" })),
       ...section(call.kind ? `agent.${call.kind}` : "Prompt", prompt && textOf(prompt)),
+      ...replaced.flatMap((earlier) => section("Earlier result, since replaced", textOf(earlier))),
       ...section("Ran live because", call.why !== undefined && { text: call.why }),
-      ...Array.from({ length: call.kind ? 0 : call.attempts }, (_, index) => attemptBlocks(index, call)).flat(),
+      ...Array.from({ length: call.kind ? 0 : made.attempts }, (_, index) => attemptBlocks(index, made)).flat(),
       ...section("Your messages", ...steering.map((text): Block => ({ lead: "» ", text, color: "warning" }))),
-      ...section(call.isReplayed ? "Result, replayed from an earlier run" : "Result", answer && textOf(answer)),
+      ...section(call.isReplayed ? "Result, replayed" : "Result", answer && textOf(answer)),
       ...failures.flatMap(({ partial, lastValue }) =>
         section("What it had said", partial !== undefined && { text: partial }, lastValue && textOf(lastValue)),
       ),

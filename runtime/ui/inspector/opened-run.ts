@@ -2,9 +2,10 @@ import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { WorkflowError } from "../../common/errors.ts";
 import type { RunHandle } from "../../engine/handle.ts";
 import { open } from "../../engine/open.ts";
-import { type JournalEvent, parseEvent } from "../../store/events.ts";
+import { type JournalEvent, parseLine } from "../../store/events.ts";
 import type { RunView } from "../../store/outcome.ts";
-import { type CallState, type CallStatus, isOpen } from "../../store/state.ts";
+import { RepeatExpander } from "../../store/repeats.ts";
+import { type CallState, type CallStatus, callOf, isOpen } from "../../store/state.ts";
 import { type CallTexts, textsOf } from "../call-texts.ts";
 import { clock, dollars } from "../text.ts";
 import { type Look, type PageContext, type Shell, type Source, those } from "./page.ts";
@@ -21,7 +22,10 @@ export class OpenedRun {
 
   constructor({ shell, source }: PageContext, runId: string) {
     [this.runId, this.shell, this.#source] = [runId, shell, source];
-    this.journal = new Tail(this.view.folder.path("journal.jsonl"), parseEvent);
+    this.journal = new Tail(this.view.folder.path("journal.jsonl"), () => {
+      const repeats = new RepeatExpander();
+      return (value, where) => repeats.eventsOf(parseLine(value, where)) ?? [];
+    });
   }
 
   get view(): RunView {
@@ -36,7 +40,7 @@ export class OpenedRun {
   }
 
   call(callId: string): CallState {
-    const call = this.view.state.calls.get(callId);
+    const call = callOf(this.view.state, callId);
     if (!call) throw new WorkflowError("not_found", `The run's journal has no call ${callId}.`);
     return call;
   }
@@ -58,7 +62,18 @@ const MARKS: Record<CallStatus, [string, ThemeColor]> = {
 };
 
 export function callLook(call: CallState): Required<Omit<Look, "depth">> {
-  const { callId, label, status, note, usage, startedAt, endedAt = Date.now(), isReplayed, wasSteered, model } = call;
+  const {
+    callId,
+    label,
+    status,
+    note,
+    totalUsage,
+    startedAt,
+    endedAt = Date.now(),
+    isReplayed,
+    wasSteered,
+    model,
+  } = call;
   const hasStarted = startedAt !== undefined;
   const tags = those(isReplayed && "replayed", wasSteered && "steered");
   return {
@@ -67,7 +82,7 @@ export function callLook(call: CallState): Required<Omit<Look, "depth">> {
     keepsEnd: true,
     note: (wasSteered ? "(steered) " : "") + (note || (status === "queued" ? status : "")),
     aside: hasStarted ? clock(endedAt - startedAt) : "",
-    cost: isReplayed ? "replayed" : hasStarted ? dollars(usage.costUsd) : "",
+    cost: isReplayed ? "replayed" : hasStarted || totalUsage.costUsd > 0 ? dollars(totalUsage.costUsd) : "",
     keywords: [callId, status, model, ...tags].join(" "),
   };
 }

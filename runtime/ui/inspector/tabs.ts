@@ -5,7 +5,7 @@ import { headline, someOf } from "../../common/text.ts";
 import { Library, type SavedWorkflow } from "../../library/discovery.ts";
 import { changeList, hasUnappliedWork, isUnapplied } from "../../store/changes.ts";
 import { RunFolder } from "../../store/folder.ts";
-import { isOpen } from "../../store/state.ts";
+import { callOf, isOpen, totalUsageOf } from "../../store/state.ts";
 import { ago } from "../list-text.ts";
 import { type Block, GAP } from "../pager.ts";
 import { countsOf, statusColor } from "../status-text.ts";
@@ -40,7 +40,7 @@ function runLook(
     label: name,
     note: joinFacts([status.replace("_", " "), ...(state ? countsOf(state) : []), runId]),
     aside: Date.parse(createdAt) > 0 ? ago(createdAt) : "",
-    cost: state && dollars(state.usage.costUsd),
+    cost: state && dollars(totalUsageOf(state).costUsd),
   };
 }
 
@@ -116,7 +116,7 @@ function changesGroup(context: PageContext, runId: string): Group[] {
   const ended = (...given: Parameters<typeof action>) => !isOpen(state.status) && action(...given);
   const rowOf = ({ changeId, callId, files, state: placement }: (typeof changes)[number]): Row => {
     const open = () => shell.open(diffPage(new OpenedRun(context, runId), [changeId]));
-    const label = `${changeId} ${state.calls.get(callId)?.label ?? callId}`;
+    const label = `${changeId} ${callOf(state, callId)?.label ?? callId}`;
     const actions = () =>
       those(
         action("d", "diff", "Diff of this change", open),

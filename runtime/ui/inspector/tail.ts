@@ -3,19 +3,24 @@ import { type Line, LineReader } from "../../store/line-reader.ts";
 
 const decoder = new TextDecoder();
 
+/** Gives the entries that a line stands for. */
+type Parse<Entry> = (value: unknown, where: string) => Entry[];
+
 /** All the entries of a file of JSON lines that may still be growing, or not be there yet. */
 export class Tail<Entry> {
   readonly #path: string;
-  readonly #parse: (value: unknown, where: string) => Entry;
+  #parse: Parse<Entry>;
   readonly #lines: LineReader;
   #entries: Entry[] = [];
   /** The lines that could not be read. A screen shows the rest, and says so. */
   damaged: number[] = [];
 
-  constructor(path: string, parse: (value: unknown, where: string) => Entry) {
+  /** A parser may remember earlier lines, so a file that was replaced gets a new one. */
+  constructor(path: string, createParser: () => Parse<Entry>) {
     this.#path = path;
-    this.#parse = parse;
+    this.#parse = createParser();
     this.#lines = new LineReader(path, () => {
+      this.#parse = createParser();
       this.#entries = [];
       this.damaged = [];
     });
@@ -35,7 +40,7 @@ export class Tail<Entry> {
     const text = decoder.decode(bytes);
     if (!text.trim()) return isWhole;
     try {
-      this.#entries.push(this.#parse(JSON.parse(text), this.#path));
+      for (const entry of this.#parse(JSON.parse(text), this.#path)) this.#entries.push(entry);
     } catch {
       if (!isWhole) return false;
       this.damaged.push(number);

@@ -2,7 +2,7 @@
 import { totalTokens } from "../../agents/usage.ts";
 import { duration } from "../../common/text.ts";
 import { changeList } from "../../store/changes.ts";
-import { type CallState, elapsedMs, type RunState } from "../../store/state.ts";
+import { type CallState, callOf, elapsedMs, type RunState, totalUsageOf } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { patchText } from "../call-texts.ts";
 import { phaseName } from "../status-text.ts";
@@ -26,7 +26,8 @@ function costTable(title: string, state: RunState, nameOf: (call: CallState) => 
 
 export function renderDocument(run: StoredRun, toolCalls: ToolCalls): string {
   const { folder, record, state } = run;
-  const { tally, usage, error } = state;
+  const { tally, error } = state;
+  const usage = totalUsageOf(state);
   const result = resultOf(run);
   const totals = joinFacts([
     `${tally.completed} of ${tally.total} calls completed`,
@@ -44,7 +45,7 @@ export function renderDocument(run: StoredRun, toolCalls: ToolCalls): string {
     costTable("Phase", state, ({ phase }) => phaseName(state, phase)),
     costTable("Model", state, ({ model }) => model ?? "none"),
   ];
-  const calls = [...state.calls.values()].flatMap(({ callId, label, status, isReplayed, usage }) => {
+  const calls = [...state.calls.values()].flatMap(({ callId, label, status, isReplayed, totalUsage: usage }) => {
     const facts = joinFacts([
       callId,
       label,
@@ -55,7 +56,7 @@ export function renderDocument(run: StoredRun, toolCalls: ToolCalls): string {
     return lines ? [plain(facts), fenced(lines.join("\n"))] : [plain(facts)];
   });
   const changes = changeList(state.changes).flatMap(({ changeId, callId, state: placement }) => [
-    plain(joinFacts([changeId, state.calls.get(callId)?.label, placement])),
+    plain(joinFacts([changeId, callOf(state, callId)?.label, placement])),
     fenced(patchText(folder, changeId, MAX_TEXT)),
   ]);
   const blocks = [

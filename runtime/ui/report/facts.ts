@@ -1,10 +1,10 @@
 // What a report says of a run, in either format.
 import { readFile } from "node:fs/promises";
-import { addUsage, NO_USAGE } from "../../agents/usage.ts";
+import { addUsage, NO_USAGE, totalTokens } from "../../agents/usage.ts";
 import { count, headline } from "../../common/text.ts";
 import { eventsOfCall } from "../../store/call-events.ts";
 import { startOf } from "../../store/conversations.ts";
-import type { CallState, RunState } from "../../store/state.ts";
+import { type CallState, type RunState, totalUsageOf } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { storedText } from "../call-texts.ts";
 import { joinFacts } from "../text.ts";
@@ -45,9 +45,10 @@ export function resultOf({ folder, state }: StoredRun): { text: string; isMarkdo
 
 export function costsBy(state: RunState, nameOf: (call: CallState) => string) {
   // In cents, the parts of a small sum would not add up to it.
-  const digits = state.usage.costUsd < 1 ? 4 : 2;
-  return [...Map.groupBy(state.calls.values(), nameOf)].map(([name, calls]) => {
-    const usage = calls.reduce((sum, call) => addUsage(sum, call.usage), NO_USAGE);
+  const digits = totalUsageOf(state).costUsd < 1 ? 4 : 2;
+  const paidEarlier = state.earlier.values().filter(({ totalUsage }) => totalTokens(totalUsage) > 0);
+  return [...Map.groupBy([...state.calls.values(), ...paidEarlier], nameOf)].map(([name, calls]) => {
+    const usage = calls.reduce((sum, call) => addUsage(sum, call.totalUsage), NO_USAGE);
     return { name, calls: calls.length, usage, cost: `$${usage.costUsd.toFixed(digits)}` };
   });
 }
@@ -65,8 +66,9 @@ function toolCallsIn(line: string): string[] {
   }
 }
 
-/** Each attempt's transcript, after those of earlier runs that it took its answer or its turns from. */
-function transcriptsOf(call: CallState, { folder, events }: StoredRun): string[] {
+/** Each attempt's transcript, after those of earlier launches that it took its answer or its turns from. */
+function transcriptsOf(latest: CallState, { folder, events }: StoredRun): string[] {
+  const call = latest.origin ?? latest;
   const { replayed, continued } = eventsOfCall(call, events);
   const earlier = new Set<string>();
   for (let name = replayed?.answer?.conversation ?? continued?.unfinished?.conversation; name && !earlier.has(name); ) {
@@ -74,7 +76,7 @@ function transcriptsOf(call: CallState, { folder, events }: StoredRun): string[]
     const start = startOf(folder, name);
     name = start?.goesOn ? start.follows?.name : undefined;
   }
-  const own = Array.from({ length: call.attempts }, (_, index) => folder.conversationName(call.callId, index + 1));
+  const own = Array.from({ length: call.attempts }, (_, index) => folder.conversationName(call, index + 1));
   return [...[...earlier].reverse(), ...own].map((name) => folder.conversationPath(name));
 }
 

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { totalTokens } from "../../agents/usage.ts";
 import { duration, someOf } from "../../common/text.ts";
 import { changeList } from "../../store/changes.ts";
-import { type CallState, elapsedMs, type RunState } from "../../store/state.ts";
+import { type CallState, callOf, elapsedMs, type RunState, totalUsageOf } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { excerpt, patchText } from "../call-texts.ts";
 import { diffKindOf } from "../pager.ts";
@@ -18,7 +18,8 @@ import { timeline } from "./timeline.ts";
 export const REPORT_OPENING = "<!doctype html>\n<!-- A pi-workflow-runtime report -->\n";
 
 function tiles(state: RunState): Html {
-  const { tally, usage, budget, failures } = state;
+  const { tally, budget, failures } = state;
+  const usage = totalUsageOf(state);
   const tile = (name: string, value: string, note: string | false, tone = "") =>
     html`<div class="card"><dt>${name}</dt><dd class="${tone}">${value}</dd><dd class="quiet">${note}</dd></div>`;
   const started = `${new Date(state.startedAt).toISOString().slice(0, 16).replace("T", " ")} UTC`;
@@ -35,7 +36,7 @@ function tiles(state: RunState): Html {
 
 function costTable(title: string, state: RunState, nameOf: (call: CallState) => string): Html {
   const rows = costsBy(state, nameOf).map(({ name, calls, usage, cost }) => {
-    const share = percent(usage.costUsd, state.usage.costUsd);
+    const share = percent(usage.costUsd, totalUsageOf(state).costUsd);
     return html`<tr><th scope="row">${name}<i class="share" style="width:${share}"></i></th>
 <td>${calls}</td><td>${tokens(totalTokens(usage))}</td><td>${cost}</td></tr>`;
   });
@@ -58,7 +59,7 @@ function diffs({ folder, state }: StoredRun): Html[] {
   return changes.map(({ changeId, callId, files, state: placement }) => {
     const lines = patchText(folder, changeId, MAX_TEXT).split(/\r?\n/);
     return html`<details class="card change"${changes.length <= 5 && html` open`}><summary>
-<b>${changeId}</b> ${state.calls.get(callId)?.label} <span class="badge ${placement === "conflict" ? "error" : "accent"}">${placement}</span>
+<b>${changeId}</b> ${callOf(state, callId)?.label} <span class="badge ${placement === "conflict" ? "error" : "accent"}">${placement}</span>
 <span class="quiet">${someOf(files)}</span></summary>
 <pre class="diff">${lines.map((line) => html`<span class="${diffKindOf(line)}">${line}\n</span>`)}</pre></details>`;
   });

@@ -34,9 +34,9 @@ export function timeline({ folder, state, events }: StoredRun, toolCalls: ToolCa
     html`<i class="${kind}" style="left:${percent(from - state.startedAt, span)};width:${percent(to - from, span)}"></i>`;
 
   function row(call: CallState): Html {
-    const { callId, label, status, model, usage, attempts, isReplayed, wasSteered, why } = call;
+    const { callId, label, status, model, totalUsage: usage, attempts, isReplayed, wasSteered, why } = call;
     const { endedAt = state.updatedAt, startedAt = endedAt } = call;
-    const { prompt, answer, steering } = textsOf(call, events);
+    const { prompt, answer, steering, replaced } = textsOf(call, events);
     const kind = isReplayed ? "replayed" : status;
     const facts = joinFacts([
       ...[callId, kind.replace("_", " "), model, `${tokens(totalTokens(usage))} tokens`],
@@ -49,6 +49,7 @@ export function timeline({ folder, state, events }: StoredRun, toolCalls: ToolCa
 <span class="figure">${attempts > 0 ? seconds(endedAt - startedAt) : "–"}</span><span class="figure">${dollars(usage.costUsd)}</span>
 </summary><div class="body"><p class="quiet">${facts}</p>${[
       part("Prompt", prompt && storedText(folder, prompt, maxLength)),
+      replaced.map((stored) => part("Earlier answer, since replaced", storedText(folder, stored, maxLength))),
       steering.map((text) => part("Your message", text)),
       part("Tool calls", toolCalls.get(callId)?.join("\n")),
       part("Answer", answer && storedText(folder, answer, maxLength)),

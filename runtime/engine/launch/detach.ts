@@ -4,9 +4,12 @@ import type { AgentTypes } from "../../agents/agent-types.ts";
 import { modelName } from "../../agents/models.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { parseScript, type Script } from "../../script/parse.ts";
+import type { RunView } from "../../store/outcome.ts";
+import { launchNumberOf } from "../../store/state.ts";
 import { openRun } from "../../store/stored-run.ts";
 import type { Environment } from "../environment.ts";
-import type { Continuation } from "./past.ts";
+import { limitsOf } from "./limits.ts";
+import { type Continuation, pastOf } from "./past.ts";
 import type { Plan } from "./plan.ts";
 
 type Source = Pick<Script, "source" | "path">;
@@ -23,14 +26,13 @@ export interface CarriedEnvironment
 }
 
 export interface Handover {
-  plan: Omit<Plan, "script" | "children" | "from">;
+  plan: Omit<Plan, "script" | "children" | "from" | "inherited">;
   script: Source;
   children: [key: string, Source][];
   from: (Omit<Continuation, "run"> & { dir: string }) | undefined;
   environment: CarriedEnvironment;
   /** Whether a child that the approval did not cover may run without remembered consent. */
   mayRunUnasked: boolean;
-  isPaused?: boolean;
 }
 
 /** A process that is ready to own a run. */
@@ -39,6 +41,11 @@ export interface NewOwner {
   take(handover: Handover): Promise<string>;
   /** Ends the process, unless it has taken a run. */
   dismiss(): void;
+}
+
+export async function newOwnerFor(spawnOwner: (() => Promise<NewOwner>) | undefined): Promise<NewOwner> {
+  if (!spawnOwner) throw new WorkflowError("usage", "A run cannot be detached from here.");
+  return spawnOwner();
 }
 
 const REFUSABLE = [...PERMISSIONS, "allowInPlace"] as const;
@@ -61,7 +68,7 @@ const sourceOf = ({ source, path }: Script): Source => ({ source, path });
 const scriptOf = ({ source, path }: Source): Script => parseScript(source, path);
 
 export function handoverOf(
-  { script, children, from, ...plan }: Plan,
+  { script, children, from, inherited, ...plan }: Plan,
   env: Environment,
   mayRunUnasked: boolean,
 ): Json<Handover> {
@@ -88,6 +95,17 @@ export function handoverOf(
   };
 }
 
+/** A live run moves to a process of its own by a launch that nobody needs to approve: nothing about it changes. */
+export function moveOf({ folder, state }: RunView, plan: Plan, env: Environment, runsUnasked: boolean): Json<Handover> {
+  const { waitMs } = limitsOf(plan.script.meta, { ...env, isAttended: true }, plan.caps);
+  const again = { ...plan, keepsId: true, limits: { ...plan.limits, waitMs } };
+  const launch = launchNumberOf(state);
+  return {
+    ...handoverOf(again, env, runsUnasked && !env.isAttended),
+    from: { dir: folder.dir, kind: "resume", isMove: true, takesOver: true, launch, successors: [] },
+  };
+}
+
 /** A provider that a command has registered or redirected exists only in the pi where that was typed. */
 function requireModels({ plan }: Handover, { allModels }: Environment): void {
   const { model } = plan.defaults.model;
@@ -101,14 +119,16 @@ function requireModels({ plan }: Handover, { allModels }: Environment): void {
   );
 }
 
-export function planOf(handover: Handover, env: Environment): Plan {
-  const { plan, script, children, from } = handover;
-  const reopened = ({ dir, ...how }: NonNullable<typeof from>) => ({ ...how, run: openRun(dir) });
+export async function planOf(handover: Handover, env: Environment): Promise<Plan> {
+  const { plan, script, children } = handover;
+  const reopened = ({ dir, ...how }: NonNullable<Handover["from"]>) => ({ ...how, run: openRun(dir) });
   requireModels(handover, env);
+  const from = handover.from && reopened(handover.from);
   return {
     ...plan,
     script: scriptOf(script),
     children: new Map(children.map(([key, child]) => [key, scriptOf(child)])),
-    from: from && reopened(from),
+    from,
+    inherited: from ? (await pastOf(from, env)).calls : [],
   };
 }
