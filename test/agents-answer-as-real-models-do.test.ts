@@ -13,7 +13,7 @@ import { CONTROLS, sharedPi } from "./support/shared-pi.ts";
 const [SLOW_TOOL, TIME_UP] = ["slow-tool.ts", "time-up.ts"].map((name) => join(import.meta.dirname, "fixtures", name));
 const { lab, pi } = await sharedPi(["-e", CONTROLS, "-e", SLOW_TOOL, "-e", TIME_UP], { wires: true });
 commitFiles(lab, { "a.txt": "the text of a" });
-setPolicy(lab, { extensionTools: ["slow"] });
+setPolicy(lab, { extensionTools: ["slow"], shellMode: "unsandboxed" });
 
 /** Gives a run whose tool is at work, and goes on until `flag` is removed. */
 async function startSlowTool(name: string, options: object) {

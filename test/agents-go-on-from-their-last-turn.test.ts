@@ -25,7 +25,8 @@ const { lab, pi } = await sharedPi([], {
   piSettings: { compaction: { keepRecentTokens: 100, modelOverrides: { "scripted/narrow": { reserveTokens: 8000 } } } },
 });
 commitFiles(lab, { "README.md": "A line of text.\n".repeat(400), "long.txt": "many words in a line\n".repeat(1500) });
-setPolicy(lab);
+// Commands keep their counts and pids outside their worktrees.
+setPolicy(lab, { shellMode: "unsandboxed" });
 
 const patchOf = ({ runDir, changes }, index = 0) =>
   lab.read(join(runDir, "changes", `${changes[index].changeId}.patch`));

@@ -30,25 +30,28 @@ const checkout = () => fingerprint(top, /^app\/(scripts|\.pi)\//);
 const before = checkout();
 let runId: string;
 
-test("killed in the middle of a write, the finished change and the half-made one are both kept, and no command lives on", async () => {
+test("killed with its host in the middle of a write, the finished change and the half-made one are both kept, and no command lives on", async () => {
   const pi = await lab.rpc();
   const verifying = join(lab.home, "verifying");
   const hang = `fs.writeFileSync("${verifying}", process.cwd()); setTimeout(() => {}, 120000)`;
-  setPolicy(lab, { verificationCommands: [["node", "-e", hang]] });
+  setPolicy(lab, { shellMode: "unsandboxed", verificationCommands: [["node", "-e", hang]] });
   const earlier = await pi.run(writing(`await ${acting([write("a.txt", "earlier")])}`));
   pi.command(`/workflow apply ${earlier.runId}`).catch(() => {});
   const copy = await until(() => existsSync(verifying) && lab.read(verifying));
-  setPolicy(lab);
+  setPolicy(lab, { shellMode: "unsandboxed" });
 
   const done = acting([write("../other.txt", "new"), ...["a", "b", "c"].map((name) => write(`${name}.txt`, "new"))]);
   const flag = join(lab.home, "writing");
   const half = node(
-    `fs.writeFileSync("half.txt", "ha"); fs.writeFileSync("${flag}", ""); setTimeout(() => {}, 120000)`,
+    `fs.writeFileSync("half.txt", "ha"); fs.writeFileSync("${flag}", String(process.ppid)); setTimeout(() => {}, 120000)`,
   );
   runId = await pi.start(pi.lineFor(writing(`await ${done}; await ${acting([half])}`)));
-  await until(() => existsSync(flag));
+  const host = Number(await until(() => existsSync(flag) && lab.read(flag)));
   const family = descendantsOf(pi.child.pid as number);
-  pi.child.kill("SIGKILL");
+  assert.ok(family.includes(host));
+  // Frozen first, so that neither cleans up after the other.
+  for (const signal of ["SIGSTOP", "SIGKILL"])
+    for (const pid of [pi.child.pid as number, host]) process.kill(pid, signal);
   await until(() => stillAlive(family).length === 0);
   assert.match(toolResults(lab, "other.txt")[0], /outside the project/);
 

@@ -7,6 +7,8 @@ import { never, TestEngine, until } from "../support/engine.ts";
 
 const SHELL = { pi: { permissions: { shell: true } } };
 const ceiling = { permissions: { shell: true, write: true }, shellAllowlist: ["sh", "printf", "no-such-program"] };
+/** For commands that keep their counts and pids outside their worktrees. */
+const unconfined = { ...ceiling, shellMode: "unsandboxed" };
 const TRY = "const tried = (call) => call.catch(({ kind, message }) => kind + ': ' + message);";
 
 function write(folder: string, files: Record<string, string | Buffer>) {
@@ -187,7 +189,7 @@ test("a command that the grant rules out refuses the launch, before an agent is 
 });
 
 test("what a command changes is a writer's change: its scope sees it, and a resume keeps it", async (t) => {
-  const engine = new TestEngine(t, { ceiling, provider: never });
+  const engine = new TestEngine(t, { ceiling: unconfined, provider: never });
   commit(engine.project, { base: "" });
   const counter = join(engine.agentDir, "counter");
   const first = await engine.start(
@@ -216,7 +218,7 @@ test("what a command changes is a writer's change: its scope sees it, and a resu
 });
 
 test("an abort ends a command, and a paused run starts none", async (t) => {
-  const engine = new TestEngine(t, { ceiling, isAttended: true });
+  const engine = new TestEngine(t, { ceiling: unconfined, isAttended: true });
   commit(engine.project, { base: "" });
   const pidFile = join(engine.agentDir, "pid");
   const run = await engine.start(

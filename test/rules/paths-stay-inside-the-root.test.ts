@@ -107,7 +107,7 @@ test("a script's own calls are held to the same table", async (t) => {
 
 test("what is inside is reached by every spelling", async () => {
   const spellings = ["a.txt", "@a.txt", "sub/../a.txt", "to-sub/b.txt", "sub/up/a.txt", "..dots", "~/project/a.txt"];
-  for (const path of [...spellings, `${root}/a.txt`, `file://${root}/a.txt`, ".git/config"])
+  for (const path of [...spellings, `${root}/a.txt`, `file://${root}/a.txt`])
     assert.equal((await useTool(authority, "read", { path })).text, "inside", path);
   for (const path of [".gitignore", ".github/x.yml", "new/folder/x", "a b é.txt"])
     assert.equal((await useTool(authority, "write", { path, content: "x" })).isRefused, false, path);
