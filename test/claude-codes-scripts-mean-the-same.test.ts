@@ -94,7 +94,7 @@ describe("a script with no meta.pi", () => {
     const line = pi.lineFor(script(`return agent("p")`));
     answerWith(ALL_TOOLS, ALWAYS);
     await pi.finish(line);
-    assert.match(pi.dialogs[0].title, /can only read\. In Claude Code they could also edit files/);
+    assert.match(pi.dialogs[0].title, /The agents of test can only read\.$/m);
     assert.match(pi.dialogs[1].title, /Authority: write, shell/);
 
     lab.model.reset();
@@ -121,7 +121,7 @@ describe("a script with no meta.pi", () => {
   test("with no UI, the outcome of one from .claude warns that its agents only read", async () => {
     lab.write(".claude/workflows/theirs.js", script(`return agent("p")`, { name: "theirs" }));
     const { warnings } = await lab.json("/workflow run theirs --json");
-    assert.match(warnings.join(), /agents of theirs can only read.*--tools all/);
+    assert.match(warnings.join(), /agents of theirs can only read\. In Claude Code they could .*--tools all/);
   });
 
   test("it asks for what its literal children declare, within the ceiling, and gains nothing itself", async () => {

@@ -29,7 +29,7 @@ test("the demo audits real files, says that its model is scripted, and leaves th
   const files = () => readdirSync(lab.agentDir, { recursive: true }).sort();
   const before = files();
   const { stdout, stderr } = await demo("runtime/common");
-  assert.match(stderr, /The model is scripted.*✓ .*audit:runtime\/common\/lock\.ts/s);
+  assert.match(stderr, /The model is scripted.*The workflow audit completed/s);
   const count = readdirSync(join(PACKAGE_ROOT, "runtime/common")).length;
   assert.match(stdout, new RegExp(`Audited ${count} of ${count} files`));
   const [, path, line, code] = /`(\S+):(\d+)` .*\n {2}`(.*)`/.exec(stdout);

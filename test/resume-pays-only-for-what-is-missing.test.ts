@@ -95,7 +95,7 @@ test("continuing a run a second time warns before it spends, whatever the consen
   pi.resetDialogs();
   assert.deepEqual([(await pi.finish(`/workflow resume ${second.runId}`)).warnings, pi.dialogs], [[], []]);
   const { stderr } = await lab.print(`/workflow resume ${runId}`);
-  assert.match(stderr, /Warning: The run \w+ was already continued.*✓ .*The workflow test completed/s);
+  assert.match(stderr, /Warning: The run \w+ was already continued.*The workflow test completed/s);
 });
 
 test("a resume uses the stored script, child, args and model, whatever has become of the files", async () => {

@@ -135,11 +135,11 @@ test("a report replaces an earlier report, but a file of the user's only after a
   assert.ok(existsSync(written) && /new folder\/workflow-\w+\.html$/.test(written), written);
 });
 
-test("a CI log gets one plain line for each thing that happens", async () => {
+test("a CI log gets plain lines, and none for a call that went well", async () => {
   const body = `phase("Work"); log("::error::forged \\x1b[31m\\nline"); return agent("Go", { label: "go" })`;
   const { stdout, stderr } = await lab.print(`/workflow run ${lab.write("ci.js", script(body))}`);
-  const [started, phase, log, call] = stderr.split("\n");
+  const [started, phase, log, next] = stderr.split("\n");
   assert.match(started, /^Started the workflow test\. Run: \w+$/);
   assert.deepEqual([stdout, phase, log], ["ok", "▶ Work", "  · ::error::forged \\x1b[31m line"]);
-  assert.match(call, /^ {2}✓ \[1\/1\] go \(\w+, \$0\.\d+\)$/);
+  assert.match(next, /^The workflow test completed/);
 });

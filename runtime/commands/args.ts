@@ -4,7 +4,7 @@ import { resolveLikePi } from "../../policy/paths.ts";
 import { codeOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { isMissing, MIB } from "../common/files.ts";
 import { MAX_VALUE_BYTES, normalizeArgs } from "../script/args.ts";
-import type { ParsedLine } from "./line.ts";
+import { type ParsedLine, unquoted } from "./line.ts";
 import type { Session } from "./session.ts";
 
 /** As a stream, so that a pipe will do, such as a shell's <(…). */
@@ -42,12 +42,12 @@ async function argsInFile(path: string, { places, stdin }: Session): Promise<unk
 }
 
 /** Undefined if the line gives none. */
-export async function argsOf({ flags, rest }: ParsedLine, session: Session): Promise<unknown> {
+export async function argsOf({ flags, rest, isSplit }: ParsedLine, session: Session): Promise<unknown> {
   const path = flags.get("args-file");
   if (path !== undefined && rest) throw new WorkflowError("usage", "Give the args or --args-file, not both.");
   if (path !== undefined) return argsInFile(path, session);
   // A script that finds no fields in its args may go on with its defaults, and spend on the wrong job.
   if (/^'?\{/.test(rest) && normalizeArgs(rest) === rest)
     session.io.warn('The args are not valid JSON, so the script gets them as text. JSON looks like {"path": "src"}.');
-  return rest || undefined;
+  return (isSplit ? rest : unquoted(rest)) || undefined;
 }

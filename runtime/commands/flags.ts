@@ -2,7 +2,7 @@ import { splitRules } from "../../policy/tool-rules.ts";
 import { parseDuration } from "../common/duration.ts";
 import { WorkflowError } from "../common/errors.ts";
 import type { LaunchRequest } from "../engine/launch/plan.ts";
-import { MAX_CONCURRENCY, MAX_DURATION_MS } from "../library/settings.ts";
+import { MAX_AGENTS, MAX_CONCURRENCY, MAX_DURATION_MS } from "../library/settings.ts";
 import type { FlagSet, Flags } from "./line.ts";
 
 export const ARGS_FLAG: FlagSet = { "args-file": "<path|->" };
@@ -12,6 +12,7 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   budget: "<output tokens>",
   "max-cost": "<usd>",
   "max-tokens": "<n>",
+  "max-agents": "<n>",
   concurrency: "<n>",
   timeout: "<duration>",
   wait: "<duration>",
@@ -65,6 +66,7 @@ export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "mod
     outputTokens: wholeNumber(flags, "budget"),
     maxTokens: wholeNumber(flags, "max-tokens"),
     maxCostUsd: dollars(flags, "max-cost"),
+    maxAgents: wholeNumber(flags, "max-agents", MAX_AGENTS),
     concurrency: wholeNumber(flags, "concurrency", MAX_CONCURRENCY),
     timeoutMs: milliseconds(flags, "timeout", 1),
     waitMs: milliseconds(flags, "wait", 0),

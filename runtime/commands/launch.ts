@@ -14,7 +14,7 @@ import { describeDetached } from "../ui/summary.ts";
 import type { Command } from "./command.ts";
 import { ARGS_FLAG, LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
 import type { Reply } from "./io.ts";
-import { type Flags, firstWord, type ParsedLine, unquoteJson } from "./line.ts";
+import { type Flags, type ParsedLine, unquoted, unquoteJson } from "./line.ts";
 import { CALL, QUESTION, RUN, SCRIPT } from "./operands.ts";
 import { environmentOf, findRun, launch, loadLibrary, loadStart, type Session } from "./session.ts";
 
@@ -162,9 +162,6 @@ export const resolve: Command = {
     }),
 };
 
-/** Quotes around the whole of a text only hold it together. */
-const unquoted = (text: string) => (/^["'“]/.test(text) && firstWord(text)[1] === "" ? firstWord(text)[0] : text);
-
 export const followup: Command = {
   ...LAUNCHING,
   name: "followup",
@@ -173,7 +170,7 @@ export const followup: Command = {
   restName: "text",
   run(line, session) {
     const [reference, call] = line.words as [string, string];
-    const text = unquoted(line.rest)?.trim();
+    const text = unquoted(line.rest).trim();
     if (!text) throw new WorkflowError("usage", "<text> is missing.");
     const warnings = flagsIn(line.rest).map(
       (name) => `--${name} stands in the text, so the agent gets it. A flag goes straight after the call.`,

@@ -32,7 +32,13 @@ export function firstWord(text: string): [word: string | undefined, rest: string
     : [undefined, ""];
 }
 
-/** JSON in the quotes that a shell would need. Other text keeps its quotes. */
+/** Quotes around the whole of a text only hold it together. */
+export function unquoted(text: string): string {
+  const [word = "", rest] = firstWord(text);
+  return /^["'“]/.test(text) && rest === "" ? word : text;
+}
+
+/** JSON in the quotes that a shell would need, even if it has such a quote inside. */
 export function unquoteJson(text: string): string {
   const inner = /^'([[{].*)'$/s.exec(text)?.[1];
   return inner !== undefined && normalizeArgs(inner) !== inner ? inner : text;

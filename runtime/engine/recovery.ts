@@ -40,10 +40,11 @@ function describeInterrupted({ record, state }: StoredRun, others: StoredRun[]):
   return `The workflow ${record.name} was interrupted with ${progress}. To go on: /workflow resume ${record.runId}${more}`;
 }
 
-function describeEnded({ record: { name, runId, notifyFailure }, state }: StoredRun): string {
+function endingOf({ record: { name, runId, notifyFailure }, state }: StoredRun): Notice {
   const failures = state.failures.length > 0 ? `, with ${count(state.failures.length, "failure")}` : "";
   const news = `The detached workflow ${name} has ended: ${state.status}${failures}. To see it: /workflow status ${runId}`;
-  return notifyFailure ? `${news}\n${notifyFailure}` : news;
+  if (notifyFailure) return { text: `${news}\n${notifyFailure}` };
+  return { text: news, isGood: state.status === "completed" && !failures };
 }
 
 function describeAsking({ record, state }: Pick<StoredRun, "record" | "state">): string {
@@ -67,24 +68,31 @@ function unannouncedWaits(dir: string): string[] {
   });
 }
 
+export interface Notice {
+  text: string;
+  /** It tells of a run that went well, and so is no warning. */
+  isGood?: boolean;
+}
+
 /** Removes the expired runs and recovers those that were cut off. Gives what the user should be told. */
-export async function recoverRuns(places: Places, cutOff: RunEntry[], expired: RunEntry[]): Promise<string[]> {
+export async function recoverRuns(places: Places, cutOff: RunEntry[], expired: RunEntry[]): Promise<Notice[]> {
   const { settings, problems } = inspectSettings({ ...places, isTrusted: false });
   // What could not be read in the user's file may be a longer retention, and the default would then destroy runs.
   if (problems.length === 0) await removeExpiredRuns(expired, settings.retentionDays);
-  const notices: string[] = [];
+  const notices: Notice[] = [];
+  const warn = (text: string) => void notices.push({ text });
   const interrupted = [];
   for (const { dir } of cutOff) {
     try {
-      const run = await recoverRun(dir, (notice) => notices.push(notice));
+      const run = await recoverRun(dir, warn);
       if (run?.state.status === "interrupted") interrupted.push(run);
-      else if (run?.state.status === "waiting") notices.push(`The workflow ${run.record.name} ${describeAsking(run)}`);
-      else if (run?.record.isDetached) notices.push(describeEnded(run));
-      else if (!run) notices.push(...unannouncedWaits(dir));
+      else if (run?.state.status === "waiting") warn(`The workflow ${run.record.name} ${describeAsking(run)}`);
+      else if (run?.record.isDetached) notices.push(endingOf(run));
+      else if (!run) unannouncedWaits(dir).forEach(warn);
     } catch {
       // A run that cannot be read says so when it is asked for.
     }
   }
   const [latest, ...others] = interrupted;
-  return latest ? [...notices, describeInterrupted(latest, others)] : notices;
+  return latest ? [...notices, { text: describeInterrupted(latest, others) }] : notices;
 }

@@ -170,7 +170,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     root,
     children,
     branches: workspace?.branches,
-    limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, env.settings.maxAgents) },
+    limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, limits.maxAgents, env.settings.maxAgents ?? 0) },
   });
   return { clock, lane, providers, calls, openCalls, questions, runner };
 }

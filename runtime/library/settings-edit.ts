@@ -7,7 +7,7 @@ import { PRIVATE_FILE, writeAtomic } from "../common/files.ts";
 import { Format } from "../common/format.ts";
 import { withLock } from "../common/lock.ts";
 import { type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
-import { fieldOf, inspectSettings, problemWith, type Settings, USER_ONLY } from "./settings.ts";
+import { fieldOf, inspectSettings, objectionToProject, problemWith, type Settings } from "./settings.ts";
 
 export type Scope = "user" | "project";
 
@@ -42,10 +42,8 @@ function checkForProject(places: Places, field: keyof Settings, value: unknown):
   if (!places.isTrusted) throw refusal("This project is not trusted, so its settings are not read.");
   if (!isInside(realLocation(places.project), realLocation(path))) throw refusal(`${path} leads out of the project.`);
   if (value === undefined) return;
-  if (USER_ONLY.includes(field)) throw refusal(`A project cannot set ${field}.`);
-  const ceiling = inspectSettings({ ...places, isTrusted: false }).settings[field];
-  if (ceiling !== null && (value === null || Number(value) > Number(ceiling)))
-    throw refusal(`A project can only lower ${field} from ${ceiling}.`);
+  const why = objectionToProject(field, value, inspectSettings({ ...places, isTrusted: false }).settings);
+  if (why) throw refusal(`Here ${why}.`);
 }
 
 /** An empty text removes the field. A damaged file is an error, and is left as it is. */

@@ -7,6 +7,7 @@ import { didYouMean } from "../common/text.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "./places.ts";
 
 export const MAX_CONCURRENCY = 256;
+export const MAX_AGENTS = 100_000;
 /** A year. */
 export const MAX_DURATION_MS = 365 * 86_400_000;
 const Positive = Type.Number({ exclusiveMinimum: 0 });
@@ -26,8 +27,8 @@ export const SETTINGS_SCHEMA = Type.Object({
   enabled: Type.Boolean(),
   maxConcurrent: PositiveInteger(MAX_CONCURRENCY),
   globalMaxConcurrent: Nullable(PositiveInteger()),
-  maxAgents: PositiveInteger(100_000),
-  timeoutMinutes: Positive,
+  maxAgents: Nullable(PositiveInteger(MAX_AGENTS)),
+  timeoutMinutes: Nullable(Positive),
   stallMinutes: Positive,
   askAboveUsd: Nullable(Type.Number({ minimum: 0 })),
   providerWaitMinutes: Nullable(Type.Number({ minimum: 0, maximum: MAX_DURATION_MS / 60_000 })),
@@ -45,8 +46,8 @@ export const DEFAULT_SETTINGS: Settings = {
   enabled: true,
   maxConcurrent: 16,
   globalMaxConcurrent: null,
-  maxAgents: 1000,
-  timeoutMinutes: 60,
+  maxAgents: null,
+  timeoutMinutes: null,
   stallMinutes: 5,
   askAboveUsd: 20,
   providerWaitMinutes: null,
@@ -57,6 +58,9 @@ export const DEFAULT_SETTINGS: Settings = {
   cluster: null,
   notify: null,
 };
+
+/** What null means for these two, in a run that no person has capped in dollars or tokens. */
+export const WITHOUT_A_CAP = { maxAgents: 1000, timeoutMinutes: 60 };
 
 export const USER_ONLY: Field[] = [
   "retentionDays",
@@ -131,6 +135,14 @@ function readFields(path: string, problems: string[]): Partial<Settings> {
 /** false is below true, and null is no limit. */
 const rank = (value: unknown) => (value === null ? Number.POSITIVE_INFINITY : Number(value));
 
+/** Why a project cannot give a field this value over the user's settings, if it cannot. */
+export function objectionToProject(field: Field, value: unknown, settings: Settings): string | undefined {
+  if (USER_ONLY.includes(field)) return `a project cannot set ${field}`;
+  const ceiling = settings[field] ?? Reflect.get(WITHOUT_A_CAP, field) ?? null;
+  if (value === settings[field] || rank(value) <= rank(ceiling)) return undefined;
+  return `a project can only lower ${field} from ${ceiling}`;
+}
+
 /** For showing. While there are `problems`, the settings may be looser than the user meant, so nothing may act on them. */
 export function inspectSettings(places: Places): { settings: Settings; warnings: string[]; problems: string[] } {
   const [warnings, problems]: [string[], string[]] = [[], []];
@@ -138,10 +150,8 @@ export function inspectSettings(places: Places): { settings: Settings; warnings:
   const path = projectSettingsPath(places);
   const ofProject = places.isTrusted ? readFields(path, problems) : {};
   for (const [field, value] of Object.entries(ofProject) as [Field, unknown][]) {
-    const refuse = (why: string) =>
-      warnings.push(`${path}: ${field} is ignored, as ${why}. Set it in ${userSettingsPath(places)}.`);
-    if (USER_ONLY.includes(field)) refuse("a project cannot set it");
-    else if (rank(value) > rank(settings[field])) refuse(`a project can only lower it from ${settings[field]}`);
+    const why = objectionToProject(field, value, settings);
+    if (why) warnings.push(`${path}: ${field} is ignored, as ${why}. Set it in ${userSettingsPath(places)}.`);
     else Object.assign(settings, { [field]: value });
   }
   return { settings, warnings, problems };

@@ -93,7 +93,8 @@ export function register(pi: ExtensionAPI): void {
 
   async function recover(ctx: ExtensionContext) {
     try {
-      for (const notice of await recoverAtStart(placesOf(ctx))) (await open(ctx)).session.io.warn(notice);
+      for (const { text, isGood } of await recoverAtStart(placesOf(ctx)))
+        (await open(ctx)).session.io[isGood ? "progress" : "warn"](text);
     } catch {
       // Housekeeping must never keep pi from starting. A run that cannot be read says so when it is asked for.
     }

@@ -6,6 +6,7 @@ import { type ExtensionContext, getAgentDir, hasTrustRequiringProjectResources }
 import { readJson } from "../common/files.ts";
 import { lazy } from "../common/lazy.ts";
 import { inRepositoryOf } from "../common/paths.ts";
+import type { Notice } from "../engine/recovery.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
 import { hasExpired, indexRuns, mayNeedRecovery } from "../store/run-index.ts";
 import { commandLine, trust } from "./workarounds.ts";
@@ -41,7 +42,7 @@ export function isEnabled(ctx: ExtensionContext): boolean {
 }
 
 /** Recovers interrupted runs and removes expired ones. Gives what the user should be told. */
-export async function recoverAtStart(places: Places): Promise<string[]> {
+export async function recoverAtStart(places: Places): Promise<Notice[]> {
   const entries = indexRuns(places.agentDir);
   const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
   const isOurs = inRepositoryOf(places.project);

@@ -12,6 +12,7 @@ const Caps = Type.Partial(
     maxTokens: PositiveInteger(),
     maxCostUsd: Type.Number({ exclusiveMinimum: 0 }),
     concurrency: PositiveInteger(),
+    maxAgents: PositiveInteger(),
     timeoutMs: PositiveInteger(),
     /** How long the run waits for a provider that serves nobody. */
     waitMs: Type.Integer({ minimum: 0 }),

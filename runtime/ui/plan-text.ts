@@ -5,6 +5,7 @@ import type { Approval } from "../engine/host.ts";
 import { resolvesConflicts } from "../engine/launch/past.ts";
 import type { Plan } from "../engine/launch/plan.ts";
 import { forecastReplays } from "../engine/launch/replay-forecast.ts";
+import { MAX_AGENTS, MAX_DURATION_MS } from "../library/settings.ts";
 import type { Budget } from "../script/meta.ts";
 import type { Script } from "../script/parse.ts";
 import type { Outcome } from "../store/outcome.ts";
@@ -53,6 +54,11 @@ function describeBudget({
   ]
     .filter(Boolean)
     .join(", ");
+}
+
+function describeLimits({ concurrency, maxAgents, timeoutMs }: Plan["limits"]): string {
+  const agents = maxAgents < MAX_AGENTS ? count(maxAgents, "agent") : "any number of agents";
+  return `${concurrency} at once, ${agents}, ${timeoutMs < MAX_DURATION_MS ? duration(timeoutMs) : "no time limit"}`;
 }
 
 function describePast(plan: Plan): Fact[] {
@@ -110,7 +116,7 @@ export function describePlan(plan: Plan, project: string): Fact[] {
     ],
     ["Model", plan.models.join(", ")],
     ...plan.authority.map((line, index): Fact => [index === 0 ? "Authority" : "", line]),
-    ["Limits", `${limits.concurrency} at once, ${count(limits.maxAgents, "agent")}, ${duration(limits.timeoutMs)}`],
+    ["Limits", describeLimits(limits)],
     ["Budget", joinFacts(budgets)],
     ...[...plan.cautions, ...plan.warnings].map((warning): Fact => ["Warning", warning]),
   ];

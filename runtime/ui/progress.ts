@@ -1,4 +1,5 @@
-// Progress where there is no UI: one plain line for each thing that happens, and the totals.
+// Progress where there is no UI: a terminal gets a line for each thing that happens, and a log gets one now and then.
+
 import { styleText } from "node:util";
 import { duration, headline } from "../common/text.ts";
 import type { RunHandle } from "../engine/handle.ts";
@@ -38,8 +39,8 @@ function lineFor(event: JournalEvent, state: RunState, ended: number): string | 
       const isLook = call?.kind === "files" || call?.kind === "read";
       if (event.status === "waiting" || (isLook && !event.failure)) return undefined;
       // The summary counts these. A thousand lines of them would bury the cause.
-      if (!call || call.isReplayed || (event.failure && call.attempts === 0 && event.status !== "failed"))
-        return undefined;
+      const wasNeverTried = event.failure && call?.attempts === 0 && event.status !== "failed";
+      if (!call || call.isReplayed || wasNeverTried || event.status === "budget_exhausted") return undefined;
       const position = `[${ended}/${state.tally.total}]`;
       if (event.failure) return `  ✗ ${position} ${call.label}: ${call.note}`;
       const took = duration(event.at - (call.startedAt ?? event.at));
@@ -49,16 +50,28 @@ function lineFor(event: JournalEvent, state: RunState, ended: number): string | 
   return undefined;
 }
 
-/** A provider that refuses a thousand requests would bury all else, so like troubles get one line in a while. */
-function repeatFilter(): (event: JournalEvent) => boolean {
+/** What an event has in common with those that it repeats, if such lines are thinned out. */
+function topicOf(event: JournalEvent, isTerminal: boolean): string | undefined {
+  const withoutNumbers = (text: string) => text.replace(/(?<=\D)\d+/g, "");
+  if (event.type === "call_retrying") return withoutNumbers(event.message);
+  if (event.type === "wait_started")
+    return !event.isDeadline && (event.until ?? 0) > event.at + LOG_TICK_MS ? undefined : withoutNumbers(event.reason);
+  if (isTerminal) return undefined;
+  if (event.type === "call_ended" || event.type === "work_lost") return event.failure?.kind;
+  if (event.type === "phase") return event.title;
+  return event.type === "child_started" ? event.name : undefined;
+}
+
+/** A provider that refuses a thousand requests would bury all else, so like events get one line in a while. */
+function repeatFilter(isTerminal: boolean): (event: JournalEvent) => boolean {
   const toldAt = new Map<string, number>();
   return (event) => {
-    if (event.type !== "call_retrying" && event.type !== "wait_started") return false;
-    if (event.type === "wait_started" && !event.isDeadline && (event.until ?? 0) > event.at + LOG_TICK_MS) return false;
-    for (const [trouble, at] of toldAt) if (event.at - at > LOG_TICK_MS) toldAt.delete(trouble);
-    const trouble = `${event.type} ${("reason" in event ? event.reason : event.message).replace(/(?<=\D)\d+/g, "")}`;
-    if (toldAt.has(trouble)) return true;
-    toldAt.set(trouble, event.at);
+    const topic = topicOf(event, isTerminal);
+    if (topic === undefined) return false;
+    for (const [told, at] of toldAt) if (event.at - at > LOG_TICK_MS) toldAt.delete(told);
+    const key = `${event.type} ${topic}`;
+    if (toldAt.has(key)) return true;
+    toldAt.set(key, event.at);
     return false;
   };
 }
@@ -95,11 +108,12 @@ export async function followProgress(
   for (const caution of run.state.cautions) write(caution);
   // The summary repeats them, but by then the money is spent.
   for (const warning of run.state.warnings) write(`Warning: ${warning}`);
-  const isRepeat = repeatFilter();
+  const isRepeat = repeatFilter(isTerminal);
   let ended = endedCount(run.state.tally);
   for await (const event of run.events()) {
     if (event.type === "call_replayed" || (event.type === "call_ended" && event.status !== "waiting")) ended++;
-    const line = isRepeat(event) ? undefined : lineFor(event, run.state, ended);
+    const isRoutine = !isTerminal && event.type === "call_ended" && !event.failure;
+    const line = isRoutine || isRepeat(event) ? undefined : lineFor(event, run.state, ended);
     if (line) write(line);
   }
   clearInterval(timer);

@@ -57,7 +57,7 @@ const WAYS_TO_RAISE = new Map<string | undefined, { person: string; model?: stri
   ["outputTokens", { person: "--budget", model: "budget (the user's --budget)" }],
   ["maxTokens", { person: "--max-tokens", model: "--max-tokens (only the user can pass it)" }],
   ["maxTimeMs", { person: "--timeout", model: "--timeout (only the user can pass it)" }],
-  ["maxAgents", { person: "maxAgents in workflows.json, or in the script if that sets it" }],
+  ["maxAgents", { person: "--max-agents", model: "--max-agents (only the user can pass it)" }],
   ["budgets", { person: "limit in the script's meta.pi, and --script <path>", model: "limit in the script's meta.pi" }],
 ]);
 
@@ -147,7 +147,10 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
   const verdict =
     status === "completed" && failures.length > 0 ? "completed with failures" : (STATUS_WORDS[status] ?? status);
   const spent = [`${tokens(totalTokens(usage))} tokens`, dollars(usage.costUsd), duration(outcome.elapsedMs)];
-  const lost = failures.map(({ label, message }) => ({ label, reason: headline(message, 400) }));
+  const { alike = [], others = [] } = Object.groupBy(failures, ({ message }) =>
+    error?.message.includes(message) ? "alike" : "others",
+  );
+  const lost = others.map(({ label, message }) => ({ label, reason: headline(message, 400) }));
   const { dryRun, forecast } = outcome;
   const head =
     dryRun && forecast
@@ -168,6 +171,7 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
         ];
   const errors = [
     ...(error ? [`Error (${error.kind}): ${clip(error.message, 4000)}`] : []),
+    ...(alike.length > 0 ? [`Failed for that reason: ${someOf(alike.map(({ label }) => label))}`] : []),
     ...grouped(lost).map((line) => `Failed: ${line}`),
   ];
   const advice = [

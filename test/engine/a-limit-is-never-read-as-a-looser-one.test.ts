@@ -3,8 +3,8 @@ import { rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { runTool } from "../../runtime/commands/tools.ts";
 import { DEFAULT_SETTINGS, loadSettings } from "../../runtime/library/settings.ts";
+import { runTool } from "../../runtime/pi/tools.ts";
 import { TestEngine } from "../support/engine.ts";
 
 function withSettings(t) {

@@ -130,7 +130,7 @@ test("the advice to resume names what raises the limit that was reached", async 
     [{ caps: { outputTokens: 1000 } }, "--budget"],
     [{ meta: budgets({ run: { maxTokens: 1600 } }) }, "--max-tokens"],
     [{ caps: { timeoutMs: 1 } }, "--timeout"],
-    [{ meta: { pi: { maxAgents: 1 } } }, "maxAgents in workflows.json, or in the script if that sets it"],
+    [{ meta: { pi: { maxAgents: 1 } } }, "--max-agents"],
     [{ meta: budgets({ phase: { maxCostUsd: 0.015 } }) }, "limit in the script's meta.pi, and --script <path>"],
   ];
   for (const [launch, way] of cases) {

@@ -198,7 +198,8 @@ for (const [command, status] of [
 test("a detached run's pause and its end are each told once", async (t) => {
   const engine = detachingEngine(t, { provider: never });
   const run = await engine.start(`return agent("a")`, { detach: true });
-  const news = async () => (await recoverRuns(engine.host.places, indexRuns(engine.agentDir), [])).join();
+  const news = async () =>
+    (await recoverRuns(engine.host.places, indexRuns(engine.agentDir), [])).map(({ text }) => text).join();
   assert.equal(await news(), "");
   await run.send({ type: "pause" });
   assert.match(await news(), /is paused/);

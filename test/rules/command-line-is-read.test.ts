@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import { HELP } from "../../runtime/cli/help.mjs";
+import { argsOf } from "../../runtime/commands/args.ts";
 import { parseLine, parseWords, unquoteJson, withFlagsLast } from "../../runtime/commands/line.ts";
 import { COMMANDS } from "../../runtime/commands/table.ts";
 
@@ -71,7 +72,15 @@ test("a mistaken flag says what was meant", () => {
   assert.throws(() => parseLine("a --json=no", FLAGS, 1), /--json takes no value/);
 });
 
-test("only JSON loses the quotes that a shell would need", () => {
+test("quotes around the whole of the args only hold them together", async () => {
+  const argsIn = (rest: string, isSplit = false) => argsOf({ flags: new Map(), words: [], rest, isSplit }, {} as any);
+  for (const typed of ['"my src"', "'my src'", "“my src”"]) assert.equal(await argsIn(typed), "my src");
+  for (const typed of ['"a" or "b"', '"open', "it's"]) assert.equal(await argsIn(typed), typed);
+  assert.equal(await argsIn('""'), undefined);
+  assert.equal(await argsIn('"src"', true), '"src"', "a shell has taken its own off");
+});
+
+test("JSON loses the quotes that a shell would need", () => {
   assert.equal(unquoteJson(`'{"dir":"it's"}'`), `{"dir":"it's"}`);
   for (const text of ["'fix it'", "'[urgent] fix it'", '"{}"']) assert.equal(unquoteJson(text), text);
 });

@@ -1,5 +1,5 @@
 import { count, duration } from "../../common/text.ts";
-import type { Settings } from "../../library/settings.ts";
+import { MAX_AGENTS, MAX_DURATION_MS, type Settings, WITHOUT_A_CAP } from "../../library/settings.ts";
 import type { Meta, RetryPolicy } from "../../script/meta.ts";
 import type { BudgetInForce } from "../../store/events.ts";
 import type { Caps, RunRecord } from "../../store/record.ts";
@@ -59,6 +59,16 @@ export function liftsOf(own: Caps = {}, asked: Caps): string[] {
   });
 }
 
+/** A person's cap on dollars or tokens is what bounds a large job, so under one only the limits that they set hold. */
+function settingsUnder({ maxCostUsd, maxTokens, outputTokens }: Caps, { maxAgents, timeoutMinutes }: Settings) {
+  const hasCap = (maxCostUsd ?? maxTokens ?? outputTokens) !== undefined;
+  const minutes = timeoutMinutes ?? (hasCap ? undefined : WITHOUT_A_CAP.timeoutMinutes);
+  return {
+    maxAgents: maxAgents ?? (hasCap ? MAX_AGENTS : WITHOUT_A_CAP.maxAgents),
+    timeoutMs: minutes === undefined ? MAX_DURATION_MS : minutes * 60_000,
+  };
+}
+
 /** A script only lowers the settings. A person's flag replaces the script's limit; a model's only lowers it. */
 export function limitsOf(
   { pi }: Meta,
@@ -67,10 +77,11 @@ export function limitsOf(
 ): RunLimits {
   const waitMinutes = settings.providerWaitMinutes ?? DEFAULT_WAIT_MINUTES[isAttended ? "attended" : "unattended"];
   const run = pi.budgets?.run ?? {};
+  const set = settingsUnder(person, settings);
   return {
     concurrency: person.concurrency ?? lowest(settings.maxConcurrent, pi.maxConcurrency),
-    maxAgents: lowest(settings.maxAgents, pi.maxAgents, run.maxAgents),
-    timeoutMs: person.timeoutMs ?? lowest(settings.timeoutMinutes * 60_000, pi.timeoutMs, run.maxTimeMs),
+    maxAgents: person.maxAgents ?? lowest(set.maxAgents, pi.maxAgents, run.maxAgents),
+    timeoutMs: person.timeoutMs ?? lowest(set.timeoutMs, pi.timeoutMs, run.maxTimeMs),
     waitMs: person.waitMs ?? waitMinutes * 60_000,
     budget: {
       outputTokens: lowest(person.outputTokens, model.outputTokens),
@@ -81,19 +92,31 @@ export function limitsOf(
 }
 
 /** A script that asks for three hours would otherwise be stopped after one without a word beforehand. */
-export function cutTimeWarnings({ pi }: Meta, { timeoutMs }: RunLimits, caps: RunRecord["caps"]): string[] {
-  const asked = lowest(pi.timeoutMs, pi.budgets?.run?.maxTimeMs);
-  if (asked === undefined || asked <= timeoutMs || caps.person.timeoutMs !== undefined) return [];
-  const fix = `To give it its time, pass --timeout ${Math.ceil(asked / 60_000)}m.`;
-  return [
-    `The script asks for ${duration(asked)}, but the setting timeoutMinutes allows ${duration(timeoutMs)}. ${fix}`,
-  ];
+export function loweredLimitWarnings({ pi }: Meta, limits: RunLimits, { person }: RunRecord["caps"]): string[] {
+  const warnings: string[] = [];
+  const time = lowest(pi.timeoutMs, pi.budgets?.run?.maxTimeMs) ?? 0;
+  if (time > limits.timeoutMs && person.timeoutMs === undefined)
+    warnings.push(
+      `The script asks for ${duration(time)}, but the setting timeoutMinutes allows ${duration(limits.timeoutMs)}. ` +
+        `To give it its time, pass --timeout ${Math.ceil(time / 60_000)}m.`,
+    );
+  const agents = Math.min(lowest(pi.maxAgents, pi.budgets?.run?.maxAgents) ?? 0, MAX_AGENTS);
+  if (agents > limits.maxAgents && person.maxAgents === undefined)
+    warnings.push(
+      `The script asks for ${count(agents, "agent")}, but the setting maxAgents allows ${limits.maxAgents.toLocaleString("en-US")}. ` +
+        `To give it its agents, pass --max-agents ${agents}.`,
+    );
+  return warnings;
 }
 
 /** What is large enough to be pointed out before approval. */
-export function cautionsOf({ pi }: Meta, { budget, concurrency }: RunLimits, caps: RunRecord["caps"]): string[] {
+export function cautionsOf(
+  { pi }: Meta,
+  { budget, concurrency, maxAgents }: RunLimits,
+  caps: RunRecord["caps"],
+): string[] {
   const wide = caps.person.concurrency ?? (pi.maxConcurrency && concurrency) ?? 0;
-  const agents = Math.max(lowest(pi.maxAgents, pi.budgets?.run?.maxAgents) ?? 0, wide);
+  const agents = Math.max(lowest(pi.maxAgents, pi.budgets?.run?.maxAgents) ? maxAgents : 0, wide);
   const tokens = Math.max(budget.maxTokens ?? 0, budget.outputTokens ?? 0);
   return [
     ...(agents > CAUTION_AGENTS ? [`Large run: it asks for up to ${agents.toLocaleString("en-US")} agents.`] : []),

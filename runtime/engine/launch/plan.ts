@@ -23,7 +23,7 @@ import type { Environment } from "../environment.ts";
 import { requireCapabilities } from "../executor-factory.ts";
 import { childTargetOf, loadChild } from "../workflow/children.ts";
 import { declaresCap, needsOfLaunch } from "./capabilities.ts";
-import { cautionsOf, cutTimeWarnings, liftsOf, limitsOf, mergeCaps, type RunLimits } from "./limits.ts";
+import { cautionsOf, liftsOf, limitsOf, loweredLimitWarnings, mergeCaps, type RunLimits } from "./limits.ts";
 import { checkMistakes } from "./mistakes.ts";
 import { type Continuation, pastOf } from "./past.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
@@ -230,7 +230,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const lifts = request.by === "model" ? liftsOf(stored?.caps.person, asked) : [];
   const limits = limitsOf(script.meta, env, caps);
   requirePrices(calls, [limits.budget, script.meta.pi.budgets?.phase]);
-  warnings.push(...cutTimeWarnings(script.meta, limits, caps));
+  warnings.push(...loweredLimitWarnings(script.meta, limits, caps));
   requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls, env));
   if (from?.followUp) requireCapabilities(env.executorFactory, { storedTurns: true });
   const checkout = await checkSite(defaults.grant, env).catch((error) => {

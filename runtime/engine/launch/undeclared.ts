@@ -51,7 +51,9 @@ const mayExpectAllTools = (script: Script) =>
   !isInside(BUNDLED, script.path) &&
   findCallSites(script.tree).agents.some(({ options }) => !("tools" in options));
 
-const ONLY_READ = "can only read. In Claude Code they could also edit files, run commands and use the web.";
+const onlyRead = ({ meta, path }: Script) =>
+  `The agents of ${meta.name} can only read.` +
+  (isInClaudeFolder(path) ? " In Claude Code they could also edit files, run commands and use the web." : "");
 
 /** What to say, and to offer, where calls that name no tools may expect more than they get. */
 export function toolNoticeOf(
@@ -72,8 +74,8 @@ export function toolNoticeOf(
   const advice = hasMore ? "To give them all that your policy allows, launch with --tools all." : setUp;
   const unseen = isAttended || request.tools ? [] : expecting.filter(({ path }) => isInClaudeFolder(path));
   return {
-    lines: [`The agents of ${expecting[0]?.meta.name} ${ONLY_READ}${hasMore ? "" : ` ${setUp}`}`],
-    warnings: unseen.map(({ meta }) => `The agents of ${meta.name} ${ONLY_READ} ${advice}`),
+    lines: [`${onlyRead(expecting[0] as Script)}${hasMore ? "" : ` ${setUp}`}`],
+    warnings: unseen.map((script) => `${onlyRead(script)} ${advice}`),
     ...(hasMore && canSwitch && { toolSwitch: "off" }),
   };
 }

@@ -25,7 +25,7 @@ async function serve(request: Request, session: Session): Promise<void> {
   if (process.env[AGENT_HOST_MARK]) throw new Error("A workflow's agent cannot start or control workflows.");
   if (request.type === "command") {
     // News is told once, so it is kept for a person.
-    for (const notice of await recoverAtStart(placesOf(session.ctx)).catch(() => [])) session.io.warn(notice);
+    for (const { text } of await recoverAtStart(placesOf(session.ctx)).catch(() => [])) session.io.warn(text);
     return runCommand(request.words, session);
   }
   const tool = request.type === "run" ? runDetached : waitForStatus;

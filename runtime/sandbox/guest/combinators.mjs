@@ -51,7 +51,7 @@ function listOf(name, items) {
   }
   const list = [...items];
   if (list.length > combinatorLimits.maxItems) {
-    const limit = `the limit is ${combinatorLimits.maxItems}. Group them, or raise the maxAgents setting`;
+    const limit = `the limit is ${combinatorLimits.maxItems}. Group them, or launch with a higher --max-agents`;
     throw runtimeError("sandbox_limit", `${name}() was given ${list.length} items, and ${limit}.`);
   }
   return list;
