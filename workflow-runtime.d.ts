@@ -107,6 +107,8 @@ declare namespace Workflow {
     effort?: Thinking;
     /** A built-in type, or the name of a Markdown agent definition. */
     agentType?: "general-purpose" | "Explore" | "Plan" | "WebResearch" | (string & {});
+    /** The names of skills. The agent gets their text, beside those of its type, and can read their files. */
+    skills?: readonly string[];
     /** All tokens of this call, input included. Without `maxTurns`, it also limits the call to 8 turns. */
     maxTokens?: number;
     maxTurns?: number;

@@ -12,6 +12,8 @@ export interface Authority extends Bounds {
   hosts?: readonly string[] | undefined;
   /** The folder where the long output of its commands is kept. It may be read, though it is outside the root. */
   outputs?: string | undefined;
+  /** The real folders of its skills, which may be read wherever they lie. */
+  skillFolders?: readonly string[] | undefined;
   /** Where the git tool finds a worktree's repository. The .git beside the files is the agent's to tamper with. */
   gitEnv?: Record<string, string> | undefined;
 }
@@ -39,6 +41,15 @@ function urlsIn(value: unknown, key = ""): string[] {
 export const isOutput = (path: string, { outputs }: Authority): boolean =>
   outputs !== undefined && dirname(path) === outputs;
 
+export const SKILL_READERS = new Set(["read", "ls", "find", "grep"]);
+
+/** If the tool is to read in a skill's folder outside the root: the authority by which it does, with that as its root. */
+export function withinSkill(tool: string, path: string, authority: Authority): Authority | undefined {
+  const root = authority.skillFolders?.find((folder) => isInside(folder, path));
+  if (!root || !SKILL_READERS.has(tool) || isInside(authority.root, path)) return undefined;
+  return { ...authority, root, standsFor: undefined, skillFolders: undefined };
+}
+
 /** The path that the argument means for this agent, from its folder, once it has passed the check. */
 function admitPath(argument: string, access: Access, authority: Authority): string {
   const { cwd, root, standsFor } = authority;
@@ -63,7 +74,12 @@ export function admitToolCall(tool: string, input: Record<string, unknown>, auth
   if (needOf(tool) === "network") for (const url of urlsIn(input)) checkUrl(url, authority.hosts ?? []);
   const access = PATH_ACCESS.get(tool);
   if (!access) return;
-  const path = admitPath(String(input.path || "."), access, authority);
+  const given = String(input.path || ".");
+  const path = admitPath(
+    given,
+    access,
+    withinSkill(tool, resolveForAgent(given, authority.cwd), authority) ?? authority,
+  );
   if (input.path) input.path = path;
 }
 

@@ -14,7 +14,8 @@ lab.write(join(lab.agentDir, "mcp.json"), {
     "my-notes": { command: process.execPath, args: [join(import.meta.dirname, "fixtures/policy/mcp-server.mjs")] },
   },
 });
-const pi = await lab.rpc(["--approve"]);
+const FLAGGED = "---\nname: flagged\ndescription: Only pi knows of it\n---\nBe brief.";
+const pi = await lab.rpc(["--approve", "--skill", lab.write("../flagged/SKILL.md", FLAGGED)]);
 
 const ALWAYS = "Always for this exact script";
 const ALL_TOOLS = "Give agents all the tools that your policy allows";
@@ -146,6 +147,14 @@ describe("a script with no meta.pi", () => {
 });
 
 describe("agent files", () => {
+  test("skills come from .claude and from pi, and the approval names them", async () => {
+    lab.write(".claude/skills/style/SKILL.md", "Use tabs.");
+    define("writer", "skills: style, flagged");
+    await pi.run(script(`return agent("p", { agentType: "writer" })`));
+    assert.match(lab.agentRequests[0].system, /Use tabs\..*Be brief\./s);
+    assert.match(pi.dialogs[0].title, /Skills: .*style\/SKILL\.md, .*flagged\/SKILL\.md/);
+  });
+
   test("general-purpose.md is the default type, and max_turns: 0 sets no limit", async () => {
     define("general-purpose", "tools: Read\nmax_turns: 0");
     await pi.run(script(`return agent("p")`));

@@ -31,6 +31,7 @@ export interface AgentType {
   maxTurns?: number | undefined;
   tools?: string[] | undefined;
   disallowedTools?: string[] | undefined;
+  skills?: string[] | undefined;
 }
 
 const ToolList = Type.Array(Type.String());
@@ -44,6 +45,7 @@ const frontmatterFormat = new Format(
       tools: ToolList,
       disallowed_tools: ToolList,
       hooks: ToolList,
+      skills: Type.Array(Type.String()),
     }),
   ),
 );
@@ -68,6 +70,7 @@ const KEYS = new Map([
   ["extensions", "extensions"],
   ["excludeextensions", "exclude_extensions"],
   ["hooks", "hooks"],
+  ["skills", "skills"],
 ]);
 
 const RESTRICTIONS = ["tools", "allowed-tools", "disallowedTools", "permissionMode", "maxTurns"];
@@ -116,6 +119,8 @@ function scalarIn(text: string): string | undefined {
 
 function fieldOf(key: string, text: string): unknown {
   if (key === "hooks") return hookedToolsIn(text);
+  // To pi-subagents, true and false say whether the agent is told of all the user's skills.
+  if (key === "skills") return splitRules(text).filter((name) => !/^(true|false|none|null)$/i.test(name));
   const scalar = scalarIn(text);
   // An empty key says nothing, but `tools: ""` and `tools: []` say that there are none.
   if (scalar === undefined) return key.endsWith("tools") && /^\s*["']/.test(text) ? [] : undefined;
@@ -202,7 +207,7 @@ export function readAgentDefinition(path: string): { name: string; type: AgentTy
     if (!text?.trim()) throw new Error("it is empty");
     const { fields, body } = splitFrontmatter(text);
     name = String(fields.name ?? name);
-    const { model, thinking, max_turns, tools, disallowed_tools, hooks } = frontmatterFormat.parse(
+    const { model, thinking, max_turns, tools, disallowed_tools, hooks, skills } = frontmatterFormat.parse(
       fields,
       "invalid_file",
       path,
@@ -217,6 +222,7 @@ export function readAgentDefinition(path: string): { name: string; type: AgentTy
       tools: tools,
       disallowedTools: disallowed_tools,
       hookedTools: hooks,
+      skills,
       isReadOnly: fields.permission_mode === "plan" || !isNo(fields.read_only ?? "no") || undefined,
       isIsolated: fields.isolation === "worktree" || undefined,
       isDisabled: isNo(fields.enabled) || undefined,

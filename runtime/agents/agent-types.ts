@@ -5,6 +5,7 @@ import { isMissing } from "../common/files.ts";
 import { didYouMean, someOf } from "../common/text.ts";
 import { type AgentType, readAgentDefinition } from "./agent-definition.ts";
 import { Catalog, type Entry, keyOf, type Sources } from "./catalog.ts";
+import { type Skill, skillsAt } from "./skills.ts";
 
 const GENERAL: AgentType = { name: "general-purpose", instructions: "" };
 
@@ -56,24 +57,27 @@ function definitionsIn(folder: string): Entry<AgentType>[] {
   return [...found, ...found.map((entry) => ({ ...entry, name: basename(entry.path).slice(0, -".md".length) }))];
 }
 
-/** The agent types of one run. */
+/** The agent types of one run, and the skills that they or its calls name. */
 export class AgentTypes {
   readonly #types: Catalog<AgentType>;
+  readonly #skills: Catalog<Skill>;
   readonly #home: string | undefined;
 
-  constructor(sources: Sources) {
+  constructor(sources: Sources, skillSources: Sources) {
+    this.#skills = new Catalog(skillSources, skillsAt);
     this.#types = new Catalog(sources, definitionsIn, BUILT_IN);
     this.#home = sources.yielding?.[0] ?? sources.leading[0];
   }
 
   /** What it has read, as JSON. */
   get loaded() {
-    return { types: this.#types.loaded };
+    return { types: this.#types.loaded, skills: this.#skills.loaded };
   }
 
   /** Takes what another process has read, in place of today's files. */
-  restore({ types }: AgentTypes["loaded"]): void {
+  restore({ types, skills }: AgentTypes["loaded"]): void {
     this.#types.loaded = types;
+    this.#skills.loaded = skills;
   }
 
   /** Throws an `invalid_call` that lists the known types. With no name it is general-purpose. */
@@ -86,6 +90,26 @@ export class AgentTypes {
     // Other extensions write such a file to hide their own default agent.
     if (name === undefined) return { type: GENERAL, warnings };
     throw new WorkflowError("invalid_call", `The agent type ${type.name} is off: ${type.path} has "enabled: false".`);
+  }
+
+  /** The type's and then the call's. A type goes without one that is missing, as in Claude Code, and a call does not. */
+  skillsOf(type: AgentType, named: string[] = []): { skills: Skill[]; warnings: string[] } {
+    const [skills, warnings] = [new Map<string, Skill>(), [] as string[]];
+    for (const name of new Set([...(type.skills ?? []), ...named])) {
+      const found = this.#skills.find(name);
+      if (found && "problem" in found) throw new WorkflowError("invalid_call", found.problem);
+      if (found) {
+        skills.set(found.thing.path, found.thing);
+        warnings.push(...found.warnings);
+        continue;
+      }
+      const { names } = this.#skills;
+      const known = names.length > 0 ? `Known: ${someOf(names, 30)}.` : "None is installed.";
+      const missing = `There is no skill "${name}".${didYouMean(name, names)} ${known}`;
+      if (named.includes(name)) throw new WorkflowError("invalid_call", missing);
+      warnings.push(`The agent type ${type.name} runs without one of its skills. ${missing}`);
+    }
+    return { skills: [...skills.values()], warnings };
   }
 
   #describeMissing(name: string): string {

@@ -2,17 +2,20 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Authority } from "../../policy/guard.ts";
-import { checkPath, secretsOf } from "../../policy/paths.ts";
+import { checkPath, isInside, realLocation, secretsOf } from "../../policy/paths.ts";
 import { configDir } from "../common/config-dir.ts";
 import { WorkflowError } from "../common/errors.ts";
 import type { AttemptSpec } from "./executor.ts";
 
-export function authorityOf({ root, cwd, tools, hosts, files, worktree }: AttemptSpec, agentDir: string): Authority {
+export function authorityOf(spec: AttemptSpec, agentDir: string): Authority {
+  const { root, cwd, tools, hosts, files, worktree, skillFolders } = spec;
   return {
     root,
     tools,
     hosts,
     files,
+    // A project may itself be a skill. Its agents see their own copy of it.
+    skillFolders: skillFolders?.filter((folder) => !isInside(folder, realLocation(worktree?.standsFor ?? root))),
     cwd: resolve(root, cwd),
     secrets: secretsOf(agentDir),
     standsFor: worktree?.standsFor,

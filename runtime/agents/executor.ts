@@ -53,6 +53,8 @@ export interface AttemptSpec {
   shell?: (NonNullable<Grant["shell"]> & { clamps?: Clamp[] | undefined }) | undefined;
   hosts?: string[] | undefined;
   files?: FileRules | undefined;
+  /** By their real paths. The agent may read in them, and not write. */
+  skillFolders?: string[] | undefined;
   gate?: string | undefined;
   /** The gate runs in place of an agent, and its verdict is the answer. */
   isGateOnly?: boolean | undefined;

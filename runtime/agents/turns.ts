@@ -12,6 +12,8 @@ export const ObservationSchema = Type.Object({
   /** Relative to the project. */
   cwd: Type.String(),
   hash: Type.String(),
+  /** The folder of the skill that it looked into, outside the project. */
+  skill: Type.Optional(Type.String()),
   /** Of a grep whose result was not cut: the files with a match, from the folder that it searched. */
   files: Type.Optional(Type.Array(Type.String())),
 });

@@ -45,7 +45,7 @@ export class RemoteAttempt implements Attempt {
   #isOver = false;
 
   constructor(spec: AttemptSpec, dispatcher: Dispatcher, emit: (event: AttemptEvent) => void) {
-    const { root, borrowed: _pathsAtHome, workspace, ...portable } = spec;
+    const { root, borrowed: _pathsAtHome, skillFolders: _noneHere, workspace, ...portable } = spec;
     const { description, baseTree } = dispatcher.snapshot;
     const code = { project: root, snapshot: description.id, tree: workspace?.reached ?? workspace?.tree ?? baseTree };
     this.job = { version: JOB_VERSION, ...portable, ...code };

@@ -27,6 +27,8 @@ export interface PiFacts extends Pick<Environment, "sessionId" | "model" | "thin
   /** The models without credentials. */
   keyless: KeylessModel[];
   installedTools: [name: string, path: string][];
+  /** The files of the skills that pi has loaded. */
+  skills: string[];
 }
 
 interface Means extends Pick<Environment, "isAttended" | "scheduler"> {
@@ -61,7 +63,7 @@ export function environmentFrom(facts: PiFacts, means: Means, carried?: CarriedE
     models: catalogOf(scope?.flatMap((name) => byName.get(name) ?? []) ?? available),
     allModels: catalogOf(available),
     installedTools: new Map(carried?.installedTools ?? facts.installedTools),
-    agentTypes: new AgentTypes(sourcesOf("agents", places)),
+    agentTypes: new AgentTypes(sourcesOf("agents", places), sourcesOf("skills", places, facts.skills)),
     contextFiles: carried?.contextFiles ?? facts.contextFiles ?? [],
     contextFilesBelow: usesContextFiles ? contextFilesBelow(places.project, places.agentDir) : undefined,
     localExecutor: means.localExecutor(settings),

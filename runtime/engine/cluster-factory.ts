@@ -16,6 +16,7 @@ export function clusterFactory(cluster: Cluster, agentDir: string): ExecutorFact
       workspaces: true,
       // Its workers have copies.
       inPlace: false,
+      skillFiles: false,
       borrowedTools: true,
       detaching: true,
     },

@@ -20,6 +20,8 @@ const CAPABILITIES = {
   inPlace: "--in-place",
   /** It loads the tools of the user's extensions and MCP servers into an agent. */
   borrowedTools: "A tool of an extension or of an MCP server",
+  /** Its agents can open the folders of the user's skills. */
+  skillFiles: "A skill that has files beside its SKILL.md",
   /** It works for a run that has a process of its own. */
   detaching: "Detaching",
 };
@@ -68,6 +70,7 @@ export function localFactory(executor: AgentExecutor): ExecutorFactory {
       workspaces: true,
       inPlace: true,
       borrowedTools: true,
+      skillFiles: true,
       detaching: true,
     },
     refusal: (problem) => new WorkflowError("policy_denied", problem),

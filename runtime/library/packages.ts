@@ -1,4 +1,4 @@
-// The folders of workflows and agent files that installed pi packages ship.
+// The folders of workflows, agent files and skills that installed pi packages ship.
 
 import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
@@ -64,12 +64,13 @@ export function packageFolders(kind: Kind, places: Places): PackageFolder[] {
   });
 }
 
-export function sourcesOf(kind: Kind, places: Places): Sources {
+/** `ofPi` are those that pi has found, also by its settings and flags. */
+export function sourcesOf(kind: Kind, places: Places, ofPi: string[] = []): Sources {
   const { leading, yielding } = foldersOf(kind, places);
   const pathsOf = (folders: { path: string }[]) => folders.map(({ path }) => path);
   return {
     leading: pathsOf(leading),
-    packages: () => pathsOf(packageFolders(kind, places)),
+    packages: () => [...pathsOf(packageFolders(kind, places)), ...ofPi],
     yielding: pathsOf(yielding),
   };
 }

@@ -30,7 +30,7 @@ export interface WorkflowFolder {
   packageName?: string;
 }
 
-export type Kind = "workflows" | "agents";
+export type Kind = "workflows" | "agents" | "skills";
 
 /** In each list the first match wins. Packages come between the two. */
 export interface Folders {
@@ -117,6 +117,9 @@ export function foldersOf(kind: Kind, places: Places): Folders {
   const folders: WorkflowFolder[] = [
     ...leading,
     { path: join(places.agentDir, kind), origin: "user", isClaude: false },
+    ...(kind === "skills"
+      ? [{ path: join(homedir(), ".agents", kind), origin: "user" as const, isClaude: false }]
+      : []),
     ...claudeHomes().map((home) => ({ path: join(home, kind), origin: "user" as const, isClaude: true })),
     ...(kind === "workflows" ? [{ path: BUNDLED, origin: "bundled" as const, isClaude: false }] : []),
   ];

@@ -43,6 +43,10 @@ export function factsOf(pi: ExtensionAPI, ctx: ExtensionContext, project: string
       .getAllTools()
       .filter(isBorrowable)
       .map(({ name, sourceInfo }) => [name, sourceInfo.path]),
+    skills:
+      project === ctx.cwd
+        ? pi.getCommands().flatMap(({ source, sourceInfo }) => (source === "skill" ? sourceInfo.path : []))
+        : [],
     contextFiles: commandLine().noContextFiles ? undefined : loadProjectContextFiles({ cwd: project, agentDir }),
     warnings: runnerOf(ctx) ? [] : [NO_HOOKS],
   };

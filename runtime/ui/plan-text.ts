@@ -114,6 +114,7 @@ export function describePlan(plan: Plan, project: string): Fact[] {
         10,
       ),
     ],
+    ["Skills", someOf(plan.skills.map(({ path }) => path))],
     ["Model", plan.models.join(", ")],
     ...plan.authority.map((line, index): Fact => [index === 0 ? "Authority" : "", line]),
     ["Limits", describeLimits(limits)],

@@ -16,6 +16,7 @@ export function planViewOf(plan: Plan) {
     limits: plan.limits,
     warnings: [...plan.cautions, ...plan.warnings],
     agentTypes: plan.agentTypes.map((type) => type.name),
+    skills: plan.skills.map((skill) => skill.path),
     children: [...plan.children.values()].map((child) => child.path),
   };
 }

@@ -27,7 +27,7 @@ function contest(t, config: string) {
   const names = ["review-changes", "general-purpose", "Explore", "mine", "shipped", "tools:shipped", "new"];
   for (const name of names) put(join(root, config), name);
   const winners = (places) => {
-    const types = new AgentTypes(sourcesOf("agents", places));
+    const types = new AgentTypes(sourcesOf("agents", places), sourcesOf("skills", places));
     const isTheirs = ({ path = "" }) => path.startsWith(root);
     return {
       workflows: ["review-changes", ...names.slice(3)].filter((name) => isTheirs(new Library(places).find(name))),
@@ -63,6 +63,6 @@ test("the user is told what was passed over, and a broken file blocks nothing", 
   const library = new Library(places);
   assert.match(library.find("audit").warnings?.join() ?? "", /audit\.js is passed over for .*\/trust/);
   assert.match(JSON.stringify(library.list().skipped), /mine\.js is passed over/);
-  const { warnings } = new AgentTypes(sourcesOf("agents", places)).find(undefined);
+  const { warnings } = new AgentTypes(sourcesOf("agents", places), { leading: [] }).find(undefined);
   assert.match(warnings.join(), /general-purpose\.md is passed over for the built-in general-purpose/);
 });

@@ -201,7 +201,7 @@ export class TestEngine {
       allModels: models,
       ceiling: loadCeiling({ ...places, ...this.#policyPlaces }),
       installedTools: new Map(),
-      agentTypes: new AgentTypes(sourcesOf("agents", places)),
+      agentTypes: new AgentTypes(sourcesOf("agents", places), sourcesOf("skills", places)),
       contextFiles: [],
       contextFilesBelow: contextFilesBelow(project, agentDir),
       library: new Library(places),

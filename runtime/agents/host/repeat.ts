@@ -1,5 +1,6 @@
 // Makes an earlier agent's tool calls again, under the same guard and with no model, to see what they give today.
-import { resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
 import type { ExtensionToolContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Authority, admitToolCall } from "../../../policy/guard.ts";
 import { authorityOf } from "../authority.ts";
@@ -8,9 +9,16 @@ import { hashOfError, hashOfResult, REPEATABLE } from "../tools/observer.ts";
 import { createTools } from "../tools/toolset.ts";
 import type { Observation } from "../turns.ts";
 
-async function hashToday({ tool, input, cwd }: Observation, bounds: Authority, signal: AbortSignal): Promise<string> {
+async function hashToday(
+  { tool, input, cwd, skill }: Observation,
+  bounds: Authority,
+  signal: AbortSignal,
+): Promise<string> {
   try {
-    const authority = { ...bounds, cwd: resolve(bounds.root, cwd), tools: REPEATABLE.has(tool) ? [tool] : [] };
+    // A worker may have named the folder.
+    const skillFolders = skill && existsSync(join(skill, "SKILL.md")) ? [skill] : [];
+    const tools = REPEATABLE.has(tool) ? [tool] : [];
+    const authority = { ...bounds, cwd: resolve(bounds.root, cwd), tools, skillFolders };
     const checked = { ...input };
     admitToolCall(tool, checked, authority);
     const [definition] = (await createTools(authority)) as [ToolDefinition];

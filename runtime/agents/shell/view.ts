@@ -29,7 +29,7 @@ export interface View extends Toolchains {
 }
 
 export interface Site {
-  authority: Pick<Authority, "root" | "files" | "standsFor" | "unwritable">;
+  authority: Pick<Authority, "root" | "files" | "standsFor" | "unwritable" | "skillFolders">;
   /** Absent for work in place. `gitDir` is our own pattern of its .git, which no command can change. */
   worktree?: { top: string; gitDir: string; checkout: string } | undefined;
   agentDir: string;
@@ -150,8 +150,12 @@ export async function viewOf(site: Site): Promise<View> {
   const added = read
     .map((folder) => resolve(folder.replace(/^~(?=\/)/, homedir())))
     .map((name): [string, string] => [name, realLocation(name)]);
+  const skills = (authority.skillFolders ?? []).filter((folder) => !isInside(realLocation(authority.root), folder));
+  const inSkills = await Promise.all(
+    skills.map((root) => survey(root, { ...site, authority: { root, files: authority.files } })),
+  );
   const writable = own.writable.map((folder) => realLocation(folder));
-  const shown = [...toolchains.shown, ...own.shown, ...added.map(([, real]) => real)].filter(
+  const shown = [...toolchains.shown, ...own.shown, ...skills, ...added.map(([, real]) => real)].filter(
     (folder) => existsSync(folder) && !writable.some((other) => isInside(other, folder)),
   );
   const hidden = [
@@ -161,6 +165,7 @@ export async function viewOf(site: Site): Promise<View> {
     ...secretsOf(agentDir).map((secret) => realLocation(secret)),
     ...toolchains.hidden,
     ...own.hidden,
+    ...inSkills.flatMap((found) => [...found.hidden, ...found.gitDirs]),
     ...added.flatMap(([, real]) => secretsAtTopOf(real)),
   ];
   return {

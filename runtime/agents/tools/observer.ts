@@ -1,5 +1,7 @@
 import { createHash } from "node:crypto";
+import { resolve } from "node:path";
 import type { AgentToolResult, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { isInside } from "../../../policy/paths.ts";
 import { messageOf } from "../../common/errors.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { type Observation, ownLinesOf } from "../turns.ts";
@@ -27,8 +29,10 @@ export class Observer {
   #reported: number;
   readonly #root: string;
   readonly #cwd: string;
+  readonly #skillFolders: string[];
 
-  constructor({ root, cwd, borrowed, gate, earlier }: AttemptSpec) {
+  constructor({ root, cwd, borrowed, gate, earlier, skillFolders = [] }: AttemptSpec) {
+    this.#skillFolders = skillFolders;
     this.#root = root;
     this.#cwd = cwd;
     const seen = ownLinesOf(earlier).map(({ mark }) => mark.seen);
@@ -48,7 +52,7 @@ export class Observer {
   watch(tool: ToolDefinition): ToolDefinition {
     const execute: ToolDefinition["execute"] = async (id, input, ...rest) => {
       if (!REPEATABLE.has(tool.name)) this.observations = undefined;
-      const call = { tool: tool.name, input: input as Observation["input"], cwd: this.#cwd };
+      const call = this.#describe(tool.name, input as Observation["input"]);
       const note = (hash: string, files?: string[]) => this.observations?.push({ ...call, hash, files });
       try {
         const result = await tool.execute(id, input, ...rest);
@@ -60,5 +64,12 @@ export class Observer {
       }
     };
     return { ...tool, execute };
+  }
+
+  /** A path leads from the agent's folder, which may be in a worktree. So one into a skill is noted whole. */
+  #describe(tool: string, input: Observation["input"]): Omit<Observation, "hash"> {
+    const path = resolve(this.#root, this.#cwd, String(input.path ?? "."));
+    const skill = this.#skillFolders.find((folder) => isInside(folder, path) && !isInside(this.#root, path));
+    return { tool, cwd: this.#cwd, ...(skill ? { input: { ...input, path }, skill } : { input }) };
   }
 }

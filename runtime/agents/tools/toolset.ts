@@ -10,7 +10,7 @@ import {
   detectSupportedImageMimeTypeFromFile,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { type Authority, isOutput } from "../../../policy/guard.ts";
+import { type Authority, isOutput, withinSkill } from "../../../policy/guard.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { checkFile } from "../../workspace/withheld.ts";
@@ -97,7 +97,13 @@ export function createTools(authority: Authority): Promise<ToolDefinition[]> {
     authority.tools.map(async (name) => {
       const create = FACTORIES.get(name);
       if (!create) throw new WorkflowError("invalid_call", `There is no tool "${name}".`);
-      return withPlainParameters(withholding((await create(authority)) as ToolDefinition, authority));
+      const toolFor = async (bounds: Authority) => withholding((await create(bounds)) as ToolDefinition, bounds);
+      const tool = await toolFor(authority);
+      const execute: ToolDefinition["execute"] = async (id, input, ...rest) => {
+        const skill = withinSkill(name, resolve(authority.cwd, (input as { path?: string }).path || "."), authority);
+        return (skill ? await toolFor(skill) : tool).execute(id, input, ...rest);
+      };
+      return withPlainParameters({ ...tool, execute });
     }),
   );
 }

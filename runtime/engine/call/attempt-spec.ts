@@ -1,6 +1,6 @@
 import type { AttemptSpec } from "../../agents/executor.ts";
 import type { Environment } from "../environment.ts";
-import type { CallSpec } from "./call-spec.ts";
+import { type CallSpec, skillFoldersOf } from "./call-spec.ts";
 import type { Beginning } from "./progress.ts";
 import { type OwnLimits, systemPromptOf } from "./system-prompt.ts";
 
@@ -36,6 +36,7 @@ export function attemptSpecOf(
     shell: runsCommands && grant.shell ? { ...grant.shell, clamps: spec.clamps } : undefined,
     hosts: grant.hosts,
     files: ceiling.files,
+    skillFolders: skillFoldersOf(spec),
     gate,
     workspace: tree === undefined ? undefined : { callId, tree, reached, isWriter, runsCommands },
     earlier,

@@ -4,6 +4,7 @@ import { relative, resolve, sep } from "node:path";
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { Type } from "typebox";
 import type { Grant } from "../../../policy/grant.ts";
+import { SKILL_READERS } from "../../../policy/guard.ts";
 import { isInside, realLocation } from "../../../policy/paths.ts";
 import { checkSimpleCommand } from "../../../policy/shell-rule.ts";
 import { changesFiles } from "../../../policy/tools.ts";
@@ -11,6 +12,7 @@ import type { AgentType } from "../../agents/agent-definition.ts";
 import { type AttemptSpec, THINKING_LEVELS, type Thinking } from "../../agents/executor.ts";
 import type { ModelChoice } from "../../agents/model-match.ts";
 import { modelName } from "../../agents/models.ts";
+import { identitiesOf, type Skill } from "../../agents/skills.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { isBinary, NotText } from "../../common/files.ts";
 import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../common/format.ts";
@@ -31,6 +33,7 @@ const OPTIONS = {
   thinking: Type.Enum(THINKING_LEVELS),
   effort: Type.Enum(THINKING_LEVELS),
   agentType: Type.String(),
+  skills: Type.Array(Type.String()),
   maxTokens: PositiveInteger(),
   maxTurns: PositiveInteger(),
   timeoutMs: PositiveInteger(),
@@ -45,6 +48,7 @@ const optionsFormat = new Format(Type.Partial(Type.Object(OPTIONS)));
 
 export interface CallSpec {
   type: AgentType;
+  skills: Skill[];
   model: Model<Api>;
   thinking: Thinking;
   tools: string[];
@@ -154,6 +158,7 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   checkGate(options.gate, defaults.grant);
   checkSchema(options.schema);
   const { type, warnings: ofType } = env.agentTypes.find(options.agentType || undefined);
+  const { skills, warnings: ofSkills } = env.agentTypes.skillsOf(type, options.skills);
   const { model, thinking } = chooseModel(type, options.model, env) ?? defaults.model;
   const { tools, clamps, warnings } = chooseTools(type, options, defaults.grant, env.installedTools);
   const isWriter = tools.some(changesFiles) || options.gate !== undefined;
@@ -163,11 +168,12 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   const cwd = folderOf(options.cwd, env.project);
   return {
     type,
+    skills,
     model,
     thinking: type.thinking ?? options.thinking ?? options.effort ?? thinking ?? defaults.thinking,
     tools,
     clamps,
-    warnings: [...ofType, ...warnings],
+    warnings: [...ofType, ...ofSkills, ...warnings],
     isWriter,
     gate: options.gate,
     grant: defaults.grant,
@@ -193,6 +199,7 @@ export function fingerprintOf(prompt: string, spec: CallSpec, tree?: string, sou
     prompt: sha256(prompt),
     // A built-in type counts by name, so that a release may reword it.
     agent: type.path ? sha256(type.instructions) : type.name,
+    skills: identitiesOf(spec.skills),
     model: modelName(model),
     // What a writer did in the checkout is in no worktree, and the other way round.
     inPlace: isWriter ? grant.inPlace : undefined,
@@ -207,3 +214,7 @@ export function fingerprintOf(prompt: string, spec: CallSpec, tree?: string, sou
     source,
   }).slice(0, 32);
 }
+
+/** Those that the agent has a way to open. */
+export const skillFoldersOf = ({ skills, tools }: CallSpec): string[] =>
+  tools.some((tool) => tool === "bash" || SKILL_READERS.has(tool)) ? skills.flatMap(({ folder }) => folder ?? []) : [];

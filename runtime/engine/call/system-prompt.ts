@@ -1,3 +1,4 @@
+import { instructionsOf } from "../../agents/skills.ts";
 import { count } from "../../common/text.ts";
 import type { CallSpec } from "./call-spec.ts";
 
@@ -20,7 +21,9 @@ function limitsNotice({ maxTokens, maxTurns }: OwnLimits): string | undefined {
 }
 
 /** It holds nothing that differs between sibling agents, so that they share the provider's prompt cache. */
-export function systemPromptOf({ type, schema, date }: CallSpec, limits: OwnLimits): string {
+export function systemPromptOf({ type, skills, schema, date }: CallSpec, limits: OwnLimits): string {
   const answer = schema === undefined ? TEXT_ANSWER : STRUCTURED_ANSWER;
-  return [type.instructions, `${ROLE} ${answer} Today is ${date}.`, limitsNotice(limits)].filter(Boolean).join("\n\n");
+  return [type.instructions, ...skills.map(instructionsOf), `${ROLE} ${answer} Today is ${date}.`, limitsNotice(limits)]
+    .filter(Boolean)
+    .join("\n\n");
 }

@@ -2,7 +2,7 @@
 import { type Grant, hasWorkspace } from "../../../policy/grant.ts";
 import { isMcpTool } from "../../../policy/tools.ts";
 import type { Script } from "../../script/parse.ts";
-import type { CallSpec } from "../call/call-spec.ts";
+import { type CallSpec, skillFoldersOf } from "../call/call-spec.ts";
 import type { Environment } from "../environment.ts";
 import type { Capabilities } from "../executor-factory.ts";
 import type { RunLimits } from "./limits.ts";
@@ -20,10 +20,13 @@ const usesNames = (call: CallSpec): boolean => call.as !== undefined || call.fro
 const borrowsTools = ({ tools }: CallSpec, { installedTools }: Environment): boolean =>
   tools.some((tool) => installedTools.has(tool) || isMcpTool(tool));
 
+const opensSkills = (call: CallSpec): boolean => skillFoldersOf(call).length > 0;
+
 export const needsOfCall = (call: CallSpec, env: Environment): Partial<Capabilities> => ({
   caps: hasOwnCap(call),
   storedTurns: usesNames(call),
   borrowedTools: borrowsTools(call, env),
+  skillFiles: opensSkills(call),
 });
 
 export const declaresCap = ({ meta }: Script): boolean => Object.values(meta.pi.budgets ?? {}).some(hasCap);
@@ -42,5 +45,6 @@ export function needsOfLaunch(
     workspaces: hasWorkspace(grant),
     inPlace: grant.inPlace,
     borrowedTools: calls.some((call) => borrowsTools(call, env)),
+    skillFiles: calls.some(opensSkills),
   };
 }

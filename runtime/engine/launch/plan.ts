@@ -6,6 +6,7 @@ import { type Grant, grantFor, grantFormat, scriptGrantOf, type Wishes } from ".
 import type { AgentType } from "../../agents/agent-definition.ts";
 import type { ModelChoice } from "../../agents/model-match.ts";
 import { modelName } from "../../agents/models.ts";
+import { identitiesOf, type Skill } from "../../agents/skills.ts";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { localDate } from "../../common/text.ts";
@@ -69,6 +70,7 @@ export interface Plan {
   /** The children that are approved with it, by their target's key. */
   children: Map<string, Script>;
   agentTypes: AgentType[];
+  skills: Skill[];
   /** Every model that the source is seen to use. */
   models: string[];
   from: Continuation | undefined;
@@ -238,6 +240,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     return void warnings.push(`A real run would be refused here. ${failureOf(error).message}`);
   });
   const agentTypes = definitionsOf(calls);
+  const skills = [...new Set(calls.flatMap((call) => call.skills))];
   const notice = toolNoticeOf([script, ...children.values()], request, defaults.grant, env);
   const { write, shell } = defaults.grant.permissions;
   const { remote } = env.executorFactory;
@@ -246,6 +249,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     cluster: remote && [remote.address, remote.queue],
     children: [...children].map(([key, { hash }]) => [key, hash]),
     agentTypes: agentTypes.map((type) => consentViewOf(type, defaults.grant, env.installedTools)),
+    skills: identitiesOf(skills),
     args: write || shell ? args : null,
   };
   const past = from && (await pastOf(from, env));
@@ -258,6 +262,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     limits,
     children,
     agentTypes,
+    skills,
     from,
     keepsId: from !== undefined && isSameJob(from, { script, args, children, defaults }),
     checkout,

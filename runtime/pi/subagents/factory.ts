@@ -27,6 +27,7 @@ export function subagentsFactory(ctx: ExtensionContext, { cluster }: Pick<Settin
       workspaces: false,
       inPlace: false,
       borrowedTools: false,
+      skillFiles: true,
       // Nobody would see the host of a detached run's pi.
       detaching: false,
     },
