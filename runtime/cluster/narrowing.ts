@@ -91,6 +91,6 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
       mayHoldWork: job.earlier !== undefined,
     },
     pulseMs: Math.max(job.pulseMs, MIN_PULSE_MS),
-    stallMs: job.stallMs ?? 0,
+    stallMs: job.stallMs,
   } satisfies AttemptSpec;
 }

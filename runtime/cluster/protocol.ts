@@ -3,11 +3,11 @@ import { type Static, Type } from "typebox";
 import { FileRulesSchema } from "../../policy/file-rules.ts";
 import { ATTEMPT_EVENTS, CommandSchema, THINKING_LEVELS } from "../agents/executor.ts";
 import { EarlierSchema } from "../agents/turns.ts";
+import { WorkflowError } from "../common/errors.ts";
 import { AnyJsonSchema, Format, Nullable, type Tagged, taggedParser } from "../common/format.ts";
 
-/** What a run sends. A worker takes the earlier versions too, and refuses a later one. */
+/** A worker refuses any other, as it may not know all the restrictions of that one. */
 export const JOB_VERSION = 3;
-export const PROTOCOL_VERSIONS = [1, 2, JOB_VERSION] as const;
 
 const Names = Type.Array(Type.String());
 const ObjectId = Type.String({ pattern: "^[0-9a-f]{40}([0-9a-f]{24})?$" });
@@ -20,7 +20,7 @@ export const ownerOf = (jobId = ""): string | undefined => new RegExp(`^(${MAILB
 
 /** It names no path of the worker's, and all that it says about authority can only narrow the worker's own. */
 const JobSchema = Type.Object({
-  version: Type.Enum(PROTOCOL_VERSIONS),
+  version: Type.Literal(JOB_VERSION),
   prompt: Type.String(),
   cacheMarks: Type.Optional(Type.Array(Type.Integer({ minimum: 0 }))),
   systemPrompt: Type.String(),
@@ -44,13 +44,19 @@ const JobSchema = Type.Object({
   earlier: Type.Optional(EarlierSchema),
   stopsLoops: Type.Optional(Type.Boolean()),
   pulseMs: Type.Number({ minimum: 1, maximum: 60_000 }),
-  stallMs: Type.Optional(Type.Number({ minimum: 0 })),
+  stallMs: Type.Number({ minimum: 0 }),
   /** The SHA-256 of the snapshot's manifest. */
   snapshot: Type.String({ pattern: "^[0-9a-f]{64}$" }),
   tree: ObjectId,
 });
 export type Job = Static<typeof JobSchema>;
-export const jobFormat = new Format(JobSchema);
+const jobFormat = new Format(JobSchema);
+
+export function parseJob(data: unknown): Job {
+  if ((data as { version?: unknown } | null)?.version !== JOB_VERSION)
+    throw new WorkflowError("cluster", "The job is from another version of pi-workflow-runtime. Install the same.");
+  return jobFormat.parse(data, "cluster", "The job cannot be read");
+}
 
 /** The git settings that travel. Any other could name a program. */
 export const CARRIED_SETTINGS = "^(core\\.(autocrlf|eol)|user\\.(name|email))$";

@@ -8,7 +8,7 @@ import { ReliableChannel } from "./channel.ts";
 import type { Mailbox } from "./mailbox.ts";
 import { narrow } from "./narrowing.ts";
 import { checkSize, MAX_CHANGE_BYTES, MAX_TREE_BYTES, packBetween } from "./packs.ts";
-import { type FromWorker, jobFormat, type Part, PROTOCOL_VERSIONS, parseToWorker } from "./protocol.ts";
+import { type FromWorker, type Part, parseJob, parseToWorker } from "./protocol.ts";
 
 const FETCH_TRIES = 3;
 
@@ -63,9 +63,7 @@ export class TakenJob {
   }
 
   async #attemptJob(data: unknown, machine: Machine, cache: Cache): Promise<AttemptEnd> {
-    if (!PROTOCOL_VERSIONS.some((known) => known === (data as { version?: unknown } | null)?.version))
-      throw new WorkflowError("cluster", "The job is from another version of pi-workflow-runtime. Install the same.");
-    const job = jobFormat.parse(data, "cluster", "The job cannot be read");
+    const job = parseJob(data);
     const ceiling = machine.ceiling();
     const spec = narrow(job, ceiling, machine.installedTools);
     // Fetching a snapshot and starting a host are no stall.

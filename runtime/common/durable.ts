@@ -5,6 +5,7 @@ import { readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { promisify } from "node:util";
+import pMap from "p-map";
 import { codeOf } from "./errors.ts";
 import { isMissing, PRIVATE_FILE, storageError } from "./files.ts";
 
@@ -48,12 +49,7 @@ export function sync(path: string): Promise<void> {
 }
 
 export async function syncAll(paths: Iterable<string>): Promise<void> {
-  const distinct = new Set(paths);
-  const rest = distinct.values();
-  const work = async () => {
-    for (const path of rest) await sync(path);
-  };
-  await Promise.all(Array.from({ length: Math.min(MAX_AT_ONCE, distinct.size) }, work));
+  await pMap(new Set(paths), (path) => sync(path), { concurrency: MAX_AT_ONCE });
 }
 
 /** For new files, which are found only through the folders between them and `top`. */

@@ -82,7 +82,10 @@ export function writing<T>(path: string, write: () => T): T {
   }
 }
 
-/** A reader sees the old content or the new, never a part. */
+/**
+ * A reader sees the old content or the new, never a part. write-file-atomic would not do: on a disk that fills up it
+ * takes a short write for a whole one, and it writes through a symlink.
+ */
 export function writeAtomic(path: string, content: string | Uint8Array, mode = PRIVATE_FILE): void {
   writing(path, () => {
     mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_FOLDER });

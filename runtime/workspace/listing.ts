@@ -1,8 +1,10 @@
 // What is on disk below a folder. Nothing here follows a symlink.
+
 import { constants, lstatSync, readdirSync, type Stats } from "node:fs";
 import { lstat } from "node:fs/promises";
 import { posix } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import pMap from "p-map";
 import { decodeNames, onDisk } from "./names.ts";
 
 export const STATS_AT_ONCE = 256;
@@ -57,8 +59,7 @@ export async function statsOf(top: string, paths: readonly string[]): Promise<Ma
     return stats;
   }
   const lookOnce = (path: string) => asked.get(path) ?? asked.set(path, look(path)).get(path);
-  for (let from = 0; from < paths.length; from += STATS_AT_ONCE)
-    await Promise.all(paths.slice(from, from + STATS_AT_ONCE).map(lookOnce));
+  await pMap(paths, lookOnce, { concurrency: STATS_AT_ONCE });
   return found;
 }
 

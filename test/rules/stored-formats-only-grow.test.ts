@@ -6,7 +6,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Type } from "typebox";
-import { jobFormat } from "../../runtime/cluster/protocol.ts";
+import { parseJob } from "../../runtime/cluster/protocol.ts";
 import { EVENTS, RepeatSchema } from "../../runtime/store/events.ts";
 import { FORMAT_VERSION } from "../../runtime/store/format-version.ts";
 import { RunRecordSchema } from "../../runtime/store/record.ts";
@@ -72,8 +72,8 @@ test("the check sees a new event, a new value and a changed field, and lets a ne
   assert.deepEqual(differencesOf(withLog({ message: Type.Number() })).lost, ["log.message: string"]);
 });
 
-test("the cluster jobs of a released version are still taken", () => {
+test("the cluster jobs of a released version are refused, with the way out", () => {
   const jobs = JSON.parse(readFileSync(join(TESTS, "fixtures", "runs-v2", "cluster-jobs.json"), "utf8"));
   assert.deepEqual(jobs.map(({ version }) => version).sort(), [1, 2]);
-  for (const job of jobs) assert.deepEqual(jobFormat.problems(job), []);
+  for (const job of jobs) assert.throws(() => parseJob(job), /another version.*Install the same/);
 });

@@ -26,7 +26,7 @@ export class Transcript {
   steers = 0;
   /** Whether it has a file. */
   hasBegun = false;
-  /** False if its executor stores no turns, as a worker of an older release does not. */
+  /** False if its executor stores no turns. */
   hasMarks = false;
   readonly #folder: RunFolder;
   readonly #path: string;
