@@ -15,20 +15,24 @@ async function connect(person?: (form: any) => object, flags: string[] = []) {
   const server = lab.bin(["mcp", ...flags], { stdin: "pipe" }).nodeChildProcess;
   const send = (message: object) => server.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
   const waiting = [];
+  const progress = [];
   createInterface({ input: server.stdout }).on("line", (line) => {
     const { id, method, params, result, error } = JSON.parse(line);
     if (method === "elicitation/create") send({ id, result: person(params) });
+    else if (method === "notifications/progress") progress.push(params);
     else if (!method) waiting[id](result ?? { error });
   });
   const request = (method: string, params: object) =>
     new Promise<any>((resolve) => send({ id: waiting.push(resolve) - 1, method, params }));
-  await request("initialize", {
+  const { instructions } = await request("initialize", {
     protocolVersion: "2025-06-18",
     capabilities: person ? { elicitation: {} } : {},
     clientInfo: { name: "test", version: "1" },
   });
   send({ method: "notifications/initialized" });
-  return (name: string, input = {}) => request("tools/call", { name, arguments: input });
+  const call = (name: string, input = {}) =>
+    request("tools/call", { name, arguments: input, _meta: { progressToken: name } });
+  return Object.assign(call, { instructions, progress, request });
 }
 
 test("with nobody to ask, a launch is refused, and no field gives tools or an answer", async () => {
@@ -47,6 +51,35 @@ test("with nobody to ask, a launch is refused, and no field gives tools or an an
   const { content, structuredContent } = await call("workflow_status", { action: "list" });
   for (const list of [content[0].text, structuredContent.message]) assert.match(list, /^audit \(bundled\)/m);
   assert.match((await call("workflow_guide")).content[0].text, /export const meta/);
+});
+
+test("an approval that is dismissed says how to allow the launch, and a person's no does not", async () => {
+  const replies = [{ action: "cancel" }, { action: "decline" }, { action: "accept", content: { answer: "Cancel" } }];
+  const call = await connect(() => replies.shift());
+  const refusal = async () => (await call("workflow_run", { script: script("return 1") })).content[0].text;
+  for (let tries = 0; tries < 2; tries++)
+    assert.match(await refusal(), /dismissed or declined.*Always for this exact script.*mcp --approve-workflows/);
+  assert.match(await refusal(), /The user did not approve the launch. Nothing has run.$/);
+});
+
+test("a real model's empty fields count as absent, a large message is answered, and a wait is never silent", async () => {
+  const call = await connect(undefined, ["--approve-workflows"]);
+  assert.match(call.instructions, /workflow_run.*workflow_wait/);
+  const { tools } = await call.request("tools/list", {});
+  const readOnly = tools.filter(({ annotations }) => annotations?.readOnlyHint).map(({ name }) => name);
+  assert.deepEqual(readOnly, ["workflow_wait", "workflow_list", "workflow_guide"]);
+
+  const source = script('await agent.askUser("Go on?"); return args.length');
+  const empty = { scriptPath: "", name: null, resumeFromRunId: " ", replay: "", budget: null, maxCostUsd: "" };
+  const tooLarge = await call("workflow_run", { script: source, args: "x".repeat(65 * 2 ** 20) });
+  assert.match(tooLarge.error.message, /64 MiB/);
+  const started = await call("workflow_run", { ...empty, script: source, args: "x".repeat(11 * 2 ** 20) });
+  const { runId } = started.structuredContent ?? assert.fail(started.content[0].text);
+  const asking = await call("workflow_wait", { runId: "", call: null, waitSeconds: "" });
+  assert.match(asking.content[0].text, new RegExp(`Only the user can answer: pi-workflow answer ${runId} c1`));
+  assert.ok(call.progress.some(({ progressToken }) => progressToken === "workflow_wait"));
+  await lab.bin(["answer", runId, "c1", "yes"]);
+  assert.equal((await call("workflow_wait")).structuredContent.result, 11 * 2 ** 20);
 });
 
 test("the person approves the launch and answers the script's question through elicitation", async () => {

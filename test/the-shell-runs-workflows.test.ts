@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
-import { mkdirSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
 import { after, beforeEach, test } from "node:test";
 import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
+import { holdReplies, promptsOf } from "../dev/lab/runs.ts";
 import { TerminalPi } from "../dev/lab/terminal-pi.ts";
 import { BIN } from "../dev/paths.ts";
 
@@ -12,10 +15,10 @@ beforeEach(() => lab.model.reset());
 
 test("the script gets its args untouched, a flag after them holds, and stdout has only the outcome", async () => {
   const path = lab.write('it\'s a "script".js', script('await agent("hello"); return args'));
-  const text = `'{"a": 1}' $HOME “curly”\n  \\ end `;
-  const { stdout, stderr, exitCode } = await lab.bin(["--json", "run", path, text, "--model", "small"]);
+  const args = `'{"a": 1}' $HOME “curly”\n  \\ end `;
+  const { stdout, stderr, exitCode } = await lab.bin(["--json", "run", path, args, "--model", "small"]);
   assert.equal(exitCode, 0, String(stderr));
-  assert.equal(JSON.parse(String(stdout)).result, text);
+  assert.equal(JSON.parse(String(stdout)).result, args);
   assert.equal(lab.agentRequests[0].model, "small");
   assert.match(String(stderr), /The workflow test completed/);
 });
@@ -28,6 +31,95 @@ test("SIGINT cancels the run, and the outcome is still printed", async () => {
   const { stdout, exitCode } = await running;
   assert.equal(exitCode, 130);
   assert.equal(JSON.parse(String(stdout)).status, "cancelled");
+});
+
+test("a launch starts one pi, SIGTERM leaves none, and the run is resumed from another folder", async (t) => {
+  const own = await Lab.open(t);
+  own.git("init");
+  const below = dirname(own.write("src/deep/a.ts", ""));
+  const held = holdReplies(own, ({ prompt }) => prompt === "second");
+  const running = own.bin(["run", own.write("two.js", script('await agent("first"); return agent("second")'))]);
+  await until(() => own.agentRequests.length === 2);
+  const started = descendantsOf(running.pid);
+  assert.equal(started.length, 1);
+  running.kill("SIGTERM");
+  const { exitCode, stderr } = await running;
+  assert.deepEqual([exitCode, stillAlive(started)], [143, []]);
+  assert.match(String(stderr), /interrupted.*pi-workflow resume \w+/s);
+  held.open();
+  const resumed = await own.bin(["resume", "last"], { cwd: below });
+  assert.equal(resumed.exitCode, 0, String(resumed.stderr));
+  assert.deepEqual(promptsOf(own), ["first", "second", "second"]);
+});
+
+test("a detached run is read and steered from any folder with no pi, and advice names pi-workflow", async (t) => {
+  const own = await Lab.open(t);
+  own.git("init");
+  const cwd = dirname(own.write("src/deep/a.ts", ""));
+  const body = 'await agent.askUser("Go on?"); return args.text.length + " /workflow status last"';
+  const launching = own.bin(["run", own.write("asks.js", script(body)), "--detach", "--args-file", "-"], {
+    stdin: "pipe",
+  });
+  launching.stdin.end(JSON.stringify({ text: "x".repeat(300_000) }));
+  assert.match(await text(launching.stdout), /To follow it: pi-workflow wait \w+/);
+
+  const tripwire = own.write(join(own.home, "bin", "pi"), `#!/bin/sh\ntouch ${own.home}/started`);
+  chmodSync(tripwire, 0o755);
+  own.env.PATH = `${dirname(tripwire)}:${own.env.PATH}`;
+  const say = async (...words: string[]) => {
+    const { stdout, stderr, exitCode } = await own.bin(words, { cwd });
+    assert.equal(exitCode, 0, String(stderr));
+    return String(stdout);
+  };
+  const asking = await until(async () => /To answer: .*/.exec(await say("status"))?.[0]);
+  assert.match(asking, /pi-workflow answer \w+ c1/);
+  assert.equal(JSON.parse(await say("pause", "last", "--json")).status, "paused");
+  await say("resume", "last");
+  await say("answer", "last", "c1", "yes");
+  assert.equal(await say("wait", "last"), "300000 /workflow status last");
+  assert.match(await say("status"), /Result:\n300000 \/workflow status last$/);
+  assert.deepEqual(
+    JSON.parse(await say("list", "--json")).runs.map(({ status }) => status),
+    ["completed"],
+  );
+  for (const words of ["report last", "worktrees", "save last --user", "format test", "schedule list", "cleanup last"])
+    await say(...words.split(" "));
+  assert.equal(existsSync(join(own.home, "started")), false);
+});
+
+test("agents reach an extension's provider and hooks, also after the pi that has them is killed", async (t) => {
+  const own = await Lab.open(t);
+  const config = { ...own.model.providerConfig([{ id: "theirs" }]), apiKey: "its-key" };
+  own.write(
+    join(own.agentDir, "extensions", "provider.js"),
+    `export default (pi) => { console.log("noise"); pi.registerProvider("added", ${JSON.stringify(config)}) }`,
+  );
+  const held = holdReplies(own);
+  const source = script('return agent("hello")', { pi: { retry: { baseDelayMs: 1 } } });
+  const running = own.bin(["run", own.write("one.js", source), "--model", "added/theirs"]);
+  await until(() => own.agentRequests.length === 1);
+  process.kill(descendantsOf(running.pid)[0], "SIGKILL");
+  await until(() => own.agentRequests.length === 2);
+  const started = descendantsOf(running.pid);
+  held.open();
+  const { stdout, stderr, exitCode } = await running;
+  assert.deepEqual([exitCode, stdout], [0, "re hello"], String(stderr));
+  assert.equal(own.agentRequests[1].authorization, "Bearer its-key");
+  await until(() => stillAlive(started).length === 0);
+});
+
+test("the pi-subagents host takes the agents of a launch from a shell", async (t) => {
+  const own = await Lab.open(t, {
+    piSettings: { extensions: [join(import.meta.dirname, "fixtures/subagents-host.ts")] },
+  });
+  own.settings({ executor: "pi-subagents" });
+  const held = holdReplies(own);
+  const running = own.bin(["run", own.write("one.js", script('return agent("hello")'))]);
+  await until(() => own.agentRequests.length === 1);
+  assert.equal(descendantsOf(running.pid).length, 1);
+  held.open();
+  const { stdout, stderr } = await running;
+  assert.equal(stdout, "re hello", String(stderr));
 });
 
 test("a terminal is asked for approval and for the script's questions, and one Ctrl+C cancels in good order", async () => {
@@ -65,7 +157,7 @@ test("with no pi, --help and --version work, and a command says what to install"
   bare.env.PATH = join(bare.home, "bin");
   mkdirSync(bare.env.PATH);
   symlinkSync(process.execPath, join(bare.env.PATH, "node"));
-  assert.match(String((await bare.bin(["--help"])).stdout), /^Usage: pi-workflow/);
+  assert.match(String((await bare.bin(["--help"])).stdout), /^Usage: pi-workflow.*^ {2}schedule run-due .*^ {2}mcp /ms);
   assert.match(String((await bare.bin(["--version"])).stdout), /^\d+\.\d+\.\d+/);
   const { stderr, exitCode } = await bare.bin(["run", "audit"]);
   assert.match(String(stderr), /no `pi` on the PATH.*npm install -g/);

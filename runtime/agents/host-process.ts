@@ -1,23 +1,15 @@
-import { type ChildProcess, spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { changesFiles } from "../../policy/tools.ts";
 import { Deadline } from "../common/deadline.ts";
-import { messageOf } from "../common/errors.ts";
 import { headline } from "../common/text.ts";
-import { credentialsSaved } from "./credentials.ts";
 import type { Attempt, AttemptEvent, AttemptSpec } from "./executor.ts";
-import { AGENT_HOST_MARK, batched, type FromAgentHost, type ToAgentHost } from "./host-protocol.ts";
+import { batched, type FromAgentHost, type ToAgentHost } from "./host-protocol.ts";
+import { type PiCommand, PiProcess } from "./pi-process.ts";
 import { type Providers, Relay } from "./relay.ts";
 import { sweep } from "./shell/sweep.ts";
 
 /** How to start a host. Equal launches share their hosts. */
-export interface AgentHostLaunch {
-  cwd: string;
-  agentDir: string;
-  /** What follows the name of this process's executable in a command that starts pi. Undefined if there is none. */
-  piArguments: string[] | undefined;
+export interface AgentHostLaunch extends PiCommand {
   apiKey: { provider: string; key: string } | undefined;
   /** Changes with the user's credentials and models, so that no run gets a host that has the old ones. */
   configStamp: string;
@@ -27,19 +19,6 @@ const AGENT_HOST_EXTENSION = fileURLToPath(new URL("../loader/agent-host.ts", im
 const UNUSED = ["extensions", "approve", "mcp", "skills", "prompt-templates", "themes", "context-files"];
 const AGENT_HOST_FLAGS = ["--mode", "rpc", "--no-session", ...UNUSED.map((part) => `--no-${part}`)];
 const CANCEL_GRACE_MS = 1200;
-const TERM_GRACE_MS = 500;
-const STDERR_TAIL_LENGTH = 2000;
-
-const V8_FLAGS = [
-  // Most hosts end before the optimiser has paid for itself, so it waits for code that is hotter than by default.
-  "--invocation-count-for-turbofan=20000",
-  "--wasm-tiering-budget=2000000000",
-  // Each request leaves copies of its whole conversation behind, and by default the heap may quadruple before they go.
-  "--heap-growing-percent=100",
-  "--max-semi-space-size=8",
-];
-/** Node refuses a flag that it does not know, so a later one gets none. */
-const ENGINE_FLAGS = !process.versions.bun && Number.parseInt(process.versions.node, 10) <= 26 ? V8_FLAGS : [];
 
 /** The pool's side of an attempt. */
 interface OpenAttempt {
@@ -59,53 +38,29 @@ export const writesInPlace = ({ workspace, tools, gate, command }: AttemptSpec):
 /** One pi subprocess, and the attempts that it hosts. */
 export class AgentHostProcess {
   readonly exited: Promise<void>;
-  readonly #child: ChildProcess;
+  readonly #pi: PiProcess;
   readonly #attempts = new Map<number, OpenAttempt>();
   readonly #send = batched<ToAgentHost>((messages) => this.#write(messages));
   readonly #onIdle: () => void;
-  readonly #agentDir: string;
   /** What was sent before the host could listen; undefined once it does. */
   #early: ToAgentHost[] | undefined = [];
-  /** In the environment of every command that its agents run. */
-  readonly #mark = randomUUID();
   #hasRunCommands = false;
   #nextId = 1;
-  #stderr = "";
-  #state: "serving" | "draining" | "ending" = "serving";
+  #isDraining = false;
 
-  constructor({ cwd, agentDir, piArguments = [], apiKey }: AgentHostLaunch, onIdle: () => void) {
+  /** `started` is a pi that is running already, and is about to serve as a host. */
+  constructor(launch: AgentHostLaunch, onIdle: () => void, started?: PiProcess) {
     this.#onIdle = onIdle;
-    this.#agentDir = agentDir;
-    const words = [...ENGINE_FLAGS, ...piArguments, ...AGENT_HOST_FLAGS, "-e", AGENT_HOST_EXTENSION];
-    // Not execa: to load it would add a tenth to the launch of a run that only reads.
-    this.#child = spawn(process.execPath, words, {
-      cwd,
-      env: { ...process.env, [AGENT_HOST_MARK]: this.#mark },
-      // The host exits when its stdin closes, so it never outlives us.
-      stdio: ["pipe", "ignore", "pipe", "ipc"],
-      serialization: "json",
-      // A group of its own: Ctrl+C is for the user's pi, and the host's children can be ended with it.
-      detached: true,
-      windowsHide: true,
-    });
-    this.#child.stderr?.on("data", (chunk) => {
-      this.#stderr = (this.#stderr + chunk).slice(-STDERR_TAIL_LENGTH);
-    });
-    this.#child.on("message", (messages) => {
+    // The host exits when its stdin closes, so it never outlives us.
+    this.#pi = started ?? new PiProcess(launch, [...AGENT_HOST_FLAGS, "-e", AGENT_HOST_EXTENSION], "pipe");
+    const { child, mark, exited } = this.#pi;
+    child.on("message", (messages) => {
       // An extension whose tool is borrowed shares this channel.
       if (Array.isArray(messages)) for (const message of messages) this.#receive(message);
     });
-    this.#child.once("exit", () => {
-      this.#state = "ending";
-      this.#signal("SIGKILL");
-      if (this.#hasRunCommands) sweep(this.#mark);
-      // Something that escaped the group may hold the pipe open.
-      setTimeout(() => this.#child.stderr?.destroy(), 100).unref();
-    });
-    this.exited = once(this.#child, "close")
-      .then(([exitCode, signal]) => signal ?? `exit code ${exitCode}`, messageOf)
-      .then((cause) => this.#lose(cause));
-    if (apiKey) this.#send({ type: "api_key", ...apiKey });
+    child.once("exit", () => this.#hasRunCommands && sweep(mark));
+    this.exited = exited.then((cause) => this.#lose(cause));
+    if (launch.apiKey) this.#send({ type: "api_key", ...launch.apiKey });
   }
 
   get load(): number {
@@ -113,7 +68,7 @@ export class AgentHostProcess {
   }
 
   get isUsable(): boolean {
-    return this.#state === "serving";
+    return !this.#isDraining && !this.#pi.isEnding;
   }
 
   start(spec: AttemptSpec, providers: Providers, onEvent: (event: AttemptEvent) => void): Attempt {
@@ -140,21 +95,12 @@ export class AgentHostProcess {
 
   /** Takes no new agents, and stops when those that it has are done. */
   drain(): void {
-    if (this.#state === "serving") this.#state = "draining";
+    this.#isDraining = true;
     if (this.load === 0) void this.stop();
   }
 
-  /** SIGTERM first: only the host knows the process groups of its agents' commands. */
   stop(): Promise<void> {
-    if (this.#state !== "ending") {
-      this.#state = "ending";
-      this.#signal("SIGTERM");
-      const force = setTimeout(async () => {
-        await credentialsSaved(this.#agentDir);
-        if (this.#child.exitCode === null && this.#child.signalCode === null) this.#signal("SIGKILL");
-      }, TERM_GRACE_MS);
-      void this.exited.then(() => clearTimeout(force));
-    }
+    void this.#pi.stop();
     return this.exited;
   }
 
@@ -179,7 +125,7 @@ export class AgentHostProcess {
 
   #write(messages: ToAgentHost[]): void {
     if (this.#early) this.#early.push(...messages);
-    else if (this.#child.connected) this.#child.send(messages, (error) => error && this.stop());
+    else if (this.#pi.child.connected) this.#pi.child.send(messages, (error) => error && this.stop());
   }
 
   #receive(message: FromAgentHost): void {
@@ -187,7 +133,7 @@ export class AgentHostProcess {
       const early = this.#early ?? [];
       this.#early = undefined;
       // A warning at start-up, such as that it has no models of its own, explains no later death.
-      this.#stderr = "";
+      this.#pi.takeStderr();
       this.#write(early.filter((waiting) => !("id" in waiting) || this.#attempts.has(waiting.id)));
       return;
     }
@@ -202,25 +148,17 @@ export class AgentHostProcess {
       hosted.grace?.cancel();
       // Nobody pays for a reply that no agent waits for.
       hosted.relay.obey({ type: "abort" });
-      if (this.#state === "draining") this.drain();
+      if (this.#isDraining) this.drain();
       else if (this.load === 0) this.#onIdle();
     }
     hosted.onEvent(message);
   }
 
   #lose(cause: string): void {
-    this.#state = "ending";
-    const said = this.#stderr.trim() ? ` It said: ${headline(this.#stderr.slice(-400), 400)}` : "";
+    const stderr = this.#pi.takeStderr();
+    const said = stderr && ` It said: ${headline(stderr.slice(-400), 400)}`;
     const message = `The agent host ${this.#early ? "did not start" : "died"} (${cause}).${said}`;
     for (const id of [...this.#attempts.keys()])
       this.#receive({ type: "ended", id, failure: { kind: "host_lost", message } });
-  }
-
-  #signal(signal: NodeJS.Signals): void {
-    try {
-      if (this.#child.pid !== undefined) process.kill(-this.#child.pid, signal);
-    } catch {
-      this.#child.kill(signal);
-    }
   }
 }

@@ -2,6 +2,7 @@ import { isOwnTool } from "../../policy/tools.ts";
 import { messageOf } from "../common/errors.ts";
 import { type AgentExecutor, type Attempt, type AttemptEvent, type AttemptSpec, hasNoAgent } from "./executor.ts";
 import { type AgentHostLaunch, AgentHostProcess, writesInPlace } from "./host-process.ts";
+import type { PiProcess } from "./pi-process.ts";
 import type { Providers } from "./relay.ts";
 import { startCommand } from "./shell/command.ts";
 
@@ -14,12 +15,14 @@ const NO_COMMAND =
   "Agents run in a pi subprocess, and this program has pi built in without its command. " +
   "Install @earendil-works/pi-coding-agent, and set PI_PACKAGE_DIR to its folder.";
 
+const keyOf = (launch: AgentHostLaunch, isAlone: boolean) => JSON.stringify([launch, isAlone]);
+
 function refuse(message: string, onEvent: (event: AttemptEvent) => void): Attempt {
   queueMicrotask(() => onEvent({ type: "ended", failure: { kind: "host_lost", message } }));
   return { send: () => {} };
 }
 
-/** The agent hosts of one pi process. They start on demand, fill up one by one, and exit when idle. */
+/** The agent hosts of one process. They start on demand, fill up one by one, and exit when idle. */
 export class AgentHostPool {
   readonly #hosts = new Map<
     AgentHostProcess,
@@ -27,9 +30,10 @@ export class AgentHostPool {
   >();
 
   executor(launch: AgentHostLaunch, providers: Providers, agentsPerProcess: number): AgentExecutor {
+    const keys = [keyOf(launch, false), keyOf(launch, true)] as const;
     // A host has one network filter for its OS sandbox. The first sandboxed agent sets it.
     const hostWithRoom = (sandboxHosts?: string, isAlone = false): AgentHostProcess | { whyNone: string } => {
-      const launchKey = JSON.stringify([launch, isAlone]);
+      const launchKey = keys[isAlone ? 1 : 0];
       for (const [host, entry] of this.#hosts) {
         const suits =
           entry.launchKey === launchKey &&
@@ -40,7 +44,7 @@ export class AgentHostPool {
         return host;
       }
       try {
-        return this.#spawn(launch, launchKey, sandboxHosts);
+        return this.#add(launch, launchKey, sandboxHosts);
       } catch (error) {
         // Node throws some failures of a spawn, such as a lack of memory, where it reports others as an event.
         return { whyNone: `The agent host did not start (${messageOf(error)}).` };
@@ -58,12 +62,17 @@ export class AgentHostPool {
     };
   }
 
+  /** Takes a pi that is running already as the first host of this launch. */
+  adopt(launch: AgentHostLaunch, started: PiProcess): void {
+    this.#add(launch, keyOf(launch, false), undefined, started);
+  }
+
   async stopIdle(): Promise<void> {
     await Promise.all([...this.#hosts.keys()].filter((host) => host.load === 0).map((host) => host.stop()));
   }
 
-  #spawn(launch: AgentHostLaunch, launchKey: string, sandboxHosts: string | undefined): AgentHostProcess {
-    const host = new AgentHostProcess(launch, () => idleTimer.refresh());
+  #add(launch: AgentHostLaunch, launchKey: string, sandboxHosts?: string, started?: PiProcess): AgentHostProcess {
+    const host = new AgentHostProcess(launch, () => idleTimer.refresh(), started);
     const idleTimer: NodeJS.Timeout = setTimeout(() => host.load === 0 && host.stop(), IDLE_MS).unref();
     this.#hosts.set(host, { launchKey, idleTimer, sandboxHosts });
     void host.exited.then(() => {

@@ -97,7 +97,7 @@ export class ClusterExecutor implements Dispatcher, MailboxOwner {
     const { address, queue, waitSeconds } = this.#cluster;
     const message =
       `No worker has served the queue "${queue}" at ${address} for ${duration(waitSeconds * 1000)}. ` +
-      "Start one with pi -p '/workflow worker'.";
+      "Start one with pi-workflow worker.";
     for (const attempt of [...this.#attempts.values()]) {
       if (attempt.peer === lost) attempt.lose("is gone");
       else if (!attempt.peer && lost === ANY_WORKER) attempt.fail({ kind: "cluster", message });

@@ -28,7 +28,7 @@ async function textIn(stream: NodeJS.ReadableStream, name: string): Promise<stri
 
 async function argsInFile(path: string, { places, stdin }: Session): Promise<unknown> {
   const name = path === "-" ? "stdin" : resolveLikePi(path, places.project);
-  const stream = path === "-" ? stdin : createReadStream(name);
+  const stream = path === "-" ? stdin?.() : createReadStream(name);
   if (!stream) throw new WorkflowError("usage", "--args-file - reads stdin, which pi keeps for itself. Give a path.");
   const text = (await textIn(stream, name)).replaceAll("\r\n", "\n").trim();
   // The step that should have filled it has failed, and the script's defaults would be the wrong job.

@@ -53,3 +53,18 @@ export interface Io extends Questions {
   /** Like `waitFor`, for an onlooker: Ctrl+C ends the wait, and not the run. */
   follow(run: RunHandle): Promise<Outcome | undefined>;
 }
+
+/** For a front end that takes a command's reply itself, and has nobody to tell more. */
+export const QUIET: Io = {
+  ...NOBODY,
+  isAttended: false,
+  show: nobody,
+  print: nobody,
+  progress() {},
+  warn() {},
+  fail() {},
+  decline() {},
+  log() {},
+  waitFor: (run) => run.done,
+  follow: (run) => run.done,
+};

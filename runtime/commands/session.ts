@@ -26,7 +26,7 @@ export interface Session extends Host {
   /** Gives the process over to a server. `stopped` settles at SIGTERM or SIGINT, and the process waits for its end. */
   serve?: ((server: (stopped: Promise<void>) => Promise<void>) => Promise<void>) | undefined;
   /** Only where it is the command's own. */
-  stdin?: NodeJS.ReadableStream;
+  stdin?(): NodeJS.ReadableStream;
   /** Only in a conversation. */
   switchMode?(word: string): Reply;
 }

@@ -31,9 +31,11 @@ export const COMMANDS: Command[] = [
   worker,
 ].map((command) => ({ ...command, flags: { ...command.flags, json: null } }));
 
+type Entry = Omit<Command, "flags" | "run">;
+
 const shown = ({ name, isOptional, repeats }: Operand) => (isOptional ? `[${name}${repeats ? "…" : ""}]` : `<${name}>`);
 
-export const synopsisOf = ({ name, operands, takesArgs, restName = takesArgs ? "args" : "" }: Command): string =>
+export const synopsisOf = ({ name, operands, takesArgs, restName = takesArgs ? "args" : "" }: Entry): string =>
   ["/workflow", name, ...operands.map(shown), ...(restName ? [`[${restName}]`] : [])].join(" ");
 
 export function usageOf(command: Command): string {
@@ -41,10 +43,10 @@ export function usageOf(command: Command): string {
   return `Usage: ${synopsisOf(command)}${flags.length > 0 ? `\nFlags: ${flags.join(", ")}` : ""}`;
 }
 
-export function helpText(): string {
-  const width = Math.max(...COMMANDS.map((command) => synopsisOf(command).length));
-  const rows = COMMANDS.map((command) => `${synopsisOf(command).padEnd(width)}  ${command.summary}`);
-  return [...rows, '/workflow <name> [args] is short for run. A <run> is an id, the start of one, or "last".'].join(
-    "\n",
-  );
+export function listOf(commands: Entry[]): string {
+  const width = Math.max(...commands.map((command) => synopsisOf(command).length));
+  return commands.map((command) => `${synopsisOf(command).padEnd(width)}  ${command.summary}`).join("\n");
 }
+
+export const helpText = (): string =>
+  `${listOf(COMMANDS)}\n/workflow <name> [args] is short for run. A <run> is an id, the start of one, or "last".`;

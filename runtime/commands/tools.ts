@@ -35,6 +35,10 @@ async function scriptOf({ scriptPath, script, name }: RunInput, session: Session
   return name?.trim() ? (await library()).find(name) : undefined;
 }
 
+/** A run that is continued has args of its own, which an empty object would replace. */
+const isEmpty = (args: unknown, continues: boolean) =>
+  args === "" || args === null || (continues && typeof args === "object" && Object.keys(args).length === 0);
+
 /** Models fill fields that they do not mean with "", so that counts as absent. A cap is never guessed at. */
 export async function requestOf(input: RunInput, session: Session): Promise<StartRequest> {
   const { budget, maxCostUsd, resumeFromRunId } = input;
@@ -46,7 +50,7 @@ export async function requestOf(input: RunInput, session: Session): Promise<Star
   return {
     by: "model",
     script: await scriptOf(input, session),
-    args: input.args === "" || input.args === null ? undefined : input.args,
+    args: isEmpty(input.args, Boolean(resumeFromRunId?.trim())) ? undefined : input.args,
     caps: { outputTokens: budget, maxCostUsd },
     from: continuationAskedBy(resumeFromRunId, input.replay),
   };

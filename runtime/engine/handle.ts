@@ -42,7 +42,7 @@ export interface RunHandle extends RunView {
   send(command: RunCommand): Promise<void>;
   /**
    * The journal from this position to the run's end, or until this process hands the run over; by default, what `state` does not hold yet.
-   * `state` may be ahead of the event that is being read.
+   * `state` may be ahead of the event that is being read. `signal` ends the reading of a run that another process has.
    */
-  events(from?: number): AsyncIterable<JournalEvent>;
+  events(from?: number, signal?: AbortSignal): AsyncIterable<JournalEvent>;
 }

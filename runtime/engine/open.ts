@@ -86,7 +86,7 @@ class StoredRunHandle implements RunHandle {
     throw new WorkflowError("wrong_state", `The run ${this.record.runId} has already ended: ${this.state.status}.`);
   }
 
-  async *events(from = this.state.eventCount): AsyncGenerator<JournalEvent> {
+  async *events(from = this.state.eventCount, signal?: AbortSignal): AsyncGenerator<JournalEvent> {
     const reader = new RunReader(this.folder.dir);
     for (let next = from; ; ) {
       const update = reader.read();
@@ -95,7 +95,7 @@ class StoredRunHandle implements RunHandle {
       yield* [...update.events, ...update.unwritten].slice(Math.max(0, next - update.from));
       // A journal that was replaced is read from its start again, and nothing is given twice.
       next = Math.max(next, update.from + update.events.length);
-      if (!isOpen(update.state.status)) return;
+      if (!isOpen(update.state.status) || signal?.aborted) return;
       await sleep(READ_EVERY_MS);
     }
   }

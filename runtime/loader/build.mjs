@@ -2,7 +2,7 @@
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { build } from "esbuild";
+import { build, stop } from "esbuild";
 
 /** They are large and seldom needed, or read files of their own. They must be imported by name, not by default. */
 export const EXTERNAL = [
@@ -67,7 +67,7 @@ export async function bundle(root) {
     logOverride: { "empty-import-meta": "error" },
     metafile: true,
     write: false,
-  });
+  }).finally(stop);
   const inputs = Object.keys(metafile.inputs).map((name) =>
     name.replace(/^(.*node_modules\/(?:@[^/]+\/)?[^/]+)\/.*/, "$1/package.json"),
   );

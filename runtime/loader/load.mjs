@@ -2,7 +2,7 @@
 // each start for so many files. So the first start bundles them, and every later one reads that one file.
 import { createHash, randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
+import { createRequire, isBuiltin } from "node:module";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -84,6 +84,13 @@ function readBytecode(path, id) {
 }
 
 /**
+ * Some packages offer nothing to `require` by their name, though it can load their files.
+ * @param {string} name
+ */
+export const requireAsImport = (name) =>
+  createRequire(import.meta.url)(isBuiltin(name) ? name : fileURLToPath(import.meta.resolve(name)));
+
+/**
  * Gives a new instance of the package's modules.
  * @param {string} role Processes of one role run the same code under the same flags, and so share their bytecode.
  * @param {Record<string, object>} [piModules] pi's own packages, which only a pi has.
@@ -95,10 +102,9 @@ export async function load(role, piModules = {}) {
   const bytecodePath = `${path}.${role}`;
   const known = readBytecode(bytecodePath, id);
   const script = new Script(source, { filename: path, cachedData: known?.cachedData });
-  const require = createRequire(import.meta.url);
   /** @type {Entries} */
   const entries = script.runInThisContext()((/** @type {string} */ name) => {
-    if (!name.startsWith("@earendil-works/")) return require(name);
+    if (!name.startsWith("@earendil-works/")) return requireAsImport(name);
     if (!piModules[name]) throw new Error(`${name} was imported where there is no pi.`);
     return piModules[name];
   });

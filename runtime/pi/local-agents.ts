@@ -13,8 +13,10 @@ import { keptAcrossReloads } from "./workarounds.ts";
 export const shared = () =>
   keptAcrossReloads("shared.2", () => ({ scheduler: new Scheduler(), pool: new AgentHostPool() }));
 
-export const localExecutorOf = (ctx: ExtensionContext, { agentsPerProcess }: Settings): AgentExecutor =>
-  shared().pool.executor(agentHostLaunchOf(ctx, placesOf(ctx)), providersOf(ctx), agentsPerProcess);
+export const localExecutorOf = (
+  ctx: ExtensionContext,
+  { agentsPerProcess }: Pick<Settings, "agentsPerProcess">,
+): AgentExecutor => shared().pool.executor(agentHostLaunchOf(ctx, placesOf(ctx)), providersOf(ctx), agentsPerProcess);
 
 /** For a launch that is likely to come. A host that gets no agent exits by itself. */
 export function warmUp(ctx: ExtensionContext): void {

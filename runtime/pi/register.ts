@@ -1,11 +1,13 @@
 // All that pi loads at start-up: names, and the way to the rest. Keep its static imports few and light.
+
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Component } from "@earendil-works/pi-tui";
+import { recoverAtStart } from "../commands/startup.ts";
 import { lazy } from "../common/lazy.ts";
 import type { Launch } from "../ui/cards.ts";
 import { WorkflowMode } from "./mode.ts";
-import { APPROVE_FLAG, BRIDGE_COMMAND, LAUNCH_ENTRY, OWNER_COMMAND, RESULT_MESSAGE } from "./names.ts";
-import { isEnabled, noteTrust, placesOf, recoverAtStart } from "./startup.ts";
+import { APPROVE_FLAG, LAUNCH_ENTRY, OWNER_COMMAND, RESULT_MESSAGE } from "./names.ts";
+import { isEnabled, noteTrust, placesOf } from "./startup.ts";
 import { type Cards, registerTools } from "./tool-definitions.ts";
 import type { RunTracker } from "./tracker.ts";
 import { commandLine, hasSwallowedWord, keptAcrossReloads, latestSession, requestRedraw } from "./workarounds.ts";
@@ -96,7 +98,7 @@ export function register(pi: ExtensionAPI): void {
       for (const { text, isGood } of await recoverAtStart(placesOf(ctx)))
         (await open(ctx)).session.io[isGood ? "progress" : "warn"](text);
     } catch {
-      // Housekeeping must never keep pi from starting. A run that cannot be read says so when it is asked for.
+      // The session has been replaced meanwhile.
     }
   }
 
@@ -148,9 +150,8 @@ export function register(pi: ExtensionAPI): void {
     mode.restore(ctx, isOn);
     started.resolve();
     if (isOn) registerTools(pi, open, card);
-    // A detached run's pi has no reader for news, and one that `pi-workflow` starts sees to it itself.
-    if (reason !== "startup" || [`/${OWNER_COMMAND}`, `/${BRIDGE_COMMAND}`].includes(commandLine().messages[0] ?? ""))
-      return;
+    // A detached run's pi has no reader for news.
+    if (reason !== "startup" || commandLine().messages[0] === `/${OWNER_COMMAND}`) return;
     if (hasSwallowedWord(APPROVE_FLAG)) await warnOfMisplacedFlag(ctx);
     // A person gets the prompt first.
     if (ctx.mode === "tui") setTimeout(() => recover(ctx), 50).unref();

@@ -2,7 +2,7 @@
 import { highlightCode, type ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type KeybindingsManager, matchesKey, parseKey, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import { type Ink, wrap } from "./layout.ts";
-import { printable } from "./text.ts";
+import { diffKindOf, printable } from "./text.ts";
 
 const MAX_HIGHLIGHTED = 100_000;
 
@@ -43,11 +43,6 @@ export function stepOf(key: string, height: number): number | undefined {
   const far = Number.MAX_SAFE_INTEGER;
   return new Map(Object.entries({ up: -1, down: 1, pageUp: -page, pageDown: page, home: -far, end: far })).get(key);
 }
-
-export const diffKindOf = (line: string) =>
-  /^(diff |index |--- (a\/|"|\/dev)|\+\+\+ (b\/|"|\/dev))/.test(line)
-    ? "file"
-    : ({ "+": "added", "-": "removed", "@": "hunk" } as const)[line.charAt(0)] || "context";
 
 const DIFF_COLORS = {
   file: "muted",

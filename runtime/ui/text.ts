@@ -35,3 +35,8 @@ export const RESULT_HEADING = "\n\nResult:\n";
 
 /** Whole seconds, so that a clock on screen does not flicker. */
 export const clock = (milliseconds: number): string => (milliseconds < 1000 ? "0s" : duration(milliseconds));
+
+export const diffKindOf = (line: string) =>
+  /^(diff |index |--- (a\/|"|\/dev)|\+\+\+ (b\/|"|\/dev))/.test(line)
+    ? "file"
+    : ({ "+": "added", "-": "removed", "@": "hunk" } as const)[line.charAt(0)] || "context";

@@ -1,10 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { HELP } from "../../runtime/cli/help.mjs";
 import { argsOf } from "../../runtime/commands/args.ts";
 import { parseLine, parseWords, unquoteJson, withFlagsLast } from "../../runtime/commands/line.ts";
-import { COMMANDS } from "../../runtime/commands/table.ts";
 
 const RUNS = { seed: 7, numRuns: 500 };
 const FLAGS = { json: null, model: "<model>", "max-cost": "<usd>" };
@@ -117,10 +115,4 @@ test("a shell's word that looks like a flag never becomes args in silence", () =
     assert.throws(() => parseWords(["audit", "src", word], FLAGS, 1), { kind: "usage" }, word);
   }
   assert.equal(parseWords(["audit", "-5"], FLAGS, 1).rest, "-5");
-});
-
-test("pi-workflow --help names every subcommand that needs no conversation", () => {
-  for (const { name } of COMMANDS.filter(({ name }) => name !== "mode")) {
-    assert.match(HELP, new RegExp(`(  |, )${name}\\b`), `runtime/cli/help.mjs lacks ${name}`);
-  }
 });

@@ -11,14 +11,16 @@ const REFUSED = {
   "runtime/engine/to-pi.ts": "../pi/session.ts",
   "runtime/engine/call/to-ui.ts": "../../ui/widget.ts",
   "runtime/store/to-engine.ts": "../engine/start.ts",
-  "runtime/pi/commands/to-run.ts": "../../engine/run.ts",
+  "runtime/commands/to-run.ts": "../engine/run.ts",
+  "runtime/commands/to-pi.ts": "../pi/session.ts",
+  "runtime/views/to-commands.ts": "../commands/table.ts",
   "runtime/ui/to-run.ts": "../engine/run.ts",
-  "runtime/pi/to-cli.ts": "../cli/main.mjs",
-  "runtime/cli/to-mcp.ts": "../mcp/server.mjs",
+  "runtime/pi/to-cli.ts": "../cli/main.ts",
+  "runtime/cli/to-mcp.ts": "../mcp/server.ts",
   "runtime/mcp/to-pi.ts": "../pi/tools.ts",
 };
 const ALLOWED = {
-  "runtime/cli/to-bridge.ts": "../bridge/call-pi.mjs",
+  "runtime/cli/to-commands.ts": "../commands/table.ts",
   "runtime/engine/to-store.ts": "../store/events.ts",
   "runtime/pi/to-start.ts": "../engine/start.ts",
 };

@@ -41,8 +41,8 @@ function serve(services: SharedServices): () => void {
     }
   }
 
-  process.on("message", (messages: ToAgentHost[]) => {
-    for (const message of messages) receive(message);
+  process.on("message", (messages) => {
+    if (Array.isArray(messages)) for (const message of messages) receive(message);
   });
   send({ type: "ready" });
   return () => {
@@ -52,7 +52,8 @@ function serve(services: SharedServices): () => void {
   };
 }
 
-export default function agentHost(pi: ExtensionAPI): void {
+/** For while pi loads its extensions. Gives the function that begins the service. */
+export function prepareToHost(pi: ExtensionAPI): (cwd: string) => Promise<void> {
   let stopServing = () => {};
   const exit = (code?: number) => credentialsSaved(getAgentDir()).then(() => process.exit(code));
   const leave = () => {
@@ -67,12 +68,17 @@ export default function agentHost(pi: ExtensionAPI): void {
     stopServing();
     return credentialsSaved(getAgentDir());
   });
-  pi.on("session_start", async (_event, ctx) => {
+  return async (cwd) => {
     try {
-      stopServing = serve(await createServices(ctx.cwd));
+      stopServing = serve(await createServices(cwd));
     } catch (error) {
       console.error(error);
       await exit(1);
     }
-  });
+  };
+}
+
+export default function agentHost(pi: ExtensionAPI): void {
+  const host = prepareToHost(pi);
+  pi.on("session_start", (_event, ctx) => host(ctx.cwd));
 }

@@ -26,8 +26,8 @@ function launchLineOf({ workflowName, flags = {}, args }: Schedule): string {
 }
 
 export const consentAdviceFor = (schedule: Schedule): string =>
-  `With no UI it runs only with remembered consent. Add it again with --consent, or start pi${schedule.cwd ? ` in ${schedule.cwd}` : ""}, ` +
-  `and choose "Always for this exact script" at: /workflow run ${launchLineOf(schedule)}`;
+  `With no UI it runs only with remembered consent. Add it again with --consent, or${schedule.cwd ? `, in ${schedule.cwd},` : ""} ` +
+  `choose "Always for this exact script" at: /workflow run ${launchLineOf(schedule)}`;
 
 export function describeSchedule(schedule: Schedule): string[] {
   const { scheduleId, enabled, cwd, lastRunAt = "", lastRunId } = schedule;

@@ -8,9 +8,9 @@ import { OUTPUT_MESSAGE, RESULT_MESSAGE } from "../names.ts";
 import { writeRealStdout } from "../workarounds.ts";
 import type { PiIo } from "./io.ts";
 
-export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext, stderr: NodeJS.WriteStream = process.stderr): PiIo {
+export function headlessIo(pi: ExtensionAPI, ctx: ExtensionContext): PiIo {
   const isStream = ctx.mode === "json";
-  const shell = shellIo({ write: isStream ? async () => {} : writeRealStdout, stderr });
+  const shell = shellIo({ write: isStream ? async () => {} : writeRealStdout, stderr: process.stderr });
   const send = (customType: string, content: string, details?: unknown) =>
     pi.sendMessage({ customType, content, display: true, details }, { triggerTurn: false });
 

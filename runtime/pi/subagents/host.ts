@@ -1,6 +1,8 @@
 // What we use of the pi-subagents host, version 1. The contract is structural: its package is never imported.
+
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import type { Thinking } from "../../agents/executor.ts";
+import type { Places } from "../../library/places.ts";
 
 export interface SpawnRequest {
   prompt: string;
@@ -44,4 +46,10 @@ export function findHost(): SubagentsHost | string {
   if (!found) return "No extension in this pi provides the pi-subagents host.";
   if (found.version === 1) return found;
   return `The pi-subagents host has version ${JSON.stringify(found.version)}, and only version 1 is supported.`;
+}
+
+export function whyNoSubagents({ isTrusted }: Places): string | undefined {
+  const found = findHost();
+  if (typeof found === "string") return found;
+  return isTrusted ? undefined : "The pi-subagents host would load the extensions of this untrusted project.";
 }

@@ -1,4 +1,4 @@
-// What the launching pi and a run's own pi tell each other, until the run is going.
+// What the launching process and a run's own tell each other, until the run is going.
 import type { Failure } from "../../common/errors.ts";
 import type { Handover } from "../../engine/launch/detach.ts";
 
