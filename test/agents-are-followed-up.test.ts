@@ -88,10 +88,12 @@ test("a person follows up from the inspector, and from the review of a change", 
 
   await pi.sees(/Not in the checkout yet/);
   await pi.enter("/workflow apply last --each");
-  await pi.sees(/\+draft > --shorter/, /m follow up/);
+  await pi.sees(/\+draft > --shorter/, /m comment/);
   await pi.keys("m");
-  await pi.sees(/Follow-up to author/);
+  await pi.sees(/What should author change/);
   await pi.enter("kinder");
+  await pi.sees(/Send 1 comment to the agents/);
+  await pi.keys("Enter");
   await pi.sees(/Follow-up +c1: kinder/, /› Run once/);
   await pi.keys("Enter");
   await pi.sees(/Nothing was applied/);

@@ -3,7 +3,7 @@ import type { ApplyHost, ApplyRequest } from "../engine/apply/request.ts";
 import { reviewText } from "../ui/review-text.ts";
 import { printableLine } from "../ui/text.ts";
 import type { Reply } from "./io.ts";
-import { followup } from "./launch.ts";
+import { feedback } from "./launch.ts";
 import type { ParsedLine } from "./line.ts";
 import type { Session } from "./session.ts";
 
@@ -23,8 +23,8 @@ export async function apply({ words: [reference, ...named], flags }: ParsedLine,
   const host: ApplyHost = {
     ...session,
     show: (review) => io.print(reviewText(review)),
-    async followUp(runId, callId, text) {
-      const reply = await followup.run({ words: [runId, callId], flags: new Map(), rest: text }, session);
+    async sendComments(runId) {
+      const reply = await feedback.run({ words: [runId], flags: new Map(), rest: "" }, session);
       if (reply) await io.show(reply);
     },
     watch: io.watch ?? ((verify) => verify({ onStart })),

@@ -67,7 +67,8 @@ async function askInDialog(question: Question, asker: Asker, signal?: AbortSigna
     }
     case "review_apply":
     case "review_change":
-    case "follow_up_text":
+    case "comment_text":
+    case "send_comments":
     case "apply_unverified":
       return askAboutApply(question, asker);
     case "take_over":

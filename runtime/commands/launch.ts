@@ -9,6 +9,7 @@ import type { StartRequest } from "../engine/start.ts";
 import { normalizeArgs } from "../script/args.ts";
 import { RunFolder } from "../store/folder.ts";
 import { outcomeOf } from "../store/outcome.ts";
+import { followUpsOf, noteSent, readReview, unsentOf } from "../store/review.ts";
 import { isOpen } from "../store/state.ts";
 import { describeDetached } from "../ui/summary.ts";
 import type { Command } from "./command.ts";
@@ -61,6 +62,7 @@ async function start(
   line: ParsedLine,
   session: Session,
   what: Pick<StartRequest, "script" | "from" | "warnings">,
+  onLaunch?: () => Promise<void>,
 ): Promise<Reply | undefined> {
   const { flags, rest, args } = line;
   const request = {
@@ -73,6 +75,7 @@ async function start(
   } as const;
   if (isDry(flags)) return { outcome: await runDry(request, line, session) };
   const run = await launch(request, session);
+  await onLaunch?.();
   if (request.detach) return { text: describeDetached(run), view: outcomeOf(run) };
   const outcome = await session.io.waitFor(run);
   if (outcome) return { outcome };
@@ -176,8 +179,32 @@ export const followup: Command = {
       (name) => `--${name} stands in the text, so the agent gets it. A flag goes straight after the call.`,
     );
     // Under another --model the old call would otherwise match nothing.
-    const from = { kind: "resume", reference, followUp: { call, text }, keepsFinished: true } as const;
+    const from = {
+      kind: "resume",
+      reference,
+      followUps: [{ call, text }],
+      keepsFinished: true,
+    } satisfies StartRequest["from"];
     return start({ ...line, rest: "" }, session, { from, warnings });
+  },
+};
+
+export const feedback: Command = {
+  ...LAUNCHING,
+  name: "feedback",
+  summary: "Resume a run, and give its agents all the comments of your review",
+  operands: [RUN],
+  async run(line, session) {
+    const { folder, record, state } = findRun(line.words[0], session);
+    const comments = unsentOf(readReview(folder), state.changes);
+    if (comments.length === 0) {
+      const advice = `To write some: /workflow apply ${record.runId} --each`;
+      throw new WorkflowError("wrong_state", `The review of ${record.runId} has no comments to send. ${advice}`);
+    }
+    const followUps = followUpsOf(comments, state.changes);
+    const from = { kind: "resume", reference: record.runId, followUps, keepsFinished: true } as const;
+    // From then on they are in the journal, which owes them to the agents even if this launch stops short.
+    return start(line, session, { from }, () => noteSent(folder, comments));
   },
 };
 

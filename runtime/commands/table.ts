@@ -3,7 +3,7 @@
 import { CHANGE_COMMANDS } from "./changes.ts";
 import type { Command, Operand } from "./command.ts";
 import { abort, detach, pause, wait } from "./control.ts";
-import { answer, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
+import { answer, feedback, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
 import { mode } from "./mode.ts";
 import { check, list, report, status } from "./read-only.ts";
@@ -20,6 +20,7 @@ export const COMMANDS: Command[] = [
   rerun,
   retry,
   followup,
+  feedback,
   resolve,
   answer,
   abort,

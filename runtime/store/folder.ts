@@ -6,6 +6,7 @@ import { MIB, PRIVATE_FOLDER, readText, writeAtomic, writing } from "../common/f
 import { sha256 } from "../common/hash.ts";
 import type { Stored } from "./events.ts";
 import { type RunRecord, readRecord } from "./record.ts";
+import { announceChange } from "./run-index.ts";
 
 const MAX_INLINE_BYTES = MIB / 4;
 
@@ -108,7 +109,10 @@ export class RunFolder {
 
   /** Writes keep their order. */
   writeRecord(record: RunRecord): Promise<void> {
-    const written = this.#recordWritten.then(() => replaceJson(this.path("run.json"), record));
+    const written = this.#recordWritten.then(async () => {
+      await replaceJson(this.path("run.json"), record);
+      announceChange(this.dir);
+    });
     this.#recordWritten = written.catch(() => {});
     return written;
   }

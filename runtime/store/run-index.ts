@@ -1,6 +1,6 @@
 // A quick look over the stored runs. It is read at every start of pi, so it loads no validator and trusts no field.
-import { existsSync, readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readFileSync, statSync, utimesSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { namesIn } from "../common/files.ts";
 import { newerVersionOf, WRITTEN_BY_NEWER } from "./format-version.ts";
 import type { RunRecord } from "./record.ts";
@@ -13,6 +13,16 @@ export interface RunEntry {
 }
 
 export const runsFolderOf = (agentDir: string): string => join(agentDir, "workflow-runs");
+
+/** For a run's folder. A page then learns of a change to any of thousands of runs from the time of the one above them all. */
+export function announceChange(dir: string): void {
+  const root = dirname(dirname(dir));
+  try {
+    if (root === runsFolderOf(dirname(root))) utimesSync(root, new Date(), new Date());
+  } catch {
+    // A page also looks at every run now and then.
+  }
+}
 
 /** One folder that cannot be listed must not hide the runs in the others. */
 function runsOfSession(folder: string): string[] {

@@ -1,5 +1,6 @@
 // An apply's questions: a screen in pi's terminal, and plain dialogs elsewhere.
 import { lazy } from "../common/lazy.ts";
+import { count } from "../common/text.ts";
 import type { ApplyQuestion } from "../engine/apply/questions.ts";
 import type { AnswerTo } from "../engine/host.ts";
 import type { Asker } from "./dialogs.ts";
@@ -14,8 +15,13 @@ export async function askAboutApply(
 ): Promise<AnswerTo<ApplyQuestion>> {
   if (question.type === "apply_unverified")
     return dialogs.confirm("Apply it unverified?", "Nothing will test these changes before they are written.");
-  if (question.type === "follow_up_text")
-    return (await dialogs.input(printableLine(`Follow-up to ${question.label}`))) ?? "";
+  if (question.type === "comment_text")
+    return (await dialogs.input(printableLine(`What should ${question.label} change?`))) ?? "";
+  if (question.type === "send_comments")
+    return dialogs.confirm(
+      `Send ${count(question.unsent, "comment")} to the agents?`,
+      "That resumes the run. With no, they are kept, and the changes that you have taken are applied.",
+    );
   const { review } = question;
   if (screens) {
     const { reviewChanges } = await loadReviewScreen();

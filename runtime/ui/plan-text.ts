@@ -70,7 +70,9 @@ function describePast(plan: Plan): Fact[] {
   const keptModels = [...new Set(kept.map(({ model }) => model))].join(", ");
   return [
     [from.kind === "rerun" ? "Reruns" : "Resumes", text],
-    ["Follow-up", from.followUp ? `${from.followUp.call}: ${headline(from.followUp.text, 200)}` : ""],
+    ...(from.followUps ?? []).map(
+      ({ call, text }, nth): Fact => [nth === 0 ? "Follow-up" : "", `${call}: ${headline(text, 200)}`],
+    ),
     ["", resolvesConflicts(from) ? "Each conflict goes back to its agent" : ""],
     ["", keptModels && `What was finished on ${keptModels} is kept`],
   ];

@@ -1,4 +1,5 @@
-import type { ApplyAnswers, ChangeChoice, Review } from "../engine/apply/questions.ts";
+import { count } from "../common/text.ts";
+import type { ApplyAnswers, ApplyQuestion, ChangeChoice, Review } from "../engine/apply/questions.ts";
 import { printableLine } from "./text.ts";
 
 /** A screen that scrolls takes more than a message does. */
@@ -35,11 +36,16 @@ export const applyKeys = (canSplit: boolean): Key<ApplyAnswers["review_apply"]>[
   { key: "n", label: "no", answer: "no" },
 ];
 
-export const changeKeys = ({ isFirst, isByAgent }: { isFirst: boolean; isByAgent: boolean }): Key<ChangeChoice>[] => [
+export const changeKeys = ({
+  isFirst,
+  isByAgent,
+  unsent,
+}: Extract<ApplyQuestion, { type: "review_change" }>): Key<ChangeChoice>[] => [
   { key: "y", label: "take", answer: "take" },
   { key: "n", label: "leave", answer: "leave" },
-  ...(isByAgent ? [{ key: "m", label: "follow up", answer: "follow_up" } as const] : []),
+  ...(isByAgent ? [{ key: "m", label: "comment", answer: "comment" } as const] : []),
+  ...(unsent > 0 ? [{ key: "s", label: `send ${count(unsent, "comment")}`, answer: "send" } as const] : []),
   { key: "a", label: "take the rest", answer: "take_rest" },
   ...(isFirst ? [] : [{ key: "b", label: "back", answer: "back" } as const]),
-  { key: "q", label: "cancel", answer: "cancel" },
+  { key: "q", label: "stop here", answer: "cancel" },
 ];

@@ -14,7 +14,7 @@ import { never, TestEngine, until } from "../support/engine.ts";
 const recite = ({ before, prompt }) => [...before, prompt].join(" > ");
 const sentBy = (engine) => engine.requests.splice(0).map(recite);
 const startFollowUp = (engine, { runId }, call, text, launch = {}) =>
-  engine.resume(runId, launch, { followUp: { call, text }, keepsFinished: true });
+  engine.resume(runId, launch, { followUps: [{ call, text }], keepsFinished: true });
 const followUp = async (...args: Parameters<typeof startFollowUp>) => (await startFollowUp(...args)).done;
 const resumed = async (engine, { runId }, how = {}, launch = {}) => (await engine.resume(runId, launch, how)).done;
 

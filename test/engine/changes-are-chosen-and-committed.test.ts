@@ -35,9 +35,12 @@ test("change by change, each diff is shown alone, and only what is taken is writ
     };
   await assert.rejects(checkout.apply({}, answering("each", "take", "cancel")), /Nothing was changed/);
   shown.length = 0;
-  await checkout.apply({}, answering("each", "take", "back", "leave", "take_rest", "yes"));
-  assert.deepEqual(shown, ["abc", "a", "b", "a", "b", "bc"]);
+  await checkout.apply({}, answering("each", "back", "leave", "take_rest", "yes"));
+  assert.deepEqual(shown, ["abc", "b", "a", "b", "bc"], "it goes on where it stopped");
   assert.deepEqual(renewed(checkout), ["b.txt", "c.txt"]);
+  await assert.rejects(checkout.apply(), /To take one that your review has left, name it: d1/);
+  await checkout.apply({ named: ["d1"] });
+  assert.equal(renewed(checkout).length, 3);
 });
 
 test("--branch commits each change as the user's git would, and leaves the checkout alone", async (t) => {

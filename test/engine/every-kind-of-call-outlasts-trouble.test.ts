@@ -77,7 +77,7 @@ test("with nobody to ask, throttled forks finish before the run waits, and a fol
   // The run that has the answer gives up on the provider, and so does the one that has the follow-up.
   let { runId } = waiting;
   provider.isDown = true;
-  for (const how of [{ answer }, { followUp: { call: "study", text: "more" } }]) {
+  for (const how of [{ answer }, { followUps: [{ call: "study", text: "more" }] }]) {
     const outcome = await (await engine.resume(runId, { caps: { waitMs: 20 } }, how)).done;
     assert.equal(outcome.error?.kind, "provider", Object.keys(how)[0]);
     ({ runId } = outcome);

@@ -42,7 +42,7 @@ test("--except leaves out a change's work also where a resolution has taken its 
 test("permissions that an agent has set outlast its resolution and a follow-up on that", async (t) => {
   const { checkout, outcome } = await ranFanOut(t, [[adding("a")], [`${adding("b")}; chmod 600 key`]]);
   const followUp = { call: "b1 (resolved)", text: "echo more >> index" };
-  await (await checkout.engine.resume(outcome.runId, {}, { followUp })).done;
+  await (await checkout.engine.resume(outcome.runId, {}, { followUps: [followUp] })).done;
   await checkout.apply();
   assert.equal(checkout.read("index"), "top\na\nb\nmore\n");
   assert.equal((statSync(join(checkout.top, "key")).mode & 0o777).toString(8), "600");

@@ -28,8 +28,8 @@ export interface ApplyRequest {
 export interface ApplyHost extends Host {
   /** Prints what a person would have been asked about. */
   show(review: Review): Promise<void>;
-  /** Starts `/workflow followup`. Throws its refusal. */
-  followUp(runId: string, callId: string, text: string): Promise<void>;
+  /** Starts `/workflow feedback`. Throws its refusal. */
+  sendComments(runId: string): Promise<void>;
   /** Runs the verification in view, with a way to stop it if there is one. */
   watch(verify: (view: Pick<Verification, "onStart" | "signal">) => Promise<void>): Promise<void>;
 }

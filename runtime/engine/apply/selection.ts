@@ -3,6 +3,7 @@ import { WorkflowError } from "../../common/errors.ts";
 import { someOf } from "../../common/text.ts";
 import { appliedSteps, type Change, changeIdOf, changeList, isUnapplied } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
+import { markOf, readReview } from "../../store/review.ts";
 import { findCall } from "../../store/state.ts";
 import type { Step } from "../../workspace/trees.ts";
 import { open } from "../open.ts";
@@ -57,6 +58,15 @@ function excepted({ request: { except }, run }: Job): Change[] {
   return changesNamed(run, words).map((change) => latestFormOf(change, run.state.changes.byId));
 }
 
+function leftInReview(job: Job): Change[] {
+  const { folder, state } = job.run;
+  const review = readReview(folder);
+  const unapplied = statesOf(job)
+    .filter(isUnapplied)
+    .flatMap(({ changeId }) => state.changes.byId.get(changeId) ?? []);
+  return unapplied.filter((change) => markOf(review, change) === "leave");
+}
+
 export const adviceToResolve = ({ run }: Job): string =>
   `To have the agents resolve their conflicts: /workflow resolve ${run.record.runId}`;
 
@@ -71,20 +81,21 @@ export function adviceWithout(job: Job, changes: Change[], culprits: Change[]): 
   return [`To go on without ${someOf(idsOf(culprits), 10)}: /workflow apply ${run.record.runId} ${words.join(" ")}`];
 }
 
-function nothingLeft(job: Job, unapplied: ReturnType<typeof statesOf>): WorkflowError {
+function nothingLeft(job: Job, unapplied: ReturnType<typeof statesOf>, markedLeft: Change[]): WorkflowError {
   const { runId } = job.run.record;
   const apart = idsOf(unapplied.filter(({ isResolvable }) => !isResolvable));
   const branch = job.run.state.changes.applies.at(-1)?.branch?.name;
   const lines = [
     `The run ${runId} has no merged changes left to apply.`,
     branch && `The last are on the branch ${branch}. To take that back: /workflow apply ${runId} --undo`,
+    markedLeft.length > 0 && `To take one that your review has left, name it: ${someOf(idsOf(markedLeft))}.`,
     apart.length > 0 && `To take one that is kept apart, name it: ${someOf(apart)}.`,
     apart.length < unapplied.length && adviceToResolve(job),
   ];
   return new WorkflowError("wrong_state", lines.filter(Boolean).join("\n"));
 }
 
-/** The named changes in the order in which they were made, or else the merged ones that are left, as they were merged. */
+/** The named changes in the order in which they were made, or else the merged ones that are still wanted, as they were merged. */
 export function select(job: Job): Change[] {
   const { request, run } = job;
   if (request.named.length > 0 && request.except !== undefined) {
@@ -92,12 +103,13 @@ export function select(job: Job): Change[] {
     throw new WorkflowError("usage", `Name the changes to take, or those to leave, with commas: --except ${example}`);
   }
   if (request.named.length > 0) return changesNamed(run, request.named);
-  const left = new Set(idsOf(excepted(job)));
+  const markedLeft = request.each ? [] : leftInReview(job);
+  const left = new Set(idsOf([...excepted(job), ...markedLeft]));
   const unapplied = statesOf(job).filter((change) => isUnapplied(change) && !left.has(change.changeId));
   const { byId, merged } = run.state.changes;
   const waiting = new Set(idsOf(unapplied));
   const chosen = merged.flatMap((changeId) => (waiting.has(changeId) && byId.get(changeId)) || []);
-  if (chosen.length === 0) throw nothingLeft(job, unapplied);
+  if (chosen.length === 0) throw nothingLeft(job, unapplied, markedLeft);
   return chosen;
 }
 

@@ -35,7 +35,7 @@ const LAST_WRITES = { tries: 200, everyMs: 25 };
 /** `reference` is a run's id, the start of one, or "last". */
 export type ContinuationRequest = Pick<
   Continuation,
-  "kind" | "replay" | "retry" | "followUp" | "resolves" | "answer" | "keepsFinished"
+  "kind" | "replay" | "retry" | "followUps" | "resolves" | "answer" | "keepsFinished"
 > & {
   reference: string;
 };

@@ -24,8 +24,8 @@ export interface Continuation {
   keepsFinished?: boolean | undefined;
   /** A call, by id or label, that runs again whatever it answered. */
   retry?: string | undefined;
-  /** A call, by id or label, whose agent gets this text in its old conversation. */
-  followUp?: { call: string; text: string } | undefined;
+  /** Calls, by id or label, whose agents each get a text in their old conversation. */
+  followUps?: { call: string; text: string }[] | undefined;
   /** Each conflict goes back to its agent, whatever the script says. */
   resolves?: boolean | undefined;
   /** A person's answer to a question that the run has ended to wait for. */
@@ -159,9 +159,9 @@ export async function pastOf(
   from: Continuation,
   env: Environment,
 ): Promise<{ calls: KnownCall[]; warnings: string[] }> {
-  const { run, kind, retry, followUp, resolves, answer, isMove } = from;
+  const { run, kind, retry, followUps = [], resolves, answer, isMove } = from;
   // A run that is detached, followed up or given its answer goes on as if it had never stopped.
-  const isSeamless = kind === "resume" && Boolean(isMove || answer || followUp);
+  const isSeamless = kind === "resume" && Boolean(isMove || answer || followUps.length > 0);
   const calls = knownCallsOf(run, { keepsSteered: isSeamless || resolves });
   const knownAs = (callId: string) => calls.find((known) => known.callId === callId);
   for (const known of isSeamless ? calls : []) {
@@ -177,7 +177,7 @@ export async function pastOf(
   }
   const retried = retry === undefined ? undefined : knownAs(callToAmend(run, retry).callId);
   if (retried) discard(Object.assign(retried, { isAmended: true }), "it was retried");
-  if (followUp) {
+  for (const followUp of followUps) {
     const call = callToAmend(run, followUp.call);
     if (kind === "rerun") throw refuseFollowUp(run, call, "The run's snapshot is gone, or is not used.");
     await followUpOn(run, call, knownAs(call.callId), followUp.text);

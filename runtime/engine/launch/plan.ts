@@ -234,7 +234,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   requirePrices(calls, [limits.budget, script.meta.pi.budgets?.phase]);
   warnings.push(...loweredLimitWarnings(script.meta, limits, caps));
   requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls, env));
-  if (from?.followUp) requireCapabilities(env.executorFactory, { storedTurns: true });
+  if (from?.followUps) requireCapabilities(env.executorFactory, { storedTurns: true });
   const checkout = await checkSite(defaults.grant, env).catch((error) => {
     if (!request.isDry) throw error;
     return void warnings.push(`A real run would be refused here. ${failureOf(error).message}`);
