@@ -235,7 +235,7 @@ export function readAgentDefinition(path: string): { name: string; type: AgentTy
       type:
         error instanceof WorkflowError && error.kind === "invalid_file"
           ? error
-          : new Error(`${path}: ${messageOf(error)}`),
+          : new Error(`${path}: ${messageOf(error)}`, { cause: error }),
     };
   }
 }

@@ -44,7 +44,9 @@ function definitionFilesIn(folder: string): string[] {
       .map((name) => join(folder, name));
   } catch (error) {
     if (isMissing(error)) return [];
-    throw new WorkflowError("invalid_call", `Cannot list the agent types in ${folder}: ${messageOf(error)}`);
+    throw new WorkflowError("invalid_call", `Cannot list the agent types in ${folder}: ${messageOf(error)}`, {
+      cause: error,
+    });
   }
 }
 

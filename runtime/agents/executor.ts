@@ -19,6 +19,7 @@ export const FailureSchema = Type.Object({
   line: Type.Optional(Type.Integer()),
   resetsAt: Type.Optional(Type.String()),
   limit: Type.Optional(Type.String()),
+  stack: Type.Optional(Type.String()),
 });
 
 export const CommandSchema = Type.Object({

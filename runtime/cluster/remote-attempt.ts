@@ -120,7 +120,9 @@ export class RemoteAttempt implements Attempt {
     const { snapshot } = this.#dispatcher;
     await admitChange(snapshot, tree, pack).catch((error) => {
       const { kind, message } = failureOf(error, "workspace");
-      throw new WorkflowError(kind, `The change from the worker ${this.#worker} was refused. ${message}`);
+      throw new WorkflowError(kind, `The change from the worker ${this.#worker} was refused. ${message}`, {
+        cause: error,
+      });
     });
     await snapshot.trees.sync(this.#reached, tree);
     this.#reached = tree;
@@ -134,8 +136,12 @@ export class RemoteAttempt implements Attempt {
 
   #signed(failure: Failure | undefined): Failure | undefined {
     if (!failure) return undefined;
-    const { kind, message } = failure;
-    return { kind, message: OWN_FAULTS.includes(kind) ? message : `On the worker ${this.#worker}: ${message}` };
+    const { kind, message, stack } = failure;
+    return {
+      kind,
+      ...(stack && { stack }),
+      message: OWN_FAULTS.includes(kind) ? message : `On the worker ${this.#worker}: ${message}`,
+    };
   }
 
   #supply(part: Part): void {

@@ -19,10 +19,10 @@ async function textIn(stream: NodeJS.ReadableStream, name: string): Promise<stri
     }
     return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));
   } catch (error) {
-    if (isMissing(error)) throw new WorkflowError("not_found", `There is no file ${name}.`);
+    if (isMissing(error)) throw new WorkflowError("not_found", `There is no file ${name}.`, { cause: error });
     const isOtherEncoding = codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA";
     const why = isOtherEncoding ? "it is not UTF-8 text. Save it as UTF-8" : messageOf(error);
-    throw new WorkflowError("invalid_args", `Cannot read ${name}: ${why}.`);
+    throw new WorkflowError("invalid_args", `Cannot read ${name}: ${why}.`, { cause: error });
   }
 }
 
@@ -37,7 +37,7 @@ async function argsInFile(path: string, { places, stdin }: Session): Promise<unk
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw new WorkflowError("invalid_args", `${name} is not valid JSON: ${messageOf(error)}`);
+    throw new WorkflowError("invalid_args", `${name} is not valid JSON: ${messageOf(error)}`, { cause: error });
   }
 }
 

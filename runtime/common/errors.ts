@@ -46,6 +46,8 @@ export interface Failure {
   resetsAt?: string;
   /** What a `budget_exhausted` has met: the run's own limit of this name, or the "budgets" of a phase or child. */
   limit?: string;
+  /** Where in this package it happened, if the fault is ours. */
+  stack?: string;
 }
 
 export class WorkflowError extends Error {
@@ -53,8 +55,8 @@ export class WorkflowError extends Error {
   readonly kind: ErrorKind;
   readonly line: number | undefined;
 
-  constructor(kind: ErrorKind, message: string, line?: number) {
-    super(message);
+  constructor(kind: ErrorKind, message: string, { line, ...options }: ErrorOptions & { line?: number } = {}) {
+    super(message, options);
     this.kind = kind;
     this.line = line;
   }
@@ -71,10 +73,23 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 
 export const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;
 
+const MAX_CAUSES = 5;
+const MAX_STACK_LENGTH = 4000;
+
+/** An error, and those that caused it. */
+const chainOf = (error: unknown, depth = 0): Error[] =>
+  error instanceof Error && depth <= MAX_CAUSES ? [error, ...chainOf(error.cause, depth + 1)] : [];
+
+/** Node's own TypeErrors have a code, and are about an input. */
+const isBug = (error: Error) => (error instanceof TypeError || error instanceof ReferenceError) && !codeOf(error);
+
 export function failureOf(error: unknown, otherwise: ErrorKind = "internal"): Failure {
   // By name: after /reload, a live run still throws the class of the modules that started it.
-  if (!(error instanceof Error) || error.name !== "WorkflowError")
-    return { kind: otherwise, message: messageOf(error) };
-  const { kind, message, line } = error as WorkflowError;
-  return line === undefined ? { kind, message } : { kind, message, line };
+  const own = error instanceof Error && error.name === "WorkflowError" ? (error as WorkflowError) : undefined;
+  const failure: Failure = { kind: own?.kind ?? otherwise, message: messageOf(error) };
+  if (own?.line !== undefined) failure.line = own.line;
+  const chain = chainOf(error);
+  if (chain.some((link) => failure.kind === "internal" || isBug(link)))
+    failure.stack = chain.map(({ stack = "" }) => stack.slice(-MAX_STACK_LENGTH)).join("\nCaused by: ");
+  return failure;
 }

@@ -32,7 +32,7 @@ export function readText(path: string, { maxBytes = 64 * MIB, keepBom = false } 
     if (error instanceof NotText) throw error;
     if (codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA")
       throw new NotText(path, "it is not UTF-8 text. Save it as UTF-8");
-    throw new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}.`);
+    throw new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}.`, { cause: error });
   }
 }
 
@@ -64,13 +64,13 @@ export function namesIn(folder: string): string[] {
     return readdirSync(folder).sort();
   } catch (error) {
     if (isMissing(error)) return [];
-    throw new WorkflowError("invalid_file", `Cannot list ${folder}: ${messageOf(error)}`);
+    throw new WorkflowError("invalid_file", `Cannot list ${folder}: ${messageOf(error)}`, { cause: error });
   }
 }
 
 export function storageError(path: string, error: unknown): WorkflowError {
   const cause = codeOf(error) === "ENOSPC" ? "the disk is full" : messageOf(error);
-  return new WorkflowError("storage", `Cannot write ${path}: ${cause}.`);
+  return new WorkflowError("storage", `Cannot write ${path}: ${cause}.`, { cause: error });
 }
 
 /** Runs a write, and reports its failure as a storage error that names the file. */

@@ -16,7 +16,7 @@ export async function withLock<T>(path: string, work: () => T | Promise<T>): Pro
       onCompromised: () => {},
     })
     .catch((error) => {
-      throw new WorkflowError("storage", `Cannot lock ${path}: ${messageOf(error)}.`);
+      throw new WorkflowError("storage", `Cannot lock ${path}: ${messageOf(error)}.`, { cause: error });
     });
   try {
     return await work();

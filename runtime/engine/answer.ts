@@ -43,7 +43,7 @@ async function valueFor(question: OpenQuestion, text: string | undefined, run: R
     return { value: readAnswer(text, question.schema) };
   } catch (error) {
     const { kind, message } = failureOf(error);
-    throw new WorkflowError(kind, `${message} The question ${question.callId} stays open.`);
+    throw new WorkflowError(kind, `${message} The question ${question.callId} stays open.`, { cause: error });
   }
 }
 

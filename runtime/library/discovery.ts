@@ -153,7 +153,7 @@ export class Library {
       const matches = scanned.filter((found) => found.key === key);
       const found = matches.find((match) => "script" in match) ?? matches[0];
       if (found && "script" in found) return found.script;
-      if (found) throw new WorkflowError(found.failure.kind, found.failure.message, found.failure.line);
+      if (found) throw new WorkflowError(found.failure.kind, found.failure.message, { line: found.failure.line });
     }
     return undefined;
   }

@@ -16,11 +16,17 @@ export function placeOf({ path, text }: SourceText, offset: number): string {
 }
 
 /** An error with the file, line and column, the line itself, and a caret. */
-export function sourceError({ path, text }: SourceText, offset: number, kind: ErrorKind, message: string) {
+export function sourceError(
+  { path, text }: SourceText,
+  offset: number,
+  kind: ErrorKind,
+  message: string,
+  cause?: unknown,
+) {
   const { line, column } = getLineInfo(text, offset);
   const from = Math.max(0, column - SHOWN_COLUMNS / 2);
   const start = offset - column + from;
   const [shown = ""] = text.slice(start, start + SHOWN_COLUMNS).split("\n");
   const excerpt = `  ${shown.replaceAll("\t", " ")}\n  ${" ".repeat(column - from)}^`;
-  return new WorkflowError(kind, `${placeOf({ path, text }, offset)}: ${message}\n${excerpt}`, line);
+  return new WorkflowError(kind, `${placeOf({ path, text }, offset)}: ${message}\n${excerpt}`, { line, cause });
 }

@@ -78,7 +78,7 @@ function parsePart(bytes: Buffer, path: string): Part {
 
 const read = (path: string) =>
   readFile(path).catch((error) => {
-    throw new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}`);
+    throw new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}`, { cause: error });
   });
 
 async function withSystemMessage(line: TurnLine, folder: RunFolder): Promise<TurnLine> {

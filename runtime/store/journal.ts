@@ -86,7 +86,9 @@ function reading<T>(path: string, read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw codeOf(error) ? new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}`) : error;
+    throw codeOf(error)
+      ? new WorkflowError("invalid_file", `Cannot read ${path}: ${messageOf(error)}`, { cause: error })
+      : error;
   }
 }
 
@@ -136,7 +138,7 @@ export class JournalReader {
     } catch (error) {
       // A run has its first line before it can be found, so that one is never torn.
       if (!isWhole && this.state.eventCount > 0) return false;
-      throw new WorkflowError("invalid_file", `${where} is damaged: ${messageOf(error)}`);
+      throw new WorkflowError("invalid_file", `${where} is damaged: ${messageOf(error)}`, { cause: error });
     }
     refuseNewer(value, this.#path);
     const line = parseLine(value, `${where} is damaged`);

@@ -71,7 +71,7 @@ export function takeOwnership(folder: RunFolder, lockId?: string): Ownership {
     };
     return { owner, lost: lost.promise, release };
   } catch (error) {
-    throw new WorkflowError("storage", `Cannot lock ${folder.dir}: ${messageOf(error)}`);
+    throw new WorkflowError("storage", `Cannot lock ${folder.dir}: ${messageOf(error)}`, { cause: error });
   }
 }
 

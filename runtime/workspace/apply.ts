@@ -68,7 +68,9 @@ export async function readDiff(trees: Trees, steps: Step[]): Promise<string> {
     return diff;
   } catch (error) {
     const wayOut = `Nothing was changed. git apply takes the patches in ${trees.dir}`;
-    throw new WorkflowError("workspace", `The run's snapshot cannot be read (${messageOf(error)}). ${wayOut}`);
+    throw new WorkflowError("workspace", `The run's snapshot cannot be read (${messageOf(error)}). ${wayOut}`, {
+      cause: error,
+    });
   }
 }
 
@@ -194,7 +196,8 @@ export function land({ folder, trees, checkout: { top } }: Site, step: Step, lay
       await amendRun(folder.dir, () => [fact]);
     } catch (error) {
       const { kind, message } = failureOf(error, "workspace");
-      if (await undoIntent(folder)) throw new WorkflowError(kind, `${message} The checkout is as it was.`);
+      if (await undoIntent(folder))
+        throw new WorkflowError(kind, `${message} The checkout is as it was.`, { cause: error });
     }
     rmSync(folder.applyingPath, { force: true });
     return changes.length;

@@ -115,7 +115,7 @@ export async function commitToBranch(site: Site, name: string, steps: (Step & { 
     await git(["update-ref", "-m", "workflow apply", `refs/heads/${name}`, tip, ""], options);
     return { tip, commits: commits.length };
   } catch (error) {
-    throw new WorkflowError("workspace", `The branch ${name} was not made: ${messageOf(error)}`);
+    throw new WorkflowError("workspace", `The branch ${name} was not made: ${messageOf(error)}`, { cause: error });
   } finally {
     await removeFolder(scratch);
   }

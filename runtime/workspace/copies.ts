@@ -68,6 +68,8 @@ export async function copyIgnored(
     for (const link of stats.isSymbolicLink() ? [target] : await linksBelow(target))
       retarget(link, join(source, relative(target, link)), checkoutTop, worktreeTop);
   } catch (error) {
-    throw new WorkflowError("workspace", `Cannot copy ${source} into a worktree: ${messageOf(error)}`);
+    throw new WorkflowError("workspace", `Cannot copy ${source} into a worktree: ${messageOf(error)}`, {
+      cause: error,
+    });
   }
 }

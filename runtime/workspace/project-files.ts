@@ -176,7 +176,7 @@ export class ProjectFiles {
     const attempt = (view: View) =>
       work(view).catch((error) => {
         const { kind, message } = failureOf(error, "invalid_file");
-        throw new WorkflowError(kind, message.replaceAll(view.root, project));
+        throw new WorkflowError(kind, message.replaceAll(view.root, project), { cause: error });
       });
     if (!this.#snapshot) {
       const paths = () =>

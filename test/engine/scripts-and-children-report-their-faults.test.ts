@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { failureOf, WorkflowError } from "../../runtime/common/errors.ts";
 import { exitCodeOf } from "../../runtime/store/outcome.ts";
 import { never, TestEngine } from "../support/engine.ts";
 
@@ -145,4 +146,18 @@ test("a fault in a known child refuses the launch", async (t) => {
   saveChild(engine, "faulty", 'await agent("p", { model: "nowhere" })');
   await assert.rejects(engine.run('await agent("first"); await workflow("faulty")'), /faulty\.js:2:7: No model/);
   assert.deepEqual(engine.prompts, []);
+});
+
+test("a fault of ours is journaled with where it happened, also below an error that wraps it", async (t) => {
+  const engine = new TestEngine(t);
+  engine.executor.start = function faultyStart() {
+    return (undefined as any).attempt;
+  };
+  const outcome = await engine.run(`return agent("p")`);
+  const stored = engine.journalOf(outcome).flatMap(({ error, failure }) => error ?? failure ?? []);
+  assert.match(stored.find(({ kind }) => kind === "internal").stack, /^TypeError.*\n +at .*faultyStart/);
+
+  const wrapped = (cause: Error) => failureOf(new WorkflowError("workspace", "Cannot copy.", { cause }));
+  assert.match(wrapped(new TypeError("slip")).stack, /\nCaused by: TypeError: slip\n +at /);
+  assert.deepEqual(wrapped(new Error("disk")), { kind: "workspace", message: "Cannot copy." });
 });

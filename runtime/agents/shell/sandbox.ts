@@ -46,7 +46,7 @@ async function wrap(line: string, confinement: Confinement): Promise<string[]> {
     SandboxManager.updateConfig(configOf(confinement, await startProxy(confinement)));
     return (await SandboxManager.wrapWithSandboxArgv(withPreamble(line, confinement))).argv;
   } catch (error) {
-    throw new WorkflowError("policy_denied", `The OS sandbox did not start: ${messageOf(error)}`);
+    throw new WorkflowError("policy_denied", `The OS sandbox did not start: ${messageOf(error)}`, { cause: error });
   }
 }
 

@@ -106,7 +106,9 @@ export function createFetchTool({ hosts = [] }: Authority) {
           details: undefined,
         };
       } catch (error) {
-        throw timeout.aborted ? new Error(`${address} did not answer within ${TIMEOUT_MS / 1000} seconds.`) : error;
+        throw timeout.aborted
+          ? new Error(`${address} did not answer within ${TIMEOUT_MS / 1000} seconds.`, { cause: error })
+          : error;
       } finally {
         response?.destroy();
       }

@@ -28,7 +28,7 @@ async function list(pattern: string, folder: string, signal: AbortSignal | undef
   const { stdout } = await run(programOf("fd", getAgentDir()))
     // Debian's name for it.
     .catch((error) => (isNotInstalled(error) ? run("fdfind") : Promise.reject(error)))
-    .catch((error) => Promise.reject(error.stderr ? new Error(error.stderr.trim()) : error));
+    .catch((error) => Promise.reject(error.stderr ? new Error(error.stderr.trim(), { cause: error }) : error));
   return entriesOf(stdout).sort();
 }
 

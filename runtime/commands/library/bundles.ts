@@ -43,7 +43,9 @@ function exportOf(reference: string, library: Library, session: Session): Export
       return exportOfRun(reference, session);
     } catch (runError) {
       const second = failureOf(runError);
-      throw second.kind === "not_found" ? new WorkflowError(kind, `${second.message} ${message}`) : runError;
+      throw second.kind === "not_found"
+        ? new WorkflowError(kind, `${second.message} ${message}`, { cause: runError })
+        : runError;
     }
   }
 }

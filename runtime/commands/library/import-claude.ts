@@ -35,7 +35,7 @@ export async function importClaude({ words, flags }: ParsedLine, session: Sessio
   } catch (error) {
     const needs = factLines(describeNeeds(tree, undefined, env));
     const lines = [messageOf(error), ...describeObstacles(obstacles), ...needs, "Nothing was saved."];
-    throw new WorkflowError("invalid_script", lines.join("\n"));
+    throw new WorkflowError("invalid_script", lines.join("\n"), { cause: error });
   }
   const { name } = script.meta;
   const facts = [...describeNeeds(tree, script.meta, env), ...(await describeReadiness(script, env))];

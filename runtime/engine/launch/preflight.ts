@@ -24,7 +24,7 @@ export function preflight(script: Script, defaults: CallDefaults, env: Environme
       return check();
     } catch (error) {
       const { kind, message } = failureOf(error, "invalid_script");
-      throw sourceError(script, offset, kind, message);
+      throw sourceError(script, offset, kind, message, error);
     }
   };
   const { phases, pi } = script.meta;
@@ -61,7 +61,7 @@ function inputValidatorOf(schema: Script["meta"]["pi"]["inputSchema"]) {
   try {
     return schema === undefined ? undefined : compileSchema(schema);
   } catch (error) {
-    throw new Error(`meta.pi.inputSchema is not a valid JSON Schema: ${messageOf(error)}.`);
+    throw new Error(`meta.pi.inputSchema is not a valid JSON Schema: ${messageOf(error)}.`, { cause: error });
   }
 }
 
