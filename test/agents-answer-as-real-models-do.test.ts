@@ -202,16 +202,16 @@ describe("a message that comes during an agent's last request", () => {
 });
 
 describe("a borrowed tool", () => {
-  test("is still held to timeoutMs", async () => {
-    const { runId } = await startSlowTool("timed", { timeoutMs: LONG_MS });
-    await pi.command("/time-up");
-    assert.equal((await pi.outcome(runId)).failures[0].kind, "timeout");
-  });
-
   test("is no stall while it works", async () => {
     await patient.isPastStall;
     rmSync(patient.flag);
     const { result, failures } = await pi.outcome(patient.runId);
     assert.deepEqual({ result, failures }, { result: "done at last", failures: [] });
+  });
+
+  test("is still held to timeoutMs", async () => {
+    const { runId } = await startSlowTool("timed", { timeoutMs: LONG_MS });
+    await pi.command("/time-up");
+    assert.equal((await pi.outcome(runId)).failures[0].kind, "timeout");
   });
 });

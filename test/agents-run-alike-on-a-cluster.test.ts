@@ -296,14 +296,14 @@ test("waiting in the queue is neither a stall nor a call's time", async () => {
   const held = holdReplies(lab, ({ prompt }) => prompt !== "patient");
   const busy = await pi.start(pi.lineFor(fanOut(numbered(4))));
   await held.reach(4);
-  useCluster({ waitSeconds: 1 }, { stallMinutes: LONG_MS / 60_000 });
+  useCluster({ waitSeconds: 1 }, { stallMinutes: 1 });
   const runId = await pi.start(pi.lineFor(fanOut(["patient"], {}, { timeoutMs: LONG_MS })));
-  await journaled(lab, runId, "call_activity");
+  await journaled(lab, runId, "call_waiting");
   await pi.command("/time-up");
   // Longer than the run would wait if no worker were there.
   await sleep(2000);
   for (const type of ["call_ended", "call_retrying"]) assert.deepEqual(eventsIn(dirOf(lab, runId), type), []);
-  assert.equal(eventsIn(dirOf(lab, runId), "call_activity")[0].text, "waiting for a worker");
+  assert.equal(eventsIn(dirOf(lab, runId), "call_waiting")[0].reason, "worker");
   held.open();
   assert.deepEqual([(await pi.outcome(runId)).result, (await pi.outcome(busy)).status], [["re patient"], "completed"]);
 });

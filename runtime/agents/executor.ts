@@ -20,6 +20,7 @@ export const FailureSchema = Type.Object({
   resetsAt: Type.Optional(Type.String()),
   limit: Type.Optional(Type.String()),
   stack: Type.Optional(Type.String()),
+  wasKilled: Type.Optional(Type.Boolean()),
 });
 
 export const CommandSchema = Type.Object({
@@ -106,7 +107,7 @@ const RequestFault = Type.Object({
   /** The wait that the provider stated, of any length. */
   retryAfterMs: Type.Optional(Type.Number({ minimum: 0 })),
   /** A transient fault that says nothing about the provider's health, such as a slip of the model. */
-  isOwn: Type.Optional(Type.Boolean()),
+  isSlip: Type.Optional(Type.Boolean()),
   /** With a permanent fault: the agent asks to send the request again, without this part of its conversation. */
   omitted: Type.Optional(Type.Enum(["stored reasoning", "images"])),
 });

@@ -1,3 +1,5 @@
+import { type Clock, systemClock } from "./clock.ts";
+
 /** A timer that rings this late shows that the process was suspended or blocked. */
 const LATE_MS = 50;
 
@@ -6,33 +8,14 @@ const LATE_MS = 50;
  * a deadline that rings late gives the lost time back, up to its whole length.
  */
 export class Deadline {
-  readonly #limitMs: number;
-  readonly #onMissed: () => void;
-  readonly #timer: NodeJS.Timeout;
-  #overtime: NodeJS.Timeout | undefined;
-  #startedAt = performance.now();
+  cancel = () => {};
 
-  constructor(limitMs: number, onMissed: () => void) {
-    this.#limitMs = limitMs;
-    this.#onMissed = onMissed;
-    this.#timer = setTimeout(() => this.#ring(), limitMs);
-  }
-
-  /** Also after it has been missed. */
-  restart(): void {
-    clearTimeout(this.#overtime);
-    this.#startedAt = performance.now();
-    this.#timer.refresh();
-  }
-
-  cancel(): void {
-    clearTimeout(this.#overtime);
-    clearTimeout(this.#timer);
-  }
-
-  #ring(): void {
-    const lostMs = performance.now() - this.#startedAt - this.#limitMs;
-    if (lostMs < LATE_MS) this.#onMissed();
-    else this.#overtime = setTimeout(this.#onMissed, Math.min(lostMs, this.#limitMs));
+  constructor(limitMs: number, onMissed: () => void, clock: Clock = systemClock) {
+    const dueAt = clock.now() + limitMs;
+    this.cancel = clock.after(limitMs, () => {
+      const lostMs = clock.now() - dueAt;
+      if (lostMs < LATE_MS) onMissed();
+      else this.cancel = clock.after(Math.min(lostMs, limitMs), onMissed);
+    });
   }
 }

@@ -48,12 +48,15 @@ export interface Failure {
   limit?: string;
   /** Where in this package it happened, if the fault is ours. */
   stack?: string;
+  /** A process that it needed was killed, so another try may well succeed. */
+  wasKilled?: boolean;
 }
 
 export class WorkflowError extends Error {
   override readonly name = "WorkflowError";
   readonly kind: ErrorKind;
   readonly line: number | undefined;
+  wasKilled = false;
 
   constructor(kind: ErrorKind, message: string, { line, ...options }: ErrorOptions & { line?: number } = {}) {
     super(message, options);
@@ -91,5 +94,6 @@ export function failureOf(error: unknown, otherwise: ErrorKind = "internal"): Fa
   const chain = chainOf(error);
   if (chain.some((link) => failure.kind === "internal" || isBug(link)))
     failure.stack = chain.map(({ stack = "" }) => stack.slice(-MAX_STACK_LENGTH)).join("\nCaused by: ");
+  if (chain.some((link) => (link as WorkflowError).wasKilled)) failure.wasKilled = true;
   return failure;
 }

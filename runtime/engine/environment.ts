@@ -5,7 +5,7 @@ import type { ModelCatalog } from "../agents/models.ts";
 import type { Library } from "../library/discovery.ts";
 import type { Settings } from "../library/settings.ts";
 import type { ExecutorFactory } from "./executor-factory.ts";
-import type { Scheduler } from "./traffic/scheduler.ts";
+import type { Scheduler } from "./wait/scheduler.ts";
 
 /** All that a run needs of its surroundings, taken at launch. It stays good when the front end's session has gone. */
 export interface Environment {

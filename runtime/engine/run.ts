@@ -44,7 +44,7 @@ export class Run implements RunHandle {
       ending: this.#ending.signal,
       fail: (error) => this.#fail(error),
       halt: (error) => this.#end({ status: "failed", error }, "calls"),
-      cancel: (error) => this.#end({ status: "cancelled", error }, "calls"),
+      cancel: (error) => this.#end({ status: "cancelled", error }, "turns"),
     });
     this.released = this.#ended.promise.then((ending) => this.#close(ending));
   }
@@ -68,7 +68,7 @@ export class Run implements RunHandle {
     files.recorder.onFailure = (error) => this.#fail(error);
     void files.ownership.lost.then(() => this.#interrupt("The run's lock was taken away or removed."));
     const timeIsUp = limitReached(THE_RUN, "maxTimeMs", `The run's time, ${duration(timeoutMs)}, is up.`);
-    this.#stages.clock.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
+    this.#stages.waits.stopwatch.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
     this.#scriptEnded = this.#stages.runner
       .run()
       .then((end) => end && this.#end(endingOf(end, files.recorder)))
@@ -150,22 +150,22 @@ export class Run implements RunHandle {
   }
 
   async #setPaused(isPaused: boolean): Promise<void> {
-    const { lane, clock } = this.#stages;
+    const { lane, waits } = this.#stages;
     this.#refuseIfEnding();
     if (isPaused === (this.state.status === "paused")) return;
     this.#parts.files.recorder.commit({ type: isPaused ? "paused" : "unpaused" });
-    clock.hold("pause", isPaused);
-    lane.hold(isPaused);
+    waits.setPaused(isPaused);
+    lane.setPaused(isPaused);
     await this.folder.writeRecord(Object.assign(this.record, { status: isPaused ? "paused" : "running" }));
   }
 
   /** The message is in the journal before the agent has it, so a resume never replays a steered answer. */
   #steer(callId: string, text: string): void {
     requireCapabilities(this.#parts.env.executorFactory, { steering: true });
-    const call = this.#stages.openCalls.find(callId);
-    if (!call.steer) throw new WorkflowError("wrong_state", `The call ${callId} is no agent, so it cannot be steered.`);
+    const { work } = this.#stages.openCalls.find(callId);
+    if (!work.steer) throw new WorkflowError("wrong_state", `The call ${callId} is no agent, so it cannot be steered.`);
     this.#parts.files.recorder.commit({ type: "call_steered", callId, text });
-    call.steer(text);
+    work.steer(text);
   }
 
   /** Settles when the answer is in the journal. */
@@ -192,7 +192,7 @@ export class Run implements RunHandle {
   #end(ending: Ending, sparing?: "calls" | "turns"): void {
     this.#ended.resolve(ending);
     this.#ending.abort(cancellationFor(ending));
-    this.#stages.lane.hold(true);
+    this.#stages.lane.setPaused(true);
     // A later reason changes no status, but still stops the agents that the first one spared.
     if (sparing === "turns") this.#stages.openCalls.stopAfterTurns(cancellationFor(ending));
     else this.#stages.openCalls.stopAll(cancellationFor(ending), { sparingThoseAtWork: sparing === "calls" });
@@ -201,14 +201,14 @@ export class Run implements RunHandle {
   /** Never rejects: a step that throws becomes a warning, and the next one is taken. */
   async #close(ending: Ending): Promise<Outcome> {
     const { env, files, executor, workspace } = this.#parts;
-    const { clock, lane, providers } = this.#stages;
+    const { waits, lane, providers } = this.#stages;
     const steps = [
       () => this.#scriptEnded,
       () => this.#stages.openCalls.settled(),
       () => ending.status === "completed" && this.#stages.calls.warnOfUnsentFollowUps(),
       () => executor.close(),
       () => workspace?.close(),
-      () => clock.hold("end", true),
+      () => waits.close(),
       () => providers.close(),
       () => env.scheduler.closeLane(lane),
     ];

@@ -11,10 +11,11 @@ import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
 import { amountsOf } from "./budget/pricing.ts";
 import { SpendingCheck } from "./budget/spending-check.ts";
+import { AgentWork } from "./call/agent-work.ts";
 import { Calls } from "./call/calls.ts";
-import { type Call, LiveCall } from "./call/live-call.ts";
+import { type AgentCall, type Call, LiveCall } from "./call/live-call.ts";
 import { OpenCalls } from "./call/open-calls.ts";
-import { type AnswerForPerson, PlainCalls } from "./call/plain-call.ts";
+import { type AnswerForPerson, PlainWork } from "./call/plain-work.ts";
 import { preambleOf } from "./call/preamble.ts";
 import { Progress } from "./call/progress.ts";
 import { Questions } from "./call/questions.ts";
@@ -24,10 +25,9 @@ import type { ChildApproval } from "./launch/approval.ts";
 import type { RunFiles } from "./launch/create.ts";
 import { MIN_ITEM_LIMIT } from "./launch/limits.ts";
 import type { Plan } from "./launch/plan.ts";
-import { RunClock } from "./traffic/clock.ts";
-import { Providers } from "./traffic/providers.ts";
-import { SharedStarts } from "./traffic/shared-starts.ts";
-import { Waits } from "./traffic/waits.ts";
+import { Providers } from "./wait/providers.ts";
+import { SharedStarts } from "./wait/shared-starts.ts";
+import { Waits } from "./wait/waits.ts";
 import { ChildScripts } from "./workflow/child-scripts.ts";
 import { Frame } from "./workflow/frame.ts";
 import { Inbox } from "./workflow/inbox.ts";
@@ -59,23 +59,14 @@ interface RunEnd {
   fail(failure: Failure): void;
   /** Ends the run as failed once the agents that are at work have finished. No other starts. */
   halt(failure: Failure): void;
-  /** The same, as cancelled. */
+  /** Ends the run as cancelled once the turns that are under way are over. */
   cancel(failure: Failure): void;
 }
 
 /** Calls that share all of this are likely to do the same work on different items. */
-function kindOf({ frame, phase, priority, spec }: Call): string {
+function kindOf({ frame, phase, stage, spec }: AgentCall): string {
   const { model, thinking, type, tools, schema } = spec;
-  return JSON.stringify([
-    frame.script.meta.name,
-    phase,
-    priority,
-    modelName(model),
-    thinking,
-    type.name,
-    tools,
-    !schema,
-  ]);
+  return JSON.stringify([frame.script.meta.name, phase, stage, modelName(model), thinking, type.name, tools, !schema]);
 }
 
 export function createStages(parts: RunParts, { ending, fail, halt, cancel }: RunEnd) {
@@ -83,83 +74,62 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const { folder, recorder } = files;
   const { limits, defaults } = plan;
   const { concurrency, waitMs } = limits;
-  const clock = new RunClock();
+  const { clock } = env.scheduler;
   const lane = env.scheduler.openLane(concurrency);
   const waits = new Waits(clock, (fact) => recorder.record(fact));
-  const providers = new Providers(env.scheduler.gates, { waitMs, waits, ending, halt });
+  const providers = new Providers(env.scheduler.limiters, { clock, waitMs, waits, ending, halt });
   const ledger = new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency));
   const launch = launchNumberOf(recorder.state);
-  const root = new Frame({ limits, defaults, lane, clock, models: env.models }, plan.script, plan.args);
+  const root = new Frame(
+    { limits, defaults, lane, stopwatch: waits.stopwatch, models: env.models },
+    plan.script,
+    plan.args,
+  );
   // A cap is for the whole run.
   const ownAccounts = root.allowancesOf(undefined).flatMap(({ account }) => account ?? []);
   ledger.charge(ownAccounts, amountsOf(totalUsageOf(recorder.state)));
   const inbox = new Inbox();
-  const sharedStarts = new SharedStarts();
+  const sharedStarts = new SharedStarts(clock);
 
   const warn = (message: string) => recorder.warn(message);
-  const meterOf = (call: Call) =>
-    new Meter({
+  const confirm: Calls["confirm"] = (...question) => calls.confirm(...question);
+  const life = { clock, waits, recorder, executor, ending, halt };
+  const spending = new SpendingCheck({ plan, env, files, confirm, cancel });
+  const agentServicesOf = (call: AgentCall) => ({
+    ...life,
+    spending,
+    project: env,
+    stallMs: env.settings.stallMinutes * 60_000,
+    storesTurns: env.executorFactory.capabilities.storedTurns,
+    provider: providers.of(modelName(call.spec.model)),
+    sharedStart: sharedStarts.add(call.prompt, preambleOf(call)),
+    progress: new Progress({ folder, callId: call.callId, launch, warn, fail }, call.unfinished),
+    meter: new Meter({
+      clock,
       ledger,
       accounts: call.allowances.flatMap(({ account }) => account ?? []),
       model: call.spec.model,
-      own: call.frame.ownLimitsOf(call.spec),
+      own: call.frame.agentLimitsOf(call.spec),
       kind: kindOf(call),
       warn,
-    });
-  const createLiveCall = (call: Call) =>
-    new LiveCall(call, {
-      executor,
-      project: env,
-      stallMinutes: env.settings.stallMinutes,
-      providers,
-      meter: meterOf(call),
-      sharedStart: sharedStarts.add(call.prompt, preambleOf(call)),
-      recorder,
-      progress: new Progress({ folder, callId: call.callId, launch, warn, fail }, call.unfinished),
-      storesTurns: env.executorFactory.capabilities.storedTurns,
-      ending,
-      halt,
-    });
-  const questions = new Questions({ record: files.record, recorder, waits, ask, isAttended: env.isAttended });
-  const plainCalls = new PlainCalls({
-    env,
-    executor,
-    recorder,
-    folder,
-    base,
-    workspace,
-    questions,
-    answerForPerson,
-    halt,
+    }),
   });
+  const { isAttended } = env;
+  const onAsked = () => inbox.wake();
+  const questions = new Questions({ clock, record: files.record, recorder, waits, ask, onAsked, isAttended });
+  const plainWork = new PlainWork({ env, folder, base, workspace, questions, answerForPerson, confirm, warn });
+  const createLiveCall = (call: Call) =>
+    new LiveCall(call, life, (live) =>
+      "plain" in call ? plainWork.of(live, call) : new AgentWork(live, call, agentServicesOf(call)),
+    );
   const openCalls = new OpenCalls(fail);
-  const calls = new Calls({
-    env,
+  const calls: Calls = new Calls({
+    ...{ env, root, inbox, recorder, folder, workspace, ledger, createLiveCall, openCalls, ending },
     past: plan,
     known: files.known,
-    inbox,
-    recorder,
-    folder,
-    workspace,
-    ledger,
-    createLiveCall,
-    plainCalls,
-    openCalls,
-    ending,
   });
-  const children = new ChildScripts({
-    plan,
-    env,
-    files,
-    questions,
-    approve: approveChild,
-    hold(reason) {
-      waits.set(children, reason === undefined ? undefined : { reason });
-      openCalls.setScriptHeld(reason !== undefined);
-    },
-  });
+  const children = new ChildScripts({ plan, env, files, calls, openCalls, waits, approve: approveChild });
   const runner = new ScriptRunner({
-    spending: new SpendingCheck({ plan, env, files, lane, waits, questions, ending, cancel }),
     sandbox,
     inbox,
     calls,
@@ -172,5 +142,5 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     branches: workspace?.branches,
     limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, limits.maxAgents, env.settings.maxAgents ?? 0) },
   });
-  return { clock, lane, providers, calls, openCalls, questions, runner };
+  return { waits, lane, providers, calls, openCalls, questions, runner };
 }

@@ -2,7 +2,7 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { AgentExecutor } from "../agents/executor.ts";
 import { AgentHostPool } from "../agents/pool.ts";
-import { Scheduler } from "../engine/traffic/scheduler.ts";
+import { Scheduler } from "../engine/wait/scheduler.ts";
 import { inspectSettings, type Settings } from "../library/settings.ts";
 import { agentHostLaunchOf } from "./agent-host-launch.ts";
 import { providersOf } from "./providers.ts";
@@ -11,7 +11,7 @@ import { keptAcrossReloads } from "./workarounds.ts";
 
 /** One of each for the process. The number changes with their interface: /reload may bring newer code to the old objects. */
 export const shared = () =>
-  keptAcrossReloads("shared.2", () => ({ scheduler: new Scheduler(), pool: new AgentHostPool() }));
+  keptAcrossReloads("shared.3", () => ({ scheduler: new Scheduler(), pool: new AgentHostPool() }));
 
 export const localExecutorOf = (
   ctx: ExtensionContext,

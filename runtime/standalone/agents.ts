@@ -8,7 +8,7 @@ import type { Environment } from "../engine/environment.ts";
 import { localFactory } from "../engine/executor-factory.ts";
 import type { CarriedEnvironment } from "../engine/launch/detach.ts";
 import { subagentsFactory } from "../engine/subagents-factory.ts";
-import { Scheduler } from "../engine/traffic/scheduler.ts";
+import { Scheduler } from "../engine/wait/scheduler.ts";
 import type { Settings } from "../library/settings.ts";
 import { forwardingTo } from "./forwarded.ts";
 import type { Greeting } from "./protocol.ts";

@@ -16,6 +16,19 @@ export type RunStatus = (typeof RUN_STATUSES)[number];
 const CALL_END_STATUSES = ["completed", "failed", "skipped", "cancelled", "budget_exhausted", "waiting"] as const;
 export type CallEndStatus = (typeof CALL_END_STATUSES)[number];
 
+/** What a call can wait for, each with what screens say. A queued call with no reason waits for its first slot. */
+export const WAIT_REASONS = {
+  slot: "waiting for a slot",
+  source: "waiting for the call that it forks",
+  worker: "waiting for a worker",
+  cache: "waiting for a sibling to fill the cache",
+  provider: "waiting for the provider",
+  budget: "waiting for the budget",
+  person: "waiting for an answer",
+  retry: "waiting to try again",
+};
+export type WaitReason = keyof typeof WAIT_REASONS;
+
 export const Sha256 = Type.String({ pattern: "^[0-9a-f]{64}$" });
 
 export const ObjectId = Type.String({ pattern: "^[0-9a-f]{40,64}$" });
@@ -65,6 +78,8 @@ const PastCall = Type.Object({
   followUp: Type.Optional(FollowUp),
   /** The trees before and after its work, if it changed files. */
   change: Type.Optional(Type.Object({ from: ObjectId, to: ObjectId })),
+  /** For a command that was stopped in the middle of its work: the run, launch and call in which that happened. */
+  cutOff: Type.Optional(Type.String()),
   /** Why it has no answer to give. */
   why: Type.Optional(Type.String()),
   /** The script asked again after it had failed, so the later answer can stand in for it. */
@@ -136,6 +151,7 @@ export const EVENTS = {
     goesOn: Type.Optional(Type.Boolean()),
     /** Why a call of a continued run runs live. */
     why: Type.Optional(Type.String()),
+    cutOff: Type.Optional(Type.String()),
   }),
   attempt_started: Type.Object({
     callId,
@@ -143,6 +159,8 @@ export const EVENTS = {
     /** How many stored replies it begins with. */
     fromTurn: Type.Optional(Type.Integer({ minimum: 1 })),
   }),
+  /** With no reason, it works again. */
+  call_waiting: Type.Object({ callId, reason: Type.Optional(Type.Enum(Object.keys(WAIT_REASONS) as WaitReason[])) }),
   call_activity: Type.Object({ callId, text: Type.String() }),
   call_usage: Type.Object({
     callId,
@@ -208,7 +226,7 @@ export const EVENTS = {
   changes_discarded: Type.Object({}),
   paused: Type.Object({}),
   unpaused: Type.Object({}),
-  /** The run waits for a provider or a person, and its clock stands still. A later one takes an earlier one's place. */
+  /** No call can work for want of a provider or a person, so the clock stands still. A later one takes an earlier one's place. */
   wait_started: Type.Object({
     reason: Type.String(),
     until: Type.Optional(Type.Number()),

@@ -5,7 +5,7 @@ import { headline } from "../common/text.ts";
 import type { Phase } from "../script/meta.ts";
 import { spentOn } from "./call-events.ts";
 import { applyChangeEvent, conflictMessage } from "./changes.ts";
-import type { Fact, FactOf, JournalEvent, Stored } from "./events.ts";
+import { type Fact, type FactOf, type JournalEvent, type Stored, WAIT_REASONS } from "./events.ts";
 import { noSpending, project } from "./projection.ts";
 import {
   type CallState,
@@ -135,10 +135,18 @@ function replayCall(state: RunState, event: FactOf<"call_replayed"> & { at: numb
   state.replayedOutput += origin.earlierUsage.output + origin.usage.output;
 }
 
+function noteWait(call: CallState, wait: CallState["wait"]): void {
+  if (call.wait && call.note === WAIT_REASONS[call.wait.reason]) call.note = "";
+  call.wait = wait;
+  // The note of a retry already says more.
+  if (wait && wait.reason !== "retry") call.note = WAIT_REASONS[wait.reason];
+}
+
 function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> & { at: number }): void {
   const { callId, status, failure, partial, lastValue, validationErrors, undelivered = 0 } = event;
   setStatus(state, call, status);
   call.endedAt = event.at;
+  call.wait = undefined;
   call.wasSteered = call.wasSteeredBefore === true || call.positions.steered.length > undelivered;
   state.rejectedTries += event.rejectedTries ?? 0;
   call.positions.ended = state.eventCount;
@@ -164,12 +172,15 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
       if (event.attempt === 1) call.fromTurn = event.fromTurn;
       call.startedAt ??= event.at;
       break;
+    case "call_waiting":
+      noteWait(call, event.reason && { reason: event.reason, since: event.at });
+      break;
     case "call_activity":
       call.note = event.text;
       break;
     case "question_asked":
       state.questions.set(call.callId, { callId: call.callId, question: event.question, schema: event.schema });
-      call.note = "waiting for an answer";
+      call.note = WAIT_REASONS.person;
       break;
     case "call_retrying":
       call.note = headline(`retrying: ${event.message}`, 200);

@@ -6,7 +6,7 @@ import type { JsonSchema } from "../common/format.ts";
 import { didYouMean, someOf } from "../common/text.ts";
 import type { PlainKind } from "../sandbox/protocol.ts";
 import { type Changes, noChanges } from "./changes.ts";
-import type { BudgetInForce, CallEndStatus, FactOf, RunStatus, Stored } from "./events.ts";
+import type { BudgetInForce, CallEndStatus, FactOf, RunStatus, Stored, WaitReason } from "./events.ts";
 
 export type CallStatus = "queued" | "running" | CallEndStatus;
 export type Tally = Record<CallStatus | "total" | "replayed", number>;
@@ -56,6 +56,7 @@ export interface CallState {
   totalUsage: Usage;
   /** What earlier launches paid for the answer or the conversation that it took over. */
   earlierUsage: Usage;
+  wait?: { reason: WaitReason; since: number } | undefined;
   /** What it is doing, or the start of its answer. */
   note: string;
   why: string | undefined;

@@ -42,10 +42,11 @@ export function gitBytes(args: string[], { cwd, env, input, accept = [] }: GitOp
     const { stdin } = execFile("git", argv, { ...options, encoding: "buffer" }, (error, bytes, stderr) => {
       const exitCode = error ? Number(error.code ?? Number.NaN) : 0;
       if (!error || accept.includes(exitCode)) return resolve({ bytes, exitCode });
-      const said = stderr.toString() || error.message;
+      const said = error.signal ? `it was killed by ${error.signal}` : stderr.toString() || error.message;
       const command = args.find((word) => /^[a-z][a-z-]*$/.test(word));
       const kind = /No space left/.test(said) ? "storage" : "workspace";
-      reject(new WorkflowError(kind, `git ${command} failed: ${headline(said, 500)}`));
+      const failure = new WorkflowError(kind, `git ${command} failed: ${headline(said, 500)}`);
+      reject(Object.assign(failure, { wasKilled: Boolean(error.signal) }));
     });
     // If git ends before it has read everything, its exit code tells.
     stdin?.on("error", () => {}).end(typeof input === "string" ? encodeNames(input) : input);

@@ -19,7 +19,10 @@ test("a run that is heading past askAboveUsd holds new calls, also through a pau
   const run = await engine.start(TEN);
   const { callId, question } = await until(() => askedOf(engine)[0]);
   assert.match(question, /has spent \$3\.00, and is heading for about \$30\.00/);
-  assert.match(run.state.waiting?.reason ?? "", new RegExp(`/workflow answer ${run.record.runId} ${callId}$`));
+  assert.match(
+    (await until(() => run.state.waiting)).reason,
+    new RegExp(`/workflow answer ${run.record.runId} ${callId}$`),
+  );
   assert.deepEqual(vitalsOf(run.state, 0).slice(-2).map(textOf), ["$3.00", "heading for $30.00"]);
   assert.equal(fullStatusOf(run).projectedUsd, 30);
   await run.send({ type: "pause" });
@@ -51,10 +54,29 @@ test("a no stops the run, and a resume asks again; after a yes, it does not", as
   assert.equal(askedOf(engine).length, 2);
 });
 
-test("where nobody can be asked it warns and goes on", async (t) => {
-  const { status, warnings } = await engineOf(t, false).run(TEN);
-  assert.equal(status, "completed");
-  assert.match(warnings.join(), /heading for about \$30\.00.*Nobody can be asked/);
+test("where nobody can be asked it warns, stops once that much is spent, and goes on under a cap", async (t) => {
+  const engine = engineOf(t, false);
+  const run = await engine.start(TEN);
+  const { status, error, usage, runId } = await run.done;
+  assert.deepEqual([status, usage.costUsd, error.limit], ["budget_exhausted", 21, "maxCostUsd"]);
+  assert.match(error.message, /askAboveUsd.*--max-cost/);
+  assert.match(run.state.logs[0].message, /heading for about \$30\.00.*it will stop there/);
+  assert.equal((await (await engine.resume(runId)).done).usage.costUsd, 0);
+  const finished = await (await engine.resume(runId, { caps: { maxCostUsd: 50 } })).done;
+  assert.deepEqual([finished.status, finished.totalUsage.costUsd], ["completed", 30]);
+});
+
+test("agents that are all at work are held at their next request, or stopped there", async (t) => {
+  for (const isAttended of [true, false]) {
+    const engine = engineOf(t, isAttended, { maxConcurrent: 10 });
+    engine.provider = ({ turn }) => ({ tool: turn < 20 || undefined, usage: { costUsd: 0.5 } });
+    const run = await engine.start(TEN);
+    await (isAttended ? until(() => run.state.waiting) : run.done);
+    const { costUsd } = run.state.usage;
+    assert.ok(costUsd >= 20 && costUsd < 25, `$${costUsd} was spent`);
+    if (isAttended) await run.send({ type: "answer", callId: askedOf(engine)[0].callId, value: true });
+    assert.equal((await run.done).calls.completed, isAttended ? 11 : 0);
+  }
 });
 
 test("a run with a cap, under the setting, or with the setting off is not asked about", async (t) => {
@@ -97,7 +119,6 @@ test("nobody is asked when only free calls are left", async (t) => {
 
 test("a quick agent does not hide what the slow ones of its phase have cost", async (t) => {
   const engine = engineOf(t, true, { maxConcurrent: 3 });
-  engine.ask = () => "no";
   const slowOnes = Promise.withResolvers<undefined>();
   const inLastTurn = () => engine.requests.filter(({ turn }) => turn === 5).length;
   engine.provider = async ({ prompt, turn }) => {
@@ -108,6 +129,8 @@ test("a quick agent does not hide what the slow ones of its phase have cost", as
   await until(() => askedOf(engine)[0] ?? engine.prompts.includes("item 3"));
   assert.match(askedOf(engine)[0]?.question ?? "nothing", /has spent \$8\.10, and is heading for about \$27\.00/);
   slowOnes.resolve(undefined);
+  await until(() => run.state.tally.completed === 3);
+  await run.send({ type: "answer", callId: askedOf(engine)[0].callId, value: false });
   assert.equal((await run.done).calls.completed, 4, "three agents and the question");
 });
 

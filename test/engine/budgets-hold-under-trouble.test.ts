@@ -6,7 +6,7 @@ import * as fc from "fast-check";
 import { script } from "../../dev/lab/lab.ts";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
 import { never, TestEngine, testModel, until } from "../support/engine.ts";
-import { LIMIT_MS, skippableTime } from "../support/time.ts";
+import { LIMIT_MS } from "../support/time.ts";
 
 const calls = (count: number, options = "{}") =>
   `return parallel(Array.from({ length: ${count} }, (_, n) => () => agent("job " + n, ${options})))`;
@@ -47,12 +47,11 @@ test("a cap that is far away holds no request back", async (t) => {
   const engine = new TestEngine(t, { settings: { maxConcurrent: 16 } });
   engine.provider = turns(5);
   const outcome = await engine.run(calls(32), { caps: { maxCostUsd: 100 } });
-  const waits = engine.journalOf(outcome).filter(({ text }) => text === "waiting for the budget");
+  const waits = engine.journalOf(outcome).filter(({ reason }) => reason === "budget");
   assert.deepEqual({ status: outcome.status, waits }, { status: "completed", waits: [] });
 });
 
 test("a call that waits for the budget says so, starts no other, lends its slot to other runs, and does not time out", async (t) => {
-  const skipTime = skippableTime(t);
   const engine = new TestEngine(t, { settings: { maxConcurrent: 2, globalMaxConcurrent: 2 } });
   const first = Promise.withResolvers<undefined>();
   engine.provider = ({ prompt }) => (prompt === "job 0" ? first.promise : undefined);
@@ -61,7 +60,7 @@ test("a call that waits for the budget says so, starts no other, lends its slot 
   });
   await until(() => run.state.calls.get("c2")?.note === "waiting for the budget");
   assert.equal((await engine.run(`return agent("other")`)).result, "other");
-  skipTime();
+  engine.clock.skip();
   assert.deepEqual(
     engine.executor.attempts.map(({ prompt }) => prompt),
     ["job 0", "job 1", "other"],

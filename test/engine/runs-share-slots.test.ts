@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { numbered } from "../../dev/lab/runs.ts";
 import { never, TestEngine, until } from "../support/engine.ts";
-import { LIMIT_MS, skippableTime } from "../support/time.ts";
+import { LIMIT_MS } from "../support/time.ts";
 
 const fanOut = (prompts: string[]) => `return parallel(${JSON.stringify(prompts)}.map((p) => () => agent(p)))`;
 const SERVER_ERROR = { fault: { cause: "transient", status: 500 } } as const;
@@ -41,17 +41,16 @@ test("a call that backs off holds no slot, and abort ends its wait", async (t) =
 });
 
 test("a paused run's clock stands still", async (t) => {
-  const skipTime = skippableTime(t);
   const engine = new TestEngine(t, { provider: never });
   const run = await engine.start(fanOut(["a"]), { caps: { timeoutMs: LIMIT_MS } });
   await run.send({ type: "pause" });
   const { activeMs } = run.state;
-  skipTime();
+  engine.clock.skip();
   await until(() => run.state.calls.size === 1);
   assert.deepEqual({ status: run.state.status, activeMs: run.state.activeMs }, { status: "paused", activeMs });
   await run.send({ type: "unpause" });
   await until(() => engine.requests.length === 1);
-  skipTime();
+  engine.clock.skip();
   assert.equal((await run.done).status, "budget_exhausted");
 });
 

@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { never, TestEngine, until } from "../support/engine.ts";
-import { LIMIT_MS, skippableTime } from "../support/time.ts";
+import { LIMIT_MS } from "../support/time.ts";
 
 const HOUR = 3_600_000;
 const QUICK = { pi: { retry: { baseDelayMs: 2 } } };
@@ -14,7 +14,6 @@ const many = (count: number, options = {}) =>
   `return parallel(Array.from({ length: ${count} }, (_, i) => () => agent("job " + i, ${JSON.stringify(options)})))`;
 
 test("the clocks of the run, a phase and a call all stand still while the provider serves nobody", async (t) => {
-  const skipTime = skippableTime(t);
   const engine = new TestEngine(t);
   let isDown = true;
   engine.provider = () => (isDown ? DOWN : "fine");
@@ -23,7 +22,7 @@ test("the clocks of the run, a phase and a call all stand still while the provid
   // By the first probe, every call has had its reply, and waits.
   await until(() => run.state.waiting && engine.requests.some(({ isProbe }) => isProbe));
   const { activeMs } = run.state;
-  skipTime();
+  engine.clock.skip();
   const sent = engine.requests.length;
   await until(() => engine.requests.length > sent);
   assert.equal(run.state.activeMs, activeMs);
@@ -106,6 +105,22 @@ test("calls to another model go on, with every slot, while one model's calls wai
   assert.deepEqual(new Set((await run.done).failures.map(({ message }) => message)), new Set(["The run was aborted."]));
 });
 
+test("the run's time passes while one model's calls wait and another's work, and stands still only when none can", async (t) => {
+  for (const [isOtherDone, expected] of [
+    [false, "budget_exhausted"],
+    [true, "running"],
+  ]) {
+    const engine = new TestEngine(t, { isAttended: true });
+    engine.provider = ({ spec }) => (spec.model.id === "main" ? limitedFor(HOUR) : isOtherDone ? "fine" : never());
+    const body = `return parallel([() => agent("a"), () => agent("b", { model: "test/small" })])`;
+    const run = await engine.start(body, { caps: { timeoutMs: LIMIT_MS } });
+    await until(() => engine.requests.length === 3 && engine.executor.inFlight === Number(!isOtherDone));
+    await until(() => run.state.calls.get("c1").wait?.reason === "provider" && (!isOtherDone || run.state.waiting));
+    engine.clock.skip();
+    assert.equal((isOtherDone ? run.state : await run.done).status, expected);
+  }
+});
+
 test("a second run honours the first one's stated wait, and each keeps its own limit on waiting", async (t) => {
   const engine = new TestEngine(t, { isAttended: true, provider: () => limitedFor(HOUR) });
   const patient = await engine.start(many(1));
@@ -128,7 +143,7 @@ test("a run goes on probing when the run that was probing is aborted", async (t)
   assert.deepEqual((await second.done).result, ["fine", "fine"]);
 });
 
-test("a call that waits for the budget behind one that waits at a gate leaves it the only slot", async (t) => {
+test("a call that waits for the budget behind one that waits at a limiter leaves it the only slot", async (t) => {
   const engine = new TestEngine(t);
   engine.provider = ({ spec, tries }) => (spec.model.id === "main" && tries === 1 ? limitedFor(100) : "fine");
   const body = `return parallel([() => agent("a"), () => agent("b", { model: "test/small" })])`;
@@ -163,12 +178,14 @@ test("while a run asks about a child, its clock stands still and its finished ca
   const engine = new TestEngine(t, { isAttended: true, settings: { globalMaxConcurrent: 2 } });
   const { promise: answered, resolve: answer } = Promise.withResolvers<string>();
   engine.ask = () => answered;
-  engine.provider = async ({ prompt }) => void (prompt === "slow" && (await until(() => run.state.waiting)));
+  engine.provider = async ({ prompt }) =>
+    void (prompt === "slow" && (await until(() => engine.questions.length === 2)));
   writeFileSync(`${engine.project}/child.js`, `export const meta = { name: "child", description: "d" }; return 1`);
   const run = await engine.start(
     `const slow = agent("slow"); return [await workflow(await agent("child.js")), await slow]`,
   );
-  await until(() => run.state.tally.completed === 2);
+  await until(() => run.state.waiting);
+  assert.equal(run.state.tally.completed, 2, "the clock stood still while an agent worked");
   const { activeMs, waiting } = run.state;
   assert.match(waiting?.reason ?? "", /the child workflow child needs approval/);
 

@@ -33,7 +33,7 @@ test("a budget stops a run before it is passed", async (t) => {
 
 test("a request that fails is sent again within its attempt", async (t) => {
   const engine = new TestEngine(t);
-  engine.provider = ({ tries }) => (tries === 1 ? { fault: { cause: "transient", isOwn: true } } : "fine");
+  engine.provider = ({ tries }) => (tries === 1 ? { fault: { cause: "transient", isSlip: true } } : "fine");
   const outcome = await engine.run(`return agent("a")`, { meta: { pi: { retry: { baseDelayMs: 1 } } } });
   assert.equal(outcome.result, "fine");
   assert.equal(engine.executor.attempts.length, 1);

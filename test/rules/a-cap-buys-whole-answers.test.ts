@@ -3,10 +3,11 @@ import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import * as fc from "fast-check";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
+import { systemClock } from "../../runtime/common/clock.ts";
 import { Ledger } from "../../runtime/engine/budget/ledger.ts";
 import { Meter } from "../../runtime/engine/budget/meter.ts";
-import { RETURNING, Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
-import { Slots } from "../../runtime/engine/traffic/slots.ts";
+import { RETURNING, Scheduler } from "../../runtime/engine/wait/scheduler.ts";
+import { Slots } from "../../runtime/engine/wait/slots.ts";
 import { type Job, likeCalls, MODEL, simulate } from "../support/budget-sim.ts";
 
 const SHAPES = {
@@ -60,7 +61,15 @@ test("an agent near its maxTokens thinks less, and still gets to answer", () => 
   const thinking = { tokens: 16_384, isBudget: true };
   for (const left of [9000, 3000, 1500, 200]) {
     const own = { maxTokens: 100_000, maxTurns: undefined };
-    const meter = new Meter({ ledger: new Ledger(1), accounts: [], model: MODEL, own, kind: "", warn() {} });
+    const meter = new Meter({
+      clock: systemClock,
+      ledger: new Ledger(1),
+      accounts: [],
+      model: MODEL,
+      own,
+      kind: "",
+      warn() {},
+    });
     const verdicts: any[] = [];
     const ask = (inputTokens: number) =>
       meter.admit({ type: "request", purpose: "turn", inputTokens, thinking }, (verdict) => verdicts.push(verdict));
@@ -96,7 +105,7 @@ const turn = fc.record({
   thinks: fc.nat(20_000),
   says: fc.integer({ min: 1, max: 40_000 }),
   seconds: fc.nat(400),
-  gateSeconds: rarely(fc.nat(12 * 3600), 4),
+  limiterSeconds: rarely(fc.nat(12 * 3600), 4),
   isLost: rarely(fc.constant(true), 20),
 });
 const call = fc.record({
@@ -116,7 +125,7 @@ const anyJob = fc.record({
   phaseCap: dollars,
 });
 
-test("whatever waits at a gate or is lost, every call ends, no cap is passed, and no attempt's thinking changes", () => {
+test("whatever waits at a limiter or is lost, every call ends, no cap is passed, and no attempt's thinking changes", () => {
   const seen = { finished: 0, refused: 0, lost: 0, cuts: 0 };
   const property = fc.property(anyJob, (job) => {
     const result = simulate(job);

@@ -89,7 +89,7 @@ test("a provider that takes 4 requests at once is found out at little cost", asy
   }
 });
 
-test("the gate widens again, a step at a time, when a limit is lifted", async () => {
+test("the limiter widens again, a step at a time, when a limit is lifted", async () => {
   const { log } = await simulate({ calls: 400, faults: [lasting(3000, widthLimit(2))] });
   const widths = log.filter(({ at }) => at > 3000).map(({ open }) => open);
   assert.equal(Math.max(...widths), 16);
@@ -125,7 +125,7 @@ for (const kind of OUTAGES) {
   });
 }
 
-test("after an outage the gate is soon as wide as before", async () => {
+test("after an outage the limiter is soon as wide as before", async () => {
   const undisturbed = await simulate({ calls: 160 });
   for (const status of [529, 503]) {
     const { elapsedMs } = await simulate({ calls: 160, faults: [afterRequests(40, outage({ ms: 10_000, status }))] });
@@ -242,9 +242,9 @@ test("a prompt that is too large for a minute's limit holds the others up for on
 test("a request that is refused only while others use up the limit is served after them", async () => {
   const limited = sorted(429, openai("Rate limit reached"));
   let lastOtherAt = 0;
-  const refuses = ({ prompt, isProbe }) => {
-    if (prompt !== "job 1") lastOtherAt = Date.now();
-    return prompt === "job 1" && !isProbe && Date.now() < lastOtherAt + 55_000 ? limited : undefined;
+  const refuses = ({ prompt, isProbe }, now) => {
+    if (prompt !== "job 1") lastOtherAt = now;
+    return prompt === "job 1" && !isProbe && now < lastOtherAt + 55_000 ? limited : undefined;
   };
   const { failures, served } = await simulate({ calls: 40, concurrency: 2, latencyMs: 20_000, refuses });
   assert.deepEqual({ failures, served }, { failures: [], served: 40 });
@@ -267,7 +267,7 @@ test("a 429 that speaks of a quota ends a run only if it outlasts a minute, or n
     [2500, Infinity, "quota", 2 * MINUTE],
     [0, Infinity, "quota", 1000],
   ] as const) {
-    const refuses = () => (Date.now() >= from && Date.now() < to ? overQuota : undefined);
+    const refuses = (_request, now) => (now >= from && now < to ? overQuota : undefined);
     const { error, served, elapsedMs } = await simulate({ calls: 30, concurrency: 4, refuses });
     assert.deepEqual([error?.kind, served === 30, elapsedMs < withinMs], [kind, !kind, true], `from ${from} to ${to}`);
   }

@@ -62,7 +62,7 @@ async function provider(t: TestContext) {
     const { reply, report } = await exchange(streamSimple as any, [model, context, options] as any, {
       cap: null,
       signal: t.signal,
-      patience: { pulseMs: 1000, stallMs: 4000 },
+      silenceLimits: { pulseMs: 1000, stallMs: 4000 },
       onSignOfLife() {},
       onContent() {},
       ...more,

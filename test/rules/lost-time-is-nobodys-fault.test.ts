@@ -1,28 +1,29 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { systemClock } from "../../runtime/common/clock.ts";
 import { Deadline } from "../../runtime/common/deadline.ts";
 import { isTooSlow, runWithin } from "../../runtime/common/time-limit.ts";
-import { MAX_TIMER_MS, RunClock } from "../../runtime/engine/traffic/clock.ts";
+import { Stopwatch } from "../../runtime/engine/wait/stopwatch.ts";
+import { ManualClock } from "../support/time.ts";
 
 function mockTime(t) {
-  let now = 0;
-  t.mock.timers.enable({ apis: ["setTimeout"] });
-  t.mock.method(performance, "now", () => now);
+  const clock = new ManualClock();
   const onMissed = t.mock.fn();
   return {
+    clock,
     onMissed,
     /** No timer rings before all of it has passed, as in a suspended process. Gives whether the limit is missed. */
     pass(ms: number) {
-      now += ms;
-      t.mock.timers.tick(ms);
+      clock.freeze(ms);
+      clock.skip(0);
       return onMissed.mock.callCount() > 0;
     },
   };
 }
 
 function deadlineOf(t, limitMs: number) {
-  const { onMissed, pass } = mockTime(t);
-  return { deadline: new Deadline(limitMs, onMissed), pass };
+  const { clock, onMissed, pass } = mockTime(t);
+  return { deadline: new Deadline(limitMs, onMissed, clock), pass };
 }
 
 for (const [stoodStillMs, givenBackMs] of [
@@ -55,28 +56,34 @@ for (const [what, happen, left] of [
   ["an hour of suspension", (pass) => pass(3_600_000), 58],
 ] as const) {
   test(`after ${what}, a time limit of a minute has ${left} seconds left`, (t) => {
-    const { onMissed, pass } = mockTime(t);
-    new RunClock().after(60_000, onMissed);
+    const { clock, onMissed, pass } = mockTime(t);
+    new Stopwatch(clock).after(60_000, onMissed);
     happen(pass);
     assert.equal(secondsLeft(pass), left);
   });
 }
 
 test("a pause that comes right after a suspension does not count that either", (t) => {
-  const { onMissed, pass } = mockTime(t);
-  const clock = new RunClock();
-  setTimeout(() => clock.hold("pause", true), 1);
-  clock.after(60_000, onMissed);
+  const { clock, onMissed, pass } = mockTime(t);
+  const stopwatch = new Stopwatch(clock);
+  clock.after(1, () => stopwatch.setRunning(false));
+  stopwatch.after(60_000, onMissed);
   pass(3_600_000);
   assert.equal(secondsLeft(pass), Infinity);
-  clock.hold("pause", false);
+  stopwatch.setRunning(true);
   assert.equal(secondsLeft(pass), 58);
 });
 
-test("a time limit longer than Node's longest timer does not ring early", (t) => {
-  const { onMissed, pass } = mockTime(t);
-  new RunClock().after(MAX_TIMER_MS + 1000, onMissed);
-  assert.equal(secondsLeft(pass), Infinity);
+test("the system's clock does not ring early after a very long time, nor late after the machine has slept", (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const now = t.mock.method(Date, "now", () => 0);
+  const ring = t.mock.fn();
+  systemClock.after(2 ** 32, ring);
+  t.mock.timers.tick(60_000);
+  assert.equal(ring.mock.callCount(), 0);
+  now.mock.mockImplementation(() => 2 ** 32);
+  for (const ms of [30_000, 1]) t.mock.timers.tick(ms);
+  assert.equal(ring.mock.callCount(), 1);
 });
 
 test("work that was held up without computing is repeated, and work that computes is too slow", (t) => {

@@ -54,7 +54,7 @@ test("a slip of the model is the request's own, and a refusal by the model never
     refusal(400, openai("Failed to call a function.", "tool_use_failed")),
     refusal(500, openai("Failed to parse tool call arguments as JSON")),
   ];
-  for (const { cause, isOwn, message } of slips) assert.ok(cause === "transient" && isOwn, message);
+  for (const { cause, isSlip, message } of slips) assert.ok(cause === "transient" && isSlip, message);
   const refused = failed("I will not help to raise a credit balance", { rawStopReason: "refusal" });
   assert.equal(faultOf(refused, { status: 200 }).cause, "permanent");
 });

@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as tick } from "node:timers/promises";
 import * as fc from "fast-check";
+import { systemClock } from "../../runtime/common/clock.ts";
 import { backoffMs } from "../../runtime/engine/call/retry.ts";
-import { Scheduler, type Slot } from "../../runtime/engine/traffic/scheduler.ts";
-import { Slots } from "../../runtime/engine/traffic/slots.ts";
+import { Scheduler, type Slot } from "../../runtime/engine/wait/scheduler.ts";
+import { Slots } from "../../runtime/engine/wait/slots.ts";
 
 const step = fc.record({
   act: fc.constantFrom("ask", "ask", "ask", "release", "release", "pause"),
@@ -31,7 +32,7 @@ test("slots stay within both limits, are never left idle, and go to the run with
       if (act === "release") calls.splice(which % (calls.length || 1), 1)[0]?.slot.release();
       else if (act === "pause") {
         run.isPaused = !run.isPaused;
-        run.lane.hold(run.isPaused);
+        run.lane.setPaused(run.isPaused);
       } else {
         const call = { run, priority, slot: run.lane.acquire(priority), isSeated: false };
         calls.push(call);
@@ -55,7 +56,7 @@ test("new calls wait while too many back off, and start when those are stopped i
   const away = [1, 2, 3].map(() => new Slots([lane]));
   for (const slots of away) {
     await slots.take(0);
-    void slots.stepAside(600_000);
+    void slots.stepAside(systemClock, 600_000);
   }
   void new Slots([lane]).take(0);
   assert.equal(lane.active, 0);
@@ -68,9 +69,9 @@ test("a call that comes back from a backoff goes on even in a paused run", async
   const lane = new Scheduler().openLane(1);
   const slots = new Slots([lane]);
   await slots.take(0);
-  lane.hold(true);
+  lane.setPaused(true);
   const newCall = lane.acquire(9);
-  await slots.stepAside(1);
+  await slots.stepAside(systemClock, 1);
   newCall.release();
   assert.deepEqual([await newCall.granted, lane.active], [false, 1]);
 });

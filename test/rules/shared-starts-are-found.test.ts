@@ -5,13 +5,14 @@ import { streamSimple } from "@earendil-works/pi-ai/api/anthropic-messages";
 import { streamSimple as streamResponses } from "@earendil-works/pi-ai/api/openai-responses";
 import * as fc from "fast-check";
 import { withCacheMarks } from "../../runtime/agents/host/cache-marks.ts";
-import { SharedStarts } from "../../runtime/engine/traffic/shared-starts.ts";
+import { SharedStarts } from "../../runtime/engine/wait/shared-starts.ts";
 import { testModel } from "../support/engine.ts";
+import { ManualClock } from "../support/time.ts";
 
 const PREAMBLE = { key: "like agents", length: 0, minLength: 4096 };
 
 function marksOf(prompts: string[], preamble = PREAMBLE) {
-  const starts = new SharedStarts();
+  const starts = new SharedStarts(new ManualClock());
   return prompts.map((prompt) => starts.add(prompt, preamble)).map((start) => start.chooseMarks());
 }
 
@@ -104,22 +105,22 @@ test("like agents send OpenAI one session header, which its cache follows under 
   assert.deepEqual([distinct("session-id"), distinct("x-client-request-id")], [1, 2]);
 });
 
-test("siblings wait for a first token that takes 20 seconds, but not for ever", (t) => {
-  t.mock.timers.enable({ apis: ["setTimeout"] });
-  const starts = new SharedStarts();
+test("siblings wait for a first token that takes 20 seconds, but not for ever", () => {
+  const clock = new ManualClock();
+  const starts = new SharedStarts(clock);
   const [first, second] = ["a", "b"].map((end) => starts.add("study ".repeat(22_000) + end, PREAMBLE));
   for (const start of [first, second]) start.chooseMarks();
   first.noteSent();
-  t.mock.timers.tick(20_000);
+  clock.skip(20_000);
   assert.ok(second.wait, "after 20 seconds");
-  t.mock.timers.tick(100_000);
+  clock.skip(100_000);
   assert.equal(second.wait, undefined, "after two minutes");
 });
 
 test("what is kept of large prompts is a few hundredths of their size", () => {
   // queryObjects collects the garbage first.
   const liveBytes = () => queryObjects(SharedStarts) && process.memoryUsage().heapUsed;
-  const starts = new SharedStarts();
+  const starts = new SharedStarts(new ManualClock());
   const before = liveBytes();
   for (let index = 0; index < 200; index++) starts.add(`${index}${"x".repeat(200_000)}`, PREAMBLE);
   assert.ok(liveBytes() - before < 4e6);

@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { createAssistantMessageEventStream } from "@earendil-works/pi-ai";
 import { exchange } from "../../runtime/agents/host/exchange.ts";
 import { Requests } from "../../runtime/agents/host/requests.ts";
+import { systemClock } from "../../runtime/common/clock.ts";
 import { Account } from "../../runtime/engine/budget/account.ts";
 import { Ledger } from "../../runtime/engine/budget/ledger.ts";
 import { Meter } from "../../runtime/engine/budget/meter.ts";
@@ -16,12 +17,20 @@ async function charge(reply: object, { api = "test", reasoning, meanwhile }: any
   const model: any = { ...MODEL, api, baseUrl: "" };
   const [ledger, account, warnings] = [new Ledger(1), new Account("the run", { output: 50_000 }), [] as string[]];
   const own = { maxTokens: undefined, maxTurns: undefined };
-  const meter = new Meter({ ledger, accounts: [account], model, own, kind: "", warn: (text) => warnings.push(text) });
+  const meter = new Meter({
+    clock: systemClock,
+    ledger,
+    accounts: [account],
+    model,
+    own,
+    kind: "",
+    warn: (text) => warnings.push(text),
+  });
   meter.open();
   const requests: Requests = new Requests({
     exchange,
     isMetered: true,
-    patience: { pulseMs: 1000, stallMs: 4000 },
+    silenceLimits: { pulseMs: 1000, stallMs: 4000 },
     pulse() {},
     replied() {},
     storedReplyTo: () => undefined,

@@ -1,5 +1,6 @@
 // Calls of many turns against the real Meter and Ledger, in virtual time, with a provider that caches for five minutes.
 import assert from "node:assert/strict";
+import { systemClock } from "../../runtime/common/clock.ts";
 import { Account } from "../../runtime/engine/budget/account.ts";
 import { Ledger } from "../../runtime/engine/budget/ledger.ts";
 import { Meter } from "../../runtime/engine/budget/meter.ts";
@@ -15,8 +16,8 @@ export interface Turn {
   thinks: number;
   says: number;
   seconds: number;
-  /** The provider's gate is closed when the request is first admitted, and for this long. */
-  gateSeconds?: number;
+  /** The provider's limiter is closed when the request is first admitted, and for this long. */
+  limiterSeconds?: number;
   /** The attempt is lost with this request in flight. */
   isLost?: boolean;
 }
@@ -49,7 +50,7 @@ export function simulate({ calls, concurrency, thinkingBudget, cap, phaseCap }: 
     const accounts = [...run, ...(call.phase === undefined ? [] : phases[call.phase])];
     const own = { maxTokens: undefined, maxTurns: undefined };
     const warn = (message: string) => void result.warnings.add(message);
-    const meter = new Meter({ ledger, accounts, model: MODEL, own, kind: call.kind ?? "", warn });
+    const meter = new Meter({ clock: systemClock, ledger, accounts, model: MODEL, own, kind: call.kind ?? "", warn });
     const thinking = thinkingBudget ? { tokens: thinkingBudget, isBudget: true } : undefined;
     let cache = { tokens: 0, at: 0 };
     let firstBudget: number | undefined;
@@ -83,13 +84,13 @@ export function simulate({ calls, concurrency, thinkingBudget, cap, phaseCap }: 
         else after(0.1, () => ask(index + 1, inputTokens + tokens.output + turn.reads));
       });
     }
-    function ask(index: number, inputTokens: number, isGateOpen = false) {
+    function ask(index: number, inputTokens: number, isLimiterOpen = false) {
       const turn = call.turns[index];
       meter.admit({ type: "request", purpose: "turn", inputTokens, thinking }, (verdict) => {
         if ("kind" in verdict) return after(0, () => end("refused"));
-        if (isGateOpen || !turn.gateSeconds) return send(index, inputTokens, turn, verdict);
+        if (isLimiterOpen || !turn.limiterSeconds) return send(index, inputTokens, turn, verdict);
         meter.refund();
-        after(turn.gateSeconds, () => ask(index, inputTokens, true));
+        after(turn.limiterSeconds, () => ask(index, inputTokens, true));
       });
     }
     if (meter.open()) end("refused");

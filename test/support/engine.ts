@@ -16,7 +16,7 @@ import { type ExecutorFactory, localFactory } from "../../runtime/engine/executo
 import type { RunHandle } from "../../runtime/engine/handle.ts";
 import type { Host } from "../../runtime/engine/host.ts";
 import { type StartRequest, start } from "../../runtime/engine/start.ts";
-import { Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
+import { Scheduler } from "../../runtime/engine/wait/scheduler.ts";
 import { contextFilesBelow } from "../../runtime/library/context-files.ts";
 import { Library } from "../../runtime/library/discovery.ts";
 import { sourcesOf } from "../../runtime/library/packages.ts";
@@ -25,6 +25,7 @@ import { parseScript } from "../../runtime/script/parse.ts";
 import { JournalReader } from "../../runtime/store/journal.ts";
 import type { RunView } from "../../runtime/store/outcome.ts";
 import { MemoryExecutor, PRICE, type Provider } from "./memory-executor.ts";
+import { SkippableClock } from "./time.ts";
 
 export { until } from "../../dev/lab/lab.ts";
 export { never } from "./memory-executor.ts";
@@ -74,6 +75,8 @@ const repeating = (agentDir: string) => ({
 
 /** One process's worth of engine: its runs share a scheduler, an executor and a folder. */
 export class TestEngine {
+  /** Real time passes on it, and `skip()` lets more pass at once. */
+  readonly clock = new SkippableClock();
   readonly executor = new MemoryExecutor();
   readonly executorFactory: ExecutorFactory = localFactory(this.executor);
   /** All that the engine has asked, and has warned of outside a journal. */
@@ -93,7 +96,7 @@ export class TestEngine {
   readonly #models: any[];
   readonly #isAttended: boolean;
   readonly #policyPlaces: object;
-  readonly #scheduler = new Scheduler();
+  readonly #scheduler = new Scheduler(this.clock);
   readonly #runs: RunHandle[] = [];
 
   constructor(t: { after(cleanUp: () => unknown): void }, options: Options = {}) {

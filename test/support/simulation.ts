@@ -1,21 +1,24 @@
-// Real calls, gates and slots against a provider with faults, in simulated time: hours take milliseconds.
+// Real calls, limiters and slots against a provider with faults, in simulated time: hours take milliseconds.
 import { setImmediate as nextTick } from "node:timers/promises";
 import { type Fault, Faults, type Trouble } from "../../dev/scripted-model/faults.ts";
 import type { RequestFault } from "../../runtime/agents/executor.ts";
+import { AgentWork } from "../../runtime/engine/call/agent-work.ts";
 import { LiveCall } from "../../runtime/engine/call/live-call.ts";
 import { DEFAULT_RETRY } from "../../runtime/engine/launch/limits.ts";
-import { RunClock } from "../../runtime/engine/traffic/clock.ts";
-import { Providers } from "../../runtime/engine/traffic/providers.ts";
-import { Scheduler } from "../../runtime/engine/traffic/scheduler.ts";
-import { SharedStarts } from "../../runtime/engine/traffic/shared-starts.ts";
-import { Waits } from "../../runtime/engine/traffic/waits.ts";
+import { Providers } from "../../runtime/engine/wait/providers.ts";
+import { Scheduler } from "../../runtime/engine/wait/scheduler.ts";
+import { SharedStarts } from "../../runtime/engine/wait/shared-starts.ts";
+import { Waits } from "../../runtime/engine/wait/waits.ts";
 import { MemoryExecutor, never, PRICE, type Request } from "./memory-executor.ts";
+import { ManualClock } from "./time.ts";
 
 const REFUSAL_MS = 20;
 const NO_BUDGET = {
   open() {},
   close() {},
   refund() {},
+  withdraw() {},
+  noteSent() {},
   settle() {},
   admit: (_request, answer) => answer({ cap: null }),
   admitProbe: (answer) => answer({ cap: 16 }),
@@ -39,66 +42,37 @@ export interface Job {
   /** While this holds, a request gets no answer at all. */
   isSilent?: (now: number) => boolean;
   /** Comes before the faults. */
-  refuses?: (request: Request) => RequestFault | undefined;
-}
-
-/** Node's mock timers cannot say when the next one is due, which a jump over hours needs. */
-function simulateTime() {
-  const timers = new Set<{ at: number; ring(): void }>();
-  const real = { setTimeout, clearTimeout, now: Date.now };
-  let now = 1;
-  Date.now = () => now;
-  Object.assign(globalThis, {
-    clearTimeout: (timer) => timers.delete(timer),
-    setTimeout(ring, ms) {
-      const timer = { at: 0, ring, refresh: () => timers.add(Object.assign(timer, { at: now + ms })) };
-      timer.refresh();
-      return timer;
-    },
-  });
-  return {
-    /** Throws if nothing is due: the calls then wait for each other. */
-    ringNext() {
-      const next = [...timers].reduce((a, b) => (b.at < a.at ? b : a));
-      now = Math.max(now, next.at);
-      timers.delete(next);
-      next.ring();
-    },
-    restore() {
-      Date.now = real.now;
-      Object.assign(globalThis, { setTimeout: real.setTimeout, clearTimeout: real.clearTimeout });
-    },
-  };
+  refuses?: (request: Request, now: number) => RequestFault | undefined;
 }
 
 export async function simulate(job: Job) {
   const { calls, turns = 1, latencyMs = 1000, concurrency = 16, waitMs = 12 * 3_600_000, maxAttempts } = job;
-  const time = simulateTime();
-  const sleep = (ms: number) => new Promise((wake) => setTimeout(wake, ms));
+  const clock = new ManualClock();
+  const sleep = (ms: number) => new Promise<void>((wake) => clock.after(ms, wake));
   const faults = new Faults<Request>();
   faults.add(...(job.faults ?? []));
   const log: { request: Request; at: number; open: number; trouble?: Trouble }[] = [];
   const executor = new MemoryExecutor();
   executor.provider = async (request) => {
-    const fault = job.refuses?.(request);
+    const fault = job.refuses?.(request, clock.now());
     if (fault) {
-      log.push({ request, at: Date.now(), open: executor.inFlight, trouble: { kind: "dropped" } });
+      log.push({ request, at: clock.now(), open: executor.inFlight, trouble: { kind: "dropped" } });
       return sleep(REFUSAL_MS).then(() => ({ fault }));
     }
-    const trouble = job.isSilent?.(Date.now()) ? ({ kind: "dropped" } as const) : faults.admit(request, Date.now());
-    log.push({ request, at: Date.now(), open: executor.inFlight, trouble });
-    if (job.isSilent?.(Date.now())) return never();
+    const trouble = job.isSilent?.(clock.now()) ? ({ kind: "dropped" } as const) : faults.admit(request, clock.now());
+    log.push({ request, at: clock.now(), open: executor.inFlight, trouble });
+    if (job.isSilent?.(clock.now())) return never();
     if (!trouble || trouble.at === "mid-stream")
-      setTimeout(() => request.signal.aborted || request.emit({ type: "activity", isReplying: true }), latencyMs / 4);
+      clock.after(latencyMs / 4, () => request.signal.aborted || request.emit({ type: "activity", isReplying: true }));
     await sleep(trouble ? (trouble.at === "mid-stream" ? latencyMs / 2 : REFUSAL_MS) : latencyMs);
     faults.release(request);
     return trouble ? { fault: faultOf(trouble) } : { tool: request.turn < turns || undefined };
   };
 
-  const scheduler = new Scheduler();
+  const scheduler = new Scheduler(clock);
   const lane = scheduler.openLane(concurrency);
   const facts: any[] = [];
-  const record = (fact) => facts.push({ ...fact, at: Date.now() });
+  const record = (fact) => facts.push({ ...fact, at: clock.now() });
   const ending = new AbortController();
   let error;
   const halt = (failure) => {
@@ -106,18 +80,21 @@ export async function simulate(job: Job) {
     ending.abort({ kind: "cancelled", message: "halted" });
     for (const call of live) if (!call.isAtWork) call.stop(ending.signal.reason);
   };
-  const waits = new Waits(new RunClock(), record);
-  const providers = new Providers(scheduler.gates, { waitMs, waits, ending: ending.signal, halt });
+  const waits = new Waits(clock, record);
+  const providers = new Providers(scheduler.limiters, { clock, waitMs, waits, ending: ending.signal, halt });
   const retry = { ...DEFAULT_RETRY, jitter: 0, waitMs, ...(maxAttempts && { maxAttempts, countsEveryFailure: true }) };
-  const frame = { lanes: [lane], retry, timeoutMs: 3_600_000, ownLimitsOf: () => ({}) };
+  const frame = { lanes: [lane], retry, timeoutMs: 3_600_000, agentLimitsOf: () => ({}) };
   const spec = { model: { provider: "test", id: "main", cost: PRICE }, limits: {}, tools: [], grant: {}, type: {} };
   const services = {
     executor,
     project: { installedTools: [], ceiling: {} },
-    stallMinutes: 5,
-    providers,
+    spending: { check() {} },
+    clock,
+    waits,
+    stallMs: 5 * 60_000,
+    provider: providers.of("test/main"),
     meter: NO_BUDGET,
-    sharedStart: new SharedStarts().add("", { key: "", length: 0, minLength: 1 }),
+    sharedStart: new SharedStarts(clock).add("", { key: "", length: 0, minLength: 1 }),
     recorder: { record, warn() {} },
     progress: {
       beginning: async () => ({ replies: 0, steers: 0 }),
@@ -128,8 +105,8 @@ export async function simulate(job: Job) {
     halt,
   };
   const live = Array.from({ length: calls }, (_, index) => {
-    const call = { callId: `c${index + 1}`, prompt: `job ${index + 1}`, spec, frame, allowances: [], priority: 0 };
-    return new LiveCall(call as any, services as any);
+    const call = { callId: `c${index + 1}`, prompt: `job ${index + 1}`, spec, frame, allowances: [], stage: 0 };
+    return new LiveCall(call as any, services, (live) => new AgentWork(live, call as any, services as any));
   });
 
   let ends: any[] | undefined;
@@ -140,20 +117,20 @@ export async function simulate(job: Job) {
         seen = log.length + facts.length;
         await nextTick();
       }
-      if (!ends) time.ringNext();
+      if (!ends && !clock.ringNext()) throw new Error("The calls wait for each other.");
     }
     const served = log.filter(({ request, trouble }) => !trouble && !request.isProbe);
     return {
       error,
       log,
       facts,
-      elapsedMs: Date.now(),
+      elapsedMs: clock.now(),
       failures: ends.flatMap(({ failure }) => failure ?? []),
       served: served.length,
       refusedShare: log.filter(({ trouble }) => trouble).length / log.length,
     };
   } finally {
     providers.close();
-    time.restore();
+    waits.close();
   }
 }

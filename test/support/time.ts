@@ -1,43 +1,61 @@
-// A short time limit can run out while the machine stalls. So a test sets a long one, and skips that time.
+// Clocks for the engine that a test moves itself.
+import { type Clock, systemClock } from "../../runtime/common/clock.ts";
 
+/** A short time limit can run out while the machine stalls. So a test sets this long one, and skips that time. */
 export const LIMIT_MS = 100_000;
-const STEP_MS = 1000;
 
-/** Call it before the limits are set. Gives the function that lets `limitMs` pass for them, and for no other timer. */
-export function skippableTime(t: { after(cleanUp: () => unknown): void }, limitMs = LIMIT_MS): () => void {
-  const real = { setTimeout, clearTimeout };
-  const realNow = performance.now.bind(performance);
-  const pending = new Map<unknown, () => void>();
-  let skippedMs = 0;
-  performance.now = () => realNow() + skippedMs;
-  Object.assign(globalThis, {
-    // The proxy keeps what `promisify` reads from the function.
-    setTimeout: new Proxy(setTimeout, {
-      apply(set, _this, [ring, ms, ...rest]) {
-        // RunClock's timers are known by their function.
-        if (ring.name !== "endStep") return set(ring, ms, ...rest);
-        const endStep = () => {
-          clearTimeout(timer);
-          ring();
-        };
-        const timer = set(endStep, ms);
-        pending.set(timer, endStep);
-        return timer;
-      },
-    }),
-    clearTimeout(timer: NodeJS.Timeout) {
-      pending.delete(timer);
-      real.clearTimeout(timer);
-    },
-  });
-  t.after(() => {
-    Object.assign(globalThis, real);
-    Reflect.deleteProperty(performance, "now");
-  });
-  return () => {
-    for (let ms = 0; ms < limitMs; ms += STEP_MS) {
-      skippedMs += STEP_MS;
-      for (const [timer, endStep] of [...pending]) if (pending.has(timer)) endStep();
-    }
-  };
+/** Its time passes only when it is told to. */
+export class ManualClock implements Clock {
+  protected readonly timers = new Set<{ at: number; ring(): void }>();
+  #now = 0;
+
+  now(): number {
+    return this.#now;
+  }
+
+  after(ms: number, ring: () => void): () => void {
+    const timer = { at: this.now() + ms, ring };
+    this.timers.add(timer);
+    return () => void this.timers.delete(timer);
+  }
+
+  /** Moves on to the next timer and rings it. False if none is due by `limit`. */
+  ringNext(limit = Infinity): boolean {
+    const next = this.timers.values().reduce((a, b) => (a && a.at <= b.at ? a : b), undefined);
+    if (!next || next.at > limit) return false;
+    this.freeze(Math.max(0, next.at - this.now()));
+    this.timers.delete(next);
+    next.ring();
+    return true;
+  }
+
+  skip(ms = LIMIT_MS): void {
+    const end = this.now() + ms;
+    while (this.ringNext(end));
+    this.freeze(Math.max(0, end - this.now()));
+  }
+
+  /** The time passes and no timer rings, as in a suspended process. */
+  freeze(ms: number): void {
+    this.#now += ms;
+  }
+}
+
+/** Real time passes on it too. */
+export class SkippableClock extends ManualClock {
+  override now(): number {
+    return Date.now() + super.now();
+  }
+
+  override after(ms: number, ring: () => void): () => void {
+    const cancel = () => {
+      for (const stop of stops) stop();
+    };
+    const ringOnce = () => {
+      cancel();
+      ring();
+    };
+    const stops = [super.after(ms, ringOnce), systemClock.after(ms, ringOnce)];
+    return cancel;
+  }
 }

@@ -72,7 +72,7 @@ export class HostedAttempt {
     });
     this.#requests = new Requests({
       isMetered: spec.isMetered,
-      patience: { pulseMs: spec.pulseMs, stallMs: spec.stallMs },
+      silenceLimits: { pulseMs: spec.pulseMs, stallMs: spec.stallMs },
       maxThinking: ownLinesOf(spec.earlier).findLast(({ role }) => role === "assistant")?.mark.maxThinking,
       exchange: source.exchange,
       emit,

@@ -9,7 +9,7 @@ import { capped, thinkingNeedOf, wasCutBy } from "./caps.ts";
 import { estimateInput, estimateOutput } from "./estimate.ts";
 import { faultOf } from "./faults.ts";
 import { turnOffAwsRetries } from "./pi-workarounds.ts";
-import { mayThink, type Patience, Silence } from "./silence.ts";
+import { mayThink, Silence, type SilenceLimits } from "./silence.ts";
 import { Wiretap } from "./wiretap.ts";
 
 export type Request = Parameters<StreamFn>;
@@ -18,7 +18,7 @@ export interface ExchangeOptions {
   cap: number | null;
   /** Aborts when the run gives the request up. */
   signal: AbortSignal;
-  patience: Patience;
+  silenceLimits: SilenceLimits;
   /** This process is the user's pi, whose own requests must stay as they are. */
   isRelayed?: boolean;
   /** The provider has sent something, if only a ping, or the model may be thinking. */
@@ -45,10 +45,10 @@ const usageOf = ({ usage }: AssistantMessage): Usage => ({
 });
 
 async function receive(send: StreamFn, request: Request, exchangeOptions: ExchangeOptions) {
-  const { signal, patience, onSignOfLife, onContent } = exchangeOptions;
+  const { signal, silenceLimits, onSignOfLife, onContent } = exchangeOptions;
   const [model, context, options] = request;
   const thinks = mayThink(model, options);
-  const silence = new Silence(thinks, patience, onSignOfLife);
+  const silence = new Silence(thinks, silenceLimits, onSignOfLife);
   if (!exchangeOptions.isRelayed) turnOffAwsRetries(model);
   const tap = new Wiretap(model, () => silence.notePing());
   let reply: AssistantMessage;

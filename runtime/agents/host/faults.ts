@@ -4,7 +4,7 @@ import type { RequestFault } from "../executor.ts";
 import { type Evidence, isFields, type ProviderError, readError } from "./provider-error.ts";
 import { googleDayEndMs, limitResetMs, statedWaitMs } from "./stated-wait.ts";
 
-type Verdict = Pick<RequestFault, "cause" | "retryAfterMs" | "isOwn">;
+type Verdict = Pick<RequestFault, "cause" | "retryAfterMs" | "isSlip">;
 
 const anyOf = (...patterns: RegExp[]) => new RegExp(patterns.map(({ source }) => source).join("|"), "i");
 
@@ -74,7 +74,7 @@ function judge(reply: AssistantMessage, error: ProviderError, evidence: Evidence
   // First what concerns this request alone: only such an error has reason to repeat the user's words.
   if (REFUSING_STOP.test(stop) || says(/prompt blocked/i) || exceedsWholeLimit(error, evidence.inputTokens))
     return { cause: "permanent" };
-  if (MODEL_SLIP.test(stop) || says(MODEL_SLIP)) return { cause: "transient", isOwn: true };
+  if (MODEL_SLIP.test(stop) || says(MODEL_SLIP)) return { cause: "transient", isSlip: true };
 
   const google = status === 429 ? googleQuota(error, wait, now) : undefined;
   if (google) return google;

@@ -5,7 +5,7 @@ import { thinkingNeedOf, withMaxThinking } from "./caps.ts";
 import { estimateInput } from "./estimate.ts";
 import { emptyReply, type exchange, type Request } from "./exchange.ts";
 import { Omissions } from "./omissions.ts";
-import type { Patience } from "./silence.ts";
+import type { SilenceLimits } from "./silence.ts";
 
 type Purpose = EventOf<"request">["purpose"];
 
@@ -14,7 +14,7 @@ const SLOW_REPLY_MS = 250;
 
 export interface RequestOwner {
   isMetered: boolean;
-  patience: Patience;
+  silenceLimits: SilenceLimits;
   exchange: typeof exchange;
   emit(event: AttemptEvent): void;
   pulse(): void;
@@ -111,7 +111,7 @@ export class Requests {
     const exchanged = await this.#owner.exchange(send, request, {
       cap: maxOutput,
       signal: inFlight.signal,
-      patience: { ...this.#owner.patience, maxSilenceMs },
+      silenceLimits: { ...this.#owner.silenceLimits, maxSilenceMs },
       onSignOfLife: () => this.#owner.pulse(),
       onContent: () => {
         announcement ??= setTimeout(() => this.#owner.emit({ type: "activity", isReplying: true }), SLOW_REPLY_MS);

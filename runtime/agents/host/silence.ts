@@ -8,7 +8,7 @@ import {
 } from "@earendil-works/pi-ai";
 import type { AttemptSpec, PermitCommand } from "../executor.ts";
 
-export type Patience = Pick<AttemptSpec, "pulseMs" | "stallMs"> & Pick<PermitCommand, "maxSilenceMs">;
+export type SilenceLimits = Pick<AttemptSpec, "pulseMs" | "stallMs"> & Pick<PermitCommand, "maxSilenceMs">;
 
 /** No request is silent for more than this many times `stallMinutes`, however long its run may take. */
 const MAX_STALLS = 12;
@@ -22,16 +22,16 @@ export const mayThink = (model: Model<Api>, options: SimpleStreamOptions | undef
  * ever. After that the run hears nothing, and gives the request up as it does any silent one.
  */
 export class Silence {
-  readonly #patience: Patience;
+  readonly #silenceLimits: SilenceLimits;
   readonly #onSignOfLife: () => void;
   readonly #heartbeat: NodeJS.Timeout | undefined;
   #lastProgress = performance.now();
   #isWriting = false;
 
-  constructor(thinks: boolean, patience: Patience, onSignOfLife: () => void) {
-    this.#patience = patience;
+  constructor(thinks: boolean, silenceLimits: SilenceLimits, onSignOfLife: () => void) {
+    this.#silenceLimits = silenceLimits;
     this.#onSignOfLife = onSignOfLife;
-    if (thinks) this.#heartbeat = setInterval(() => this.#isWriting || this.#vouch(1), patience.pulseMs);
+    if (thinks) this.#heartbeat = setInterval(() => this.#isWriting || this.#vouch(1), silenceLimits.pulseMs);
   }
 
   notePing(): void {
@@ -51,7 +51,7 @@ export class Silence {
 
   /** The run's own wait, `stallMs`, comes on top. */
   #vouch(factor: number): void {
-    const { stallMs, maxSilenceMs = Number.POSITIVE_INFINITY } = this.#patience;
+    const { stallMs, maxSilenceMs = Number.POSITIVE_INFINITY } = this.#silenceLimits;
     const limitMs = Math.max(factor * stallMs, Math.min(MAX_STALLS * stallMs, factor * maxSilenceMs));
     if (performance.now() - this.#lastProgress < limitMs - stallMs) this.#onSignOfLife();
   }

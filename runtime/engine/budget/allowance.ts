@@ -1,27 +1,28 @@
 import type { Failure } from "../../common/errors.ts";
 import { count, duration } from "../../common/text.ts";
 import type { Budget } from "../../script/meta.ts";
-import type { RunClock } from "../traffic/clock.ts";
+import type { Stopwatch } from "../wait/stopwatch.ts";
 import type { Account } from "./account.ts";
 import { accountFor, limitReached } from "./pricing.ts";
+
+type Stop = (failure: Failure) => void;
 
 /** What one run, phase or child may use: tokens and dollars (in its account), calls, and time. */
 export class Allowance {
   readonly account: Account | undefined;
-  /** Set once its time is up. */
-  expiry: Failure | undefined;
-  /** Each is told if the time runs out. */
-  readonly openCalls = new Set<(failure: Failure) => void>();
+  readonly #openCalls = new Set<Stop>();
   readonly #name: string;
   readonly #budget: Budget;
-  readonly #clock: RunClock;
+  readonly #stopwatch: Stopwatch;
   #calls = 0;
   #isTimed = false;
+  /** Set once its time is up. */
+  #expiry: Failure | undefined;
 
-  constructor(name: string, budget: Budget & { outputTokens?: number | undefined }, clock: RunClock) {
+  constructor(name: string, budget: Budget & { outputTokens?: number | undefined }, stopwatch: Stopwatch) {
     this.#name = name;
     this.#budget = budget;
-    this.#clock = clock;
+    this.#stopwatch = stopwatch;
     this.account = accountFor(name, budget);
   }
 
@@ -37,15 +38,25 @@ export class Allowance {
     this.#calls++;
   }
 
-  /** Its time runs from when its first agent starts. */
-  startClock(): void {
+  /** Until it leaves, the call is stopped when the time is up. */
+  join(stop: Stop): void {
+    this.#openCalls.add(stop);
+    if (this.#expiry) stop(this.#expiry);
+  }
+
+  leave(stop: Stop): void {
+    this.#openCalls.delete(stop);
+  }
+
+  /** Its time runs from when its first call starts. */
+  startTime(): void {
     const { maxTimeMs } = this.#budget;
     if (this.#isTimed || maxTimeMs === undefined) return;
     this.#isTimed = true;
-    this.#clock.after(maxTimeMs, () => {
+    this.#stopwatch.after(maxTimeMs, () => {
       const expiry = limitReached(this.#name, "maxTimeMs", `The time of ${this.#name}, ${duration(maxTimeMs)}, is up.`);
-      this.expiry = expiry;
-      for (const stop of this.openCalls) stop(expiry);
+      this.#expiry = expiry;
+      for (const stop of this.#openCalls) stop(expiry);
     });
   }
 }

@@ -1,9 +1,10 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { EventOf, ThinkingNeed } from "../../agents/executor.ts";
 import { NO_USAGE, outputTokensIn, totalTokens } from "../../agents/usage.ts";
+import type { Clock } from "../../common/clock.ts";
 import type { Failure } from "../../common/errors.ts";
 import { count } from "../../common/text.ts";
-import type { OwnLimits } from "../call/system-prompt.ts";
+import type { AgentLimits } from "../call/system-prompt.ts";
 import { type Account, findShortage, type Shortage } from "./account.ts";
 import { type Amounts, costOf, higher, nothing, type Quote } from "./amounts.ts";
 import { Forecast, type LikeCalls } from "./forecast.ts";
@@ -13,10 +14,11 @@ import { affordableThinking, minCapFor, spareOutputFor } from "./thinking.ts";
 import { leastCapOf, looseLimitsOf, missingPriceOf } from "./wires.ts";
 
 export interface MeterOptions {
+  clock: Clock;
   ledger: Ledger;
   accounts: readonly Account[];
   model: Model<Api>;
-  own: OwnLimits;
+  own: AgentLimits;
   /** Calls of one kind are expected to cost about the same. */
   kind: string;
   warn(message: string): void;
@@ -33,7 +35,7 @@ interface Admitted {
   request?: EventOf<"request">;
   quote: Quote;
   permit: Permit;
-  at: number;
+  sentAt?: number;
 }
 
 interface MeteredAttempt extends Spender {
@@ -126,7 +128,7 @@ export class Meter {
     attempt.outputHeadroom = attempt.thinking ? minCapFor(attempt.thinking) : spareOutputFor(request.thinking);
     this.#options.ledger.request(attempt, quote, (decision) => {
       if ("measure" in decision) return answer(this.#refuse(decision, quote));
-      attempt.inFlight = { request, quote, permit: decision, at: performance.now() };
+      attempt.inFlight = { request, quote, permit: decision };
       const shortage = this.#foreseenShortage(attempt);
       if (!shortage) return answer(this.#admission(attempt, attempt.inFlight));
       answer(this.#refuse(shortage));
@@ -148,9 +150,20 @@ export class Meter {
     };
     this.#options.ledger.request(attempt, quote, (decision) => {
       if ("measure" in decision) return answer(shortageFailure(decision));
-      attempt.inFlight = { quote, permit: decision, at: performance.now() };
+      attempt.inFlight = { quote, permit: decision };
       answer({ cap: decision.cap });
     });
+  }
+
+  noteSent(): void {
+    if (this.#attempt?.inFlight) this.#attempt.inFlight.sentAt = this.#options.clock.now();
+  }
+
+  /** A request that has not been sent no longer will be. */
+  withdraw(): void {
+    if (!this.#attempt) return;
+    this.#attempt.waiting = undefined;
+    if (this.#attempt.inFlight?.sentAt === undefined) this.refund();
   }
 
   /** The request that was last admitted, if it is still open, was never sent. */
@@ -257,9 +270,9 @@ export class Meter {
     return used;
   }
 
-  #likelyCostOf({ quote, permit, at }: Admitted): Amounts {
+  #likelyCostOf({ quote, permit, sentAt = 0 }: Admitted): Amounts {
     const { hasFinished, longestReply } = this.#like;
-    const output = Math.max(longestReply, hasFinished ? 0 : outputTokensIn(performance.now() - at));
+    const output = Math.max(longestReply, hasFinished ? 0 : outputTokensIn(this.#options.clock.now() - sentAt));
     return costOf(quote, Math.min(permit.cap, output));
   }
 

@@ -1,13 +1,11 @@
-// The one question of a run that has no cap, and is heading for more than the setting askAboveUsd.
+// What bounds a run that has no cap: the setting askAboveUsd. A person is asked once, and with nobody to ask it stops.
 import { type Failure, messageOf } from "../../common/errors.ts";
 import { projectionOf } from "../../store/projection.ts";
-import { nextCallId, type RunState, totalUsageOf } from "../../store/state.ts";
-import type { Questions } from "../call/questions.ts";
+import { totalUsageOf } from "../../store/state.ts";
 import type { Environment } from "../environment.ts";
 import type { RunFiles } from "../launch/create.ts";
 import type { Plan } from "../launch/plan.ts";
-import type { Lane } from "../traffic/scheduler.ts";
-import type { Waits } from "../traffic/waits.ts";
+import { limitReached, THE_RUN } from "./pricing.ts";
 
 const LABEL = "Spend more than askAboveUsd?";
 
@@ -15,21 +13,17 @@ interface SpendingCheckParts {
   plan: Plan;
   env: Environment;
   files: RunFiles;
-  lane: Lane;
-  waits: Waits;
-  questions: Questions;
-  ending: AbortSignal;
-  /** Ends the run as cancelled once the agents that are at work have finished. */
+  confirm(label: string, question: string): Promise<boolean | undefined>;
+  /** Ends the run as cancelled once the turns that are under way are over. */
   cancel(failure: Failure): void;
 }
 
-/** Without one, a no would save nothing. */
-const hasQueuedAgent = ({ phases }: RunState) => phases.values().some(({ spending }) => spending.queued.agents > 0);
-
 export class SpendingCheck {
   readonly #parts: SpendingCheckParts;
-  /** Null once there is nothing to ask. */
+  /** Null if there is nothing to check. */
   #limitUsd: number | null;
+  #asking: Promise<void> | undefined;
+  #hasWarned = false;
 
   constructor(parts: SpendingCheckParts) {
     const { plan, env, files } = parts;
@@ -38,43 +32,47 @@ export class SpendingCheck {
     this.#limitUsd = hasCap || files.record.isSpendingAgreed ? null : env.settings.askAboveUsd;
   }
 
-  /** To be called before calls may start, and while none is being admitted: its question takes the next call's id. */
-  check(): void {
+  /**
+   * Before an attempt or a request: why it may not go, or the answer that it must wait for. An agent that is at work goes
+   * on while the run is only heading past the setting, as a wait would cost it the provider's cache.
+   */
+  check(before: "attempt" | "request"): Failure | Promise<void> | undefined {
+    const limitUsd = this.#limitUsd;
+    if (limitUsd === null) return undefined;
     const { files, env } = this.#parts;
-    const { recorder } = files;
-    const { state } = recorder;
+    const { state } = files.recorder;
     const spent = totalUsageOf(state).costUsd;
-    const projected = projectionOf(state) ?? spent;
-    if (this.#limitUsd === null || projected <= this.#limitUsd || !hasQueuedAgent(state)) return;
-    const news =
-      `This run has no cap, has spent $${spent.toFixed(2)}, and is heading for about ` +
-      `$${projected.toFixed(2)}. That is above the setting askAboveUsd, $${this.#limitUsd}.`;
-    this.#limitUsd = null;
+    const projected = Math.max(spent, projectionOf(state) ?? 0);
+    const isSpent = spent > 0 && spent >= limitUsd;
+    if (!isSpent && (before === "request" || (projected <= limitUsd && !this.#asking))) return undefined;
+
+    const heading = projected - spent >= 0.01 ? `, and is heading for about $${projected.toFixed(2)}` : "";
+    const news = `This run has no cap, has spent $${spent.toFixed(2)}${heading}. The setting askAboveUsd is $${limitUsd}.`;
     if (env.isAttended) {
-      void this.#ask(news);
-      return;
+      this.#asking ??= this.#ask(news);
+      return this.#asking;
     }
-    const message = `${news} Nobody can be asked, so it goes on. --max-cost sets a cap.`;
-    recorder.warn(message);
-    // A warning is printed only at the end, when the money has gone.
-    recorder.record({ type: "log", workflow: 0, level: "warn", message });
+    if (isSpent) {
+      const message = `The run has no cap, and has spent the $${limitUsd} of the setting askAboveUsd with nobody to ask. To spend more, set a cap with --max-cost.`;
+      return limitReached(THE_RUN, "maxCostUsd", message);
+    }
+    if (this.#hasWarned) return undefined;
+    this.#hasWarned = true;
+    const message = `${news} Nobody can be asked, so it will stop there. --max-cost sets a cap in its place.`;
+    files.recorder.record({ type: "log", workflow: 0, level: "warn", message });
+    return undefined;
   }
 
   async #ask(news: string): Promise<void> {
-    const { files, lane, waits, questions, ending, cancel } = this.#parts;
+    const { files, confirm, cancel } = this.#parts;
     const { folder, record, recorder } = files;
-    const how = `/workflow answer ${record.runId} ${nextCallId(recorder.state)}`;
-    lane.hold(true, "spending");
-    waits.set(this, { reason: `new calls are held, as the cost passes askAboveUsd. To answer: ${how}` });
-    const question = `${news} Go on? With no, the agents at work finish, and you can resume with --max-cost.`;
-    const agrees = await questions.confirm(LABEL, question, ending);
-    if (agrees) {
-      record.isSpendingAgreed = true;
-      await folder.writeRecord(record).catch((error) => recorder.warn(messageOf(error)));
-    }
-    if (ending.aborted) return;
-    waits.set(this, undefined);
-    if (agrees) lane.hold(false, "spending");
-    else cancel({ kind: "cancelled", message: "The run was stopped, as it was heading for more than askAboveUsd." });
+    const agrees = await confirm(
+      LABEL,
+      `${news} Go on? With no, the run stops, and you can resume it with --max-cost.`,
+    );
+    if (!agrees) return cancel({ kind: "cancelled", message: "The run was stopped, so as not to pass askAboveUsd." });
+    this.#limitUsd = null;
+    record.isSpendingAgreed = true;
+    await folder.writeRecord(record).catch((error) => recorder.warn(messageOf(error)));
   }
 }

@@ -2,7 +2,7 @@ import type { AttemptSpec } from "../../agents/executor.ts";
 import type { Environment } from "../environment.ts";
 import { type CallSpec, skillFoldersOf } from "./call-spec.ts";
 import type { Beginning } from "./progress.ts";
-import { type OwnLimits, systemPromptOf } from "./system-prompt.ts";
+import { type AgentLimits, systemPromptOf } from "./system-prompt.ts";
 
 export type Project = Pick<Environment, "project" | "installedTools" | "ceiling">;
 
@@ -18,15 +18,15 @@ interface AttemptedCall {
 export function attemptSpecOf(
   { callId, prompt, spec, tree, reached: given }: AttemptedCall,
   { earlier, tree: reached = given }: Beginning,
-  ownLimits: OwnLimits,
+  agentLimits: AgentLimits,
   { project, installedTools, ceiling }: Project,
 ): Omit<AttemptSpec, "isMetered" | "pulseMs" | "stallMs"> {
   const { tools, gate, isWriter, grant } = spec;
   const runsCommands = tools.includes("bash") || gate !== undefined;
   return {
     prompt,
-    systemPrompt: systemPromptOf(spec, ownLimits),
-    stopsLoops: ownLimits.maxTurns === undefined,
+    systemPrompt: systemPromptOf(spec, agentLimits),
+    stopsLoops: agentLimits.maxTurns === undefined,
     contextFiles: spec.contextFiles,
     model: { provider: spec.model.provider, id: spec.model.id },
     thinking: spec.thinking,

@@ -57,6 +57,9 @@ export const INTERRUPTIONS: ErrorKind[] = [
   "workspace",
 ];
 
+/** What ends a command in the middle of its work, with no result for the script to judge. */
+const CUTS_OFF: ErrorKind[] = ["cancelled", "interrupted", "host_lost", "cluster"];
+
 /** A killed launch could not say how far its attempts had got, so their files do. */
 export function latestConversationOf(call: CallState, folder: RunFolder): string | undefined {
   const names = Array.from({ length: call.attempts }, (_, index) => folder.conversationName(call, index + 1));
@@ -67,7 +70,7 @@ type Journal = Pick<StoredRun, "state" | "events" | "folder">;
 
 /** What became of a call that ran in `made`'s launch, or was to. */
 function outcomeOfCall(made: CallState, { events, folder }: Journal, keepsSteered: boolean) {
-  const { continued, ended } = eventsOfCall(made, events);
+  const { queued, continued, ended } = eventsOfCall(made, events);
   const { followUp, unfinished } = continued ?? {};
   if (ended?.value && (keepsSteered || !made.wasSteered)) {
     const { value, observations, conversation } = ended;
@@ -76,8 +79,10 @@ function outcomeOfCall(made: CallState, { events, folder }: Journal, keepsSteere
   const mayGoOn = !ended || (ended.failure && INTERRUPTIONS.includes(ended.failure.kind) && !ended.isDeadEnd);
   const conversation = mayGoOn && !made.kind && (latestConversationOf(made, folder) ?? unfinished?.conversation);
   const usage = addUsage(unfinished?.usage ?? NO_USAGE, made.keptUsage ?? NO_USAGE);
+  const wasCutOff = made.kind === "exec" && (!ended?.failure || CUTS_OFF.includes(ended.failure.kind));
   return {
     followUp,
+    cutOff: made.attempts === 0 ? queued?.cutOff : wasCutOff ? folder.qualified(made) : undefined,
     unfinished: conversation ? { conversation, usage } : undefined,
     why: NO_ANSWER[ended?.status ?? "cancelled"],
     wasSteered: made.wasSteered || undefined,

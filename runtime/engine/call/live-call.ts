@@ -1,46 +1,65 @@
-// The life of a call that no earlier run can answer, from top to bottom:
+// The life of a call that has no stored answer, whatever its kind:
 //
-//   wait for its source, if it is a fork ▶ wait for a slot ▶ attempt ▶ (another, if the host was lost) ▶ answer or failure
+//   wait for what it needs ▶ wait for a slot ▶ attempt ▶ another, if that was lost ▶ an answer or a failure
 //
-// What happens within an attempt is in live-attempt.ts.
-import { isReadOnly } from "../../../policy/tools.ts";
-import type { AttemptEnd } from "../../agents/executor.ts";
-import { modelName } from "../../agents/models.ts";
-import { type Failure, failureOf } from "../../common/errors.ts";
+// What differs by kind is its Work: agent-work.ts for an agent, plain-work.ts for a command or a read, and questions.ts.
+import type {
+  AgentExecutor,
+  Attempt,
+  AttemptEnd,
+  AttemptEvent,
+  AttemptSpec,
+  CallIdentity,
+} from "../../agents/executor.ts";
+import type { Clock } from "../../common/clock.ts";
+import { type ErrorKind, type Failure, failureOf } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
 import type { PastCall } from "../../store/events.ts";
 import type { Allowance } from "../budget/allowance.ts";
-import { RunClock } from "../traffic/clock.ts";
-import type { Provider, Providers, ProviderWaiter } from "../traffic/providers.ts";
-import { Slots } from "../traffic/slots.ts";
+import type { Recorder } from "../recorder.ts";
+import type { Limiter } from "../wait/limiter.ts";
+import type { Lane } from "../wait/scheduler.ts";
+import { Slots } from "../wait/slots.ts";
+import { Stopwatch } from "../wait/stopwatch.ts";
+import type { Reason, Waits } from "../wait/waits.ts";
 import type { Frame } from "../workflow/frame.ts";
-import { attemptSpecOf, type Project } from "./attempt-spec.ts";
 import type { CallSpec } from "./call-spec.ts";
-import type { Fork, SourceEnd } from "./forks.ts";
-import { type AttemptServices, LiveAttempt } from "./live-attempt.ts";
-import { Permits } from "./permits.ts";
-import type { Beginning } from "./progress.ts";
-import { type NextStep, Retries } from "./retry.ts";
+import type { Fork } from "./forks.ts";
+import type { PlainSpec } from "./plain-spec.ts";
+import { backoffMs } from "./retry.ts";
 
-export interface Call {
+/** What every call has once it is admitted. */
+interface AdmittedCall {
   callId: string;
-  prompt: string;
-  spec: CallSpec;
   frame: Frame;
   allowances: Allowance[];
-  priority: number;
-  phase: string | undefined;
+  /** How far into pipelines it is. A later stage gets a slot first. */
+  stage: number;
   /** The code that it sees, in a run with a workspace. */
   tree: string | undefined;
+}
+
+export interface AgentCall extends AdmittedCall {
+  prompt: string;
+  spec: CallSpec;
+  phase: string | undefined;
   /** The files that a writer begins with, if it has work in them already. Its change still leads from `tree`. */
   reached?: string | undefined;
   /** The finished conversation in which its prompt is the next message, once that is known. */
   source?: Fork | undefined;
-  /** Its own conversation, from an earlier run. */
+  /** Its own conversation, from an earlier launch. */
   unfinished?: PastCall["unfinished"];
   /** Set if its prompt is a follow-up. */
   followUp?: PastCall["followUp"];
 }
+
+/** One that no model answers. */
+export interface PlainCall extends AdmittedCall {
+  plain: PlainSpec;
+  cutOff?: PastCall["cutOff"];
+}
+
+export type Call = AgentCall | PlainCall;
 
 export interface CallEnd extends AttemptEnd {
   conversation?: string | undefined;
@@ -49,197 +68,222 @@ export interface CallEnd extends AttemptEnd {
   isUnanswered?: boolean;
 }
 
-/** An agent that gets on, but loses its host at every turn, is probably the cause. */
-const MAX_ATTEMPTS_IN_ALL = 20;
-
-export interface CallServices extends AttemptServices {
-  project: Project;
-  providers: Providers;
-  /** Aborts when the run begins to end. */
-  ending: AbortSignal;
+/** What one kind of call adds to the life that all share. */
+export interface Work {
+  /** It needs a slot in each. */
+  readonly lanes: readonly Lane[];
+  /** It gets no slot while this takes no new calls. */
+  readonly limiter?: Limiter;
+  readonly timeoutMs?: number | undefined;
+  /** So the script need not wait until its end is safe from a power cut. */
+  readonly isFreeToRepeat?: boolean;
+  /** Whether an attempt that is under way should outlast the run's end. By default it should. */
+  isWorthFinishing?(): boolean;
+  /** Before it asks for a slot. It gives a promise only if it has to wait. */
+  prepare?(): Promise<void> | undefined;
+  /** It calls `noteAttempt` unless it cannot begin, and settles soon after the call is stopped. */
+  attempt(): Promise<CallEnd>;
+  /** After an attempt was lost. "progressed" says that the next will begin further on. */
+  afterLoss?(): Promise<"final" | "repeat" | "progressed">;
+  onStop?(): void;
+  steer?(text: string): void;
 }
 
-export class LiveCall {
-  readonly #call: Call;
-  readonly #services: CallServices;
-  readonly #provider: Provider;
-  readonly #slots: Slots;
-  readonly #retries: Retries;
-  readonly #permits: Permits;
-  /** For timeoutMs. */
-  readonly #clock = new RunClock();
-  readonly #steering: string[] = [];
-  readonly #waiter: ProviderWaiter = {
-    onOutage: (isOut) => this.#clock.hold("outage", isOut),
-    // One that has not started is cancelled with the rest of the run.
-    onGiveUp: (failure) => this.#attempt && this.stop(failure),
-  };
-  #attempt: LiveAttempt | undefined;
-  #stopped: Failure | undefined;
-  #stopsAtNextRequest: Failure | undefined;
-  #onStop = () => {};
+export interface LifeServices {
+  clock: Clock;
+  waits: Waits;
+  recorder: Pick<Recorder, "record" | "warn">;
+  executor: AgentExecutor;
+  /** Aborts when the run begins to end. */
+  ending: AbortSignal;
+  /** Ends the run as failed once the calls that are at work have finished. */
+  halt(failure: Failure): void;
+}
 
-  constructor(call: Call, services: CallServices) {
+/** A call that gets on, but loses its host at every turn, is probably the cause. */
+const MAX_ATTEMPTS_IN_ALL = 20;
+/** No other call could do better. */
+const HALTS_THE_RUN: ErrorKind[] = ["auth", "quota", "cluster"];
+
+/** What was doing the work has died or hangs, which says nothing about the work. */
+const wasLost = ({ kind, wasKilled }: Failure) => kind === "host_lost" || kind === "stalled" || wasKilled === true;
+
+export class LiveCall {
+  readonly work: Work;
+  readonly slots: Slots;
+  /** Why it is to end, once it is. */
+  stopped: Failure | undefined;
+  /** Set if it may finish what is under way, but begin nothing more. */
+  stopsAfterTurn: Failure | undefined;
+  /** On a cluster, the one that has taken its attempt. */
+  worker: string | undefined;
+  readonly #call: AdmittedCall;
+  readonly #services: LifeServices;
+  /** The oldest is the one that is shown. */
+  readonly #waits = new Set<{ reason: Reason; wake?(): void }>();
+  /** For its own time limit. */
+  #stopwatch: Stopwatch | undefined;
+  #attempts = 0;
+  #executing: Attempt | undefined;
+
+  constructor(call: AdmittedCall, services: LifeServices, workFor: (live: LiveCall) => Work) {
     this.#call = call;
     this.#services = services;
-    this.#provider = services.providers.of(modelName(call.spec.model));
-    this.#slots = new Slots(call.frame.lanes, { sharesBudget: call.allowances.some(({ account }) => account) });
-    this.#retries = new Retries(this.#provider.gate, call.frame.retry);
-    this.#permits = new Permits({
-      sharedStart: services.sharedStart,
-      provider: this.#provider,
-      waiter: this.#waiter,
-      retries: this.#retries,
-      slots: this.#slots,
-      meter: services.meter,
-      runTimeMs: call.frame.timeoutMs,
-      noteActivity: (text) => this.#noteActivity(text),
-    });
+    this.work = workFor(this);
+    this.slots = new Slots(this.work.lanes, { sharesBudget: call.allowances.some(({ account }) => account) });
   }
 
-  /** It has been paid for in part, and is getting on. */
+  /** To stop it now would waste what it has done. */
   get isAtWork(): boolean {
-    return this.#attempt?.hasSpent === true && !this.#retries.isFailing && !this.#provider.holdsUp(this.#waiter);
+    return this.#attempts > 0 && (this.work.isWorthFinishing?.() ?? this.#waits.size === 0);
   }
 
   /** Gives an answer or a failure. The slot is kept until `leave`, so that the call that follows can compete for it. */
   async run(): Promise<CallEnd> {
-    const { allowances, priority, spec } = this.#call;
-    const { timeoutMs } = spec.limits;
+    const { callId, allowances } = this.#call;
+    const { waits, halt } = this.#services;
     const stop = (failure: Failure) => this.stop(failure);
-    for (const allowance of allowances) {
-      allowance.openCalls.add(stop);
-      if (allowance.expiry) stop(allowance.expiry);
-    }
-    const source = this.#call.source && (await this.#waitForSource(this.#call.source.end));
-    if (!this.#stopped) this.#provider.setWaiting(this.#waiter, true);
-    if (!this.#stopped) await this.#slots.take(priority, this.#provider.gate);
-    this.#provider.setWaiting(this.#waiter, false);
-    if (!this.#stopped) for (const allowance of allowances) allowance.startClock();
-    const timeOut = () =>
-      stop({ kind: "timeout", message: `The agent took over ${duration(timeoutMs ?? 0)} (timeoutMs).` });
-    const cancelTimer = timeoutMs === undefined ? undefined : this.#clock.after(timeoutMs, timeOut);
+    this.#noteWaits();
+    for (const allowance of allowances) allowance.join(stop);
+    // It must be in line by the time this returns, to compete for the slot of the call that it follows.
+    const preparing = !this.stopped && this.work.prepare?.();
+    if (preparing) await preparing;
+    if (!this.stopped && this.work.lanes.length > 0) await this.takeFirstSlot();
+    const cancelTimeLimit = this.stopped ? undefined : this.#startTime();
 
-    const end = await this.#attemptUntilSettled(source);
-    cancelTimer?.();
-    for (const allowance of allowances) allowance.openCalls.delete(stop);
+    const end = await this.#attemptUntilSettled().catch((error): CallEnd => ({ failure: failureOf(error) }));
+    cancelTimeLimit?.();
+    for (const allowance of allowances) allowance.leave(stop);
+    this.#endWaits();
+    waits.noteEnded(callId);
     // An answer that crossed with the order to stop is paid for, so it is kept.
-    if (end.answer && this.#stopped?.kind !== "skipped")
-      return { ...end, conversation: this.#services.progress.conversation };
-    const failure = this.#stopped ?? end.failure ?? { kind: "internal", message: "The agent ended without a result." };
-    if (failure.kind === "auth" || failure.kind === "quota" || failure.kind === "cluster") this.#services.halt(failure);
-    return { ...end, answer: undefined, failure, isDeadEnd: this.#attempt?.isDeadEnd || undefined };
+    if (end.isUnanswered || (end.answer && this.stopped?.kind !== "skipped")) return end;
+    const failure = this.stopped ?? end.failure ?? { kind: "internal", message: "The call ended without a result." };
+    if (HALTS_THE_RUN.includes(failure.kind)) halt(failure);
+    return { ...end, answer: undefined, conversation: undefined, failure };
   }
 
   leave(): void {
-    this.#slots.release();
+    this.slots.release();
+    this.#services.waits.noteLeft(this.#call.callId);
   }
 
   stop(failure: Failure): void {
-    if (this.#stopped) return;
-    this.#stopped = failure;
-    this.#onStop();
-    this.#attempt?.cancel();
-    this.#leaveGate();
-    this.#slots.release();
+    if (this.stopped) return;
+    this.stopped = failure;
+    this.#executing?.send({ type: "cancel" });
+    this.work.onStop?.();
+    this.slots.release();
+    for (const { wake } of [...this.#waits]) wake?.();
   }
 
   /** The reply that is on its way arrives, and its tools run. No other is asked for. */
   stopAfterTurn(failure: Failure): void {
-    this.#stopsAtNextRequest = failure;
-    if (!this.isAtWork || this.#attempt?.state === "waiting") this.stop(failure);
+    this.stopsAfterTurn = failure;
+    if (!this.isAtWork || this.#waits.size > 0) this.stop(failure);
   }
 
-  steer(text: string): void {
-    this.#steering.push(text);
-    this.#attempt?.steer(text);
+  /** The one way to wait. The journal has the reason, and the call's time stands still. Undefined if it is stopped. */
+  wait<Value>(reason: Reason, until: Promise<Value>): Promise<Value | undefined> {
+    if (this.stopped) return Promise.resolve(undefined);
+    const { promise, resolve, reject } = Promise.withResolvers<Value | undefined>();
+    const end = this.beginWait(reason, () => resolve(undefined));
+    until.then(resolve, reject);
+    return promise.finally(end);
   }
 
-  async #waitForSource(source: Promise<SourceEnd>): Promise<Exclude<SourceEnd, { failure: Failure }> | undefined> {
-    if (this.#stopped) return undefined;
-    const { from } = this.#call.spec;
-    if (from !== undefined) this.#noteActivity(`waiting for "${from}"`);
-    const end = await new Promise<SourceEnd | undefined>((resolve) => {
-      this.#onStop = () => resolve(undefined);
-      void source.then(resolve);
-    });
-    this.#noteActivity("");
-    if (!end || !("failure" in end)) return end;
-    this.stop(end.failure);
-    return undefined;
+  /** The same, for a wait that events begin and end. Gives the function that ends it, as its attempt's end does too. */
+  beginWait(reason: Reason, wake = () => {}): () => void {
+    const wait = { reason, wake };
+    this.#waits.add(wait);
+    this.#noteWaits();
+    return () => void (this.#waits.delete(wait) && this.#noteWaits());
   }
 
-  async #attemptUntilSettled(source: Exclude<SourceEnd, { failure: Failure }> | undefined): Promise<AttemptEnd> {
-    const { frame, spec, tree } = this.#call;
-    const { progress } = this.#services;
-    let end: AttemptEnd = {};
-    let lostInARow = 0;
-    for (let number = 1; !this.#stopped; number++) {
-      const beginning = await progress.beginning(source?.conversation).catch(failureOf);
-      if ("kind" in beginning) return { failure: beginning };
-      // Starting over repeats the agent's tools, which is safe only if they change nothing.
-      const hasEffects = spec.isWriter || !spec.tools.every(isReadOnly);
-      if (this.#stopped || (hasEffects && this.#attempt?.hasSpent && beginning.hasLostTurns)) break;
-      const { rejectedTries: earlier = 0 } = end;
-      end = await this.#runAttempt(number, beginning, source?.files?.tree ?? tree);
-      if (earlier > 0) end = { ...end, rejectedTries: earlier + (end.rejectedTries ?? 0) };
-      if (end.failure?.kind !== "host_lost" && end.failure?.kind !== "stalled") break;
-      lostInARow = beginning.replies > 0 && this.#attempt?.replies ? 1 : lostInARow + 1;
-      if (lostInARow >= frame.retry.maxAttempts || number >= MAX_ATTEMPTS_IN_ALL || this.#stopped) break;
-      await this.#follow(this.#retries.afterLostAttempt(end.failure));
+  /** One that has had its slot before goes ahead of the others of its stage. */
+  takeFirstSlot({ hasHadIt = false } = {}): Promise<void> {
+    return this.wait("queue", this.slots.take(this.#call.stage + (hasHadIt ? 0.5 : 0), this.work.limiter));
+  }
+
+  /** Before another try. Other calls have its slots meanwhile. */
+  async backOff(milliseconds: number): Promise<void> {
+    if (!this.stopped) await this.wait("retry", this.slots.stepAside(this.#services.clock, milliseconds));
+  }
+
+  /** Gives the attempt's number. `fromTurn` is how many stored replies it begins with. */
+  noteAttempt(fromTurn?: number): number {
+    const attempt = ++this.#attempts;
+    this.#services.recorder.record({ type: "attempt_started", callId: this.#call.callId, attempt, fromTurn });
+    return attempt;
+  }
+
+  noteActivity(text: string): void {
+    this.#services.recorder.record({ type: "call_activity", callId: this.#call.callId, text });
+  }
+
+  /** Has the executor make an attempt, which a stop cancels. `onEvent` hears of nothing after its end. */
+  execute(spec: AttemptSpec, onEvent?: (event: AttemptEvent) => void, identity?: Omit<CallIdentity, "callId">) {
+    const { executor, recorder } = this.#services;
+    const { promise: ended, resolve } = Promise.withResolvers<AttemptEnd>();
+    let endWait: (() => void) | undefined;
+    const follow = (event: AttemptEvent) => {
+      if (this.#executing !== attempt) return;
+      if (event.type === "queued" || event.type === "taken") {
+        endWait?.();
+        this.worker = event.type === "taken" ? event.worker : undefined;
+        this.slots.isOnWorker = event.type === "taken";
+        if (event.type === "taken") this.noteActivity(`on ${event.worker}`);
+        else endWait = this.beginWait("worker");
+      }
+      onEvent?.(event);
+      if (event.type !== "ended") return;
+      const { type: _type, ...end } = event;
+      this.#executing = undefined;
+      this.slots.isOnWorker = false;
+      for (const warning of end.warnings ?? []) recorder.warn(warning);
+      resolve(end);
+    };
+    const attempt = executor.start(spec, follow, { ...identity, callId: this.#call.callId });
+    this.#executing = attempt;
+    return { attempt, ended };
+  }
+
+  /** Gives the function that cancels its own limit. */
+  #startTime(): (() => void) | undefined {
+    const { timeoutMs } = this.work;
+    for (const allowance of this.#call.allowances) allowance.startTime();
+    if (timeoutMs === undefined) return undefined;
+    this.#stopwatch = new Stopwatch(this.#services.clock);
+    const message = `The agent took over ${duration(timeoutMs)} (timeoutMs).`;
+    return this.#stopwatch.after(timeoutMs, () => this.stop({ kind: "timeout", message }));
+  }
+
+  async #attemptUntilSettled(): Promise<CallEnd> {
+    const { callId, frame } = this.#call;
+    const { recorder, ending } = this.#services;
+    let end: CallEnd = {};
+    for (let lostInARow = 0; !this.stopped; ) {
+      end = await this.work.attempt().catch((error) => ({ failure: failureOf(error) }));
+      this.#endWaits();
+      if (!end.failure || !wasLost(end.failure) || this.stopped || ending.aborted) break;
+      const next = (await this.work.afterLoss?.()) ?? "repeat";
+      lostInARow = next === "progressed" ? 1 : lostInARow + 1;
+      if (next === "final" || lostInARow >= frame.retry.maxAttempts || this.#attempts >= MAX_ATTEMPTS_IN_ALL) break;
+      const delayMs = backoffMs(frame.retry, lostInARow, Math.random());
+      recorder.record({ type: "call_retrying", callId, message: end.failure.message, delayMs });
+      await this.backOff(delayMs);
     }
     return end;
   }
 
-  async #runAttempt(number: number, beginning: Beginning, tree: string | undefined): Promise<AttemptEnd> {
-    const { project, meter, recorder, progress } = this.#services;
-    const { callId, spec, frame } = this.#call;
-    const shortage = meter.open(beginning);
-    if (shortage) return { failure: shortage };
-    recorder.record({ type: "attempt_started", callId, attempt: number, fromTurn: beginning.replies || undefined });
-    const attempt = new LiveAttempt(this.#services, {
-      callId,
-      isNamed: spec.as !== undefined,
-      maxTurns: frame.ownLimitsOf(spec).maxTurns,
-      model: spec.model,
-      goesOn: beginning.replies > 0,
-      transcript: progress.openTranscript(number),
-      clock: this.#clock,
-      slots: this.#slots,
-      retries: this.#retries,
-      permits: this.#permits,
-      whyNoRequest: () => this.#stopsAtNextRequest,
-      follow: (step) => this.#follow(step),
-      stop: (failure) => this.stop(failure),
-      waitAtGate: (isWaiting) => this.#provider.setWaiting(this.#waiter, isWaiting),
-      leaveGate: () => this.#leaveGate(),
-      noteActivity: (text) => this.#noteActivity(text),
-    });
-    this.#attempt = attempt;
-    const attemptSpec = attemptSpecOf({ ...this.#call, tree }, beginning, frame.ownLimitsOf(spec), project);
-    const end = await attempt.run(attemptSpec, this.#steering.slice(beginning.steers));
-    const { steeringDelivered } = end;
-    return steeringDelivered === undefined ? end : { ...end, steeringDelivered: steeringDelivered + beginning.steers };
+  #endWaits(): void {
+    this.#waits.clear();
+    this.#noteWaits();
   }
 
-  async #follow(step: NextStep): Promise<void> {
-    if (step.type === "go_on" || step.type === "halt") return;
-    const { recorder, ending } = this.#services;
-    // A request that only has to queue again may still finish a call that the run's end has spared.
-    const mustWait = step.type === "retry" && step.delayMs > 0;
-    if (step.type === "give_up" || (ending.aborted && mustWait)) return this.stop(step.failure);
-    const { failure, delayMs, backoffMs } = step;
-    recorder.record({ type: "call_retrying", callId: this.#call.callId, message: failure.message, delayMs });
-    if (backoffMs > 0 || this.#attempt?.state === "ended") await this.#slots.stepAside(backoffMs);
-  }
-
-  #leaveGate(): void {
-    this.#provider.setWaiting(this.#waiter, false);
-    this.#retries.withdraw();
-    this.#services.sharedStart.release();
-  }
-
-  #noteActivity(text: string): void {
-    this.#services.recorder.record({ type: "call_activity", callId: this.#call.callId, text });
+  #noteWaits(): void {
+    const [oldest] = this.#waits;
+    this.#stopwatch?.setRunning(!oldest);
+    this.#services.waits.noteCall(this.#call.callId, oldest?.reason);
   }
 }

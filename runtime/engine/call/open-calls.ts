@@ -1,15 +1,14 @@
 // A run's calls from their admission until the script has heard of them: starts, finds and stops them, and frees their slots.
 import { type Failure, failureOf, WorkflowError } from "../../common/errors.ts";
-import type { CallEnd } from "./live-call.ts";
-import type { OpenCall } from "./open-call.ts";
+import type { CallEnd, LiveCall } from "./live-call.ts";
 
 type Conclude = (end: CallEnd) => Promise<void>;
 
 export class OpenCalls {
   readonly #fail: (failure: Failure) => void;
-  readonly #unfinished = new Map<string, OpenCall>();
+  readonly #unfinished = new Map<string, LiveCall>();
   /** Finished calls, which keep their slots until the script has heard of them. */
-  readonly #undelivered = new Set<OpenCall>();
+  readonly #undelivered = new Set<LiveCall>();
   readonly #running = new Map<string, Promise<void>>();
   #unstarted: (() => void)[] = [];
   #isScriptHeld = false;
@@ -19,7 +18,7 @@ export class OpenCalls {
     this.#fail = fail;
   }
 
-  enqueue(callId: string, call: OpenCall, conclude: Conclude): void {
+  enqueue(callId: string, call: LiveCall, conclude: Conclude): void {
     this.#unfinished.set(callId, call);
     this.#unstarted.push(() => void this.#run(callId, call, conclude));
   }
@@ -29,13 +28,10 @@ export class OpenCalls {
     for (const start of this.#unstarted.splice(0)) start();
   }
 
-  /** Starts a call at once, and holds the script until it has ended. */
-  async runAhead(callId: string, call: OpenCall, conclude: Conclude): Promise<void> {
+  async runAtOnce(callId: string, call: LiveCall, conclude: Conclude): Promise<void> {
     this.#unfinished.set(callId, call);
-    this.setScriptHeld(true);
     await this.#run(callId, call, conclude);
     call.leave();
-    this.setScriptHeld(false);
   }
 
   /** From now on it cannot be steered or stopped. */
@@ -44,19 +40,22 @@ export class OpenCalls {
   }
 
   /** Gives what to call when the script has heard of it. */
-  keepSlotOf(call: OpenCall): () => void {
+  keepSlotOf(call: LiveCall): () => void {
     this.#undelivered.add(call);
     if (this.#isScriptHeld) this.#leave(call);
     return () => this.#leave(call);
   }
 
   /** While the script cannot go on, no call of its own could take over a finished call's slot, so others may. */
-  setScriptHeld(isHeld: boolean): void {
-    this.#isScriptHeld = isHeld;
-    if (isHeld) for (const call of this.#undelivered) this.#leave(call);
+  whileScriptIsHeld<Value>(work: () => Promise<Value>): Promise<Value> {
+    this.#isScriptHeld = true;
+    for (const call of this.#undelivered) this.#leave(call);
+    return work().finally(() => {
+      this.#isScriptHeld = false;
+    });
   }
 
-  find(callId: string): OpenCall {
+  find(callId: string): LiveCall {
     const call = this.#unfinished.get(callId);
     if (!call) throw new WorkflowError("wrong_state", `The call ${callId} is not queued or running.`);
     return call;
@@ -77,7 +76,7 @@ export class OpenCalls {
     await Promise.all(callId ? [this.#running.get(callId)] : this.#running.values());
   }
 
-  #run(callId: string, call: OpenCall, conclude: Conclude): Promise<void> {
+  #run(callId: string, call: LiveCall, conclude: Conclude): Promise<void> {
     const running = call
       .run()
       .then(conclude)
@@ -87,7 +86,7 @@ export class OpenCalls {
     return running;
   }
 
-  #leave(call: OpenCall): void {
+  #leave(call: LiveCall): void {
     this.#undelivered.delete(call);
     call.leave();
   }

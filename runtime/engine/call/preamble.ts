@@ -1,7 +1,7 @@
 import { modelName } from "../../agents/models.ts";
 import { sha256 } from "../../common/hash.ts";
-import type { Preamble } from "../traffic/shared-starts.ts";
-import type { Call } from "./live-call.ts";
+import type { Preamble } from "../wait/shared-starts.ts";
+import type { AgentCall } from "./live-call.ts";
 import { systemPromptOf } from "./system-prompt.ts";
 
 /** Only the agent's host has the definitions. This is about their mean, in characters. */
@@ -13,9 +13,9 @@ const MIN_LENGTH_ON_ANTHROPIC = 4096;
 const MIN_LENGTH = 8192;
 
 /** What a call sends before its prompt, as far as a provider's cache cares. */
-export function preambleOf({ spec, frame, source }: Call): Preamble {
+export function preambleOf({ spec, frame, source }: AgentCall): Preamble {
   const { model, thinking, tools, schema, cwd, contextFiles } = spec;
-  const system = systemPromptOf(spec, frame.ownLimitsOf(spec));
+  const system = systemPromptOf(spec, frame.agentLimitsOf(spec));
   const texts = [system, JSON.stringify(schema ?? ""), ...contextFiles.map(({ content }) => content)];
   // Codex caches by the session, and pi gives each agent its own.
   const isShared = model.api !== "openai-codex-responses";

@@ -1,16 +1,15 @@
 // The open questions of a live run. Whatever ends one first wins: an answer from anywhere, its time, or the run's end.
 
+import type { Clock } from "../../common/clock.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { duration, headline } from "../../common/text.ts";
 import { checkAnswer, readAnswer } from "../../script/answer.ts";
 import type { RunRecord } from "../../store/record.ts";
-import { nextCallId } from "../../store/state.ts";
 import type { Ask, UserQuestion } from "../host.ts";
 import type { Recorder } from "../recorder.ts";
-import { RunClock } from "../traffic/clock.ts";
-import type { Waits } from "../traffic/waits.ts";
-import type { CallEnd } from "./live-call.ts";
-import type { OpenCall } from "./open-call.ts";
+import { Stopwatch } from "../wait/stopwatch.ts";
+import type { Waits } from "../wait/waits.ts";
+import type { CallEnd, LiveCall, Work } from "./live-call.ts";
 import type { SpecOf } from "./plain-spec.ts";
 
 interface LiveQuestion {
@@ -21,10 +20,12 @@ interface LiveQuestion {
 }
 
 interface QuestionsParts {
+  clock: Clock;
   record: RunRecord;
   recorder: Recorder;
   waits: Waits;
   ask: Ask;
+  onAsked(): void;
   /** Somebody can answer while the run lasts: in a dialog, or from another process. */
   isAttended: boolean;
 }
@@ -32,54 +33,38 @@ interface QuestionsParts {
 export class Questions {
   readonly #parts: QuestionsParts;
   readonly #open = new Map<string, LiveQuestion>();
-  /** Never held: a question's own time passes while the run's stands still. */
-  readonly #clock = new RunClock();
+  /** Never stopped: a question's own time passes while the run's stands still. */
+  readonly #stopwatch: Stopwatch;
   /** One dialog at a time, in the order of asking. */
   #dialogs = Promise.resolve();
 
   constructor(parts: QuestionsParts) {
     this.#parts = parts;
+    this.#stopwatch = new Stopwatch(parts.clock);
   }
 
   get count(): number {
     return this.#open.size;
   }
 
-  create(callId: string, spec: SpecOf<"askUser">): OpenCall {
+  workOf(live: LiveCall, callId: string, spec: SpecOf<"askUser">): Work {
     const { promise: ended, resolve } = Promise.withResolvers<CallEnd>();
     const closed = new AbortController();
     const end = (how: CallEnd) => {
-      if (this.#open.delete(callId)) this.#parts.waits.set(this, undefined);
+      if (this.#open.delete(callId)) this.#noteObstacle();
       closed.abort();
       resolve(how);
     };
     return {
-      isAtWork: false,
-      run: () => {
-        if (!closed.signal.aborted) this.#put(callId, { spec, signal: closed.signal, end });
+      lanes: [],
+      attempt: () => {
+        live.noteAttempt();
+        live.beginWait("person");
+        this.#put(callId, { spec, signal: closed.signal, end });
         return ended;
       },
-      stop: (failure) => end({ failure }),
-      stopAfterTurn: (failure) => end({ failure }),
-      leave() {},
+      onStop: () => end({}),
     };
-  }
-
-  /** A yes or no that the run itself needs. Its call has no fingerprint, so no resume replays the answer. */
-  async confirm(label: string, question: string, ending: AbortSignal): Promise<boolean> {
-    const { recorder } = this.#parts;
-    const kind = "askUser";
-    if (ending.aborted) return false;
-    const callId = nextCallId(recorder.state);
-    recorder.record({ type: "call_queued", callId, workflow: 0, kind, label, prompt: { value: question } });
-    const schema = { type: "boolean" };
-    const call = this.create(callId, { kind, question, schema, fallback: undefined, timeoutMs: undefined });
-    const stop = () => call.stop(ending.reason);
-    ending.addEventListener("abort", stop);
-    const { answer, failure } = await call.run();
-    ending.removeEventListener("abort", stop);
-    recorder.commit({ type: "call_ended", callId, status: answer ? "completed" : "cancelled", value: answer, failure });
-    return answer?.value === true;
   }
 
   /** Throws if the question is not open or the value does not fit it. */
@@ -91,40 +76,42 @@ export class Questions {
   }
 
   /**
-   * For when nothing but these can move the script on. Stops the run's clock until one of them ends.
-   * False if nobody can answer: the questions then end with no answer and no failure, and the run must end too.
+   * For when nothing but these can move the script on. True if nobody can answer: the questions then end with no answer
+   * and no failure, and the run must end too.
    */
-  waitForAnswer(): boolean {
+  leaveUnanswered(): boolean {
+    if (this.#parts.isAttended) return false;
+    for (const question of [...this.#open.values()]) question.end({ isUnanswered: true });
+    return true;
+  }
+
+  #noteObstacle(): void {
     const { isAttended, waits, record } = this.#parts;
     const [first] = this.#open.keys();
     const others = this.count > 1 ? ` (and ${this.count - 1} more)` : "";
-    if (isAttended)
-      waits.set(this, { reason: `a question${others} is open. To answer: /workflow answer ${record.runId} ${first}` });
-    else for (const question of [...this.#open.values()]) question.end({ isUnanswered: true });
-    return isAttended;
-  }
-
-  #nameOf(callId: string): string {
-    return `${callId}, "${headline(this.#parts.recorder.state.calls.get(callId)?.label ?? "", 80)}"`;
+    const reason = `a question${others} is open. To answer: /workflow answer ${record.runId} ${first}`;
+    if (isAttended) waits.setObstacle(this, first ? { reason } : undefined);
   }
 
   #put(callId: string, open: LiveQuestion): void {
     const { recorder, isAttended } = this.#parts;
     const { question, schema, fallback, timeoutMs } = open.spec;
     const giveUp = (why: string) => {
-      if (fallback) recorder.warn(`${why} ${this.#nameOf(callId)}, so its default was used.`);
+      const label = headline(recorder.state.calls.get(callId)?.label ?? "", 80);
+      if (fallback) recorder.warn(`${why} ${callId}, "${label}", so its default was used.`);
       open.end(fallback ? { answer: fallback } : { failure: { kind: "timeout", message: `${why} the question.` } });
     };
-    recorder.record({ type: "attempt_started", callId, attempt: 1 });
     if (!isAttended && fallback) {
       giveUp("Nobody was there to answer");
       return;
     }
     this.#open.set(callId, open);
+    this.#noteObstacle();
     recorder.commit({ type: "question_asked", callId, question, schema });
+    this.#parts.onAsked();
     if (!isAttended) return;
     if (timeoutMs !== undefined) {
-      const cancel = this.#clock.after(timeoutMs, () => giveUp(`For ${duration(timeoutMs)} nobody answered`));
+      const cancel = this.#stopwatch.after(timeoutMs, () => giveUp(`For ${duration(timeoutMs)} nobody answered`));
       open.signal.addEventListener("abort", cancel);
     }
     this.#dialogs = this.#dialogs

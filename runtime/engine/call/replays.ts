@@ -3,7 +3,7 @@ import { isNowAllowed } from "../../../policy/lacking.ts";
 import type { Usage } from "../../agents/usage.ts";
 import { eventsOfCall } from "../../store/call-events.ts";
 import { hasConversation } from "../../store/conversations.ts";
-import type { FactOf, Stored } from "../../store/events.ts";
+import type { Stored } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
 import { replayOf } from "../../store/repeats.ts";
 import { nextCallId } from "../../store/state.ts";
@@ -16,12 +16,9 @@ import type { Plan } from "../launch/plan.ts";
 import type { Recorder } from "../recorder.ts";
 import type { Inbox } from "../workflow/inbox.ts";
 import { failureDelivery } from "./call-end.ts";
-import type { CallSpec } from "./call-spec.ts";
-import type { Source } from "./forks.ts";
 import { History, type KnownCall, type Match, pastCallOf, runsAgain } from "./history.ts";
+import type { Candidate, Key, Queued } from "./kinds.ts";
 import type { Call, CallEnd } from "./live-call.ts";
-import type { AdmittedCall } from "./open-call.ts";
-import type { PlainSpec } from "./plain-spec.ts";
 
 export interface ReplaysParts {
   env: Environment;
@@ -34,12 +31,6 @@ export interface ReplaysParts {
   /** Replays count against budgets. */
   ledger: Pick<Ledger, "charge">;
 }
-
-/** What `call_queued` says of a call itself. An empty label becomes its id. */
-export type Queued = Pick<
-  FactOf<"call_queued">,
-  "workflow" | "label" | "phase" | "kind" | "fingerprint" | "model" | "isWriter"
->;
 
 const blankKeyOf = (label: string, prompt: Stored | undefined) => JSON.stringify([label, prompt]);
 
@@ -65,25 +56,26 @@ export class Replays {
     this.#blank = from && parts.recorder.state.earlier.size > 0 ? blankCallsOf(from.run) : new Map();
   }
 
-  matchAgent(fingerprint: string, spec: CallSpec, forked: Source | undefined): Match | undefined {
+  /** The one look-up: what is stored for the call, and the key that the journal gives it. */
+  lookUp({ keys: [today, ...kept] = [], call, named, forked }: Candidate): { key?: Key; match?: Match } {
     const { folder, env } = this.#parts;
-    const match = this.history?.match(fingerprint);
-    if (!match) return undefined;
+    if (!today || !this.history) return today ? { key: today } : {};
+    const before = this.history.nextAmong(today, kept);
+    const match = this.history.match(before.fingerprint);
+    const again = (why: string) => ({ key: today, match: runsAgain(match, why) });
     if ("why" in match) {
-      if (forked?.isLive) return runsAgain(match, `its source, "${spec.from}", ran live`);
-      return env.executorFactory.capabilities.storedTurns ? match : { ...match, unfinished: undefined };
+      if (forked?.isLive) return again(`its source, "${forked.name}", ran live`);
+      const { storedTurns } = env.executorFactory.capabilities;
+      return { key: today, match: storedTurns ? match : { ...match, unfinished: undefined } };
     }
-    const { conversation } = match.answer;
-    const canBeForked = conversation !== undefined && spec.as !== undefined && hasConversation(folder, conversation);
-    return spec.as === undefined || canBeForked ? match : runsAgain(match, "its conversation was not stored");
-  }
-
-  /** A command that failed for lack of something runs again once the policy gives that. */
-  whyLapsed(match: Match | undefined, spec: PlainSpec): string | undefined {
-    const rule = spec.kind === "exec" ? spec.grant.shell : undefined;
-    if (!(rule?.env || rule?.read) || !match || !("answer" in match)) return undefined;
-    const { stderr } = this.#parts.folder.get(match.answer.value) as { stderr: string };
-    return isNowAllowed(stderr, rule) ? "the policy now gives what it lacked" : undefined;
+    const { conversation, value } = match.answer;
+    if (named && !(conversation !== undefined && hasConversation(folder, conversation)))
+      return again("its conversation was not stored");
+    // A command that failed for lack of something runs again once the policy gives that.
+    const rule = "plain" in call && call.plain.kind === "exec" ? call.plain.grant.shell : undefined;
+    if ((rule?.env || rule?.read) && isNowAllowed((folder.get(value) as { stderr: string }).stderr, rule))
+      return again("the policy now gives what it lacked");
+    return { key: before, match };
   }
 
   /** Journals the call, and gives its id. One that an earlier launch has made keeps its id, and stores nothing twice. */
@@ -114,23 +106,19 @@ export class Replays {
       const claims = isUnstored ? state.inherited.length : known?.claims;
       if (isUnstored) recorder.record({ type: "call_inherited", call: pastCallOf(known), amends: known.callId });
       // Only what is paid for needs a reason.
-      recorder.record({ ...fact, claims, goesOn, why: queued.kind ? undefined : match.why });
+      recorder.record({ ...fact, claims, goesOn, why: queued.kind ? undefined : match.why, cutOff: known?.cutOff });
     }
     return callId;
   }
 
   /** The run's own account, which comes first, has begun with all that the run has paid. */
-  charge({ allowances }: AdmittedCall, { known }: Match, usage: Usage): void {
+  charge({ allowances }: Call, { known }: Match, usage: Usage): void {
     const accounts = allowances.slice(known?.isPaidByRun ? 1 : 0).flatMap(({ account }) => account ?? []);
     this.#parts.ledger.charge(accounts, amountsOf(usage));
   }
 
   /** Ends the call as its match ended, and gives that end. Undefined if it has to run. With no `id`, the script hears nothing. */
-  async replay(
-    id: number | undefined,
-    call: Call | AdmittedCall,
-    match: Match | undefined,
-  ): Promise<CallEnd | undefined> {
+  async replay(id: number | undefined, call: Call, match: Match | undefined): Promise<CallEnd | undefined> {
     const { recorder, folder, workspace, inbox } = this.#parts;
     const { callId, frame } = call;
     if (!match?.known) return undefined;
@@ -145,7 +133,10 @@ export class Replays {
         const open = () => ({ id, value: folder.get(answer.value), outputTokens: answer.usage.output });
         inbox.addReplay(order, { callId, open });
       }
-      return { conversation: answer.conversation };
+      return {
+        conversation: answer.conversation,
+        answer: id === undefined ? { value: folder.get(answer.value) } : undefined,
+      };
     }
     if (!match.carried?.failed) return undefined;
     const { usage, status, failure, partial, lastValue, validationErrors } = match.carried.failed;

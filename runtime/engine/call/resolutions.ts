@@ -1,6 +1,7 @@
 // A change that does not merge goes back to its agent: in its conversation, on the merged files, in a call of its own.
 // The script waits meanwhile, so that the scope stays as it is and a replay meets the same conflict.
 import { posix } from "node:path";
+import { modelName } from "../../agents/models.ts";
 import type { Failure } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { changeIdOf, keyOf, placesBeforeResolutions } from "../../store/changes.ts";
@@ -9,19 +10,10 @@ import type { Conflict, Resolution } from "../../workspace/branches.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import { type Continuation, resolvesConflicts } from "../launch/past.ts";
 import { forkOfItself } from "./forks.ts";
-import type { Call } from "./live-call.ts";
+import type { Candidate } from "./kinds.ts";
+import type { AgentCall } from "./live-call.ts";
 
-/** A call that the run makes by itself. Its answer goes to nobody. */
-export interface OwnCall {
-  call: Omit<Call, "callId">;
-  workflow: number;
-  label: string;
-  fingerprint: string;
-  /** Why its answer does not count, if it does not. */
-  check(callId: string): Promise<Failure | undefined>;
-}
-
-interface Writer extends Pick<Call, "callId" | "spec" | "frame" | "allowances" | "priority" | "phase"> {
+interface Writer extends Pick<AgentCall, "callId" | "spec" | "frame" | "allowances" | "stage" | "phase"> {
   conversation: string;
 }
 
@@ -29,8 +21,8 @@ interface ResolutionsParts {
   state: RunState;
   workspace: Workspace;
   from: Continuation | undefined;
-  /** Gives the call's id, unless the run is ending. */
-  run(own: OwnCall): Promise<string | undefined>;
+  /** `check` says why an answer does not count, if it does not. */
+  run(candidate: Candidate, check: (callId: string) => Promise<Failure | undefined>): Promise<{ callId: string }>;
 }
 
 const SUFFIX = " (resolved)";
@@ -61,8 +53,8 @@ export class Resolutions {
     };
   }
 
-  noteWriter({ callId, spec, frame, allowances, priority, phase }: Call, conversation: string): void {
-    this.#writers.set(changeIdOf(callId), { callId, spec, frame, allowances, priority, phase, conversation });
+  noteWriter({ callId, spec, frame, allowances, stage, phase }: AgentCall, conversation: string): void {
+    this.#writers.set(changeIdOf(callId), { callId, spec, frame, allowances, stage, phase, conversation });
   }
 
   /** Of an item's several writers, the last has seen all of its work. */
@@ -75,28 +67,29 @@ export class Resolutions {
     if (!isResolvable || !(resolvesConflicts(from) || writer.frame.resolvesConflicts)) return { isResolvable };
 
     await workspace.secure(ours, marked);
-    const callId = await run(this.#callFor(writer, conflict));
-    const hasCompleted = callId !== undefined && state.calls.get(callId)?.status === "completed";
+    const { callId } = await run(this.#callFor(writer, conflict), (own) => this.#check(own, conflict));
+    const hasCompleted = state.calls.get(callId)?.status === "completed";
     return { isResolvable, change: hasCompleted ? state.changes.byId.get(changeIdOf(callId)) : undefined };
   }
 
-  #callFor({ callId, conversation, ...writer }: Writer, conflict: Conflict): OwnCall {
+  #callFor({ callId, conversation, ...writer }: Writer, conflict: Conflict): Candidate {
     const { files, ours, marked } = conflict;
     const { state, workspace } = this.#parts;
     const { label = callId, phase } = state.calls.get(callId) ?? {};
     const cwd = posix.join("/", workspace.prefix, writer.spec.cwd);
+    const prompt = promptFor(files.map((file) => posix.relative(cwd, `/${file}`)));
     return {
-      call: {
-        ...writer,
-        prompt: promptFor(files.map((file) => posix.relative(cwd, `/${file}`))),
-        tree: ours,
-        reached: marked,
-        source: forkOfItself(conversation, undefined),
+      queued: {
+        workflow: phase?.workflow ?? 0,
+        label: label.endsWith(SUFFIX) ? label : label + SUFFIX,
+        phase: writer.phase,
+        isWriter: true,
       },
-      workflow: phase?.workflow ?? 0,
-      label: label.endsWith(SUFFIX) ? label : label + SUFFIX,
-      fingerprint: hashJson({ conversation, ours, marked }).slice(0, 32),
-      check: (own) => this.#check(own, conflict),
+      prompt,
+      call: { ...writer, prompt, tree: ours, reached: marked, source: forkOfItself(conversation, undefined) },
+      keys: [
+        { fingerprint: hashJson({ conversation, ours, marked }).slice(0, 32), model: modelName(writer.spec.model) },
+      ],
     };
   }
 

@@ -2,9 +2,10 @@
 // before a call is, a probe asks: a request of a few tokens that has nothing of the conversation.
 // If the probe fails too, all wait and no call loses a try. If it is served, only this call waits or fails.
 import type { RequestFault } from "../../agents/executor.ts";
+import type { Clock } from "../../common/clock.ts";
 import type { Failure } from "../../common/errors.ts";
 import type { RetryPolicy } from "../../script/meta.ts";
-import type { Gate, Ticket } from "../traffic/gate.ts";
+import type { Limiter, TrackedRequest } from "../wait/limiter.ts";
 
 /** A lost connection is seldom the request's doing, even when no other request shows that. */
 const TRIES_AFTER_LOST_CONNECTIONS = 6;
@@ -31,7 +32,7 @@ export type NextStep =
   | { type: "give_up"; failure: Failure }
   /** The key is bad or the account is spent, so no call can go on. */
   | { type: "halt"; fault: RequestFault }
-  /** It goes to the gate after `backoffMs`. `delayMs` is the whole wait, as far as it is known. */
+  /** It goes to the limiter after `backoffMs`. `delayMs` is the whole wait, as far as it is known. */
   | { type: "retry"; failure: Failure; backoffMs: number; delayMs: number }
   /** The request was served, or its probe was. */
   | { type: "go_on" };
@@ -70,38 +71,40 @@ interface Rejection {
 
 /** What is known of the current request. It is forgotten when that is served. */
 interface Tries {
-  ticket: Ticket;
+  request: TrackedRequest;
   refusals: number;
   stalls: number;
   hasFailed?: boolean;
   /** It has had a server error that stated a wait. */
   hasWaitedOutError?: boolean;
-  /** Set when it has one try left, to the gate's last serial at that moment. */
+  /** Set when it has one try left, to the limiter's last serial at that moment. */
   lastTrySince?: number | undefined;
   rejection?: Rejection | undefined;
 }
 
 /** The tries of a call's current request. Lost attempts count with them, so that tries never multiply. */
 export class Retries {
-  readonly #gate: Gate;
+  readonly #limiter: Limiter;
   readonly #rules: RetryRules;
+  readonly #clock: Clock;
   #current: Tries | undefined;
-  /** The failures that count whatever the provider's state. The ticket has those that an outage may yet excuse. */
+  /** The failures that count whatever the provider's state. The request has those that an outage may yet excuse. */
   #counted = 0;
   #isProbe = false;
 
-  constructor(gate: Gate, rules: RetryRules) {
-    this.#gate = gate;
+  constructor(limiter: Limiter, rules: RetryRules, clock: Clock) {
+    this.#clock = clock;
+    this.#limiter = limiter;
     this.#rules = rules;
   }
 
   get #tries(): Tries {
-    this.#current ??= { ticket: this.#gate.issueTicket(), refusals: 0, stalls: 0 };
+    this.#current ??= { request: this.#limiter.track(), refusals: 0, stalls: 0 };
     return this.#current;
   }
 
-  get ticket(): Ticket {
-    return this.#tries.ticket;
+  get request(): TrackedRequest {
+    return this.#tries.request;
   }
 
   /** A request has been asked for, and not yet served. */
@@ -110,11 +113,11 @@ export class Retries {
   }
 
   get #failures(): number {
-    return this.#counted + (this.#current?.ticket.failures ?? 0);
+    return this.#counted + (this.#current?.request.failures ?? 0);
   }
 
   get isFailing(): boolean {
-    return this.#failures > 0 || (this.#current?.rejection ?? this.#current?.ticket.doubt) !== undefined;
+    return this.#failures > 0 || (this.#current?.rejection ?? this.#current?.request.doubt) !== undefined;
   }
 
   /** How often the request has gone silent. */
@@ -124,129 +127,130 @@ export class Retries {
 
   /** How far to lower the request's output cap, which a provider may count against a limit or a balance. */
   get thrift(): "some" | "most" | undefined {
-    if (!this.#gate.hasThrottled) return undefined;
+    if (!this.#limiter.hasThrottled) return undefined;
     return this.#current?.rejection ? "most" : "some";
   }
 
   /** Also before its last try, unless another request has been served since the try before. */
   get needsProbe(): boolean {
-    const { ticket, lastTrySince } = this.#tries;
-    return ticket.doubt !== undefined || (lastTrySince !== undefined && this.#gate.lastServed <= lastTrySince);
+    const { request, lastTrySince } = this.#tries;
+    return request.doubt !== undefined || (lastTrySince !== undefined && this.#limiter.lastServed <= lastTrySince);
   }
 
   /** Whether the request may be sent now. */
   pass(isProbe: boolean): boolean {
-    if (isProbe !== this.needsProbe || !this.#gate.pass(this.ticket)) return false;
+    if (isProbe !== this.needsProbe || !this.#limiter.pass(this.request)) return false;
     this.#isProbe = isProbe;
     return true;
   }
 
   noteReplying(): void {
-    if (!this.#isProbe) this.#gate.replying(this.ticket);
+    if (!this.#isProbe) this.#limiter.replying(this.request);
   }
 
   afterReply(fault: RequestFault | undefined): NextStep {
-    const gate = this.#gate;
-    gate.hasThrottled ||= fault?.status === 429 || fault?.status === 402;
+    const limiter = this.#limiter;
+    limiter.hasThrottled ||= fault?.status === 429 || fault?.status === 402;
     if (this.#isProbe) return this.#afterProbe(fault);
-    if (fault && fault.cause !== "permanent" && !fault.isOwn)
+    if (fault && fault.cause !== "permanent" && !fault.isSlip)
       return this.#isRefusal(fault) ? this.#afterRefusal(fault) : this.#afterFailure(fault);
     // The provider has answered, which ends an outage.
-    gate.served(this.ticket, !fault);
+    limiter.served(this.request, !fault);
     if (fault?.omitted) return this.#retry(fault, 0);
-    if (fault?.isOwn) return this.#count(failureFrom(fault), fault.retryAfterMs);
+    if (fault?.isSlip) return this.#count(failureFrom(fault), fault.retryAfterMs);
     if (fault) return { type: "give_up", failure: failureFrom(fault) };
     this.#counted = 0;
     this.withdraw();
     return { type: "go_on" };
   }
 
-  afterLostAttempt(failure: Failure): NextStep {
-    return this.#count(failure);
+  /** False if that was its last try. */
+  countLoss(): boolean {
+    return ++this.#counted < this.#rules.maxAttempts;
   }
 
-  /** Leaves the gate. */
+  /** Leaves the limiter. */
   withdraw(): void {
-    const ticket = this.#current?.ticket;
+    const request = this.#current?.request;
     this.#current = undefined;
-    if (ticket) this.#gate.withdraw(ticket);
+    if (request) this.#limiter.withdraw(request);
   }
 
   readonly #backoff = (failures: number) => backoffMs(this.#rules, failures, Math.random());
 
   /**
-   * A gateway answers a bare 503 both above its width and when all is down. With others open, it is the former.
+   * A gateway answers a bare 503 both above its limit and when all is down. With others open, it is the former.
    * A proxy may state a wait with every server error, so one that comes again after its wait may be the request's own.
    */
   #isRefusal({ cause, status, retryAfterMs }: RequestFault): boolean {
     if (cause !== "transient") return cause !== "stalled";
     if (retryAfterMs) return !this.#tries.hasWaitedOutError || retryAfterMs > LONG_WAIT_MS;
-    return status === 503 && this.#gate.openRequests > 1 && !this.#gate.outage;
+    return status === 503 && this.#limiter.openRequests > 1 && !this.#limiter.outage;
   }
 
   #afterProbe(found: RequestFault | undefined): NextStep {
-    const [gate, tries] = [this.#gate, this.#tries];
-    const { ticket } = tries;
-    const { doubt } = ticket;
-    ticket.doubt = undefined;
+    const [limiter, tries] = [this.#limiter, this.#tries];
+    const { request } = tries;
+    const { doubt } = request;
+    request.doubt = undefined;
     const wasRefused = doubt?.isRefusal === true;
     // A provider that takes no probe is at least there, but has not taken back what it said.
-    const isTelling = found && found.cause !== "permanent" && !found.isOwn;
+    const isTelling = found && found.cause !== "permanent" && !found.isSlip;
     const fault = isTelling ? found : found?.cause === "permanent" && wasRefused ? doubt.fault : undefined;
     if (!fault) {
-      gate.served(ticket, false);
+      limiter.served(request, false);
       if (!doubt) return { type: "go_on" };
       if (!wasRefused) {
-        ticket.failures++;
-        return this.#afterOwnFailure(doubt.fault, ticket.serial - 1);
+        request.failures++;
+        return this.#afterOwnFailure(doubt.fault, request.serial - 1);
       }
-      const alone = { since: doubt.at, tries: 0, answered: gate.answered };
+      const alone = { since: doubt.at, tries: 0, answered: limiter.answered };
       tries.rejection = { fault: doubt.fault, since: doubt.at, tries: 0, alone };
       return this.#afterRejection(tries.rejection, doubt.fault, doubt.at);
     }
     if (isFinal(fault) || (fault.cause === "quota" && !this.#mayBeMinutesQuota())) return { type: "halt", fault };
     Object.assign(tries, { refusals: 0, lastTrySince: undefined, rejection: undefined });
-    if (this.#isRefusal(fault)) gate.refused(ticket, fault, this.#backoff);
-    else gate.failed(ticket, fault, this.#backoff, true);
-    return this.#retry(fault, gate.outage ? 0 : (fault.retryAfterMs ?? 0));
+    if (this.#isRefusal(fault)) limiter.refused(request, fault, this.#backoff);
+    else limiter.failed(request, fault, this.#backoff, true);
+    return this.#retry(fault, limiter.outage ? 0 : (fault.retryAfterMs ?? 0));
   }
 
   /** Only requests that were taken can have used one up, and it renews. */
   #mayBeMinutesQuota(): boolean {
-    const { answered, openRequests, unservedSince = Date.now() } = this.#gate;
-    return (answered > 0 || openRequests > 1) && Date.now() - unservedSince < RENEWAL.ms;
+    const { answered, openRequests, unservedSince = this.#clock.now() } = this.#limiter;
+    return (answered > 0 || openRequests > 1) && this.#clock.now() - unservedSince < RENEWAL.ms;
   }
 
   #afterRefusal(fault: RequestFault): NextStep {
-    const [gate, tries] = [this.#gate, this.#tries];
-    const { ticket, rejection } = tries;
+    const [limiter, tries] = [this.#limiter, this.#tries];
+    const { request, rejection } = tries;
     const { cause, retryAfterMs = 0 } = fault;
     const { countsEveryFailure, waitMs } = this.#rules;
     tries.hasWaitedOutError ||= cause === "transient" && retryAfterMs > 0;
     if (rejection && (!isFinal(fault) || fault.status === rejection.fault.status)) {
-      gate.dismiss(ticket);
-      return this.#afterRejection(rejection, fault, Date.now());
+      limiter.dismiss(request);
+      return this.#afterRejection(rejection, fault, this.#clock.now());
     }
     const isAboutAccount = cause === "auth" || cause === "quota";
     if (countsEveryFailure && !isAboutAccount && retryAfterMs <= Math.min(LONG_WAIT_MS, waitMs)) {
-      gate.refused(ticket, fault, undefined);
+      limiter.refused(request, fault, undefined);
       return this.#count(failureFrom(fault), retryAfterMs);
     }
-    tries.refusals += gate.openRequests === 1 ? 2 : 1;
+    tries.refusals += limiter.openRequests === 1 ? 2 : 1;
     if (
       isAboutAccount ||
       retryAfterMs > LONG_WAIT_MS ||
       retryAfterMs >= waitMs ||
       tries.refusals >= SUSPICIOUS_REFUSALS
     )
-      gate.doubt(ticket, fault, true);
-    else gate.refused(ticket, fault, this.#backoff);
-    return this.#retry(fault, gate.isClosed ? 0 : retryAfterMs);
+      limiter.doubt(request, fault, true);
+    else limiter.refused(request, fault, this.#backoff);
+    return this.#retry(fault, limiter.isClosed ? 0 : retryAfterMs);
   }
 
   /** It may only be too large for what others leave of a limit, so it is given up once it has had that to itself. */
   #afterRejection(rejection: Rejection, fault: RequestFault, at: number): NextStep {
-    const { answered, lastSent } = this.#gate;
+    const { answered, lastSent } = this.#limiter;
     const { maxAttempts, countsEveryFailure, waitMs } = this.#rules;
     const tries = this.#tries;
     const wasLastTry = tries.lastTrySince !== undefined;
@@ -260,31 +264,32 @@ export class Retries {
     }
     const hasRenewed = alone + 1 >= maxAttempts && dueAt - rejection.alone.since >= RENEWAL.ms;
     tries.lastTrySince = hasRenewed || alone + 1 >= RENEWAL.tries ? lastSent : undefined;
-    return this.#retry(fault, Math.max(0, dueAt - Date.now()));
+    return this.#retry(fault, Math.max(0, dueAt - this.#clock.now()));
   }
 
   #afterFailure(fault: RequestFault): NextStep {
-    const [gate, tries] = [this.#gate, this.#tries];
-    const { ticket } = tries;
+    const [limiter, tries] = [this.#limiter, this.#tries];
+    const { request } = tries;
     const failure = failureFrom(fault);
     if (fault.cause === "stalled") tries.stalls++;
     if (this.#rules.countsEveryFailure) {
-      gate.dismiss(ticket);
+      limiter.dismiss(request);
       return this.#count(failure, fault.retryAfterMs);
     }
     const wasLastTry = tries.lastTrySince !== undefined;
-    const mayBeOutage = !tries.hasFailed && ++gate.failingInARow >= SUSPICIOUS_FAILURES && !gate.isClosed;
+    const mayBeOutage = !tries.hasFailed && ++limiter.failingInARow >= SUSPICIOUS_FAILURES && !limiter.isClosed;
     Object.assign(tries, { hasFailed: true, lastTrySince: undefined });
     // Requests that all have the same flaw look like an outage, so now and then the scout must be none of them.
-    if (gate.isScout(ticket) ? !gate.outage || ++tries.refusals >= 2 : mayBeOutage) gate.doubt(ticket, fault, false);
-    else gate.failed(ticket, fault, this.#backoff, false);
-    if (gate.isClosed) return this.#retry(fault, gate.outage || ticket.doubt ? 0 : (fault.retryAfterMs ?? 0));
+    if (limiter.isScout(request) ? !limiter.outage || ++tries.refusals >= 2 : mayBeOutage)
+      limiter.doubt(request, fault, false);
+    else limiter.failed(request, fault, this.#backoff, false);
+    if (limiter.isClosed) return this.#retry(fault, limiter.outage || request.doubt ? 0 : (fault.retryAfterMs ?? 0));
     if (wasLastTry && this.#failures >= this.#triesFor(fault))
       return { type: "give_up", failure: this.#final(failure) };
-    return this.#afterOwnFailure(fault, gate.lastSent);
+    return this.#afterOwnFailure(fault, limiter.lastSent);
   }
 
-  /** `serial` is the gate's as the request failed. */
+  /** `serial` is the limiter's as the request failed. */
   #afterOwnFailure(fault: RequestFault, serial: number): NextStep {
     if (this.#failures + 1 >= this.#triesFor(fault)) this.#tries.lastTrySince = serial;
     return this.#backOff(failureFrom(fault), fault.retryAfterMs);
@@ -292,7 +297,7 @@ export class Retries {
 
   #triesFor({ cause, status }: RequestFault): number {
     const isLostConnection = cause === "transient" && status === undefined;
-    const atRandom = Math.ceil(Math.log(ACCEPTED_LOSS) / Math.log(Math.min(this.#gate.flakiness, 0.99)));
+    const atRandom = Math.ceil(Math.log(ACCEPTED_LOSS) / Math.log(Math.min(this.#limiter.flakiness, 0.99)));
     return Math.max(
       this.#rules.maxAttempts,
       isLostConnection ? TRIES_AFTER_LOST_CONNECTIONS : 0,
@@ -312,7 +317,7 @@ export class Retries {
   }
 
   #retry(fault: RequestFault, backoffMs: number): NextStep {
-    const delayMs = Math.max(backoffMs, this.#gate.closedForMs);
+    const delayMs = Math.max(backoffMs, this.#limiter.closedForMs);
     return { type: "retry", failure: failureFrom(fault), backoffMs, delayMs };
   }
 

@@ -11,7 +11,7 @@ import { askNobody } from "../host.ts";
 import { createRunFiles } from "../launch/create.ts";
 import type { Plan } from "../launch/plan.ts";
 import { Run } from "../run.ts";
-import { Scheduler } from "../traffic/scheduler.ts";
+import { Scheduler } from "../wait/scheduler.ts";
 import { DryExecutor } from "./executor.ts";
 import { forecastOf } from "./forecast.ts";
 import { GivenAnswers } from "./given-answers.ts";
@@ -37,7 +37,7 @@ export async function runDry(
     const run = new Run({
       plan: { ...plan, limits: { ...plan.limits, timeoutMs } },
       // It takes no slot from real runs, and does not wait for their providers.
-      env: { ...env, isAttended: false, scheduler: new Scheduler() },
+      env: { ...env, isAttended: false, scheduler: new Scheduler(env.scheduler.clock) },
       files,
       sandbox,
       executor,

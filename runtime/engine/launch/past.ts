@@ -49,7 +49,8 @@ export const resolvesConflicts = (from: Continuation | undefined): boolean | und
 
 /** The call runs again from its start. */
 function discard(call: KnownCall, why: string): void {
-  for (const key of ["answer", "unfinished", "followUp", "change", "wasRepeated", "carried"] as const) delete call[key];
+  for (const key of ["answer", "unfinished", "followUp", "change", "wasRepeated", "carried", "cutOff"] as const)
+    delete call[key];
   call.why = why;
 }
 

@@ -7,11 +7,11 @@ import { THE_RUN } from "../budget/pricing.ts";
 import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
 import { Names } from "../call/forks.ts";
 import type { RetryRules } from "../call/retry.ts";
-import type { OwnLimits } from "../call/system-prompt.ts";
+import type { AgentLimits } from "../call/system-prompt.ts";
 import { DEFAULT_NESTING_DEPTH, DEFAULT_RETRY, lowest, type RunLimits } from "../launch/limits.ts";
 import { declaresNothing } from "../launch/undeclared.ts";
-import type { RunClock } from "../traffic/clock.ts";
-import { type Lane, Scheduler } from "../traffic/scheduler.ts";
+import { type Lane, Scheduler } from "../wait/scheduler.ts";
+import type { Stopwatch } from "../wait/stopwatch.ts";
 
 const TURNS_UNDER_A_TOKEN_LIMIT = 8;
 
@@ -21,7 +21,7 @@ interface RunBounds {
   defaults: CallDefaults;
   models: ModelCatalog;
   lane: Lane;
-  clock: RunClock;
+  stopwatch: Stopwatch;
 }
 
 /** One script of a run, the launched one or a child, with the limits that its calls fall under. A child only narrows. */
@@ -36,7 +36,7 @@ export class Frame {
   readonly #run: RunBounds;
   readonly #defaults: CallDefaults;
   readonly #allowances: Allowance[];
-  readonly #agentLimits: OwnLimits;
+  readonly #agentLimits: AgentLimits;
   readonly #phases = new Map<string, Allowance>();
 
   constructor(run: RunBounds, script: Script, args: unknown, caller?: { frame: Frame; phase: string | undefined }) {
@@ -77,11 +77,11 @@ export class Frame {
       };
       this.#allowances = [
         ...caller.frame.allowancesOf(caller.phase),
-        new Allowance(`the child ${name}`, budget, run.clock),
+        new Allowance(`the child ${name}`, budget, run.stopwatch),
       ];
       this.#defaults = { ...caller.frame.defaultsOf(caller.phase), grant: scriptGrantOf(defaults.grant, script.meta) };
     } else {
-      this.#allowances = [new Allowance(THE_RUN, { ...limits.budget, maxAgents: limits.maxAgents }, run.clock)];
+      this.#allowances = [new Allowance(THE_RUN, { ...limits.budget, maxAgents: limits.maxAgents }, run.stopwatch)];
       this.#defaults = { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) };
     }
   }
@@ -98,7 +98,7 @@ export class Frame {
   allowancesOf(phase: string | undefined): Allowance[] {
     const budget = this.script.meta.pi.budgets?.phase;
     if (phase === undefined || !budget) return this.#allowances;
-    const allowance = this.#phases.get(phase) ?? new Allowance(`the phase "${phase}"`, budget, this.#run.clock);
+    const allowance = this.#phases.get(phase) ?? new Allowance(`the phase "${phase}"`, budget, this.#run.stopwatch);
     this.#phases.set(phase, allowance);
     return [...this.#allowances, allowance];
   }
@@ -109,7 +109,7 @@ export class Frame {
     return { ...this.#defaults, model: this.#run.models.choose(model) };
   }
 
-  ownLimitsOf({ limits }: CallSpec): OwnLimits {
+  agentLimitsOf({ limits }: CallSpec): AgentLimits {
     const maxTokens = lowest(limits.maxTokens, this.#agentLimits.maxTokens);
     const maxTurns = lowest(limits.maxTurns, this.#agentLimits.maxTurns);
     return { maxTokens, maxTurns: maxTurns ?? (maxTokens === undefined ? undefined : TURNS_UNDER_A_TOKEN_LIMIT) };

@@ -18,7 +18,8 @@ export class Inbox {
   /** In their recorded order. */
   readonly #replays: { order: number; pending: PendingDelivery }[] = [];
   readonly #live: PendingDelivery[] = [];
-  #wake = () => {};
+  /** Has `next` look again. */
+  wake = () => {};
 
   get hasReplays(): boolean {
     return this.#replays.length > 0;
@@ -40,16 +41,16 @@ export class Inbox {
 
   addLive(pending: PendingDelivery): void {
     this.#live.push(pending);
-    this.#wake();
+    this.wake();
   }
 
-  /** Undefined once the signal has aborted. */
-  async next(signal: AbortSignal): Promise<PendingDelivery | undefined> {
+  /** Undefined once the signal has aborted, or nothing more can come. */
+  async next(signal: AbortSignal, isHopeless: () => boolean): Promise<PendingDelivery | undefined> {
     while (!signal.aborted) {
       const pending = this.#immediate.shift() ?? this.#replays.shift()?.pending ?? this.#live.shift();
-      if (pending) return pending;
+      if (pending || isHopeless()) return pending;
       await new Promise<void>((wake) => {
-        this.#wake = wake;
+        this.wake = wake;
         signal.onabort = () => wake();
       });
     }

@@ -13,7 +13,6 @@ import {
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import type { Branches } from "../../workspace/branches.ts";
-import type { SpendingCheck } from "../budget/spending-check.ts";
 import { OPTION_NAMES } from "../call/call-spec.ts";
 import type { Calls } from "../call/calls.ts";
 import type { OpenCalls } from "../call/open-calls.ts";
@@ -42,7 +41,6 @@ interface RunnerParts {
   calls: Calls;
   openCalls: OpenCalls;
   questions: Questions;
-  spending: SpendingCheck;
   children: ChildScripts;
   branches: Branches | undefined;
   recorder: Recorder;
@@ -63,7 +61,7 @@ export class ScriptRunner {
 
   /** Undefined if the run was ended from outside. */
   async run(): Promise<ScriptEnd | undefined> {
-    const { sandbox, inbox, root, calls, openCalls, questions, spending, recorder, ending, limits } = this.#parts;
+    const { sandbox, inbox, root, calls, openCalls, questions, recorder, ending, limits } = this.#parts;
     const { maxItems, maxAgents, budget } = limits;
     const setup = { ...root.setup, optionNames: OPTION_NAMES, maxItems, outputBudget: budget.outputTokens ?? null };
     let turn = await sandbox.start(root.script, setup, 2 * (maxAgents + maxItems));
@@ -73,13 +71,14 @@ export class ScriptRunner {
       if (ending.aborted) return undefined;
       if (end) return end;
       if (this.#unanswered === 0) return { error: WAITS_ON_NOTHING };
-      spending.check();
       if (!inbox.hasReplays) openCalls.startQueued();
       afterwards?.();
-      if (this.#unanswered === questions.count && !questions.waitForAnswer()) return { isWaiting: true };
 
-      const pending = await inbox.next(ending);
-      if (!pending) return undefined;
+      const pending = await inbox.next(
+        ending,
+        () => this.#unanswered === questions.count && questions.leaveUnanswered(),
+      );
+      if (!pending) return ending.aborted ? undefined : { isWaiting: true };
       if (pending.callId) await calls.mergeChangeOf(pending.callId);
       if (ending.aborted) return undefined;
       if (pending.callId) recorder.record({ type: "call_delivered", callId: pending.callId });
@@ -112,11 +111,9 @@ export class ScriptRunner {
     const { calls, branches, recorder } = this.#parts;
     switch (message.type) {
       case "agent":
-        this.#unanswered++;
-        return calls.admit(message, this.#frameOf(message.place.workflow));
       case "plain":
         this.#unanswered++;
-        return calls.admitPlain(message, this.#frameOf(message.place.workflow));
+        return calls.admit(message, this.#frameOf(message.place.workflow));
       case "workflow":
         this.#unanswered++;
         return this.#startChild(message);

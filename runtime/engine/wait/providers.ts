@@ -1,8 +1,8 @@
-// One run's side of the gates: which of its calls an outage holds up, and how long it puts up with that.
+// One run's side of the limiters: which of its calls an outage holds up, and how long it puts up with that.
+import type { Clock } from "../../common/clock.ts";
 import type { Failure } from "../../common/errors.ts";
 import { duration, headline, localTime } from "../../common/text.ts";
-import { MAX_TIMER_MS } from "./clock.ts";
-import type { Gate, Gates, Outage } from "./gate.ts";
+import type { Limiter, Limiters, Outage } from "./limiter.ts";
 import type { Waits } from "./waits.ts";
 
 const MAX_QUOTE = 300;
@@ -14,7 +14,8 @@ export interface ProviderWaiter {
   onGiveUp(failure: Failure): void;
 }
 
-interface Patience {
+interface ProviderParts {
+  clock: Clock;
   waitMs: number;
   waits: Waits;
   /** Aborts when the run begins to end, with the failure that its open calls get. */
@@ -44,22 +45,22 @@ function giveUpFailure(
 
 /** One model, as one run uses it. */
 export class Provider {
-  readonly gate: Gate;
+  readonly limiter: Limiter;
   readonly #model: string;
-  readonly #patience: Patience;
-  /** The calls that cannot go on without the gate. One whose request is being answered is not among them. */
+  readonly #parts: ProviderParts;
+  /** The calls that cannot go on without the limiter. One whose request is being answered is not among them. */
   readonly #waiters = new Set<ProviderWaiter>();
   readonly #review = () => this.#update();
   #outage: Outage | undefined;
-  /** For one stretch in which the gate served nobody. */
+  /** For one stretch in which the limiter served nobody. */
   #deadline: { unservedSince: number | undefined; at: number } | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #cancelTimer = () => {};
 
-  constructor(model: string, gate: Gate, patience: Patience) {
-    this.gate = gate;
+  constructor(model: string, limiter: Limiter, parts: ProviderParts) {
+    this.limiter = limiter;
     this.#model = model;
-    this.#patience = patience;
-    gate.listeners.add(this.#review);
+    this.#parts = parts;
+    limiter.listeners.add(this.#review);
   }
 
   setWaiting(waiter: ProviderWaiter, isWaiting: boolean): void {
@@ -75,26 +76,26 @@ export class Provider {
   }
 
   close(): void {
-    this.gate.listeners.delete(this.#review);
-    clearTimeout(this.#timer);
+    this.limiter.listeners.delete(this.#review);
+    this.#cancelTimer();
   }
 
   #update(): void {
-    const { waits, ending } = this.#patience;
-    const outage = this.#waiters.size > 0 ? this.gate.outage : undefined;
+    const { waits, ending } = this.#parts;
+    const outage = this.#waiters.size > 0 ? this.limiter.outage : undefined;
     if (outage === this.#outage && !ending.aborted) return;
     if (!outage !== !this.#outage) for (const waiter of this.#waiters) waiter.onOutage(outage !== undefined);
     this.#outage = outage;
-    clearTimeout(this.#timer);
-    if (!outage) waits.set(this, undefined);
+    this.#cancelTimer();
+    if (!outage) waits.setObstacle(this, undefined);
     else if (ending.aborted) this.#giveUp(ending.reason);
     else this.#waitOut(outage);
   }
 
   #waitOut(outage: Outage): void {
-    const { waits, waitMs } = this.#patience;
-    const { unservedSince } = this.gate;
-    const now = Date.now();
+    const { waits, waitMs, clock } = this.#parts;
+    const { unservedSince } = this.limiter;
+    const now = clock.now();
     if (!this.#deadline || this.#deadline.unservedSince !== unservedSince)
       this.#deadline = { unservedSince, at: now + waitMs };
     const { at: deadline } = this.#deadline;
@@ -104,12 +105,12 @@ export class Provider {
       return;
     }
     const what = outage.resetsAt ? "asks for a wait" : "serves nobody";
-    waits.set(this, {
+    waits.setObstacle(this, {
       reason: `${this.#model} ${what}: ${headline(outage.message, MAX_QUOTE)}`,
       until: outage.resetsAt ?? deadline,
       isDeadline: outage.resetsAt ? undefined : true,
     });
-    this.#timer = setTimeout(() => this.#waitOut(outage), Math.min(deadline - now, MAX_TIMER_MS));
+    this.#cancelTimer = clock.after(deadline - now, () => this.#waitOut(outage));
   }
 
   #giveUp(failure: Failure): void {
@@ -117,23 +118,24 @@ export class Provider {
     this.#waiters.clear();
     this.#update();
     for (const waiter of waiters) waiter.onGiveUp(failure);
-    if (!this.#patience.ending.aborted) this.#patience.halt(failure);
+    if (!this.#parts.ending.aborted) this.#parts.halt(failure);
   }
 }
 
 export class Providers {
-  readonly #gates: Gates;
-  readonly #patience: Patience;
+  readonly #limiters: Limiters;
+  readonly #parts: ProviderParts;
   readonly #used = new Map<string, Provider>();
 
-  constructor(gates: Gates, patience: Patience) {
-    this.#gates = gates;
-    this.#patience = patience;
+  constructor(limiters: Limiters, parts: ProviderParts) {
+    this.#limiters = limiters;
+    this.#parts = parts;
   }
 
   /** `model` is provider/id. */
   of(model: string): Provider {
-    const provider = this.#used.get(model) ?? new Provider(model, this.#gates.acquire(model), this.#patience);
+    const provider =
+      this.#used.get(model) ?? new Provider(model, this.#limiters.acquire(model, this.#parts.clock), this.#parts);
     this.#used.set(model, provider);
     return provider;
   }
@@ -141,7 +143,7 @@ export class Providers {
   close(): void {
     for (const [model, provider] of this.#used) {
       provider.close();
-      this.#gates.release(model);
+      this.#limiters.release(model);
     }
     this.#used.clear();
   }

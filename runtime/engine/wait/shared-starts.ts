@@ -1,6 +1,7 @@
 // What a run's calls have in common at their start, so that a provider's cache is written once and then read.
 // A provider stores a start only once a reply to it has begun, so one request goes first and its siblings wait.
 import { hash } from "node:crypto";
+import type { Clock } from "../../common/clock.ts";
 
 /** In characters. Prompts are compared piece by piece, so up to one piece of a shared start goes unnoticed. */
 const PIECE = 512;
@@ -84,11 +85,13 @@ export class SharedStart {
   readonly #prompt: string;
   readonly #preamble: Preamble;
   readonly #whole: Prefix;
+  readonly #clock: Clock;
   /** Those that the provider will store, and that are worth a wait. */
   #awaited: Prefix[] = [];
   #release: (() => void) | undefined;
 
-  constructor(prompt: string, preamble: Preamble, whole: Prefix) {
+  constructor(prompt: string, preamble: Preamble, whole: Prefix, clock: Clock) {
+    this.#clock = clock;
     this.#prompt = prompt;
     this.#preamble = preamble;
     this.#whole = whole;
@@ -119,26 +122,26 @@ export class SharedStart {
     return this.#awaited.find(({ storing }) => storing)?.storing;
   }
 
-  /** Only a request in flight is waited for, so a sibling that stands at a gate or backs off holds up nobody. */
+  /** Only a request in flight is waited for, so a sibling that stands at a limiter or backs off holds up nobody. */
   noteSent(): void {
-    const now = performance.now();
+    const now = this.#clock.now();
     const missing = this.#awaited.filter(({ storedAt = Number.NEGATIVE_INFINITY }) => now - storedAt > CACHE_LIFE_MS);
     const longest = missing.at(-1);
     if (!longest) return;
     const { promise, resolve } = Promise.withResolvers<void>();
     const waitMs = Math.min(MAX_WAIT_MS, (this.#preamble.length + longest.end) * WAIT_MS_PER_CHARACTER);
     // All go then, or each in turn would wait as long for the next.
-    const timer = setTimeout(() => this.noteStored(), waitMs).unref();
+    const cancel = this.#clock.after(waitMs, () => this.noteStored());
     for (const prefix of missing) prefix.storing = promise;
     this.#release = () => {
-      clearTimeout(timer);
+      cancel();
       for (const prefix of missing) prefix.storing = undefined;
       resolve();
     };
   }
 
   noteStored(): void {
-    for (const prefix of this.#awaited) prefix.storedAt = performance.now();
+    for (const prefix of this.#awaited) prefix.storedAt = this.#clock.now();
     this.release();
   }
 
@@ -152,6 +155,11 @@ export class SharedStart {
 /** A radix tree of the run's prompts. Each is read once, and only its digests are kept. */
 export class SharedStarts {
   readonly #roots = new Map<string, Prefix>();
+  readonly #clock: Clock;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   add(prompt: string, preamble: Preamble): SharedStart {
     let prefix = this.#roots.get(preamble.key) ?? { calls: 0, end: 0, added: "" };
@@ -161,6 +169,6 @@ export class SharedStarts {
       prefix = nextPrefix(prefix, rest, prompt.length);
       prefix.calls++;
     }
-    return new SharedStart(prompt, preamble, prefix);
+    return new SharedStart(prompt, preamble, prefix, this.#clock);
   }
 }

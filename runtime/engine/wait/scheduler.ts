@@ -1,4 +1,5 @@
-import { type Gate, Gates } from "./gate.ts";
+import { type Clock, systemClock } from "../../common/clock.ts";
+import { type Limiter, Limiters } from "./limiter.ts";
 
 /** A queue with a constant-time `shift`, which arrays lose once they are large. */
 class Fifo<Item> {
@@ -38,10 +39,10 @@ interface Waiter {
   take(): void;
 }
 
-/** The calls of one priority that need the same gate, so that a closed gate holds back no other model's. */
+/** The calls of one priority that need the same limiter, so that a closed limiter holds back no other model's. */
 interface Queue {
   priority: number;
-  gate: Gate | undefined;
+  limiter: Limiter | undefined;
   waiters: Fifo<Waiter>;
 }
 
@@ -52,7 +53,7 @@ export class Lane {
   lastServed = 0;
   #queues: Queue[] = [];
   readonly #dispatch: () => void;
-  readonly #holds = new Set<string>();
+  #isPaused = false;
   #away = 0;
   #parked = 0;
   #asked = 0;
@@ -62,11 +63,11 @@ export class Lane {
     this.#dispatch = dispatch;
   }
 
-  /** Higher priorities go first; equal ones in the order of asking. None goes while its `gate` takes no new calls. */
-  acquire(priority: number, gate?: Gate): Slot {
+  /** Higher priorities go first; equal ones in the order of asking. None goes while its `limiter` takes no new calls. */
+  acquire(priority: number, limiter?: Limiter): Slot {
     const { promise: granted, resolve } = Promise.withResolvers<boolean>();
     let state: "waiting" | "held" | "released" = "waiting";
-    this.#queueFor(priority, gate).waiters.push({
+    this.#queueFor(priority, limiter).waiters.push({
       serial: this.#asked++,
       isWaiting: () => state === "waiting",
       take: () => {
@@ -85,9 +86,9 @@ export class Lane {
     return { granted, release };
   }
 
-  hold(isHeld: boolean, reason: "pause" | "spending" = "pause"): void {
-    if (isHeld) this.#holds.add(reason);
-    else this.#holds.delete(reason);
+  /** Meanwhile no new call gets a slot. */
+  setPaused(isPaused: boolean): void {
+    this.#isPaused = isPaused;
     this.#dispatch();
   }
 
@@ -114,9 +115,9 @@ export class Lane {
     for (const { waiters } of this.#queues) while (waiters.first?.isWaiting() === false) waiters.shift();
     this.#keepQueues(({ waiters }) => waiters.first !== undefined);
     const takesNewCalls =
-      this.#holds.size === 0 && this.active + this.#parked < this.limit && this.#away < this.limit * MAX_AWAY_FACTOR;
+      !this.#isPaused && this.active + this.#parked < this.limit && this.#away < this.limit * MAX_AWAY_FACTOR;
     const [next] = this.#queues
-      .filter(({ priority, gate }) => priority === RETURNING || (takesNewCalls && gate?.takesNewCalls !== false))
+      .filter(({ priority, limiter }) => priority === RETURNING || (takesNewCalls && limiter?.takesNewCalls !== false))
       .sort((a, b) => b.priority - a.priority || (a.waiters.first?.serial ?? 0) - (b.waiters.first?.serial ?? 0));
     next?.waiters.shift()?.take();
     return next !== undefined;
@@ -126,29 +127,34 @@ export class Lane {
     this.#keepQueues(() => false);
   }
 
-  #queueFor(priority: number, gate: Gate | undefined): Queue {
-    const known = this.#queues.find((queue) => queue.priority === priority && queue.gate === gate);
+  #queueFor(priority: number, limiter: Limiter | undefined): Queue {
+    const known = this.#queues.find((queue) => queue.priority === priority && queue.limiter === limiter);
     if (known) return known;
-    const queue = { priority, gate, waiters: new Fifo<Waiter>() };
+    const queue = { priority, limiter, waiters: new Fifo<Waiter>() };
     this.#queues.push(queue);
-    gate?.listeners.add(this.#dispatch);
+    limiter?.listeners.add(this.#dispatch);
     return queue;
   }
 
   #keepQueues(isKept: (queue: Queue) => boolean): void {
     if (this.#queues.every(isKept)) return;
-    for (const { gate } of this.#queues) gate?.listeners.delete(this.#dispatch);
+    for (const { limiter } of this.#queues) limiter?.listeners.delete(this.#dispatch);
     this.#queues = this.#queues.filter(isKept);
-    for (const { gate } of this.#queues) gate?.listeners.add(this.#dispatch);
+    for (const { limiter } of this.#queues) limiter?.listeners.add(this.#dispatch);
   }
 }
 
 /** One for all the runs of a pi process. A free slot goes to the run that has the fewest. */
 export class Scheduler {
-  readonly gates = new Gates();
+  readonly clock: Clock;
+  readonly limiters = new Limiters();
   readonly #lanes = new Set<Lane>();
   #limit = Number.POSITIVE_INFINITY;
   #turn = 0;
+
+  constructor(clock = systemClock) {
+    this.clock = clock;
+  }
 
   setLimit(limit: number | null): void {
     this.#limit = limit ?? Number.POSITIVE_INFINITY;

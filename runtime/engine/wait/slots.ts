@@ -1,5 +1,5 @@
-import { MAX_TIMER_MS } from "./clock.ts";
-import type { Gate } from "./gate.ts";
+import type { Clock } from "../../common/clock.ts";
+import type { Limiter } from "./limiter.ts";
 import { type Lane, RETURNING, type Slot } from "./scheduler.ts";
 
 /** A call's slots: one in the run's lane, after one in its child's if that has a limit of its own. */
@@ -21,12 +21,12 @@ export class Slots {
     this.#keptWhileWaiting = sharesBudget ? lanes.length - 1 : 0;
   }
 
-  /** Settles when the call has its slots, or `release` has ended its wait. A new call also waits for its `gate`. */
-  async take(priority: number, gate?: Gate): Promise<void> {
+  /** Settles when the call has its slots, or `release` has ended its wait. A new call also waits for its `limiter`. */
+  async take(priority: number, limiter?: Limiter): Promise<void> {
     const slots = this.#slots;
     for (const lane of this.#lanes.slice(slots.length)) {
       if (slots !== this.#slots) return;
-      const slot = lane.acquire(priority, gate);
+      const slot = lane.acquire(priority, limiter);
       slots.push(slot);
       this.#endParking();
       await slot.granted;
@@ -34,14 +34,14 @@ export class Slots {
   }
 
   /** Lets other calls have the slots for that long, and then goes to the front of the line. */
-  async stepAside(milliseconds: number): Promise<void> {
+  async stepAside(clock: Clock, milliseconds: number): Promise<void> {
     let taken: Promise<void> | undefined;
     await this.#lanes.at(-1)?.whileAway(async () => {
       this.vacate();
       const isDue = await new Promise<boolean>((resolve) => {
-        const timer = setTimeout(() => resolve(true), Math.min(milliseconds, MAX_TIMER_MS));
+        const cancel = clock.after(milliseconds, () => resolve(true));
         this.#endBackoff = () => {
-          clearTimeout(timer);
+          cancel();
           resolve(false);
         };
       });

@@ -1,0 +1,194 @@
+// An agent's work: where each attempt begins, what it stores, and whether it is alive. Its requests are in permits.ts.
+import { isReadOnly } from "../../../policy/tools.ts";
+import type { Attempt, AttemptEvent } from "../../agents/executor.ts";
+import { Deadline } from "../../common/deadline.ts";
+import type { Failure } from "../../common/errors.ts";
+import { duration } from "../../common/text.ts";
+import type { Recorder } from "../recorder.ts";
+import type { Limiter } from "../wait/limiter.ts";
+import type { Lane } from "../wait/scheduler.ts";
+import { attemptSpecOf, type Project } from "./attempt-spec.ts";
+import type { SourceEnd } from "./forks.ts";
+import type { AgentCall, CallEnd, LiveCall, Work } from "./live-call.ts";
+import { type PermitServices, Permits } from "./permits.ts";
+import type { Beginning, Progress } from "./progress.ts";
+import type { Transcript } from "./transcript.ts";
+
+/** A host may take this long to boot before its silence counts as a stall. */
+const BOOT_ALLOWANCE_MS = 60_000;
+
+export interface AgentServices extends PermitServices {
+  project: Project;
+  recorder: Recorder;
+  progress: Progress;
+  storesTurns: boolean;
+  stallMs: number;
+}
+
+export class AgentWork implements Work {
+  readonly lanes: readonly Lane[];
+  readonly limiter: Limiter;
+  readonly timeoutMs: number | undefined;
+  readonly #live: LiveCall;
+  readonly #call: AgentCall;
+  readonly #services: AgentServices;
+  readonly #permits: Permits;
+  readonly #steering: string[] = [];
+  #source: Exclude<SourceEnd, { failure: Failure }> | undefined;
+  /** Of the attempt that is under way or next. */
+  #beginning: Beginning | undefined;
+  #agent: Attempt | undefined;
+  #silence: Deadline | undefined;
+  #stall: { failure: Failure } | undefined;
+  #rejectedTries = 0;
+
+  constructor(live: LiveCall, call: AgentCall, services: AgentServices) {
+    this.#live = live;
+    this.#call = call;
+    this.#services = services;
+    this.#permits = new Permits(live, call, services);
+    this.lanes = call.frame.lanes;
+    this.limiter = services.provider.limiter;
+    this.timeoutMs = call.spec.limits.timeoutMs;
+  }
+
+  isWorthFinishing(): boolean {
+    return this.#permits.isGettingOn;
+  }
+
+  prepare(): Promise<void> | undefined {
+    const { source } = this.#call;
+    if (!source) return void this.#permits.expectProvider();
+    return this.#live.wait("source", source.end).then((end) => {
+      if (end && "failure" in end) this.#live.stop(end.failure);
+      else this.#source = end;
+      if (!this.#live.stopped) this.#permits.expectProvider();
+    });
+  }
+
+  async attempt(): Promise<CallEnd> {
+    const { project, progress, sharedStart, storesTurns, stallMs, meter } = this.#services;
+    const { spec, frame, tree } = this.#call;
+    this.#permits.withdraw();
+    const asking = this.#permits.checkSpending("attempt");
+    if (asking) await asking;
+    if (asking && !this.#live.stopped) await this.#live.takeFirstSlot({ hasHadIt: true });
+    this.#beginning ??= await progress.beginning(this.#source?.conversation);
+    const beginning = this.#beginning;
+    const failure = this.#live.stopped ?? this.#permits.open(beginning);
+    if (failure) return { failure };
+
+    const transcript = progress.openTranscript(this.#live.noteAttempt(beginning.replies || undefined));
+    const limits = frame.agentLimitsOf(spec);
+    const attemptSpec = {
+      ...attemptSpecOf({ ...this.#call, tree: this.#source?.files?.tree ?? tree }, beginning, limits, project),
+      ...{ storesTurns, stallMs, pulseMs: Math.min(5000, stallMs / 4) },
+      cacheMarks: sharedStart.chooseMarks(),
+      isMetered: meter.isMetered,
+    };
+    const identity = { isNamed: spec.as !== undefined, maxTurns: limits.maxTurns };
+    const { attempt, ended } = this.#live.execute(attemptSpec, (event) => this.#onEvent(event, transcript), identity);
+    [this.#agent, this.#stall] = [attempt, undefined];
+    this.#expectLife(BOOT_ALLOWANCE_MS);
+    for (const text of this.#steering.slice(beginning.steers)) attempt.send({ type: "steer", text });
+
+    const end = await ended;
+    await transcript.close();
+    this.#rejectedTries += end.rejectedTries ?? 0;
+    return {
+      ...end,
+      ...(end.answer ? {} : this.#stall),
+      conversation: progress.conversation,
+      isDeadEnd: (this.#permits.wasTurnedDown && beginning.replies > 0 && transcript.replies === 0) || undefined,
+      rejectedTries: this.#rejectedTries || undefined,
+      steeringDelivered: end.steeringDelivered === undefined ? undefined : end.steeringDelivered + beginning.steers,
+    };
+  }
+
+  async afterLoss(): Promise<"final" | "repeat" | "progressed"> {
+    const { isWriter, tools } = this.#call.spec;
+    const before = this.#beginning?.replies ?? 0;
+    this.#beginning = await this.#services.progress.beginning(this.#source?.conversation);
+    // Starting over repeats the agent's tools, which is safe only if they change nothing.
+    const repeatsEffects = this.#beginning.hasLostTurns && (isWriter || !tools.every(isReadOnly));
+    if ((repeatsEffects && this.#permits.hasSent) || !this.#permits.countLoss()) return "final";
+    return this.#beginning.replies > before ? "progressed" : "repeat";
+  }
+
+  onStop(): void {
+    this.#permits.shut();
+  }
+
+  steer(text: string): void {
+    this.#steering.push(text);
+    this.#agent?.send({ type: "steer", text });
+  }
+
+  #onEvent(event: AttemptEvent, transcript: Transcript): void {
+    const agent = this.#agent as Attempt;
+    this.#expectLife(event.type === "taken" ? BOOT_ALLOWANCE_MS : 0);
+    switch (event.type) {
+      case "request":
+        transcript.flush();
+        void this.#permits.obtain(event, transcript.isSaveDue ? this.#save(transcript) : undefined, (permit) => {
+          this.#expectLife();
+          agent.send(permit);
+        });
+        break;
+      case "reply":
+        this.#services.progress.notePaid(this.#permits.noteReply(event));
+        break;
+      case "activity":
+        if (event.isReplying) this.#permits.noteReplying();
+        if (event.text) this.#live.noteActivity(event.text);
+        break;
+      case "transcript":
+        transcript.add(event.message);
+        break;
+      case "files":
+        transcript.addFiles({ tree: event.tree, ignored: event.ignored });
+        break;
+      case "save":
+        void this.#save(transcript).then(() => agent.send({ type: "saved" }));
+        break;
+      case "gate":
+        agent.send({ type: "gate_noted", note: undefined });
+        break;
+      case "queued":
+        // With no worker at all, it is the executor that gives up.
+        this.#silence?.cancel();
+        break;
+      case "ended":
+        this.#silence?.cancel();
+        this.#agent = undefined;
+        this.#permits.close(event);
+    }
+  }
+
+  /** The journal too, as it leads to the transcript. */
+  #save(transcript: Transcript): Promise<unknown> {
+    return Promise.all([transcript.save(), this.#services.recorder.save()]);
+  }
+
+  #expectLife(allowanceMs = 0): void {
+    const { stallMs, clock } = this.#services;
+    this.#silence?.cancel();
+    this.#silence = new Deadline(stallMs + allowanceMs, () => this.#onSilence(), clock);
+  }
+
+  /** A silent request is given up and can be repeated. Silence anywhere else costs the attempt. */
+  #onSilence(): void {
+    const { state } = this.#permits;
+    if (state === "waiting" || state === "shut") return;
+    if (state === "sent") {
+      this.#permits.state = "interrupted";
+      this.#agent?.send({ type: "interrupt" });
+      this.#expectLife();
+      return;
+    }
+    const message = `The agent did nothing for ${duration(this.#services.stallMs)} (stallMinutes).`;
+    this.#stall = { failure: { kind: "stalled", message } };
+    this.#agent?.send({ type: "cancel" });
+    this.#permits.shut();
+  }
+}
