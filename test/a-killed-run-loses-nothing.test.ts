@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -23,11 +23,12 @@ const KILL_POINTS = [{ calls: 3 }, { calls: 0, delayMs: 0 }, { calls: 1 }, { cal
 /** By the journal, or by a stored reply whose call had not ended yet. */
 function answeredPrompts(dir: string): string[] {
   const completed = eventsIn(dir, "call_ended").flatMap(({ callId, status }) => (status === "completed" ? callId : []));
-  const hasReply = (path: string) =>
-    existsSync(path) && /"role":"assistant".*"mark".*\n/.test(readFileSync(path, "utf8"));
-  return eventsIn(dir, "call_queued")
-    .filter(({ callId }) => completed.includes(callId) || hasReply(join(dir, "agents", `${callId}-1.jsonl`)))
-    .map(({ prompt }) => prompt.value);
+  const transcripts = readdirSync(join(dir, "agents"));
+  const hasReply = (name: string) =>
+    /"role":"assistant".*"mark".*\n/.test(readFileSync(join(dir, "agents", name), "utf8"));
+  const wasAnswered = (callId: string) =>
+    completed.includes(callId) || transcripts.some((name) => name.split("-").at(-2) === callId && hasReply(name));
+  return eventsIn(dir, "call_queued").flatMap(({ callId, prompt }) => (wasAnswered(callId) && prompt.value) || []);
 }
 
 test("killed at 5 points, pi leaves no process, and a new pi pays only for what the journal lacks", async (t) => {
@@ -35,21 +36,23 @@ test("killed at 5 points, pi leaves no process, and a new pi pays only for what 
   lab.write("child.js", script(`return ${twoStages(CHILDS)}`, { name: "child" }));
   lab.write("parent.js", script(`return Promise.all([workflow("child.js"), ${twoStages(OWN)}])`));
   const answered = new Set<string>();
-  const killed: { runId: string; missing: string[] }[] = [];
+  const answersIn = (dir: string) => eventsIn(dir, "call_ended").filter(({ value }) => value).length;
+  let killed: any;
   let slowestExitMs = 0;
 
-  // Each pi resumes the run of the one before, and is the next to be killed.
+  // Each pi resumes the run, and is the next to be killed.
   for (const { calls, delayMs } of KILL_POINTS) {
     let sent = 0;
     lab.model.reset();
     lab.model.respond = (request) => (++sent <= calls * 2 ? { ...echo(request), ms: sent * 5 } : new Promise(() => {}));
-    const previous = killed.at(-1)?.runId;
+    const previous = killed?.runId;
+    const ended = killed ? answersIn(killed.dir) : 0;
     const pi = lab.pi(["-p", previous ? `/workflow resume ${previous}` : "/workflow run parent.js"]);
     const { runId, dir } = await until(() =>
       indexRuns(lab.agentDir).find(({ rawRecord }) => rawRecord.owner?.pid === pi.pid),
     );
     if (calls === 0) await sleep(delayMs);
-    else await until(() => eventsIn(dir, "call_ended").filter(({ value }) => value).length >= calls);
+    else await until(() => answersIn(dir) >= ended + calls);
     // Frozen first, so that it starts no process between the look and the kill.
     process.kill(pi.pid as number, "SIGSTOP");
     const children = descendantsOf(pi.pid as number);
@@ -65,22 +68,16 @@ test("killed at 5 points, pi leaves no process, and a new pi pays only for what 
       [],
     );
     for (const prompt of answeredPrompts(dir)) answered.add(prompt);
-    killed.push({ runId, missing: PROMPTS.filter((prompt) => !answered.has(prompt)) });
+    killed = { runId, dir };
   }
   t.diagnostic(`${answered.size} calls were journaled; the slowest host was gone after ${slowestExitMs} ms`);
   assert.ok(answered.size > 0 && answered.size < PROMPTS.length);
 
   const pi = await lab.rpc();
   const hint = await pi.waitFor(({ method }) => method === "notify");
-  assert.match(
-    hint.message,
-    new RegExp(`^The workflow test was interrupted .* /workflow resume ${killed.at(-1).runId}$`),
-  );
-  for (const { runId, missing } of killed) {
-    lab.model.reset();
-    lab.model.respond = echo;
-    assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "interrupted");
-    assert.deepEqual((await pi.finish(`/workflow resume ${runId}`)).result, RESULT);
-    assert.deepEqual(promptsOf(lab).sort(), missing.sort());
-  }
+  assert.match(hint.message, new RegExp(`^The workflow test was interrupted .* /workflow resume ${killed.runId}$`));
+  lab.model.reset();
+  lab.model.respond = echo;
+  assert.deepEqual((await pi.finish(`/workflow resume ${killed.runId}`)).result, RESULT);
+  assert.deepEqual(promptsOf(lab).sort(), PROMPTS.filter((prompt) => !answered.has(prompt)).sort());
 });

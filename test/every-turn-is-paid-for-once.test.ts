@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
 import { test } from "node:test";
 import { startServer, startWorker } from "../dev/lab/cluster.ts";
 import { Lab, script, until } from "../dev/lab/lab.ts";
 import { commitFiles, setPolicy } from "../dev/lab/repository.ts";
-import { dirOf, numbered } from "../dev/lab/runs.ts";
+import { numbered } from "../dev/lab/runs.ts";
 import { afterRequests, outage, widthLimit } from "../dev/scripted-model/faults.ts";
 import { manyTurns } from "../dev/scripted-model/script.ts";
 import { assertPaidOnce, killPoints, runAndKill, SEEDS } from "./support/kills.ts";
@@ -63,8 +62,6 @@ async function checkKills(t, lab: Lab, respond, seed: number) {
       killed.push(await runAndKill(lab, line, point));
       line = `/workflow resume ${killed.at(-1)}`;
     }
-    // No run needs an earlier one.
-    for (const runId of killed.slice(0, -1)) rmSync(dirOf(lab, runId), { recursive: true });
     const outcome = await lab.json(`${line} --json`);
     assert.deepEqual(workOf(lab, outcome), workOf(lab, undisturbed), `seed ${each}`);
     const repeats = assertPaidOnce(paidRequests(lab), KILLS);

@@ -82,12 +82,12 @@ test("equal fingerprints are served first in, first out, and retry runs just the
   assert.match((await pi.command(`/workflow retry ${runId} c9`)).text, /no call "c9". Its calls are c1 to c3/);
 });
 
-test("continuing a run a second time warns before it spends, whatever the consent, and names the run that has the later answers", async () => {
+test("continuing a run that another has gone on from warns before it spends, whatever the consent, and names the run that has the later answers", async () => {
   failOnly("b");
   const { runId } = await pi.run(inTurn("a", "b", "consent is for this script alone"));
   failOnly();
   pi.answer = ({ options }) => options.find((option) => option.startsWith("Always"));
-  const second = await pi.finish(`/workflow resume ${runId}`);
+  const second = await pi.finish(`/workflow rerun ${runId}`);
   const warning = new RegExp(`The run ${runId} was already continued as ${second.runId}`);
   assert.doesNotMatch(pi.dialogs.at(-1).title, /already continued/);
   assert.match((await pi.finish(`/workflow resume ${runId}`)).warnings[0], warning);
@@ -131,9 +131,10 @@ test("steering is journaled, reaches the agent, and makes that call run again on
   await pi.outcome(runId);
   assert.ok(lab.agentRequests.some(({ messages }) => messages.at(-1)?.text === "Look at the tests too"));
 
-  for (const [flag, expected] of Object.entries({ "": ["b"], "--replay prefix": ["b", "c"] })) {
+  // Other args make a new run, and leave this one's answer steered.
+  for (const [tail, expected] of Object.entries({ "--replay prefix other": ["b", "c"], "": ["b"] })) {
     failOnly();
-    await pi.finish(`/workflow resume ${runId} ${flag}`);
+    await pi.finish(`/workflow resume ${runId} ${tail}`);
     assert.deepEqual(promptsOf(lab), expected);
   }
 });
@@ -146,7 +147,7 @@ test("of two pis that resume one run at the same moment, one pays and the other 
   const resumes = [1, 2].map(() => lab.print(`/workflow resume ${runId}`));
   // The winner's reply is held, so the first to exit is the loser.
   const loser = await Promise.race(resumes);
-  assert.match(loser.stderr, new RegExp(`The run ${runId} has just been continued as \\w+`));
+  assert.match(loser.stderr, new RegExp(`The run ${runId} (has just been continued|is still going)`));
   replies.open();
   assert.deepEqual((await Promise.all(resumes)).map(({ exitCode }) => exitCode).sort(), [0, 2]);
   assert.equal(lab.agentRequests.length, 2, "the aborted request, and the winner's");
@@ -168,9 +169,9 @@ test("resuming a run that is still going asks first: no changes nothing, and yes
     await journaled(lab, runId, "call_ended", 2);
     return dialog.options[0];
   };
-  const successor = await pi.start(`/workflow resume ${runId}`);
+  assert.equal(await pi.start(`/workflow resume ${runId}`), runId);
   replies.open();
-  assert.deepEqual((await pi.outcome(successor)).result, answersTo(["a", "b", "c"]));
+  assert.deepEqual((await pi.outcome(runId)).result, answersTo(["a", "b", "c"]));
   assert.deepEqual(promptsOf(lab).sort(), ["a", "b", "c", "c"]);
-  assert.equal((await pi.json(`/workflow status ${runId} --json`)).status, "cancelled");
+  assert.equal(eventsIn(dirOf(lab, runId), "run_ended").length, 1, "a watcher would have seen the run end in between");
 });

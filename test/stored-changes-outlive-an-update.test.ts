@@ -82,12 +82,16 @@ for (let version = 1; existsSync(join(import.meta.dirname, "fixtures", `runs-v${
 
     test("a finished run resumes with no request, and has the same result and changes", async () => {
       const { unapplied } = install(version);
+      const { result } = stored(unapplied, "result.json");
       const resumed = await pi.finish(`/workflow resume ${unapplied}`);
       assert.deepEqual(promptsOf(lab), []);
-      assert.deepEqual(resumed.result, stored(unapplied, "result.json").result);
+      assert.deepEqual([resumed.runId, resumed.result], [unapplied, result]);
       assert.deepEqual(changesOf(resumed), ["a.txt merged", "b.txt merged"]);
       assert.equal(stored(resumed.runId, "run.json").formatVersion, FORMAT_VERSION);
-      assert.equal(lab.journal(resumed.runDir)[0].formatVersion, FORMAT_VERSION);
+      assert.equal(
+        lab.journal(resumed.runDir).findLast(({ type }) => type === "run_continued").formatVersion,
+        FORMAT_VERSION,
+      );
     });
 
     test("an interrupted run keeps its half-made change, and a resume pays only for that call", async () => {

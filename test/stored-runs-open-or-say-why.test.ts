@@ -65,8 +65,11 @@ test("a stored version 1 run opens, and replays with no request for its finished
   assert.deepEqual([resumed.result, promptsOf(lab)], [{ ...RESULT, last: "ok" }, ["Fail"]]);
   assert.match(resumed.warnings[0], /\/home\/user\/project, is gone/);
 
-  for (const name of ["", ...readdirSync(resumed.runDir, { recursive: true, encoding: "utf8" })])
-    assert.equal(statSync(join(resumed.runDir, name)).mode & 0o077, 0, `others can read ${name}`);
+  assert.equal(statSync(resumed.runDir).mode & 0o077, 0, "others can enter a run that was copied in");
+
+  const { runDir } = await pi.finish("/workflow rerun n4j");
+  for (const name of ["", ...readdirSync(runDir, { recursive: true, encoding: "utf8" })])
+    assert.equal(statSync(join(runDir, name)).mode & 0o077, 0, `others can read ${name}`);
 });
 
 test("it has no conversation to follow up on, and says what to do instead", async () => {
@@ -99,8 +102,7 @@ test("a stored version 1 consent still covers its script", async (t) => {
   assert.deepEqual(pi.dialogs, []);
 });
 
-const largeValue = (dir: string) => join("values", readdirSync(join(dir, "values")).sort()[0]);
-const DAMAGE: [file: string | typeof largeValue, change: ((text: string) => string | Uint8Array) | null, RegExp][] = [
+const DAMAGE: [file: string, change: ((text: string) => string | Uint8Array) | null, RegExp][] = [
   ["run.json", (text) => text.slice(0, 50), /not valid JSON/],
   ["run.json", (text) => text.replace('"model":"scripted/main",', ""), /is damaged: model is missing/],
   ["run.json", null, /is missing/],
@@ -113,8 +115,6 @@ const DAMAGE: [file: string | typeof largeValue, change: ((text: string) => stri
   ["journal.jsonl", null, /Cannot read/],
   ["workflow.js", (text) => `${text}// edited`, /has been changed/],
   ["policy.json", () => "[]", /must be object/],
-  [largeValue, (text) => text.slice(1), /has been changed/],
-  [largeValue, null, /is missing/],
 ];
 
 test("a damaged run gives an error that names the file, spends nothing, and hides no other run", async () => {
@@ -122,7 +122,7 @@ test("a damaged run gives an error that names the file, spends nothing, and hide
   symlinkSync("loop", join(runs, "loop"));
   for (const [file, change, message] of DAMAGE) {
     const dir = install("damaged", {});
-    const path = join(dir, typeof file === "string" ? file : file(dir));
+    const path = join(dir, file);
     if (change) edit(path, change);
     else rmSync(path);
     const { text, isError } = await pi.command("/workflow resume damaged");
@@ -136,6 +136,15 @@ test("a damaged run gives an error that names the file, spends nothing, and hide
 
 const NEWER = FORMAT_VERSION + 1;
 const LONG_AGO = "2001-01-01T00:00:00.000Z";
+test("a damaged value is named, and only its call runs again", async () => {
+  const dir = install("damaged", {});
+  const path = join(dir, "values", readdirSync(join(dir, "values")).sort()[0]);
+  edit(path, (text) => text.slice(1));
+  const { warnings } = await pi.finish("/workflow resume damaged");
+  assert.ok(warnings.join().includes(`${path} has been changed`), warnings.join());
+  assert.deepEqual(promptsOf(lab).sort(), ["Fail", "Write at length"]);
+});
+
 const WRITTEN_BY_NEWER: Record<string, (text: string) => string> = {
   "run.json": (text) => JSON.stringify({ ...JSON.parse(text), formatVersion: NEWER, model: { shape: "unknown" } }),
   "journal.jsonl": (text) => `${text}{"type":"invented_later","at":1,"formatVersion":${NEWER}}\n`,
@@ -183,7 +192,8 @@ test("a torn last line is dropped, and resuming completes the dead run's files",
   utimesSync(join(dir, "owner.lock"), new Date(Date.now() - 60_000), new Date(Date.now() - 60_000));
   assert.equal(await statusOf("torn"), "interrupted");
   await pi.finish("/workflow resume torn");
-  assert.deepEqual([promptsOf(lab), lab.journal(dir).at(-1).status], [["Fail"], "interrupted"]);
+  const endings = lab.journal(dir).flatMap(({ type, status }) => (type === "run_ended" ? status : []));
+  assert.deepEqual([promptsOf(lab), endings], [["Fail"], ["interrupted", "completed"]]);
   assert.ok(!readdirSync(dir).includes("owner.lock"));
 });
 

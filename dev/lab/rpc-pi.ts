@@ -22,6 +22,7 @@ export class RpcPi {
   #news = new EventEmitter().setMaxListeners(0);
   #hasExited = false;
   #serial = 0;
+  readonly #requestStarts: number[] = [];
 
   constructor(child: ChildProcess, files: { write(path: string, content: string): string }) {
     this.child = child;
@@ -56,6 +57,7 @@ export class RpcPi {
   request(command: object) {
     const id = `request-${++this.#serial}`;
     const since = this.events.length;
+    this.#requestStarts.push(since);
     this.#send({ id, ...command });
     return this.waitFor((event) => event.type === "response" && event.id === id, since);
   }
@@ -86,11 +88,21 @@ export class RpcPi {
     return runId;
   }
 
-  /** The workflow-result message of a run. A turn that it starts is waited for, or it would reach into the next test. */
+  /** Where the request begins that launched the run last. */
+  #launchedAt(runId: string): number {
+    const at = this.events.findLastIndex(
+      ({ method, message, result }) =>
+        (method === "notify" && new RegExp(`^Started .* Run: ${runId}`, "m").test(message)) ||
+        (result?.details?.status === "async_launched" && result.details.runId === runId),
+    );
+    return this.#requestStarts.findLast((start) => start <= at) ?? 0;
+  }
+
+  /** The workflow-result message of a run's latest launch. A turn that it starts is waited for, or it would reach into the next test. */
   async resultMessage(runId: string) {
     const isIt = ({ type, message }: Wire) =>
       type === "message_end" && message.customType === "workflow-result" && message.details.runId === runId;
-    const event = await this.waitFor(isIt);
+    const event = await this.waitFor(isIt, this.#launchedAt(runId));
     const at = this.events.indexOf(event);
     const turn = this.events.findLast(({ type }, nth) => nth < at && ["agent_start", "agent_settled"].includes(type));
     if (turn?.type === "agent_start") await this.waitFor(({ type }) => type === "agent_settled", at);

@@ -9,10 +9,18 @@ import { findRun } from "./session.ts";
 
 export const list: Command = {
   name: "list",
-  summary: "List the saved workflows, the files that were skipped, and this repository's recent runs",
+  summary: "List the saved workflows and this repository's recent runs, or with --all the runs of every project",
   operands: [],
-  flags: {},
+  flags: { all: null },
   run: deferred(() => import("./list.ts"), "list"),
+};
+
+export const spend: Command = {
+  name: "spend",
+  summary: "Show what workflows have cost in all projects, by day, project, workflow and model",
+  operands: [],
+  flags: { since: "<7d|date>" },
+  run: deferred(() => import("./spend.ts"), "spend"),
 };
 
 export const status: Command = {

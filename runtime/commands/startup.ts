@@ -6,7 +6,7 @@ import { lazy } from "../common/lazy.ts";
 import { inRepositoryOf } from "../common/paths.ts";
 import type { Notice } from "../engine/recovery.ts";
 import { DEFAULT_RETENTION_DAYS, type Places, projectSettingsPath, userSettingsPath } from "../library/places.ts";
-import { hasExpired, indexRuns, mayNeedRecovery, type RunEntry } from "../store/run-index.ts";
+import { hasExpired, indexRuns, mayNeedRecovery, type RunEntry, unfinishedLaunchesIn } from "../store/run-index.ts";
 
 const loadRecovery = lazy(() => import("../engine/recovery.ts"));
 
@@ -29,7 +29,8 @@ async function tidy(places: Places, isCutOff: (entry: RunEntry) => boolean): Pro
     const entries = indexRuns(places.agentDir);
     const days = Number(glanceAt(userSettingsPath(places)).retentionDays ?? DEFAULT_RETENTION_DAYS) || 0;
     const [cutOff, expired] = [entries.filter(isCutOff), entries.filter((entry) => hasExpired(entry, days))];
-    return cutOff.length + expired.length > 0 ? await (await loadRecovery()).recoverRuns(places, cutOff, expired) : [];
+    const hasWork = cutOff.length + expired.length + unfinishedLaunchesIn(places.agentDir).length > 0;
+    return hasWork ? await (await loadRecovery()).recoverRuns(places, cutOff, expired) : [];
   } catch {
     // Housekeeping must never keep anything from starting. A run that cannot be read says so when it is asked for.
     return [];

@@ -6,13 +6,14 @@ import { abort, detach, pause, wait } from "./control.ts";
 import { answer, feedback, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
 import { mode } from "./mode.ts";
-import { check, list, report, status } from "./read-only.ts";
+import { check, list, report, spend, status } from "./read-only.ts";
 import { worker } from "./worker.ts";
 
 export const COMMANDS: Command[] = [
   run,
   list,
   status,
+  spend,
   wait,
   check,
   pause,

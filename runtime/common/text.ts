@@ -59,3 +59,9 @@ export function localTime(at: number): string {
 
 /** A long list of names, written with spaces between them. */
 export const words = (...lines: string[]): string[] => lines.join(" ").split(" ");
+
+export const dollars = (amount: number): string => `$${amount.toFixed(amount > 0 && amount < 0.01 ? 4 : 2)}`;
+
+/** "$1.20", or "$1.20 + ~$0.30" with what providers did not report. */
+export const cost = ({ costUsd = 0, estimatedUsd = 0 }: { costUsd?: number; estimatedUsd?: number }): string =>
+  dollars(costUsd) + (estimatedUsd >= 0.0001 ? ` + ~${dollars(estimatedUsd)}` : "");

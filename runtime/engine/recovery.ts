@@ -4,12 +4,13 @@ import { join } from "node:path";
 import { writeAtomic } from "../common/files.ts";
 import { sha256 } from "../common/hash.ts";
 import { lazy } from "../common/lazy.ts";
-import { count, headline } from "../common/text.ts";
+import { cost, count, headline } from "../common/text.ts";
 import type { Places } from "../library/places.ts";
 import { inspectSettings } from "../library/settings.ts";
 import { RunFolder } from "../store/folder.ts";
-import { removeExpiredRuns } from "../store/retention.ts";
-import { type RunEntry, readRawRecord } from "../store/run-index.ts";
+import { billOf } from "../store/outcome.ts";
+import { removeExpiredRuns, removeKilledLaunches } from "../store/retention.ts";
+import { type RunEntry, readRawRecord, unfinishedLaunchesIn } from "../store/run-index.ts";
 import { type StoredRun, watchRun } from "../store/run-reader.ts";
 import { isOpen } from "../store/state.ts";
 import { acknowledgeRun, openRun } from "../store/stored-run.ts";
@@ -35,14 +36,14 @@ export async function recoverRun(dir: string, warn: (message: string) => void): 
 }
 
 function describeInterrupted({ record, state }: StoredRun, others: StoredRun[]): string {
-  const progress = `${state.tally.completed} of ${count(state.tally.total, "call")} done`;
+  const progress = `${state.tally.completed} of ${count(state.tally.total, "call")} done, for ${cost(billOf(state))}`;
   const more = others.length > 0 ? ` (also interrupted: ${others.map((run) => run.record.runId).join(", ")})` : "";
   return `The workflow ${record.name} was interrupted with ${progress}. To go on: /workflow resume ${record.runId}${more}`;
 }
 
 function endingOf({ record: { name, runId, notifyFailure }, state }: StoredRun): Notice {
   const failures = state.failures.length > 0 ? `, with ${count(state.failures.length, "failure")}` : "";
-  const news = `The detached workflow ${name} has ended: ${state.status}${failures}. To see it: /workflow status ${runId}`;
+  const news = `The detached workflow ${name} has ended: ${state.status}${failures}, for ${cost(billOf(state))}. To see it: /workflow status ${runId}`;
   if (notifyFailure) return { text: `${news}\n${notifyFailure}` };
   return { text: news, isGood: state.status === "completed" && !failures };
 }
@@ -79,6 +80,7 @@ export async function recoverRuns(places: Places, cutOff: RunEntry[], expired: R
   const { settings, problems } = inspectSettings({ ...places, isTrusted: false });
   // What could not be read in the user's file may be a longer retention, and the default would then destroy runs.
   if (problems.length === 0) await removeExpiredRuns(expired, settings.retentionDays);
+  await removeKilledLaunches(unfinishedLaunchesIn(places.agentDir));
   const notices: Notice[] = [];
   const warn = (text: string) => void notices.push({ text });
   const interrupted = [];

@@ -62,7 +62,9 @@ function parsePart(bytes: Buffer, path: string): Part {
     try {
       value = JSON.parse(bytes.toString("utf8", from, to));
     } catch {
-      break;
+      // A power cut leaves NULs where it lost a write, and nothing after them had been promised to be on disk.
+      if (to === bytes.length - 1 || bytes.subarray(from, to).includes(0)) break;
+      throw new WorkflowError("invalid_file", `${path} is damaged.`);
     }
     if (!part) part = { start: startFormat.parse(value, "invalid_file", path), lines: [], files: undefined, bytes: 0 };
     else if (value?.role === "files") part.files = filesFormat.parse(value, "invalid_file", path);

@@ -165,6 +165,8 @@ export const EVENTS = {
   call_usage: Type.Object({
     callId,
     usage: UsageSchema,
+    /** What the provider did not report, apart from `usage`. */
+    estimate: Type.Optional(UsageSchema),
     /** The reply failed or was cut by a cap, so it is no part of the conversation. */
     wasDiscarded: Type.Optional(Type.Boolean()),
     cacheSavedUsd: Type.Optional(Type.Number()),

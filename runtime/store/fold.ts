@@ -7,6 +7,7 @@ import { spentOn } from "./call-events.ts";
 import { applyChangeEvent, conflictMessage } from "./changes.ts";
 import { type Fact, type FactOf, type JournalEvent, type Stored, WAIT_REASONS } from "./events.ts";
 import { noSpending, project } from "./projection.ts";
+import { SPENT_PERIOD_MS } from "./record.ts";
 import {
   type CallState,
   type CallStatus,
@@ -164,6 +165,19 @@ function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> &
   }
 }
 
+function charge(state: RunState, { model = "" }: CallState, event: FactOf<"call_usage"> & { at: number }): void {
+  const { usage, estimate = NO_USAGE, cacheSavedUsd = 0 } = event;
+  state.usage = addUsage(state.usage, usage);
+  state.estimate = addUsage(state.estimate, estimate);
+  state.cacheSavedUsd += cacheSavedUsd;
+  if (usage.costUsd + estimate.costUsd === 0) return;
+  const at = event.at - (event.at % SPENT_PERIOD_MS);
+  const spent = state.spent.get(`${at} ${model}`) ?? { at, model, costUsd: 0, estimatedUsd: 0 };
+  spent.costUsd += usage.costUsd;
+  spent.estimatedUsd += estimate.costUsd;
+  state.spent.set(`${at} ${model}`, spent);
+}
+
 function applyToCall(state: RunState, call: CallState, event: JournalEvent): void {
   switch (event.type) {
     case "attempt_started":
@@ -193,8 +207,7 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
       call.usage = addUsage(call.usage, event.usage);
       call.totalUsage = addUsage(call.totalUsage, event.usage);
       if (!event.wasDiscarded) call.keptUsage = call.usage;
-      state.usage = addUsage(state.usage, event.usage);
-      state.cacheSavedUsd += event.cacheSavedUsd ?? 0;
+      charge(state, call, event);
       break;
     case "call_ended":
       endCall(state, call, event);
@@ -271,10 +284,11 @@ function noteConflict(state: RunState, event: FactOf<"changes_conflicted">): voi
 
 /** In place, as those who follow the run hold its state. */
 function beginLaunch(state: RunState): void {
-  const { eventCount, earlierLaunches, calls, earlier, inherited, changes, usage, cacheSavedUsd } = state;
-  earlierLaunches.push({ usage });
+  const { eventCount, earlierLaunches, calls, earlier, inherited, changes, usage, estimate, spent, cacheSavedUsd } =
+    state;
+  earlierLaunches.push({ usage, estimate });
   for (const key of Object.keys(state)) Reflect.deleteProperty(state, key);
-  Object.assign(state, emptyState(), { eventCount, earlierLaunches, inherited, changes, cacheSavedUsd });
+  Object.assign(state, emptyState(), { eventCount, earlierLaunches, inherited, changes, spent, cacheSavedUsd });
   state.earlier = new Map([...calls, ...earlier]);
 }
 

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { replaceJson, sync, syncWithFolders } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
@@ -99,8 +99,12 @@ export class RunFolder {
     return join(this.changesDir, `${changeId}.patch`);
   }
 
+  /** Also for one that is there: a copy from another machine may be open to others, or lack its empty folders. */
   create(): void {
-    writing(this.dir, () => mkdirSync(this.agentsDir, { recursive: true, mode: PRIVATE_FOLDER }));
+    writing(this.dir, () => {
+      mkdirSync(this.agentsDir, { recursive: true, mode: PRIVATE_FOLDER });
+      chmodSync(this.dir, PRIVATE_FOLDER);
+    });
   }
 
   readRecord(): RunRecord {

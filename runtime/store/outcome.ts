@@ -5,8 +5,17 @@ import { changeList } from "./changes.ts";
 import type { RunStatus } from "./events.ts";
 import type { RunFolder } from "./folder.ts";
 import { projectionOf } from "./projection.ts";
-import type { RunRecord } from "./record.ts";
-import { elapsedMs, emptyState, emptyTally, type LostWork, type RunState, type Tally, totalUsageOf } from "./state.ts";
+import type { RunRecord, Totals } from "./record.ts";
+import {
+  elapsedMs,
+  emptyState,
+  emptyTally,
+  type LostWork,
+  type RunState,
+  type Tally,
+  totalEstimateOf,
+  totalUsageOf,
+} from "./state.ts";
 
 /** A run, live or stored, as every screen and command reads it. */
 export interface RunView {
@@ -43,8 +52,8 @@ export interface Outcome {
   rejectedTries: number;
   /** What the latest launch has paid for. */
   usage: Usage & { logicalOutput: number; physicalOutput: number };
-  /** What all of the run's launches have. */
-  totalUsage: Usage;
+  /** What all of the run's launches have. `estimatedUsd` is what providers did not report, and is not in `costUsd`. */
+  totalUsage: Usage & { estimatedUsd: number };
   /** What the same requests would have cost more with no prompt cache. */
   cacheSavedUsd: number;
   changes: ReturnType<typeof changeList>;
@@ -64,7 +73,7 @@ function countsOf({ total, completed, replayed, failed, skipped, cancelled, budg
   return { total, completed, replayed, failed, skipped, cancelled, budgetExhausted: budget_exhausted };
 }
 
-const roundDollars = (amount: number) => Math.round(amount * 1e9) / 1e9 || 0;
+export const roundDollars = (amount: number) => Math.round(amount * 1e9) / 1e9 || 0;
 
 export function usageOf({ usage, replayedOutput }: RunState): Outcome["usage"] {
   const costUsd = roundDollars(usage.costUsd);
@@ -73,8 +82,17 @@ export function usageOf({ usage, replayedOutput }: RunState): Outcome["usage"] {
 
 export function billOf(state: RunState): Outcome["totalUsage"] {
   const usage = totalUsageOf(state);
-  return { ...usage, costUsd: roundDollars(usage.costUsd) };
+  return { ...usage, costUsd: roundDollars(usage.costUsd), estimatedUsd: roundDollars(totalEstimateOf(state).costUsd) };
 }
+
+export const totalsOf = ({ spent, tally, failures }: RunState): Totals => ({
+  spent: [...spent.values()].map((part) => ({
+    ...part,
+    costUsd: roundDollars(part.costUsd),
+    estimatedUsd: roundDollars(part.estimatedUsd),
+  })),
+  calls: { total: tally.total, completed: tally.completed, failures: failures.length },
+});
 
 export function outcomeOf({ folder, record, state }: RunView): Outcome {
   const live = [...state.calls.values()].flatMap(({ callId, label, why, fromTurn }) =>

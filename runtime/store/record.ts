@@ -34,6 +34,23 @@ export const OwnerSchema = Type.Object({
 });
 export type Owner = Static<typeof OwnerSchema>;
 
+/** Every time zone's days begin at a multiple of it. */
+export const SPENT_PERIOD_MS = 15 * 60_000;
+
+/** What one model has cost a run in the period that begins `at`. */
+export const SpentSchema = Type.Object({
+  at: Type.Number({ minimum: 0, maximum: 8e15 }),
+  model: Type.String(),
+  costUsd: Type.Number(),
+  estimatedUsd: Type.Number(),
+});
+
+const Totals = Type.Object({
+  spent: Type.Array(SpentSchema),
+  calls: Type.Object({ total: Type.Integer(), completed: Type.Integer(), failures: Type.Integer() }),
+});
+export type Totals = Static<typeof Totals>;
+
 export const RunRecordSchema = Type.Object({
   formatVersion: Type.Integer({ minimum: 1 }),
   runId: Type.String(),
@@ -67,6 +84,8 @@ export const RunRecordSchema = Type.Object({
   continuedAt: Type.Optional(Type.String()),
   status: Type.Enum(RUN_STATUSES),
   endedAt: Type.Optional(Type.String()),
+  /** From the journal at its end, so that lists need not read that. */
+  totals: Type.Optional(Totals),
   /** When it was last found to have expired, but to hold work that keeps it. */
   sparedAt: Type.Optional(Type.String()),
   error: Type.Optional(FailureSchema),

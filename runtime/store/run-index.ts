@@ -98,7 +98,7 @@ const DAY_MS = 86_400_000;
 
 export const isOlderThan = (time: number, days: number): boolean => time < Date.now() - days * DAY_MS;
 
-export const hasExpired = ({ rawRecord }: RunEntry, retentionDays: number): boolean =>
+export const hasExpired = ({ rawRecord }: Pick<RunEntry, "rawRecord">, retentionDays: number): boolean =>
   rawRecord.status !== "waiting" &&
   isOlderThan(
     Date.parse(String(rawRecord.sparedAt ?? rawRecord.endedAt ?? rawRecord.continuedAt ?? rawRecord.createdAt)),

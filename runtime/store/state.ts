@@ -7,6 +7,7 @@ import { didYouMean, someOf } from "../common/text.ts";
 import type { PlainKind } from "../sandbox/protocol.ts";
 import { type Changes, noChanges } from "./changes.ts";
 import type { BudgetInForce, CallEndStatus, FactOf, RunStatus, Stored, WaitReason } from "./events.ts";
+import type { Totals } from "./record.ts";
 
 export type CallStatus = "queued" | "running" | CallEndStatus;
 export type Tally = Record<CallStatus | "total" | "replayed", number>;
@@ -98,11 +99,11 @@ export interface OpenQuestion {
   schema: JsonSchema | undefined;
 }
 
-/** All but `eventCount`, `earlierLaunches`, `earlier`, `inherited`, `cacheSavedUsd` and the applied changes is of the latest launch. */
+/** All but `eventCount`, `earlierLaunches`, `earlier`, `inherited`, `spent`, `cacheSavedUsd` and the applied changes is of the latest launch. */
 export interface RunState {
   /** How many events it is made of, and so the position of the next. */
   eventCount: number;
-  earlierLaunches: Pick<RunState, "usage">[];
+  earlierLaunches: Pick<RunState, "usage" | "estimate">[];
   /** The calls of those that the latest has not made again, the later launches' first. */
   earlier: Map<string, CallState>;
   status: RunStatus;
@@ -129,6 +130,10 @@ export interface RunState {
   warnings: Set<string>;
   logs: (FactOf<"log"> & { at: number })[];
   usage: Usage;
+  /** What providers did not report. */
+  estimate: Usage;
+  /** By period and model. */
+  spent: Map<string, Totals["spent"][number]>;
   /** What its open agents are likely to cost from here on. */
   restUsd: number;
   cacheSavedUsd: number;
@@ -175,6 +180,8 @@ export const emptyState = (): RunState => ({
   warnings: new Set(),
   logs: [],
   usage: NO_USAGE,
+  estimate: NO_USAGE,
+  spent: new Map(),
   restUsd: 0,
   cacheSavedUsd: 0,
   replayedOutput: 0,
@@ -188,6 +195,9 @@ export const launchNumberOf = ({ earlierLaunches }: RunState): number => earlier
 /** What all its launches have paid. */
 export const totalUsageOf = ({ earlierLaunches, usage }: RunState): Usage =>
   earlierLaunches.reduce((sum, launch) => addUsage(sum, launch.usage), usage);
+
+export const totalEstimateOf = ({ earlierLaunches, estimate }: RunState): Usage =>
+  earlierLaunches.reduce((sum, launch) => addUsage(sum, launch.estimate), estimate);
 
 export const nextCallId = ({ calls, earlier }: RunState): string => `c${calls.size + earlier.size + 1}`;
 

@@ -9,7 +9,7 @@ import type { Fact, JournalEvent } from "./events.ts";
 import { applyEvent } from "./fold.ts";
 import { RunFolder } from "./folder.ts";
 import { JournalWriter, repairLastLine } from "./journal.ts";
-import { type Outcome, outcomeOf, type RunView } from "./outcome.ts";
+import { type Outcome, outcomeOf, type RunView, totalsOf } from "./outcome.ts";
 import { isGoing, removeDeadLock } from "./ownership.ts";
 import { indexRuns, mayNeedRecovery, type RunEntry, runDirsIn } from "./run-index.ts";
 import { RunReader, type StoredRun } from "./run-reader.ts";
@@ -65,6 +65,7 @@ export async function writeEnding({ folder, record, state }: RunView, outcome: O
     status: state.status,
     endedAt: new Date(state.updatedAt).toISOString(),
     error: state.error,
+    totals: totalsOf(state),
     sparedAt: undefined,
   });
   try {

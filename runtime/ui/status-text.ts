@@ -1,10 +1,10 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { totalTokens } from "../agents/usage.ts";
 import { localTime } from "../common/text.ts";
-import type { RunView } from "../store/outcome.ts";
+import { billOf, type RunView } from "../store/outcome.ts";
 import { projectionOf } from "../store/projection.ts";
-import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally, totalUsageOf } from "../store/state.ts";
-import { clock, dollars, joinFacts, tokens } from "./text.ts";
+import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally } from "../store/state.ts";
+import { clock, cost, dollars, joinFacts, tokens } from "./text.ts";
 
 const MAX_PHASES = 20;
 const MAX_RUNNING = 5;
@@ -54,7 +54,7 @@ export function describeProjection(state: RunState): string {
 /** "running 1m12s", "41/60", "1 failed", "312k tokens", "$0.84 of $2.00". */
 export function vitalsOf(state: RunState, now: number): Vital[] {
   const { budget } = state;
-  const usage = totalUsageOf(state);
+  const usage = billOf(state);
   const of = (limit: number | undefined, show: (amount: number) => string) =>
     limit === undefined ? "" : ` of ${show(limit)}`;
   const muted = (text: string, measure?: Vital["measure"]): Vital[] =>
@@ -65,7 +65,7 @@ export function vitalsOf(state: RunState, now: number): Vital[] {
     ...countsIn(state.tally, state.failures.length),
     ...muted(`${tokens(totalTokens(usage))}${of(budget.maxTokens, tokens)} tokens`, "tokens"),
     ...muted(budget.outputTokens === undefined ? "" : output, "tokens"),
-    ...muted(`${dollars(usage.costUsd)}${of(budget.maxCostUsd, dollars)}`, "cost"),
+    ...muted(`${cost(usage)}${of(budget.maxCostUsd, dollars)}`, "cost"),
     ...muted(describeProjection(state)),
   ];
 }

@@ -7,7 +7,7 @@ import { answerTextOf } from "../script/answer.ts";
 import { isUnapplied } from "../store/changes.ts";
 import type { Outcome, RunView } from "../store/outcome.ts";
 import { describeForecast } from "./forecast-text.ts";
-import { cacheSaving, dollars, joinFacts, tokens } from "./text.ts";
+import { cacheSaving, cost, dollars, joinFacts, tokens } from "./text.ts";
 
 const MAX_GROUPS = 10;
 
@@ -146,7 +146,8 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
   if (status === "refused") return [{ text: `The workflow was refused: ${error?.message}` }];
   const verdict =
     status === "completed" && failures.length > 0 ? "completed with failures" : (STATUS_WORDS[status] ?? status);
-  const spent = [`${tokens(totalTokens(usage))} tokens`, dollars(usage.costUsd), duration(outcome.elapsedMs)];
+  const spent = [`${tokens(totalTokens(usage))} tokens`, cost(usage)];
+  const thisLaunch = usage.costUsd > outcome.usage.costUsd && `${dollars(outcome.usage.costUsd)} of it in this launch`;
   const { alike = [], others = [] } = Object.groupBy(failures, ({ message }) =>
     error?.message.includes(message) ? "alike" : "others",
   );
@@ -167,7 +168,13 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
         ]
       : [
           `The workflow ${name} ${verdict}. Run: ${runId}`,
-          joinFacts([describeCounts(outcome), ...spent, cacheSaving(outcome.cacheSavedUsd)]),
+          joinFacts([
+            describeCounts(outcome),
+            ...spent,
+            thisLaunch,
+            duration(outcome.elapsedMs),
+            cacheSaving(outcome.cacheSavedUsd),
+          ]),
         ];
   const errors = [
     ...(error ? [`Error (${error.kind}): ${clip(error.message, 4000)}`] : []),

@@ -1,4 +1,6 @@
-import { duration } from "../common/text.ts";
+import { dollars, duration } from "../common/text.ts";
+
+export { cost, dollars } from "../common/text.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: finding them is the point
 const CONTROLS = /[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;
@@ -20,8 +22,6 @@ export function tokens(amount: number): string {
   const [scaled, unit] = amount < 999_500 ? [amount / 1e3, "k"] : [amount / 1e6, "M"];
   return `${scaled < 9.95 ? scaled.toFixed(1).replace(/\.0$/, "") : Math.round(scaled)}${unit}`;
 }
-
-export const dollars = (amount: number): string => `$${amount.toFixed(amount > 0 && amount < 0.01 ? 4 : 2)}`;
 
 export const cacheSaving = (amount: number): string | false => amount >= 0.0001 && `the cache saved ${dollars(amount)}`;
 

@@ -3,7 +3,7 @@ import type { Places } from "../library/places.ts";
 import { inspectSettings } from "../library/settings.ts";
 import { type RunRow, runRowsOf } from "./runs.ts";
 
-const RECENT_RUNS = 10;
+export const RECENT_RUNS = 10;
 
 export interface Listing {
   workflows: {

@@ -113,11 +113,11 @@ export async function createRunFiles(plan: Plan, env: Environment, base: Base | 
   const { script, defaults, from } = plan;
   // A run that only reads needs no repository, and no git.
   const commit = look(["rev-parse", "--verify", "HEAD"], env.project).catch(() => undefined);
+  folder.create();
   let recorder: Recorder | undefined;
   let ownership: Ownership | undefined;
   try {
     markLaunching(folder.dir);
-    folder.create();
     ownership = takeOwnership(folder);
     writeSources(plan, folder);
     recorder = new Recorder(folder.path("journal.jsonl"));
@@ -172,7 +172,7 @@ export async function continueRunFiles(
   base: Base | undefined,
 ): Promise<RunFiles> {
   const { folder } = run;
-  const { endedAt, error, notifyFailure, wasAnnounced, sparedAt, ...lasting } = run.record;
+  const { endedAt, totals, error, notifyFailure, wasAnnounced, sparedAt, ...lasting } = run.record;
   const record = { ...lasting, ...launchFieldsOf(plan, ownership, env), continuedAt: new Date().toISOString() };
   folder.create();
   const unsynced = [...writeSources(plan, folder), ...unfinishedTurnsOf(plan, folder)];

@@ -5,11 +5,12 @@ import { headline, someOf } from "../../common/text.ts";
 import { Library, type SavedWorkflow } from "../../library/discovery.ts";
 import { changeList, hasUnappliedWork, isUnapplied } from "../../store/changes.ts";
 import { RunFolder } from "../../store/folder.ts";
-import { callOf, isOpen, totalUsageOf } from "../../store/state.ts";
+import { billOf } from "../../store/outcome.ts";
+import { callOf, isOpen } from "../../store/state.ts";
 import { ago } from "../list-text.ts";
 import { type Block, GAP } from "../pager.ts";
 import { countsOf, statusColor } from "../status-text.ts";
-import { dollars, joinFacts, quoted } from "../text.ts";
+import { cost, joinFacts, quoted } from "../text.ts";
 import { OpenedRun } from "./opened-run.ts";
 import {
   action,
@@ -40,7 +41,7 @@ function runLook(
     label: name,
     note: joinFacts([status.replace("_", " "), ...(state ? countsOf(state) : []), runId]),
     aside: Date.parse(createdAt) > 0 ? ago(createdAt) : "",
-    cost: state && dollars(totalUsageOf(state).costUsd),
+    cost: state && cost(billOf(state)),
   };
 }
 

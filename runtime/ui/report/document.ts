@@ -2,11 +2,12 @@
 import { totalTokens } from "../../agents/usage.ts";
 import { duration } from "../../common/text.ts";
 import { changeList } from "../../store/changes.ts";
-import { type CallState, callOf, elapsedMs, type RunState, totalUsageOf } from "../../store/state.ts";
+import { billOf } from "../../store/outcome.ts";
+import { type CallState, callOf, elapsedMs, type RunState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { patchText } from "../call-texts.ts";
 import { phaseName } from "../status-text.ts";
-import { dollars, joinFacts, printableLine, tokens } from "../text.ts";
+import { cost, dollars, joinFacts, printableLine, tokens } from "../text.ts";
 import { costsBy, MAX_TEXT, originOf, resultOf, statusOf, type ToolCalls } from "./facts.ts";
 import { fenced, safeMarkdown } from "./markdown.ts";
 
@@ -19,7 +20,7 @@ const list = (items: string[]) => (items.length > 0 ? [items.map((item) => `- ${
 
 function costTable(title: string, state: RunState, nameOf: (call: CallState) => string): string {
   const rows = costsBy(state, nameOf).map(
-    ({ name, calls, usage, cost }) => `| ${plain(name)} | ${calls} | ${tokens(totalTokens(usage))} | ${cost} |`,
+    (row) => `| ${plain(row.name)} | ${row.calls} | ${tokens(totalTokens(row.usage))} | ${row.cost} |`,
   );
   return [`| ${title} | Calls | Tokens | Cost |`, "| --- | --: | --: | --: |", ...rows].join("\n");
 }
@@ -27,12 +28,12 @@ function costTable(title: string, state: RunState, nameOf: (call: CallState) => 
 export function renderDocument(run: StoredRun, toolCalls: ToolCalls): string {
   const { folder, record, state } = run;
   const { tally, error } = state;
-  const usage = totalUsageOf(state);
+  const usage = billOf(state);
   const result = resultOf(run);
   const totals = joinFacts([
     `${tally.completed} of ${tally.total} calls completed`,
     `${tokens(totalTokens(usage))} tokens`,
-    dollars(usage.costUsd),
+    cost(usage),
     duration(elapsedMs(state, state.updatedAt)),
   ]);
   const failures = [

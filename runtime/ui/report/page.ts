@@ -3,11 +3,12 @@ import { readFileSync } from "node:fs";
 import { totalTokens } from "../../agents/usage.ts";
 import { duration, someOf } from "../../common/text.ts";
 import { changeList } from "../../store/changes.ts";
+import { billOf } from "../../store/outcome.ts";
 import { type CallState, callOf, elapsedMs, type RunState, totalUsageOf } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import { excerpt, patchText } from "../call-texts.ts";
 import { describeProjection, phaseName, statusColor } from "../status-text.ts";
-import { cacheSaving, clock, diffKindOf, dollars, joinFacts, tokens } from "../text.ts";
+import { cacheSaving, clock, cost as costText, diffKindOf, dollars, joinFacts, tokens } from "../text.ts";
 import { costsBy, MAX_TEXT, originOf, resultOf, statusOf, type ToolCalls } from "./facts.ts";
 import { type Content, Html, html, percent, pre, section } from "./html.ts";
 import { markdownAsHtml } from "./markdown.ts";
@@ -18,14 +19,14 @@ export const REPORT_OPENING = "<!doctype html>\n<!-- A pi-workflow-runtime repor
 
 function tiles(state: RunState): Html {
   const { tally, budget, failures } = state;
-  const usage = totalUsageOf(state);
+  const usage = billOf(state);
   const tile = (name: string, value: string, note: string | false, tone = "") =>
     html`<div class="card"><dt>${name}</dt><dd class="${tone}">${value}</dd><dd class="quiet">${note}</dd></div>`;
   const started = `${new Date(state.startedAt).toISOString().slice(0, 16).replace("T", " ")} UTC`;
   const cap = budget.maxCostUsd === undefined ? "no cap" : `of ${dollars(budget.maxCostUsd)}`;
   const cached = usage.cacheRead > 0 && `${tokens(usage.cacheRead)} cached`;
   return html`<dl class="tiles">${[
-    tile("Cost", dollars(usage.costUsd), joinFacts([cap, describeProjection(state), cacheSaving(state.cacheSavedUsd)])),
+    tile("Cost", costText(usage), joinFacts([cap, describeProjection(state), cacheSaving(state.cacheSavedUsd)])),
     tile("Calls completed", `${tally.completed}/${tally.total}`, tally.replayed > 0 && `${tally.replayed} replayed`),
     tile("Failures", String(failures.length), false, failures.length > 0 ? "error" : ""),
     tile("Tokens", tokens(totalTokens(usage)), joinFacts([`${tokens(usage.output)} output`, cached])),
