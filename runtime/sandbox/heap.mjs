@@ -27,7 +27,7 @@ function fixedMemory(bytes, onFull) {
   return memory;
 }
 
-/** This thread's CPU time, which stands still under Ctrl+Z and while a busy machine runs others. Bun has only the process's. */
+/** This thread's CPU time, which stands still under Ctrl+Z and while a busy machine runs others. Bun 1.3 has only the process's. */
 function computedMs() {
   const { user, system } = process.threadCpuUsage?.() ?? process.cpuUsage();
   return (user + system) / 1000;
