@@ -99,7 +99,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     ...life,
     spending,
     project: env,
-    stallMs: env.settings.stallMinutes * 60_000,
+    stallMs: call.spec.stallMs ?? env.settings.stallMinutes * 60_000,
     storesTurns: env.executorFactory.capabilities.storedTurns,
     provider: providers.of(modelName(call.spec.model)),
     sharedStart: sharedStarts.add(call.prompt, preambleOf(call)),

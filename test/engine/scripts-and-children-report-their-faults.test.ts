@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { script } from "../../dev/lab/lab.ts";
 import { failureOf, WorkflowError } from "../../runtime/common/errors.ts";
+import { parseScript } from "../../runtime/script/parse.ts";
 import { exitCodeOf } from "../../runtime/store/outcome.ts";
-import { never, TestEngine } from "../support/engine.ts";
+import { never, TestEngine, until } from "../support/engine.ts";
 
 test("args are deeply frozen under meta.pi, and a script that parses them again still works", async (t) => {
   const engine = new TestEngine(t);
@@ -160,4 +162,22 @@ test("a fault of ours is journaled with where it happened, also below an error t
   const wrapped = (cause: Error) => failureOf(new WorkflowError("workspace", "Cannot copy.", { cause }));
   assert.match(wrapped(new TypeError("slip")).stack, /\nCaused by: TypeError: slip\n +at /);
   assert.deepEqual(wrapped(new Error("disk")), { kind: "workspace", message: "Cannot copy." });
+});
+
+test("a call's stallMs takes the place of the setting, and is no reason to pay again", async (t) => {
+  const engine = new TestEngine(t, { provider: ({ tries }) => (tries === 1 ? never() : "done") });
+  const body = (stallMs: string) => `return Promise.all([agent("quick", { stallMs: ${stallMs} }), agent("usual")])`;
+  const run = await engine.start(body("90_000"));
+  const skipUntil = (requests: number) =>
+    until(() => engine.prompts.length >= requests || void engine.clock.skip(10_000));
+  await until(() => engine.prompts.length === 2);
+  await skipUntil(3);
+  assert.deepEqual(engine.prompts, ["quick", "usual", "quick"]);
+  await skipUntil(4);
+  const { runId, result, warnings } = await run.done;
+  assert.deepEqual([result, warnings], [["done", "done"], []]);
+  for (const other of ["0", "Infinity"]) {
+    const edited = parseScript(script(body(other)), "test.js");
+    assert.equal((await (await engine.resume(runId, { script: edited })).done).calls.replayed, 2);
+  }
 });

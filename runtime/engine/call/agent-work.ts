@@ -186,7 +186,8 @@ export class AgentWork implements Work {
       this.#expectLife();
       return;
     }
-    const message = `The agent did nothing for ${duration(this.#services.stallMs)} (stallMinutes).`;
+    const limit = this.#call.spec.stallMs ? "stallMs" : "stallMinutes";
+    const message = `The agent did nothing for ${duration(this.#services.stallMs)} (${limit}).`;
     this.#stall = { failure: { kind: "stalled", message } };
     this.#agent?.send({ type: "cancel" });
     this.#permits.shut();

@@ -15,11 +15,14 @@ import { modelName } from "../../agents/models.ts";
 import { identitiesOf, type Skill } from "../../agents/skills.ts";
 import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { isBinary, NotText } from "../../common/files.ts";
-import { AnyJsonSchema, Format, type JsonSchema, PositiveInteger } from "../../common/format.ts";
+import { AnyJsonSchema, Format, type JsonSchema, Nullable, PositiveInteger } from "../../common/format.ts";
 import { hashJson, sha256 } from "../../common/hash.ts";
 import { compileSchema } from "../../script/schema.ts";
 import type { Environment } from "../environment.ts";
 import { type CallTools, chooseTools } from "./call-tools.ts";
+
+/** Less would give up requests that are on their way, and pay for them again. */
+const MIN_STALL_MS = 1000;
 
 const Name = Type.Unsafe<string | number>({ type: ["string", "number"] });
 const OPTIONS = {
@@ -37,6 +40,8 @@ const OPTIONS = {
   maxTokens: PositiveInteger(),
   maxTurns: PositiveInteger(),
   timeoutMs: PositiveInteger(),
+  // Infinity comes as null.
+  stallMs: Nullable(Type.Number({ minimum: 0 })),
   cwd: Type.String(),
   isolation: Type.Enum(["worktree"]),
   gate: Type.String(),
@@ -66,6 +71,8 @@ export interface CallSpec {
   date: string;
   /** Only the limits that the call or its agent type states. */
   limits: { maxTokens: number | undefined; maxTurns: number | undefined; timeoutMs: number | undefined };
+  /** In place of the setting. It changes no answer, so it is in no fingerprint. */
+  stallMs: number | undefined;
   /** The name that its conversation gets, and that of the one which it goes on from. */
   as: string | undefined;
   from: string | undefined;
@@ -179,6 +186,7 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
     grant: defaults.grant,
     isIsolated,
     schema: options.schema,
+    stallMs: options.stallMs ? Math.max(options.stallMs, MIN_STALL_MS) : undefined,
     as: options.as,
     from: options.from,
     cwd,
