@@ -11,11 +11,14 @@ import { claudeRules, type FileRules, rulesOf } from "./file-rules.ts";
 import { isHostAllowed, normalizeHost } from "./hosts.ts";
 import { isCovered } from "./wildcard.ts";
 
+/** A bare name, or a path in the project, which has no "..". */
+export const PROGRAM = "(\\w[\\w.+-]*|(\\./|\\.?\\w[\\w.+-]*/)+\\w[\\w.+-]*)";
+
 export const PERMISSIONS = ["write", "shell", "network"] as const;
 export type Permission = (typeof PERMISSIONS)[number];
 export type Permissions = Record<Permission, boolean>;
 
-const Name = Type.String({ pattern: "^\\s*\\w[\\w.+-]*\\s*$" });
+const Program = Type.String({ pattern: `^\\s*${PROGRAM}\\s*$` });
 const ToolPattern = Type.String({ pattern: "^\\s*\\w[\\w.+*-]*\\s*$" });
 const Variable = Type.String({ pattern: "^\\s*[A-Za-z_][\\w*]*\\s*$" });
 /** An exception, as with .gitignore's "!", goes in `allow`. */
@@ -29,7 +32,7 @@ const PolicyFileSchema = Type.Object(
     ...Options({
       $schema: Type.String(),
       permissions: Options({ write: Type.Boolean(), shell: Type.Boolean(), network: Type.Boolean() }),
-      shellAllowlist: Type.Array(Name),
+      shellAllowlist: Type.Array(Program),
       networkAllowlist: Type.Array(Type.String()),
       verificationCommands: Commands,
       shellMode: Type.Enum(["simple", "sandboxed", "unsandboxed"]),

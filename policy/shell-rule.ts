@@ -1,4 +1,4 @@
-// shellMode "simple": an allowed program's bare name, then literal words, and nothing else.
+// shellMode "simple": an allowed program, then literal words, and nothing else.
 import { parse, type Statement, type Word, type WordPart } from "unbash";
 import { WorkflowError } from "../runtime/common/errors.ts";
 
@@ -67,9 +67,13 @@ const refusal = (why: string, allowlist: readonly string[]) =>
     `The command is refused: ${why}. ${describeShellRule(allowlist)} (shellAllowlist and shellMode in workflow-policy.json)`,
   );
 
+/** "./bin/test" is "bin/test", but "./test" is not "test". */
+export const isListed = (program: string, allowlist: readonly string[]): boolean =>
+  allowlist.some((entry) => entry.replace(/^\.\/(?=.*\/)/, "") === program.replace(/^\.\/(?=.*\/)/, ""));
+
 /** The rule for a command that is words already. With no allowlist, any program may run. */
 export function checkProgram([program = ""]: readonly string[], allowlist: readonly string[] | null): void {
-  if (allowlist && !allowlist.includes(program)) throw refusal(`${program} is not an allowed program`, allowlist);
+  if (allowlist && !isListed(program, allowlist)) throw refusal(`${program} is not an allowed program`, allowlist);
 }
 
 /** The argv to start, with no shell in between. Throws `policy_denied` with the rule. */

@@ -49,7 +49,7 @@ test(`from default settings, three dialogs lead to a branch with all ${COUNT} fi
     [lab.project]: { permissions: { write: true, shell: true }, shellAllowlist: ["node"] },
   });
   await pi.keys("Enter");
-  await pi.sees(new RegExp(`Migrate ${COUNT} files by this plan`), /list it in the index/, /Yes/);
+  await pi.sees(/Migrate by this plan/, /list it in the index/, /Yes/);
   assert.equal(lab.agentRequests.length, 1, "only the plan is paid for before it is approved");
   await pi.keys("Down", "Enter");
   await until(() => indexRuns(lab.agentDir)[0].rawRecord.endedAt, "the run to end", COUNT * 45_000);

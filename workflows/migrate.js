@@ -1,7 +1,7 @@
 export const meta = {
   name: "migrate",
   description: "Make one change in each of many files, with a plan, a review and your tests",
-  whenToUse: 'For a migration or a codemod. Takes {"files": "src/**/*.js", "task": "Use ES modules", "gate": "npm test"}',
+  whenToUse: 'For a migration or a codemod. Takes {"files": "src/**/*.js", "task": "Use ES modules", "gate": "npm test"}, and may take a "plan". {file} in the gate stands for each file',
   phases: [
     { title: "Prepare", detail: "List the files, and run the gate on them as they are" },
     { title: "Plan", detail: "One agent plans, and you approve" },
@@ -19,6 +19,7 @@ export const meta = {
         files: { type: ["string", "array"], items: { type: "string" }, minItems: 1 },
         task: { type: "string", pattern: "\\S" },
         gate: { type: "string", pattern: "\\S" },
+        plan: { type: "string", pattern: "\\S" },
       },
       required: ["files", "task", "gate"],
       additionalProperties: false,
@@ -26,8 +27,8 @@ export const meta = {
   },
 };
 
-// A run may have 1,000 agents: one plans, and a file takes up to three.
-const MAX_FILES = 333;
+const EDIT = "Edit the plan";
+const QUOTED = /'([^']*)'|"((?:[^"\\$`]|\\[^\n])*)"|\\(.)/g;
 const GATE_TIMEOUT_MS = 30 * 60_000;
 const TOOLS = ["read", "grep", "find", "ls", "edit", "write", "apply_patch"];
 const HEADINGS = {
@@ -39,32 +40,20 @@ const HEADINGS = {
 };
 
 const task = args.task.trim();
-const gate = args.gate.trim();
+const gate = args.gate.trim().replace(/(["'])\{file\}\1/g, "{file}");
+const isPerFile = gate.includes("{file}");
+// Without the word that names a file, a test runner takes them all.
+const wholeGate = isPerFile ? wordsOf(gate).filter((word) => !word.includes("{file}")).join(" ").replace(/ --$/, "") : gate;
 
 phase("Prepare");
 const files = await listFiles();
-const before = await runGate("gate:before");
-if (before.exitCode !== 0) {
-  const advice = before.stderr.includes("[workflow-policy.json]") ? "If it passes for you, allow what its last line names" : "Make it pass";
-  throw new Error(`\`${gate}\` fails before any change, so no agent was started. ${advice}, and launch again.\n${tailOf(before)}`);
-}
+// A bad gate or name must show before anything is paid for.
+const gates = new Map(files.map((file) => [file, gateFor(file)]));
+await checkGate();
 
 phase("Plan");
-const plan = await agent(
-  `Plan this migration: ${task}
-
-It covers ${files.length} files: ${some(files, 40)}
-Read a few that differ, and what they share. Then write the rules for agents that will each migrate one file, all at once:
-what to change, with a short example, what to leave, and how to edit any shared file. \`${gate}\` must pass after each file alone.
-Answer with the rules only, in at most 25 lines. A person will read and approve them.`,
-  { label: "plan" },
-);
-if (!plan) throw new Error("The planning agent failed, so no file was changed.");
-const isApproved = await agent.askUser(
-  `Migrate ${files.length} files by this plan?\n\n${plan}\n\nTask: ${task}\nGate: ${gate}\nFiles: ${some(files, 40)}`,
-  { label: "approve", schema: { type: "boolean" }, default: true },
-);
-if (!isApproved) return `The plan was declined, so no file was changed. Launch again with a task that says what to do otherwise.\n\n${plan}`;
+const plan = args.plan?.trim() ?? (await approve(await makePlan()));
+if (plan === null) return "The plan was declined, so no file was changed. Launch again with a clearer task, or with a plan of your own.";
 
 // All prompts start alike, so that the provider's cache holds the plan.
 const brief = `The migration: ${task}\n\nIts plan:\n${plan}`;
@@ -75,9 +64,9 @@ phase("Check");
 const remaining = await agent.files(files, { label: "find" });
 const results = await Promise.all(files.map((file, index) => afterMerge(file, items[index])));
 if (results.every(({ state }) => state === "failed")) throw new Error(report("The gate was not run on the whole."));
-const after = await runGate("gate:whole").catch((error) => ({ exitCode: 1, stdout: error.message, stderr: "" }));
-if (after.exitCode !== 0) throw new Error(report(`\`${gate}\` fails on the whole.\n${tailOf(after)}`));
-return report(`\`${gate}\` passes on the whole.`);
+const after = await runGate(wholeGate, "gate:whole").catch((error) => ({ exitCode: 1, stdout: error.message, stderr: "" }));
+if (after.exitCode !== 0) throw new Error(report(`\`${wholeGate}\` fails on the whole.\n${tailOf(after)}`));
+return report(`\`${wholeGate}\` passes on the whole.`);
 
 async function listFiles() {
   // pi's editor completes a path with "@" before it.
@@ -89,18 +78,67 @@ async function listFiles() {
     if (own.length === 0) throw new Error(`No file matches ${JSON.stringify(pattern)}, so no agent was started.`);
   }
   if (found.length === 0) throw new Error("Every file is excluded, so no agent was started.");
-  if (found.length > MAX_FILES) throw new Error(`${found.length} files match, and a run takes ${MAX_FILES}. Migrate them in parts.`);
   return found;
 }
 
+/** The command with its quoted parts blanked, at their lengths. */
+function bareOf(command) {
+  return command.replace(QUOTED, (text) => "_".repeat(text.length));
+}
+
+/** As they are typed. */
+function wordsOf(command) {
+  return [...bareOf(command).matchAll(/\S+/g)].map(({ 0: word, index }) => command.slice(index, index + word.length));
+}
+
+function gateFor(file) {
+  const path = file.replace(/^-/, "./-");
+  if (/^[\w./@+-]+$/.test(path)) return gate.replaceAll("{file}", path);
+  if (bareOf(gate).split("{file}").length < gate.split("{file}").length)
+    throw new Error(`The name ${JSON.stringify(file)} cannot stand inside the gate's quotes, so no agent was started. Put {file} outside them.`);
+  return gate.replaceAll("{file}", () => `'${path.replaceAll("'", "'\\''")}'`);
+}
+
 /** Plain words start their program. Anything more is for a shell, which only shellMode "sandboxed" allows. */
-function runGate(label) {
-  const piece = /'([^']*)'|"((?:[^"\\$`]|\\[^\n])*)"|\\(.)/g;
-  const bare = gate.replace(piece, (text) => "_".repeat(text.length));
-  const needsShell = /[|&;<>()$`*?"'\\\n]|\{\S*,|\[.*\]|(^|\s)[~#]|^(\w+=|!)/.test(bare);
+function runGate(command, label) {
+  const needsShell = /[|&;<>()$`*?"'\\\n]|\{\S*,|\[.*\]|(^|\s)[~#]|^(\w+=|!)/.test(bareOf(command));
   const unquoted = (_text, single, double, escaped) => single ?? escaped ?? double.replace(/\\([\\"$`])/g, "$1");
-  const words = [...bare.matchAll(/\S+/g)].map(({ 0: word, index }) => gate.slice(index, index + word.length).replace(piece, unquoted));
-  return agent.exec(needsShell ? ["bash", "-c", gate] : words, { label, timeoutMs: GATE_TIMEOUT_MS, discardChanges: true });
+  const words = wordsOf(command).map((word) => word.replace(QUOTED, unquoted));
+  return agent.exec(needsShell ? ["bash", "-c", command] : words, { label, timeoutMs: GATE_TIMEOUT_MS, discardChanges: true });
+}
+
+/** A file's own gate, such as a lint rule, may fail until that file is migrated. It only has to start. */
+async function checkGate() {
+  const command = gates.get(files[0]);
+  const before = await runGate(command, "gate:before");
+  const isRefused = before.stderr.includes("[workflow-policy.json]");
+  if (before.exitCode === 0 || (isPerFile && !isRefused && ![126, 127].includes(before.exitCode))) return;
+  const advice = isRefused ? "If it passes for you, allow what its last line names" : "Make it pass";
+  throw new Error(`\`${command}\` fails before any change, so no agent was started. ${advice}, and launch again.\n${tailOf(before)}`);
+}
+
+/** Neither this prompt nor the question names the files, so both are kept when the job is widened. */
+async function makePlan() {
+  const made = await agent(
+    `Plan this migration: ${task}
+
+Find the code that it concerns. Read a few files that differ, and what they share. Then write the rules for agents that will each migrate one file, all at once:
+what to change, with a short example, what to leave, and how to edit any shared file. \`${gate}\` must pass after each file alone.
+Answer with the rules only, in at most 25 lines. A person will read and approve them.`,
+    { label: "plan" },
+  );
+  if (!made) throw new Error("The planning agent failed, so no file was changed.");
+  log(`The plan is for ${files.length} files: ${some(files, 40)}`);
+  return made;
+}
+
+/** Null if it is declined. */
+async function approve(proposed) {
+  const question = `Migrate by this plan?\n\n${proposed}\n\nTask: ${task}\nGate: ${gate}`;
+  const answer = await agent.askUser(question, { label: "approve", schema: { enum: [true, false, EDIT] }, default: true });
+  if (answer !== EDIT) return answer ? proposed : null;
+  const schema = { type: "string", pattern: "\\S", default: proposed };
+  return (await agent.askUser("Correct the plan. The agents follow it as you leave it.", { label: "edit", schema })).trim();
 }
 
 /** Null for a file that is gone, or is not UTF-8. */
@@ -115,11 +153,11 @@ async function migrate(file) {
     `${brief}
 
 Migrate the file ${JSON.stringify(file)}. Other agents have the other files: edit a shared file only as far as this one needs.
-\`${gate}\` runs when you answer, and must pass. Never weaken a test to get there.`,
+\`${gates.get(file)}\` runs when you answer, and must pass. Never weaken a test to get there.`,
     {
       label: `change:${file}`,
       tools: TOOLS,
-      gate,
+      gate: gates.get(file),
       schema: {
         type: "object",
         properties: {
@@ -164,7 +202,7 @@ A review of the migrated ${JSON.stringify(file)} found:
 ${answer.problems.map((found) => `- ${found}`).join("\n")}
 
 Check each against the code, as a reviewer can be wrong, and fix those that hold. Say in a sentence what you fixed and what you left.`,
-    { label: `fix:${file}`, phase: "Fix", tools: TOOLS, gate },
+    { label: `fix:${file}`, phase: "Fix", tools: TOOLS, gate: gates.get(file) },
   ).catch(noteCut(file));
   if (!fix) return { state: "doubtful", note: `not fixed, as ${whyNoAnswer(file)}: ${answer.problems.join("; ")}` };
   return { state: "fixed", note: fix };

@@ -26,7 +26,15 @@ export const CHANGE_COMMANDS: Command[] = [
     name: "apply",
     summary: "Review a run's changes, verify them, and write them to the checkout or a branch",
     operands: [RUN, CHANGES],
-    flags: { each: null, except: "<changes>", branch: "<name>", undo: null, "no-verify": null, yes: null },
+    flags: {
+      each: null,
+      except: "<changes>",
+      branch: "<name>",
+      message: "<text>",
+      undo: null,
+      "no-verify": null,
+      yes: null,
+    },
     run: deferred(() => import("./apply.ts"), "apply"),
   },
   {

@@ -21,11 +21,16 @@ export const answerTextOf = (value: unknown): string => (typeof value === "strin
 export function choicesOf(schema: JsonSchema | undefined): Choice[] | undefined {
   if (typeof schema !== "object") return undefined;
   if (!Array.isArray(schema.enum)) return schema.type === "boolean" ? YES_NO : undefined;
-  const labels = schema.enum.map(answerTextOf);
+  const labelOf = (value: unknown) => YES_NO.find(([, truth]) => truth === value)?.[0] ?? answerTextOf(value);
+  const labels = schema.enum.map(labelOf);
   // As with 1 and "1".
   const isAmbiguous = new Set(labels).size < labels.length;
-  return schema.enum.map((value) => [isAmbiguous ? JSON.stringify(value) : answerTextOf(value), value]);
+  return schema.enum.map((value) => [isAmbiguous ? JSON.stringify(value) : labelOf(value), value]);
 }
+
+/** What an editor starts with. */
+export const draftOf = (schema: JsonSchema | undefined): string =>
+  typeof schema === "object" && schema.default !== undefined ? answerTextOf(schema.default) : "";
 
 /** What is wrong with the value; nothing if it fits. A question with no schema takes any text. */
 export const problemsOf = (value: unknown, schema: JsonSchema | undefined, name = "answer"): string[] =>

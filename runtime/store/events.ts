@@ -222,7 +222,7 @@ export const EVENTS = {
     before: ObjectId,
     after: ObjectId,
     /** They went there, and not to the checkout: `before` and `after` are then the same. */
-    branch: Type.Optional(Type.Object({ name: Type.String(), commit: ObjectId })),
+    branch: Type.Optional(Type.Object({ name: Type.String(), commit: ObjectId, previous: Type.Optional(ObjectId) })),
   }),
   apply_undone: Type.Object({}),
   changes_discarded: Type.Object({}),

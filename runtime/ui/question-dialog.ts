@@ -2,7 +2,7 @@
 
 import { lazy } from "../common/lazy.ts";
 import type { UserQuestion } from "../engine/host.ts";
-import { choicesOf } from "../script/answer.ts";
+import { choicesOf, draftOf } from "../script/answer.ts";
 import type { Asker } from "./dialogs.ts";
 import type { QuestionDialog } from "./question-screen.ts";
 import { describeAnswer } from "./summary.ts";
@@ -17,7 +17,7 @@ function dialogOf({ workflow, runId, callId, question, schema, refused }: UserQu
     text: printable(question),
     notes: schema === undefined || choices ? [] : ["", printableLine(`The answer is ${describeAnswer(schema)}.`)],
     choices,
-    draft: refused?.text ?? "",
+    draft: refused?.text ?? printable(draftOf(schema)),
     problem: refused && printableLine(refused.problem),
   };
 }

@@ -1,4 +1,4 @@
-// A run's changes as commits on a new branch. This is the only code that writes to the user's repository, and all it
+// A run's changes as commits on a branch. This is the only code that writes to the user's repository, and all it
 // writes is objects and that branch.
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
@@ -25,23 +25,35 @@ const identity = () =>
 
 const tipOf = (top: string, name: string) => look(["rev-parse", "--quiet", "--verify", `refs/heads/${name}`], top, [1]);
 
-/** Throws unless the user could make this branch, and commit on it. */
-export async function checkNewBranch(top: string, name: string): Promise<void> {
+async function checkNotCheckedOut(top: string, name: string): Promise<void> {
+  const where = await look(["for-each-ref", "--format=%(refname) %(worktreepath)", `refs/heads/${name}`], top);
+  const folder = where.slice(`refs/heads/${name} `.length);
+  if (where.startsWith(`refs/heads/${name} `) && folder)
+    throw new WorkflowError(
+      "usage",
+      `The branch ${name} is checked out in ${folder}, whose files would not follow it. Switch away from it, or apply there without --branch.`,
+    );
+}
+
+/** Throws unless the user could commit on this branch. Gives its tip, if it exists. */
+export async function checkBranch(top: string, name: string): Promise<string | undefined> {
   const meant = await look(["check-ref-format", "--branch", name], top).catch(() => undefined);
   if (meant !== name) throw new WorkflowError("usage", `"${name}" is not a name that git takes for a branch.`);
   const branches = (await look(["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"], top)).split("\n");
-  const taken = branches.find((other) => `${other}/`.startsWith(`${name}/`) || name.startsWith(`${other}/`));
+  const taken = branches.find((other) => other.startsWith(`${name}/`) || name.startsWith(`${other}/`));
   if (taken) throw new WorkflowError("usage", `There is a branch ${taken} already. Give --branch another name.`);
+  await checkNotCheckedOut(top, name);
   await git(["var", "GIT_COMMITTER_IDENT"], { cwd: top, env: identity() }).catch(() => {
     throw new WorkflowError(
       "workspace",
       "git does not know who you are. Set user.name and user.email with git config.",
     );
   });
+  return branches.includes(name) ? tipOf(top, name) : undefined;
 }
 
-/** The files of HEAD as they would be on disk, and the ways in which a path may be more than HEAD has of it. */
-export async function committedState(site: Site, touched: string[]) {
+/** The files of `tip` as they would be on disk, and the ways in which a path may be more than HEAD has of it. */
+export async function committedState(site: Site, touched: string[], tip = site.checkout.commit) {
   const { trees, checkout, copied } = site;
   const { top, commit } = checkout;
   const now = await snapshotFor(site, touched);
@@ -60,9 +72,23 @@ export async function committedState(site: Site, touched: string[]) {
   const entries = new Map<string, TreeEntry | undefined>();
   for (const { path, before } of reverted)
     entries.set(path, before && filtered.has(path) ? await smudged(trees, top, path, before) : before);
+  const own = [...entries.keys()];
+  const since = (await trees.changesBetween(commit, tip)).filter(
+    ({ before, after }) => (after ?? before)?.mode !== GITLINK,
+  );
+  // Asking git for each file's form on disk is slow, and most checkouts have their files as they are stored.
+  const converts = differences.some(({ path, before, after }) => before && after && !isWithin(uncommitted, path));
+  const converted = new Set(
+    await filteredAmong(
+      top,
+      since.map(({ path }) => path),
+    ),
+  );
+  for (const { path, after } of since)
+    entries.set(path, after && (converts || converted.has(path)) ? await smudged(trees, top, path, after) : after);
   return {
     tree: await trees.withEntries(now, entries),
-    uncommitted: [...entries.keys()],
+    uncommitted: own,
     isUncommitted: (path: string) => isWithin(uncommitted, path),
     isInSubmodule: (path: string) => isWithin(submodules, path),
   };
@@ -93,9 +119,15 @@ async function stage({ trees, checkout: { top } }: Site, changes: FileChange[], 
   });
 }
 
-/** Makes a commit of each step that changes something, and then the branch. No hook runs. */
-export async function commitToBranch(site: Site, name: string, steps: (Step & { message: string })[]) {
-  const { top, commit: head } = site.checkout;
+/** Makes a commit of each step that changes something, and then moves the branch from `previous`. No hook runs. */
+export async function commitToBranch(
+  site: Site,
+  name: string,
+  previous: string | undefined,
+  steps: (Step & { message: string })[],
+) {
+  const { top } = site.checkout;
+  const head = previous ?? site.checkout.commit;
   const scratch = await mkdtemp(join(site.trees.dir, "commits-"));
   try {
     const GIT_DIR = await look(["rev-parse", "--absolute-git-dir"], top);
@@ -111,19 +143,29 @@ export async function commitToBranch(site: Site, name: string, steps: (Step & { 
       commits.push(await git(["commit-tree", ...flags, tree], { ...options, input: message }));
     }
     const tip = commits.at(-1) ?? head;
-    // The empty old value makes git refuse a branch that has appeared meanwhile.
-    await git(["update-ref", "-m", "workflow apply", `refs/heads/${name}`, tip, ""], options);
+    await checkNotCheckedOut(top, name);
+    // The old value makes git refuse a branch that has appeared or moved meanwhile.
+    await git(["update-ref", "-m", "workflow apply", `refs/heads/${name}`, tip, previous ?? ""], options);
     return { tip, commits: commits.length };
   } catch (error) {
-    throw new WorkflowError("workspace", `The branch ${name} was not made: ${messageOf(error)}`, { cause: error });
+    throw new WorkflowError(
+      "workspace",
+      `The branch ${name} was not ${previous ? "changed" : "made"}: ${messageOf(error)}`,
+      { cause: error },
+    );
   } finally {
     await removeFolder(scratch);
   }
 }
 
-/** Removes the branch, unless it has moved. Gives whether it is gone. git refuses one that is checked out. */
-export async function removeBranch(top: string, { name, commit }: { name: string; commit: string }): Promise<boolean> {
+/** Puts the branch back as it was, or removes a new one, unless it has moved. Gives whether the commits are off it. */
+export async function takeBackCommits(
+  top: string,
+  { name, commit, previous }: { name: string; commit: string; previous?: string },
+) {
   const tip = await tipOf(top, name);
-  if (tip === commit) await git(["branch", "-D", "--", name], { cwd: top });
-  return tip === commit || tip === "";
+  if (tip !== commit) return tip === (previous ?? "");
+  await checkNotCheckedOut(top, name);
+  await git(["branch", ...(previous ? ["-f", "--", name, previous] : ["-D", "--", name])], { cwd: top });
+  return true;
 }

@@ -33,6 +33,6 @@ export function pathsMatching(paths: string[], patterns: string[]): string[] {
     return runWithin(MATCH_TIMEOUT_MS, () => select(paths, patterns));
   } catch (error) {
     const why = isTooSlow(error) ? `they take over ${MATCH_TIMEOUT_MS / 1000} seconds` : messageOf(error);
-    throw new WorkflowError("invalid_call", `agent.files(): the patterns cannot be matched: ${why}.`, { cause: error });
+    throw new WorkflowError("invalid_call", `The patterns of files cannot be matched: ${why}.`, { cause: error });
   }
 }

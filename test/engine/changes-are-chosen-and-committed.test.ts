@@ -104,3 +104,37 @@ test("--branch refuses a change that depends on uncommitted work, and a name tha
   checkout.git("branch", "-f", "new", "main");
   assert.match(await checkout.apply({ undo: true }), /has other commits by now, so it stays/);
 });
+
+test("a pattern takes the changes whose label or file it matches, and --except takes patterns too", async (t) => {
+  const checkout = new Checkout(t, { "api/a.js": "", "api/b.js": "", "web/c.js": "", "web/d.md": "" }).commit();
+  await checkout.run(["api/a.js", "api/b.js", "web/c.js", "web/d.md"].map((path) => sh(`echo new > ${path}`)));
+  const changed = () => checkout.git("diff", "--name-only").split("\n");
+  await assert.rejects(checkout.apply({ named: ["lib/**"] }), /has a label or a file that matches "lib/);
+  await checkout.apply({ named: ["api/"], except: "*/{a,x}.js" });
+  assert.deepEqual(changed(), ["api/b.js"]);
+  assert.match(await checkout.apply({ named: ["**/*.js"] }), /2 changes/);
+  assert.match(await checkout.apply({ named: ["a*"] }), /1 change/);
+  assert.equal(changed().length, 4);
+});
+
+test("--branch adds to a branch that has gone its own way, with the given text, and undo takes only that back", async (t) => {
+  const checkout = new Checkout(t, {
+    ".gitattributes": "* text eol=crlf\n",
+    a: "1\r\n2\r\n3\r\n4\r\n",
+    b: "b\r\n",
+  }).commit();
+  checkout.git("switch", "-qc", "topic");
+  put(checkout.top, "a", "mine\r\n2\r\n3\r\n4\r\n");
+  checkout.commit().git("switch", "-q", "main");
+  await checkout.run([sh("sed -i.old s/4/new/ a; rm a.old"), sh("printf 'new\\r\\n' > b")]);
+  await assert.rejects(checkout.apply({ branch: "main" }), /main is checked out in/);
+  await assert.rejects(checkout.apply({ message: "Text" }), /commits that --branch makes/);
+  await checkout.apply({ branch: "topic", named: ["d1"], message: "Renew {files}\n\nBy {label}." });
+  assert.equal(checkout.git("log", "-1", "--format=%B", "topic"), "Renew a\n\nBy a1.");
+  assert.equal(checkout.git("show", "topic:a"), "mine\n2\n3\nnew");
+  const tip = checkout.git("rev-parse", "topic");
+  assert.match(await checkout.apply({ branch: "topic" }), /1 commit on the branch topic/);
+  assert.equal(checkout.git("rev-parse", "topic^"), tip);
+  assert.match(await checkout.apply({ undo: true }), /topic is back at/);
+  assert.deepEqual([checkout.git("rev-parse", "topic"), checkout.git("status", "--short")], [tip, ""]);
+});

@@ -85,3 +85,30 @@ test("when the agents run out, what is paid for is kept, and the report names wh
   assert.match(result, /^0 of 1 files are done.*not reviewed, as the budget ran out/s);
   assert.equal(changes[0].state, "merged");
 });
+
+test("a plan can be edited or supplied, and an edited one is kept when the files are widened", async (t) => {
+  const { engine, migrate } = project(t, "abc", { isAttended: true });
+  engine.ask = ({ schema }) => (schema.enum ? "edit the plan" : `${schema.default}, corrected`);
+  const trial = await migrate({ files: "src/a" });
+  const args = { files: "src", task: "Renew", gate: "git --version" };
+  assert.match((await (await engine.resume(trial.runId, { args })).done).result as string, /^3 of 3 files/);
+  const changing = engine.prompts.filter(isChange);
+  assert.ok(changing.every((prompt) => prompt.includes("The rules, corrected")));
+  const asked = () => engine.questions.filter(({ type }) => type === "ask_user").length;
+  assert.deepEqual([engine.prompts.length, changing.length, asked()], [7, 3, 2]);
+
+  await migrate({ files: "src/a", plan: "My own" });
+  assert.match(engine.prompts[7], /Its plan:\nMy own/);
+  assert.deepEqual([engine.prompts.length, asked()], [9, 2]);
+});
+
+test("{file} in the gate stands for each file, as text, and the whole suite runs only at the end", async (t) => {
+  const { engine, migrate } = project(t, "a");
+  put(engine.project, "src/it's $b", "old");
+  engine.provider = (request) => (request.prompt.includes("it's") ? FAILURE : working(request));
+  const { result } = await migrate({ gate: 'grep -r new "{file}"' });
+  const gates = engine.executor.attempts.flatMap(({ gate }) => gate ?? []);
+  assert.deepEqual(gates.sort(), [`grep -r new 'src/it'\\''s $b'`, "grep -r new src/a"]);
+  assert.match(result, /`grep -r new` passes on the whole/);
+  assert.match((await migrate({ gate: "grep 'a {file}'" })).error.message, /cannot stand inside the gate's quotes/);
+});

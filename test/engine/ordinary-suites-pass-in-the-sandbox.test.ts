@@ -62,6 +62,7 @@ def test_manager():
       { ".venv/bin/pytest": `#!${venv}/bin/python\nimport pytest\nraise SystemExit(pytest.main())\n` },
       0o755,
     );
+    assert.match(await runIn(t, place, [".venv/bin/pytest"]), /1 passed/);
     Object.assign(process.env, { VIRTUAL_ENV: venv, PATH: `${venv}/bin${delimiter}${process.env.PATH}` });
     assert.match(await runIn(t, place, ["pytest"]), /1 passed/);
   });

@@ -1,11 +1,12 @@
-import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, relative, resolve } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { type Clamp, checkClamps, clampedLine } from "../../../policy/clamp.ts";
 import type { Authority } from "../../../policy/guard.ts";
 import type { Lacking } from "../../../policy/lacking.ts";
+import { isInside } from "../../../policy/paths.ts";
 import { shellEnvironment } from "../../../policy/shell-env.ts";
-import { checkProgram, checkSimpleCommand, quoteForShell } from "../../../policy/shell-rule.ts";
+import { checkProgram, checkSimpleCommand, quoteForShell, wordsOf } from "../../../policy/shell-rule.ts";
 import { lazy } from "../../common/lazy.ts";
 import type { AttemptSpec } from "../executor.ts";
 import { identityForGit } from "./git-identity.ts";
@@ -75,7 +76,9 @@ export class Shell {
   /** No shell reads the words. In the sandbox, `exec` keeps the first from naming a builtin such as `eval`. */
   runProgram(argv: readonly string[], options: CommandOptions): Promise<number> {
     checkProgram(argv, this.rule.allowlist);
-    return this.#start(argv, `exec -- ${argv.map(quoteForShell).join(" ")}`, options);
+    const [program = "", ...rest] = argv;
+    const words = [this.#inCheckout(program) ?? program, ...rest];
+    return this.#start(words, `exec -- ${words.map(quoteForShell).join(" ")}`, options);
   }
 
   /** `text` is a failed command and the end of its output. */
@@ -110,7 +113,22 @@ export class Shell {
     const argv = allowlist && checkSimpleCommand(command, allowlist);
     if (argv && clamps) checkClamps(argv, clamps);
     if (argv) return this.runProgram(argv, options);
+    const words = clamps ? "" : wordsOf(command);
+    if (typeof words !== "string" && this.#inCheckout(words[0]?.value ?? ""))
+      return this.runProgram(
+        words.map(({ value }) => value),
+        options,
+      );
     return this.#start(undefined, clamps ? clampedLine(command, clamps) : command, options);
+  }
+
+  /** No worktree has the project's virtual environment, so its programs are the checkout's. */
+  #inCheckout(program: string): string | undefined {
+    const { root, cwd, standsFor } = this.#setup.authority;
+    const own = resolve(cwd, program);
+    if (!standsFor || !program.includes("/") || !isInside(root, own) || existsSync(own)) return undefined;
+    const original = resolve(standsFor, relative(root, own));
+    return existsSync(join(dirname(original), "..", "pyvenv.cfg")) && existsSync(original) ? original : undefined;
   }
 
   /** Outside the sandbox it starts `argv`, and inside it `line`. */

@@ -102,19 +102,27 @@ interface Surroundings {
   /** The user's own files, which may be another machine's. */
   checkout: string;
   project: string;
+  cwd: string;
   /** No toolchain may be one of these, or hold one. */
   guarded: string[];
 }
 
-export async function findToolchains({ env, home, checkout, project, guarded }: Surroundings): Promise<Toolchains> {
+export async function findToolchains({
+  env,
+  home,
+  checkout,
+  project,
+  cwd,
+  guarded,
+}: Surroundings): Promise<Toolchains> {
   const leavesCheckout = (path: string) =>
     isInside(checkout, path) &&
     !isInside(checkout, realOf(path) ?? path) &&
     !existsSync(join(path, "..", "pyvenv.cfg"));
   // A copy of a virtual environment still starts the interpreter of the original.
-  const environments = [project, checkout].flatMap((folder) =>
-    [".venv", "venv"].map((name) => join(folder, name, "bin")),
-  );
+  const environments = [...new Set([cwd, project, checkout])]
+    .flatMap((folder) => entriesIn(folder).map(({ name }) => join(folder, name)))
+    .flatMap((folder) => (existsSync(join(folder, "pyvenv.cfg")) ? join(folder, "bin") : []));
   const bins = [...new Set([...pathsIn(env.PATH), ...environments])].filter(
     (bin) => realOf(bin) && !leavesCheckout(bin),
   );

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Authority } from "../../../policy/guard.ts";
 import { isInside, realLocation, secretsOf } from "../../../policy/paths.ts";
 import { isDependency } from "../../../policy/secret-names.ts";
@@ -29,7 +29,7 @@ export interface View extends Toolchains {
 }
 
 export interface Site {
-  authority: Pick<Authority, "root" | "files" | "standsFor" | "unwritable" | "skillFolders">;
+  authority: Pick<Authority, "root" | "cwd" | "files" | "standsFor" | "unwritable" | "skillFolders">;
   /** Absent for work in place. `gitDir` is our own pattern of its .git, which no command can change. */
   worktree?: { top: string; gitDir: string; checkout: string } | undefined;
   agentDir: string;
@@ -146,13 +146,14 @@ export async function viewOf(site: Site): Promise<View> {
   const checkout = realLocation(own.checkout);
   const guarded = [home, agentDir, checkout, realLocation(tmpdir()), ...(worktree ? [dirname(worktree.top)] : [])];
   const project = realLocation(authority.standsFor ?? authority.root);
-  const toolchains = await findToolchains({ env, home: homedir(), checkout, project, guarded });
+  const cwd = resolve(project, relative(authority.root, authority.cwd));
+  const toolchains = await findToolchains({ env, home: homedir(), checkout, project, cwd, guarded });
   const added = read
     .map((folder) => resolve(folder.replace(/^~(?=\/)/, homedir())))
     .map((name): [string, string] => [name, realLocation(name)]);
   const skills = (authority.skillFolders ?? []).filter((folder) => !isInside(realLocation(authority.root), folder));
   const inSkills = await Promise.all(
-    skills.map((root) => survey(root, { ...site, authority: { root, files: authority.files } })),
+    skills.map((root) => survey(root, { ...site, authority: { root, cwd: root, files: authority.files } })),
   );
   const writable = own.writable.map((folder) => realLocation(folder));
   const shown = [...toolchains.shown, ...own.shown, ...skills, ...added.map(([, real]) => real)].filter(

@@ -51,7 +51,7 @@ async function prepare(job: Job, changes: Change[]) {
   const { request, run, site, ceiling } = job;
   const { trees, checkout } = site;
   const { base } = run.state.changes;
-  const where = request.branch === undefined ? "" : ` to the new branch ${request.branch}`;
+  const where = request.branch === undefined ? "" : ` to the branch ${request.branch}`;
   const title = `Apply ${count(changes.length, "change")} of ${run.record.runId}${where}?`;
   const asMade = request.branch === undefined ? stepsFor(job, changes) : changes;
   let review = await reviewOf(job, title, asMade);
@@ -115,6 +115,8 @@ async function applyChosen(job: Job, changes: Change[]): Promise<string> {
 
 /** Gives what was done, for the user. Whatever it throws, nothing has been changed. */
 export async function applyChanges(request: ApplyRequest, host: ApplyHost): Promise<string> {
+  if (request.message !== undefined && (request.branch === undefined || !request.message.trim()))
+    throw new WorkflowError("usage", "--message takes the text of the commits that --branch makes.");
   const job = await openJob(request, host);
   if (request.undo) return undo(job);
   // A damaged policy would otherwise read as "no verification command".

@@ -9,12 +9,14 @@ import type { Review } from "./questions.ts";
 export interface ApplyRequest {
   /** The run. */
   reference: string | undefined;
-  /** Changes, by id, call or label. With none, the run's merged result. */
+  /** Changes, by id, call or label, or by a pattern of labels or paths. With none, the run's merged result. */
   named: string[];
   /** Those to leave out, with commas between them. */
   except?: string | undefined;
-  /** A new branch to commit to, in place of the checkout. */
+  /** A branch to commit to, in place of the checkout. */
   branch?: string | undefined;
+  /** Each commit's, in which {label} and {files} stand for its change's. */
+  message?: string | undefined;
   /** Asks about each change first. */
   each?: boolean;
   undo?: boolean;

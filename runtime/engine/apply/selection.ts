@@ -1,10 +1,13 @@
 // Which of a run's changes an apply takes.
+import { posix } from "node:path";
+import { isCovered } from "../../../policy/wildcard.ts";
 import { WorkflowError } from "../../common/errors.ts";
-import { someOf } from "../../common/text.ts";
+import { didYouMean, someOf } from "../../common/text.ts";
 import { appliedSteps, type Change, changeIdOf, changeList, isUnapplied } from "../../store/changes.ts";
 import type { RunView } from "../../store/outcome.ts";
 import { markOf, readReview } from "../../store/review.ts";
-import { findCall } from "../../store/state.ts";
+import { callOf, findCall } from "../../store/state.ts";
+import { pathsMatching } from "../../workspace/patterns.ts";
 import type { Step } from "../../workspace/trees.ts";
 import { open } from "../open.ts";
 import type { Job } from "./request.ts";
@@ -31,11 +34,33 @@ export function statesOf(job: Job) {
   return changeList(job.run.state.changes, inherited);
 }
 
-function changesNamed({ record, state }: RunView, words: string[]): Change[] {
-  const { byId } = state.changes;
-  const wanted = words.map((word) =>
-    /^d\d+$/i.test(word) ? word.toLowerCase() : changeIdOf(findCall(state, word).callId),
+/** Any other word names one change: by its id, its call's or that call's label. */
+const isPattern = ({ state }: RunView, word: string) =>
+  !/^[cd]?\d+$/i.test(word) && !state.calls.values().some(({ label }) => label === word);
+
+/** The changes whose label the pattern covers, or that touch a file which it names from the project. */
+function changesMatching({ record, state }: RunView, pattern: string): Change[] {
+  const { byId, base } = state.changes;
+  const files = [...new Set([...byId.values()].flatMap((change) => change.files))];
+  const inProject = posix.join(base?.prefix ?? "", pattern).replace(/(?<=.)\/$/, "");
+  const named = new Set(pathsMatching(files, [inProject]));
+  const found = [...byId.values()].filter(
+    ({ callId, files }) =>
+      isCovered(callOf(state, callId)?.label ?? "", [pattern]) || files.some((file) => named.has(file)),
   );
+  if (found.length > 0) return found.map((change) => latestFormOf(change, byId));
+  const labels = [...state.calls.values().take(2000)].map(({ label }) => label);
+  const message = `No change of the run ${record.runId} has a label or a file that matches "${pattern}".`;
+  throw new WorkflowError("not_found", message + didYouMean(pattern, labels));
+}
+
+function changesNamed(run: RunView, words: string[]): Change[] {
+  const { record, state } = run;
+  const { byId } = state.changes;
+  const wanted = words.flatMap((word) => {
+    if (isPattern(run, word)) return idsOf(changesMatching(run, word));
+    return /^d\d+$/i.test(word) ? word.toLowerCase() : changeIdOf(findCall(state, word).callId);
+  });
   const unknown = wanted.find((changeId) => !byId.has(changeId));
   if (unknown) {
     const known = someOf([...byId.keys()], 20);
@@ -53,7 +78,7 @@ function latestFormOf(change: Change, byId: Map<string, Change>): Change {
 function excepted({ request: { except }, run }: Job): Change[] {
   if (except === undefined) return [];
   const isLabel = [...run.state.calls.values()].some(({ label }) => label === except);
-  const words = (isLabel ? [except] : except.split(",").map((word) => word.trim())).filter(Boolean);
+  const words = (isLabel ? [except] : except.split(/,(?![^{]*})/).map((word) => word.trim())).filter(Boolean);
   if (words.length === 0) throw new WorkflowError("usage", "--except needs a change, such as d2 or d2,d5.");
   return changesNamed(run, words).map((change) => latestFormOf(change, run.state.changes.byId));
 }
@@ -98,16 +123,19 @@ function nothingLeft(job: Job, unapplied: ReturnType<typeof statesOf>, markedLef
 /** The named changes in the order in which they were made, or else the merged ones that are still wanted, as they were merged. */
 export function select(job: Job): Change[] {
   const { request, run } = job;
-  if (request.named.length > 0 && request.except !== undefined) {
+  const hasPattern = request.named.some((word) => isPattern(run, word));
+  if (request.named.length > 0 && request.except !== undefined && !hasPattern) {
     const example = [request.except.replace(/,$/, ""), ...request.named].join(",");
     throw new WorkflowError("usage", `Name the changes to take, or those to leave, with commas: --except ${example}`);
   }
-  if (request.named.length > 0) return changesNamed(run, request.named);
+  if (request.named.length > 0 && !hasPattern) return changesNamed(run, request.named);
   const markedLeft = request.each ? [] : leftInReview(job);
   const left = new Set(idsOf([...excepted(job), ...markedLeft]));
   const unapplied = statesOf(job).filter((change) => isUnapplied(change) && !left.has(change.changeId));
   const { byId, merged } = run.state.changes;
-  const waiting = new Set(idsOf(unapplied));
+  // A pattern narrows what a plain apply would take, so it brings in no change that has failed or is applied.
+  const wanted = hasPattern ? new Set(idsOf(changesNamed(run, request.named))) : undefined;
+  const waiting = new Set(idsOf(unapplied).filter((changeId) => wanted?.has(changeId) ?? true));
   const chosen = merged.flatMap((changeId) => (waiting.has(changeId) && byId.get(changeId)) || []);
   if (chosen.length === 0) throw nothingLeft(job, unapplied, markedLeft);
   return chosen;

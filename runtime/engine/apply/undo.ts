@@ -2,7 +2,7 @@ import { WorkflowError } from "../../common/errors.ts";
 import { count } from "../../common/text.ts";
 import { amendRun } from "../../store/stored-run.ts";
 import { land, layoutBefore, mergeWithCheckout, pathsOf } from "../../workspace/apply.ts";
-import { removeBranch } from "../../workspace/commits.ts";
+import { takeBackCommits } from "../../workspace/commits.ts";
 import type { Job } from "./request.ts";
 import { confirm, reviewOf } from "./review.ts";
 import { predecessorsOf } from "./selection.ts";
@@ -23,13 +23,14 @@ export async function undo(job: Job): Promise<string> {
   const title = `Undo the last apply of ${runId}?`;
 
   if (last.branch) {
-    const { name } = last.branch;
-    const notes = [`The branch ${name} is deleted, unless it has other commits by now.`];
+    const { name, previous } = last.branch;
+    const fate = previous ? `back at ${previous.slice(0, 8)}` : "deleted";
+    const notes = [`The branch ${name} will be ${fate}, unless it has other commits by now.`];
     await confirm(job, { title, warnings: [], notes, diff: "", patchesDir: site.trees.dir });
-    const isGone = await removeBranch(site.checkout.top, last.branch);
+    const isDone = await takeBackCommits(site.checkout.top, last.branch);
     await amendRun(run.folder.dir, () => [{ type: "apply_undone" }]);
-    const fate = isGone ? "is gone" : "has other commits by now, so it stays";
-    return `The branch ${name} ${fate}. Its changes can be applied again.`;
+    const done = !isDone ? "has other commits by now, so it stays" : previous ? `is ${fate}` : "is gone";
+    return `The branch ${name} ${done}. Its changes can be applied again.`;
   }
 
   const steps = [{ from: last.after, to: last.before }];

@@ -20,6 +20,8 @@ const MAX_LABEL_LENGTH = 200;
 const MAX_UNKNOWN_OPTIONS = 50;
 /** In one run, of the calls that no model answers. They do not count toward maxAgents. */
 const MAX_PLAIN_CALLS = 20_000;
+/** A large job reads around each agent, where an endless loop starts none. */
+const PLAIN_CALLS_PER_AGENT = 5;
 
 /** What `call_queued` says of a call itself. An empty label becomes its id. */
 export type Queued = Pick<
@@ -103,6 +105,7 @@ export class Kinds {
       const refusal = common.allowances.map((allowance) => allowance.refusal).find(Boolean);
       if (refusal) return { queued, prompt, call: refusal, named };
       for (const allowance of common.allowances) allowance.countCall();
+      this.#plainCalls -= PLAIN_CALLS_PER_AGENT;
       const keys = [spec, ...this.#keptSpecsOf(message, defaults())].map((made) => ({
         fingerprint: fingerprintOf(prompt, made, changedTree, forked?.identity),
         model: modelName(made.model),
@@ -116,7 +119,7 @@ export class Kinds {
   }
 
   #tooManyPlainCalls(): Failure {
-    const message = `A run may make ${count(MAX_PLAIN_CALLS, "call")} of agent.files, read, exec and askUser.`;
+    const message = `A run may make ${count(MAX_PLAIN_CALLS, "call")} that no model answers, and ${PLAIN_CALLS_PER_AGENT} more for each agent.`;
     // A script that goes on regardless is in a loop that ignores its errors.
     if (this.#plainCalls > 2 * MAX_PLAIN_CALLS) throw new WorkflowError("sandbox_limit", message);
     return { kind: "budget_exhausted", message };

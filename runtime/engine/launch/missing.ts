@@ -5,11 +5,12 @@ import {
   type Ceiling,
   loadCeiling,
   PERMISSIONS,
+  PROGRAM,
   projectPolicyPath,
   raisedBy,
 } from "../../../policy/ceiling.ts";
 import { permissionsFor } from "../../../policy/grant.ts";
-import { checkSimpleCommand, wordsOf } from "../../../policy/shell-rule.ts";
+import { checkSimpleCommand, isListed, wordsOf } from "../../../policy/shell-rule.ts";
 import { isPattern, parseRule } from "../../../policy/tool-rules.ts";
 import { isMcpTool, isOwnTool } from "../../../policy/tools.ts";
 import { isCovered } from "../../../policy/wildcard.ts";
@@ -22,7 +23,7 @@ import { UNSANDBOXED } from "./workspace-plan.ts";
 
 const isText = (value: unknown) => typeof value === "string";
 /** As a policy can list it. */
-const isName = (value: unknown): value is string => isText(value) && /^\w[\w.+-]*$/.test(value);
+const isName = (value: unknown): value is string => isText(value) && new RegExp(`^${PROGRAM}$`).test(value);
 
 function programOf(command: unknown): unknown {
   if (Array.isArray(command)) return command[0];
@@ -68,7 +69,7 @@ function missingFrom(ceiling: Ceiling, needs: ReturnType<typeof needsOf>): Addit
   const { allowlist } = ceiling.shell;
   return {
     permissions: Object.fromEntries(barred.map((permission) => [permission, true])),
-    shellAllowlist: [...new Set(needs.programs)].filter((program) => allowlist && !allowlist.includes(program)),
+    shellAllowlist: [...new Set(needs.programs)].filter((program) => allowlist && !isListed(program, allowlist)),
     // No source shows its hosts, and with none the permission is of no use.
     networkAllowlist:
       barred.includes("network") && !ceiling.sources.userFile?.networkAllowlist?.length && ceiling.hosts.length === 0
