@@ -25,6 +25,8 @@ interface WorkflowMeta {
     budgets?: { run?: Workflow.Limits; phase?: Workflow.Limits; agent?: { maxTokens?: number; maxTurns?: number } };
     /** The defaults are 3, 500, 30000 and 0.2. Leave `maxAttempts` out: with it, a provider's outage costs tries too. */
     retry?: { maxAttempts?: number; baseDelayMs?: number; maxDelayMs?: number; jitter?: number };
+    /** An agent takes any earlier run's answer, if all that it read is unchanged. `--fresh` turns that off. */
+    reuse?: boolean;
     /** With `"throw"`, a failed agent rejects instead of giving `null`, and combinators rethrow. */
     onFailure?: "null" | "throw";
     /** With "resolve", a change that does not merge goes back to its agent. */

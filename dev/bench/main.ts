@@ -1,4 +1,4 @@
-// npm run bench [-- SECTION...]: one JSON line for each section. It needs Linux, and an otherwise idle machine.
+// npm run bench [-- SECTION[=PATH]...]: one JSON line for each section. It needs Linux, and an otherwise idle machine.
 import { cpus } from "node:os";
 import { VERSION } from "@earendil-works/pi-coding-agent";
 import { benchCluster } from "./cluster.ts";
@@ -6,17 +6,20 @@ import { benchDry } from "./dry.ts";
 import { benchFaults } from "./faults.ts";
 import { benchIdle } from "./idle.ts";
 import { benchJobs } from "./jobs.ts";
+import { benchReuse, benchReuseAtScale } from "./reuse.ts";
 import { benchFairness, benchReads, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
 import { benchScreens } from "./screens.ts";
 import { benchSpeed } from "./speed.ts";
 import { benchWorkspaces } from "./workspaces.ts";
 
-const SECTIONS = new Map<string, () => Promise<unknown>>([
+const SECTIONS = new Map<string, (path: string | undefined) => Promise<unknown>>([
   ["speed", benchSpeed],
-  ["jobs", benchJobs],
+  ["jobs", () => benchJobs()],
   ["idle", benchIdle],
   ["replay", benchReplay],
   ["reads", benchReads],
+  ["reuse", benchReuse],
+  ["reuse-scale", benchReuseAtScale],
   ["dry", benchDry],
   ["scale", benchScale],
   ["soak", benchSoak],
@@ -28,8 +31,9 @@ const SECTIONS = new Map<string, () => Promise<unknown>>([
   ["cluster", benchCluster],
 ]);
 
-const wanted = process.argv.length > 2 ? process.argv.slice(2) : [...SECTIONS.keys()];
-const unknown = wanted.find((name) => !SECTIONS.has(name));
+const words = process.argv.length > 2 ? process.argv.slice(2) : [...SECTIONS.keys()];
+const wanted = words.map((word) => word.split(/=(.*)/s) as [name: string, path?: string]);
+const [unknown] = wanted.find(([name]) => !SECTIONS.has(name)) ?? [];
 if (unknown || process.platform !== "linux") {
   console.error(
     unknown
@@ -44,4 +48,4 @@ console.log(
     machine: { cores: cpus().length, cpu: cpus()[0]?.model, node: process.version, pi: VERSION, model: "scripted" },
   }),
 );
-for (const name of wanted) console.log(JSON.stringify({ [name]: await SECTIONS.get(name)?.() }));
+for (const [name, path] of wanted) console.log(JSON.stringify({ [name]: await SECTIONS.get(name)?.(path) }));

@@ -137,8 +137,18 @@ export const ATTEMPT_EVENTS = {
     /** An estimate, if the reply broke off before the provider reported its usage. */
     unreportedOutput: Type.Optional(Type.Number({ minimum: 0 })),
   }),
-  /** A sign of life: with a description when a tool starts, or with the news that a slow reply has begun. */
-  activity: Type.Object({ text: Type.Optional(Type.String()), isReplying: Type.Optional(Type.Boolean()) }),
+  /** A sign of life, with any news. */
+  activity: Type.Partial(
+    Type.Object({
+      /** A tool or another step begins, or has ended. */
+      text: Type.String(),
+      hasEnded: Type.Boolean(),
+      /** The end of a running command's output. It is empty once the command is over. */
+      tail: Type.String({ maxLength: 65_536 }),
+      /** A slow reply has begun. */
+      isReplying: Type.Boolean(),
+    }),
+  ),
   /** A line of turns.ts, or a message that is no part of the conversation, such as a failed reply. */
   transcript: Type.Object({ message: Type.Unknown() }),
   /** The agent waits for `saved`. With `withFiles`, whoever gave it a worktree first stores that. */

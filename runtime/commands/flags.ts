@@ -19,6 +19,9 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   model: "<model>",
   tools: "<a,b|all>",
   "in-place": null,
+  reuse: null,
+  fresh: null,
+  cache: "<folder>",
 };
 
 export const LAUNCH_FLAGS: FlagSet = {
@@ -61,7 +64,16 @@ function milliseconds(flags: Flags, name: string, minimum: 0 | 1): number | unde
   throw new WorkflowError("usage", `--${name} must be a time ${range}, such as 90s, 10m or 1h30m, but is "${typed}".`);
 }
 
-export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace"> {
+/** Whoever names a cache means to use it. */
+function reuseOf(flags: Flags): boolean | undefined {
+  if (flags.has("reuse") && flags.has("fresh"))
+    throw new WorkflowError("usage", "--reuse and --fresh say the opposite. Give one.");
+  return flags.has("fresh") ? false : flags.has("reuse") || flags.has("cache") || undefined;
+}
+
+type LaunchOptions = Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace" | "reuse" | "cache">;
+
+export function launchOptionsOf(flags: Flags): LaunchOptions {
   const caps = {
     outputTokens: wholeNumber(flags, "budget"),
     maxTokens: wholeNumber(flags, "max-tokens"),
@@ -76,6 +88,8 @@ export function launchOptionsOf(flags: Flags): Pick<LaunchRequest, "caps" | "mod
     caps: Object.fromEntries(Object.entries(caps).filter(([, value]) => value !== undefined)),
     model: flags.get("model"),
     inPlace: flags.has("in-place") || undefined,
+    reuse: reuseOf(flags),
+    cache: flags.get("cache"),
     tools: tools === undefined ? undefined : [...new Set(splitRules(tools))],
   };
 }

@@ -1,10 +1,13 @@
 // The commands that only look. None spends anything.
 import { fullStatusOf, outcomeOf } from "../store/outcome.ts";
+import { openRun } from "../store/stored-run.ts";
+import { describeCallView } from "../ui/call-status.ts";
 import { resultMessageOf } from "../ui/result.ts";
 import { describeProgress } from "../ui/status-text.ts";
+import { callViewOf } from "../views/call.ts";
 import { type Command, deferred } from "./command.ts";
 import { ADJUSTABLE_FLAGS, ARGS_FLAG } from "./flags.ts";
-import { RUN, SCRIPT } from "./operands.ts";
+import { CALL, RUN, SCRIPT } from "./operands.ts";
 import { findRun } from "./session.ts";
 
 export const list: Command = {
@@ -25,11 +28,18 @@ export const spend: Command = {
 
 export const status: Command = {
   name: "status",
-  summary: "Show a run's progress or outcome",
-  operands: [{ ...RUN, isOptional: true }],
+  summary: "Show a run's progress or outcome, or what one of its calls is doing and where its time went",
+  operands: [
+    { ...RUN, isOptional: true },
+    { ...CALL, isOptional: true },
+  ],
   flags: {},
   async run({ words }, session) {
     const run = findRun(words[0], session);
+    if (words[1] !== undefined) {
+      const view = callViewOf(openRun(run.folder.dir), words[1]);
+      return { text: describeCallView(view), view };
+    }
     const { content } = resultMessageOf(outcomeOf(run), describeProgress(run), "person");
     return { text: content, view: fullStatusOf(run) };
   },

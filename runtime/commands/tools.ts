@@ -18,6 +18,7 @@ export interface RunInput {
   args?: unknown;
   resumeFromRunId?: string;
   replay?: "content" | "prefix" | "rerun";
+  reuse?: boolean;
   budget?: number;
   maxCostUsd?: number;
 }
@@ -52,6 +53,7 @@ export async function requestOf(input: RunInput, session: Session): Promise<Star
     script: await scriptOf(input, session),
     args: isEmpty(input.args, Boolean(resumeFromRunId?.trim())) ? undefined : input.args,
     caps: { outputTokens: budget, maxCostUsd },
+    reuse: typeof input.reuse === "boolean" ? input.reuse : undefined,
     from: continuationAskedBy(resumeFromRunId, input.replay),
   };
 }

@@ -207,6 +207,7 @@ export class Run implements RunHandle {
       () => this.#stages.openCalls.settled(),
       () => ending.status === "completed" && this.#stages.calls.warnOfUnsentFollowUps(),
       () => executor.close(),
+      () => ending.status !== "interrupted" && this.#stages.answers.close(),
       () => workspace?.close(),
       () => waits.close(),
       () => providers.close(),

@@ -25,6 +25,7 @@ import type { ChildApproval } from "./launch/approval.ts";
 import type { RunFiles } from "./launch/create.ts";
 import { MIN_ITEM_LIMIT } from "./launch/limits.ts";
 import type { Plan } from "./launch/plan.ts";
+import { StoredAnswers } from "./reuse/stored-answers.ts";
 import { Providers } from "./wait/providers.ts";
 import { SharedStarts } from "./wait/shared-starts.ts";
 import { Waits } from "./wait/waits.ts";
@@ -93,11 +94,21 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
 
   const warn = (message: string) => recorder.warn(message);
   const confirm: Calls["confirm"] = (...question) => calls.confirm(...question);
-  const life = { clock, waits, recorder, executor, ending, halt };
+  const answers = new StoredAnswers({
+    env,
+    plan,
+    record: files.record,
+    recorder,
+    seesCheckout: !base,
+    workspace,
+    ending,
+  });
+  const life = { clock, waits, recorder, folder, executor, ending, halt };
   const spending = new SpendingCheck({ plan, env, files, confirm, cancel });
   const agentServicesOf = (call: AgentCall) => ({
     ...life,
     spending,
+    answers,
     project: env,
     stallMs: call.spec.stallMs ?? env.settings.stallMinutes * 60_000,
     storesTurns: env.executorFactory.capabilities.storedTurns,
@@ -125,6 +136,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const openCalls = new OpenCalls(fail);
   const calls: Calls = new Calls({
     ...{ env, root, inbox, recorder, folder, workspace, ledger, createLiveCall, openCalls, ending },
+    answers,
     past: plan,
     known: files.known,
   });
@@ -142,5 +154,5 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     branches: workspace?.branches,
     limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, limits.maxAgents, env.settings.maxAgents ?? 0) },
   });
-  return { waits, lane, providers, calls, openCalls, questions, runner };
+  return { waits, lane, providers, calls, openCalls, questions, runner, answers };
 }

@@ -46,6 +46,10 @@ export const RUN_TOOL = {
       ),
       enum: ["content", "prefix", "rerun"],
     },
+    reuse: {
+      type: "boolean",
+      description: "Take any earlier run's answers whose files are unchanged. Omit for the script's default",
+    },
     budget: { type: "integer", description: "Cap on output tokens" },
     maxCostUsd: { type: "number", description: "Cap on dollars" },
   }),

@@ -20,6 +20,9 @@ export const RunParameters = Type.Object({
   args: Type.Optional(Type.Unknown({ description: "JSON or text" })),
   resumeFromRunId: Text("Reuse that run's finished calls"),
   replay: OneOf(["content", "prefix", "rerun"], "On resume. rerun: redo calls whose files changed"),
+  reuse: Type.Optional(
+    Type.Boolean({ description: "Any run's answers, if their files are unchanged. Omit for the script's default" }),
+  ),
   budget: Type.Optional(Type.Integer({ description: "Cap on output tokens" })),
   maxCostUsd: Type.Optional(Type.Number()),
   confirmRun: Type.Boolean({ description: "Must be true" }),

@@ -33,6 +33,7 @@ const PiMeta = Options({
     agent: Options({ maxTokens: PositiveInteger(), maxTurns: PositiveInteger() }),
   }),
   retry: Retry,
+  reuse: Type.Boolean(),
   onFailure: Type.Enum(["null", "throw"]),
   onConflict: Type.Enum(["apart", "resolve"]),
 });

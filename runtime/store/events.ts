@@ -158,10 +158,20 @@ export const EVENTS = {
     attempt: Type.Integer({ minimum: 1 }),
     /** How many stored replies it begins with. */
     fromTurn: Type.Optional(Type.Integer({ minimum: 1 })),
+    /** Why no other run's answer was reused. */
+    why: Type.Optional(Type.String()),
   }),
   /** With no reason, it works again. */
   call_waiting: Type.Object({ callId, reason: Type.Optional(Type.Enum(Object.keys(WAIT_REASONS) as WaitReason[])) }),
+  /** A tool, a gate or another step begins. It lasts until its `activity_ended`, or the call's next request or attempt. */
   call_activity: Type.Object({ callId, text: Type.String() }),
+  activity_ended: Type.Object({ callId, text: Type.String() }),
+  /** Its reply has come by the call's next event. */
+  request_sent: Type.Object({
+    callId,
+    /** The one before it has not given its turn a reply. */
+    isRepeat: Type.Optional(Type.Boolean()),
+  }),
   call_usage: Type.Object({
     callId,
     usage: UsageSchema,
@@ -179,6 +189,8 @@ export const EVENTS = {
     /** Absent for a replay, whose value is in the inherited call that it matched. */
     value: Type.Optional(Stored),
     observations: Type.Optional(Stored),
+    /** Set if `value` is another run's answer: what that had cost. */
+    saved: Type.Optional(UsageSchema),
     /** The one that gave `value`. */
     conversation: Type.Optional(ConversationName),
     /** The provider has refused its stored conversation a second time, so a resume starts it over. */

@@ -20,6 +20,8 @@ import {
   type RunState,
 } from "./state.ts";
 
+const WAITING_FOR_MODEL = "waiting for the model";
+
 function previewOf(stored: Stored | undefined): string {
   if (!stored || "hash" in stored) return "(a large answer)";
   return headline(typeof stored.value === "string" ? stored.value : JSON.stringify(stored.value), 200);
@@ -143,11 +145,21 @@ function noteWait(call: CallState, wait: CallState["wait"]): void {
   if (wait && wait.reason !== "retry") call.note = WAIT_REASONS[wait.reason];
 }
 
+/** Tools that were called together end in any order. */
+function endActivity(call: CallState, { text, at }: { text: string; at: number }): void {
+  const ended = call.activities?.find((activity) => activity.text === text);
+  call.activities = call.activities?.filter((activity) => activity !== ended);
+  const last = call.activities?.at(-1);
+  [call.note, call.notedAt] = [last?.text ?? "", last?.since ?? at];
+}
+
 function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> & { at: number }): void {
   const { callId, status, failure, partial, lastValue, validationErrors, undelivered = 0 } = event;
   setStatus(state, call, status);
   call.endedAt = event.at;
-  call.wait = undefined;
+  [call.wait, call.activities] = [undefined, undefined];
+  if (event.saved)
+    Object.assign(call, { saved: event.saved, isReplayed: true, why: undefined, note: previewOf(event.value) });
   call.wasSteered = call.wasSteeredBefore === true || call.positions.steered.length > undelivered;
   state.rejectedTries += event.rejectedTries ?? 0;
   call.positions.ended = state.eventCount;
@@ -185,12 +197,22 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
       call.attempts = event.attempt;
       if (event.attempt === 1) call.fromTurn = event.fromTurn;
       call.startedAt ??= event.at;
+      call.why ??= event.why;
+      [call.note, call.activities] = ["", undefined];
       break;
     case "call_waiting":
       noteWait(call, event.reason && { reason: event.reason, since: event.at });
       break;
+    case "request_sent":
+      [call.note, call.notedAt] = [WAITING_FOR_MODEL, event.at];
+      [call.wait, call.activities] = [undefined, undefined];
+      break;
     case "call_activity":
-      call.note = event.text;
+      call.activities = [...(call.activities ?? []), { text: event.text, since: event.at }];
+      [call.note, call.notedAt] = [event.text, event.at];
+      break;
+    case "activity_ended":
+      endActivity(call, event);
       break;
     case "question_asked":
       state.questions.set(call.callId, { callId: call.callId, question: event.question, schema: event.schema });
@@ -314,7 +336,9 @@ function route(state: RunState, event: JournalEvent): void {
       state.lastDelivered = call.callId;
     } else if (call && isOpen(call.status)) {
       project(state, call, -1);
+      const { note, notedAt } = call;
       applyToCall(state, call, event);
+      if (call.note !== note && call.notedAt === notedAt) call.notedAt = event.at;
       project(state, call, 1);
     }
   }

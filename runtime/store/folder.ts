@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { replaceJson, sync, syncWithFolders } from "../common/durable.ts";
 import { WorkflowError } from "../common/errors.ts";
@@ -56,6 +56,24 @@ export class RunFolder {
   conversationPath(name: string): string {
     const own = `${basename(this.dir)}-`;
     return join(this.agentsDir, `${name.startsWith(own) ? name.slice(own.length) : name}.jsonl`);
+  }
+
+  /** The end of a running command's output. It is gone when the command is, so it is no part of the journal. */
+  putTail(callId: string, tail: string): void {
+    try {
+      if (tail) writeAtomic(this.#tailPath(callId), tail);
+      else rmSync(this.#tailPath(callId), { force: true });
+    } catch {
+      // Only a look at the call goes without. A disk that is full fails the journal's next write.
+    }
+  }
+
+  tailOf(callId: string): string | undefined {
+    return readText(this.#tailPath(callId));
+  }
+
+  #tailPath(callId: string): string {
+    return join(this.agentsDir, `${callId}.tail`);
   }
 
   systemMessagePath(hash: string): string {

@@ -1,4 +1,4 @@
-import type { Usage } from "../agents/usage.ts";
+import { addUsage, NO_USAGE, type Usage } from "../agents/usage.ts";
 import type { Failure } from "../common/errors.ts";
 import type { JsonSchema } from "../common/format.ts";
 import { changeList } from "./changes.ts";
@@ -62,7 +62,9 @@ export interface Outcome {
   /** Only while there are any: what the script has asked a person. `schema` is null for a question that takes any text. */
   questions?: { callId: string; question: string; schema: JsonSchema | null }[];
   resumedFrom?: string;
-  /** In a run that was continued, or goes on from another: each call that its latest launch paid for, and why. */
+  /** Only if there are any: the calls that took another run's answer, and what those answers had cost. */
+  reused?: { calls: number; saved: Usage };
+  /** In a run that reuses, was continued or goes on from another: each call that its latest launch paid for, and why. */
   live?: { callId: string; label: string; reason: string; fromTurn?: number }[];
   /** These two only in a dry run, which has no `runId` and no `runDir`. */
   dryRun?: { madeUpAnswers: number };
@@ -105,6 +107,8 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
         }
       : [],
   );
+  const reused = [...state.calls.values()].flatMap((call) => (call.origin ?? call).saved ?? []);
+  const saved = reused.reduce(addUsage, NO_USAGE);
   const questions = [...state.questions.values()].map((asked) => ({ ...asked, schema: asked.schema ?? null }));
   return {
     runId: record.runId,
@@ -126,7 +130,10 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     elapsedMs: elapsedMs(state, Date.now()),
     ...(questions.length > 0 && { questions }),
     ...(record.resumedFrom && { resumedFrom: record.resumedFrom }),
-    ...((record.resumedFrom || state.earlierLaunches.length > 0) && { live }),
+    ...(reused.length > 0 && {
+      reused: { calls: reused.length, saved: { ...saved, costUsd: roundDollars(saved.costUsd) } },
+    }),
+    ...((record.resumedFrom || state.earlierLaunches.length > 0 || reused.length + live.length > 0) && { live }),
   };
 }
 

@@ -69,6 +69,9 @@ export const RunRecordSchema = Type.Object({
   resolvesConflicts: Type.Optional(Type.Boolean()),
   /** A person has let it pass askAboveUsd, or let a run that it resumes. */
   isSpendingAgreed: Type.Optional(Type.Boolean()),
+  /** By --reuse or --fresh, and by --cache. */
+  reuse: Type.Optional(Type.Boolean()),
+  cache: Type.Optional(Type.String()),
   /** A person's caps replace the script's; a model's only lower them. */
   caps: Type.Object({ person: Caps, model: Caps }),
   /** Of the context files that the agents were given. */

@@ -35,7 +35,8 @@ function runsOfSession(folder: string): string[] {
 
 export function runDirsIn(agentDir: string): Omit<RunEntry, "rawRecord">[] {
   const root = runsFolderOf(agentDir);
-  return namesIn(root).flatMap((session) =>
+  const sessions = namesIn(root).filter((name) => !name.startsWith("."));
+  return sessions.flatMap((session) =>
     runsOfSession(join(root, session))
       .filter((name) => !name.startsWith("."))
       .map((runId) => ({ runId, dir: join(root, session, runId) })),

@@ -60,6 +60,12 @@ export interface CallState {
   wait?: { reason: WaitReason; since: number } | undefined;
   /** What it is doing, or the start of its answer. */
   note: string;
+  /** When it began with that. */
+  notedAt?: number | undefined;
+  /** The tools and other steps that are under way, the oldest first. */
+  activities?: { text: string; since: number }[] | undefined;
+  /** If it has reused another run's answer: what that had cost. */
+  saved?: Usage | undefined;
   why: string | undefined;
   /** How many replies it took over from an earlier launch. */
   fromTurn?: number | undefined;

@@ -6,8 +6,10 @@ import { clip, headline, someOf } from "../common/text.ts";
 import type { Environment } from "../engine/environment.ts";
 import type { SavedWorkflow } from "../library/discovery.ts";
 import type { Stored } from "../store/events.ts";
-import { findCall } from "../store/state.ts";
+import { findCall, isOpen } from "../store/state.ts";
 import type { StoredRun } from "../store/stored-run.ts";
+import { callViewOf } from "../views/call.ts";
+import { describeDoing } from "./call-status.ts";
 import { excerpt, textsOf } from "./call-texts.ts";
 import { resultTextOf } from "./result.ts";
 
@@ -80,7 +82,8 @@ export const describeAvailable = (env: Environment): string =>
   [...describeSaved(env), "", ...describeCeiling(env)].join("\n");
 
 /** `reference` is a call's id or label. Throws if there is no such call, or its answer cannot be read. */
-export function describeCall({ folder, record, state, events }: StoredRun, reference: string) {
+export function describeCall(run: StoredRun, reference: string) {
+  const { folder, record, state, events } = run;
   const call = findCall(state, reference);
   const { callId, status, label, failure } = call;
   const { answer, replaced } = textsOf(call, events);
@@ -94,5 +97,9 @@ export function describeCall({ folder, record, state, events }: StoredRun, refer
       ? `Its answer:\n${textOf(answer)}`
       : `It has no answer. ${clip((call.origin?.failure ?? failure)?.message ?? "", 4000)}`.trimEnd();
   const before = replaced.slice(-1).map((stored) => `\nIts earlier answer, since replaced:\n${textOf(stored)}`);
-  return { text: `${heading} ${now}${before.join("")}`, details: { runId: record.runId, callId, status } };
+  const doing = isOpen(status) ? describeDoing(callViewOf(run, callId)).map((line) => `\n${line}`) : [];
+  return {
+    text: `${heading} ${now}${[...doing, ...before].join("")}`,
+    details: { runId: record.runId, callId, status },
+  };
 }

@@ -1,6 +1,6 @@
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { totalTokens } from "../agents/usage.ts";
-import { localTime } from "../common/text.ts";
+import { duration, localTime } from "../common/text.ts";
 import { billOf, type RunView } from "../store/outcome.ts";
 import { projectionOf } from "../store/projection.ts";
 import { elapsedMs, isOpen, type PhaseState, type RunState, type Tally } from "../store/state.ts";
@@ -102,9 +102,10 @@ export function describeProgress({ state, record }: RunView): string[] {
     return `${phaseMark(phase)} ${phaseName(state, phase)} ${joinFacts(counts)}`;
   });
   if (!isOpen(state.status)) return phases;
-  const running = [...state.running]
-    .slice(0, MAX_RUNNING)
-    .map(({ callId, label, note }) => `● ${joinFacts([`${callId} ${label}`, note])}`);
+  const running = [...state.running].slice(0, MAX_RUNNING).map(({ callId, label, note, notedAt = Date.now() }) => {
+    const forMs = Date.now() - notedAt;
+    return `● ${joinFacts([`${callId} ${label}`, note, note !== "" && forMs >= 1000 && duration(forMs)])}`;
+  });
   const owner =
     record.owner.pid === process.pid ? [] : [`It belongs to pi process ${record.owner.pid} on ${record.owner.host}.`];
   const wait = state.waiting ? [describeWait(state.waiting)] : [];

@@ -40,6 +40,13 @@ function describeCounts({ calls, failures, rejectedTries }: Outcome): string {
   ].join(", ");
 }
 
+function describeReuse({ reused }: Outcome): string[] {
+  if (!reused) return [];
+  const { calls, saved } = reused;
+  const amounts = `${tokens(totalTokens(saved))} tokens and ${dollars(saved.costUsd)}`;
+  return [`Reused ${count(calls, "answer")} of earlier runs, which saved ${amounts}. To ask anew: --fresh`];
+}
+
 const STATUS_WORDS: Partial<Record<Outcome["status"], string>> = {
   running: "is running",
   queued: "is queued",
@@ -190,6 +197,7 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
   return [
     ...head.map((text) => ({ text })),
     ...errors.map((text) => ({ text, color: "error" as const })),
+    ...describeReuse(outcome).map((text) => ({ text })),
     ...grouped(live).map((line) => ({ text: `Ran live: ${line}` })),
     ...warnings.map((warning) => ({ text: `Warning: ${warning}`, color: "warning" as const })),
     ...advice.flatMap((text) => (text === undefined ? [] : { text })),

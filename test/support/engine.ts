@@ -64,8 +64,9 @@ interface Options {
 type Launch = Partial<Omit<StartRequest, "from">> & { meta?: object };
 
 /** pi's tools take long to load, and few tests have a call to repeat. */
-const repeating = (agentDir: string) => ({
+const repeating = (agentDir: string, repeated: object[]) => ({
   start(spec, onEvent) {
+    repeated.push(...spec.repeat);
     void import("../../runtime/agents/host/repeat.ts").then(({ RepeatAttempt }) =>
       new RepeatAttempt(JSON.parse(JSON.stringify(spec)), { agentDir }, onEvent).run(),
     );
@@ -75,6 +76,8 @@ const repeating = (agentDir: string) => ({
 
 /** One process's worth of engine: its runs share a scheduler, an executor and a folder. */
 export class TestEngine {
+  /** The tool calls that were made again, to check an earlier answer. */
+  readonly repeated: any[] = [];
   /** Real time passes on it, and `skip()` lets more pass at once. */
   readonly clock = new SkippableClock();
   readonly executor = new MemoryExecutor();
@@ -209,7 +212,7 @@ export class TestEngine {
       contextFilesBelow: contextFilesBelow(project, agentDir),
       library: new Library(places),
       executorFactory: this.executorFactory,
-      localExecutor: repeating(agentDir),
+      localExecutor: repeating(agentDir, this.repeated),
       scheduler: this.#scheduler,
     };
   }

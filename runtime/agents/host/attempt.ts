@@ -46,6 +46,8 @@ export class HostedAttempt {
   readonly #path: KnownPath;
   readonly #ids = new WeakMap<object, number>();
   readonly #log: TurnLog;
+  /** No map, as some servers give all calls one id. */
+  readonly #runningTools: { id: string; text: string }[] = [];
   readonly #warnings = new Set<string>();
   /** Until the session has been given it. */
   #storedReply: AssistantMessage | undefined;
@@ -133,7 +135,8 @@ export class HostedAttempt {
     if (spec.shell) {
       const [{ Shell }, { createBashTool }] = await loadShell();
       const heartbeat = { everyMs: spec.pulseMs, beat: () => this.#emit({ type: "activity" }) };
-      this.#shell = new Shell({ rule: spec.shell, authority, worktree: spec.worktree, agentDir, heartbeat });
+      const onTail = (tail: string) => this.#emit({ type: "activity", tail });
+      this.#shell = new Shell({ rule: spec.shell, authority, worktree: spec.worktree, agentDir, heartbeat, onTail });
       authority.outputs = this.#shell.outputs;
       if (spec.tools.includes("bash")) bash.push(createBashTool(this.#shell, authority));
     }
@@ -201,10 +204,12 @@ export class HostedAttempt {
 
   async #runGate(gate: string): Promise<GateVerdict & { note: string | undefined }> {
     if (!this.#shell) throw new WorkflowError("policy_denied", "gate needs the shell permission.");
-    this.#emit({ type: "activity", text: headline(`gate ${gate}`, 120) });
+    const text = headline(`gate ${gate}`, 120);
+    this.#emit({ type: "activity", text });
     await this.#tellOfGate(undefined);
     const { rule } = this.#shell;
     const { lacking: _, ...verdict } = await this.#shell.runGate(gate, this.#cancelled.signal);
+    this.#emit({ type: "activity", text, hasEnded: true });
     const note = await this.#tellOfGate(verdict);
     // A person has allowed what it lacked, so the agent has nothing to fix yet.
     return verdict.passed || this.#shell.rule === rule ? { ...verdict, note } : this.#runGate(gate);
@@ -231,10 +236,15 @@ export class HostedAttempt {
 
   #watch(event: AgentSessionEvent): void {
     if (event.type === "tool_execution_start") {
-      this.#emit({ type: "activity", text: describeToolCall(event.toolName, event.args) });
+      const text = describeToolCall(event.toolName, event.args);
+      this.#runningTools.push({ id: event.toolCallId, text });
+      this.#emit({ type: "activity", text });
     } else if (event.type === "tool_execution_update") {
       this.#pulse();
-    } else if (event.type === "tool_execution_end" && event.isError) {
+    } else if (event.type === "tool_execution_end") {
+      const at = this.#runningTools.findIndex(({ id }) => id === event.toolCallId);
+      if (at >= 0) this.#emit({ type: "activity", text: this.#runningTools.splice(at, 1)[0]?.text, hasEnded: true });
+      if (!event.isError) return;
       // The agent answers all the same, so nobody else would learn that it could not search.
       const program = missingProgramIn(event.result);
       if (program) this.#warnings.add(`Agents could not use ${event.toolName}: ${program} is not installed.`);

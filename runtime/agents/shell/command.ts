@@ -51,7 +51,8 @@ export class CommandAttempt {
     const authority = authorityOf(this.#spec, agentDir);
     checkWorkingFolder(cwd, authority);
     const heartbeat = { everyMs: pulseMs, beat: () => this.#emit({ type: "activity" }) };
-    this.#shell = new (await loadShell()).Shell({ rule, authority, worktree, agentDir, heartbeat });
+    const onTail = (tail: string) => this.#emit({ type: "activity", tail });
+    this.#shell = new (await loadShell()).Shell({ rule, authority, worktree, agentDir, heartbeat, onTail });
     if (!command) {
       const { lacking, ...verdict } = await this.#shell.runGate(gate ?? "", this.#stopped.signal);
       return { answer: { value: verdict }, lacking };

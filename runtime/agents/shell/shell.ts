@@ -13,6 +13,7 @@ import { identityForGit } from "./git-identity.ts";
 import { type CommandOptions, Processes, verdictOf } from "./processes.ts";
 import { redirected } from "./redirect.ts";
 import { type Refusals, refusalsIn } from "./refusals.ts";
+import { Tail } from "./tail.ts";
 import type { View } from "./view.ts";
 
 const loadSandbox = lazy(() => import("./sandbox.ts"));
@@ -30,6 +31,8 @@ export interface ShellSetup {
   /** Whether this is the user's own pi, whose signals the sandbox's proxy must leave alone. */
   isInUsersPi?: boolean;
   heartbeat?: { everyMs: number; beat(): void };
+  /** Hears the end of a running command's output now and then, and an empty one when the command is over. */
+  onTail?(tail: string): void;
 }
 
 export interface Verdict {
@@ -133,13 +136,14 @@ export class Shell {
 
   /** Outside the sandbox it starts `argv`, and inside it `line`. */
   async #start(argv: readonly string[] | undefined, line: string, options: CommandOptions): Promise<number> {
-    const { authority, worktree: given, agentDir, isInUsersPi, heartbeat } = this.#setup;
+    const { authority, worktree: given, agentDir, isInUsersPi, heartbeat, onTail } = this.#setup;
     const { root, cwd, standsFor = root, hosts = [] } = authority;
     const worktree = given && { ...given, checkout: resolve(standsFor, relative(root, given.top)) };
     const { rule } = this;
     const { env: own } = shellEnvironment(process.env, rule.env);
     const env = worktree ? redirected(own, worktree.checkout, worktree.top) : own;
-    const run = (words: readonly string[]) => this.#processes.run(words, { cwd, env }, options);
+    const tail = onTail && new Tail(onTail);
+    const run = (words: readonly string[]) => this.#processes.run(words, { cwd, env }, tail?.watch(options) ?? options);
     const beating = heartbeat && setInterval(heartbeat.beat, heartbeat.everyMs);
     try {
       if (argv && !rule.isSandboxed) return await run(argv);
@@ -156,6 +160,7 @@ export class Shell {
         : sandbox.inSandbox(line, confinement, run));
     } finally {
       clearInterval(beating);
+      tail?.end();
     }
   }
 }

@@ -5,11 +5,12 @@ import { Deadline } from "../../common/deadline.ts";
 import type { Failure } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
 import type { Recorder } from "../recorder.ts";
+import type { StoredAnswers } from "../reuse/stored-answers.ts";
 import type { Limiter } from "../wait/limiter.ts";
 import type { Lane } from "../wait/scheduler.ts";
 import { attemptSpecOf, type Project } from "./attempt-spec.ts";
 import type { SourceEnd } from "./forks.ts";
-import type { AgentCall, CallEnd, LiveCall, Work } from "./live-call.ts";
+import type { AgentCall, CallEnd, LiveCall, LookUp, Work } from "./live-call.ts";
 import { type PermitServices, Permits } from "./permits.ts";
 import type { Beginning, Progress } from "./progress.ts";
 import type { Transcript } from "./transcript.ts";
@@ -21,6 +22,7 @@ export interface AgentServices extends PermitServices {
   project: Project;
   recorder: Recorder;
   progress: Progress;
+  answers: Pick<StoredAnswers, "lookUp">;
   storesTurns: boolean;
   stallMs: number;
 }
@@ -54,6 +56,10 @@ export class AgentWork implements Work {
 
   isWorthFinishing(): boolean {
     return this.#permits.isGettingOn;
+  }
+
+  lookUp(): Promise<LookUp> | undefined {
+    return this.#services.answers.lookUp(this.#call);
   }
 
   prepare(): Promise<void> | undefined {
@@ -140,7 +146,6 @@ export class AgentWork implements Work {
         break;
       case "activity":
         if (event.isReplying) this.#permits.noteReplying();
-        if (event.text) this.#live.noteActivity(event.text);
         break;
       case "transcript":
         transcript.add(event.message);

@@ -61,6 +61,7 @@ export async function endFactOf(folder: RunFolder, callId: string, end: CallEnd)
       value: await put(answer?.value),
       observations: await put(observations),
       conversation: end.conversation,
+      saved: end.saved,
       rejectedTries,
     };
   const status = STATUS_BY_KIND[failure.kind] ?? "failed";

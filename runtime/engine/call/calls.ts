@@ -9,6 +9,8 @@ import type { MessageOf } from "../../sandbox/protocol.ts";
 import { spentOn } from "../../store/call-events.ts";
 import { changeIdOf } from "../../store/changes.ts";
 import { launchNumberOf } from "../../store/state.ts";
+import { withContextSeen } from "../reuse/evidence.ts";
+import type { StoredAnswers } from "../reuse/stored-answers.ts";
 import type { Frame } from "../workflow/frame.ts";
 import { endFactOf, failureDelivery, noteUndelivered, withinSizeLimit } from "./call-end.ts";
 import { forkOfItself, type Source } from "./forks.ts";
@@ -21,6 +23,7 @@ import { Resolutions } from "./resolutions.ts";
 
 interface CallsParts extends ReplaysParts {
   root: Frame;
+  answers: StoredAnswers;
   createLiveCall(call: Call): LiveCall;
   openCalls: OpenCalls;
   ending: AbortSignal;
@@ -123,7 +126,7 @@ export class Calls {
 
   /** With no `id`, the script hears nothing of a replay. */
   async #admit(candidate: Candidate, id?: number): Promise<Admitted> {
-    const { recorder, folder, createLiveCall } = this.#parts;
+    const { recorder, folder, createLiveCall, answers } = this.#parts;
     const { queued, prompt, named } = candidate;
     let { key, match } = this.#replays.lookUp(candidate);
     if (match && queued.kind && id !== undefined && this.#hasWrittenInPlace)
@@ -138,6 +141,11 @@ export class Calls {
     }
 
     const call = goingOnFrom(match, { ...candidate.call, callId });
+    if (queued.isWriter && !this.#parts.workspace) answers.noteWriterInPlace();
+    if ("spec" in call && key && id !== undefined) {
+      call.cacheKey = answers.keyOf(key.fingerprint, call);
+      call.mustRun = match?.known?.isAmended || match?.known?.carried !== undefined;
+    }
     const answer = match && "answer" in match ? match.answer : undefined;
     const made = folder.qualified({ callId, launch: launchNumberOf(recorder.state) });
     named?.begin(answer?.conversation?.replace(/-\d+$/, "") ?? made, call.tree, !answer);
@@ -171,15 +179,17 @@ export class Calls {
 
   async #end(call: Call, live: LiveCall, attempted: CallEnd): Promise<CallEnd> {
     const { callId } = call;
-    const { recorder, folder, workspace, openCalls } = this.#parts;
-    const end = withinSizeLimit(attempted);
+    const { recorder, folder, workspace, openCalls, answers } = this.#parts;
+    const end = withinSizeLimit("spec" in call ? withContextSeen(attempted, call) : attempted);
     openCalls.noteEnded(callId);
     this.#hasWrittenInPlace ||= !workspace && recorder.state.calls.get(callId)?.isWriter === true;
     recorder.record({
       ...(await endFactOf(folder, callId, end)),
       undelivered: noteUndelivered(recorder, callId, attempted),
     });
-    if (!live.work.isFreeToRepeat) await recorder.save();
+    const made = recorder.state.calls.get(callId);
+    if ("spec" in call && made && !made.wasSteered) answers.keep(call, end, spentOn(call, made.usage));
+    if (!live.work.isFreeToRepeat && !end.saved) await recorder.save();
     await this.#passOn(call, end);
     return end;
   }

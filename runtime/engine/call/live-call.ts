@@ -1,6 +1,6 @@
-// The life of a call that has no stored answer, whatever its kind:
+// The life of a call that its own run has no answer for, whatever its kind:
 //
-//   wait for what it needs ▶ wait for a slot ▶ attempt ▶ another, if that was lost ▶ an answer or a failure
+//   another run's answer? ▶ wait for what it needs ▶ wait for a slot ▶ attempt ▶ another, if that was lost ▶ an answer or a failure
 //
 // What differs by kind is its Work: agent-work.ts for an agent, plain-work.ts for a command or a read, and questions.ts.
 import type {
@@ -10,11 +10,14 @@ import type {
   AttemptEvent,
   AttemptSpec,
   CallIdentity,
+  EventOf,
 } from "../../agents/executor.ts";
+import type { Usage } from "../../agents/usage.ts";
 import type { Clock } from "../../common/clock.ts";
 import { type ErrorKind, type Failure, failureOf } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
 import type { PastCall } from "../../store/events.ts";
+import type { RunFolder } from "../../store/folder.ts";
 import type { Allowance } from "../budget/allowance.ts";
 import type { Recorder } from "../recorder.ts";
 import type { Limiter } from "../wait/limiter.ts";
@@ -51,6 +54,10 @@ export interface AgentCall extends AdmittedCall {
   unfinished?: PastCall["unfinished"];
   /** Set if its prompt is a follow-up. */
   followUp?: PastCall["followUp"];
+  /** Under which the cache has its answer. */
+  cacheKey?: string | undefined;
+  /** A person has asked for it to run again, or has a message for it. */
+  mustRun?: boolean | undefined;
 }
 
 /** One that no model answers. */
@@ -64,9 +71,13 @@ export type Call = AgentCall | PlainCall;
 export interface CallEnd extends AttemptEnd {
   conversation?: string | undefined;
   isDeadEnd?: boolean | undefined;
+  /** Set if its answer is another run's: what that had cost. */
+  saved?: Usage | undefined;
   /** A question that the run ends without an answer to. */
   isUnanswered?: boolean;
 }
+
+export type LookUp = { end: CallEnd } | { why: string };
 
 /** What one kind of call adds to the life that all share. */
 export interface Work {
@@ -79,6 +90,8 @@ export interface Work {
   readonly isFreeToRepeat?: boolean;
   /** Whether an attempt that is under way should outlast the run's end. By default it should. */
   isWorthFinishing?(): boolean;
+  /** Another run's answer, or why there is none. Undefined if it does not reuse. */
+  lookUp?(): Promise<LookUp> | undefined;
   /** Before it asks for a slot. It gives a promise only if it has to wait. */
   prepare?(): Promise<void> | undefined;
   /** It calls `noteAttempt` unless it cannot begin, and settles soon after the call is stopped. */
@@ -93,6 +106,7 @@ export interface LifeServices {
   clock: Clock;
   waits: Waits;
   recorder: Pick<Recorder, "record" | "warn">;
+  folder: Pick<RunFolder, "putTail">;
   executor: AgentExecutor;
   /** Aborts when the run begins to end. */
   ending: AbortSignal;
@@ -124,6 +138,8 @@ export class LiveCall {
   /** For its own time limit. */
   #stopwatch: Stopwatch | undefined;
   #attempts = 0;
+  #hasTail = false;
+  #whyNotReused: string | undefined;
   #executing: Attempt | undefined;
 
   constructor(call: AdmittedCall, services: LifeServices, workFor: (live: LiveCall) => Work) {
@@ -144,6 +160,13 @@ export class LiveCall {
     const { waits, halt } = this.#services;
     const stop = (failure: Failure) => this.stop(failure);
     this.#noteWaits();
+    const looking = !this.stopped && this.work.lookUp?.();
+    const found = looking ? await looking : undefined;
+    if (found && "end" in found && this.stopped?.kind !== "skipped") {
+      waits.noteEnded(callId);
+      return found.end;
+    }
+    this.#whyNotReused = found && "why" in found ? found.why : undefined;
     for (const allowance of allowances) allowance.join(stop);
     // It must be in line by the time this returns, to compete for the slot of the call that it follows.
     const preparing = !this.stopped && this.work.prepare?.();
@@ -213,12 +236,14 @@ export class LiveCall {
   /** Gives the attempt's number. `fromTurn` is how many stored replies it begins with. */
   noteAttempt(fromTurn?: number): number {
     const attempt = ++this.#attempts;
-    this.#services.recorder.record({ type: "attempt_started", callId: this.#call.callId, attempt, fromTurn });
+    this.#services.recorder.record({
+      type: "attempt_started",
+      callId: this.#call.callId,
+      attempt,
+      fromTurn,
+      why: this.#whyNotReused,
+    });
     return attempt;
-  }
-
-  noteActivity(text: string): void {
-    this.#services.recorder.record({ type: "call_activity", callId: this.#call.callId, text });
   }
 
   /** Has the executor make an attempt, which a stop cancels. `onEvent` hears of nothing after its end. */
@@ -232,13 +257,15 @@ export class LiveCall {
         endWait?.();
         this.worker = event.type === "taken" ? event.worker : undefined;
         this.slots.isOnWorker = event.type === "taken";
-        if (event.type === "taken") this.noteActivity(`on ${event.worker}`);
+        if (event.type === "taken") this.#noteActivity({ text: `on ${event.worker}` });
         else endWait = this.beginWait("worker");
       }
+      if (event.type === "activity") this.#noteActivity(event);
       onEvent?.(event);
       if (event.type !== "ended") return;
       const { type: _type, ...end } = event;
       this.#executing = undefined;
+      if (this.#hasTail) this.#noteActivity({ tail: "" });
       this.slots.isOnWorker = false;
       for (const warning of end.warnings ?? []) recorder.warn(warning);
       resolve(end);
@@ -246,6 +273,15 @@ export class LiveCall {
     const attempt = executor.start(spec, follow, { ...identity, callId: this.#call.callId });
     this.#executing = attempt;
     return { attempt, ended };
+  }
+
+  #noteActivity({ text, hasEnded, tail }: Omit<EventOf<"activity">, "type">): void {
+    const { recorder, folder } = this.#services;
+    const { callId } = this.#call;
+    if (text) recorder.record({ type: hasEnded ? "activity_ended" : "call_activity", callId, text });
+    if (tail === undefined) return;
+    this.#hasTail = tail !== "";
+    folder.putTail(callId, tail);
   }
 
   /** Gives the function that cancels its own limit. */

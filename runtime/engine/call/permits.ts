@@ -46,6 +46,8 @@ export class Permits {
   #endOutageWait: (() => void) | undefined;
   #asked: EventOf<"request"> | undefined;
   #isProbe = false;
+  /** The turn has had a request, and no reply that it could keep. */
+  #owesReply = false;
   #backoff: Promise<void> | undefined;
 
   constructor(live: LiveCall, call: AgentCall, services: PermitServices) {
@@ -161,6 +163,7 @@ export class Permits {
     else sharedStart.noteStored();
     const cacheSavedUsd = cacheSavingOf(spec.model, usage) || undefined;
     const wasDiscarded = fault !== undefined || wasCut || this.#isProbe || undefined;
+    this.#owesReply = wasDiscarded === true;
     if (totalTokens(usage) > 0 || usage.costUsd > 0)
       recorder.record({ type: "call_usage", callId, usage, cacheSavedUsd, wasDiscarded });
     if (fault?.omitted)
@@ -202,8 +205,10 @@ export class Permits {
   }
 
   #send({ cap, maxThinking }: Admission, isProbe: boolean): PermitCommand {
-    const { sharedStart, meter } = this.#services;
+    const { sharedStart, meter, recorder } = this.#services;
     [this.state, this.hasSent, this.#isProbe, this.#asked] = ["sent", true, isProbe, undefined];
+    recorder.record({ type: "request_sent", callId: this.#call.callId, isRepeat: this.#owesReply || undefined });
+    this.#owesReply = true;
     meter.noteSent();
     if (!isProbe) sharedStart.noteSent();
     // A request that hangs must be sent again well within the run's time. One that hangs again may really need longer.

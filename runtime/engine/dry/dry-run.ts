@@ -35,7 +35,12 @@ export async function runDry(
     const given = new GivenAnswers(answers);
     const executor = new DryExecutor(state, given);
     const run = new Run({
-      plan: { ...plan, limits: { ...plan.limits, timeoutMs } },
+      // A stored answer must not take the place of a given one.
+      plan: {
+        ...plan,
+        reuse: Object.keys(answers).length > 0 ? false : plan.reuse,
+        limits: { ...plan.limits, timeoutMs },
+      },
       // It takes no slot from real runs, and does not wait for their providers.
       env: { ...env, isAttended: false, scheduler: new Scheduler(env.scheduler.clock) },
       files,

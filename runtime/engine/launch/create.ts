@@ -69,6 +69,8 @@ const launchFieldsOf = (plan: Plan, { owner }: Ownership, env: Environment) =>
     project: env.project,
     kept: plan.kept.length > 0 ? plan.kept : undefined,
     resolvesConflicts: resolvesConflicts(plan.from),
+    reuse: plan.reuse,
+    cache: plan.cache,
     caps: plan.caps,
     owner,
     isDetached: env.isDetached,

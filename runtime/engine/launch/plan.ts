@@ -1,8 +1,10 @@
 // Everything that a launch does before approval. A plan spends nothing and writes nothing.
 
+import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import type { ConsentSubject } from "../../../policy/consent.ts";
 import { type Grant, grantFor, grantFormat, scriptGrantOf, type Wishes } from "../../../policy/grant.ts";
+import { resolveLikePi } from "../../../policy/paths.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import type { ModelChoice } from "../../agents/model-match.ts";
 import { modelName } from "../../agents/models.ts";
@@ -13,6 +15,7 @@ import { localDate } from "../../common/text.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import { findCallSites } from "../../script/call-sites.ts";
 import { parseScript, type Script } from "../../script/parse.ts";
+import { whyNoCache } from "../../store/cache.ts";
 import type { Caps, KeptDefault, RunRecord } from "../../store/record.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import type { Checkout } from "../../workspace/checkout.ts";
@@ -50,6 +53,10 @@ export interface LaunchRequest {
   /** Only a person may give these. */
   tools?: string[] | undefined;
   inPlace?: boolean | undefined;
+  /** Whether calls take any earlier run's answers. By default the script says. */
+  reuse?: boolean | undefined;
+  /** Only a person may name one. */
+  cache?: string | undefined;
   from?: Continuation | undefined;
   /** Where nobody can be asked, only remembered consent lets it run. */
   needsConsent?: boolean;
@@ -79,6 +86,9 @@ export interface Plan {
   /** The repository to snapshot, if agents work in worktrees or on a cluster. */
   checkout: Checkout | undefined;
   inherited: KnownCall[];
+  /** As the launcher has asked. With none, each script's meta says, and the answers are in the user's own cache. */
+  reuse: boolean | undefined;
+  cache: string | undefined;
   warnings: string[];
   cautions: string[];
   /** What its agents may do, in words. */
@@ -152,6 +162,17 @@ function grantOf(request: LaunchRequest, script: Script, children: Script[], env
   const grant = grantFor(wishes, env.ceiling, env.installedTools);
   checkTools(grant.defaultTools, grant, env.installedTools);
   return grant;
+}
+
+/** An earlier launch's folder may be on another machine, and is then no reason to refuse. */
+function cacheOf({ cache, from }: LaunchRequest, { project }: Environment): string | undefined {
+  const earlier = from?.run.record.cache;
+  if (cache === undefined) return earlier !== undefined && existsSync(earlier) ? earlier : undefined;
+  if (!cache.trim()) throw new WorkflowError("usage", "--cache needs a folder.");
+  const folder = resolveLikePi(cache, project);
+  const problem = whyNoCache(folder);
+  if (problem) throw new WorkflowError("usage", `--cache ${cache} cannot hold answers: ${problem}.`);
+  return folder;
 }
 
 /** A child that does not exist is no refusal, as a script may catch that. One that is broken is. */
@@ -268,6 +289,8 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     checkout,
     models: [...new Set([model, ...calls].map((choice) => modelName(choice.model)))],
     inherited: past?.calls ?? [],
+    reuse: request.reuse ?? stored?.reuse,
+    cache: cacheOf(request, env),
     warnings: [
       ...new Set([
         ...env.warnings,

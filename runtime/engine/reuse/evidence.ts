@@ -1,11 +1,12 @@
 // An earlier answer stands only if its agent would see today what it saw then. A rerun and --reuse both ask here.
 import { relative, resolve } from "node:path";
-import type { AttemptEnd, AttemptSpec } from "../../agents/executor.ts";
+import type { AgentExecutor, AttemptEnd, AttemptSpec } from "../../agents/executor.ts";
 import type { Observation } from "../../agents/turns.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
 import { someOf } from "../../common/text.ts";
 import { contextFilesOf } from "../call/call-spec.ts";
+import type { AgentCall, CallEnd } from "../call/live-call.ts";
 import type { Environment } from "../environment.ts";
 
 export const CHECKS_AT_ONCE = 8;
@@ -15,12 +16,18 @@ export const UNCHECKABLE = "it used a tool that cannot be checked without runnin
 const CONTEXT = "context files";
 
 /** Without the paths, so that a checkout may move. */
-export const contextSeen = (cwd: string, files: AttemptSpec["contextFiles"]): Observation => ({
+const contextSeen = (cwd: string, files: AttemptSpec["contextFiles"]): Observation => ({
   tool: CONTEXT,
   input: {},
   cwd,
   hash: hashJson(files.map(({ content }) => content)).slice(0, 22),
 });
+
+/** An answer rests on the context files as on what the agent's tools gave. A reused one says so already. */
+export function withContextSeen(end: CallEnd, { spec }: AgentCall): CallEnd {
+  if (!end.observations || end.saved) return end;
+  return { ...end, observations: [contextSeen(spec.cwd, spec.contextFiles), ...end.observations] };
+}
 
 function describeChange({ tool, input, cwd }: Observation, root: string): string {
   const path = relative(root, resolve(root, cwd, String(input.path ?? "."))) || ".";
@@ -37,17 +44,22 @@ interface KnownSearches {
   stillHolds(grep: Observation): Promise<boolean>;
 }
 
+interface Options {
+  searches?: KnownSearches;
+  /** Where agents do not see the checkout: the tree that they see, and what gives an attempt its worktree. */
+  copy?: { executor: AgentExecutor; callId: string; tree: string };
+  signal?: AbortSignal;
+}
+
 export class Evidence {
   readonly #env: Environment;
-  readonly #searches: KnownSearches | undefined;
-  readonly #signal: AbortSignal | undefined;
+  readonly #options: Options;
   /** Many agents make the same tool call. */
   readonly #today = new Map<string, Promise<string | undefined>>();
 
-  constructor(env: Environment, searches?: KnownSearches, signal?: AbortSignal) {
+  constructor(env: Environment, options: Options = {}) {
     this.#env = env;
-    this.#searches = searches;
-    this.#signal = signal;
+    this.#options = options;
   }
 
   /** What has changed, in a user's words, or undefined if nothing has. Throws if that cannot be found out. */
@@ -60,7 +72,7 @@ export class Evidence {
     let changed = context.length > 0 ? context : await this.#changedAmong(others);
     if (changed.length === 0) {
       const greps: Observation[] = [];
-      for (const grep of of("grep")) if (!(await this.#searches?.stillHolds(grep))) greps.push(grep);
+      for (const grep of of("grep")) if (!(await this.#options.searches?.stillHolds(grep))) greps.push(grep);
       changed = await this.#changedAmong(greps);
     }
     return someOf([...new Set(changed.map((observation) => describeChange(observation, env.project)))]) || undefined;
@@ -83,18 +95,20 @@ export class Evidence {
   /** In an agent host, as only pi has the tools. */
   async #repeat(repeat: Observation[], isRetry = false): Promise<string[]> {
     const { localExecutor, project, ceiling } = this.#env;
-    this.#signal?.throwIfAborted();
+    const { copy, signal } = this.#options;
+    signal?.throwIfAborted();
     const spec: AttemptSpec = {
       ...{ repeat, root: project, cwd: ".", files: ceiling.files, tools: [], borrowed: {} },
       ...{ prompt: "", systemPrompt: "", contextFiles: [], model: { provider: "", id: "" }, thinking: "off" },
-      ...{ isMetered: false, pulseMs: 0, stallMs: 0 },
+      ...{ isMetered: false, pulseMs: 60_000, stallMs: 0 },
+      workspace: copy && { callId: copy.callId, tree: copy.tree, isWriter: false, runsCommands: false },
     };
     const { promise, resolve: end } = Promise.withResolvers<AttemptEnd>();
-    const attempt = localExecutor.start(spec, (event) => event.type === "ended" && end(event));
+    const attempt = (copy?.executor ?? localExecutor).start(spec, (event) => event.type === "ended" && end(event));
     const cancel = () => attempt.send({ type: "cancel" });
-    this.#signal?.addEventListener("abort", cancel);
+    signal?.addEventListener("abort", cancel);
     const { answer, failure } = await promise;
-    this.#signal?.removeEventListener("abort", cancel);
+    signal?.removeEventListener("abort", cancel);
     if (answer) return answer.value as string[];
     if (!isRetry) return this.#repeat(repeat, true);
     throw new WorkflowError("host_lost", `What the agents read could not be checked. ${failure?.message ?? ""}`);

@@ -8,7 +8,7 @@ import { type CallState, isOpen } from "../../store/state.ts";
 import { excerpt, storedText } from "../call-texts.ts";
 import { cut, flow, headlineOf, type Ink } from "../layout.ts";
 import { type Block, GAP, heading } from "../pager.ts";
-import { tokens } from "../text.ts";
+import { clock, tokens } from "../text.ts";
 import { callActions } from "./controls.ts";
 import { callLook, type OpenedRun } from "./opened-run.ts";
 import { action, type TextPage, those } from "./page.ts";
@@ -114,7 +114,7 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
     const waiting =
       call.status === "queued"
         ? "○ Waiting for a free slot"
-        : `● ${call.note || (call.kind ? "Running" : "Waiting for the model")}`;
+        : `● ${call.note || (call.kind ? "Running" : "Working")} · ${clock(Date.now() - (call.notedAt ?? call.startedAt ?? 0))}`;
     return [
       ...failures.flatMap(({ kind, message }) => section(`Failure (${kind})`, { text: message, color: "error" })),
       ...section(call.kind ? `agent.${call.kind}` : "Prompt", prompt && textOf(prompt)),
