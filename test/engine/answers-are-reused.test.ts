@@ -42,7 +42,8 @@ test("an answer is reused while all that its agent read is the same, also after 
   lab.model.reset();
   const second = await engine.run(body, REUSE);
   assert.deepEqual([second.result, second.live, lab.model.requests.length], [first.result, [], 0]);
-  assert.deepEqual([second.reused, second.usage.costUsd], [{ calls: 4, saved: first.totalUsage }, 0]);
+  const { estimatedUsd: _, ...paid } = first.totalUsage;
+  assert.deepEqual([second.reused, second.usage.costUsd], [{ calls: 4, saved: paid }, 0]);
   assert.match(describeOutcome(second).join("\n"), /Reused 4 answers of earlier runs, which saved .* tokens and \$/);
 
   for (const name of ["a", "b"]) lab.write(`src/${name}.js`, `new ${name}\nsecond line`);
