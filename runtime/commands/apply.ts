@@ -1,5 +1,5 @@
 import { applyChanges } from "../engine/apply/apply.ts";
-import type { ApplyHost, ApplyRequest } from "../engine/apply/request.ts";
+import type { ApplyFrontEnd, ApplyRequest } from "../engine/apply/request.ts";
 import { reviewText } from "../ui/review-text.ts";
 import { printableLine } from "../ui/text.ts";
 import type { Reply } from "./io.ts";
@@ -21,7 +21,7 @@ export async function apply({ words: [reference, ...named], flags }: ParsedLine,
     noVerify: flags.has("no-verify"),
   };
   const onStart = (argv: string[]) => io.progress(printableLine(`Verifying: ${argv.join(" ")}`));
-  const host: ApplyHost = {
+  const host: ApplyFrontEnd = {
     ...session,
     show: (review) => io.print(reviewText(review)),
     async sendComments(runId) {

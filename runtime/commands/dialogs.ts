@@ -2,7 +2,7 @@
 
 import { ALL_TOOLS, DEFAULT_TOOLS } from "../../policy/tools.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
-import type { Adjustment, AnswerTo, Ask, Question } from "../engine/host.ts";
+import type { Adjustment, AnswerTo, Ask, Question } from "../engine/front-end.ts";
 import { askAboutApply, loadReviewScreen } from "../ui/apply-dialog.ts";
 import { askApproval } from "../ui/approval-dialog.ts";
 import { askToRaiseCeiling } from "../ui/ceiling-dialog.ts";

@@ -1,6 +1,6 @@
-import type { ApplyHost } from "../engine/apply/request.ts";
+import type { ApplyFrontEnd } from "../engine/apply/request.ts";
+import type { Ask } from "../engine/front-end.ts";
 import type { RunHandle } from "../engine/handle.ts";
-import type { Ask } from "../engine/host.ts";
 import type { Outcome } from "../store/outcome.ts";
 
 /** What a command gives back. A person gets `text`, and a program `view`, which is JSON. An outcome is its own view. */
@@ -46,7 +46,7 @@ export interface Io extends Questions {
   /** For a program's log. A person learns the same from a reply or a card. */
   log(text: string): void;
   /** Shows a verification, with a way to stop it. Without it, each command is a line of progress. */
-  watch?: ApplyHost["watch"] | undefined;
+  watch?: ApplyFrontEnd["watch"] | undefined;
 
   /** Undefined at once in a conversation, which must not stand still, and is told of the end later. */
   waitFor(run: RunHandle, signal?: AbortSignal): Promise<Outcome | undefined>;

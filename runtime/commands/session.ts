@@ -2,8 +2,8 @@
 import type { AgentExecutor } from "../agents/executor.ts";
 import { lazy } from "../common/lazy.ts";
 import type { Environment } from "../engine/environment.ts";
+import type { FrontEnd } from "../engine/front-end.ts";
 import type { RunHandle } from "../engine/handle.ts";
-import type { Host } from "../engine/host.ts";
 import { open } from "../engine/open.ts";
 import type { StartRequest } from "../engine/start.ts";
 import type { Settings } from "../library/settings.ts";
@@ -13,7 +13,7 @@ import type { Io, Reply } from "./io.ts";
 export type Audience = "model" | "person";
 
 /** Outside pi, `environmentIn` and `localAgents` start one. A command that only reads or steers calls neither. */
-export interface Session extends Host {
+export interface Session extends FrontEnd {
   io: Io;
   /** Closes the questions of a launch, and stops a dry run. */
   signal?: AbortSignal | undefined;

@@ -6,8 +6,8 @@ import { readAnswer } from "../script/answer.ts";
 import type { RunView } from "../store/outcome.ts";
 import { findCall, isOpen, type OpenQuestion } from "../store/state.ts";
 import { askUntilItFits } from "./call/questions.ts";
+import type { FrontEnd } from "./front-end.ts";
 import type { RunHandle } from "./handle.ts";
-import type { Host } from "./host.ts";
 import type { ContinuationRequest } from "./launch/continuation.ts";
 import { open } from "./open.ts";
 
@@ -23,7 +23,7 @@ function questionOf({ record: { runId }, state }: RunView, call: string): OpenQu
 }
 
 /** The dialog closes if a live run gets its answer elsewhere. */
-async function askWhileOpen(question: OpenQuestion, { record, state }: RunView, { ask, places }: Host) {
+async function askWhileOpen(question: OpenQuestion, { record, state }: RunView, { ask, places }: FrontEnd) {
   const closed = new AbortController();
   const check = () => {
     try {
@@ -37,8 +37,8 @@ async function askWhileOpen(question: OpenQuestion, { record, state }: RunView, 
   return askUntilItFits(asked, ask, closed.signal).finally(() => clearInterval(timer));
 }
 
-async function valueFor(question: OpenQuestion, text: string | undefined, run: RunView, host: Host) {
-  if (text === undefined) return askWhileOpen(question, run, host);
+async function valueFor(question: OpenQuestion, text: string | undefined, run: RunView, frontEnd: FrontEnd) {
+  if (text === undefined) return askWhileOpen(question, run, frontEnd);
   try {
     return { value: readAnswer(text, question.schema) };
   } catch (error) {
@@ -55,12 +55,12 @@ export async function answerQuestion(
   run: RunHandle,
   call: string,
   text: string | undefined,
-  host: Host,
+  frontEnd: FrontEnd,
 ): Promise<"answered" | "dismissed" | "nobody to ask" | ContinuationRequest> {
   if (process.env[AGENT_HOST_MARK])
     throw new WorkflowError("policy_denied", "A workflow's agent cannot answer a question.");
   const question = questionOf(run, call);
-  const given = await valueFor(question, text, run, host);
+  const given = await valueFor(question, text, run, frontEnd);
   if (!given) return given === null ? "dismissed" : "nobody to ask";
   const answer = { callId: question.callId, value: given.value };
   if (isOpen(run.state.status)) {

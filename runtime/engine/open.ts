@@ -13,8 +13,8 @@ import { RunReader, type StoredRun, watchRun } from "../store/run-reader.ts";
 import { isOpen, type RunState } from "../store/state.ts";
 import { amendRun, locateRun, openRun, requireWaiting, stillGoing } from "../store/stored-run.ts";
 import { sendToOwner } from "./control/client.ts";
+import type { FrontEnd } from "./front-end.ts";
 import { parseCommand, type RunCommand, type RunHandle } from "./handle.ts";
-import type { Host } from "./host.ts";
 import { liveRun } from "./live-runs.ts";
 import { recoverRun } from "./recovery.ts";
 
@@ -121,9 +121,9 @@ export const open = (reference: string | undefined, places: Places): RunHandle =
   handleOf(locate(reference, places).dir);
 
 /** The run, with all that a dead owner may have left in it stored. A run that is still going is refused. */
-export async function openEnded(reference: string | undefined, host: Host): Promise<StoredRun> {
-  const run = open(reference, host.places);
+export async function openEnded(reference: string | undefined, frontEnd: FrontEnd): Promise<StoredRun> {
+  const run = open(reference, frontEnd.places);
   if (isOpen(run.state.status)) throw stillGoing(run);
-  await recoverRun(run.folder.dir, host.warn);
+  await recoverRun(run.folder.dir, frontEnd.warn);
   return openRun(run.folder.dir);
 }

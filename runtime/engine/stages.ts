@@ -20,7 +20,7 @@ import { preambleOf } from "./call/preamble.ts";
 import { Progress } from "./call/progress.ts";
 import { Questions } from "./call/questions.ts";
 import type { Environment } from "./environment.ts";
-import type { Host } from "./host.ts";
+import type { FrontEnd } from "./front-end.ts";
 import type { ChildApproval } from "./launch/approval.ts";
 import type { RunFiles } from "./launch/create.ts";
 import { MIN_ITEM_LIMIT } from "./launch/limits.ts";
@@ -48,8 +48,8 @@ export interface RunParts {
   approveChild: ChildApproval;
   /** Where nobody can be asked, a child that the approval did not cover may run. */
   runsUnasked: boolean;
-  spawnOwner: Host["spawnOwner"];
-  ask: Host["ask"];
+  spawnOwner: FrontEnd["spawnOwner"];
+  ask: FrontEnd["ask"];
   answerForPerson?: AnswerForPerson;
 }
 

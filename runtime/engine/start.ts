@@ -10,8 +10,8 @@ import { serveCommands } from "./control/server.ts";
 import { storeEnding } from "./ending.ts";
 import type { Environment } from "./environment.ts";
 import { requireCapabilities } from "./executor-factory.ts";
+import type { FrontEnd } from "./front-end.ts";
 import type { RunHandle } from "./handle.ts";
-import type { Host } from "./host.ts";
 import { approveLaunch, childApprovalFor, mayRunUnasked } from "./launch/approval.ts";
 import {
   type ContinuationRequest,
@@ -35,7 +35,7 @@ import type { RunParts } from "./stages.ts";
 
 export interface StartRequest extends Omit<LaunchRequest, "from"> {
   from?: ContinuationRequest | undefined;
-  /** The folder to run in, if it is not the host's own. */
+  /** The folder to run in, if it is not the front end's own. */
   project?: string | undefined;
   /** Remarks on how it was typed. */
   warnings?: string[];
@@ -56,7 +56,7 @@ function refuseIfAborted(signal: AbortSignal | undefined): void {
 async function createParts(
   approved: Plan,
   env: Environment,
-  host: Host,
+  frontEnd: FrontEnd,
   signal: AbortSignal | undefined,
 ): Promise<Pick<RunParts, "plan" | "files" | "base" | "workspace" | "executor">> {
   const { checkout, defaults, from } = approved;
@@ -65,11 +65,11 @@ async function createParts(
     const openExecutor = await env.executorFactory.prepare(base);
     refuseIfAborted(signal);
     const { plan, files } = from
-      ? await goOnFrom(from, approved, { env, host, base })
+      ? await goOnFrom(from, approved, { env, frontEnd, base })
       : { plan: approved, files: await createRunFiles(approved, env, base) };
     try {
       const workspace = openWorkspace?.(files.folder, (fact) => files.recorder.commitOrThrow(fact));
-      const asker = { workflow: plan.script.meta.name, env, host, baseTree: base?.fact.tree };
+      const asker = { workflow: plan.script.meta.name, env, frontEnd, baseTree: base?.fact.tree };
       const executor = openExecutor(workspace, files.folder, (inner) => offeringWhatLacks(inner, asker));
       return { plan, files, base, workspace, executor };
     } catch (error) {
@@ -83,19 +83,21 @@ async function createParts(
 }
 
 /** The run that a request goes on from, and the environment that it is planned in. */
-async function situate(asked: StartRequest, host: Host) {
-  if (!loadSettings(host.places).settings.enabled)
+async function situate(asked: StartRequest, frontEnd: FrontEnd) {
+  if (!loadSettings(frontEnd.places).settings.enabled)
     throw new WorkflowError("policy_denied", 'Workflows are off: workflows.json has "enabled": false.');
-  const from = asked.from && (await findContinuation(asked.from, host));
-  const here = await (from ? environmentFor(from, host) : host.environmentIn(asked.project ?? host.places.project));
+  const from = asked.from && (await findContinuation(asked.from, frontEnd));
+  const here = await (from
+    ? environmentFor(from, frontEnd)
+    : frontEnd.environmentIn(asked.project ?? frontEnd.places.project));
   here.warnings.push(...(asked.warnings ?? []));
   return { from, here };
 }
 
 /** From the request to the plan that was approved. */
-async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
+async function approve(asked: StartRequest, frontEnd: FrontEnd, signal?: AbortSignal) {
   refuseIfAborted(signal);
-  const { from, here } = await situate(asked, host);
+  const { from, here } = await situate(asked, frontEnd);
   const request = { ...asked, from };
   const launching = asked.detach ? { ...here, isAttended: true } : here;
   await here.executorFactory.checkReady?.();
@@ -104,31 +106,35 @@ async function approve(asked: StartRequest, host: Host, signal?: AbortSignal) {
   if (!from && !asked.detach && MENTIONS_AGENTS.test(asked.script?.text ?? "")) here.executorFactory.warm();
   await nextTurn();
 
-  const env = here.isAttended ? await offerWhatIsMissing(request, launching, host, signal) : launching;
+  const env = here.isAttended ? await offerWhatIsMissing(request, launching, frontEnd, signal) : launching;
   const proposed = await planLaunch(request, env);
   refuseDuplicate(proposed, env.agentDir);
   const runDry = async (shown: Plan) => (await loadDryRun()).runDry(shown, env, {}, signal);
-  const plan = await approveLaunch(proposed, request, env, host, runDry, signal);
+  const plan = await approveLaunch(proposed, request, env, frontEnd, runDry, signal);
   // What a person would have been asked about does not become free because the run has left them.
-  return { plan, env, runsUnasked: mayRunUnasked(request, host) && !(asked.detach && here.isAttended) };
+  return { plan, env, runsUnasked: mayRunUnasked(request, frontEnd) && !(asked.detach && here.isAttended) };
 }
 
 type Approved = Awaited<ReturnType<typeof approve>>;
 
-async function runHere(approving: () => Promise<Approved>, host: Host, signal?: AbortSignal): Promise<RunHandle> {
+async function runHere(
+  approving: () => Promise<Approved>,
+  frontEnd: FrontEnd,
+  signal?: AbortSignal,
+): Promise<RunHandle> {
   // Its thread boots while this one checks the launch.
   const sandbox = new Sandbox();
   try {
     const { plan, env, runsUnasked } = await approving();
-    const approveChild = childApprovalFor(plan, runsUnasked, env, host);
+    const approveChild = childApprovalFor(plan, runsUnasked, env, frontEnd);
     const parts = {
       env,
       sandbox,
       approveChild,
       runsUnasked,
-      ask: host.ask,
-      spawnOwner: host.spawnOwner,
-      ...(await createParts(plan, env, host, signal)),
+      ask: frontEnd.ask,
+      spawnOwner: frontEnd.spawnOwner,
+      ...(await createParts(plan, env, frontEnd, signal)),
     };
     const run = new Run(parts);
     registerLiveRun(run);
@@ -137,10 +143,10 @@ async function runHere(approving: () => Promise<Approved>, host: Host, signal?: 
     );
     const { notify } = env.settings;
     if (notify) {
-      const warn = (message: string) => (run.isLiveHere ? parts.files.recorder.warn(message) : host.warn(message));
+      const warn = (message: string) => (run.isLiveHere ? parts.files.recorder.warn(message) : frontEnd.warn(message));
       // Where nobody can be asked, the outcome has the questions.
       if (env.isAttended) registerNotification(notifyOfQuestions(notify, run, warn));
-      registerNotification(notifyOfEnd(notify, run, host.warn));
+      registerNotification(notifyOfEnd(notify, run, frontEnd.warn));
     }
     const { from } = parts.plan;
     if (from?.isMove && from.run.state.status === "paused")
@@ -153,38 +159,45 @@ async function runHere(approving: () => Promise<Approved>, host: Host, signal?: 
   }
 }
 
-async function runDetached({ plan, env, runsUnasked }: Approved, host: Host, signal?: AbortSignal): Promise<RunHandle> {
-  const owner = await newOwnerFor(host.spawnOwner);
+async function runDetached(
+  { plan, env, runsUnasked }: Approved,
+  frontEnd: FrontEnd,
+  signal?: AbortSignal,
+): Promise<RunHandle> {
+  const owner = await newOwnerFor(frontEnd.spawnOwner);
   try {
     refuseIfAborted(signal);
-    return open(await owner.take(handoverOf(plan, env, runsUnasked)), host.places);
+    return open(await owner.take(handoverOf(plan, env, runsUnasked)), frontEnd.places);
   } finally {
     owner.dismiss();
   }
 }
 
 /** Throws the refusal, if there is one. Until it settles, nothing has been spent, and `signal` cancels the launch. */
-export async function start(request: StartRequest, host: Host, signal?: AbortSignal): Promise<RunHandle> {
-  if (request.detach) return runDetached(await approve(request, host, signal), host, signal);
-  return runHere(() => approve(request, host, signal), host, signal);
+export async function start(request: StartRequest, frontEnd: FrontEnd, signal?: AbortSignal): Promise<RunHandle> {
+  if (request.detach) return runDetached(await approve(request, frontEnd, signal), frontEnd, signal);
+  return runHere(() => approve(request, frontEnd, signal), frontEnd, signal);
 }
 
 /** For a person's command, which is all the approval that it needs. `answers` are by label. Throws the refusal. */
 export async function dryRun(
   asked: StartRequest & { by: "person" },
-  host: Host,
+  frontEnd: FrontEnd,
   answers?: Record<string, unknown>,
 ): Promise<Outcome> {
   // Its one question is whether to take over a run that is going, and a dry run only reads that run's journal.
-  const { from, here } = await situate(asked, { ...host, ask: (async () => true) as Host["ask"] });
+  const { from, here } = await situate(asked, { ...frontEnd, ask: (async () => true) as FrontEnd["ask"] });
   const env = withStandInModels(here);
   const plan = await planLaunch({ ...asked, from, isDry: true }, env);
   return (await loadDryRun()).runDry(plan, env, answers);
 }
 
 /** Starts, in the process that `spawnOwner` made, the run that another has approved. */
-export async function adopt(handover: Handover, here: Environment, host: Host): Promise<RunHandle> {
+export async function adopt(handover: Handover, here: Environment, frontEnd: FrontEnd): Promise<RunHandle> {
   const env: Environment = { ...here, isAttended: true, isDetached: true };
   env.agentTypes.restore(handover.environment.agentTypes);
-  return runHere(async () => ({ plan: await planOf(handover, env), env, runsUnasked: handover.mayRunUnasked }), host);
+  return runHere(
+    async () => ({ plan: await planOf(handover, env), env, runsUnasked: handover.mayRunUnasked }),
+    frontEnd,
+  );
 }

@@ -4,7 +4,7 @@ import type { Settings } from "../library/settings.ts";
 import type { ExecutorFactory } from "./executor-factory.ts";
 
 interface Subagents extends Pick<ExecutorFactory, "prepare"> {
-  /** Why the host can take no agents now, if so. */
+  /** Why pi-subagents can take no agents now, if so. */
   whyNot(): string | undefined;
 }
 
@@ -18,14 +18,14 @@ export function subagentsFactory({ cluster }: Settings, { whyNot, prepare }: Sub
       caps: true,
       guard: true,
       steering: true,
-      // The host makes each session, and makes it empty.
+      // pi-subagents makes each session, and makes it empty.
       storedTurns: false,
       // A tool that is stuck in the user's pi cannot be ended, and might write on after its call.
       workspaces: false,
       inPlace: false,
       borrowedTools: false,
       skillFiles: true,
-      // Nobody would see the host of a detached run's pi.
+      // Nobody would see the pi-subagents of a detached run's pi.
       detaching: false,
     },
     refusal,

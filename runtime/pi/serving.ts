@@ -11,7 +11,7 @@ import { agentHostLaunchOf } from "./agent-host-launch.ts";
 import { factsOf } from "./facts.ts";
 import { ProviderHooks } from "./provider-hooks.ts";
 import { noteTrust } from "./startup.ts";
-import { whyNoSubagents } from "./subagents/host.ts";
+import { whyNoSubagents } from "./subagents/contract.ts";
 
 const loadLocalAgents = lazy(() => import("./local-agents.ts"));
 const loadSubagents = lazy(() => import("./subagents/executor.ts"));

@@ -18,7 +18,7 @@ import type { WorkflowMode } from "./mode.ts";
 import { switchMode } from "./mode-command.ts";
 import { APPROVE_FLAG } from "./names.ts";
 import { placesOf } from "./startup.ts";
-import { whyNoSubagents } from "./subagents/host.ts";
+import { whyNoSubagents } from "./subagents/contract.ts";
 import type { RunTracker } from "./tracker.ts";
 import { exitWith } from "./workarounds.ts";
 

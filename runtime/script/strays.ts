@@ -30,14 +30,14 @@ function tokenIn(source: string, from: number, to: number, token: string): Range
 }
 
 /** As many as the function's `length` counts. */
-function standInsFor({ params }: FunctionNode): string[] {
+function placeholdersFor({ params }: FunctionNode): string[] {
   const firstOptional = params.findIndex(({ type }) => type === "AssignmentPattern" || type === "RestElement");
   return params.slice(0, firstOptional < 0 ? undefined : firstOptional).map((_, index) => `__${index}`);
 }
 
 /** `async x => y` becomes `(__0, ...__rest) => { return __watchPromise((async x => y)(__0, ...__rest)) }`. */
 function wrapArrow(node: FunctionNode, ancestors: AnyNode[]): Edit[] {
-  const params = [...standInsFor(node), "...__rest"];
+  const params = [...placeholdersFor(node), "...__rest"];
   // A bracket at the start of a statement would continue a line before it that has no semicolon.
   const isFirst = ancestors.some(({ type, start }) => type === "ExpressionStatement" && start === node.start);
   return [
@@ -49,7 +49,7 @@ function wrapArrow(node: FunctionNode, ancestors: AnyNode[]): Edit[] {
 /** The name goes to the outer function, so that it is hoisted, and a recursive call is watched too. */
 function wrapFunction(source: string, node: FunctionNode): Edit[] {
   return [
-    added(node.start, `function ${node.id?.name ?? ""}(${standInsFor(node)}) { return __watchPromise((`),
+    added(node.start, `function ${node.id?.name ?? ""}(${placeholdersFor(node)}) { return __watchPromise((`),
     ...(node.id ? [hidden(source, node.id)] : []),
     added(node.end, ").apply(this, arguments)) }"),
   ];
@@ -63,7 +63,7 @@ function wrapMethod(source: string, node: FunctionNode, member: Range & { key: R
     // In a class, the keyword may have been all that ended the field before it.
     ...(member.static === false ? [added(keyword.start, ";")] : []),
     hidden(source, keyword),
-    added(node.start, `(${standInsFor(node)}) { return __watchPromise((async `),
+    added(node.start, `(${placeholdersFor(node)}) { return __watchPromise((async `),
     added(bracket.end, "=>"),
     added(node.end, ")(...arguments)) }"),
   ];

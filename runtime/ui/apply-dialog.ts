@@ -2,7 +2,7 @@
 import { lazy } from "../common/lazy.ts";
 import { count } from "../common/text.ts";
 import type { ApplyQuestion } from "../engine/apply/questions.ts";
-import type { AnswerTo } from "../engine/host.ts";
+import type { AnswerTo } from "../engine/front-end.ts";
 import type { Asker } from "./dialogs.ts";
 import { applyKeys, changeKeys, excerptOf, factsOf } from "./review-text.ts";
 import { printableLine } from "./text.ts";

@@ -1,6 +1,6 @@
 // The offer of what a launch needs beyond the ceiling.
 
-import type { AnswerTo, Question } from "../engine/host.ts";
+import type { AnswerTo, Question } from "../engine/front-end.ts";
 import type { Dialogs } from "./dialogs.ts";
 import { printableLine } from "./text.ts";
 

@@ -1,7 +1,7 @@
 // What a person is told before a run spends anything.
 
 import { count, duration, headline, someOf } from "../common/text.ts";
-import type { Approval } from "../engine/host.ts";
+import type { Approval } from "../engine/front-end.ts";
 import { resolvesConflicts } from "../engine/launch/past.ts";
 import type { Plan } from "../engine/launch/plan.ts";
 import { forecastReplays } from "../engine/launch/replay-forecast.ts";

@@ -1,7 +1,7 @@
 // A script's question, as a choice, a yes or no, or an editor.
 
 import { lazy } from "../common/lazy.ts";
-import type { UserQuestion } from "../engine/host.ts";
+import type { UserQuestion } from "../engine/front-end.ts";
 import { choicesOf, draftOf } from "../script/answer.ts";
 import type { Asker } from "./dialogs.ts";
 import type { QuestionDialog } from "./question-screen.ts";

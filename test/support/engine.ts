@@ -13,8 +13,8 @@ import { ModelCatalog } from "../../runtime/agents/models.ts";
 import { writeJson } from "../../runtime/common/files.ts";
 import type { Environment } from "../../runtime/engine/environment.ts";
 import { type ExecutorFactory, localFactory } from "../../runtime/engine/executor-factory.ts";
+import type { FrontEnd } from "../../runtime/engine/front-end.ts";
 import type { RunHandle } from "../../runtime/engine/handle.ts";
-import type { Host } from "../../runtime/engine/host.ts";
 import { type StartRequest, start } from "../../runtime/engine/start.ts";
 import { Scheduler } from "../../runtime/engine/wait/scheduler.ts";
 import { contextFilesBelow } from "../../runtime/library/context-files.ts";
@@ -95,7 +95,7 @@ export class TestEngine {
   /** Answers those that come in the middle of a run. */
   ask: (question: any, signal?: AbortSignal) => any = ({ type }) => (type === "ask_user" ? null : "once");
   /** For runs that are detached. */
-  spawnOwner: Host["spawnOwner"];
+  spawnOwner: FrontEnd["spawnOwner"];
   readonly #models: any[];
   readonly #isAttended: boolean;
   readonly #policyPlaces: object;
@@ -166,7 +166,7 @@ export class TestEngine {
       .events;
   }
 
-  get host(): Host {
+  get host(): FrontEnd {
     return {
       places: { project: this.project, agentDir: this.agentDir, isTrusted: true },
       approvesWorkflows: false,

@@ -16,27 +16,27 @@ import { layoutOf } from "../../workspace/layout.ts";
 import { openEnded } from "../open.ts";
 import { explainConflict } from "./conflict.ts";
 import { chooseEach } from "./each.ts";
-import type { ApplyHost, ApplyRequest, Job } from "./request.ts";
+import type { ApplyFrontEnd, ApplyRequest, Job } from "./request.ts";
 import { confirm, reviewOf, unfinishedAmong } from "./review.ts";
 import { idsOf, missingBases, select, statesOf, stepsFor } from "./selection.ts";
 import { type Target, toBranch, toCheckout, type Work } from "./targets.ts";
 import { undo } from "./undo.ts";
 import * as verification from "./verification.ts";
 
-async function openJob(request: ApplyRequest, host: ApplyHost): Promise<Job> {
-  const run = await openEnded(request.reference, host);
+async function openJob(request: ApplyRequest, frontEnd: ApplyFrontEnd): Promise<Job> {
+  const run = await openEnded(request.reference, frontEnd);
   const { folder, record, state } = run;
   if (state.changes.byId.size === 0)
     throw new WorkflowError("wrong_state", `The run ${record.runId} has made no changes.`);
   if (!existsSync(folder.changesDir))
     throw new WorkflowError("wrong_state", `The changes of the run ${record.runId} have been cleaned up.`);
-  const places = placesAt(existsSync(record.project) ? record.project : host.places.project, host.places);
+  const places = placesAt(existsSync(record.project) ? record.project : frontEnd.places.project, frontEnd.places);
   const ceiling = loadCeiling(places);
   const checkout = await inspectCheckout(places.project);
   const trees = treesOf(folder, checkout);
   const bounds = { root: resolve(checkout.top, checkout.prefix), files: ceiling.files };
   const site = { folder, trees, checkout, agentDir: places.agentDir, copied: ceiling.worktree.copy, bounds };
-  return { request, host, run, site, places, ceiling };
+  return { request, frontEnd, run, site, places, ceiling };
 }
 
 function targetOf(job: Job, work: Work): Promise<Target> {
@@ -114,10 +114,10 @@ async function applyChosen(job: Job, changes: Change[]): Promise<string> {
 }
 
 /** Gives what was done, for the user. Whatever it throws, nothing has been changed. */
-export async function applyChanges(request: ApplyRequest, host: ApplyHost): Promise<string> {
+export async function applyChanges(request: ApplyRequest, frontEnd: ApplyFrontEnd): Promise<string> {
   if (request.message !== undefined && (request.branch === undefined || !request.message.trim()))
     throw new WorkflowError("usage", "--message takes the text of the commits that --branch makes.");
-  const job = await openJob(request, host);
+  const job = await openJob(request, frontEnd);
   if (request.undo) return undo(job);
   // A damaged policy would otherwise read as "no verification command".
   if (job.ceiling.problems.length > 0) throw new WorkflowError("invalid_file", job.ceiling.problems.join(" "));

@@ -12,7 +12,7 @@ const unsentOn = ({ run }: Job, stored: StoredReview, { changeId }: Change) =>
   unsentOf(stored, run.state.changes).filter((comment) => comment.changeId === changeId);
 
 async function askAbout(job: Job, changes: Change[], nth: number) {
-  const { run, host } = job;
+  const { run, frontEnd } = job;
   const [change, stored] = [changes[nth] as Change, readReview(run.folder)];
   const title = `${nth + 1} of ${changes.length}: ${change.changeId} ${headline(labelOf(job, change), 80)}`;
   const review = await reviewOf(job, title, [change]);
@@ -27,19 +27,19 @@ async function askAbout(job: Job, changes: Change[], nth: number) {
     review.notes.push(`Your comment${place ? ` on ${place.file}:${place.line}` : ""}: ${headline(text, 300)}`);
   const isByAgent = !run.state.calls.get(change.callId)?.kind;
   const unsent = unsentOf(stored, run.state.changes).length;
-  return host.ask({ type: "review_change", review, isFirst: nth === 0, isByAgent, unsent });
+  return frontEnd.ask({ type: "review_change", review, isFirst: nth === 0, isByAgent, unsent });
 }
 
 /** Gives whether there was one. */
 async function comment(job: Job, change: Change): Promise<boolean> {
-  const text = (await job.host.ask({ type: "comment_text", label: headline(labelOf(job, change), 60) }))?.trim();
+  const text = (await job.frontEnd.ask({ type: "comment_text", label: headline(labelOf(job, change), 60) }))?.trim();
   if (text) await editReview(job.run.folder, [{ type: "comment", id: randomUUID(), ...about(change), text }]);
   return Boolean(text);
 }
 
 /** Ends the apply: the changes are about to be others. */
-async function send({ host, run: { record } }: Job): Promise<never> {
-  await host.sendComments(record.runId);
+async function send({ frontEnd, run: { record } }: Job): Promise<never> {
+  await frontEnd.sendComments(record.runId);
   throw new Declined(`Nothing was applied. To review what the agents change: /workflow apply ${record.runId} --each`);
 }
 
@@ -95,7 +95,7 @@ export async function chooseEach(job: Job, changes: Change[]): Promise<Change[]>
   }
   const stored = readReview(folder);
   const unsent = unsentOf(stored, state.changes).length;
-  if (unsent > 0 && (await job.host.ask({ type: "send_comments", unsent }))) return send(job);
+  if (unsent > 0 && (await job.frontEnd.ask({ type: "send_comments", unsent }))) return send(job);
   const taken = changes.filter((change) => markOf(stored, change) === "take");
   if (taken.length === 0) throw declined();
   return taken;

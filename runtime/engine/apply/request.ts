@@ -3,7 +3,7 @@ import type { Places } from "../../library/places.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import type { Site } from "../../workspace/apply.ts";
 import type { Verification } from "../../workspace/verify.ts";
-import type { Host } from "../host.ts";
+import type { FrontEnd } from "../front-end.ts";
 import type { Review } from "./questions.ts";
 
 export interface ApplyRequest {
@@ -27,7 +27,7 @@ export interface ApplyRequest {
 }
 
 /** What an apply needs of a front end, besides what a run does. */
-export interface ApplyHost extends Host {
+export interface ApplyFrontEnd extends FrontEnd {
   /** Prints what a person would have been asked about. */
   show(review: Review): Promise<void>;
   /** Starts `/workflow feedback`. Throws its refusal. */
@@ -39,7 +39,7 @@ export interface ApplyHost extends Host {
 /** One apply or undo, as it goes from step to step. */
 export interface Job {
   request: ApplyRequest;
-  host: ApplyHost;
+  frontEnd: ApplyFrontEnd;
   run: StoredRun;
   site: Site;
   /** Those of the run's project. */

@@ -43,15 +43,15 @@ export async function reviewOf({ site: { trees, checkout } }: Job, title: string
 
 /** Throws unless the answer is to go on. "unasked" is `--yes`, which `checkUnattended` may refuse. */
 export async function confirm(
-  { host, request }: Job,
+  { frontEnd, request }: Job,
   review: Review,
   { canSplit = false, checkUnattended = async () => {} } = {},
 ): Promise<"yes" | "each" | "unasked"> {
-  const answer = await host.ask({ type: "review_apply", review, canSplit });
+  const answer = await frontEnd.ask({ type: "review_apply", review, canSplit });
   if (answer === "no") throw declined();
   if (answer) return answer;
   await checkUnattended();
-  await host.show(review);
+  await frontEnd.show(review);
   if (request.yes) return "unasked";
   throw new WorkflowError("not_approved", "Nothing was changed. To go ahead with no UI, add --yes.");
 }

@@ -47,13 +47,13 @@ export async function checkCommandsSeen({ ceiling, places: { agentDir, project }
 }
 
 /** With no command, goes on only if that is waived. */
-export async function checkWaiver({ ceiling, request, host }: Job): Promise<void> {
+export async function checkWaiver({ ceiling, request, frontEnd }: Job): Promise<void> {
   if (hasCommands(ceiling)) {
     if (request.noVerify)
-      host.warn("--no-verify is only for when there is no verification command. The policy's commands run.");
+      frontEnd.warn("--no-verify is only for when there is no verification command. The policy's commands run.");
     return;
   }
-  const agrees = request.noVerify || (await host.ask({ type: "apply_unverified" }));
+  const agrees = request.noVerify || (await frontEnd.ask({ type: "apply_unverified" }));
   if (agrees === false) throw declined();
   if (agrees) return;
   const message = "Nothing was changed. With no verification command, add --no-verify to apply it unverified.";
@@ -61,6 +61,6 @@ export async function checkWaiver({ ceiling, request, host }: Job): Promise<void
 }
 
 export async function runVerification(job: Job, step: Step): Promise<void> {
-  const { site, ceiling, host } = job;
-  if (hasCommands(ceiling)) await host.watch((view) => verify({ ...site, ...view, step, ceiling }));
+  const { site, ceiling, frontEnd } = job;
+  if (hasCommands(ceiling)) await frontEnd.watch((view) => verify({ ...site, ...view, step, ceiling }));
 }

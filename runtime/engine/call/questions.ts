@@ -5,7 +5,7 @@ import { messageOf, WorkflowError } from "../../common/errors.ts";
 import { duration, headline } from "../../common/text.ts";
 import { checkAnswer, readAnswer } from "../../script/answer.ts";
 import type { RunRecord } from "../../store/record.ts";
-import type { Ask, UserQuestion } from "../host.ts";
+import type { Ask, UserQuestion } from "../front-end.ts";
 import type { Recorder } from "../recorder.ts";
 import { Stopwatch } from "../wait/stopwatch.ts";
 import type { Waits } from "../wait/waits.ts";

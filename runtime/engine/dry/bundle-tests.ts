@@ -5,7 +5,7 @@ import { count, headline } from "../../common/text.ts";
 import type { Bundle } from "../../library/bundle.ts";
 import type { Script } from "../../script/parse.ts";
 import type { Outcome } from "../../store/outcome.ts";
-import type { Host } from "../host.ts";
+import type { FrontEnd } from "../front-end.ts";
 import { dryRun } from "../start.ts";
 
 const MAX_TESTS = 20;
@@ -24,7 +24,7 @@ function verdictOf({ error, failures, result, dryRun }: Outcome, { expected }: T
 }
 
 /** A line for each test. */
-export async function testBundle({ tests, policy }: Bundle, script: Script, host: Host): Promise<string[]> {
+export async function testBundle({ tests, policy }: Bundle, script: Script, frontEnd: FrontEnd): Promise<string[]> {
   const lines: string[] = [];
   for (const test of tests.slice(0, MAX_TESTS)) {
     const request = {
@@ -34,7 +34,7 @@ export async function testBundle({ tests, policy }: Bundle, script: Script, host
       tools: policy.tools,
       caps: { timeoutMs: TEST_TIME_MS },
     } as const;
-    const verdict = await dryRun(request, host, test.answers).then(
+    const verdict = await dryRun(request, frontEnd, test.answers).then(
       (outcome) => verdictOf(outcome, test),
       (error) => `cannot run here: ${messageOf(error)}`,
     );

@@ -7,7 +7,7 @@ import { Sandbox } from "../../sandbox/sandbox.ts";
 import { billOf, type Outcome, usageOf } from "../../store/outcome.ts";
 import { emptyState } from "../../store/state.ts";
 import type { Environment } from "../environment.ts";
-import { askNobody } from "../host.ts";
+import { askNobody } from "../front-end.ts";
 import { createRunFiles } from "../launch/create.ts";
 import type { Plan } from "../launch/plan.ts";
 import { Run } from "../run.ts";

@@ -6,7 +6,7 @@ import { hashJson } from "../../common/hash.ts";
 import type { Script } from "../../script/parse.ts";
 import type { Outcome } from "../../store/outcome.ts";
 import type { Environment } from "../environment.ts";
-import type { Adjustment, Host } from "../host.ts";
+import type { Adjustment, FrontEnd } from "../front-end.ts";
 import { consentSubjectOf, type LaunchRequest, type Plan, planLaunch } from "./plan.ts";
 import { asksForAllTools } from "./undeclared.ts";
 
@@ -23,24 +23,24 @@ export interface ChildAsker {
 export type ChildApproval = (child: Script, asker: ChildAsker) => Promise<void>;
 
 /** A damaged consent file grants nothing, and says so. */
-function isRemembered(subject: ConsentSubject, { defaults }: Plan, host: Host): boolean {
+function isRemembered(subject: ConsentSubject, { defaults }: Plan, frontEnd: FrontEnd): boolean {
   try {
-    return hasConsent(host.places.agentDir, ...subjectsCovering(subject, defaults.grant));
+    return hasConsent(frontEnd.places.agentDir, ...subjectsCovering(subject, defaults.grant));
   } catch (error) {
-    host.warn(messageOf(error));
+    frontEnd.warn(messageOf(error));
     return false;
   }
 }
 
-async function remember(subject: ConsentSubject, { meta }: Script, host: Host): Promise<void> {
-  await rememberConsent(host.places.agentDir, subject, meta.name).catch((error) =>
-    host.warn(`It runs now, but the consent is not remembered. ${messageOf(error)}`),
+async function remember(subject: ConsentSubject, { meta }: Script, frontEnd: FrontEnd): Promise<void> {
+  await rememberConsent(frontEnd.places.agentDir, subject, meta.name).catch((error) =>
+    frontEnd.warn(`It runs now, but the consent is not remembered. ${messageOf(error)}`),
   );
 }
 
 /** Where nobody can be asked, a command that a person gave is its own approval. */
-export const mayRunUnasked = ({ by, needsConsent }: LaunchRequest, host: Host) =>
-  !needsConsent && (by === "person" || host.approvesWorkflows);
+export const mayRunUnasked = ({ by, needsConsent }: LaunchRequest, frontEnd: FrontEnd) =>
+  !needsConsent && (by === "person" || frontEnd.approvesWorkflows);
 
 const needsSomeone = (what: string) =>
   new WorkflowError(
@@ -67,14 +67,14 @@ const switchSubjectOf = ({ consent }: Plan): ConsentSubject => ({
 });
 
 /** The launch with all tools, if a person has switched it so and said "always". */
-async function switchedLaunch(proposed: Plan, asked: LaunchRequest, env: Environment, host: Host) {
-  if (asked.tools || proposed.toolSwitch !== "off" || !isRemembered(switchSubjectOf(proposed), proposed, host))
+async function switchedLaunch(proposed: Plan, asked: LaunchRequest, env: Environment, frontEnd: FrontEnd) {
+  if (asked.tools || proposed.toolSwitch !== "off" || !isRemembered(switchSubjectOf(proposed), proposed, frontEnd))
     return undefined;
   const request = { ...asked, tools: ALL_TOOLS };
   try {
     return { request, plan: await planLaunch(request, env) };
   } catch (error) {
-    host.warn(`You chose all tools for this script, but its agents can only read. ${messageOf(error)}`);
+    frontEnd.warn(`You chose all tools for this script, but its agents can only read. ${messageOf(error)}`);
     return undefined;
   }
 }
@@ -88,31 +88,32 @@ export async function approveLaunch(
   proposed: Plan,
   asked: LaunchRequest,
   env: Environment,
-  host: Host,
+  frontEnd: FrontEnd,
   runDry: (plan: Plan) => Promise<Outcome>,
   signal?: AbortSignal,
 ): Promise<Plan> {
-  const switched = await switchedLaunch(proposed, asked, env, host);
-  if (switched && isRemembered(switched.plan.consent, switched.plan, host)) return switched.plan;
-  const hasConsented = !proposed.liftsPersonsCap && isRemembered(proposed.consent, proposed, host);
+  const switched = await switchedLaunch(proposed, asked, env, frontEnd);
+  if (switched && isRemembered(switched.plan.consent, switched.plan, frontEnd)) return switched.plan;
+  const hasConsented = !proposed.liftsPersonsCap && isRemembered(proposed.consent, proposed, frontEnd);
   // A run that was already continued would pay again for what its successor finished, so a person is told first.
   if (hasConsented && !proposed.from?.successors.length) return proposed;
   let { plan, request } = switched ?? { plan: proposed, request: asked };
   let dryRun: Outcome | undefined;
   for (;;) {
-    const answer = await host.ask({ type: "approve_launch", plan, project: env.project, dryRun }, signal);
+    const answer = await frontEnd.ask({ type: "approve_launch", plan, project: env.project, dryRun }, signal);
     if (answer === undefined) {
-      if (!hasConsented && !mayRunUnasked(request, host)) throw needsSomeone(`The workflow ${plan.script.meta.name}`);
-      if (switched) host.warn(SWITCH_NOT_COVERED);
+      if (!hasConsented && !mayRunUnasked(request, frontEnd))
+        throw needsSomeone(`The workflow ${plan.script.meta.name}`);
+      if (switched) frontEnd.warn(SWITCH_NOT_COVERED);
       return proposed;
     }
     if (answer === "cancel")
       throw new Declined(
         `${request.by === "person" ? "You" : "The user"} did not approve the launch. Nothing has run.`,
       );
-    if (answer === "always") await remember(plan.consent, plan.script, host);
+    if (answer === "always") await remember(plan.consent, plan.script, frontEnd);
     if (answer === "always" && !switched && !asked.tools && asksForAllTools(request))
-      await remember(switchSubjectOf(proposed), plan.script, host);
+      await remember(switchSubjectOf(proposed), plan.script, frontEnd);
     if (answer === "once" || answer === "always") return plan;
     try {
       if (answer === "forecast") {
@@ -124,25 +125,30 @@ export async function approveLaunch(
       request = changed;
       dryRun = undefined;
     } catch (error) {
-      host.warn(messageOf(error));
+      frontEnd.warn(messageOf(error));
     }
   }
 }
 
 /** For a child whose name was computed, and which the launch's approval therefore did not cover. */
-export function childApprovalFor(plan: Plan, runsUnasked: boolean, env: Environment, host: Host): ChildApproval {
+export function childApprovalFor(
+  plan: Plan,
+  runsUnasked: boolean,
+  env: Environment,
+  frontEnd: FrontEnd,
+): ChildApproval {
   return async (child, { signal, onAsking, askAnywhere }) => {
     const subjectUnder = (childOf: ConsentSubject) => consentSubjectOf(child, plan.defaults.grant, env, { childOf });
     const subject = subjectUnder(plan.consent);
     const parents = subjectsCovering(plan.consent, plan.defaults.grant);
-    if (parents.some((parent) => isRemembered(subjectUnder(parent), plan, host))) return;
+    if (parents.some((parent) => isRemembered(subjectUnder(parent), plan, frontEnd))) return;
     if (env.isDetached && runsUnasked) return;
     if (env.isAttended) onAsking();
     const answer = await (env.isDetached
       ? askAnywhere().then((agrees) => (agrees ? "once" : "cancel"))
-      : host.ask({ type: "approve_child", parent: plan.script, child }, signal));
+      : frontEnd.ask({ type: "approve_child", parent: plan.script, child }, signal));
     if (answer === undefined && !runsUnasked) throw needsSomeone(`The child workflow ${child.meta.name}`);
     if (answer === "cancel") throw new Declined(`The user did not approve the child ${child.meta.name}.`);
-    if (answer === "always") await remember(subject, child, host);
+    if (answer === "always") await remember(subject, child, frontEnd);
   };
 }

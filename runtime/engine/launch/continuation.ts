@@ -22,7 +22,7 @@ import {
 } from "../../store/stored-run.ts";
 import type { Base } from "../../workspace/base.ts";
 import type { Environment } from "../environment.ts";
-import type { Host } from "../host.ts";
+import type { FrontEnd } from "../front-end.ts";
 import { handleOf, locate } from "../open.ts";
 import { recoverRun } from "../recovery.ts";
 import { continueRunFiles, createRunFiles, type RunFiles } from "./create.ts";
@@ -63,10 +63,13 @@ const justContinued = (runId: string, as = runId) =>
   );
 
 /** A launch that is still going has to end before another can go on from its journal, so a person must agree to that. */
-export async function findContinuation({ reference, ...how }: ContinuationRequest, host: Host): Promise<Continuation> {
-  const { dir, live } = locate(reference, host.places);
+export async function findContinuation(
+  { reference, ...how }: ContinuationRequest,
+  frontEnd: FrontEnd,
+): Promise<Continuation> {
+  const { dir, live } = locate(reference, frontEnd.places);
   const runId = basename(dir);
-  const successors = successorsOf(runId, host.places.agentDir).map((entry) => entry.runId);
+  const successors = successorsOf(runId, frontEnd.places.agentDir).map((entry) => entry.runId);
   const run = openRun(dir);
   const changes = changeList(run.state.changes);
   // A run that was cut off has not met all its conflicts yet.
@@ -79,7 +82,7 @@ export async function findContinuation({ reference, ...how }: ContinuationReques
   if (how.answer) requireWaiting(run, how.answer.callId);
   const takesOver = isOpen(run.state.status);
   if (takesOver) {
-    const agrees = await host.ask({ type: "take_over", runId });
+    const agrees = await frontEnd.ask({ type: "take_over", runId });
     if (agrees === undefined && !live) throw stillGoing(run);
     const unchanged = `The run ${runId} goes on unchanged.`;
     if (!agrees) throw agrees === false ? new Declined(unchanged) : new WorkflowError("not_approved", unchanged);
@@ -88,10 +91,10 @@ export async function findContinuation({ reference, ...how }: ContinuationReques
 }
 
 /** A continued run stays in its own project, unless that has gone. */
-export async function environmentFor({ run }: Continuation, host: Host): Promise<Environment> {
+export async function environmentFor({ run }: Continuation, frontEnd: FrontEnd): Promise<Environment> {
   const home = run.record.project;
-  if (home === host.places.project) return host.environmentIn(home);
-  const env = await host.environmentIn(existsSync(home) ? home : host.places.project);
+  if (home === frontEnd.places.project) return frontEnd.environmentIn(home);
+  const env = await frontEnd.environmentIn(existsSync(home) ? home : frontEnd.places.project);
   env.warnings.push(
     env.project === home
       ? `The run goes on in its own project, ${home}.`
@@ -164,14 +167,14 @@ async function updated(plan: Plan, from: Continuation, run: StoredRun, env: Envi
 export async function goOnFrom(
   from: Continuation,
   approved: Plan,
-  { env, host, base }: { env: Environment; host: Host; base: Base | undefined },
+  { env, frontEnd, base }: { env: Environment; frontEnd: FrontEnd; base: Base | undefined },
 ): Promise<{ plan: Plan; files: RunFiles }> {
   const { folder } = from.run;
   const ownership = approved.keepsId ? takeOwnership(folder, randomUUID()) : undefined;
   try {
     refuseDuplicate(approved, env.agentDir);
     if (from.takesOver) await endLaunch(from, ownership?.owner);
-    await recoverRun(folder.dir, host.warn).catch((error) => host.warn(messageOf(error)));
+    await recoverRun(folder.dir, frontEnd.warn).catch((error) => frontEnd.warn(messageOf(error)));
     return await withRecordLock(folder.dir, async () => {
       const run = await claim(from, approved, ownership?.owner);
       refuseDuplicate(approved, env.agentDir);

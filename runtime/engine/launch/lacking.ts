@@ -12,12 +12,12 @@ import {
 } from "../../agents/executor.ts";
 import { messageOf } from "../../common/errors.ts";
 import type { Environment } from "../environment.ts";
-import type { Host } from "../host.ts";
+import type { FrontEnd } from "../front-end.ts";
 
 interface Asker {
   workflow: string;
   env: Pick<Environment, "ceiling" | "project">;
-  host: Pick<Host, "ask" | "warn">;
+  frontEnd: Pick<FrontEnd, "ask" | "warn">;
   /** Absent for work in place. */
   baseTree: string | undefined;
 }
@@ -84,7 +84,7 @@ class OfferingExecutor implements AgentExecutor {
 
   /** Never rejects. */
   async #offer(lacking: Lacking, { command, gate }: AttemptSpec, signal: AbortSignal): Promise<void> {
-    const { workflow, env: environment, host } = this.#asker;
+    const { workflow, env: environment, frontEnd } = this.#asker;
     const { ceiling, project } = environment;
     // Nobody is asked twice, or for what the project's policy would take away again.
     const { shell } = raisedBy(ceiling, { env: lacking.env, sandbox: { read: lacking.read } });
@@ -96,12 +96,12 @@ class OfferingExecutor implements AgentExecutor {
     const why = `"${command?.argv.join(" ") ?? gate}" fails before any change, and its output names them.`;
     try {
       const missing = [...describeAddition(addition), why];
-      const scope = await host.ask({ type: "raise_ceiling", workflow, project, missing }, signal);
+      const scope = await frontEnd.ask({ type: "raise_ceiling", workflow, project, missing }, signal);
       if (scope === undefined || scope === "cancel") return;
       const { places } = ceiling.sources;
       await storeAddition(places.agentDir, places.project, scope, addition);
     } catch (error) {
-      return host.warn(messageOf(error));
+      return frontEnd.warn(messageOf(error));
     }
     this.#allowed = withAllowed(this.#allowed ?? { env: [], read: [] }, { env, read });
     for (const agent of this.#agents) agent.send({ type: "allow", env, read });

@@ -17,7 +17,7 @@ import { isCovered } from "../../../policy/wildcard.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { findCallSites } from "../../script/call-sites.ts";
 import type { Environment } from "../environment.ts";
-import type { Host } from "../host.ts";
+import type { FrontEnd } from "../front-end.ts";
 import { type LaunchRequest, planLaunch, sourcesOf, toolWishesOf } from "./plan.ts";
 import { UNSANDBOXED } from "./workspace-plan.ts";
 
@@ -84,7 +84,7 @@ function missingFrom(ceiling: Ceiling, needs: ReturnType<typeof needsOf>): Addit
 export async function offerWhatIsMissing(
   request: LaunchRequest,
   env: Environment,
-  host: Host,
+  frontEnd: FrontEnd,
   signal?: AbortSignal,
 ): Promise<Environment> {
   const { ceiling, project } = env;
@@ -109,7 +109,7 @@ export async function offerWhatIsMissing(
   if (needs.permissions.includes("shell") && allowlist?.length === 0)
     missing.push("No program is allowed yet. /workflow-setup lists them.");
   else if (needs.permissions.includes("shell") && !isSandboxed) missing.push(UNSANDBOXED);
-  const scope = await host.ask({ type: "raise_ceiling", workflow: needs.workflow, project, missing }, signal);
+  const scope = await frontEnd.ask({ type: "raise_ceiling", workflow: needs.workflow, project, missing }, signal);
   if (scope === undefined) return env;
   if (scope === "cancel") {
     // The same refusal as with nobody there, where there is one.

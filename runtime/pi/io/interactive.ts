@@ -2,7 +2,7 @@
 import { BorderedLoader, type ExtensionAPI, type ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { askingThrough } from "../../commands/dialogs.ts";
 import { type Reply, viewOf } from "../../commands/io.ts";
-import type { ApplyHost } from "../../engine/apply/request.ts";
+import type { ApplyFrontEnd } from "../../engine/apply/request.ts";
 import { resultMessageOf } from "../../ui/result.ts";
 import { printable, printableLine } from "../../ui/text.ts";
 import type { Widget } from "../../ui/widget.ts";
@@ -26,7 +26,7 @@ export function interactiveIo(pi: ExtensionAPI, ctx: ExtensionContext, widget: W
   const isTerminal = ctx.mode === "tui";
 
   /** Escape ends it: tests can hang, and the checkout must not be written long after the person has left. */
-  const watch: ApplyHost["watch"] = async (verify) => {
+  const watch: ApplyFrontEnd["watch"] = async (verify) => {
     const onStart = (argv: string[]) => tell(printableLine(`Verifying: ${argv.join(" ")}`));
     let verdict: Promise<void> | undefined;
     await ctx.ui.custom<void>((tui, theme, _keybindings, done) => {

@@ -1,4 +1,4 @@
-// One attempt as one of the host's agents. It is the attempt of our own agent hosts, in a session that the host makes.
+// One attempt as one of pi-subagents' agents. It is the attempt of our own agent hosts, in a session that pi-subagents makes.
 import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { AgentSession, ToolDefinition } from "@earendil-works/pi-coding-agent";
@@ -7,22 +7,22 @@ import { checkWorkingFolder } from "../../agents/authority.ts";
 import type { Attempt, AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../../agents/executor.ts";
 import { HostedAttempt } from "../../agents/host/attempt.ts";
 import { type Failure, messageOf, WorkflowError } from "../../common/errors.ts";
-import { findHost, type SpawnRequest, type SubagentsHost } from "./host.ts";
+import { findSubagents, type SpawnRequest, type Subagents } from "./contract.ts";
 import { confine, exchangeWithinLimits } from "./session.ts";
 
-/** The host knows an extension by its package or its folder. A second copy of us would take the user's runs for its own. */
+/** pi-subagents knows an extension by its package or its folder. A second copy of us would take the user's runs for its own. */
 const OWN_NAMES = ["pi-workflow-runtime", basename(fileURLToPath(new URL("../../..", import.meta.url)))];
 
 const STOPPED: Failure = { kind: "skipped", message: "It was stopped in the pi-subagents host." };
-const HOST_GONE: Failure = { kind: "host_lost", message: "The pi-subagents host has shut down." };
+const GONE: Failure = { kind: "host_lost", message: "The pi-subagents host has shut down." };
 
 export interface AttemptOwner {
   agentDir: string;
-  /** How the host shows and announces the agent. */
+  /** How pi-subagents shows and announces the agent. */
   about: Pick<SpawnRequest, "description" | "metadata" | "groupId">;
   emit(event: AttemptEvent): void;
-  spawned(host: SubagentsHost, agentId: string): void;
-  /** A person has typed this in the host's screens. */
+  spawned(subagents: Subagents, agentId: string): void;
+  /** A person has typed this in pi-subagents' screens. */
   steered(text: string): Promise<void>;
 }
 
@@ -31,8 +31,8 @@ export class SubagentAttempt implements Attempt {
   readonly #attempt: HostedAttempt;
   readonly #opened = Promise.withResolvers<AgentSession>();
   readonly #ended = Promise.withResolvers<AttemptEnd>();
-  #spawned: { host: SubagentsHost; agentId: string } | undefined;
-  #cancelledBy: "run" | "host" | undefined;
+  #spawned: { subagents: Subagents; agentId: string } | undefined;
+  #cancelledBy: "run" | "subagents" | undefined;
 
   constructor(spec: AttemptSpec, owner: AttemptOwner) {
     this.#owner = owner;
@@ -42,7 +42,7 @@ export class SubagentAttempt implements Attempt {
         agentDir: owner.agentDir,
         exchange: exchangeWithinLimits,
         open: (_spec, authority, tools) => this.#spawn(spec, authority, tools),
-        // The host keeps the session for its viewer. Nothing that is typed there may wait for a permit.
+        // pi-subagents keeps the session for its viewer. Nothing that is typed there may wait for a permit.
         close: () => this.#cancel("run"),
       },
       (event) => this.#pass(event),
@@ -55,11 +55,11 @@ export class SubagentAttempt implements Attempt {
   send(command: AttemptCommand): void {
     if (command.type === "cancel") {
       this.#cancel("run");
-      this.#spawned?.host.stop(this.#spawned.agentId);
+      this.#spawned?.subagents.stop(this.#spawned.agentId);
     } else this.#attempt.obey(command);
   }
 
-  #cancel(by: "run" | "host"): void {
+  #cancel(by: "run" | "subagents"): void {
     if (this.#cancelledBy) return;
     this.#cancelledBy = by;
     this.#opened.reject(new WorkflowError("cancelled", "The agent was cancelled before it began."));
@@ -68,8 +68,8 @@ export class SubagentAttempt implements Attempt {
 
   #spawn(spec: AttemptSpec, authority: Authority, tools: ToolDefinition[]): Promise<AgentSession> {
     if (this.#cancelledBy) return this.#opened.promise;
-    const host = findHost();
-    if (typeof host === "string") throw new WorkflowError("host_lost", host);
+    const subagents = findSubagents();
+    if (typeof subagents === "string") throw new WorkflowError("host_lost", subagents);
     checkWorkingFolder(spec.cwd, authority);
     const request: SpawnRequest = {
       ...this.#owner.about,
@@ -92,20 +92,20 @@ export class SubagentAttempt implements Attempt {
         this.#cancel("run");
       }
     };
-    const { agentId, completion } = host.spawn(request, { configureSession });
-    this.#spawned = { host, agentId };
-    this.#owner.spawned(host, agentId);
+    const { agentId, completion } = subagents.spawn(request, { configureSession });
+    this.#spawned = { subagents, agentId };
+    this.#owner.spawned(subagents, agentId);
     // Once the session is open, this rejection has no effect.
     const neverBegan = (why: string) =>
       this.#opened.reject(new WorkflowError("provider", `The pi-subagents host did not start the agent: ${why}`));
     completion.then(
-      ({ status, error }) => (status === "stopped" ? this.#cancel("host") : neverBegan(error ?? status)),
+      ({ status, error }) => (status === "stopped" ? this.#cancel("subagents") : neverBegan(error ?? status)),
       (error) => neverBegan(messageOf(error)),
     );
     return this.#opened.promise;
   }
 
-  /** The host's one prompt lasts for all of ours, and what a person does in the host goes through the run. */
+  /** pi-subagents' one prompt lasts for all of ours, and what a person does in pi-subagents goes through the run. */
   #takeOver(session: AgentSession): void {
     const { prompt, abort } = session;
     session.prompt = async () => {
@@ -119,7 +119,7 @@ export class SubagentAttempt implements Attempt {
       return "queued";
     };
     session.abort = () => {
-      this.#cancel("host");
+      this.#cancel("subagents");
       return abort.call(session);
     };
   }
@@ -136,7 +136,8 @@ export class SubagentAttempt implements Attempt {
   }
 
   #failureOf({ answer, failure }: AttemptEnd): Failure | undefined {
-    if (this.#cancelledBy === "host" && !answer) return findHost() === this.#spawned?.host ? STOPPED : HOST_GONE;
+    if (this.#cancelledBy === "subagents" && !answer)
+      return findSubagents() === this.#spawned?.subagents ? STOPPED : GONE;
     return failure?.kind === "cancelled" ? undefined : failure;
   }
 }

@@ -3,15 +3,15 @@ import { liveRun } from "../../engine/live-runs.ts";
 import type { PhaseState } from "../../store/state.ts";
 import { printableLine } from "../../ui/text.ts";
 import { SubagentAttempt } from "./attempt.ts";
-import type { Group, SubagentsHost } from "./host.ts";
+import type { Group, Subagents } from "./contract.ts";
 
-/** One run's agents in the pi-subagents host, and its group in the host's widget. */
+/** One run's agents in the pi-subagents host, and its group in pi-subagents' widget. */
 export class SubagentsExecutor implements RunExecutor {
   readonly #runId: string;
   readonly #agentDir: string;
   /** By call: the agent of its latest attempt. */
   readonly #agentIds = new Map<string, string>();
-  #shown: { host: SubagentsHost; hide(): void } | undefined;
+  #shown: { subagents: Subagents; hide(): void } | undefined;
 
   constructor(runId: string, agentDir: string) {
     this.#runId = runId;
@@ -32,11 +32,11 @@ export class SubagentsExecutor implements RunExecutor {
         groupId: this.#groupIdOf(call?.phase),
       },
       emit,
-      spawned: (host, agentId) => {
+      spawned: (subagents, agentId) => {
         this.#agentIds.set(callId, agentId);
-        if (host === this.#shown?.host) return;
+        if (subagents === this.#shown?.subagents) return;
         this.#shown?.hide();
-        this.#shown = { host, hide: host.registerGroupProvider(() => this.#groups()) };
+        this.#shown = { subagents, hide: subagents.registerGroupProvider(() => this.#groups()) };
       },
       steered: async (text) => run?.send({ type: "steer", callId, text }),
     });

@@ -1,4 +1,4 @@
-// Holds a session that the host has made to what one of our own has.
+// Holds a session that pi-subagents has made to what one of our own has.
 import type { AgentTool } from "@earendil-works/pi-agent-core";
 import type { AgentSession, ExtensionToolContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Authority, admitToolCall } from "../../../policy/guard.ts";
@@ -44,7 +44,7 @@ export function confine(session: AgentSession, spec: AttemptSpec, authority: Aut
   sharePrefix(session, spec);
 }
 
-/** The host's session has the user's extensions, whose hooks may not add a tool or lift a cap. */
+/** pi-subagents' session has the user's extensions, whose hooks may not add a tool or lift a cap. */
 export const exchangeWithinLimits: typeof exchange = (send, [model, context, options], given) => {
   async function onPayload(payload: unknown) {
     const restoreLimits = limitsOf(payload, given.cap !== null);

@@ -29,9 +29,9 @@ export interface Group {
   children?: Group[];
 }
 
-export interface SubagentsHost {
+export interface Subagents {
   version: 1;
-  /** The host awaits `configureSession`, and then calls the session's `prompt`. */
+  /** pi-subagents awaits `configureSession`, and then calls the session's `prompt`. */
   spawn(
     request: SpawnRequest,
     hooks: { configureSession(session: AgentSession): void },
@@ -40,8 +40,8 @@ export interface SubagentsHost {
   registerGroupProvider(provider: () => Group[]): () => void;
 }
 
-/** The host, or a sentence on what was found in its place. Each of pi's sessions has a new one. */
-export function findHost(): SubagentsHost | string {
+/** pi-subagents, or a sentence on what was found in its place. Each of pi's sessions has a new one. */
+export function findSubagents(): Subagents | string {
   const found = Reflect.get(globalThis, Symbol.for("pi-subagents:host"));
   if (!found) return "No extension in this pi provides the pi-subagents host.";
   if (found.version === 1) return found;
@@ -49,7 +49,7 @@ export function findHost(): SubagentsHost | string {
 }
 
 export function whyNoSubagents({ isTrusted }: Places): string | undefined {
-  const found = findHost();
+  const found = findSubagents();
   if (typeof found === "string") return found;
   return isTrusted ? undefined : "The pi-subagents host would load the extensions of this untrusted project.";
 }

@@ -56,7 +56,7 @@ export type Ask = <Asked extends Question>(
 export const askNobody: Ask = async () => undefined;
 
 /** `ask`, `warn` and `spawnOwner` are used for as long as a run lasts; the rest only until `start` settles. */
-export interface Host {
+export interface FrontEnd {
   places: Places;
   /** Where nobody can be asked, a model may launch without remembered consent. */
   approvesWorkflows: boolean;
