@@ -6,10 +6,11 @@ import { HostedAttempt } from "../../runtime/agents/host/attempt.ts";
 import { RelayClient } from "../../runtime/agents/host/relay-client.ts";
 import { createServices } from "../../runtime/agents/host/services.ts";
 import { ownSessions } from "../../runtime/agents/host/session.ts";
+import { enterLab } from "./real-agents.ts";
 
 export async function hostedAgents(options: Parameters<typeof Lab.open>[1] = {}) {
   const lab = await Lab.open({ after }, options);
-  Object.assign(process.env, { PI_CODING_AGENT_DIR: lab.agentDir, PI_OFFLINE: "1" });
+  enterLab(lab);
   const services = await createServices(lab.project);
   beforeEach(() => lab.model.reset());
 

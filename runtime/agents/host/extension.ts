@@ -2,45 +2,16 @@
 
 import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
 import { credentialsSaved } from "../credentials.ts";
-import { hasNoAgent } from "../executor.ts";
-import { batched, type FromAgentHost, type ToAgentHost } from "../host-protocol.ts";
-import { CommandAttempt } from "../shell/command.ts";
-import { HostedAttempt } from "./attempt.ts";
+import { batched, type FromAgentHost } from "../host-protocol.ts";
+import { hostAttempts } from "./attempts.ts";
 import { onEarlySigterm } from "./pi-workarounds.ts";
-import { RelayClient } from "./relay-client.ts";
-import { RepeatAttempt } from "./repeat.ts";
 import { createServices, type SharedServices } from "./services.ts";
-import { ownSessions } from "./session.ts";
 
 const EXIT_GRACE_MS = 800;
 
 function serve(services: SharedServices): () => void {
-  const attempts = new Map<number, { attempt: HostedAttempt | CommandAttempt | RepeatAttempt; relay: RelayClient }>();
   const send = batched<FromAgentHost>((messages) => process.connected && process.send?.(messages, () => {}));
-
-  function start({ id, spec, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
-    const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
-    const Attempt = spec.repeat ? RepeatAttempt : hasNoAgent(spec) ? CommandAttempt : HostedAttempt;
-    const source = ownSessions({ ...services, relay });
-    const attempt = new Attempt(spec, source, (event) => send({ ...event, id }));
-    attempts.set(id, { attempt, relay });
-    void attempt.run().finally(() => attempts.delete(id));
-  }
-
-  function receive(message: ToAgentHost): void {
-    if (message.type === "api_key") {
-      services.ready = services.models.setRuntimeApiKey(message.provider, message.key);
-    } else if (message.type === "start") {
-      start(message);
-    } else {
-      const hosted = attempts.get(message.id);
-      if (!hosted) return;
-      if (message.type === "use_relay") hosted.relay.model = message.model;
-      else if (message.type === "relay") hosted.relay.receive(message.event);
-      else hosted.attempt.obey(message);
-    }
-  }
-
+  const { receive, cancelAll } = hostAttempts(services, send);
   process.on("message", (messages) => {
     if (Array.isArray(messages)) for (const message of messages) receive(message);
   });
@@ -48,7 +19,7 @@ function serve(services: SharedServices): () => void {
   return () => {
     // Silence first: the pool must see a lost host, which it may retry, and not cancelled agents.
     if (process.connected) process.disconnect?.();
-    for (const { attempt } of attempts.values()) attempt.obey({ type: "cancel" });
+    cancelAll();
   };
 }
 

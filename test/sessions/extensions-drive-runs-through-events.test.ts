@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { Lab, script, until } from "../dev/lab/lab.ts";
+import { Lab, script, until } from "../../dev/lab/lab.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
 const LOG = lab.write(join(lab.home, "heard.jsonl"), "");
@@ -21,7 +22,7 @@ export default (pi) => {
   pi.registerCommand("ask", { handler: async (line) => ask(...JSON.parse(line)) })
 }`,
 );
-const pi = await lab.rpc(["-e", other]);
+const pi = await ownPi(lab, ["-e", other]);
 beforeEach(() => {
   lab.model.reset();
   pi.resetDialogs();

@@ -2,14 +2,15 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab } from "../dev/lab/lab.ts";
-import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { readScript } from "../runtime/script/parse.ts";
+import { Lab } from "../../dev/lab/lab.ts";
+import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { readScript } from "../../runtime/script/parse.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
 lab.settings({ modelAliases: { sonnet: "scripted/small", haiku: "scripted/small", opus: "deep-thinker" } });
 lab.write(".claude/agents/reviewer.md", "---\nname: code-reviewer\ntools: Read, Glob\n---\nYou review code.");
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 beforeEach(() => lab.model.reset());
 
 describe("scripts in the style of Claude Code's make the calls that they mean", () => {

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, plan, script } from "../dev/lab/lab.ts";
+import { Lab, plan, script } from "../../dev/lab/lab.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 beforeEach(() => {
   lab.model.reset();
   pi.resetDialogs();

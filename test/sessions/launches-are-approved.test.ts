@@ -2,11 +2,12 @@ import assert from "node:assert/strict";
 import { cpSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, plan, script } from "../dev/lab/lab.ts";
+import { Lab, plan, script } from "../../dev/lab/lab.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const ALWAYS = "Always for this exact script";
 const lab = await Lab.open({ after });
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 beforeEach(() => {
   lab.model.reset();
   pi.resetDialogs();

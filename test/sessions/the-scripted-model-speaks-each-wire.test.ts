@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { completeSimple } from "@earendil-works/pi-ai/compat";
-import { until } from "../dev/lab/lab.ts";
+import { until } from "../../dev/lab/lab.ts";
 import {
   afterRequests,
   badKey,
@@ -15,9 +15,9 @@ import {
   tokenBucket,
   usageLimit,
   widthLimit,
-} from "../dev/scripted-model/faults.ts";
-import { manyTurns } from "../dev/scripted-model/script.ts";
-import { ScriptedModel } from "../dev/scripted-model/server.ts";
+} from "../../dev/scripted-model/faults.ts";
+import { manyTurns } from "../../dev/scripted-model/script.ts";
+import { ScriptedModel } from "../../dev/scripted-model/server.ts";
 
 const user = (content: string) => ({ role: "user", content, timestamp: 0 });
 const toolOf = (parameters: object) => ({ name: "read", description: "Reads", parameters });

@@ -13,10 +13,10 @@ import {
   SessionManager,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import { Lab, plan } from "../dev/lab/lab.ts";
-import * as agents from "../runtime/agents/host/pi-workarounds.ts";
-import { refuseOldPi } from "../runtime/pi/version.ts";
-import * as users from "../runtime/pi/workarounds.ts";
+import { Lab, plan } from "../../dev/lab/lab.ts";
+import * as agents from "../../runtime/agents/host/pi-workarounds.ts";
+import { refuseOldPi } from "../../runtime/pi/version.ts";
+import * as users from "../../runtime/pi/workarounds.ts";
 
 const PI_DIST = join(getPackageDir(), "dist");
 const AI_DIST = new URL(".", import.meta.resolve("@earendil-works/pi-ai")).pathname;

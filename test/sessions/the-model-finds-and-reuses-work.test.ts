@@ -1,25 +1,21 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Lab, plan, script } from "../dev/lab/lab.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { Lab, plan, script } from "../../dev/lab/lab.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi();
+const { lab, pi } = await sharedOwnPi();
 
 const launch = (input: object) => pi.tool("workflow_run", { confirmRun: true, ...input });
 const outcomeOf = async (input: object) => pi.outcome((await launch(input)).details.runId);
 
 test("the package adds at most 400 tokens to an idle request, at four characters each", async (t) => {
-  const sizeOfRequest = async ({ model }: Lab, rpc: typeof pi) => {
-    const since = rpc.events.length;
-    await rpc.request({ type: "prompt", message: "Hello" });
-    await rpc.waitFor(({ type }) => type === "agent_settled", since);
-    const { body } = model.requests[0] as any;
-    // Earlier turns of the shared conversation are not the package's.
-    return JSON.stringify({ ...body, messages: [body.messages[0], body.messages.at(-1)] }).length;
+  const sizeOfRequest = async (piSettings: object) => {
+    const idle = await Lab.open(t, { piSettings });
+    await idle.print("Hello");
+    return JSON.stringify(idle.model.requests[0].body).length;
   };
-  const bare = await Lab.open(t, { piSettings: { packages: [] } });
-  const tokens = ((await sizeOfRequest(lab, pi)) - (await sizeOfRequest(bare, await bare.rpc()))) / 4;
+  const tokens = ((await sizeOfRequest({})) - (await sizeOfRequest({ packages: [] }))) / 4;
   t.diagnostic(`${tokens} tokens`);
   assert.ok(tokens > 0 && tokens <= 400, `${tokens} tokens`);
 });

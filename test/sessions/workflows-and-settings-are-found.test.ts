@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, script, until } from "../dev/lab/lab.ts";
-import { BUNDLED } from "../runtime/library/places.ts";
+import { Lab, script, until } from "../../dev/lab/lab.ts";
+import { BUNDLED } from "../../runtime/library/places.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc(["--approve"]);
+const pi = await ownPi(lab, ["--approve"]);
 beforeEach(() => {
   lab.model.reset();
   lab.settings({});

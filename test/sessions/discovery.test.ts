@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { Lab, script } from "../dev/lab/lab.ts";
+import { Lab, script } from "../../dev/lab/lab.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc(["--approve"]);
+const pi = await ownPi(lab, ["--approve"]);
 
 const FOLDERS = [
   ...[".pi", ".agents", ".claude"].map((dir) => join(lab.project, dir)),

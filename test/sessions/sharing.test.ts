@@ -2,14 +2,15 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { Lab, script } from "../dev/lab/lab.ts";
-import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { sha256 } from "../runtime/common/hash.ts";
+import { Lab, script } from "../../dev/lab/lab.ts";
+import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { sha256 } from "../../runtime/common/hash.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
 /** Someone else, with an agent directory of their own and a project that they do not trust. */
 const other = await Lab.open({ after });
-const [pi, otherPi] = await Promise.all([lab.rpc(["--approve"]), other.rpc(["--no-approve"])]);
+const [pi, otherPi] = await Promise.all([ownPi(lab, ["--approve"]), other.rpc(["--no-approve"])]);
 
 const savedFolders = [lab, other].flatMap(({ project, agentDir }) => [
   join(project, ".pi"),
@@ -32,7 +33,7 @@ async function refuses(line: string, message: RegExp, who = pi) {
   assert.ok(isError, text);
 }
 
-const FIXTURE = join(import.meta.dirname, "fixtures/sharing/bundle-v1.json");
+const FIXTURE = join(import.meta.dirname, "..", "fixtures/sharing/bundle-v1.json");
 const stored = JSON.parse(readFileSync(FIXTURE, "utf8"));
 
 test("run, save, export, import elsewhere and run by name: the same bytes and the same result", async () => {

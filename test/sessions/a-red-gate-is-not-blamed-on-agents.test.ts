@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { until } from "../dev/lab/lab.ts";
-import { stillAlive } from "../dev/lab/processes.ts";
-import { commitFiles, setPolicy, write, writing } from "../dev/lab/repository.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { until } from "../../dev/lab/lab.ts";
+import { stillAlive } from "../../dev/lab/processes.ts";
+import { commitFiles, setPolicy, write, writing } from "../../dev/lab/repository.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi();
+const { lab, pi } = await sharedOwnPi();
 const [RUNS, PID] = [join(lab.home, "baseline-runs"), join(lab.home, "baseline-pid")];
 commitFiles(lab, {
   "gate.js": `const fs = require("fs");

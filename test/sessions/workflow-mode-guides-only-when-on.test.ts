@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { Lab, plan, script, until } from "../../dev/lab/lab.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
 const other = lab.write(
@@ -16,7 +17,7 @@ const other = lab.write(
   pi.registerCommand("force", { handler: async () => { forces = !forces } })
 }`,
 );
-const pi = await lab.rpc(["-e", other]);
+const pi = await ownPi(lab, ["-e", other]);
 
 const isGuided = (request: any) => JSON.stringify(request.body).includes("Workflow Mode is on");
 const statuses = () => pi.events.filter(({ statusKey }) => statusKey === "workflow-mode").map((one) => one.statusText);

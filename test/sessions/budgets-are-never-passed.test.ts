@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { plan, script } from "../dev/lab/lab.ts";
-import { fanOut, holdReplies, numbered, promptsOf } from "../dev/lab/runs.ts";
-import { PRICES } from "../dev/scripted-model/server.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { plan, script } from "../../dev/lab/lab.ts";
+import { fanOut, holdReplies, numbered, promptsOf } from "../../dev/lab/runs.ts";
+import { PRICES } from "../../dev/scripted-model/server.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi([], {
+const { lab, pi } = await sharedOwnPi([], {
   models: [{ id: "main" }, { id: "narrow", contextWindow: 16_000 }],
   piSettings: { compaction: { keepRecentTokens: 100, modelOverrides: { "scripted/narrow": { reserveTokens: 8000 } } } },
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { describeRepeat, describeTime, nextTime, parseWhen } from "../runtime/library/when.ts";
+import { describeRepeat, describeTime, nextTime, parseWhen } from "../../runtime/library/when.ts";
 
 process.env.TZ = "America/New_York";
 const now = new Date("2030-03-08T17:00:00Z");

@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Lab, plan, script } from "../dev/lab/lab.ts";
+import { Lab, plan, script } from "../../dev/lab/lab.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 
 /** Gives each tool call to an agent of its own, and checks what that agent was told. */
 async function expectAnswers(tools: string[] | undefined, rows: [tool: string, args: object, expected: RegExp][]) {

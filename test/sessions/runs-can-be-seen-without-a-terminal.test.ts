@@ -4,10 +4,11 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { convert } from "html-to-text";
-import { Lab, plan, script, until } from "../dev/lab/lab.ts";
+import { Lab, plan, script, until } from "../../dev/lab/lab.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 beforeEach(() => {
   lab.model.reset();
   pi.resetDialogs();

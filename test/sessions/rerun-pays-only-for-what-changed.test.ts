@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { test } from "node:test";
-import { plan, script } from "../dev/lab/lab.ts";
-import { commitFiles, setPolicy } from "../dev/lab/repository.ts";
-import { fanOut } from "../dev/lab/runs.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { plan, script } from "../../dev/lab/lab.ts";
+import { commitFiles, setPolicy } from "../../dev/lab/repository.ts";
+import { fanOut } from "../../dev/lab/runs.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi();
+const { lab, pi } = await sharedOwnPi();
 const using = (tool: string, args: object) => plan({ tool, args }, { echoTool: true });
 const agentsStarted = () => lab.agentRequests.filter(({ turn }) => turn === 0).length;
 

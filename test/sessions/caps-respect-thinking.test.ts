@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Lab, script } from "../dev/lab/lab.ts";
-import { fanOut, numbered } from "../dev/lab/runs.ts";
-import { manyTurns } from "../dev/scripted-model/script.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { Lab, script } from "../../dev/lab/lab.ts";
+import { fanOut, numbered } from "../../dev/lab/runs.ts";
+import { manyTurns } from "../../dev/scripted-model/script.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi([], { wires: true });
+const { lab, pi } = await sharedOwnPi([], { wires: true });
 lab.write("page.txt", "a line of some forty letters and spaces\n".repeat(250));
 
 /** Agents that think and read 10 KB in each turn. The last reply thinks `lastThinks` tokens. */

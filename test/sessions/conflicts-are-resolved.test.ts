@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { until } from "../dev/lab/lab.ts";
-import { commitFiles, node, read, setPolicy, write, writing } from "../dev/lab/repository.ts";
-import { describeOutcome } from "../runtime/ui/summary.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { until } from "../../dev/lab/lab.ts";
+import { commitFiles, node, read, setPolicy, write, writing } from "../../dev/lab/repository.ts";
+import { describeOutcome } from "../../runtime/ui/summary.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi();
+const { lab, pi } = await sharedOwnPi();
 commitFiles(lab, { "index.js": "// index\n", ".gitignore": "scripts/\n" });
 setPolicy(lab);
 lab.git("config", "user.name", "Test");

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { script, until } from "../dev/lab/lab.ts";
-import { commitFiles, setPolicy, write, writing } from "../dev/lab/repository.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { script, until } from "../../dev/lab/lab.ts";
+import { commitFiles, setPolicy, write, writing } from "../../dev/lab/repository.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi([], {
+const { lab, pi } = await sharedOwnPi([], {
   wires: true,
   models: [
     { id: "main" },

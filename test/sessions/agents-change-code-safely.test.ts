@@ -4,8 +4,8 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { Lab, plan, script, until } from "../dev/lab/lab.ts";
-import { stillAlive } from "../dev/lab/processes.ts";
+import { Lab, plan, script, until } from "../../dev/lab/lab.ts";
+import { stillAlive } from "../../dev/lab/processes.ts";
 import {
   acting,
   bash,
@@ -17,12 +17,13 @@ import {
   toolResults,
   write,
   writing,
-} from "../dev/lab/repository.ts";
-import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { indexRuns } from "../runtime/store/run-index.ts";
+} from "../../dev/lab/repository.ts";
+import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { indexRuns } from "../../runtime/store/run-index.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 const WORKING_FILES = /^(scripts|\.git)\//;
 
 beforeEach(() => {

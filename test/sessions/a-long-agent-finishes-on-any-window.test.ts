@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { read } from "../dev/lab/repository.ts";
-import type { ModelRequest, Step } from "../dev/scripted-model/script.ts";
-import { answerIn } from "../runtime/agents/host/answer-text.ts";
-import { fairShare } from "../runtime/agents/host/cut-results.ts";
-import { hostedAgents } from "./support/hosted.ts";
+import { read } from "../../dev/lab/repository.ts";
+import type { ModelRequest, Step } from "../../dev/scripted-model/script.ts";
+import { answerIn } from "../../runtime/agents/host/answer-text.ts";
+import { fairShare } from "../../runtime/agents/host/cut-results.ts";
+import { hostedAgents } from "../support/hosted.ts";
 
 const WINDOWS = [4096, 8192, 32_768, 128_000];
 const models = WINDOWS.map((contextWindow) => ({ id: `w${contextWindow}`, contextWindow }));

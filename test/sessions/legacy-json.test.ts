@@ -3,12 +3,13 @@ import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import * as fc from "fast-check";
-import { Lab, script, until } from "../dev/lab/lab.ts";
-import { PACKAGE_ROOT } from "../dev/paths.ts";
-import { readLegacy } from "../runtime/script/legacy.ts";
+import { Lab, script, until } from "../../dev/lab/lab.ts";
+import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { readLegacy } from "../../runtime/script/legacy.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 beforeEach(() => lab.model.reset());
 
 const task = (id: string, more = {}) => ({ id, name: `Task ${id}`, prompt: `Do ${id}`, ...more });
