@@ -1,6 +1,6 @@
 // Reuse, with the bundled audit: on a real repository, and on generated ones of growing size.
 import { createHash } from "node:crypto";
-import { appendFileSync } from "node:fs";
+import { appendFileSync, readFileSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
 import type { Lab } from "../lab/lab.ts";
 import { commitFiles } from "../lab/repository.ts";
@@ -47,30 +47,39 @@ class Auditor {
   };
 }
 
+/** Of the processes that have ended, with their own children. Unlike the clock's, it hardly grows on a busy machine. */
+function cpuSecondsOfChildren(): number {
+  const fields = readFileSync("/proc/self/stat", "utf8").replace(/.*\) /, "").split(" ");
+  return (Number(fields[13]) + Number(fields[14])) / 100;
+}
+
 /** As a CI job does it: a new clone and a new agent folder, with nothing of earlier audits but the cache. */
 async function auditElsewhere(lab: Lab, auditor: Auditor, flags: string[], prepare = (_checkout: string) => {}) {
   return inLab([PACKAGE_ROOT], async (job) => {
     job.git("clone", "--quiet", lab.project, ".");
     prepare(job.project);
-    job.settings({ maxAgents: 100_000 });
     [auditor.seen, auditor.verified] = [new Map(), new Set()];
     Object.assign(job.model, { respond: auditor.respond, keepsRequests: false });
-    const began = performance.now();
+    const [began, cpuBefore] = [performance.now(), cpuSecondsOfChildren()];
     const limits = ["--max-cost", "10000", "--timeout", "6h", "--concurrency", "16"];
     const { stdout, stderr } = await job.bin(["run", "audit", "--yes", "--json", ...limits, ...flags]);
     const seconds = rounded((performance.now() - began) / 1000);
     const outcome = JSON.parse(String(stdout) || "{}");
     if (outcome.status !== "completed") throw new Error(`The audit ended as ${outcome.status}: ${stderr}`);
     const { seen, verified } = auditor;
-    return { seconds, requests: job.model.traffic.requests, reused: outcome.reused?.calls ?? 0, seen, verified };
+    const cpuSeconds = rounded(cpuSecondsOfChildren() - cpuBefore);
+    return {
+      seconds,
+      cpuSeconds,
+      requests: job.model.traffic.requests,
+      reused: outcome.reused?.calls ?? 0,
+      seen,
+      verified,
+    };
   });
 }
 
-const figuresOf = ({ seconds, requests, reused }: Awaited<ReturnType<typeof auditElsewhere>>) => ({
-  seconds,
-  requests,
-  reused,
-});
+const figuresOf = ({ seen, verified, ...figures }: Awaited<ReturnType<typeof auditElsewhere>>) => figures;
 
 /** Each of five files gains a line that names another, so that other agents' greps change too. */
 function editorOf(files: string[]) {

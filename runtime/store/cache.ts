@@ -14,8 +14,8 @@ const OWN_FOLDER = "answers-1";
 const MAX_BYTES = 256 * MIB;
 /** What a small file takes on disk. */
 const BLOCK_BYTES = 4096;
-/** Each is checked before a call runs, and a few branches need no more. */
-const MAX_VARIANTS = 8;
+/** Each is checked before a call runs, and a user's branches and checkouts need no more. */
+const MAX_VARIANTS = 16;
 const NAME_LENGTH = 32;
 const OWN_NAME = /^[0-9a-f]{32}-[0-9a-f]{32}(\.[\w-]+\.tmp)?$/;
 /** It has a byte for each block that was written since the last pruning, so that most runs list nothing. */

@@ -140,6 +140,20 @@ test("a named cache is all that another checkout needs, hides from git, and has 
   await assert.rejects(there.engine.run(`return agent("a")`, { cache: "a.js/cache" }), /a\.js is not a folder/);
 });
 
+test("the user's own cache serves each clone and worktree of a repository, and no other repository", async (t) => {
+  const first = new Checkout(t, { "a.js": "" }).commit();
+  const { agentDir } = first.engine;
+  const reusedIn = async (project: string) =>
+    (await new TestEngine(t, { places: { project, agentDir } }).run(`await agent("a")`, REUSE)).reused?.calls;
+  const [clone, worktree] = [`${first.top}-clone`, `${first.top}-worktree`];
+  first.git("clone", "-q", ".", clone);
+  put(first.top, "b.js", "the clone lacks this commit");
+  first.commit().git("worktree", "add", "-q", worktree);
+  await first.engine.run(`await agent("a")`);
+  const other = new Checkout(t, { "other.js": "" }).commit();
+  assert.deepEqual([await reusedIn(other.top), await reusedIn(clone), await reusedIn(worktree)], [undefined, 1, 1]);
+});
+
 test("a damaged entry is only a miss, and a cache that cannot be written is one warning", async (t) => {
   const engine = counting(t);
   const launch = { ...REUSE, cache: join(engine.agentDir, "named") };

@@ -7,6 +7,7 @@ import { Format } from "../../common/format.ts";
 import { hashJson } from "../../common/hash.ts";
 import { movePaths } from "../../common/paths.ts";
 import { Cache, defaultCacheOf } from "../../store/cache.ts";
+import { ObjectId } from "../../store/events.ts";
 import type { RunRecord } from "../../store/record.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import type { AgentCall, CallEnd, LookUp } from "../call/live-call.ts";
@@ -14,19 +15,20 @@ import type { Environment } from "../environment.ts";
 import type { Plan } from "../launch/plan.ts";
 import type { Recorder } from "../recorder.ts";
 import { CHECKS_AT_ONCE, Evidence, UNCHECKABLE } from "./evidence.ts";
+import { sameRepositoryAs } from "./repository.ts";
 import { Searches } from "./searches.ts";
 
 /** With no `answer`, it only says why the call was not stored. */
 const entryFormat = new Format(
   Type.Object({
+    project: Type.String(),
+    commit: Type.Optional(ObjectId),
     answer: Type.Optional(
       Type.Object({
         value: Type.Unknown(),
         observations: Type.Array(ObservationSchema),
         usage: UsageSchema,
         warnings: Type.Optional(Type.Array(Type.String())),
-        /** Where the project was, as the answer may name its files in full. */
-        project: Type.String(),
       }),
     ),
   }),
@@ -47,6 +49,8 @@ export class StoredAnswers {
   readonly #parts: Parts;
   readonly #cache: Cache;
   readonly #searches: Searches;
+  /** The user's own cache serves all their projects. One that is named is taken to be this repository's. */
+  readonly #isOurs: ReturnType<typeof sameRepositoryAs> | undefined;
   /** By the tree that it is checked on. */
   readonly #evidence = new Map<string | undefined, Evidence>();
   /** How many calls have had each fingerprint. */
@@ -64,7 +68,7 @@ export class StoredAnswers {
     const { env, plan } = parts;
     this.#parts = parts;
     this.#cache = new Cache(plan.cache ?? defaultCacheOf(env.agentDir));
-    // The default cache serves all of a user's projects.
+    this.#isOurs = plan.cache ? undefined : sameRepositoryAs(env.project);
     const owner = JSON.stringify([plan.script.meta.name, plan.cache ? null : env.project]);
     this.#searches = new Searches(env, this.#cache, owner);
     this.#isWanted = plan.cache !== undefined || plan.reuse !== undefined;
@@ -112,13 +116,13 @@ export class StoredAnswers {
     usage: Usage,
   ): void {
     if (cacheKey === undefined || !answer || saved || followUp || spec.from !== undefined) return;
-    const { env, seesCheckout } = this.#parts;
+    const { env, record, seesCheckout } = this.#parts;
     if (observations && seesCheckout && !this.#hasWriterInPlace) this.#searches.noteHeld(observations);
     if (!observations && !this.#isWanted) return;
-    const entry = {
-      answer: observations && { value: answer.value, observations, usage, warnings, project: env.project },
-    };
-    this.#write(() => this.#cache.put(cacheKey, hashJson(observations ?? []), entry));
+    const { project } = env;
+    const kept = observations && { value: answer.value, observations, usage, warnings };
+    const variant = hashJson([observations, this.#isOurs && project]);
+    this.#write(() => this.#cache.put(cacheKey, variant, { project, commit: record.commit, answer: kept }));
   }
 
   async close(): Promise<void> {
@@ -150,14 +154,16 @@ export class StoredAnswers {
     if (this.#hasWriterInPlace) return { why: "a writer works in place" };
     let why: string | undefined;
     for (const { value, noteUse } of this.#cache.entriesOf(key, entryFormat)) {
-      const { answer } = value;
+      const { answer, project } = value;
+      if (this.#isOurs && !(await this.#isOurs(value))) continue;
       const stale = answer ? await this.#evidenceFor(call).whyStale(answer.observations) : UNCHECKABLE;
       why ??= stale;
       if (stale || !answer) continue;
-      const { observations, usage, warnings = [], project } = answer;
+      const { observations, usage, warnings = [] } = answer;
       for (const warning of warnings) this.#parts.recorder.warn(warning);
       if (!this.#parts.recorder.isTemporary) noteUse();
       if (call.tree === undefined) this.#searches.noteHeld(observations);
+      // An answer may name files in full.
       const moved = movePaths({ value: answer.value }, project, this.#parts.env.project);
       return { end: { answer: moved, observations, saved: usage, steeringDelivered: 0 } };
     }
