@@ -72,6 +72,9 @@ declare namespace Workflow {
     discardChanges?: boolean;
   }
 
+  /** The cells of a CSV or TSV file are text. */
+  type Row = Record<string, any>;
+
   interface ExecResult {
     exitCode: number;
     stdout: string;
@@ -210,6 +213,21 @@ declare namespace agent {
   function read(path: string, options: Workflow.CallOptions & { nullIfNotText: boolean }): Promise<string | null>;
   /** The text of a UTF-8 file of at most 4 MiB. The path starts at the project. */
   function read(path: string, options?: Workflow.CallOptions | number): Promise<string>;
+  /** The rows that have these ids. A row that has left the file, or holds a secret, is `null`. */
+  function table(
+    path: string,
+    options: Workflow.CallOptions & { ids: readonly string[] },
+  ): Promise<(Workflow.Row | null)[]>;
+  /** For a large table: each row's id in the file's order, and the distinct ids in batches of at most `batchSize`. */
+  function table(
+    path: string,
+    options: Workflow.CallOptions & { batchSize: number },
+  ): Promise<{ columns: string[]; bytes: number; ids: string[]; batches: string[][] }>;
+  /** A whole CSV, TSV or JSONL file of at most 8 MiB. */
+  function table(
+    path: string,
+    options?: Workflow.CallOptions,
+  ): Promise<{ columns: string[]; rows: (Workflow.Row | null)[] }>;
   /** Runs a program, with no shell. It needs the `shell` permission. A non-zero exit is a result. */
   function exec(argv: readonly (string | number)[], options?: Workflow.ExecOptions): Promise<Workflow.ExecResult>;
   /** Asks the person for a value that meets `schema`: an `enum` is a choice, and a boolean a yes or no. */

@@ -106,7 +106,7 @@ test("retention keeps unapplied work", async (t) => {
 test("a project's verification commands add to the user's, and run only once they have been shown", async (t) => {
   const log = join(lab.home, "verified");
   const noting = (who: string) => ["node", "-e", `fs.appendFileSync("${log}", "${who} " + fs.readFileSync("a.txt"))`];
-  setPolicy(lab, { verificationCommands: [noting("user")] });
+  setPolicy(lab, { shellMode: "unsandboxed", verificationCommands: [noting("user")] });
   lab.write(".pi/workflow-policy.json", { schemaVersion: 1, verificationCommands: [noting(", project")] });
   const line = `/workflow apply ${runId} d1 d2 --yes --no-verify`;
   const unseen = await lab.print(line);

@@ -55,9 +55,17 @@ export const check: Command = {
   run: deferred(() => import("./check.ts"), "check"),
 };
 
+export const compare: Command = {
+  name: "compare",
+  summary: "Set two runs side by side: cost, time, failures, how often their answers agree, and those that differ",
+  operands: [RUN, RUN],
+  flags: {},
+  run: deferred(() => import("./compare.ts"), "compare"),
+};
+
 export const report: Command = {
   name: "report",
-  summary: "Write a run's timeline, costs, failures, results and diffs as one HTML or Markdown file",
+  summary: "Write a run as one HTML or Markdown file, or its result as CSV, TSV, JSONL or JSON",
   operands: [RUN, { name: "file", isOptional: true }],
   flags: { yes: null },
   run: deferred(() => import("./report.ts"), "report"),

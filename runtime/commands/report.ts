@@ -1,9 +1,11 @@
 import { statSync } from "node:fs";
-import { join } from "node:path";
+import { extname, join } from "node:path";
 import { realLocation, resolveLikePi } from "../../policy/paths.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { readText, writeAtomic } from "../common/files.ts";
+import { outcomeOf } from "../store/outcome.ts";
 import { openRun } from "../store/stored-run.ts";
+import { EXPORTS } from "../tables/export.ts";
 import { DOCUMENT_OPENING, renderDocument } from "../ui/report/document.ts";
 import { readToolCalls } from "../ui/report/facts.ts";
 import { REPORT_OPENING, renderReport } from "../ui/report/page.ts";
@@ -28,7 +30,15 @@ export async function report({ words: [reference, file], flags }: ParsedLine, se
   const given = file ? resolveLikePi(file, session.places.project) : join(folder.dir, "report.html");
   const isFolder = /[\\/]$/.test(file ?? "") || statSync(given, { throwIfNoEntry: false })?.isDirectory();
   const path = isFolder ? join(given, `workflow-${record.runId}.html`) : given;
+  const run = openRun(folder.dir);
+  const exported = EXPORTS[extname(path).toLowerCase()];
+  if (exported && !run.state.result)
+    throw new WorkflowError(
+      "wrong_state",
+      `The run ${record.runId} is ${run.state.status}, and has no result to write.`,
+    );
   const render = /\.(md|markdown)$/i.test(path) ? renderDocument : renderReport;
+  const content = exported ? exported(outcomeOf(run).result) : render(run, await readToolCalls(run));
   const existing = statSync(path, { throwIfNoEntry: false });
   if (existing && !existing.isFile()) throw new WorkflowError("usage", `${path} is not a regular file.`);
   if (existing && !isReport(path) && !flags.has("yes")) {
@@ -37,7 +47,6 @@ export async function report({ words: [reference, file], flags }: ParsedLine, se
     if (agrees === undefined) throw new WorkflowError("wrong_state", `${problem} Add --yes to overwrite it.`);
     if (!agrees) return { text: "No report was written." };
   }
-  const run = openRun(folder.dir);
-  writeAtomic(realLocation(path), render(run, await readToolCalls(run)), file ? SHARED_FILE : undefined);
-  return { text: `Wrote the report to ${path}`, view: { path } };
+  writeAtomic(realLocation(path), content, file ? SHARED_FILE : undefined);
+  return { text: `Wrote the ${exported ? "result" : "report"} to ${path}`, view: { path } };
 }

@@ -6,7 +6,7 @@ import { abort, detach, pause, wait } from "./control.ts";
 import { answer, feedback, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
 import { mode } from "./mode.ts";
-import { check, list, report, spend, status } from "./read-only.ts";
+import { check, compare, list, report, spend, status } from "./read-only.ts";
 import { worker } from "./worker.ts";
 
 export const COMMANDS: Command[] = [
@@ -28,6 +28,7 @@ export const COMMANDS: Command[] = [
   detach,
   ...CHANGE_COMMANDS,
   ...LIBRARY_COMMANDS,
+  compare,
   report,
   mode,
   worker,

@@ -128,7 +128,17 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const { isAttended } = env;
   const onAsked = () => inbox.wake();
   const questions = new Questions({ clock, record: files.record, recorder, waits, ask, onAsked, isAttended });
-  const plainWork = new PlainWork({ env, folder, base, workspace, questions, answerForPerson, confirm, warn });
+  const plainWork = new PlainWork({
+    env,
+    folder,
+    base,
+    workspace,
+    questions,
+    cache: answers.cache,
+    answerForPerson,
+    confirm,
+    warn,
+  });
   const createLiveCall = (call: Call) =>
     new LiveCall(call, life, (live) =>
       "plain" in call ? plainWork.of(live, call) : new AgentWork(live, call, agentServicesOf(call)),

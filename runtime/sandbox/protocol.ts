@@ -13,6 +13,8 @@ const Place = Type.Object({
   /** The sum of the pipeline stages that it is inside. */
   stage: Type.Integer(),
   item: Type.Optional(Type.String()),
+  /** Which item of each combinator around it: the item itself if it is a text or a number, or else its index. */
+  position: Type.Optional(Type.String()),
 });
 export type Place = Static<typeof Place>;
 
@@ -25,7 +27,7 @@ const Thrown = Type.Object({
 export type Thrown = Static<typeof Thrown>;
 
 /** The calls that no model answers, by their names as members of `agent`. */
-export const PLAIN_KINDS = ["files", "read", "exec", "askUser"] as const;
+export const PLAIN_KINDS = ["files", "read", "table", "exec", "askUser"] as const;
 export type PlainKind = (typeof PLAIN_KINDS)[number];
 
 const MESSAGES = {

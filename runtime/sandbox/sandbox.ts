@@ -1,10 +1,11 @@
 import { messageOf } from "../common/errors.ts";
 import { MIB } from "../common/files.ts";
-import { MAX_VALUE_BYTES } from "../script/args.ts";
 import type { Delivery, GuestSetup, HeapSetup, Limits, Program, WorkerCommand, WorkerTurn } from "./protocol.ts";
 import { releaseThread, takeThread } from "./threads.ts";
 
 const HEAP_BYTES = 256 * MIB;
+/** A table of 100,000 rows, as a result. */
+const MAX_OUTGOING_BYTES = 32 * MIB;
 const TURN_MS = 10_000;
 /** A turn's time is counted from the first look, so the heap has this long to end it with the script's line. */
 const LOOK_EVERY_MS = 500;
@@ -22,7 +23,7 @@ export class Sandbox {
   #hasEnded = false;
 
   constructor(given: Partial<Limits> = {}) {
-    const limits = { heapBytes: HEAP_BYTES, valueBytes: MAX_VALUE_BYTES, turnMs: TURN_MS, ...given };
+    const limits = { heapBytes: HEAP_BYTES, valueBytes: MAX_OUTGOING_BYTES, turnMs: TURN_MS, ...given };
     this.#turnMs = limits.turnMs;
     this.#booted = this.#nextTurn();
     this.#thread.on("message", this.#onTurn).on("error", this.#onError);

@@ -44,6 +44,14 @@ function plausible(schema: Schema, hasItems: boolean): Schema {
   return copy;
 }
 
+/** A script that asks about several items at once numbers them, and expects each back once. */
+function withNumberedIds(value: unknown): unknown {
+  if (Array.isArray(value))
+    return value.map((item, index) => (Number.isInteger(item?.id) ? { ...item, id: index + 1 } : item));
+  if (typeof value !== "object" || value === null) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, withNumberedIds(part)]));
+}
+
 /** Without `hasItems`, lists are as short as they may be. Throws if no value is found that meets the schema. */
 export function makeUp(schema: JsonSchema, seed: number, hasItems: boolean): unknown {
   const validate = compileSchema(schema);
@@ -55,6 +63,8 @@ export function makeUp(schema: JsonSchema, seed: number, hasItems: boolean): unk
     const options = { seed: seed + tried, alwaysFakeOptionals: isNarrow };
     try {
       const value = runWithin(CHECK_TIMEOUT_MS, () => generateSync(isNarrow ? narrow : modern, options)) ?? null;
+      const numbered = withNumberedIds(value);
+      if (validate(numbered, "The value").length === 0) return numbered;
       problem = validate(value, "The value").join(" ");
       if (!problem) return value;
     } catch (error) {

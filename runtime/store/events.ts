@@ -137,6 +137,8 @@ export const EVENTS = {
     /** Null if an earlier launch has queued this call, and so stored it. */
     prompt: Stored,
     phase: Type.Optional(Type.String()),
+    /** Its place among the combinators' items, if the script gave it no label or key. Two runs pair their calls by it. */
+    position: Type.Optional(Type.String()),
     /** Set for a call that no model answers. Its `prompt` says what it does. */
     kind: Type.Optional(Type.Enum(PLAIN_KINDS)),
     /** These two are absent if the call was invalid. */

@@ -17,12 +17,14 @@ import { removeFolder } from "./removal.ts";
 import { createTreesRepository, homeDirIn } from "./repositories.ts";
 import { hashIn, pinnedAt, type Repository, submodulesOf } from "./submodules.ts";
 import { Trees } from "./trees.ts";
-import { checkFile, describeWithheld, type FileBounds, withheldAmong } from "./withheld.ts";
+import { checkerOfParts, checkFile, describeWithheld, type FileBounds, withheldAmong } from "./withheld.ts";
 import type { Workspace } from "./workspace.ts";
 import { Worktrees } from "./worktrees.ts";
 
 const MAX_FILE_BYTES = 4 * MIB;
 const MAX_FILES = 100_000;
+
+type PartCheck = Awaited<ReturnType<typeof checkerOfParts>>;
 
 interface Site {
   project: string;
@@ -126,6 +128,16 @@ export class ProjectFiles {
     });
   }
 
+  /** For a file that is read in parts. In a run that only reads it is the checkout's, as data is often ignored. */
+  inParts<T>(path: string, tree: string | undefined, work: (file: string, check: PartCheck) => Promise<T>): Promise<T> {
+    const inRoot = async ({ root }: Pick<View, "root">) => {
+      const [file, bounds] = [join(root, path), this.#boundsOf(root)];
+      await checkFile(file, "read", { ...bounds, secrets: this.#secretsNear(root) });
+      return work(file, await checkerOfParts(file, bounds));
+    };
+    return tree === undefined ? inRoot({ root: this.#site.project }) : this.#within(tree, inRoot);
+  }
+
   list(
     asked: { patterns: string[]; changedSince: string | undefined },
     tree: string | undefined,
@@ -152,7 +164,7 @@ export class ProjectFiles {
 
   #boundsOf(root: string): FileBounds {
     const { project, ceiling } = this.#site;
-    return { root, files: ceiling.files, standsFor: this.#snapshot && project };
+    return { root, files: ceiling.files, standsFor: root === project ? undefined : project };
   }
 
   /** The guard looks up each secret for each path. No path inside `root` can lead to the others. */

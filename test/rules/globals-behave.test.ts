@@ -134,7 +134,7 @@ test("a result that JSON cannot hold is an error that names its path", async () 
     ["return { 'a b': () => 1 }", /result\["a b"\] is a function/],
     ["return [1n]", /result\[0\] is a BigInt/],
     ["let a = []; for (let i = 0; i < 1e5; i++) a = [a]; return a", /result is nested more than 500 deep/],
-    ["return 'x'.repeat(17 << 20)", /result is larger than 16 MiB/],
+    ["return 'x'.repeat(33 << 20)", /result is larger than 32 MiB/],
   ] as const) {
     assert.match((await play(body)).error.message, message);
   }

@@ -26,7 +26,7 @@ const PLAIN_CALLS_PER_AGENT = 5;
 /** What `call_queued` says of a call itself. An empty label becomes its id. */
 export type Queued = Pick<
   FactOf<"call_queued">,
-  "workflow" | "label" | "phase" | "kind" | "fingerprint" | "model" | "isWriter"
+  "workflow" | "label" | "phase" | "position" | "kind" | "fingerprint" | "model" | "isWriter"
 >;
 
 /** How a call is known in a store of answers. */
@@ -75,7 +75,13 @@ export class Kinds {
     const prompt = message.type === "agent" ? message.prompt : describePlainCall(message);
     const phase = nameOf(options.phase) ?? place.phase;
     const label = nameOf(options.label) || (place.item ? `${place.item}: ` : "") + headline(prompt, 60);
-    const queued: Queued = { workflow: place.workflow, label, phase };
+    const isNamed = message.type === "plain" || nameOf(options.label) || place.item;
+    const queued: Queued = {
+      workflow: place.workflow,
+      label,
+      phase,
+      position: isNamed ? undefined : (place.position ?? "/"),
+    };
     const tree = workspace?.branches.treeOf(place.branch);
     const changedTree = tree === workspace?.base.fact.tree ? undefined : tree;
     const common = { frame, allowances: frame.allowancesOf(phase), stage: place.stage, tree };

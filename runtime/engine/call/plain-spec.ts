@@ -21,6 +21,7 @@ const MAX_QUESTION_LENGTH = 100_000;
 export type PlainSpec =
   | { kind: "files"; patterns: string[]; changedSince: string | undefined }
   | { kind: "read"; path: string; nullIfNotText?: true }
+  | { kind: "table"; path: string; batchSize?: number; ids?: string[] }
   | { kind: "exec"; argv: string[]; cwd: string; timeoutMs: number; discardChanges: true | undefined; grant: Grant }
   | {
       kind: "askUser";
@@ -45,6 +46,12 @@ const FORMATS = {
     }),
   ),
   read: new Format(Type.Object({ path: Path, options: Options({ ...Shown, nullIfNotText: Type.Boolean() }) })),
+  table: new Format(
+    Type.Object({
+      path: Path,
+      options: Options({ ...Shown, batchSize: PositiveInteger(), ids: Type.Array(Type.String({ maxLength: 100 })) }),
+    }),
+  ),
   exec: new Format(
     Type.Object({
       argv: Type.Array(Word, { minItems: 1 }),
@@ -84,6 +91,13 @@ function filesSpec({ subject, options: given }: Asked, project: string): PlainSp
     ),
     changedSince: options.changedSince?.trim(),
   };
+}
+
+function tableSpec({ subject, options: given }: Asked, project: string): PlainSpec {
+  const { path, options } = FORMATS.table.parse({ path: subject, options: given }, "invalid_call", "agent.table()");
+  const { batchSize, ids } = options;
+  if (batchSize && ids) throw invalid("agent.table() takes batchSize or ids, not both.");
+  return { kind: "table", path: withinProject(path, project), ...(batchSize && { batchSize }), ...(ids && { ids }) };
 }
 
 /** Before approval, `argv` may not be known. */
@@ -133,6 +147,7 @@ function questionSpec({ subject, options: given }: Asked): PlainSpec {
 export function plainSpecOf(asked: Asked, grant: Grant, project: string): PlainSpec {
   const { kind, subject, options } = asked;
   if (kind === "files") return filesSpec(asked, project);
+  if (kind === "table") return tableSpec(asked, project);
   if (kind === "exec") return execSpec(asked, grant, project);
   if (kind === "askUser") return questionSpec(asked);
   const read = FORMATS.read.parse({ path: subject, options }, "invalid_call", "agent.read()");

@@ -3,7 +3,9 @@ import type { AttemptEnd, AttemptSpec } from "../../agents/executor.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { headline } from "../../common/text.ts";
+import type { Cache } from "../../store/cache.ts";
 import type { RunFolder } from "../../store/folder.ts";
+import type { TableReads } from "../../tables/reads.ts";
 import type { Base } from "../../workspace/base.ts";
 import type { ProjectFiles } from "../../workspace/project-files.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
@@ -15,6 +17,7 @@ import type { SpecOf } from "./plain-spec.ts";
 import type { Questions } from "./questions.ts";
 
 const loadProjectFiles = lazy(() => import("../../workspace/project-files.ts"));
+const loadTables = lazy(() => import("../../tables/reads.ts"));
 
 /** A read keeps its slot until the script has its text, so this also bounds the text in memory. */
 const READS_AT_ONCE = 8;
@@ -29,6 +32,7 @@ interface PlainServices {
   base: Base | undefined;
   workspace: Workspace | undefined;
   questions: Questions;
+  cache: Pick<Cache, "entriesOf" | "put">;
   answerForPerson: AnswerForPerson | undefined;
   confirm: Calls["confirm"];
   warn(message: string): void;
@@ -39,6 +43,7 @@ export class PlainWork {
   /** Apart from the agents' lane: a file is not kept waiting for a model. */
   readonly #readLane = new Scheduler().openLane(READS_AT_ONCE);
   #files: Promise<ProjectFiles> | undefined;
+  #tables: Promise<TableReads> | undefined;
 
   constructor(services: PlainServices) {
     this.#services = services;
@@ -64,11 +69,18 @@ export class PlainWork {
     }
   }
 
-  async #look(live: LiveCall, { tree }: PlainCall, spec: SpecOf<"files" | "read">): Promise<AttemptEnd> {
+  async #look(live: LiveCall, { tree }: PlainCall, spec: SpecOf<"files" | "read" | "table">): Promise<AttemptEnd> {
     const { env, folder, base, workspace, warn } = this.#services;
     live.noteAttempt();
     this.#files ??= loadProjectFiles().then(({ ProjectFiles }) => new ProjectFiles(env, folder, base, workspace));
     const files = await this.#files;
+    if (spec.kind === "table") {
+      this.#tables ??= loadTables().then(({ TableReads }) => new TableReads(this.#services.cache, warn));
+      const tables = await this.#tables;
+      return {
+        answer: { value: await files.inParts(spec.path, tree, (file, check) => tables.read(spec, file, check)) },
+      };
+    }
     const value = await (spec.kind === "read" ? files.read(spec, tree) : files.list(spec, tree, warn));
     return { answer: { value } };
   }

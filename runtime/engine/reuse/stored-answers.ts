@@ -75,6 +75,14 @@ export class StoredAnswers {
     if (plan.cache) this.#write(() => this.#cache.open());
   }
 
+  /** For what else makes a later run's calls the same as this one's. Storing never fails, and a dry run stores nothing. */
+  get cache(): Pick<Cache, "entriesOf" | "put"> {
+    return {
+      entriesOf: (key, format) => this.#cache.entriesOf(key, format),
+      put: (...entry) => this.#write(() => this.#cache.put(...entry)),
+    };
+  }
+
   /** A script that asks the same several times, as for a vote, wants as many answers. Every agent's call must be counted. */
   keyOf(fingerprint: string, { spec, frame }: Pick<AgentCall, "spec" | "frame">): string {
     const nth = this.#counts.get(fingerprint) ?? 0;

@@ -66,6 +66,12 @@ function concurrencyOf(name, options) {
   throw new TypeError(`${name}(): concurrency must be a number from 1 up, but is ${show(concurrency)}`);
 }
 
+/** @type {(scope: Scope, item: unknown, index: number) => string} */
+function positionOf({ position = "" }, item, index) {
+  const isName = typeof item === "number" || (typeof item === "string" && item.length <= MAX_NAME_LENGTH);
+  return `${position}/${isName ? JSON.stringify(item) : `#${index}`}`;
+}
+
 /**
  * Runs each item in a scope of its own, and answers in the items' order.
  * @param {string} name
@@ -87,7 +93,7 @@ async function fanOut(name, items, concurrency, runItem) {
   async function work() {
     while (next < items.length && errors.length === 0) {
       const index = next++;
-      const scope = { ...base, branch: branches.first + index };
+      const scope = { ...base, branch: branches.first + index, position: positionOf(base, items[index], index) };
       try {
         results[index] = await within(scope, () => runItem(items[index], index, scope));
       } catch (error) {

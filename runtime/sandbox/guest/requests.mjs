@@ -90,6 +90,7 @@ const plainCall = (kind) => (subject, options) =>
 Object.assign(agent, {
   files: plainCall("files"),
   read: plainCall("read"),
+  table: plainCall("table"),
   exec: plainCall("exec"),
   askUser: plainCall("askUser"),
 });

@@ -17,12 +17,13 @@ let last = { marker: /** @type {Marker | undefined} */ (undefined), job: -1 };
 export const currentScope = () => current;
 
 /** @returns {Place} */
-export const placeOf = (/** @type {Scope} */ { workflow, phase, branch, stage, item }) => ({
+export const placeOf = (/** @type {Scope} */ { workflow, phase, branch, stage, item, position }) => ({
   workflow,
   phase,
   branch,
   stage,
   item,
+  position,
 });
 
 /**
