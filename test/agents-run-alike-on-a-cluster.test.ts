@@ -311,7 +311,7 @@ test("waiting in the queue is neither a stall nor a call's time", async () => {
 test("what cannot work on a cluster is refused, and a failure says whose it is", async () => {
   setPolicy(lab, { allowInPlace: true });
   await assert.rejects(pi.run(writing("return 1"), "--in-place"), /--in-place cannot work on a cluster/);
-  assert.match((await pi.command("/workflow worker")).text, /needs a pi of its own/);
+  assert.match((await pi.command("/workflow worker")).text, /needs a process of its own/);
   lab.model.respond = () => ({ status: 401 });
   const { error } = await pi.run(fanOut(["one"]));
   assert.deepEqual([error.kind, error.message.split(": ")[0]], ["auth", `On the worker ${worker.name}`]);

@@ -29,6 +29,42 @@ async function install(lab: Lab, commands: string) {
   await execa("sh", ["-ec", commands], { cwd: lab.project, env: lab.env, extendEnv: false, stdin: "ignore" });
 }
 
+const PROGRAM = `import { listRuns, type Outcome, openRun, runWorkflow } from "pi-workflow-runtime";
+
+const seen: string[] = [];
+const outcome: Outcome<string> = await runWorkflow<string>("audit", {
+  args: "src",
+  maxCostUsd: 2,
+  signal: new AbortController().signal,
+  onEvent: (event) => event.type === "phase" && seen.push(event.title),
+});
+const [latest] = await listRuns();
+const { phases } = await (await openRun(latest?.runId ?? "")).status();
+console.log(outcome.result?.toUpperCase(), phases.length > 0 && seen.length > 0);
+// @ts-expect-error
+export const misspelt = () => runWorkflow("audit", { maxCost: 2 });
+// @ts-expect-error
+export const internal = () => import("pi-workflow-runtime/runtime/engine/start.ts");
+`;
+
+/** In a project of its own, with the package as its one dependency. */
+async function assertLibraryRuns(lab: Lab, spec: string) {
+  const app = join(lab.home, "app");
+  const compilerOptions = { module: "nodenext", target: "es2023", strict: true, types: [] };
+  lab.write(join(app, "package.json"), { type: "module" });
+  lab.write(join(app, "tsconfig.json"), { compilerOptions });
+  lab.write(join(app, "main.ts"), PROGRAM);
+  lab.write(join(app, "scripts", "a.js"), '/// <reference types="pi-workflow-runtime/script" />\nphase("One");');
+  const options = { env: lab.env, extendEnv: false };
+  await install(lab, `cd "${app}" && npm install "${spec}"`);
+  await execa("tsc", { ...options, cwd: app });
+  const forScripts = ["--ignoreConfig", "--noEmit", "--allowJs", "--checkJs", "--lib", "es2023", "scripts/a.js"];
+  await execa("tsc", forScripts, { ...options, cwd: app });
+  const { stdout } = await execa("node", [join(app, "main.js")], { ...options, cwd: lab.project });
+  assert.match(stdout, /AUDITED 2 OF 2 FILES.* true$/s);
+  assertNoDevDependency(lab, join(app, "node_modules"));
+}
+
 async function assertRuns(lab: Lab) {
   const path = join(lab.home, "global", "bin", "pi-workflow");
   for (const command of ["init", "commit --allow-empty -m Start"]) lab.git(...command.split(" "));
@@ -36,9 +72,9 @@ async function assertRuns(lab: Lab) {
   const audit = await lab.bin(["run", "audit", "--max-cost", "2", "src"], { path });
   assert.equal(audit.exitCode, 0, String(audit.stderr));
   assert.match(String(audit.stdout), /Audited 2 of 2 files/);
-  const { stdout, stderr, exitCode } = await lab.print("/workflow run review-changes");
+  const { stdout, stderr, exitCode } = await lab.print("/workflow run audit src");
   assert.equal(exitCode, 0, stderr);
-  assert.match(stdout, /Reviewed 2 of 2 files/);
+  assert.match(stdout, /Audited 2 of 2 files/);
 }
 
 function assertNoDevDependency(lab: Lab, modules: string) {
@@ -50,7 +86,7 @@ function assertNoDevDependency(lab: Lab, modules: string) {
   );
 }
 
-test("the tarball has no dev/ or test/, and runs a workflow from under node_modules", async (t) => {
+test("the tarball has no dev/ or test/, brings no pi, and its package, command and library run the audit", async (t) => {
   const lab = await openEmptyLab(t);
   const packed = await execa("npm", ["pack", "--json", "--pack-destination", lab.home], { cwd: PACKAGE_ROOT });
   const [{ filename, files }] = JSON.parse(packed.stdout);
@@ -61,12 +97,15 @@ test("the tarball has no dev/ or test/, and runs a workflow from under node_modu
 
   const modules = join(lab.agentDir, "npm", "node_modules");
   await install(lab, `pi install "npm:pi-workflow-runtime@file:${join(lab.home, filename)}"`);
-  await install(lab, `npm install -g "${join(modules, "pi-workflow-runtime")}"`);
+  // The command then makes its bundle at its first start.
+  await install(lab, `npm install -g --ignore-scripts "${join(lab.home, filename)}"`);
   await assertRuns(lab);
+  await assertLibraryRuns(lab, join(lab.home, filename));
   assertNoDevDependency(lab, modules);
+  assertNoDevDependency(lab, join(lab.home, "global", "lib", "node_modules", "pi-workflow-runtime", "node_modules"));
 });
 
-test("the README's commands install from git, and pi and pi-workflow then run a workflow", async (t) => {
+test("the README's commands install from git, and pi, pi-workflow and the library then run the audit", async (t) => {
   const lab = await openEmptyLab(t);
   const served = join(lab.home, "served");
   const repository = join(served, "owner", "repo");
@@ -85,5 +124,6 @@ test("the README's commands install from git, and pi and pi-workflow then run a 
   const { body } = blocksOf(pageOf("README.md")).find(({ body }) => body.startsWith("pi install"));
   await install(lab, body.replaceAll("<host>/<owner>/<repo>", "localhost/owner/repo"));
   await assertRuns(lab);
+  await assertLibraryRuns(lab, `git+file://${repository}`);
   assertNoDevDependency(lab, join(lab.agentDir, "git", "localhost", "owner", "repo", "node_modules"));
 });

@@ -10,10 +10,12 @@ import { benchReuse, benchReuseAtScale } from "./reuse.ts";
 import { benchFairness, benchReads, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
 import { benchScreens } from "./screens.ts";
 import { benchSpeed } from "./speed.ts";
+import { benchStarts } from "./starts.ts";
 import { benchWorkspaces } from "./workspaces.ts";
 
 const SECTIONS = new Map<string, (path: string | undefined) => Promise<unknown>>([
   ["speed", benchSpeed],
+  ["starts", benchStarts],
   ["jobs", () => benchJobs()],
   ["idle", benchIdle],
   ["replay", benchReplay],

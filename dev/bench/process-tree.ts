@@ -36,6 +36,12 @@ export function measureTree(root: number) {
   };
 }
 
+/** What this process's children, and theirs, had used when they were waited for. */
+export function endedChildrenCpuMs(): number {
+  const stat = readFileSync("/proc/self/stat", "utf8").split(") ").at(-1)?.split(" ") ?? [];
+  return (Number(stat[13]) + Number(stat[14])) * TICK_MS;
+}
+
 export const handlesOf = (pid: number) => ({
   files: readdirSync(`/proc/${pid}/fd`).length,
   threads: readdirSync(`/proc/${pid}/task`).length,

@@ -188,6 +188,9 @@ export type AttemptEvent =
 export type EventOf<Tag> = Extract<AttemptEvent, { type: Tag }>;
 export type AttemptEnd = Omit<EventOf<"ended">, "type">;
 
+/** How much of the end of a gate's output is kept. */
+export const TAIL_LENGTH = 12_000;
+
 export interface PermitCommand {
   type: "permit";
   maxOutput: number | null;

@@ -1,8 +1,10 @@
 // A pi subprocess that is to host agents: its start, and an end that leaves nothing of it behind.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { messageOf } from "../common/errors.ts";
+import { takesV8Flags } from "../common/version.ts";
 import { credentialsSaved } from "./credentials.ts";
 import { AGENT_HOST_MARK } from "./host-protocol.ts";
 
@@ -28,8 +30,6 @@ const V8_FLAGS = [
   "--heap-growing-percent=100",
   "--max-semi-space-size=8",
 ];
-/** Node refuses a flag that it does not know, so a later one gets none. */
-const ENGINE_FLAGS = !process.versions.bun && Number.parseInt(process.versions.node, 10) <= 26 ? V8_FLAGS : [];
 
 export class PiProcess {
   readonly child: ChildProcess;
@@ -45,15 +45,19 @@ export class PiProcess {
     const { cwd, execPath = process.execPath, piArguments = [], env = process.env } = command;
     this.#agentDir = command.agentDir;
     // Not execa: to load it would add a tenth to the launch of a run that only reads.
-    this.child = spawn(execPath, [...(execPath === process.execPath ? ENGINE_FLAGS : []), ...piArguments, ...words], {
-      cwd,
-      env: { ...env, [AGENT_HOST_MARK]: this.mark },
-      stdio: [stdin, "ignore", "pipe", "ipc"],
-      serialization: "json",
-      // A group of its own: Ctrl+C is for the process that started it, and its children can be ended with it.
-      detached: true,
-      windowsHide: true,
-    });
+    this.child = spawn(
+      execPath,
+      [...(takesV8Flags && execPath === process.execPath ? V8_FLAGS : []), ...piArguments, ...words],
+      {
+        cwd,
+        env: { ...env, [AGENT_HOST_MARK]: this.mark },
+        stdio: [stdin, "ignore", "pipe", "ipc"],
+        serialization: "json",
+        // A group of its own: Ctrl+C is for the process that started it, and its children can be ended with it.
+        detached: true,
+        windowsHide: true,
+      },
+    );
     this.child.stderr?.on("data", (chunk) => {
       this.#stderr = (this.#stderr + chunk).slice(-STDERR_TAIL_LENGTH);
     });

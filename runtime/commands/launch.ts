@@ -15,7 +15,7 @@ import { describeDetached } from "../ui/summary.ts";
 import type { Command } from "./command.ts";
 import { ARGS_FLAG, LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
 import type { Reply } from "./io.ts";
-import { type Flags, type ParsedLine, unquoted, unquoteJson } from "./line.ts";
+import { type ParsedLine, unquoted, unquoteJson } from "./line.ts";
 import { CALL, QUESTION, RUN, SCRIPT } from "./operands.ts";
 import { environmentOf, findRun, launch, loadLibrary, loadStart, type Session } from "./session.ts";
 
@@ -45,16 +45,17 @@ function misplacedFlags(args: string): string[] {
   return flagsIn(args).map((name) => `--${name} stands after the args, so it is part of them. ${advice}`);
 }
 
-async function runDry(request: StartRequest & { by: "person" }, { flags }: ParsedLine, session: Session) {
+async function runDry(request: StartRequest & { by: "person" }, { flags, answers }: ParsedLine, session: Session) {
   const path = flags.get("answers");
   const { readAnswers } = await loadGivenAnswers();
-  const answers = path === undefined ? undefined : readAnswers(resolveLikePi(path, session.places.project));
-  return (await loadStart()).dryRun(request, session, answers);
+  const given = path === undefined ? answers : readAnswers(resolveLikePi(path, session.places.project));
+  return (await loadStart()).dryRun(request, session, given, session.signal);
 }
 
 /** Whoever gives answers does not mean to pay. */
-function isDry(flags: Flags): boolean {
-  if (flags.has("answers") && !flags.has("dry-run")) throw new WorkflowError("usage", "--answers needs --dry-run.");
+function isDry({ flags, answers }: ParsedLine): boolean {
+  if ((answers || flags.has("answers")) && !flags.has("dry-run"))
+    throw new WorkflowError("usage", "--answers needs --dry-run.");
   return flags.has("dry-run");
 }
 
@@ -73,7 +74,7 @@ async function start(
     ...launchOptionsOf(flags),
     ...what,
   } as const;
-  if (isDry(flags)) return { outcome: await runDry(request, line, session) };
+  if (isDry(line)) return { outcome: await runDry(request, line, session) };
   const run = await launch(request, session);
   await onLaunch?.();
   if (request.detach) return { text: describeDetached(run), view: outcomeOf(run) };
@@ -111,13 +112,14 @@ export const resume: Command = {
   operands: [RUN],
   flags: { ...WITH_ARGS.flags, script: "<path>", replay: "prefix", "keep-finished": null },
   async run(line, session) {
-    const { flags, words, rest } = line;
+    const { flags, words } = line;
     const reference = words[0] as string;
     const { dir, live: here } = locate(reference, session.places);
     const isPaused = new RunFolder(dir).readRecord().status === "paused";
     const live = here ?? (isPaused ? findRun(reference, session) : undefined);
     const changesSomething =
-      rest !== "" ||
+      line.args !== undefined ||
+      line.answers !== undefined ||
       [...flags.keys()].some((name) => !["json", "yes", live?.record.isDetached && "detach"].includes(name));
     if (live?.state.status === "paused" && !changesSomething) {
       await live.send({ type: "unpause" });
@@ -218,7 +220,7 @@ export const answer: Command = {
     const [reference, call] = line.words as [string, string];
     const { io } = session;
     const run = findRun(reference, session);
-    if (isDry(line.flags) && isOpen(run.state.status))
+    if (isDry(line) && isOpen(run.state.status))
       throw new WorkflowError("usage", "The run is still going, so an answer would be real. Leave out --dry-run.");
     const text = line.rest ? (line.isSplit ? line.rest : unquoted(line.rest)) : undefined;
     const result = await (await loadAnswer()).answerQuestion(run, call, text, session);

@@ -1,5 +1,6 @@
 import { WorkflowError } from "../common/errors.ts";
 import { didYouMean } from "../common/text.ts";
+import type { Answers } from "../engine/dry/given-answers.ts";
 import { normalizeArgs } from "../script/args.ts";
 
 /** Each flag's name, and the placeholder of its value; null if it takes none. */
@@ -15,6 +16,8 @@ export interface ParsedLine {
   isSplit?: boolean;
   /** The workflow's args, from `rest`, from --args-file or from a program. */
   args?: unknown;
+  /** A program's, in place of --answers. */
+  answers?: Answers | undefined;
 }
 
 /** As typed in pi, or as a shell has split it. */

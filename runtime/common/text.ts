@@ -10,8 +10,9 @@ export function headline(text: string, maxLength: number): string {
   return clip(start.replace(/\s+/g, " ").trimEnd(), maxLength);
 }
 
+/** The first use of Intl costs a process 20 ms, which most counts can spare it. */
 export const count = (amount: number, noun: string): string =>
-  `${amount.toLocaleString("en-US")} ${noun}${amount === 1 ? "" : "s"}`;
+  `${Math.abs(amount) < 1000 && Number.isInteger(amount) ? amount : amount.toLocaleString("en-US")} ${noun}${amount === 1 ? "" : "s"}`;
 
 /** The first few of a list, and how many more there are. */
 export function someOf(names: readonly string[], shown = 5): string {
@@ -48,12 +49,14 @@ export function duration(milliseconds: number): string {
   return minutes > 0 ? `${minutes}m${rest(seconds % 60, "s")}` : `${seconds}s`;
 }
 
-/** "2025-03-09" in the user's time zone. Sweden writes dates in the ISO order. */
-export const localDate = (at: number): string => new Date(at).toLocaleDateString("sv-SE");
+const localIso = (at: number) => new Date(at - new Date(at).getTimezoneOffset() * 60_000).toJSON() ?? "unknown";
+
+/** "2025-03-09" in the user's time zone. */
+export const localDate = (at: number): string => localIso(at).slice(0, 10);
 
 /** "14:32:05" in the user's time zone, with the date unless it is today. */
 export function localTime(at: number): string {
-  const [date, time = ""] = new Date(at).toLocaleString("sv-SE").split(" ");
+  const [date, time = ""] = localIso(at).split(/[T.]/);
   return date === localDate(Date.now()) ? time : `${date} ${time}`;
 }
 

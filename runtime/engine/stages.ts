@@ -4,6 +4,7 @@ import type { RunExecutor } from "../agents/executor.ts";
 import { modelName } from "../agents/models.ts";
 import type { Failure } from "../common/errors.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
+import type { MadeCall } from "../store/outcome.ts";
 import { launchNumberOf, totalUsageOf } from "../store/state.ts";
 import type { Base } from "../workspace/base.ts";
 import type { Workspace } from "../workspace/workspace.ts";
@@ -51,6 +52,7 @@ export interface RunParts {
   spawnOwner: FrontEnd["spawnOwner"];
   ask: FrontEnd["ask"];
   answerForPerson?: AnswerForPerson;
+  onCall?: (call: MadeCall) => void;
 }
 
 interface RunEnd {
@@ -149,6 +151,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     answers,
     past: plan,
     known: files.known,
+    onCall: parts.onCall,
   });
   const children = new ChildScripts({ plan, env, files, calls, openCalls, waits, approve: approveChild });
   const runner = new ScriptRunner({

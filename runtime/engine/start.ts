@@ -1,4 +1,5 @@
 // The one way to start a run, for every front end.
+
 import { rm } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Declined, failureOf, messageOf, WorkflowError } from "../common/errors.ts";
@@ -7,6 +8,7 @@ import { loadSettings } from "../library/settings.ts";
 import { Sandbox } from "../sandbox/sandbox.ts";
 import type { Outcome } from "../store/outcome.ts";
 import { serveCommands } from "./control/server.ts";
+import type { Answers } from "./dry/given-answers.ts";
 import { storeEnding } from "./ending.ts";
 import type { Environment } from "./environment.ts";
 import { requireCapabilities } from "./executor-factory.ts";
@@ -179,17 +181,18 @@ export async function start(request: StartRequest, frontEnd: FrontEnd, signal?: 
   return runHere(() => approve(request, frontEnd, signal), frontEnd, signal);
 }
 
-/** For a person's command, which is all the approval that it needs. `answers` are by label. Throws the refusal. */
+/** For a person's command, which is all the approval that it needs. Throws the refusal. */
 export async function dryRun(
   asked: StartRequest & { by: "person" },
   frontEnd: FrontEnd,
-  answers?: Record<string, unknown>,
+  answers?: Answers,
+  signal?: AbortSignal,
 ): Promise<Outcome> {
   // Its one question is whether to take over a run that is going, and a dry run only reads that run's journal.
   const { from, here } = await situate(asked, { ...frontEnd, ask: (async () => true) as FrontEnd["ask"] });
   const env = withStandInModels(here);
   const plan = await planLaunch({ ...asked, from, isDry: true }, env);
-  return (await loadDryRun()).runDry(plan, env, answers);
+  return (await loadDryRun()).runDry(plan, env, answers, signal);
 }
 
 /** Starts, in the process that `spawnOwner` made, the run that another has approved. */

@@ -10,10 +10,14 @@ export const EXTERNAL = [
   "@modelcontextprotocol/server",
   "@secretlint/*",
   "bullmq",
+  "croner",
+  "diff",
   "html-to-text",
   "ioredis",
   "json-schema-faker",
+  "marked",
   "prettier",
+  "yaml",
 ];
 
 const OWN_REQUIRE = "const require = createRequire(import.meta.url);";

@@ -9,3 +9,4 @@ export const serving = () => import("../pi/serving.ts");
 export const commandLine = () => import("../cli/main.ts");
 export const mcp = () => import("../mcp/server.ts");
 export const owner = () => import("../standalone/detached-run.ts");
+export const api = () => import("../api/api.ts");

@@ -1,41 +1,43 @@
 // Loads the package. Node compiles no TypeScript under node_modules, and pi takes seconds for it, and then a second of
 // each start for so many files. So the first start bundles them, and every later one reads that one file.
-import { createHash, randomUUID } from "node:crypto";
-import { mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
-import { createRequire, isBuiltin } from "node:module";
-import { homedir } from "node:os";
-import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { Script } from "node:vm";
+// Not imports, which would load all that these modules offer, such as streams and Web Crypto.
+const { mkdirSync, readFileSync, renameSync, statSync, writeFileSync } = process.getBuiltinModule("node:fs");
+const { createRequire, isBuiltin } = process.getBuiltinModule("node:module");
+const { homedir } = process.getBuiltinModule("node:os");
+const { dirname, join } = process.getBuiltinModule("node:path");
+const { fileURLToPath } = process.getBuiltinModule("node:url");
+const { Script } = process.getBuiltinModule("node:vm");
 
 /** @typedef {typeof import("./entries.ts")} Entries */
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-const hashOf = (/** @type {string} */ text) => createHash("sha256").update(text).digest("hex").slice(0, 12);
-const NAME = join("pi-workflow-runtime", `${hashOf(ROOT)}.js`);
+const NAME = join("pi-workflow-runtime", `${ROOT.replace(/\W/g, "_").slice(-100)}.js`);
 /** The second is for an install that the user cannot write. Never the temp folder, where others could plant code. */
 const PLACES = [join(ROOT, "node_modules", ".cache"), process.env.XDG_CACHE_HOME || join(homedir(), ".cache")].map(
   (folder) => join(folder, NAME),
 );
+
+const randomId = () => Math.random().toString(36).slice(2);
 
 /** @type {Map<string, () => void>} */
 const atExit = new Map();
 
 /** @param {string} name */
 function stampOf(name) {
-  const stats = statSync(join(ROOT, name), { throwIfNoEntry: false });
+  const stats = statSync(ROOT + name, { throwIfNoEntry: false });
   return `${stats?.size} ${stats?.mtimeMs}`;
 }
 
 /**
- * Its first line is a comment with the stamp of each file that it was made from.
+ * Its first line is a comment with its id, and the stamp of each file that it was made from.
  * @param {string} path
  */
 function readFresh(path) {
   try {
     const source = readFileSync(path, "utf8");
-    const stamps = JSON.parse(source.slice(2, source.indexOf("\n")));
-    return Object.keys(stamps).every((name) => stamps[name] === stampOf(name)) ? source : undefined;
+    /** @type {{ id: string, root: string, stamps: [string, string][] }} */
+    const { id, root, stamps } = JSON.parse(source.slice(2, source.indexOf("\n")));
+    return root === ROOT && stamps.every(([name, stamp]) => stamp === stampOf(name)) ? { id, source, path } : undefined;
   } catch {
     return undefined;
   }
@@ -47,7 +49,7 @@ function readFresh(path) {
  */
 function tryToKeep(path, content) {
   try {
-    const draft = `${path}.${randomUUID()}`;
+    const draft = `${path}.${randomId()}`;
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(draft, content, { flush: true });
     renameSync(draft, path);
@@ -59,12 +61,13 @@ function tryToKeep(path, content) {
 
 async function findOrBuild() {
   for (const path of PLACES) {
-    const source = readFresh(path);
-    if (source) return { source, path };
+    const kept = readFresh(path);
+    if (kept) return kept;
   }
   const { script, inputs } = await (await import("./build.mjs")).bundle(ROOT);
-  const source = `//${JSON.stringify(Object.fromEntries(inputs.map((name) => [name, stampOf(name)])))}\n${script}`;
-  return { source, path: PLACES.find((path) => tryToKeep(path, source)) ?? String(PLACES[0]) };
+  const id = randomId();
+  const source = `//${JSON.stringify({ id, root: ROOT, stamps: inputs.map((name) => [name, stampOf(name)]) })}\n${script}`;
+  return { id, source, path: PLACES.find((path) => tryToKeep(path, source)) ?? String(PLACES[0]) };
 }
 
 /**
@@ -97,8 +100,7 @@ export const requireAsImport = (name) =>
  * @returns {Promise<Entries>}
  */
 export async function load(role, piModules = {}) {
-  const { source, path } = await findOrBuild();
-  const id = hashOf(source.slice(0, source.indexOf("\n")));
+  const { id, source, path } = await findOrBuild();
   const bytecodePath = `${path}.${role}`;
   const known = readBytecode(bytecodePath, id);
   const script = new Script(source, { filename: path, cachedData: known?.cachedData });

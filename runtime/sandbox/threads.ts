@@ -1,18 +1,34 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { setFlagsFromString } from "node:v8";
 import { Worker } from "node:worker_threads";
+import { takesV8Flags } from "../common/version.ts";
 
 /** An idle thread still holds its last heap, so it is not kept for long. */
 const IDLE_MS = 5000;
+
+const TIERING_BUDGET = { default: 13_000_000, ours: 1_000_000_000 };
+
+function setTieringBudget(budget: number): void {
+  if (takesV8Flags) setFlagsFromString(`--wasm-tiering-budget=${budget}`);
+}
 
 let quickJs: object | undefined;
 let idle: { thread: Worker; timer: NodeJS.Timeout } | undefined;
 
 /** Compiled once for all runs. Each gets a fresh instance, but keeps what V8 has optimised by then. */
 function compiledQuickJs(): object {
+  if (quickJs) return quickJs;
   const fromQuickJs = createRequire(createRequire(import.meta.url).resolve("quickjs-emscripten"));
-  const { Module } = Reflect.get(globalThis, "WebAssembly");
-  quickJs ??= new Module(readFileSync(fromQuickJs.resolve("@jitl/quickjs-wasmfile-release-sync/wasm"))) as object;
+  const bytes = readFileSync(fromQuickJs.resolve("@jitl/quickjs-wasmfile-release-sync/wasm"));
+  // To optimise QuickJS costs more than most scripts take to run, so V8 is to wait for one that really works. A module
+  // takes its budget when it is made, and the process gets the default back.
+  setTieringBudget(TIERING_BUDGET.ours);
+  try {
+    quickJs = new (Reflect.get(globalThis, "WebAssembly").Module)(bytes) as object;
+  } finally {
+    setTieringBudget(TIERING_BUDGET.default);
+  }
   return quickJs;
 }
 

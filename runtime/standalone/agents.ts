@@ -1,18 +1,21 @@
 // Where the agents of a run with no pi around it work.
+
 import { basename } from "node:path";
 import type { AgentExecutor } from "../agents/executor.ts";
 import { AgentHostPool } from "../agents/pool.ts";
 import type { Providers } from "../agents/relay.ts";
-import { environmentFrom } from "../commands/environment.ts";
+import { environmentFrom, type PiFacts } from "../commands/environment.ts";
+import { WorkflowError } from "../common/errors.ts";
 import type { Environment } from "../engine/environment.ts";
 import { localFactory } from "../engine/executor-factory.ts";
 import type { CarriedEnvironment } from "../engine/launch/detach.ts";
 import { subagentsFactory } from "../engine/subagents-factory.ts";
 import { Scheduler } from "../engine/wait/scheduler.ts";
+import type { Places } from "../library/places.ts";
 import type { Settings } from "../library/settings.ts";
 import { forwardingTo } from "./forwarded.ts";
 import type { Greeting } from "./protocol.ts";
-import type { UsersPi } from "./users-pi.ts";
+import { NO_PI, type UsersPi } from "./users-pi.ts";
 
 /** One for the process, so that a program's runs share the slots and what is known of a provider's limits. */
 const scheduler = new Scheduler();
@@ -24,8 +27,32 @@ const NO_RELAY: Providers = {
   },
 };
 
+export interface Agents {
+  environment(isAttended: boolean, carried?: CarriedEnvironment): Environment;
+  localExecutor(settings: Settings): AgentExecutor;
+  close(): Promise<void>;
+}
+
+/** A check or a dry run needs none, so that a workflow can be tested where only this package is installed. */
+export function withNoPi(places: Places): Agents {
+  const refuse = () => {
+    throw new WorkflowError("not_found", NO_PI);
+  };
+  const { project: cwd, agentDir } = places;
+  const launch = { cwd, agentDir, piArguments: undefined, apiKey: undefined, configStamp: "" };
+  const localExecutor = () => new AgentHostPool().executor(launch, NO_RELAY, 1);
+  const factoryFor = () => ({ ...localFactory(localExecutor()), checkReady: async () => refuse() });
+  const nothing = { available: [], scoped: [], keyless: [], installedTools: [], contextFiles: [], warnings: [] };
+  const facts: PiFacts = { ...nothing, skills: [], places, sessionId: "none", model: undefined, thinking: "off" };
+  return {
+    environment: (isAttended) => environmentFrom(facts, { isAttended, scheduler, factoryFor, localExecutor }),
+    localExecutor: refuse,
+    async close() {},
+  };
+}
+
 /** What one pi offers the runs of one project. */
-export class ProjectAgents {
+export class ProjectAgents implements Agents {
   readonly #pool = new AgentHostPool();
   readonly #greeting: Greeting;
   readonly #forwarded: ReturnType<typeof forwardingTo>;

@@ -10,8 +10,8 @@ import type { Environment } from "../engine/environment.ts";
 import type { RunHandle } from "../engine/handle.ts";
 import type { CarriedEnvironment } from "../engine/launch/detach.ts";
 import { notificationsSent } from "../engine/live-runs.ts";
-import { placesWithoutPi } from "../library/places.ts";
-import type { ProjectAgents } from "./agents.ts";
+import { placesAt, placesWithoutPi } from "../library/places.ts";
+import type { Agents } from "./agents.ts";
 import type { UsersPi } from "./users-pi.ts";
 
 const loadUsersPi = lazy(() => import("./users-pi.ts"));
@@ -53,18 +53,22 @@ export function openSession({
     throw new WorkflowError("policy_denied", "A workflow's agent cannot start or control workflows.");
   const places = placesWithoutPi(projectAt(cwd), trustFlag);
   const pis: UsersPi[] = [];
-  const byProject = new Map<string, Promise<ProjectAgents>>();
+  const byProject = new Map<string, Promise<Agents>>();
   const runs = new Set<RunHandle>();
   // A run that only waits has no timer that would keep the process alive.
   const keepAlive = setInterval(() => {}, 2 ** 30);
 
-  async function connect(project: string): Promise<ProjectAgents> {
-    const { UsersPi } = await loadUsersPi();
+  async function connect(project: string): Promise<Agents> {
+    const { findPi, UsersPi } = await loadUsersPi();
+    const command = findPi();
+    if (!command) return (await loadAgents()).withNoPi(placesAt(project, places));
     // --approve is for the folder in which it was given.
     const itsFlag = project === places.project || !trustFlag ? trustFlag : undefined;
     const startPi = () =>
       pis[
-        pis.push(new UsersPi({ project, agentDir: places.agentDir, trustFlag: itsFlag, warn: io.warn })) - 1
+        pis.push(
+          new UsersPi({ ...command, cwd: project, agentDir: places.agentDir, trustFlag: itsFlag, warn: io.warn }),
+        ) - 1
       ] as UsersPi;
     const pi = startPi();
     // The rest loads while pi boots.
@@ -72,7 +76,7 @@ export function openSession({
     return new ProjectAgents(pi, greeting, startPi);
   }
 
-  function agentsIn(project: string): Promise<ProjectAgents> {
+  function agentsIn(project: string): Promise<Agents> {
     const agents = byProject.get(project) ?? connect(project);
     byProject.set(project, agents);
     return agents;

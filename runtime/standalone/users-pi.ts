@@ -3,7 +3,7 @@ import { accessSync, constants, realpathSync, statSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { batched } from "../agents/host-protocol.ts";
-import { PiProcess } from "../agents/pi-process.ts";
+import { type PiCommand, PiProcess } from "../agents/pi-process.ts";
 import { Deadline } from "../common/deadline.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { type FromUsersPi, type Greeting, SERVE_COMMAND, type ToUsersPi, unwrap, wrap } from "./protocol.ts";
@@ -14,7 +14,7 @@ const SIBLINGS = fileURLToPath(new URL("../../../.bin", import.meta.url));
 /** It may have to install a project's packages first. */
 const BOOT_LIMIT_MS = 600_000;
 
-const NO_PI =
+export const NO_PI =
   "A launch needs the pi coding agent, and there is no `pi` on the PATH. Install it with " +
   "`npm install -g @earendil-works/pi-coding-agent`. Then start `pi` and type /login to set up a model.";
 
@@ -28,19 +28,17 @@ function isProgram(path: string): boolean {
 }
 
 /** A script is given to Node directly, so that it gets the flags of an agent host. */
-function findPi(): { execPath: string; piArguments: string[] } {
+export function findPi(): Pick<PiCommand, "execPath" | "piArguments"> | undefined {
   const folders = [...(process.env.PATH ?? "").split(delimiter).filter(Boolean), SIBLINGS];
   const found = folders.map((folder) => join(folder, "pi")).find(isProgram);
-  if (!found) throw new WorkflowError("not_found", NO_PI);
+  if (!found) return undefined;
   const real = realpathSync(found);
   return /\.[cm]?js$/.test(real)
     ? { execPath: process.execPath, piArguments: [real] }
     : { execPath: found, piArguments: [] };
 }
 
-export interface PiRequest {
-  project: string;
-  agentDir: string;
+export interface PiRequest extends PiCommand {
   trustFlag: boolean | undefined;
   /** Gets what pi and its extensions say while they start. */
   warn(text: string): void;
@@ -54,15 +52,11 @@ export class UsersPi {
   hasGreeted = false;
   onMessage: (message: FromUsersPi) => void = () => {};
 
-  constructor({ project, agentDir, trustFlag, warn }: PiRequest) {
+  constructor({ trustFlag, warn, ...command }: PiRequest) {
     const trust = trustFlag === undefined ? [] : [trustFlag ? "--approve" : "--no-approve"];
-    const words = [...trust, "--no-skills", "--no-prompt-templates", "--no-themes", "--no-session", "-e", EXTENSION];
+    const words = [...trust, "--no-prompt-templates", "--no-themes", "--no-session", "-e", EXTENSION];
     // pi would read an open stdin to its end, as part of the prompt.
-    this.process = new PiProcess(
-      { ...findPi(), cwd: project, agentDir },
-      [...words, "-p", `/${SERVE_COMMAND}`],
-      "ignore",
-    );
+    this.process = new PiProcess(command, [...words, "-p", `/${SERVE_COMMAND}`], "ignore");
     const { child, exited } = this.process;
     this.send = batched((messages) => child.connected && child.send(wrap(messages), () => {}));
 

@@ -1,6 +1,7 @@
 import { addUsage, NO_USAGE, type Usage } from "../agents/usage.ts";
 import type { Failure } from "../common/errors.ts";
 import type { JsonSchema } from "../common/format.ts";
+import type { PlainKind } from "../sandbox/protocol.ts";
 import { changeList } from "./changes.ts";
 import type { RunStatus } from "./events.ts";
 import type { RunFolder } from "./folder.ts";
@@ -39,6 +40,16 @@ export interface CostForecast {
   assumptions: string[];
 }
 
+/** A call as the script made it. */
+export interface MadeCall {
+  callId: string;
+  kind: "agent" | PlainKind;
+  label: string;
+  phase: string | null;
+  prompt: string;
+  options: Record<string, unknown>;
+}
+
 /** What --json prints and result.json stores. Fields may be added, but none changed or removed. */
 export interface Outcome {
   runId: string | null;
@@ -67,7 +78,7 @@ export interface Outcome {
   /** In a run that reuses, was continued or goes on from another: each call that its latest launch paid for, and why. */
   live?: { callId: string; label: string; reason: string; fromTurn?: number }[];
   /** These two only in a dry run, which has no `runId` and no `runDir`. */
-  dryRun?: { madeUpAnswers: number };
+  dryRun?: { madeUpAnswers: number; calls: MadeCall[] };
   forecast?: CostForecast;
 }
 

@@ -1,6 +1,6 @@
 // Whether two runs of one command have failed in the same way, whenever and wherever they ran.
 import { stripVTControlCharacters } from "node:util";
-import { TAIL_LENGTH } from "../agents/shell/processes.ts";
+import { TAIL_LENGTH } from "../agents/executor.ts";
 import { movePaths } from "../common/paths.ts";
 
 export interface FailedRun {

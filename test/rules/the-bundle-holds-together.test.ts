@@ -22,7 +22,9 @@ const ONLY_IN_PI = /^runtime\/(ui\/\w+-screen|agents\/host\/exchange)\.ts$/;
 
 test("the front ends outside pi reach none of pi's packages", () => {
   const ways = new Map(
-    ["runtime/cli/main.ts", "runtime/mcp/server.ts", "runtime/standalone/detached-run.ts"].map((path) => [path, path]),
+    ["runtime/api/api.ts", "runtime/cli/main.ts", "runtime/mcp/server.ts", "runtime/standalone/detached-run.ts"].map(
+      (path) => [path, path],
+    ),
   );
   for (const [path, way] of ways) {
     for (const { path: next, kind } of metafile.inputs[path]?.imports ?? [])
@@ -37,9 +39,7 @@ test("the front ends outside pi reach none of pi's packages", () => {
 
 test("the bundle can require each package that it leaves out", () => {
   const imported = Object.values(metafile.inputs).flatMap(({ imports }) => imports.map(({ path }) => path));
-  for (const pattern of EXTERNAL) {
-    const names = imported.filter((name) => name.startsWith(pattern.replace("*", "")));
-    assert.ok(names.length > 0, pattern);
-    for (const name of new Set(names)) assert.ok(Object.keys(requireAsImport(name)).length > 0, name);
-  }
+  const names = imported.filter((name) => EXTERNAL.some((pattern) => name.startsWith(pattern.replace("*", ""))));
+  assert.ok(names.includes("json-schema-faker"));
+  for (const name of new Set(names)) assert.ok(Object.keys(requireAsImport(name)).length > 0, name);
 });

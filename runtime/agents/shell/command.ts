@@ -6,7 +6,7 @@ import { lazy } from "../../common/lazy.ts";
 import { duration } from "../../common/text.ts";
 import { authorityOf, checkWorkingFolder } from "../authority.ts";
 import type { AttemptCommand, AttemptEnd, AttemptEvent, AttemptSpec } from "../executor.ts";
-import { TAIL_LENGTH } from "./processes.ts";
+import { TAIL_LENGTH } from "../executor.ts";
 import type { Shell } from "./shell.ts";
 
 const loadShell = lazy(() => import("./shell.ts"));

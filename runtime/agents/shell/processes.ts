@@ -5,13 +5,13 @@ import { rmSync } from "node:fs";
 import { constants } from "node:os";
 import { setImmediate as pendingInput, setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
+import { TAIL_LENGTH } from "../executor.ts";
 import { AGENT_HOST_MARK } from "../host-protocol.ts";
 import { killGroup, sweep } from "./sweep.ts";
 
 /** A background process may keep the output open for ever, so it is read only this long after the command's exit. */
 const DRAIN_MS = 100;
 const MAX_TIMEOUT_SECONDS = 24 * 3600;
-export const TAIL_LENGTH = 12_000;
 
 export interface CommandOptions {
   onData(data: Buffer): void;

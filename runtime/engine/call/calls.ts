@@ -1,6 +1,7 @@
 // The one admission of every call, whatever its kind and whoever makes it:
 //
 //   check (kinds.ts) ▶ look up ▶ journal ▶ a refusal, a stored answer or a life (live-call.ts) ▶ journal ▶ the script
+
 import { NO_USAGE } from "../../agents/usage.ts";
 import type { Failure } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
@@ -8,6 +9,7 @@ import { headline } from "../../common/text.ts";
 import type { MessageOf } from "../../sandbox/protocol.ts";
 import { spentOn } from "../../store/call-events.ts";
 import { changeIdOf } from "../../store/changes.ts";
+import type { MadeCall } from "../../store/outcome.ts";
 import { launchNumberOf } from "../../store/state.ts";
 import { withContextSeen } from "../reuse/evidence.ts";
 import type { StoredAnswers } from "../reuse/stored-answers.ts";
@@ -27,6 +29,8 @@ interface CallsParts extends ReplaysParts {
   createLiveCall(call: Call): LiveCall;
   openCalls: OpenCalls;
   ending: AbortSignal;
+  /** Hears of each of the script's calls before it starts. The journal does not keep their options. */
+  onCall: ((call: MadeCall) => void) | undefined;
 }
 
 type Admitted = { callId: string } & ({ end: CallEnd } | { call: Call; live: LiveCall });
@@ -70,6 +74,15 @@ export class Calls {
     const candidate = this.#kinds.candidateOf(message, frame);
     const admitted = await this.#admit(candidate, id);
     const { callId } = admitted;
+    const { kind = "agent", label, phase } = candidate.queued;
+    this.#parts.onCall?.({
+      callId,
+      kind,
+      label,
+      phase: phase || null,
+      prompt: candidate.prompt,
+      options: message.options,
+    });
     if ("message" in candidate.call) {
       const error = candidate.call;
       this.#noteDelivered(callId);

@@ -24,7 +24,14 @@ const READS_AT_ONCE = 8;
 const PULSE_MS = 10_000;
 
 /** In a dry run, it takes the place of whoever would be asked. */
-export type AnswerForPerson = (callId: string, question: SpecOf<"askUser">) => AttemptEnd;
+export type AnswerForPerson = (callId: string, question: SpecOf<"askUser">) => Promise<AttemptEnd>;
+
+/** It may come from a program's function, which need not ever return. */
+function givenAnswer(answer: () => Promise<AttemptEnd>): Work {
+  const stopped = Promise.withResolvers<AttemptEnd>();
+  const attempt = () => Promise.race([answer(), stopped.promise]);
+  return { lanes: [], isFreeToRepeat: true, attempt, onStop: () => stopped.resolve({}) };
+}
 
 interface PlainServices {
   env: Environment;
@@ -55,7 +62,7 @@ export class PlainWork {
     switch (spec.kind) {
       case "askUser":
         if (!answerForPerson) return questions.workOf(live, call.callId, spec);
-        return { lanes: [], isFreeToRepeat: true, attempt: async () => answerForPerson(call.callId, spec) };
+        return givenAnswer(() => answerForPerson(call.callId, spec));
       case "exec":
         return {
           lanes: call.frame.lanes,

@@ -14,7 +14,7 @@ import { Run } from "../run.ts";
 import { Scheduler } from "../wait/scheduler.ts";
 import { DryExecutor } from "./executor.ts";
 import { forecastOf } from "./forecast.ts";
-import { GivenAnswers } from "./given-answers.ts";
+import { type Answers, GivenAnswers } from "./given-answers.ts";
 
 /** Unless a person gives --timeout. No command can reach a dry run to abort it. */
 const TIME_LIMIT_MS = 120_000;
@@ -22,7 +22,7 @@ const TIME_LIMIT_MS = 120_000;
 export async function runDry(
   plan: Plan,
   env: Environment,
-  answers: Record<string, unknown> = {},
+  answers: Answers = {},
   signal?: AbortSignal,
 ): Promise<Outcome> {
   const timeoutMs = plan.caps.person.timeoutMs ?? Math.min(plan.limits.timeoutMs, TIME_LIMIT_MS);
@@ -38,7 +38,7 @@ export async function runDry(
       // A stored answer must not take the place of a given one.
       plan: {
         ...plan,
-        reuse: Object.keys(answers).length > 0 ? false : plan.reuse,
+        reuse: given.isEmpty ? plan.reuse : false,
         limits: { ...plan.limits, timeoutMs },
       },
       // It takes no slot from real runs, and does not wait for their providers.
@@ -53,6 +53,7 @@ export async function runDry(
       spawnOwner: undefined,
       ask: askNobody,
       answerForPerson: (callId, question) => executor.answerQuestion(callId, question),
+      onCall: (call) => given.calls.set(call.callId, call),
     });
     const abort = () => void run.send({ type: "abort" });
     run.begin();
@@ -68,7 +69,7 @@ export async function runDry(
       usage: usageOf(emptyState()),
       totalUsage: billOf(emptyState()),
       warnings: [...outcome.warnings, ...given.describeUnused(labels.map(({ label }) => label))],
-      dryRun: { madeUpAnswers: executor.madeUpCount },
+      dryRun: { madeUpAnswers: executor.madeUpCount, calls: [...given.calls.values()] },
       forecast: forecastOf(state, executor.agents, plan, env),
     };
   } finally {

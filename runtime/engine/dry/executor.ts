@@ -9,7 +9,7 @@ import {
   type RunExecutor,
 } from "../../agents/executor.ts";
 import { NO_USAGE } from "../../agents/usage.ts";
-import { failureOf } from "../../common/errors.ts";
+import { failureOf, messageOf } from "../../common/errors.ts";
 import type { JsonSchema } from "../../common/format.ts";
 import { sha256 } from "../../common/hash.ts";
 import { clip } from "../../common/text.ts";
@@ -57,29 +57,30 @@ export class DryExecutor implements RunExecutor {
 
   start(spec: AttemptSpec, onEvent: (event: AttemptEvent) => void, call: CallIdentity = { callId: "" }): Attempt {
     let hasEnded = false;
-    const end = (isCancelled: boolean) => {
+    const emit = (event: AttemptEvent) => {
       if (hasEnded) return;
-      hasEnded = true;
-      onEvent({ type: "ended", ...(isCancelled ? {} : this.#work(spec, call, onEvent)) });
+      hasEnded = event.type === "ended";
+      onEvent(event);
     };
+    const work = async () => hasEnded || emit({ type: "ended", ...(await this.#work(spec, call, emit)) });
     const { inputTokens } = sizeOf(spec);
     // A script may loop until its output budget is spent, so under one an agent has to spend some.
     const spends = !spec.command && this.#state.budget.outputTokens !== undefined;
-    setImmediate(() => (spends && !hasEnded ? onEvent({ type: "request", purpose: "turn", inputTokens }) : end(false)));
+    setImmediate(() => (spends ? emit({ type: "request", purpose: "turn", inputTokens }) : work()));
     return {
       send(command) {
-        if (command.type === "cancel") setImmediate(() => end(true));
+        if (command.type === "cancel") setImmediate(() => emit({ type: "ended" }));
         if (command.type !== "permit") return;
         const output = Math.min(ASSUMED.outputTokens.high, command.maxOutput ?? Number.POSITIVE_INFINITY);
         setImmediate(() => {
-          onEvent({ type: "reply", usage: { ...NO_USAGE, output }, wasCut: false });
-          end(false);
+          emit({ type: "reply", usage: { ...NO_USAGE, output }, wasCut: false });
+          void work();
         });
       },
     };
   }
 
-  answerQuestion(callId: string, { question, schema, fallback }: SpecOf<"askUser">): AttemptEnd {
+  answerQuestion(callId: string, { question, schema, fallback }: SpecOf<"askUser">): Promise<AttemptEnd> {
     return this.#answer(callId, schema, () => (fallback ? fallback.value : this.#makeUp(callId, question, schema)));
   }
 
@@ -96,13 +97,19 @@ export class DryExecutor implements RunExecutor {
     return this.#answer(callId, spec.schema, () => this.#makeUp(callId, spec.prompt, spec.schema));
   }
 
-  #answer(
+  async #answer(
     callId: string,
     schema: JsonSchema | undefined,
     otherwise: () => unknown,
     complete = (given: unknown) => given,
-  ): AttemptEnd {
-    const given = this.#given.take(this.#labelOf(callId));
+  ): Promise<AttemptEnd> {
+    let given: { value: unknown } | undefined;
+    try {
+      given = await this.#given.take(callId, this.#labelOf(callId));
+    } catch (error) {
+      // It stands for a request that has failed, so that a test can reach the script's handling of those.
+      return { failure: { kind: "provider", message: messageOf(error) } };
+    }
     try {
       if (!given) {
         this.madeUpCount++;
