@@ -53,6 +53,13 @@ try {
   const throttled = plan({ status: 429, times: 1, headers: { "retry-after": "3" } });
   const waited = await pi.run(script(`return agent(${JSON.stringify(throttled)})`));
 
+  const draft = acting([write("e.txt", "draft\n")], { label: "draft" });
+  const asks = `log("asking"); return [await agent.askUser("Color?"), await agent.askUser("Size?")]`;
+  const asking = lab.write("asks.js", writing(`await ${draft}; await agent("other"); ${asks}`));
+  const { runId: continued } = await lab.json(`/workflow run ${asking} --json`);
+  await lab.json(`/workflow answer ${continued} c3 --json red`);
+  await lab.json(`/workflow followup ${continued} draft --json ${plan(write("e.txt", "final\n"), { say: "again" })}`);
+
   let isHalfDone = false;
   lab.model.respond = ({ prompt, turn }) => {
     if (!prompt.includes("half.txt") || turn === 0) return undefined;
@@ -71,7 +78,7 @@ try {
   await once(pi.child, "exit");
   await until(() => stillAlive(family).length === 0);
 
-  const runs = { unapplied: unapplied.runId, applied: applied.runId, waited: waited.runId, interrupted };
+  const runs = { unapplied: unapplied.runId, applied: applied.runId, waited: waited.runId, continued, interrupted };
   mkdirSync(dirname(target), { recursive: true });
   writeFileSync(target, `${JSON.stringify({ runs, files: packSample(lab) }, null, 2)}\n`, { flag: "wx" });
 } finally {

@@ -4,17 +4,20 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { setPolicy } from "../dev/lab/repository.ts";
+import { plan } from "../dev/lab/lab.ts";
+import { setPolicy, write } from "../dev/lab/repository.ts";
 import { dirOf, promptsOf } from "../dev/lab/runs.ts";
 import { unpackSample } from "../dev/lab/sample.ts";
 import { FORMAT_VERSION } from "../runtime/store/format-version.ts";
+import { removeExpiredRuns } from "../runtime/store/retention.ts";
+import { indexRuns } from "../runtime/store/run-index.ts";
 import { sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi();
 
 /** Puts the sample's project and runs in the place of the lab's, and gives the runs' ids. */
-function install(version: number) {
-  const sample = join(import.meta.dirname, "fixtures", `runs-v${version}`, "writers.json");
+function install(version: number, name = "writers") {
+  const sample = join(import.meta.dirname, "fixtures", `runs-v${version}`, `${name}.json`);
   const { runs, files } = JSON.parse(readFileSync(sample, "utf8"));
   for (const name of readdirSync(lab.project)) rmSync(join(lab.project, name), { recursive: true });
   rmSync(join(lab.agentDir, "workflow-runs"), { recursive: true, force: true });
@@ -117,3 +120,47 @@ for (let version = 1; existsSync(join(import.meta.dirname, "fixtures", `runs-v${
     });
   });
 }
+
+// Release 0.2.0 made a new run each time that it went on from one.
+describe("chains of format version 2", () => {
+  test("every run of a chain has the outcome that was stored with it", async () => {
+    for (const runId of Object.values<string[]>(install(2, "chains")).flat()) {
+      const outcome = stored(runId, "result.json");
+      assert.deepEqual(fieldsOf(outcome, await pi.json(`/workflow status ${runId} --json`)), outcome);
+    }
+  });
+
+  test("the last run of a chain is answered, followed up or resumed under its id, and applied", async () => {
+    const { answered, followedUp, stoppedTwice } = install(2, "chains");
+    const { runId, result, resumedFrom } = await pi.finish(`/workflow answer ${answered[1]} c4 3`);
+    assert.deepEqual([resumedFrom, runId, result, promptsOf(lab)], [...answered, ["green", "ok", 3], []]);
+
+    const again = plan(write("b.txt", "third\n"), { say: "again" });
+    const followed = await pi.finish(`/workflow followup ${followedUp[1]} writer ${again}`);
+    assert.deepEqual(followed.result, ["again", "ok", "third\n"]);
+    assert.equal(lab.agentRequests[0].messages.filter(({ role }) => role === "user").length, 3);
+
+    const { live } = await pi.finish(`/workflow resume ${stoppedTwice[1]}`);
+    assert.deepEqual(
+      live.map(({ label, fromTurn }) => [label, fromTurn]),
+      [["half", 1]],
+    );
+
+    for (const chain of [answered, followedUp, stoppedTwice]) await succeeds(`/workflow apply ${chain[1]}`);
+    assert.deepEqual(contents("a.txt", "b.txt", "half.txt"), {
+      "a.txt": "asked\n",
+      "b.txt": "third\n",
+      "half.txt": "half\n",
+    });
+    assert.equal(indexRuns(lab.agentDir).length, 8);
+  });
+
+  test("a chain expires but for what is unapplied or waiting, and its cost is still counted", async () => {
+    const { answered, followedUp, stoppedTwice } = install(2, "chains");
+    const spent = await pi.json("/workflow spend --json");
+    await removeExpiredRuns(indexRuns(lab.agentDir), -100_000);
+    const left = indexRuns(lab.agentDir).map(({ runId }) => runId);
+    assert.deepEqual(left.sort(), [answered[1], followedUp[1], stoppedTwice[1]].sort());
+    assert.deepEqual([spent.costUsd, (await pi.json("/workflow spend --json")).costUsd], [0.024843, 0.024843]);
+  });
+});
