@@ -55,10 +55,10 @@ test("13 of 16 agents finish under --budget 20000, and a higher cap pays only fo
 
   eachWants(1500);
   const same = await pi.finish(`/workflow resume ${first.runId}`);
-  assert.deepEqual([same.status, lab.model.outputTokens], ["budget_exhausted", 500], "replays count against the cap");
+  assert.deepEqual([same.status, lab.model.outputTokens], ["budget_exhausted", 0], "the cap is the whole run's");
 
   eachWants(1500);
-  const higher = await pi.finish(`/workflow resume ${same.runId} --budget 24000`);
+  const higher = await pi.finish(`/workflow resume ${same.runId} --budget 24500`);
   assert.deepEqual([higher.status, higher.calls.replayed, lab.agentRequests.length], ["completed", 13, 3]);
   assert.deepEqual([higher.usage.logicalOutput, higher.usage.physicalOutput], [24_000, 4500]);
 });
@@ -92,14 +92,14 @@ test("a person's flag replaces the script's budget, and the model's arguments on
 test("a model raises a person's cap only through a dialog that says so, whatever it has set in between", async () => {
   eachWants(3000);
   pi.answer = ({ options }) => options.find((option: string) => option.startsWith("Always"));
-  let { runId } = await pi.run(fanOut(["a"], { budgets: { run: { maxCostUsd: 0.001 } } }), "--budget 100 --max-cost 1");
+  const { runId, runDir } = await pi.run(fanOut(["a"], { budgets: { run: { maxCostUsd: 0.001 } } }), "--budget 100 --max-cost 1");
   async function resumeWith(caps: object, choice: string) {
     [pi.dialogs, pi.answer] = [[], () => choice];
     eachWants(3000);
-    const { details, isError } = await pi.tool("workflow_run", { resumeFromRunId: runId, confirmRun: true, ...caps });
-    const output = isError ? lab.agentRequests.length : (await pi.outcome(details.runId)).usage.output;
-    runId = details?.runId ?? runId;
-    return [output, ...pi.dialogs.map(({ title }) => /The model raises your cap (.*)\./.exec(title)?.[1])];
+    const { isError } = await pi.tool("workflow_run", { resumeFromRunId: runId, confirmRun: true, ...caps });
+    if (!isError) await pi.outcome(runId);
+    const cap = isError ? lab.agentRequests.length : lab.journal(runDir).findLast(({ budget }) => budget).budget.outputTokens;
+    return [cap, ...pi.dialogs.map(({ title }) => /The model raises your cap (.*)\./.exec(title)?.[1])];
   }
   assert.deepEqual(await resumeWith({ budget: 50 }, "Cancel"), [50]);
   assert.deepEqual(await resumeWith({ budget: 100 }, "Cancel"), [100]);
