@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { script } from "../../dev/lab/lab.ts";
@@ -60,6 +60,14 @@ test("a call is followed up again after a replay, and keeps its earlier answers,
   assert.match(describeCall(run, "a").text, /a > one > two\nIts earlier answer, since replaced:\na > one$/);
   assert.deepEqual((await resumed(engine, last, { retry: "a" })).result, ["a", "b"]);
   assert.deepEqual((await resumed(engine, last, { kind: "rerun" })).result, ["a", "b"]);
+});
+
+test("a follow-up whose launch died before it reached the call is not lost, not even to another", async (t) => {
+  const { engine, first } = await afterRun(t);
+  await followUp(engine, first, "a", "one");
+  const path = join(first.runDir, "journal.jsonl");
+  writeFileSync(path, readFileSync(path, "utf8").replace(/(?<="amends":"c1".*\n)[\s\S]*/, ""));
+  assert.deepEqual((await followUp(engine, first, "c1", "two")).result, ["a > one\n\ntwo", "b"]);
 });
 
 for (const stopsAt of [1, 2]) {

@@ -92,13 +92,18 @@ test("a person's flag replaces the script's budget, and the model's arguments on
 test("a model raises a person's cap only through a dialog that says so, whatever it has set in between", async () => {
   eachWants(3000);
   pi.answer = ({ options }) => options.find((option: string) => option.startsWith("Always"));
-  const { runId, runDir } = await pi.run(fanOut(["a"], { budgets: { run: { maxCostUsd: 0.001 } } }), "--budget 100 --max-cost 1");
+  const { runId, runDir } = await pi.run(
+    fanOut(["a"], { budgets: { run: { maxCostUsd: 0.001 } } }),
+    "--budget 100 --max-cost 1",
+  );
   async function resumeWith(caps: object, choice: string) {
     [pi.dialogs, pi.answer] = [[], () => choice];
     eachWants(3000);
     const { isError } = await pi.tool("workflow_run", { resumeFromRunId: runId, confirmRun: true, ...caps });
     if (!isError) await pi.outcome(runId);
-    const cap = isError ? lab.agentRequests.length : lab.journal(runDir).findLast(({ budget }) => budget).budget.outputTokens;
+    const cap = isError
+      ? lab.agentRequests.length
+      : lab.journal(runDir).findLast(({ budget }) => budget).budget.outputTokens;
     return [cap, ...pi.dialogs.map(({ title }) => /The model raises your cap (.*)\./.exec(title)?.[1])];
   }
   assert.deepEqual(await resumeWith({ budget: 50 }, "Cancel"), [50]);

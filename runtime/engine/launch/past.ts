@@ -110,7 +110,9 @@ function refuseFollowUp({ record }: StoredRun, { callId }: CallState, why: strin
 
 /** The conversation and the files that the agent has left. Undefined if it never got its latest message. */
 async function endOf(run: StoredRun, call: CallState, known: KnownCall) {
-  const name = (known.answer ?? known.unfinished)?.conversation ?? latestConversationOf(call, run.folder);
+  // Its own transcripts are from before what an amendment says.
+  const own = known.claims === undefined ? latestConversationOf(call, run.folder) : undefined;
+  const name = (known.answer ?? known.unfinished)?.conversation ?? own;
   if (name === undefined) return undefined;
   const stored = await readConversation(run.folder, name).catch((error) => {
     throw refuseFollowUp(run, call, messageOf(error));
