@@ -27,12 +27,11 @@ export function packSample({ home }: Lab): Record<string, Entry> {
 export function unpackSample(lab: Lab, files: Record<string, Entry>): void {
   for (const [name, entry] of Object.entries(files)) {
     const path = join(lab.home, name);
+    // Transcripts name each other by length, so they stay as they are.
+    const home = name.includes("/agents/") ? SAMPLE_HOME : lab.home;
     if (entry === "folder") mkdirSync(path, { recursive: true });
     else
-      lab.write(
-        path,
-        "text" in entry ? entry.text.replaceAll(SAMPLE_HOME, lab.home) : Buffer.from(entry.base64, "base64"),
-      );
+      lab.write(path, "text" in entry ? entry.text.replaceAll(SAMPLE_HOME, home) : Buffer.from(entry.base64, "base64"));
     if (name.endsWith("owner.lock")) utimesSync(path, 0, 0);
   }
 }

@@ -1,6 +1,6 @@
 // What a person is told before a run spends anything.
 
-import { count, duration, headline, someOf } from "../common/text.ts";
+import { cost, count, duration, headline, someOf } from "../common/text.ts";
 import type { Approval } from "../engine/front-end.ts";
 import { resolvesConflicts } from "../engine/launch/past.ts";
 import type { Plan } from "../engine/launch/plan.ts";
@@ -9,6 +9,7 @@ import { MAX_AGENTS, MAX_DURATION_MS } from "../library/settings.ts";
 import type { Budget } from "../script/meta.ts";
 import type { Script } from "../script/parse.ts";
 import type { Outcome } from "../store/outcome.ts";
+import { billOf } from "../store/outcome.ts";
 import { describeForecast } from "./forecast-text.ts";
 import { dollars, joinFacts, printableLine } from "./text.ts";
 
@@ -67,9 +68,16 @@ function describePast(plan: Plan): Fact[] {
   const { calls, doubt } = forecastReplays(plan, from);
   const share = `${calls} of its ${count(inherited.length, "call")} can be replayed`;
   const text = `${from.run.record.runId}: ${doubt ? `up to ${share}; ${doubt}` : share}`;
+  const counted = plan.limits.budget.maxCostUsd === undefined ? "" : ", which counts against its cap";
   const keptModels = [...new Set(kept.map(({ model }) => model))].join(", ");
   return [
     [from.kind === "rerun" ? "Reruns" : "Resumes", text],
+    [
+      "",
+      plan.keepsId
+        ? `It has cost ${cost(billOf(from.run.state))} so far${counted}`
+        : "As a new run, with a bill of its own",
+    ],
     ...(from.followUps ?? []).map(
       ({ call, text }, nth): Fact => [nth === 0 ? "Follow-up" : "", `${call}: ${headline(text, 200)}`],
     ),

@@ -31,7 +31,7 @@ export function announceEvent(event: JournalEvent, { record: { runId }, state }:
 }
 
 export function announceEnd(
-  { runId, status, result, usage, error, questions }: Outcome,
+  { runId, status, result, usage, totalUsage, error, questions }: Outcome,
   { state }: RunView,
   emit: Emit,
 ): void {
@@ -42,6 +42,7 @@ export function announceEnd(
     status,
     returnValue: result,
     tokens: usage,
+    totalUsage,
     agentCount,
     ...(questions && { questions }),
   });

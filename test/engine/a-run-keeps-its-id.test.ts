@@ -7,6 +7,7 @@ import { test } from "node:test";
 import { script } from "../../dev/lab/lab.ts";
 import { WorkflowError } from "../../runtime/common/errors.ts";
 import { open } from "../../runtime/engine/open.ts";
+import { Recorder } from "../../runtime/engine/recorder.ts";
 import { recoverRuns } from "../../runtime/engine/recovery.ts";
 import { adopt, start } from "../../runtime/engine/start.ts";
 import { parseScript } from "../../runtime/script/parse.ts";
@@ -16,6 +17,7 @@ import { removeExpiredRuns } from "../../runtime/store/retention.ts";
 import { hasExpired, indexRuns, unfinishedLaunchesIn } from "../../runtime/store/run-index.ts";
 import { openRun } from "../../runtime/store/stored-run.ts";
 import { describeAllRuns, describeSpend } from "../../runtime/ui/list-text.ts";
+import { describePlan } from "../../runtime/ui/plan-text.ts";
 import { describeOutcome } from "../../runtime/ui/summary.ts";
 import { allRunRowsOf, runRowsOf } from "../../runtime/views/runs.ts";
 import { spendOf } from "../../runtime/views/spend.ts";
@@ -69,6 +71,14 @@ test("ten answers add under 1% to a run of 20 MB, which stays one run", async (t
   assert.equal(foldEvents(stored.events).logs.length, 400);
 });
 
+test("the journal is written in pieces, as thousands of large answers at once would pass the limit of a string", (t) => {
+  const path = join(new TestEngine(t).agentDir, "journal.jsonl");
+  const recorder = new Recorder(path);
+  for (let n = 0; n < 40; n++) recorder.record({ type: "warning", message: "x".repeat(250_000) });
+  assert.ok(fs.statSync(path).size > 8e6);
+  recorder.close();
+});
+
 test("only other args, another script, child or model, or a rerun make a new run", async (t) => {
   const engine = new TestEngine(t);
   const body = `return [await agent("a"), await workflow("child.js")]`;
@@ -102,11 +112,15 @@ test("a call that was refused or never began keeps its id", async (t) => {
 });
 
 test("the bill and the cap are the whole run's, also for an answer that was replaced", async (t) => {
-  const engine = new TestEngine(t, { provider: costing(1) });
+  const engine = new TestEngine(t, { provider: costing(1), isAttended: true });
   const first = await engine.run(`return [await agent("a"), await agent("b")]`, { caps: { maxCostUsd: 3 } });
   const second = await resumed(engine, first, {}, { retry: "c1" });
   assert.deepEqual([second.usage.costUsd, second.totalUsage.costUsd], [1, 3]);
   assert.match(describeOutcome(second)[1], /\$3\.00 · \$1\.00 of it in this launch/);
+  assert.match(
+    describePlan(engine.questions.at(-1).plan, "").join(),
+    /has cost \$2\.00 so far, which counts against its cap/,
+  );
   const third = await resumed(engine, first, {}, { retry: "c2" });
   assert.deepEqual([third.status, third.totalUsage.costUsd], ["budget_exhausted", 3]);
 });

@@ -55,7 +55,7 @@ test("ping names the methods, and a request sent while the session starts is ans
 test("a run is approved, announced step by step, and starts no turn of the main model", async () => {
   const source = script(`phase("Look"); log("hello " + args); return { said: await agent("Go", { label: "go" }) }`);
   const { runId } = (await ask("run", { script: source, args: "there" })).data;
-  const { tokens, ...ending } = await hear("workflows:completed", runId);
+  const { tokens, totalUsage, ...ending } = await hear("workflows:completed", runId);
   const outcome = await pi.outcome(runId);
 
   assert.deepEqual(
@@ -63,7 +63,7 @@ test("a run is approved, announced step by step, and starts no turn of the main 
     ["Run once"],
   );
   assert.deepEqual(ending, { runId, status: "completed", returnValue: { said: "ok" }, agentCount: 1 });
-  assert.deepEqual(tokens, outcome.usage);
+  assert.deepEqual([tokens, totalUsage], [outcome.usage, outcome.totalUsage]);
   const agent = { runId, callKey: "c1", phase: "Look", label: "go" };
   const { scriptPath } = JSON.parse(lab.read(join(outcome.runDir, "run.json")));
   assert.deepEqual(
