@@ -63,6 +63,60 @@ declare namespace Workflow {
     changedSince?: string;
   }
 
+  interface Claim {
+    file: string;
+    line: number;
+    severity: string;
+    title: string;
+    /** What sort of defect it is, from a short list of your own. Another kind on the same line is another finding. */
+    kind?: string;
+    detail?: string;
+    /** The text of the line, which puts a wrong number right. It is never stored. */
+    quote?: string;
+    /** `"confirmed"`, `"unverified"` (the default), or `"refuted"` or `"dropped"`, which are no findings. */
+    verdict?: string;
+    reason?: string;
+  }
+
+  interface Finding extends Claim {
+    id: string;
+    state: "new" | "known" | "dismissed" | "fixed" | "unknown";
+    /** Why a person dismissed it. On a `new` finding, its code has changed since. */
+    dismissal?: string;
+    /** Only on one that this call did not report. */
+    isUnchanged?: boolean;
+  }
+
+  interface ReportOptions extends CallOptions {
+    /** The files that were examined in full. Only there is a finding that is not reported `fixed`. */
+    covered?: readonly string[];
+    /** The files that should have been. They, and any `gaps`, make the run exit with 3. */
+    missed?: readonly string[];
+    gaps?: readonly string[];
+    leftOut?: readonly string[];
+    /** With `"changed"`, an unreported finding is fixed only if its code has changed. */
+    fixedIf?: "unreported" | "changed" | "never";
+    /** The lines are those of this commit, and not of the checkout. */
+    revision?: string;
+    /** What was looked for. Only a report with the same focus can fix a finding. */
+    focus?: string;
+    /** Keeps SARIF uploads for different parts of a repository apart. */
+    scope?: string;
+    /** Compares, and adds nothing to the outcome. */
+    draft?: boolean;
+    /** For the Markdown: its heading, the verb of "Covered 3 of 3 files", and a paragraph on the whole. */
+    title?: string;
+    verb?: string;
+    assessment?: string;
+  }
+
+  /** `findings` has the new and the known ones. */
+  interface Report extends Record<"findings" | "dismissed" | "fixed" | "unknown", Finding[]> {
+    refuted: Claim[];
+    dropped: Claim[];
+    coverage: { files: number; covered: number; gaps: string[]; missed: string[]; leftOut: string[] };
+  }
+
   interface ExecOptions extends CallOptions {
     /** A folder inside the project. */
     cwd?: string;
@@ -230,6 +284,16 @@ declare namespace agent {
   ): Promise<{ columns: string[]; rows: (Workflow.Row | null)[] }>;
   /** Runs a program, with no shell. It needs the `shell` permission. A non-zero exit is a result. */
   function exec(argv: readonly (string | number)[], options?: Workflow.ExecOptions): Promise<Workflow.ExecResult>;
+  /** Gives findings their ids, and their states against the baseline, and puts them in the run's outcome. */
+  function report(
+    findings: readonly Workflow.Claim[],
+    options?: Workflow.ReportOptions & { format?: "json" },
+  ): Promise<Workflow.Report>;
+  /** The same, as `"markdown"` text or a `"sarif"` log. */
+  function report(
+    findings: readonly Workflow.Claim[],
+    options: Workflow.ReportOptions & { format: string },
+  ): Promise<any>;
   /** Asks the person for a value that meets `schema`: an `enum` is a choice, and a boolean a yes or no. */
   function askUser<const S extends Workflow.Schema>(
     question: string,

@@ -34,16 +34,30 @@ function hasLabelledSecret(text: string, name: string): boolean {
     .some(([, quote, value = ""]) => (quote || !isCode) && !PLACEHOLDER.test(value) && LOOKS_CHOSEN.test(value));
 }
 
+async function scan(content: string, name: string) {
+  const { messages } = await lintSource({
+    // The rule for .p12 would open the file by this name, and the name alone already withholds such a file.
+    source: { content, filePath: name, ext: extname(name).replace(".p12", ""), contentType: "text" },
+    options: { config, noPhysicFilePath: true },
+  });
+  return messages;
+}
+
 /** The kind of credential in the text of a file, if it has one. Never the credential itself. */
 export async function credentialIn(text: string, path: string): Promise<string | undefined> {
   // So UTF-16 reads as the ASCII that credentials are written in.
   const content = text.replaceAll("\0", "");
   const name = basename(path);
   if (hasLabelledSecret(content, name)) return "a password or a token";
-  const { messages } = await lintSource({
-    // The rule for .p12 would open the file by this name, and the name alone already withholds such a file.
-    source: { content, filePath: name, ext: extname(name).replace(".p12", ""), contentType: "text" },
-    options: { config, noPhysicFilePath: true },
-  });
+  const messages = await scan(content, name);
   return messages[0] && `a credential (${messages[0].ruleId.replace("@secretlint/secretlint-rule-", "")})`;
+}
+
+/** The credentials themselves, in code or prose, to be masked. */
+export async function credentialsIn(text: string): Promise<string[]> {
+  const labelled = [...text.matchAll(LABELLED)].flatMap(([, quote, value = ""]) => {
+    const word = value.replace(/[`.)]+$/, "");
+    return !PLACEHOLDER.test(word) && (quote ? LOOKS_CHOSEN : /\d/).test(word) ? word : [];
+  });
+  return [...labelled, ...(await scan(text, "text")).map(({ range }) => text.slice(...range))].filter(Boolean);
 }

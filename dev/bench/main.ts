@@ -4,6 +4,7 @@ import { VERSION } from "@earendil-works/pi-coding-agent";
 import { benchCluster } from "./cluster.ts";
 import { benchDry } from "./dry.ts";
 import { benchFaults } from "./faults.ts";
+import { benchFindings } from "./findings.ts";
 import { benchIdle } from "./idle.ts";
 import { benchJobs } from "./jobs.ts";
 import { benchReuse, benchReuseAtScale } from "./reuse.ts";
@@ -23,6 +24,7 @@ const SECTIONS = new Map<string, (path: string | undefined) => Promise<unknown>>
   ["reuse", benchReuse],
   ["reuse-scale", benchReuseAtScale],
   ["dry", benchDry],
+  ["findings", benchFindings],
   ["scale", benchScale],
   ["soak", benchSoak],
   ["fairness", benchFairness],

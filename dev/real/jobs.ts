@@ -54,7 +54,7 @@ async function run({ lab, llama, provider }: Site, command: string, operands: st
 }
 
 const audit: Job = async (site) => {
-  const { outcome, summary, tokens } = await run(site, "run", `--max-tokens ${ROOMY_CAP} audit runtime`);
+  const { outcome, summary, tokens } = await run(site, "run", `--max-tokens ${ROOMY_CAP} --fresh audit runtime`);
   assert.equal(outcome.status, "completed", `The audit did not complete: ${summary}`);
   assert.ok(tokens <= ROOMY_CAP, `It used ${tokens} tokens, under a cap of ${ROOMY_CAP}.`);
   const missed = AUDITED_FILES.filter((file) => outcome.failures.some(({ label }: Wire) => label === `audit:${file}`));
@@ -64,7 +64,7 @@ const audit: Job = async (site) => {
 };
 
 const auditOverCap: Job = async (site) => {
-  const { outcome, summary, tokens } = await run(site, "run", `--max-tokens ${TIGHT_CAP} audit runtime`);
+  const { outcome, summary, tokens } = await run(site, "run", `--max-tokens ${TIGHT_CAP} --fresh audit runtime`);
   assert.equal(outcome.status, "budget_exhausted", `The cap did not end the run: ${summary}`);
   const isWarned = outcome.warnings.some((warning: string) => warning.includes("was passed"));
   assert.equal(isWarned, tokens > TIGHT_CAP, `A warning must come just when the cap is passed. It used ${tokens}.`);

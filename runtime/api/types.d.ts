@@ -57,7 +57,7 @@ export interface ResumeOptions extends LaunchOptions {
 export interface Call {
   callId: string;
   /** `agent()` itself, or the member of `agent`. */
-  kind: "agent" | "exec" | "askUser" | "files" | "read" | "table";
+  kind: "agent" | "exec" | "askUser" | "files" | "read" | "table" | "report";
   label: string;
   phase: string | null;
   /** For `askUser` its question. For the others their kind and subject, as in "exec npm test". */
@@ -97,6 +97,22 @@ export interface Question {
   question: string;
   /** Null if any text will do. */
   schema: boolean | Record<string, unknown> | null;
+}
+
+/** See docs/reference/findings.md. */
+export interface Finding {
+  id: string;
+  state: "new" | "known" | "dismissed" | "fixed" | "unknown";
+  file: string;
+  line: number;
+  severity: "high" | "medium" | "low";
+  kind: string;
+  title: string;
+  detail: string;
+  /** These two only if this run reported it. */
+  verdict?: "confirmed" | "unverified";
+  reason?: string;
+  dismissal?: string;
 }
 
 export interface CostRange {
@@ -149,6 +165,9 @@ export interface Outcome<Result = unknown> {
   resumedFrom?: string;
   /** The calls that took another run's answer, and what those answers had cost. */
   reused?: { calls: number; saved: Usage };
+  /** These two only if the script has called `agent.report`. */
+  findings?: Finding[];
+  coverage?: { covered: string[]; gaps: string[] };
   /** These two only in a dry run. */
   dryRun?: { madeUpAnswers: number; calls: Call[] };
   forecast?: Forecast;

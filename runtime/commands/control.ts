@@ -4,6 +4,8 @@ import { outcomeOf } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
 import { describeDetached } from "../ui/summary.ts";
 import type { Command } from "./command.ts";
+import { FAIL_ON_FLAG, failOnOf } from "./flags.ts";
+import { replyWith } from "./io.ts";
 import { RUN } from "./operands.ts";
 import { findRun } from "./session.ts";
 
@@ -24,14 +26,15 @@ export const wait: Command = {
   name: "wait",
   summary: "Follow a run to its end, and exit with its code",
   operands: [RUN],
-  flags: {},
-  async run({ words }, session) {
+  flags: FAIL_ON_FLAG,
+  async run({ words, flags }, session) {
+    const failOn = failOnOf(flags);
     const { io } = session;
     const run = findRun(words[0], session);
     const outcome = await io.follow(run);
     if (outcome) {
       await recoverRun(run.folder.dir, io.warn);
-      return { outcome };
+      return replyWith(outcome, failOn);
     }
     session.watch?.(run, "person");
     if (!isOpen(run.state.status)) return undefined;

@@ -2,6 +2,7 @@ import { splitRules } from "../../policy/tool-rules.ts";
 import { parseDuration } from "../common/duration.ts";
 import { WorkflowError } from "../common/errors.ts";
 import type { LaunchRequest } from "../engine/launch/plan.ts";
+import { SEVERITIES, type Severity } from "../findings/finding.ts";
 import { MAX_AGENTS, MAX_CONCURRENCY, MAX_DURATION_MS } from "../library/settings.ts";
 import type { FlagSet, Flags } from "./line.ts";
 
@@ -24,7 +25,10 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   cache: "<folder>",
 };
 
+export const FAIL_ON_FLAG: FlagSet = { "fail-on": "<high|medium|low>" };
+
 export const LAUNCH_FLAGS: FlagSet = {
+  ...FAIL_ON_FLAG,
   ...ADJUSTABLE_FLAGS,
   json: null,
   detach: null,
@@ -69,6 +73,13 @@ function reuseOf(flags: Flags): boolean | undefined {
   if (flags.has("reuse") && flags.has("fresh"))
     throw new WorkflowError("usage", "--reuse and --fresh say the opposite. Give one.");
   return flags.has("fresh") ? false : flags.has("reuse") || flags.has("cache") || undefined;
+}
+
+export function failOnOf(flags: Flags): Severity | undefined {
+  const typed = flags.get("fail-on");
+  const severity = SEVERITIES.find((each) => each === typed?.toLowerCase());
+  if (typed === undefined || severity) return severity;
+  throw new WorkflowError("usage", `--fail-on must be high, medium or low, but is "${typed}".`);
 }
 
 type LaunchOptions = Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace" | "reuse" | "cache">;

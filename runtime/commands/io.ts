@@ -1,13 +1,25 @@
 import type { ApplyFrontEnd } from "../engine/apply/request.ts";
 import type { Ask } from "../engine/front-end.ts";
 import type { RunHandle } from "../engine/handle.ts";
-import type { Outcome } from "../store/outcome.ts";
+import type { Severity } from "../findings/finding.ts";
+import { exitCodeOf, type Outcome } from "../store/outcome.ts";
 
 /** What a command gives back. A person gets `text`, and a program `view`, which is JSON. An outcome is its own view. */
 export type Reply = ({ text: string; view?: unknown } | { outcome: Outcome }) & {
   /** By default 0, or the outcome's. */
   exitCode?: number;
 };
+
+/** The reply to a launch or a wait, under --fail-on if that was given. */
+export function replyWith(outcome: Outcome, failOn: Severity | undefined): Reply {
+  if (!failOn) return { outcome };
+  const isSilent = outcome.status === "completed" && !outcome.findings;
+  const warnings = isSilent ? ["--fail-on has nothing to judge, as the script did not call agent.report()."] : [];
+  return {
+    outcome: { ...outcome, warnings: [...outcome.warnings, ...warnings] },
+    exitCode: exitCodeOf(outcome, failOn),
+  };
+}
 
 export const viewOf = (reply: Reply): unknown =>
   "outcome" in reply ? reply.outcome : (reply.view ?? { message: reply.text });

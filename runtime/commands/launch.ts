@@ -13,8 +13,8 @@ import { followUpsOf, noteSent, readReview, unsentOf } from "../store/review.ts"
 import { isOpen } from "../store/state.ts";
 import { describeDetached } from "../ui/summary.ts";
 import type { Command } from "./command.ts";
-import { ARGS_FLAG, LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
-import type { Reply } from "./io.ts";
+import { ARGS_FLAG, failOnOf, LAUNCH_FLAGS, launchOptionsOf } from "./flags.ts";
+import { type Reply, replyWith } from "./io.ts";
 import { type ParsedLine, unquoted, unquoteJson } from "./line.ts";
 import { CALL, QUESTION, RUN, SCRIPT } from "./operands.ts";
 import { environmentOf, findRun, launch, loadLibrary, loadStart, type Session } from "./session.ts";
@@ -28,7 +28,8 @@ const LAUNCH_FLAG = `\\s--(${Object.keys({ ...LAUNCH_FLAGS, ...ARGS_FLAG }).join
 const flagsIn = (text: string) => [...text.matchAll(new RegExp(LAUNCH_FLAG, "g"))].map(([, name]) => name);
 
 /** As in "src --max-cost 2 --json". */
-const LIMIT_AT_END = /\s--(max-[a-z]+|budget|concurrency|timeout)[=\s]+\$?[\d.,_]*\d\w*(\s+--\S+(\s+[^\s-]\S*)?)*\s*$/i;
+const LIMIT_AT_END =
+  /\s--(max-[a-z]+|budget|concurrency|timeout|fail-on)[=\s]+(?:\$?[\d.,_]*\d\w*|high|medium|low)(\s+--\S+(\s+[^\s-]\S*)?)*\s*$/i;
 
 /** A cap that lands in the args would silently not hold. */
 function misplacedFlags(args: string): string[] {
@@ -74,12 +75,15 @@ async function start(
     ...launchOptionsOf(flags),
     ...what,
   } as const;
+  const failOn = failOnOf(flags);
+  if (failOn && request.detach)
+    throw new WorkflowError("usage", "A detached launch ends too soon for --fail-on. Give that to /workflow wait.");
   if (isDry(line)) return { outcome: await runDry(request, line, session) };
   const run = await launch(request, session);
   await onLaunch?.();
   if (request.detach) return { text: describeDetached(run), view: outcomeOf(run) };
   const outcome = await session.io.waitFor(run);
-  if (outcome) return { outcome };
+  if (outcome) return replyWith(outcome, failOn);
   if (session.io.showsLaunches) return undefined;
   return { text: `Started the workflow ${run.record.name}. Run: ${run.record.runId}`, view: outcomeOf(run) };
 }

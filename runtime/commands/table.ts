@@ -3,6 +3,7 @@
 import { CHANGE_COMMANDS } from "./changes.ts";
 import type { Command, Operand } from "./command.ts";
 import { abort, detach, pause, wait } from "./control.ts";
+import { FINDINGS_COMMANDS } from "./findings.ts";
 import { answer, feedback, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
 import { mode } from "./mode.ts";
@@ -27,6 +28,7 @@ export const COMMANDS: Command[] = [
   abort,
   detach,
   ...CHANGE_COMMANDS,
+  ...FINDINGS_COMMANDS,
   ...LIBRARY_COMMANDS,
   compare,
   report,

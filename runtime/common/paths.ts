@@ -11,7 +11,7 @@ export function movePaths<Value>(value: Value, from: string, to: string): Value 
 }
 
 /** The root of the repository that a folder is in. A home folder may be a repository of dotfiles, which does not count. */
-function repositoryOf(folder: string): string | undefined {
+export function repositoryOf(folder: string): string | undefined {
   if (folder === homedir()) return undefined;
   if (existsSync(join(folder, ".git"))) return folder;
   return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder));

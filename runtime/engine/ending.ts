@@ -72,7 +72,7 @@ function finalOutcomeOf(view: RunView, value: unknown): Outcome {
     const failures = view.state.failures.map((failure) =>
       failure.lastValue && "hash" in failure.lastValue ? { ...failure, lastValue: undefined } : failure,
     );
-    const outcome = outcomeOf({ ...view, state: { ...view.state, result, failures } });
+    const outcome = outcomeOf({ ...view, state: { ...view.state, result, failures, reports: [] } });
     outcome.warnings.push(messageOf(error));
     return outcome;
   }

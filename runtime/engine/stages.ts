@@ -137,6 +137,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     workspace,
     questions,
     cache: answers.cache,
+    record: (fact) => recorder.record(fact),
     answerForPerson,
     confirm,
     warn,

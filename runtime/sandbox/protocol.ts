@@ -27,8 +27,11 @@ const Thrown = Type.Object({
 export type Thrown = Static<typeof Thrown>;
 
 /** The calls that no model answers, by their names as members of `agent`. */
-export const PLAIN_KINDS = ["files", "read", "table", "exec", "askUser"] as const;
+export const PLAIN_KINDS = ["files", "read", "table", "exec", "askUser", "report"] as const;
 export type PlainKind = (typeof PLAIN_KINDS)[number];
+/** It only looks at files, so it is quick, and says the same in a dry run. */
+export const isLook = (kind: PlainKind | undefined): boolean =>
+  kind === "files" || kind === "read" || kind === "table" || kind === "report";
 
 const MESSAGES = {
   agent: Type.Object({

@@ -67,7 +67,7 @@ const isExec = (node: AnyNode) =>
 function isIndirect(node: AnyNode, parent: AnyNode | undefined): boolean {
   if (node.type !== "MemberExpression" || !isNamed(node.object, "agent")) return isNamed(node, "globalThis");
   if (isExec(node)) return parent?.type !== "CallExpression" || parent.callee !== node;
-  return node.computed || !["files", "read", "table", "askUser"].some((name) => isNamed(node.property, name));
+  return node.computed || !["files", "read", "table", "askUser", "report"].some((name) => isNamed(node.property, name));
 }
 
 function collect(tree: Program) {

@@ -205,6 +205,8 @@ export const EVENTS = {
     /** How many of its `call_steered`, from the last back, came too late for the agent. */
     undelivered: Type.Optional(Type.Integer({ minimum: 1 })),
   }),
+  /** By agent.report(). `report` has the findings and the coverage. */
+  findings_reported: Type.Object({ report: Stored }),
   question_asked: Type.Object({ callId, question: Type.String(), schema: Type.Optional(AnyJsonSchema) }),
   /** A run that had ended as `waiting` was continued by another, or aborted. */
   questions_closed: Type.Object({ message: Type.String() }),

@@ -253,6 +253,9 @@ function applyToRun(state: RunState, event: JournalEvent): void {
       for (const phase of event.phases) phaseOf(state, 0, phase);
       break;
     }
+    case "findings_reported":
+      state.reports.push(event.report);
+      break;
     case "call_inherited":
       Object.assign(state.earlier.get(event.amends ?? "") ?? {}, { amendment: state.inherited.length });
       state.inherited.push({

@@ -1,6 +1,7 @@
 import { addUsage, NO_USAGE, type Usage } from "../agents/usage.ts";
 import type { Failure } from "../common/errors.ts";
 import type { JsonSchema } from "../common/format.ts";
+import { failing, mergeReports, type Report, type Severity } from "../findings/finding.ts";
 import type { PlainKind } from "../sandbox/protocol.ts";
 import { changeList } from "./changes.ts";
 import type { RunStatus } from "./events.ts";
@@ -72,6 +73,9 @@ export interface Outcome {
   elapsedMs: number;
   /** Only while there are any: what the script has asked a person. `schema` is null for a question that takes any text. */
   questions?: { callId: string; question: string; schema: JsonSchema | null }[];
+  /** These two only if the script has called agent.report(). */
+  findings?: Report["findings"];
+  coverage?: Report["coverage"];
   resumedFrom?: string;
   /** Only if there are any: the calls that took another run's answer, and what those answers had cost. */
   reused?: { calls: number; saved: Usage };
@@ -139,6 +143,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     changes: changeList(state.changes),
     runDir: folder.dir,
     elapsedMs: elapsedMs(state, Date.now()),
+    ...mergeReports(state.reports.map((report) => folder.get(report) as Report)),
     ...(questions.length > 0 && { questions }),
     ...(record.resumedFrom && { resumedFrom: record.resumedFrom }),
     ...(reused.length > 0 && {
@@ -228,5 +233,14 @@ const EXIT_CODES: Partial<Record<Outcome["status"], number>> = {
   interrupted: 130,
 };
 
-export const exitCodeOf = ({ status, failures }: Outcome): number =>
-  EXIT_CODES[status] ?? (failures.length > 0 ? 3 : 0);
+/** With `failOn`, a run that has reported nothing has covered nothing. */
+export function exitCodeOfFindings(
+  { findings, coverage }: Pick<Outcome, "findings" | "coverage">,
+  failOn?: Severity,
+): number {
+  if (failOn && failing(findings ?? [], failOn).length > 0) return 6;
+  return (coverage ? coverage.gaps.length > 0 : failOn) ? 3 : 0;
+}
+
+export const exitCodeOf = (outcome: Outcome, failOn?: Severity): number =>
+  EXIT_CODES[outcome.status] ?? (exitCodeOfFindings(outcome, failOn) || (outcome.failures.length > 0 ? 3 : 0));

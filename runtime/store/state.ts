@@ -133,6 +133,7 @@ export interface RunState {
   failures: LostWork[];
   /** Answers that were sent back for not meeting a schema. */
   rejectedTries: number;
+  reports: Stored[];
   warnings: Set<string>;
   logs: (FactOf<"log"> & { at: number })[];
   usage: Usage;
@@ -185,6 +186,7 @@ export const emptyState = (): RunState => ({
   rejectedTries: 0,
   warnings: new Set(),
   logs: [],
+  reports: [],
   usage: NO_USAGE,
   estimate: NO_USAGE,
   spent: new Map(),

@@ -3,6 +3,7 @@
 import { styleText } from "node:util";
 import { duration, headline } from "../common/text.ts";
 import type { RunHandle } from "../engine/handle.ts";
+import { isLook } from "../sandbox/protocol.ts";
 import type { JournalEvent } from "../store/events.ts";
 import type { RunState } from "../store/state.ts";
 import { describeWait, endedCount, textOf, vitalsOf } from "./status-text.ts";
@@ -36,8 +37,7 @@ function lineFor(event: JournalEvent, state: RunState, ended: number): string | 
     case "question_asked":
       return `  ? ${event.callId} ${headline(event.question, 200)}`;
     case "call_ended": {
-      const isLook = call?.kind === "files" || call?.kind === "read";
-      if (event.status === "waiting" || (isLook && !event.failure)) return undefined;
+      if (event.status === "waiting" || (isLook(call?.kind) && !event.failure)) return undefined;
       // The summary counts these. A thousand lines of them would bury the cause.
       const wasNeverTried = event.failure && call?.attempts === 0 && event.status !== "failed";
       if (!call || call.isReplayed || wasNeverTried || event.status === "budget_exhausted") return undefined;

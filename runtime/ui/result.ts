@@ -39,6 +39,7 @@ export function resultMessageOf(outcome: Outcome, progress: string[] = [], reade
       result: isCut ? shown : outcome.result,
       failures,
       live: outcome.live?.slice(0, MAX_LISTED),
+      ...(outcome.findings && { findings: outcome.findings.slice(0, MAX_LISTED), coverage: undefined }),
       isCut,
       resultPath,
       // For the card: one for each line of the content.

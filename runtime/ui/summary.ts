@@ -3,6 +3,7 @@
 import { totalTokens } from "../agents/usage.ts";
 import type { JsonSchema } from "../common/format.ts";
 import { clip, count, duration, headline, someOf } from "../common/text.ts";
+import { inState, tallyOf } from "../findings/finding.ts";
 import { answerTextOf } from "../script/answer.ts";
 import { isUnapplied } from "../store/changes.ts";
 import type { Outcome, RunView } from "../store/outcome.ts";
@@ -112,6 +113,14 @@ function describeQuestions({ questions = [], runId }: Outcome, reader: "person" 
   return more > 0 ? [...lines, `and ${count(more, "more question")}: /workflow status ${runId} --json`] : lines;
 }
 
+/** A dry run's findings are made up. */
+function describeFindings({ findings, coverage, runId }: Outcome): string | undefined {
+  if (!findings || !runId || findings.length + (coverage?.gaps.length ?? 0) === 0) return undefined;
+  const gaps = coverage?.gaps.length ? `, with ${count(coverage.gaps.length, "gap")} in coverage` : "";
+  const hasNews = inState(findings, "new", "fixed").length > 0;
+  return `Findings: ${tallyOf(findings)}${gaps}.${hasNews ? ` To record them: /workflow findings accept ${runId}` : ""}`;
+}
+
 function describeChanges({ changes, runId }: Outcome): string | undefined {
   const waiting = changes.filter(isUnapplied);
   if (waiting.length === 0) return undefined;
@@ -190,6 +199,7 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
   ];
   const advice = [
     ...describeQuestions(outcome, reader),
+    describeFindings(outcome),
     describeChanges(outcome),
     ...describeConflicts(outcome, reader),
     nextStep(outcome, reader),

@@ -1,11 +1,12 @@
 // agent.files() and agent.read(): the files that an agent of the same scope would see, behind the same guard.
-import { mkdtempSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
 import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
 import { failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { isBinary, MIB, NotText, readText } from "../common/files.ts";
+import type { Sources } from "../findings/finding.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { runsFolderOf } from "../store/run-index.ts";
 import type { Base } from "./base.ts";
@@ -159,6 +160,21 @@ export class ProjectFiles {
       const withheld = new Set(await withheldAmong(root, files, this.#boundsOf(root), MAX_FILE_BYTES));
       if (withheld.size > 0) warn(describeWithheld([...withheld].sort()));
       return files.filter((path) => !withheld.has(path)).sort();
+    });
+  }
+
+  /** For agent.report(), which needs a file's lines whatever its encoding or size. */
+  withSources<T>(tree: string | undefined, work: (sources: Sources) => Promise<T>): Promise<T> {
+    return this.#within(tree, ({ root }) => {
+      const bounds = { ...this.#boundsOf(root), secrets: this.#secretsNear(root) };
+      const isFile = (path: string) => existsSync(join(root, path)) && statSync(join(root, path)).isFile();
+      const mayRead = (path: string) =>
+        checkFile(join(root, path), "read", bounds).then(
+          () => true,
+          () => false,
+        );
+      const read = async (path: string) => (isFile(path) ? readFileSync(join(root, path), "utf8") : undefined);
+      return work({ mayRead, read, isBinary: async (path) => isBinary((await read(path)) ?? "") && mayRead(path) });
     });
   }
 

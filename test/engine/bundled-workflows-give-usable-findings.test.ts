@@ -4,19 +4,24 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { Ajv } from "ajv";
 import addFormats from "ajv-formats";
+import { commitFiles } from "../../dev/lab/repository.ts";
 import { PACKAGE_ROOT } from "../../dev/paths.ts";
+import { accept, dismissed, editBaseline } from "../../runtime/findings/baseline.ts";
 import { readScript } from "../../runtime/script/parse.ts";
 import { resultCard } from "../../runtime/ui/cards.ts";
 import { resultMessageOf } from "../../runtime/ui/result.ts";
 import { describeOutcome } from "../../runtime/ui/summary.ts";
 import { Checkout, put } from "../support/checkout.ts";
 import { TestEngine } from "../support/engine.ts";
+import { Findings, ORDERS, statesOf } from "../support/findings.ts";
+import { realAgents } from "../support/real-agents.ts";
+import { playShop, SHOP } from "../support/shop.ts";
 
 const finding = (line: number, more = {}) => ({ line, severity: "high", title: `At ${line}`, detail: "Harm", ...more });
 const places = (findings) => findings.map(({ file, line }) => `${file}:${line}`);
 
 const run = (engine: TestEngine, name: string, args?: unknown, launch = {}): Promise<any> =>
-  engine.run("", { script: readScript(join(PACKAGE_ROOT, `workflows/${name}.js`)), args, ...launch });
+  engine.run("", { script: readScript(join(PACKAGE_ROOT, `workflows/${name}.js`)), args, reuse: false, ...launch });
 
 /** Agents that report these findings for each file, or for the whole, and confirm every claim. */
 function reporting(byFile: Record<string, object[]>, whole: object[] = []) {
@@ -51,7 +56,7 @@ test("an audit covers exactly the source files, and says which it left out", asy
   const paths = ["src/Dockerfile", "src/[id]/page.tsx", "src/out.js", "top.ts", ...others];
   const engine = project(t, { ".gitignore": "out.js", ...Object.fromEntries(paths.map((path) => [path, "x"])) });
   const { result } = await run(engine, "audit", { path: "src", format: " JSON " });
-  assert.deepEqual(result.coverage, { files: 2, covered: 2, gaps: [], missed: [], leftOut: others });
+  assert.deepEqual(result.coverage, { files: 2, covered: 2, gaps: [], missed: [], leftOut: others.slice(1) });
   assert.equal(engine.prompts.length, 2, "one agent a file, and none for the list");
 
   const counts = [
@@ -63,10 +68,16 @@ test("an audit covers exactly the source files, and says which it left out", asy
     ["src/[id]", 1],
     ["src/notes.md", 1],
     ["src/vendor", 1],
+    ["top.ts src/[id]", 2],
+    ["top.ts, src/notes.md", 2],
+    ["!src", 1],
+    [["src", "top.ts", "!**/*.tsx"], 2],
+    [{ path: ["**/*.{ts,tsx}", "!src/[id]"] }, 1],
   ];
   for (const [args, files] of counts)
     assert.match((await run(engine, "audit", args)).result, new RegExp(`Audited ${files} of ${files} `), `${args}`);
   assert.match((await run(engine, "audit", "nowhere")).error.message, /no source files in nowhere/);
+  assert.match((await run(engine, "audit", "src nowhere")).error.message, /no files in nowhere/);
   for (const format of ["xml", "constructor", 3])
     assert.match((await run(engine, "audit", { format })).error.message, /formats are markdown, json and sarif/);
 });
@@ -78,13 +89,10 @@ test("a finding past the end of its file is dropped and counted, and no agent is
   assert.deepEqual(places(result.findings), ["a.ts:2", "latin.c:1"]);
   assert.deepEqual(places(result.dropped), ["a.ts:3", "b.ts:2"]);
   assert.equal(engine.prompts.filter((prompt) => prompt.startsWith("Try")).length, 2);
-  assert.match(
-    (await run(engine, "audit")).result,
-    /2 confirmed.*2 dropped.*\n\n## Confirmed\n\n- \*\*high\*\* `a.ts:2`/,
-  );
+  assert.match((await run(engine, "audit")).result, /2 confirmed.*2 dropped.*\n\n## New\n\n- \*\*high\*\* `a.ts:2`/);
 });
 
-test("a finding in a Latin-1 or very large file is kept and is no failure, but one in a file that is gone is", async (t) => {
+test("a finding in a Latin-1 or very large file is kept and is no failure, and one in a file that is gone is dropped", async (t) => {
   const checkout = new Checkout(t, { "old.txt": "" }).commit();
   const files = { "big.c": "x".repeat(4 * 1024 * 1024 + 1), "latin.c": Buffer.from([0xe9]), "gone.c": "x" };
   const answer = reporting(Object.fromEntries(Object.keys(files).map((path) => [path, [finding(1)]])));
@@ -95,12 +103,8 @@ test("a finding in a Latin-1 or very large file is kept and is no failure, but o
   for (const name of ["audit", "review-changes"]) {
     for (const [path, content] of Object.entries(files)) put(checkout.top, path, content);
     const { result, failures } = await run(checkout.engine, name, { format: "json" });
-    assert.deepEqual(places(result.findings), ["big.c:1", "gone.c:1", "latin.c:1"], name);
-    assert.deepEqual(
-      failures.map(({ kind }) => kind),
-      ["not_found"],
-      name,
-    );
+    assert.deepEqual(places(result.findings), ["big.c:1", "latin.c:1"], name);
+    assert.deepEqual([places(result.dropped), failures], [["gone.c:1"], []], name);
   }
 });
 
@@ -113,7 +117,10 @@ test("calls that the budget cuts take one line, and what was found before is kep
   for (const name of ["audit", "review-changes"]) {
     const outcome = await run(checkout.engine, name, undefined, { caps: { maxTokens: 3000 } });
     assert.equal(outcome.status, "budget_exhausted", name);
-    assert.match(outcome.result, /`f10.ts:1`.*## Not covered\n\n- The budget ran out before .* and \d+ more\n\nFocus/s);
+    assert.match(
+      outcome.result,
+      /`f10.ts:1`.*## Not covered\n\n- The budget ran out before .* and \d+ more(\n\nLeft out|$)/s,
+    );
     assert.equal(describeOutcome(outcome).filter((line) => line.startsWith("Failed")).length, 1, name);
   }
 });
@@ -138,8 +145,106 @@ test("both workflows give valid SARIF, with each level and each gap", async (t) 
       artifactLocation: { uri: "a%20b%231.ts" },
       region: { startLine: 2 },
     });
-    assert.equal(invocations[0].executionSuccessful, false);
+    assert.equal(invocations[0].executionSuccessful, true, "GitHub rejects the file otherwise");
     assert.equal(invocations[0].toolExecutionNotifications[0].message.text, "lost.ts: its agent failed");
+  }
+});
+
+test("a gap closes no alert of an upload that had none, and the next full one closes what the gap left open", async (t) => {
+  const shop = new Findings(t, { "a.ts": "eval(a)", "b.ts": "eval(b)", "c.ts": "eval(c)" }).commit();
+  const byFile = { "a.ts": [finding(1, { kind: "injection" })] };
+  const failure = { kind: "provider", message: "No luck" } as any;
+  /** As GitHub keeps alerts: those of the latest upload in each category. */
+  const categories = new Map();
+  async function upload(lost = "none") {
+    shop.engine.provider = (request) =>
+      request.prompt.includes(lost) ? { end: { failure } } : reporting(byFile)(request);
+    const { result } = await run(shop.engine, "audit", { format: "sarif" });
+    assertValidSarif(result);
+    for (const { automationDetails, results, tool } of result.runs) {
+      assert.deepEqual(
+        tool.driver.rules.map(({ id }) => id),
+        [...new Set(results.map(({ ruleId }) => ruleId))].sort(),
+      );
+      categories.set(
+        automationDetails.id,
+        results.map((one) => one.partialFingerprints.primaryLocationLineHash),
+      );
+    }
+    return [...new Set([...categories.values()].flat())].sort();
+  }
+  await upload("c.ts");
+  await shop.command("findings accept last");
+  assert.equal((await upload("a.ts")).length, 1, "an accepted one");
+  byFile["b.ts"] = [finding(1, { kind: "crash" })];
+  const both = await upload();
+  assert.deepEqual([both.length, await upload("b.ts")], [2, both], "one that was never accepted");
+  put(shop.top, "a.ts", "parse(a)");
+  byFile["a.ts"] = [];
+  assert.equal((await upload()).length, 1);
+});
+
+test("an audit has the verifier check what its auditor forgot, and gives it the team's reasons", async (t) => {
+  const shop = new Findings(t, { "orders.js": ORDERS }).commit();
+  const [select, remove] = [finding(6, { kind: "injection" }), finding(13, { kind: "injection" })];
+  const audit = (claims) => {
+    shop.engine.provider = reporting({ "orders.js": claims });
+    return run(shop.engine, "audit");
+  };
+  const { findings } = await audit([select, remove]);
+  const asked = shop.engine.prompts;
+  await shop.command("findings accept last");
+  put(shop.top, "another.js", "x");
+  await audit([select, remove]);
+  assert.deepEqual(
+    shop.engine.prompts.slice(2).filter((prompt) => !prompt.includes("another.js")),
+    asked,
+    "the same calls",
+  );
+
+  await shop.command(`findings dismiss ${findings[1].id} Only "admins" can`);
+  const forgetful = await audit([]);
+  assert.deepEqual(statesOf(forgetful), ["known", "dismissed"]);
+  assert.match(shop.engine.prompts.at(-1), /"At 6".*"dismissal":"Only \\"admins\\" can"/s);
+  assert.match(forgetful.result, /Against the baseline: 0 new, 1 known, 1 dismissed/);
+  put(shop.top, "orders.js", ORDERS.replace("  const rows", "  id = Number(id);\n$&"));
+  assert.deepEqual(statesOf(await audit([])), ["dismissed", "fixed"]);
+});
+
+test("accepting an audit's findings makes nothing run again, and a dismissal only its verifier", async (t) => {
+  const { lab, engine } = await realAgents(t);
+  commitFiles(lab, SHOP);
+  lab.model.respond = (request) =>
+    request.turn === 1 ? { tool: "grep", args: { pattern: "orders|id" } } : playShop(request);
+  const audit = () => run(engine, "audit", "src", { reuse: undefined });
+  const { findings } = await audit();
+  await editBaseline(lab.project, (entries) => accept(entries, findings));
+  assert.deepEqual([statesOf(await audit()), lab.model.requests.length], [["known"], 5 * 3]);
+  await editBaseline(lab.project, (entries) => entries.set(findings[0].id, dismissed(findings[0], "No", lab.project)));
+  assert.deepEqual(
+    (await audit()).live.map(({ label }) => label),
+    ["verify:src/orders.js"],
+  );
+});
+
+test("an audit does source code first, and neither workflow has a limit of its own", async (t) => {
+  const order = ["lib/z.js", "tools/b.js", "docs/a.js", "lib/a.test.js", "tests/a.js", ".editorconfig", "lib/a.yml"];
+  const small = project(t, Object.fromEntries(order.map((path) => [path, "x"])));
+  await run(small, "audit");
+  assert.deepEqual(
+    small.prompts.map((prompt) => /"(.*?)"/.exec(prompt)[1]),
+    order,
+  );
+
+  const checkout = new Checkout(t, { "old.txt": "" }).commit();
+  for (let at = 659; at >= 0; at--) {
+    put(checkout.top, `f${at}.ts`, "x\n".repeat(20));
+    if (at === 120) checkout.commit();
+  }
+  checkout.engine.provider = reporting({ "f0.ts": Array.from({ length: 20 }, (_, at) => finding(at + 1)) });
+  for (const [name, files] of Object.entries({ audit: 660, "review-changes": 120 })) {
+    const { result } = await run(checkout.engine, name, { format: "json" });
+    assert.deepEqual([result.coverage.covered, result.coverage.gaps, result.findings.length], [files, [], 20], name);
   }
 });
 
@@ -165,11 +270,12 @@ test("a review takes a revision, a range or a focus", async (t) => {
   put(checkout.top, "committed.ts", "x");
   checkout.commit();
   for (const range of ["main...HEAD", "main..", "HEAD~1..@", "main", { revision: "main", focus: "leaks" }])
-    assert.match(await review(range), /Reviewed 1 of 1 files.*as a whole\n\nIt holds together.\n\nFocus/s, `${range}`);
+    assert.match(await review(range), /Reviewed 1 of 1 files.*as a whole\n\nIt holds together./s, `${range}`);
   put(checkout.top, "untracked.ts", "x");
   assert.match(await review("missing error handling"), /Reviewed 1 of 1 files.*Focus: missing error handling/s);
   assert.match(await review("main"), /Reviewed 2 of 2 files/);
   assert.match(await review("main...HEAD"), /Uncommitted work is outside the range: untracked.ts/);
+  checkout.git("branch", "other");
   assert.match(await review("main...other"), /Reviewed 1 of 1 files.*An agent listed the files/s);
   assert.match((await run(checkout.engine, "review-changes", "mian")).error.message, /no commit, branch or tag "mian"/);
 });
@@ -198,7 +304,7 @@ test("the result card shows the findings first, and the cost after them", async 
   const message = resultMessageOf(await run(engine, "audit", { format: "json" }));
   const theme: any = { fg: (_color, text) => text, bg: (_color, text) => text, bold: (text) => text };
   const card = resultCard(message, { expanded: true }, theme).render(100).join("\n");
-  assert.match(card, /The workflow audit completed. Run: \w+\s+\{\s+"findings".*\}\s+4 completed · /s);
+  assert.match(card, /The workflow audit completed. Run: \w+\s+\{\s+"findings".*\}\s+6 completed · /s);
 });
 
 test("a line of the card has the colour of what it tells, whatever its words", async (t) => {

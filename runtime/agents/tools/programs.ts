@@ -24,6 +24,8 @@ export const scopeFlagsOf = ({ glob }: Pick<Search, "glob">): string[] => [
   ...["--no-config", "--hidden"],
   ...(glob ? [`--glob=${glob.replace(/^(!?)(\.\/)+/, "$1")}`] : []),
   "--glob=!.git",
+  // It names many files, so each triage would change what agents find, and have them all paid for again.
+  "--glob=!**/.pi/workflow-findings.json",
 ];
 
 /** What it looks for in them. */

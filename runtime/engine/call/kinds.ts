@@ -14,7 +14,7 @@ import { type CallDefaults, type CallSpec, fingerprintOf, OPTION_NAMES, specOf }
 import { refuseMisspeltRestriction } from "./call-tools.ts";
 import type { Source } from "./forks.ts";
 import type { AgentCall, PlainCall } from "./live-call.ts";
-import { describePlainCall, plainFingerprintOf, plainSpecOf } from "./plain-spec.ts";
+import { describePlainCall, isFinalReport, plainFingerprintOf, plainSpecOf } from "./plain-spec.ts";
 
 const MAX_LABEL_LENGTH = 200;
 const MAX_UNKNOWN_OPTIONS = 50;
@@ -87,7 +87,8 @@ export class Kinds {
     const common = { frame, allowances: frame.allowancesOf(phase), stage: place.stage, tree };
     const defaults = () => frame.defaultsOf(phase);
     let named: Source | undefined;
-    if (message.type === "plain" && ++this.#plainCalls > MAX_PLAIN_CALLS)
+    // A report that is refused would lose all that the run has paid for.
+    if (message.type === "plain" && ++this.#plainCalls > MAX_PLAIN_CALLS * (message.kind === "report" ? 2 : 1))
       return { queued: { ...queued, kind: message.kind }, prompt, call: this.#tooManyPlainCalls() };
     try {
       if (message.type === "plain") {
@@ -99,7 +100,7 @@ export class Kinds {
           queued,
           prompt,
           call: { ...common, plain },
-          keys: [{ fingerprint: plainFingerprintOf(plain, changedTree) }],
+          keys: isFinalReport(plain) ? [] : [{ fingerprint: plainFingerprintOf(plain, changedTree) }],
         };
       }
       this.#warnOfUnknown(message.unknownOptions);

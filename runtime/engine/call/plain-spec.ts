@@ -7,7 +7,8 @@ import { checkProgram } from "../../../policy/shell-rule.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { AnyJsonSchema, Format, type JsonSchema, Options, PositiveInteger } from "../../common/format.ts";
 import { hashJson } from "../../common/hash.ts";
-import { clip } from "../../common/text.ts";
+import { clip, count } from "../../common/text.ts";
+import { type Claim, ClaimSchema, REPORT_OPTIONS, type ReportOptions } from "../../findings/finding.ts";
 import type { MessageOf } from "../../sandbox/protocol.ts";
 import { choicesOf, problemsOf } from "../../script/answer.ts";
 import { checkSchema, folderOf } from "./call-spec.ts";
@@ -20,6 +21,7 @@ const MAX_QUESTION_LENGTH = 100_000;
 
 export type PlainSpec =
   | { kind: "files"; patterns: string[]; changedSince: string | undefined }
+  | { kind: "report"; claims: Claim[]; options: ReportOptions }
   | { kind: "read"; path: string; nullIfNotText?: true }
   | { kind: "table"; path: string; batchSize?: number; ids?: string[] }
   | { kind: "exec"; argv: string[]; cwd: string; timeoutMs: number; discardChanges: true | undefined; grant: Grant }
@@ -51,6 +53,9 @@ const FORMATS = {
       path: Path,
       options: Options({ ...Shown, batchSize: PositiveInteger(), ids: Type.Array(Type.String({ maxLength: 100 })) }),
     }),
+  ),
+  report: new Format(
+    Type.Object({ findings: Type.Array(ClaimSchema), options: Options({ ...Shown, ...REPORT_OPTIONS }) }),
   ),
   exec: new Format(
     Type.Object({
@@ -143,12 +148,22 @@ function questionSpec({ subject, options: given }: Asked): PlainSpec {
   return { kind: "askUser", question, schema, fallback, timeoutMs };
 }
 
+function reportSpec({ subject, options: given }: Asked): PlainSpec {
+  const asked = FORMATS.report.parse({ findings: subject, options: given }, "invalid_call", "agent.report()");
+  const { label: _label, phase: _phase, ...options } = asked.options;
+  return { kind: "report", claims: asked.findings, options };
+}
+
+/** It gives the outcome its findings. So it is made anew in each launch, against the baseline of that day. */
+export const isFinalReport = (spec: PlainSpec): boolean => spec.kind === "report" && !spec.options.draft;
+
 /** Throws `invalid_call` or `policy_denied`. It touches no file's content and runs nothing. */
 export function plainSpecOf(asked: Asked, grant: Grant, project: string): PlainSpec {
   const { kind, subject, options } = asked;
   if (kind === "files") return filesSpec(asked, project);
   if (kind === "table") return tableSpec(asked, project);
   if (kind === "exec") return execSpec(asked, grant, project);
+  if (kind === "report") return reportSpec(asked);
   if (kind === "askUser") return questionSpec(asked);
   const read = FORMATS.read.parse({ path: subject, options }, "invalid_call", "agent.read()");
   return { kind, path: withinProject(read.path, project), ...(read.options.nullIfNotText && { nullIfNotText: true }) };
@@ -158,6 +173,7 @@ export function plainSpecOf(asked: Asked, grant: Grant, project: string): PlainS
 export function describePlainCall({ kind, subject, options }: Asked): string {
   const spell = (word: unknown) => (typeof word === "string" && /^[^\s"]+$/.test(word) ? word : JSON.stringify(word));
   if (kind === "askUser") return clip(typeof subject === "string" ? subject : kind, MAX_QUESTION_LENGTH);
+  if (kind === "report") return `report ${count(Array.isArray(subject) ? subject.length : 0, "finding")}`;
   const since = options.changedSince === undefined ? [] : ["changed", "since", options.changedSince];
   return clip([kind, subject, since].flat().map(spell).join(" "), MAX_COMMAND_LENGTH);
 }

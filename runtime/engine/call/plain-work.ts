@@ -1,9 +1,11 @@
-// The work of the calls that no model answers: lists, reads, commands and questions.
+// The work of the calls that no model answers: lists, reads, reports, commands and questions.
 import type { AttemptEnd, AttemptSpec } from "../../agents/executor.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { lazy } from "../../common/lazy.ts";
 import { headline } from "../../common/text.ts";
+import type { Reporter } from "../../findings/report.ts";
 import type { Cache } from "../../store/cache.ts";
+import type { FactOf } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
 import type { TableReads } from "../../tables/reads.ts";
 import type { Base } from "../../workspace/base.ts";
@@ -16,6 +18,7 @@ import type { LiveCall, PlainCall, Work } from "./live-call.ts";
 import type { SpecOf } from "./plain-spec.ts";
 import type { Questions } from "./questions.ts";
 
+const loadReporter = lazy(() => import("../../findings/report.ts"));
 const loadProjectFiles = lazy(() => import("../../workspace/project-files.ts"));
 const loadTables = lazy(() => import("../../tables/reads.ts"));
 
@@ -43,12 +46,14 @@ interface PlainServices {
   answerForPerson: AnswerForPerson | undefined;
   confirm: Calls["confirm"];
   warn(message: string): void;
+  record(fact: FactOf<"findings_reported">): void;
 }
 
 export class PlainWork {
   readonly #services: PlainServices;
   /** Apart from the agents' lane: a file is not kept waiting for a model. */
   readonly #readLane = new Scheduler().openLane(READS_AT_ONCE);
+  #reporter: Promise<Reporter> | undefined;
   #files: Promise<ProjectFiles> | undefined;
   #tables: Promise<TableReads> | undefined;
 
@@ -76,11 +81,24 @@ export class PlainWork {
     }
   }
 
-  async #look(live: LiveCall, { tree }: PlainCall, spec: SpecOf<"files" | "read" | "table">): Promise<AttemptEnd> {
+  async #look(
+    live: LiveCall,
+    { tree, frame }: PlainCall,
+    spec: SpecOf<"files" | "read" | "table" | "report">,
+  ): Promise<AttemptEnd> {
     const { env, folder, base, workspace, warn } = this.#services;
     live.noteAttempt();
     this.#files ??= loadProjectFiles().then(({ ProjectFiles }) => new ProjectFiles(env, folder, base, workspace));
     const files = await this.#files;
+    if (spec.kind === "report") {
+      this.#reporter ??= loadReporter().then(({ Reporter }) => new Reporter(env.project));
+      const [reporter, { name }] = [await this.#reporter, frame.script.meta];
+      const { value, report } = await files.withSources(tree, (sources) =>
+        reporter.report(name, spec.claims, spec.options, sources),
+      );
+      if (report) this.#services.record({ type: "findings_reported", report: await folder.put(report) });
+      return { answer: { value } };
+    }
     if (spec.kind === "table") {
       this.#tables ??= loadTables().then(({ TableReads }) => new TableReads(this.#services.cache, warn));
       const tables = await this.#tables;

@@ -1,8 +1,10 @@
 // A launch whose script really runs, and whose agents, commands and questions do not.
 // Its folder is a temporary one outside the store, so nothing can find it: not `last`, a resume or a forecast.
+
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { isLook } from "../../sandbox/protocol.ts";
 import { Sandbox } from "../../sandbox/sandbox.ts";
 import { billOf, type Outcome, usageOf } from "../../store/outcome.ts";
 import { emptyState } from "../../store/state.ts";
@@ -61,7 +63,7 @@ export async function runDry(
     signal?.addEventListener("abort", abort);
     const { resumedFrom: _from, live: _live, ...outcome } = await run.done;
     signal?.removeEventListener("abort", abort);
-    const labels = [...state.calls.values()].filter(({ kind }) => kind !== "files" && kind !== "read");
+    const labels = [...state.calls.values()].filter(({ kind }) => !isLook(kind));
     return {
       ...outcome,
       runId: null,

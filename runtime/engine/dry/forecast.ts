@@ -1,5 +1,7 @@
 // From the agents that a dry run has counted to what a real run may cost.
+
 import { count, someOf } from "../../common/text.ts";
+import { isLook } from "../../sandbox/protocol.ts";
 import type { CostForecast, CostRange } from "../../store/outcome.ts";
 import type { CallState, RunState } from "../../store/state.ts";
 import type { Environment } from "../environment.ts";
@@ -24,7 +26,7 @@ const totalOf = (ranges: CostRange[]): CostRange => ({
 /** A count is certain if the script had made all the phase's calls before it saw an answer that is not real. */
 function countPhases(state: RunState, sizes: Map<string, AgentSize>): CountedPhase[] {
   const firstUnreal = [...state.calls.values()]
-    .filter(({ kind, isReplayed }) => !isReplayed && kind !== "files" && kind !== "read")
+    .filter(({ kind, isReplayed }) => !isReplayed && !isLook(kind))
     .reduce((first, { positions }) => Math.min(first, positions.delivered ?? first), state.eventCount);
   return [...Map.groupBy(state.phases.values(), (phase) => phaseKeyOf(state, phase))].flatMap(([phase, parts]) => {
     const calls = parts.flatMap((part) => part.calls);

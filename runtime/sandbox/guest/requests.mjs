@@ -93,6 +93,7 @@ Object.assign(agent, {
   table: plainCall("table"),
   exec: plainCall("exec"),
   askUser: plainCall("askUser"),
+  report: plainCall("report"),
 });
 
 /** @type {(target: unknown, args?: unknown) => Promise<unknown>} */
