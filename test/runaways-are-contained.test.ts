@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { after, beforeEach, describe, test } from "node:test";
 import { Lab, script, until } from "../dev/lab/lab.ts";
 import { descendantsOf, megabytesOf, stillAlive } from "../dev/lab/processes.ts";
+import { fanOut, holdReplies, journaled, promptsOf } from "../dev/lab/runs.ts";
 
 const lab = await Lab.open({ after });
 const pi = await lab.rpc();
@@ -24,14 +25,20 @@ describe("agent hosts", () => {
     return { runId, release, hosts: descendantsOf(pid) };
   }
 
-  test("agents share one process, and if it dies another takes over", async () => {
-    const { runId, release, hosts } = await startHeld();
+  test("agents share one process, and if it dies the unfinished ones start again in another", async () => {
+    const replies = holdReplies(lab);
+    const runId = await pi.start(pi.lineFor(fanOut(["a", "b", "c"], { retry: { baseDelayMs: 5 } })));
+    await replies.release("a");
+    await replies.reach(2);
+    await journaled(lab, runId, "call_ended");
+    const hosts = descendantsOf(pid);
     assert.equal(hosts.length, 1);
     process.kill(hosts[0], "SIGKILL");
-    await until(() => lab.agentRequests.length === 8);
-    release(undefined);
+    await journaled(lab, runId, "call_retrying", 2);
+    replies.open();
     const { result, failures } = await pi.outcome(runId);
-    assert.deepEqual([result, failures], [OK, []]);
+    assert.deepEqual([result, failures], [["re a", "re b", "re c"], []]);
+    assert.deepEqual(promptsOf(lab).sort(), ["a", "b", "b", "c", "c"]);
   });
 
   test("agentsPerProcess spreads them out, and idle hosts exit", async () => {

@@ -26,8 +26,7 @@ const questions = (count: number) =>
     return parallel(Array.from({ length: ${count} }, (_, i) => () => agent(study + "Question " + i)))`);
 const distinct = (of: (request: any) => unknown) => new Set(lab.agentRequests.map(of)).size;
 
-test("16 prompts with a long start pay for it once, on several hosts, and the outcome and the report say so", async () => {
-  lab.settings({ agentsPerProcess: 8 });
+test("16 prompts with a long start pay for it once, and the outcome and the report say so", async () => {
   lab.model.latencyMs = 300;
   const { usage, cacheSavedUsd, runId } = await pi.run(questions(16), "--model claude/main --concurrency 16");
 

@@ -21,6 +21,7 @@ import { shared } from "../../runtime/pi/local-agents.ts";
 import { register } from "../../runtime/pi/register.ts";
 import { latestSession } from "../../runtime/pi/workarounds.ts";
 import { agentsIn, enterLab } from "./real-agents.ts";
+import { ManualClock } from "./time.ts";
 
 /** Only what must have a process of its own gets an agent host. */
 class OwnPool extends AgentHostPool {
@@ -139,4 +140,14 @@ export async function sharedOwnPi(flags: string[] = [], { extensions = [], ...op
     pi.resetDialogs();
   });
   return { lab, pi };
+}
+
+/** The runs that start until the test ends have a clock that only the test moves. */
+export function stopClock(t): ManualClock {
+  const { scheduler } = shared();
+  const clock = new ManualClock();
+  clock.freeze(Date.now());
+  shared().scheduler = new scheduler.constructor(clock);
+  t.after(() => Object.assign(shared(), { scheduler }));
+  return clock;
 }

@@ -1,4 +1,5 @@
 // Clocks for the engine that a test moves itself.
+import { until } from "../../dev/lab/lab.ts";
 import { type Clock, systemClock } from "../../runtime/common/clock.ts";
 
 /** A short time limit can run out while the machine stalls. So a test sets this long one, and skips that time. */
@@ -33,6 +34,15 @@ export class ManualClock implements Clock {
     const end = this.now() + ms;
     while (this.ringNext(end));
     this.freeze(Math.max(0, end - this.now()));
+  }
+
+  /** Lets more than a stall limit pass, in steps that each wait for a sign of life to set that limit anew. */
+  async outlast(stallMs: number): Promise<void> {
+    for (const _step of [1, 2]) {
+      const known = new Set(this.timers);
+      await until(() => this.timers.difference(known).size > 0, "a sign of life");
+      this.skip(0.75 * stallMs);
+    }
   }
 
   /** The time passes and no timer rings, as in a suspended process. */

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Lab, until } from "../dev/lab/lab.ts";
-import { commitFiles, read, setPolicy, write, writing } from "../dev/lab/repository.ts";
-import { echo, eventsIn, fanOut, journaled, numbered } from "../dev/lab/runs.ts";
+import { Lab, until } from "../../dev/lab/lab.ts";
+import { commitFiles, read, setPolicy, write, writing } from "../../dev/lab/repository.ts";
+import { echo, eventsIn, fanOut, journaled, numbered } from "../../dev/lab/runs.ts";
 import {
   afterRequests,
   drops,
@@ -12,11 +12,11 @@ import {
   tokenBucket,
   usageLimit,
   widthLimit,
-} from "../dev/scripted-model/faults.ts";
-import { manyTurns } from "../dev/scripted-model/script.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+} from "../../dev/scripted-model/faults.ts";
+import { manyTurns } from "../../dev/scripted-model/script.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi([], { wires: true });
+const { lab, pi } = await sharedOwnPi([], { wires: true });
 commitFiles(lab, { "README.md": "the note", "index.js": "// index\n" });
 setPolicy(lab);
 const HOUR = 3_600_000;

@@ -1,11 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { plan, until } from "../dev/lab/lab.ts";
-import { descendantsOf } from "../dev/lab/processes.ts";
-import { dirOf, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } from "../dev/lab/runs.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { plan, until } from "../../dev/lab/lab.ts";
+import { dirOf, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } from "../../dev/lab/runs.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi();
+const { lab, pi } = await sharedOwnPi();
 lab.write("note.txt", "the note");
 const READ = { tool: "read", args: { path: "note.txt" } };
 const QUICK = { retry: { baseDelayMs: 1 } };
@@ -90,20 +89,6 @@ test("a tool call that the model's own limit cuts off is paid for three times at
     const { result, failures } = await pi.run(fanOut(["a"], {}, options));
     assert.deepEqual([result, failures[0]?.kind, lab.agentRequests.length], [[null], "output_limit", 3]);
   }
-});
-
-test("when the agent host is killed, read-only calls start again in a new one", async () => {
-  const replies = holdReplies(lab);
-  const runId = await pi.start(pi.lineFor(fanOut(["a", "b", "c"], QUICK)));
-  await replies.release("a");
-  await replies.reach(2);
-  await journaled(lab, runId, "call_ended");
-  for (const pid of descendantsOf(pi.child.pid as number)) process.kill(pid, "SIGKILL");
-  await journaled(lab, runId, "call_retrying", 2);
-  replies.open();
-  const { result, failures } = await pi.outcome(runId);
-  assert.deepEqual([result, failures], [["re a", "re b", "re c"], []]);
-  assert.deepEqual(promptsOf(lab).sort(), ["a", "b", "b", "c", "c"]);
 });
 
 test("pause lets open calls end and holds back the rest, and resume goes on in the same run", async () => {

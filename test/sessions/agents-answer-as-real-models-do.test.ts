@@ -1,17 +1,16 @@
-// Broken JSON, schemas on each wire, loops, slow tools and late messages, through real pi.
+// Broken JSON, schemas on each wire, loops, slow tools and late messages.
 import assert from "node:assert/strict";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
-import { plan, script, until } from "../dev/lab/lab.ts";
-import { acting, commitFiles, read, setPolicy, writing } from "../dev/lab/repository.ts";
-import { holdReplies } from "../dev/lab/runs.ts";
-import { LONG_MS } from "./fixtures/time-up.ts";
-import { CONTROLS, sharedPi } from "./support/shared-pi.ts";
+import { plan, script, until } from "../../dev/lab/lab.ts";
+import { acting, commitFiles, read, setPolicy, writing } from "../../dev/lab/repository.ts";
+import { holdReplies } from "../../dev/lab/runs.ts";
+import runControls from "../fixtures/run-controls.ts";
+import { sharedOwnPi, stopClock } from "../support/own-pi.ts";
 
-const [SLOW_TOOL, TIME_UP] = ["slow-tool.ts", "time-up.ts"].map((name) => join(import.meta.dirname, "fixtures", name));
-const { lab, pi } = await sharedPi(["-e", CONTROLS, "-e", SLOW_TOOL, "-e", TIME_UP], { wires: true });
+const SLOW_TOOL = join(import.meta.dirname, "../fixtures/slow-tool.ts");
+const { lab, pi } = await sharedOwnPi(["-e", SLOW_TOOL], { wires: true, extensions: [runControls] });
 commitFiles(lab, { "a.txt": "the text of a" });
 setPolicy(lab, { extensionTools: ["slow"], shellMode: "unsandboxed" });
 
@@ -22,12 +21,6 @@ async function startSlowTool(name: string, options: object) {
   await until(() => existsSync(flag), "the tool to start");
   return { runId, flag };
 }
-
-// A busy machine would pass a short stall limit by itself, so this tool outlasts a long one beside the other tests.
-// Its own model keeps it out of their gate.
-const STALL_MS = 10_000;
-lab.settings({ stallMinutes: STALL_MS / 60_000 });
-const patient = { ...(await startSlowTool("patient", { model: "small" })), isPastStall: sleep(STALL_MS + 1000) };
 
 const text = JSON.stringify;
 const FILES = { type: "object", properties: { files: { type: "array", items: { type: "string" } } } };
@@ -202,16 +195,20 @@ describe("a message that comes during an agent's last request", () => {
 });
 
 describe("a borrowed tool", () => {
-  test("is no stall while it works", async () => {
-    await patient.isPastStall;
+  test("is no stall while it works", async (t) => {
+    const clock = stopClock(t);
+    lab.settings({ stallMinutes: 1 / 60 });
+    const patient = await startSlowTool("patient", {});
+    await clock.outlast(1000);
     rmSync(patient.flag);
     const { result, failures } = await pi.outcome(patient.runId);
     assert.deepEqual({ result, failures }, { result: "done at last", failures: [] });
   });
 
-  test("is still held to timeoutMs", async () => {
-    const { runId } = await startSlowTool("timed", { timeoutMs: LONG_MS });
-    await pi.command("/time-up");
+  test("is still held to timeoutMs", async (t) => {
+    const clock = stopClock(t);
+    const { runId } = await startSlowTool("timed", { timeoutMs: 60_000 });
+    clock.skip(60_000);
     assert.equal((await pi.outcome(runId)).failures[0].kind, "timeout");
   });
 });

@@ -4,13 +4,12 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
-import { Lab, plan, script } from "../dev/lab/lab.ts";
-import { fanOut, holdReplies, numbered } from "../dev/lab/runs.ts";
-import { afterRequests, badKey, spentAccount, tokenBucket } from "../dev/scripted-model/faults.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { Lab, plan, script, until } from "../../dev/lab/lab.ts";
+import { fanOut, holdReplies, numbered } from "../../dev/lab/runs.ts";
+import { afterRequests, badKey, spentAccount, tokenBucket } from "../../dev/scripted-model/faults.ts";
+import { sharedOwnPi, stopClock } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi([], {
+const { lab, pi } = await sharedOwnPi([], {
   wires: true,
   models: [{ id: "main" }, { id: "threaded", api: "anthropic-messages", compat: { supportsMessageThreads: true } }],
 });
@@ -137,10 +136,17 @@ test("a function call that Gemini garbles is asked for again", async () => {
   assert.deepEqual(result, ["done"]);
 });
 
-// They mostly wait, each in a pi of its own.
-describe("silence", { concurrency: true }, () => {
-  test("thinking in silence outlasts stallMinutes and pi's idle timeout, through the user's proxy", async (t) => {
-    const own = await Lab.open(t, { wires: true, piSettings: { httpIdleTimeoutMs: 1000 } });
+describe("silence", () => {
+  /** Before the headers, or after them. */
+  const THINKERS = [
+    ["claude/thinker", "ms"],
+    ["gpt/thinker", "ms"],
+    ["gemini/2.5-pro", "ms"],
+    ["gemini/2.5-pro", "silentMs"],
+  ];
+
+  test("thinking in silence outlasts pi's idle timeout, through the user's proxy", async (t) => {
+    const own = await Lab.open(t, { wires: true, piSettings: { httpIdleTimeoutMs: 100 } });
     let tunnels = 0;
     const proxy = createServer().on("connect", (_request, socket) => {
       tunnels++;
@@ -152,52 +158,50 @@ describe("silence", { concurrency: true }, () => {
     await once(proxy.listen(0, "127.0.0.1"), "listening");
     t.after(() => void proxy.close());
     own.env.HTTP_PROXY = `http://127.0.0.1:${(proxy.address() as any).port}`;
-    const calls = [
-      [plan({ ms: 7000 }), "claude/thinker"],
-      [plan({ ms: 7000 }), "gpt/thinker"],
-      [plan({ ms: 7000 }), "gemini/2.5-pro"],
-      [plan({ think: 100, silentMs: 7000 }), "gemini/2.5-pro"],
-    ];
+    // That timeout is pi's, and is looked at once a second.
+    const calls = THINKERS.map(([model, silence]) => [plan({ think: 100, [silence]: 2000 }), model]);
     const body = `return parallel(${JSON.stringify(calls)}.map(([p, model]) => () => agent(p, { model, effort: "high" })))`;
-    const patient = await own.rpc();
-    // A host that loads a provider's client gives no sign of life, and on a busy machine that takes seconds.
-    await patient.run(
-      script(`await parallel(${JSON.stringify(calls)}.map(([, model]) => () => agent("wake", { model })))`),
+    const { result, failures } = await own.json(
+      `/workflow run --json ${own.write("think.js", script(body, { pi: ONE_TRY }))}`,
     );
-    own.model.reset();
-    // Six seconds, with a sign of life every 1.5: the rest is what the machine may stall for.
-    own.settings({ stallMinutes: 0.1 });
-    const { result, failures } = await patient.run(script(body, { pi: ONE_TRY }));
     assert.deepEqual({ result, failures }, { result: ["ok", "ok", "ok", "ok"], failures: [] });
     assert.equal(own.model.requests.length, 4, "A request was sent again");
     assert.ok(tunnels > 0, "The proxy was not used");
   });
 
-  test("a pi that was suspended for longer than its stall and time limits loses no work", async (t) => {
-    const own = await Lab.open(t);
-    const suspended = await own.rpc();
-    await suspended.run(fanOut(["wake the host"]));
-    own.model.reset();
-    own.settings({ stallMinutes: 0.1 });
-    const replies = holdReplies(own);
-    const source = fanOut(["a", "b"], ONE_TRY, { model: "scripted/deep-thinker", effort: "high", timeoutMs: 15_000 });
-    const runId = await suspended.start(`${suspended.lineFor(source)} --timeout 15s`);
-    await replies.reach(2);
+  for (const [model, silence] of THINKERS)
+    test(`thinking in silence outlasts stallMinutes (${model}, ${silence})`, async (t) => {
+      const clock = stopClock(t);
+      lab.settings({ stallMinutes: 1 / 60 });
+      lab.model.respond = () => ({ think: 100, [silence]: 600_000 });
+      const runId = await pi.start(pi.lineFor(fanOut(["a"], ONE_TRY, { model, effort: "high" })));
+      await until(() => lab.model.open === 1);
+      await clock.outlast(1000);
+      await clock.outlast(1000);
+      assert.deepEqual(
+        lab.model.requests.map(({ outcome }) => outcome),
+        [undefined],
+      );
+      await pi.command(`/workflow abort ${runId}`);
+      await until(() => lab.model.open === 0);
+    });
 
-    suspended.child.kill("SIGSTOP");
-    await sleep(16_000);
-    suspended.child.kill("SIGCONT");
-    // The model is still thinking when pi has rung its overdue timers.
-    await suspended.request({ type: "get_state" });
-    await sleep(300);
+  test("a pi that was suspended for longer than its stall and time limits loses no work", async (t) => {
+    const clock = stopClock(t);
+    const replies = holdReplies(lab);
+    const source = fanOut(["a", "b"], ONE_TRY, { timeoutMs: 900_000 });
+    const runId = await pi.start(pi.lineFor(source, "--timeout 15m"));
+    await replies.reach(2);
+    clock.freeze(3_600_000);
+    clock.skip(0);
     replies.open();
-    const { result, failures } = await suspended.outcome(runId);
+    const { result, failures } = await pi.outcome(runId);
     assert.deepEqual({ result, failures }, { result: ["re a", "re b"], failures: [] });
-    assert.equal(own.model.requests.length, 2, "A request was sent again");
+    assert.equal(lab.model.requests.length, 2, "A request was sent again");
   });
 
   test("a thinking model's request that gets its headers and then no byte is sent again within the run's time", async () => {
-    await pi.run(fanOut(["wake the host"], {}, { model: "gemini/2.5-pro" }));
+    await pi.run(fanOut(["load the client"], {}, { model: "gemini/2.5-pro" }));
     lab.model.reset();
     // As by default, twelve stalls are the whole run's time.
     lab.settings({ stallMinutes: 1 / 60 });

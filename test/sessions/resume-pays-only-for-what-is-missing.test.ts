@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { test } from "node:test";
-import { script } from "../dev/lab/lab.ts";
-import { dirOf, echo, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } from "../dev/lab/runs.ts";
-import { CONTROLS, sharedPi } from "./support/shared-pi.ts";
+import { script } from "../../dev/lab/lab.ts";
+import { dirOf, echo, eventsIn, fanOut, holdReplies, journaled, numbered, promptsOf } from "../../dev/lab/runs.ts";
+import runControls from "../fixtures/run-controls.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi(["-e", CONTROLS]);
+const { lab, pi } = await sharedOwnPi([], { extensions: [runControls] });
 
 /** From now on every prompt is echoed, but these, which fail for good. Earlier requests are forgotten. */
 function failOnly(...prompts: string[]) {

@@ -16,22 +16,23 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { execa } from "execa";
-import { Lab, script, until } from "../dev/lab/lab.ts";
-import { fingerprint } from "../dev/lab/repository.ts";
-import { fanOut, numbered, promptsOf } from "../dev/lab/runs.ts";
-import { PI_CLI } from "../dev/paths.ts";
-import { FORMAT_VERSION } from "../runtime/store/format-version.ts";
-import { removeExpiredRuns } from "../runtime/store/retention.ts";
-import { indexRuns } from "../runtime/store/run-index.ts";
-import { acknowledgeRun, amendRun } from "../runtime/store/stored-run.ts";
-import { sourceOf } from "../runtime/ui/inspector/source.ts";
+import { Lab, script, until } from "../../dev/lab/lab.ts";
+import { fingerprint } from "../../dev/lab/repository.ts";
+import { fanOut, numbered, promptsOf } from "../../dev/lab/runs.ts";
+import { PI_CLI } from "../../dev/paths.ts";
+import { FORMAT_VERSION } from "../../runtime/store/format-version.ts";
+import { removeExpiredRuns } from "../../runtime/store/retention.ts";
+import { indexRuns } from "../../runtime/store/run-index.ts";
+import { acknowledgeRun, amendRun } from "../../runtime/store/stored-run.ts";
+import { sourceOf } from "../../runtime/ui/inspector/source.ts";
+import { ownPi } from "../support/own-pi.ts";
 
-const FIXTURE = join(import.meta.dirname, "fixtures", "runs-v1");
+const FIXTURE = join(import.meta.dirname, "..", "fixtures", "runs-v1");
 const RESULT = { winner: "fast", length: 264_000, child: { note: "the note\n", count: { n: 3 } } };
 
 const lab = await Lab.open({ after });
 lab.settings({ retentionDays: 100_000 });
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 const runs = join(lab.agentDir, "workflow-runs");
 beforeEach(() => {
   lab.model.reset();
