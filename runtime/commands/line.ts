@@ -28,7 +28,7 @@ const WORD = /^(?:"([^"]*)"|'([^']*)'|“([^”]*)”|(\S+))(?:\s+|$)/;
 const FLAG = /^(?:--|[—–])([a-z][\w-]*)(?:=|\s+|$)/i;
 
 /** Splits off the first word, which quotes may hold together. */
-export function firstWord(text: string): [word: string | undefined, rest: string] {
+function firstWord(text: string): [word: string | undefined, rest: string] {
   const match = WORD.exec(text.trimStart());
   return match
     ? [match[1] ?? match[2] ?? match[3] ?? match[4], text.trimStart().slice(match[0].length)]
