@@ -178,3 +178,29 @@ test("the CI guide, and the action's own steps on a pull request that dismisses 
   assert.equal(JSON.parse(lab.read(join(temp, "pi-workflow/findings.sarif"))).runs[0].results.length, 1);
   assert.deepEqual(JSON.parse(lab.read(join(temp, "pi-workflow/outcome.json"))).coverage.gaps, []);
 });
+
+test("the table guide", async (t) => {
+  const lab = await Lab.open(t);
+  const rows = Array.from(
+    { length: 100 },
+    (_, nth) => `${nth + 1},${nth % 2 ? "How do I open" : "It crashes on"} page ${nth + 1}`,
+  );
+  lab.write("tickets.csv", ["id,text", ...rows].join("\n"));
+  mkdirSync(join(lab.home, "bin"));
+  symlinkSync(BIN, join(lab.home, "bin/pi-workflow"));
+  Object.assign(lab.env, {
+    PATH: [join(lab.home, "bin"), lab.env.PATH].join(delimiter),
+    CHEAP_MODEL: "scripted/small",
+  });
+  lab.model.respond = ({ prompt, model }) => {
+    const isBug = (row: string) => (model === "small" && /page (25|50|75|100)"/.test(row)) !== row.includes("crashes");
+    const labels = [...prompt.matchAll(/^(\d+): (.*)/gm)].map(([, id, row]) => ({
+      id: +id,
+      kind: isBug(row) ? "bug" : "question",
+    }));
+    return { tool: "StructuredOutput", args: { rows: labels } };
+  };
+  const reader = new Reader(lab);
+  await reader.follow(pageOf("docs/guides/tables.md"));
+  assert.deepEqual([reader.exitCodes, lab.agentRequests.length], [[5, 0, 0], 10]);
+});

@@ -53,7 +53,7 @@ async function timeWriters({ project, agentDir, home }: Lab) {
       worktree.dropLease();
       release();
       await branches.deliver(item, change);
-      await branches.join({ parent: 0, first: item, count: 1 });
+      await branches.join({ first: item, count: 1 });
     });
     times.push(ms);
   }

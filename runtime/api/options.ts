@@ -18,6 +18,7 @@ export const optionsOf = ({ flags }: Command): Map<string, string> =>
 function typed(option: string, flag: string, value: unknown): string {
   if (typeof value === "string") return value;
   if (Array.isArray(value) && flag === "tools") return value.join(",");
+  if (Array.isArray(value) && flag === "phase-model") return value.join("\n");
   if (typeof value !== "number") throw new WorkflowError("usage", `${option} cannot be ${JSON.stringify(value)}.`);
   const digits = value.toLocaleString("en-US", { useGrouping: false, maximumFractionDigits: 20 });
   return DURATIONS.includes(flag) && value !== 0 ? `${digits}ms` : digits;

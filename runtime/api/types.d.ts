@@ -28,6 +28,10 @@ export interface LaunchOptions extends WaitOptions {
   /** How long the run waits for a provider, in the same forms. */
   wait?: number | string | undefined;
   model?: string | undefined;
+  /** As "Verify=opus:high". */
+  phaseModel?: string | readonly string[] | undefined;
+  /** Runs this many items, and ends as `waiting`. A `resume` does the rest. */
+  sample?: number | undefined;
   tools?: readonly string[] | "all" | undefined;
   inPlace?: boolean | undefined;
   /** Takes the stored answer of any earlier run, where what the agent read is unchanged. */
@@ -124,7 +128,7 @@ export interface Forecast {
   agents: number;
   costUsd: CostRange;
   byPhase: { phase: string; agents: number; dependsOnAnswers: boolean; costUsd: CostRange }[];
-  basis: "earlier_runs" | "prompt_sizes" | "both";
+  basis: "earlier_runs" | "prompt_sizes" | "both" | "sample";
   assumptions: string[];
 }
 
@@ -168,8 +172,11 @@ export interface Outcome<Result = unknown> {
   /** These two only if the script has called `agent.report`. */
   findings?: Finding[];
   coverage?: { covered: string[]; gaps: string[] };
-  /** These two only in a dry run. */
+  /** Only while a sample waits for a resume. */
+  sample?: { size: number; of: number; results: unknown[] };
+  /** Only in a dry run. */
   dryRun?: { madeUpAnswers: number; calls: Call[] };
+  /** With either of those two. */
   forecast?: Forecast;
 }
 

@@ -18,6 +18,7 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   timeout: "<duration>",
   wait: "<duration>",
   model: "<model>",
+  "phase-model": "<phase=model>…",
   tools: "<a,b|all>",
   "in-place": null,
   reuse: null,
@@ -31,6 +32,7 @@ export const LAUNCH_FLAGS: FlagSet = {
   ...FAIL_ON_FLAG,
   ...ADJUSTABLE_FLAGS,
   json: null,
+  sample: "<n>",
   detach: null,
   yes: null,
   "dry-run": null,
@@ -82,7 +84,10 @@ export function failOnOf(flags: Flags): Severity | undefined {
   throw new WorkflowError("usage", `--fail-on must be high, medium or low, but is "${typed}".`);
 }
 
-type LaunchOptions = Pick<LaunchRequest, "caps" | "model" | "tools" | "inPlace" | "reuse" | "cache">;
+type LaunchOptions = Pick<
+  LaunchRequest,
+  "caps" | "model" | "phaseModels" | "sample" | "tools" | "inPlace" | "reuse" | "cache"
+>;
 
 export function launchOptionsOf(flags: Flags): LaunchOptions {
   const caps = {
@@ -98,6 +103,8 @@ export function launchOptionsOf(flags: Flags): LaunchOptions {
   return {
     caps: Object.fromEntries(Object.entries(caps).filter(([, value]) => value !== undefined)),
     model: flags.get("model"),
+    phaseModels: flags.get("phase-model")?.split("\n"),
+    sample: wholeNumber(flags, "sample"),
     inPlace: flags.has("in-place") || undefined,
     reuse: reuseOf(flags),
     cache: flags.get("cache"),

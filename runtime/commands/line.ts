@@ -3,7 +3,7 @@ import { didYouMean } from "../common/text.ts";
 import type { Answers } from "../engine/dry/given-answers.ts";
 import { normalizeArgs } from "../script/args.ts";
 
-/** Each flag's name, and the placeholder of its value; null if it takes none. */
+/** Each flag's name, and the placeholder of its value; null if it takes none. With "…" it may be repeated. */
 export type FlagSet = Record<string, string | null>;
 export type Flags = Map<string, string>;
 
@@ -56,6 +56,12 @@ function flagValueOf(name: string, known: FlagSet, hasEquals: boolean, takeWord:
   return value;
 }
 
+/** The values of a flag that may be repeated stand on a line each. */
+function setFlag(flags: Flags, known: FlagSet, name: string, value: string): void {
+  const earlier = known[name]?.endsWith("…") ? flags.get(name) : undefined;
+  flags.set(name, earlier === undefined ? value : `${earlier}\n${value}`);
+}
+
 function noSuchFlag(typed: string, known: FlagSet): WorkflowError {
   const nearest = didYouMean(
     typed,
@@ -82,7 +88,7 @@ export function parseLine(line: string, known: FlagSet, wordCount: number): Pars
     } else if (flag) {
       const name = (flag[1] as string).toLowerCase();
       parsed.rest = parsed.rest.slice(flag[0].length);
-      parsed.flags.set(name, flagValueOf(name, known, flag[0].endsWith("="), takeWord));
+      setFlag(parsed.flags, known, name, flagValueOf(name, known, flag[0].endsWith("="), takeWord));
     } else if (parsed.words.length < wordCount) {
       parsed.words.push(takeWord() as string);
     } else {
@@ -104,7 +110,7 @@ export function parseWords(given: string[], known: FlagSet, wordCount: number): 
     const name = typed?.toLowerCase();
     const takeValue = () => value ?? left.next().value;
     if (word === "--") words.push(...left);
-    else if (name) flags.set(name, flagValueOf(name, known, value !== undefined, takeValue));
+    else if (name) setFlag(flags, known, name, flagValueOf(name, known, value !== undefined, takeValue));
     else if (/^--?[a-z][\w-]*(=|$)|^--[a-z][\w-]* \S+$/i.test(word)) throw noSuchFlag(word, known);
     else words.push(word);
   }

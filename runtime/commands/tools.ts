@@ -19,6 +19,7 @@ export interface RunInput {
   resumeFromRunId?: string;
   replay?: "content" | "prefix" | "rerun";
   reuse?: boolean;
+  sample?: number;
   budget?: number;
   maxCostUsd?: number;
 }
@@ -48,12 +49,15 @@ export async function requestOf(input: RunInput, session: Session): Promise<Star
   }
   if (maxCostUsd !== undefined && !(maxCostUsd > 0))
     throw new WorkflowError("usage", "maxCostUsd must be above 0. Leave it out for no cap.");
+  if (input.sample && !(Number.isSafeInteger(input.sample) && input.sample > 0))
+    throw new WorkflowError("usage", "sample must be a whole number above 0. Leave it out to run every item.");
   return {
     by: "model",
     script: await scriptOf(input, session),
     args: isEmpty(input.args, Boolean(resumeFromRunId?.trim())) ? undefined : input.args,
     caps: { outputTokens: budget, maxCostUsd },
     reuse: typeof input.reuse === "boolean" ? input.reuse : undefined,
+    sample: input.sample || undefined,
     from: continuationAskedBy(resumeFromRunId, input.replay),
   };
 }

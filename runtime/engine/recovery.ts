@@ -50,6 +50,7 @@ function endingOf({ record: { name, runId, notifyFailure }, state }: StoredRun):
 
 function describeAsking({ record, state }: Pick<StoredRun, "record" | "state">): string {
   const [first, ...others] = state.questions.values();
+  if (!first) return `has run its sample. To see it: /workflow status ${record.runId}`;
   const more = others.length > 0 ? ` (and ${others.length} more)` : "";
   return `asks "${headline(first?.question ?? "", 200)}"${more}. To answer: /workflow answer ${record.runId} ${first?.callId}`;
 }

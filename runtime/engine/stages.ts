@@ -33,6 +33,7 @@ import { Waits } from "./wait/waits.ts";
 import { ChildScripts } from "./workflow/child-scripts.ts";
 import { Frame } from "./workflow/frame.ts";
 import { Inbox } from "./workflow/inbox.ts";
+import { Sampling } from "./workflow/sampling.ts";
 import { ScriptRunner } from "./workflow/script-runner.ts";
 
 /** What a launch hands to its run. */
@@ -155,6 +156,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     onCall: parts.onCall,
   });
   const children = new ChildScripts({ plan, env, files, calls, openCalls, waits, approve: approveChild });
+  const branches = workspace?.branches;
   const runner = new ScriptRunner({
     sandbox,
     inbox,
@@ -165,7 +167,8 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     ending,
     root,
     children,
-    branches: workspace?.branches,
+    branches,
+    sampling: plan.sample && new Sampling({ ...plan.sample, isAttended, folder, recorder, branches, confirm }),
     limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, limits.maxAgents, env.settings.maxAgents ?? 0) },
   });
   return { waits, lane, providers, calls, openCalls, questions, runner, answers };

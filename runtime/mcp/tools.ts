@@ -50,6 +50,7 @@ export const RUN_TOOL = {
       type: "boolean",
       description: "Take any earlier run's answers whose files are unchanged. Omit for the script's default",
     },
+    sample: { type: "integer", description: "Try this many items, then ask the user whether to go on" },
     budget: { type: "integer", description: "Cap on output tokens" },
     maxCostUsd: { type: "number", description: "Cap on dollars" },
   }),

@@ -23,6 +23,7 @@ export const RunParameters = Type.Object({
   reuse: Type.Optional(
     Type.Boolean({ description: "Any run's answers, if their files are unchanged. Omit for the script's default" }),
   ),
+  sample: Type.Optional(Type.Integer({ description: "Try this many items, then ask the user" })),
   budget: Type.Optional(Type.Integer({ description: "Cap on output tokens" })),
   maxCostUsd: Type.Optional(Type.Number()),
   confirmRun: Type.Boolean({ description: "Must be true" }),

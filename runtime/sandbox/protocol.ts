@@ -66,6 +66,10 @@ const MESSAGES = {
   /** The items take the branches from `first` to `first + count - 1`. */
   fork: Type.Object({ parent: Type.Integer(), first: Type.Integer(), count: Type.Integer() }),
   join: Type.Object({ parent: Type.Integer(), first: Type.Integer(), count: Type.Integer() }),
+  /** Under --sample, a wide combinator asks which of its items to run first. Null is for all at once. */
+  sample: Type.Object({ id: Type.Integer(), parent: Type.Integer(), first: Type.Integer(), count: Type.Integer() }),
+  /** They have run. It waits for the answer before it runs the others. */
+  sampled: Type.Object({ id: Type.Integer(), results: Type.Array(Type.Unknown()), hasThrown: Type.Boolean() }),
   returned: Type.Object({ value: Type.Unknown() }),
   threw: Type.Object({ error: Thrown }),
 };
@@ -93,6 +97,7 @@ export interface WorkflowSetup {
 export interface GuestSetup extends WorkflowSetup {
   optionNames: string[];
   maxItems: number;
+  sampleSize: number | null;
   outputBudget: number | null;
 }
 

@@ -7,6 +7,22 @@ import { AnyJsonSchema, type Tagged, taggedParser } from "../common/format.ts";
 import { PLAIN_KINDS } from "../sandbox/protocol.ts";
 import { PhaseSchema } from "../script/meta.ts";
 
+const CostRange = Type.Object({ low: Type.Number(), high: Type.Number() });
+
+/** What a run is likely to pay for from here on. Replays are not in it. */
+const ForecastSchema = Type.Object({
+  agents: Type.Number(),
+  /** `phase` is empty for the agents outside any phase. */
+  byPhase: Type.Array(
+    Type.Object({ phase: Type.String(), agents: Type.Number(), dependsOnAnswers: Type.Boolean(), costUsd: CostRange }),
+  ),
+  costUsd: CostRange,
+  basis: Type.Enum(["earlier_runs", "prompt_sizes", "both", "sample"]),
+  assumptions: Type.Array(Type.String()),
+});
+export type CostRange = Static<typeof CostRange>;
+export type CostForecast = Static<typeof ForecastSchema>;
+
 export const END_STATUSES = ["completed", "failed", "cancelled", "budget_exhausted", "interrupted", "waiting"] as const;
 export type EndStatus = (typeof END_STATUSES)[number];
 export const RUN_STATUSES = ["queued", "running", "paused", ...END_STATUSES] as const;
@@ -242,6 +258,9 @@ export const EVENTS = {
   }),
   apply_undone: Type.Object({}),
   changes_discarded: Type.Object({}),
+  /** With --sample: these items have run, and the others wait for `sample_agreed` or a resume. */
+  sample_taken: Type.Object({ size: Type.Integer(), of: Type.Integer(), results: Stored, forecast: ForecastSchema }),
+  sample_agreed: Type.Object({}),
   paused: Type.Object({}),
   unpaused: Type.Object({}),
   /** No call can work for want of a provider or a person, so the clock stands still. A later one takes an earlier one's place. */

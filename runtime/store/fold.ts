@@ -285,6 +285,12 @@ function applyToRun(state: RunState, event: JournalEvent): void {
     case "work_lost":
       state.failures.push({ callId: null, label: event.label, ...event.failure });
       break;
+    case "sample_taken":
+      state.sample = { ...event, isAgreed: false };
+      break;
+    case "sample_agreed":
+      if (state.sample) state.sample.isAgreed = true;
+      break;
     case "paused":
     case "unpaused":
       state.status = event.type === "paused" ? "paused" : "running";

@@ -4,7 +4,7 @@ import type { JsonSchema } from "../common/format.ts";
 import { failing, mergeReports, type Report, type Severity } from "../findings/finding.ts";
 import type { PlainKind } from "../sandbox/protocol.ts";
 import { changeList } from "./changes.ts";
-import type { RunStatus } from "./events.ts";
+import type { CostForecast, RunStatus } from "./events.ts";
 import type { RunFolder } from "./folder.ts";
 import { projectionOf } from "./projection.ts";
 import type { RunRecord, Totals } from "./record.ts";
@@ -24,21 +24,6 @@ export interface RunView {
   folder: RunFolder;
   record: RunRecord;
   state: RunState;
-}
-
-export interface CostRange {
-  low: number;
-  high: number;
-}
-
-/** What a real run is likely to pay for. Replays are not in it. */
-export interface CostForecast {
-  agents: number;
-  /** `phase` is empty for the agents outside any phase. */
-  byPhase: { phase: string; agents: number; dependsOnAnswers: boolean; costUsd: CostRange }[];
-  costUsd: CostRange;
-  basis: "earlier_runs" | "prompt_sizes" | "both";
-  assumptions: string[];
 }
 
 /** A call as the script made it. */
@@ -81,8 +66,11 @@ export interface Outcome {
   reused?: { calls: number; saved: Usage };
   /** In a run that reuses, was continued or goes on from another: each call that its latest launch paid for, and why. */
   live?: { callId: string; label: string; reason: string; fromTurn?: number }[];
-  /** These two only in a dry run, which has no `runId` and no `runDir`. */
+  /** Only while a sample waits for a yes. */
+  sample?: { size: number; of: number; results: unknown[] };
+  /** Only in a dry run, which has no `runId` and no `runDir`. */
   dryRun?: { madeUpAnswers: number; calls: MadeCall[] };
+  /** With either of those two. */
   forecast?: CostForecast;
 }
 
@@ -123,6 +111,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
       : [],
   );
   const reused = [...state.calls.values()].flatMap((call) => (call.origin ?? call).saved ?? []);
+  const { sample } = state;
   const saved = reused.reduce(addUsage, NO_USAGE);
   const questions = [...state.questions.values()].map((asked) => ({ ...asked, schema: asked.schema ?? null }));
   return {
@@ -145,6 +134,11 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     elapsedMs: elapsedMs(state, Date.now()),
     ...mergeReports(state.reports.map((report) => folder.get(report) as Report)),
     ...(questions.length > 0 && { questions }),
+    ...(sample &&
+      !sample.isAgreed && {
+        sample: { size: sample.size, of: sample.of, results: folder.get(sample.results) as unknown[] },
+        forecast: sample.forecast,
+      }),
     ...(record.resumedFrom && { resumedFrom: record.resumedFrom }),
     ...(reused.length > 0 && {
       reused: { calls: reused.length, saved: { ...saved, costUsd: roundDollars(saved.costUsd) } },

@@ -69,6 +69,10 @@ export const RunRecordSchema = Type.Object({
   resolvesConflicts: Type.Optional(Type.Boolean()),
   /** A person has let it pass askAboveUsd, or let a run that it resumes. */
   isSpendingAgreed: Type.Optional(Type.Boolean()),
+  /** By --sample. It is agreed once a person has let the rest run. */
+  sample: Type.Optional(Type.Object({ size: Type.Integer({ minimum: 1 }), isAgreed: Type.Boolean() })),
+  /** By --phase-model: a model, perhaps with its thinking, for a phase's title in lower case. */
+  phaseModels: Type.Optional(Type.Array(Type.Object({ phase: Type.String(), model: Type.String() }))),
   /** By --reuse or --fresh, and by --cache. */
   reuse: Type.Optional(Type.Boolean()),
   cache: Type.Optional(Type.String()),

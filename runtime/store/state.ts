@@ -148,6 +148,7 @@ export interface RunState {
   /** One is taken once a call of this run stands for it. */
   inherited: { position: number; usage: Usage; note: string; wasSteered: boolean | undefined; isTaken: boolean }[];
   changes: Changes;
+  sample?: (FactOf<"sample_taken"> & { isAgreed: boolean }) | undefined;
   result?: Stored | undefined;
   error?: Failure | undefined;
 }
@@ -195,6 +196,7 @@ export const emptyState = (): RunState => ({
   replayedOutput: 0,
   inherited: [],
   changes: noChanges(),
+  sample: undefined,
 });
 
 /** The number of the latest launch, from 1. */

@@ -1,10 +1,15 @@
 // A dry run's forecast in words.
 import { count, someOf } from "../common/text.ts";
-import type { CostForecast } from "../store/outcome.ts";
+import type { CostForecast } from "../store/events.ts";
 import { dollars } from "./text.ts";
 
 const MAX_PHASES = 12;
-const BASES = { earlier_runs: "earlier runs", prompt_sizes: "prompt sizes", both: "earlier runs and prompt sizes" };
+const BASES = {
+  earlier_runs: "earlier runs",
+  prompt_sizes: "prompt sizes",
+  both: "earlier runs and prompt sizes",
+  sample: "the sample",
+};
 
 /** The first line has the totals. */
 export function describeForecast({ agents, byPhase, costUsd, basis, assumptions }: CostForecast): string[] {

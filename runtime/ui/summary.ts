@@ -3,6 +3,7 @@
 import { totalTokens } from "../agents/usage.ts";
 import type { JsonSchema } from "../common/format.ts";
 import { clip, count, duration, headline, someOf } from "../common/text.ts";
+import { describeSample } from "../engine/budget/sample.ts";
 import { inState, tallyOf } from "../findings/finding.ts";
 import { answerTextOf } from "../script/answer.ts";
 import { isUnapplied } from "../store/changes.ts";
@@ -121,6 +122,15 @@ function describeFindings({ findings, coverage, runId }: Outcome): string | unde
   return `Findings: ${tallyOf(findings)}${gaps}.${hasNews ? ` To record them: /workflow findings accept ${runId}` : ""}`;
 }
 
+function describeWaitingSample({ sample, forecast, runId }: Outcome, reader: "person" | "model"): string[] {
+  if (!sample || !forecast) return [];
+  const how =
+    reader === "model"
+      ? `workflow_run with resumeFromRunId "${runId}", if the user agrees`
+      : `/workflow resume ${runId}`;
+  return [...describeSample(sample, forecast), `To run the other ${count(sample.of - sample.size, "item")}: ${how}`];
+}
+
 function describeChanges({ changes, runId }: Outcome): string | undefined {
   const waiting = changes.filter(isUnapplied);
   if (waiting.length === 0) return undefined;
@@ -160,8 +170,12 @@ export const describeOutcome = (outcome: Outcome): string[] => linesOfOutcome(ou
 export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "person"): OutcomeLine[] {
   const { name, status, runId, error, failures, warnings, totalUsage: usage, live = [] } = outcome;
   if (status === "refused") return [{ text: `The workflow was refused: ${error?.message}` }];
-  const verdict =
-    status === "completed" && failures.length > 0 ? "completed with failures" : (STATUS_WORDS[status] ?? status);
+  const isAtSample = status === "waiting" && outcome.sample !== undefined;
+  const verdict = isAtSample
+    ? "has run its sample"
+    : status === "completed" && failures.length > 0
+      ? "completed with failures"
+      : (STATUS_WORDS[status] ?? status);
   const spent = [`${tokens(totalTokens(usage))} tokens`, cost(usage)];
   const thisLaunch = usage.costUsd > outcome.usage.costUsd && `${dollars(outcome.usage.costUsd)} of it in this launch`;
   const { alike = [], others = [] } = Object.groupBy(failures, ({ message }) =>
@@ -198,6 +212,7 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
     ...grouped(lost).map((line) => `Failed: ${line}`),
   ];
   const advice = [
+    ...(isAtSample ? describeWaitingSample(outcome, reader) : []),
     ...describeQuestions(outcome, reader),
     describeFindings(outcome),
     describeChanges(outcome),

@@ -59,7 +59,7 @@ export class Branches {
     }
   }
 
-  async join({ first, count }: Fork): Promise<void> {
+  async join({ first, count }: Omit<Fork, "parent">): Promise<void> {
     const items = Array.from({ length: count }, (_, index) => this.#byId.get(first + index) ?? []).flat();
     const placeOf = ({ changeIds: [changeId = ""] }: Branch) => this.placeOf(changeId) ?? Number.MAX_SAFE_INTEGER;
     for (const item of items.sort((a, b) => placeOf(a) - placeOf(b))) {

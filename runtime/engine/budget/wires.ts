@@ -30,7 +30,7 @@ export function missingPriceOf(model: Model<Api> & { isFree?: boolean }): Failur
 }
 
 /** The same before a launch, for the calls that a source shows. */
-export function requirePrices(calls: readonly CallSpec[], budgets: (BudgetInForce | undefined)[]): void {
+export function requirePrices(calls: readonly Pick<CallSpec, "model">[], budgets: (BudgetInForce | undefined)[]): void {
   if (budgets.every((budget) => budget?.maxCostUsd === undefined)) return;
   const failure = calls.map(({ model }) => missingPriceOf(model)).find(Boolean);
   if (failure) throw new WorkflowError(failure.kind, failure.message);

@@ -82,6 +82,9 @@ export interface CallSpec {
 export interface CallDefaults {
   grant: Grant;
   model: ModelChoice;
+  /** By --phase-model, and the one of them that is for the call's phase. */
+  phaseModels?: (ModelChoice & { phase: string })[];
+  chosenModel?: ModelChoice;
   thinking: Thinking;
   /** The day on which the run began. It is in no fingerprint, so an answer outlasts it. */
   date: string;
@@ -166,7 +169,7 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   checkSchema(options.schema);
   const { type, warnings: ofType } = env.agentTypes.find(options.agentType || undefined);
   const { skills, warnings: ofSkills } = env.agentTypes.skillsOf(type, options.skills);
-  const { model, thinking } = chooseModel(type, options.model, env) ?? defaults.model;
+  const { model, thinking } = defaults.chosenModel ?? chooseModel(type, options.model, env) ?? defaults.model;
   const { tools, clamps, warnings } = chooseTools(type, options, defaults.grant, env.installedTools);
   const isWriter = tools.some(changesFiles) || options.gate !== undefined;
   const isIsolated = isWriter && (options.isolation === "worktree" || type.isIsolated === true);
@@ -177,7 +180,13 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
     type,
     skills,
     model,
-    thinking: type.thinking ?? options.thinking ?? options.effort ?? thinking ?? defaults.thinking,
+    thinking:
+      defaults.chosenModel?.thinking ??
+      type.thinking ??
+      options.thinking ??
+      options.effort ??
+      thinking ??
+      defaults.thinking,
     tools,
     clamps,
     warnings: [...ofType, ...ofSkills, ...warnings],

@@ -67,8 +67,8 @@ export class Calls {
     this.#resolutions = workspace && new Resolutions({ state: recorder.state, workspace, from: past.from, run });
   }
 
-  /** A script's call. Its end reaches the script through the inbox. */
-  async admit(message: MessageOf<"agent" | "plain">, frame: Frame): Promise<void> {
+  /** A script's call. Gives its id. Its end reaches the script through the inbox. */
+  async admit(message: MessageOf<"agent" | "plain">, frame: Frame): Promise<string> {
     const { recorder, inbox, openCalls, workspace } = this.#parts;
     const { id, place } = message;
     const candidate = this.#kinds.candidateOf(message, frame);
@@ -86,11 +86,12 @@ export class Calls {
     if ("message" in candidate.call) {
       const error = candidate.call;
       this.#noteDelivered(callId);
-      return inbox.addImmediate({ open: () => ({ id, error }) });
+      inbox.addImmediate({ open: () => ({ id, error }) });
+      return callId;
     }
     const isApart = "spec" in candidate.call && candidate.call.spec.isIsolated;
     if (workspace && candidate.queued.isWriter && !isApart) this.#destinations.set(callId, place.branch);
-    if ("end" in admitted) return;
+    if ("end" in admitted) return callId;
     const { call, live } = admitted;
     openCalls.enqueue(callId, live, async (attempted) => {
       const agent = "spec" in call ? call : undefined;
@@ -101,6 +102,7 @@ export class Calls {
         : { id, value: end.answer?.value };
       inbox.addLive({ callId, open: () => ({ ...delivery, outputTokens }), afterwards: openCalls.keepSlotOf(live) });
     });
+    return callId;
   }
 
   /**

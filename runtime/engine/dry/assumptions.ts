@@ -2,7 +2,7 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { NO_USAGE } from "../../agents/usage.ts";
 import { count } from "../../common/text.ts";
-import type { CostRange } from "../../store/outcome.ts";
+import type { CostRange } from "../../store/events.ts";
 import { listPriceOf } from "../budget/pricing.ts";
 
 export const ASSUMED = {

@@ -40,6 +40,7 @@ export async function runDry(
       // A stored answer must not take the place of a given one.
       plan: {
         ...plan,
+        sample: undefined,
         reuse: given.isEmpty ? plan.reuse : false,
         limits: { ...plan.limits, timeoutMs },
       },

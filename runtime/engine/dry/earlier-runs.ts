@@ -2,7 +2,7 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { modelName } from "../../agents/models.ts";
 import { addUsage } from "../../agents/usage.ts";
-import type { CostRange } from "../../store/outcome.ts";
+import type { CostRange } from "../../store/events.ts";
 import { indexRuns } from "../../store/run-index.ts";
 import { watchRun } from "../../store/run-reader.ts";
 import type { CallState, PhaseState, RunState } from "../../store/state.ts";

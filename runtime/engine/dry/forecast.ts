@@ -2,7 +2,7 @@
 
 import { count, someOf } from "../../common/text.ts";
 import { isLook } from "../../sandbox/protocol.ts";
-import type { CostForecast, CostRange } from "../../store/outcome.ts";
+import type { CostForecast, CostRange } from "../../store/events.ts";
 import type { CallState, RunState } from "../../store/state.ts";
 import type { Environment } from "../environment.ts";
 import type { Plan } from "../launch/plan.ts";

@@ -23,6 +23,7 @@ import { type KnownCall, pastCallOf } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
 import { Recorder } from "../recorder.ts";
 import { contextHashOf, resolvesConflicts } from "./past.ts";
+import { storedFormOf } from "./phase-models.ts";
 import type { Plan } from "./plan.ts";
 
 /** No letters that look like digits or spell words. */
@@ -69,6 +70,8 @@ const launchFieldsOf = (plan: Plan, { owner }: Ownership, env: Environment) =>
     project: env.project,
     kept: plan.kept.length > 0 ? plan.kept : undefined,
     resolvesConflicts: resolvesConflicts(plan.from),
+    sample: plan.sample,
+    phaseModels: storedFormOf(plan.defaults.phaseModels),
     reuse: plan.reuse,
     cache: plan.cache,
     caps: plan.caps,

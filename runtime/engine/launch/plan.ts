@@ -30,6 +30,7 @@ import { declaresCap, needsOfLaunch } from "./capabilities.ts";
 import { cautionsOf, liftsOf, limitsOf, loweredLimitWarnings, mergeCaps, type RunLimits } from "./limits.ts";
 import { checkMistakes } from "./mistakes.ts";
 import { type Continuation, pastOf } from "./past.ts";
+import { phaseModelsOf, storedFormOf } from "./phase-models.ts";
 import { checkArgs, definitionsOf, preflight } from "./preflight.ts";
 import {
   childrenSpokenFor,
@@ -50,6 +51,10 @@ export interface LaunchRequest {
   approverCaps?: Caps | undefined;
   /** For the calls that name none. */
   model?: string | undefined;
+  /** As typed: "Verify=opus:high". They hold over what the script names. */
+  phaseModels?: string[] | undefined;
+  /** How many items to try before a person is asked whether to go on. */
+  sample?: number | undefined;
   /** Only a person may give these. */
   tools?: string[] | undefined;
   inPlace?: boolean | undefined;
@@ -83,6 +88,7 @@ export interface Plan {
   from: Continuation | undefined;
   /** It is one more launch of the run that it goes on from. Otherwise it is a new run. */
   keepsId: boolean;
+  sample: RunRecord["sample"];
   /** The repository to snapshot, if agents work in worktrees or on a cluster. */
   checkout: Checkout | undefined;
   inherited: KnownCall[];
@@ -136,8 +142,19 @@ function isSameJob({ run, kind }: Continuation, job: Pick<Plan, "script" | "args
     [...job.children].every(([key, { hash }]) => hash === (known.get(key)?.sourceHash ?? hash)) &&
     isDeepStrictEqual(job.args, args) &&
     modelName(job.defaults.model.model) === model &&
-    job.defaults.thinking === thinking
+    job.defaults.thinking === thinking &&
+    isDeepStrictEqual(storedFormOf(job.defaults.phaseModels), run.record.phaseModels)
   );
+}
+
+/** A plain resume of a run that has ended at its sample says yes. Feedback on the sample, or a detach, does not. */
+function carriedSampleOf(from: Continuation, keepsId: boolean): Plan["sample"] {
+  const { record, state } = from.run;
+  if (!record.sample || from.kind !== "resume") return undefined;
+  const isPlain = !(from.followUps || from.retry || from.resolves || from.answer || from.isMove);
+  const saysYes = isPlain && state.sample !== undefined && state.status === "waiting" && !from.takesOver;
+  const isAgreed = record.sample.isAgreed || state.sample?.isAgreed === true || saysYes;
+  return isAgreed && !keepsId ? undefined : { ...record.sample, isAgreed };
 }
 
 function defaultModelOf({ model, from }: LaunchRequest, env: Environment): ModelChoice {
@@ -224,7 +241,8 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const model = defaultModelOf(request, env);
   const thinking = model.thinking ?? stored?.thinking ?? env.thinking;
   const date = localDate(from?.kind === "resume" ? Date.parse(from.run.record.createdAt) : Date.now());
-  const defaults = { grant: grantOf(request, script, spokenFor, env), model, thinking, date };
+  const phaseModels = phaseModelsOf(request.phaseModels, stored, [script, ...children.values()], env);
+  const defaults = { grant: grantOf(request, script, spokenFor, env), model, thinking, date, phaseModels };
 
   const own = preflight(script, { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) }, env);
   if (args !== undefined || !request.skipsMissingArgs) checkArgs(script, args);
@@ -252,7 +270,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const asked = Object.fromEntries(Object.entries(request.caps).filter(isUntouched));
   const lifts = request.by === "model" ? liftsOf(stored?.caps.person, asked) : [];
   const limits = limitsOf(script.meta, env, caps);
-  requirePrices(calls, [limits.budget, script.meta.pi.budgets?.phase]);
+  requirePrices([...calls, ...phaseModels], [limits.budget, script.meta.pi.budgets?.phase]);
   warnings.push(...loweredLimitWarnings(script.meta, limits, caps));
   requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls, env));
   if (from?.followUps) requireCapabilities(env.executorFactory, { storedTurns: true });
@@ -274,6 +292,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     args: write || shell ? args : null,
   };
   const past = from && (await pastOf(from, env));
+  const keepsId = from !== undefined && isSameJob(from, { script, args, children, defaults });
   return {
     script,
     args,
@@ -285,9 +304,10 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     agentTypes,
     skills,
     from,
-    keepsId: from !== undefined && isSameJob(from, { script, args, children, defaults }),
+    keepsId,
+    sample: request.sample ? { size: request.sample, isAgreed: false } : from && carriedSampleOf(from, keepsId),
     checkout,
-    models: [...new Set([model, ...calls].map((choice) => modelName(choice.model)))],
+    models: [...new Set([model, ...phaseModels, ...calls].map((choice) => modelName(choice.model)))],
     inherited: past?.calls ?? [],
     reuse: request.reuse ?? stored?.reuse,
     cache: cacheOf(request, env),

@@ -104,6 +104,8 @@ export class Frame {
   }
 
   defaultsOf(phase: string | undefined): CallDefaults {
+    const chosen = this.#defaults.phaseModels?.find((each) => each.phase === phase?.toLowerCase());
+    if (chosen) return { ...this.#defaults, chosenModel: chosen };
     const model = this.script.meta.phases.find(({ title }) => title === phase)?.model;
     if (!model || model.toLowerCase() === "inherit") return this.#defaults;
     return { ...this.#defaults, model: this.#run.models.choose(model) };

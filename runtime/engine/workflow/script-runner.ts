@@ -23,6 +23,7 @@ import type { Recorder } from "../recorder.ts";
 import type { ChildScripts } from "./child-scripts.ts";
 import type { Frame } from "./frame.ts";
 import type { Inbox } from "./inbox.ts";
+import type { Sampling } from "./sampling.ts";
 
 /** The front end gets the event loop back this often while thousands of calls are admitted. */
 const BUSY_MS = 15;
@@ -43,6 +44,7 @@ interface RunnerParts {
   questions: Questions;
   children: ChildScripts;
   branches: Branches | undefined;
+  sampling: Sampling | undefined;
   recorder: Recorder;
   ending: AbortSignal;
   limits: RunLimits & { maxItems: number };
@@ -61,14 +63,27 @@ export class ScriptRunner {
 
   /** Undefined if the run was ended from outside. */
   async run(): Promise<ScriptEnd | undefined> {
-    const { sandbox, inbox, root, calls, openCalls, questions, recorder, ending, limits } = this.#parts;
+    const { sandbox, inbox, root, calls, openCalls, questions, recorder, ending, limits, sampling } = this.#parts;
     const { maxItems, maxAgents, budget } = limits;
-    const setup = { ...root.setup, optionNames: OPTION_NAMES, maxItems, outputBudget: budget.outputTokens ?? null };
+    const setup = {
+      ...root.setup,
+      optionNames: OPTION_NAMES,
+      maxItems,
+      sampleSize: sampling?.size ?? null,
+      outputBudget: budget.outputTokens ?? null,
+    };
     let turn = await sandbox.start(root.script, setup, 2 * (maxAgents + maxItems));
     let afterwards: (() => void) | undefined;
     for (;;) {
-      const end = await this.#absorb(turn);
+      let end = await this.#absorb(turn);
+      while (!end && !ending.aborted && this.#unanswered === 0 && sampling?.isHolding) {
+        afterwards?.();
+        afterwards = undefined;
+        const released = await sampling.conclude();
+        end = released ? await this.#handleAll(released) : { isWaiting: true };
+      }
       if (ending.aborted) return undefined;
+      if (end && "value" in end) sampling?.warnIfUnused();
       if (end) return end;
       if (this.#unanswered === 0) return { error: WAITS_ON_NOTHING };
       if (!inbox.hasReplays) openCalls.startQueued();
@@ -84,19 +99,27 @@ export class ScriptRunner {
       if (pending.callId) recorder.record({ type: "call_delivered", callId: pending.callId });
       this.#unanswered--;
       afterwards = pending.afterwards;
-      turn = await sandbox.deliver(pending.open(), pending.child);
+      const delivery = pending.open();
+      sampling?.noteDelivery(delivery);
+      turn = await sandbox.deliver(delivery, pending.child);
     }
   }
 
   async #absorb({ messages, fatal }: WorkerTurn): Promise<ScriptEnd | undefined> {
+    const parsed = messages
+      .values()
+      .map((json) =>
+        parseScriptMessage(JSON.parse(json), "The script has broken the globals that the runtime gave it"),
+      );
+    const end = await this.#handleAll(this.#parts.sampling?.admit([...parsed]) ?? parsed);
+    return fatal ? { error: this.#locate(fatal) } : end;
+  }
+
+  async #handleAll(messages: Iterable<ScriptMessage>): Promise<ScriptEnd | undefined> {
     let end: ScriptEnd | undefined;
     let busyUntil = performance.now() + BUSY_MS;
-    for (const json of messages) {
+    for (const message of messages) {
       if (this.#parts.ending.aborted) return undefined;
-      const message = parseScriptMessage(
-        JSON.parse(json),
-        "The script has broken the globals that the runtime gave it",
-      );
       if (message.type === "returned") end ??= { value: message.value };
       else if (message.type === "threw") end ??= { error: this.#locate(message.error) };
       else await this.#handle(message);
@@ -104,16 +127,24 @@ export class ScriptRunner {
       await nextTurn();
       busyUntil = performance.now() + BUSY_MS;
     }
-    return fatal ? { error: this.#locate(fatal) } : end;
+    return end;
   }
 
   async #handle(message: ScriptMessage): Promise<void> {
-    const { calls, branches, recorder } = this.#parts;
+    const { calls, branches, recorder, inbox, sampling } = this.#parts;
     switch (message.type) {
       case "agent":
-      case "plain":
+      case "plain": {
         this.#unanswered++;
-        return calls.admit(message, this.#frameOf(message.place.workflow));
+        const callId = await calls.admit(message, this.#frameOf(message.place.workflow));
+        return message.type === "agent" ? sampling?.noteAgent(message, callId) : undefined;
+      }
+      case "sample":
+      case "sampled": {
+        this.#unanswered++;
+        const value = sampling?.firstItemsOf(message.id) ?? null;
+        return inbox.addImmediate({ open: () => ({ id: message.id, value }) });
+      }
       case "workflow":
         this.#unanswered++;
         return this.#startChild(message);

@@ -3,15 +3,16 @@
 
 import { send } from "./bridge.mjs";
 import { describeThrown, isRecorded, runtimeError } from "./errors.mjs";
+import { request } from "./requests.mjs";
 import { currentScope, placeOf, within } from "./scope.mjs";
-import { glimpse, show } from "./values.mjs";
+import { glimpse, show, toJsonValue } from "./values.mjs";
 
 const MAX_NAME_LENGTH = 200;
 const MAX_PHASES = 10_000;
 /** Far more than can have an agent at once. An open item takes some 10 KB of the heap, and as much again in the run. */
 const MAX_OPEN_ITEMS = 4096;
 
-export const combinatorLimits = { maxItems: 0 };
+export const combinatorLimits = { maxItems: 0, sampleSize: 0 };
 let nextBranch = 1;
 const announced = new Set();
 
@@ -72,6 +73,15 @@ function positionOf({ position = "" }, item, index) {
   return `${position}/${isName ? JSON.stringify(item) : `#${index}`}`;
 }
 
+/** An item's result need not be JSON, as the script's must. */
+function asJson(/** @type {unknown} */ value) {
+  try {
+    return toJsonValue(value, "A sample's result") ?? null;
+  } catch {
+    return show(value);
+  }
+}
+
 /**
  * Runs each item in a scope of its own, and answers in the items' order.
  * @param {string} name
@@ -90,9 +100,10 @@ async function fanOut(name, items, concurrency, runItem) {
   /** @type {unknown[]} */
   const errors = [];
   let next = 0;
+  let order = items.map((_item, index) => index);
   async function work() {
-    while (next < items.length && errors.length === 0) {
-      const index = next++;
+    while (next < order.length && errors.length === 0) {
+      const index = order[next++] ?? 0;
       const scope = { ...base, branch: branches.first + index, position: positionOf(base, items[index], index) };
       try {
         results[index] = await within(scope, () => runItem(items[index], index, scope));
@@ -106,7 +117,22 @@ async function fanOut(name, items, concurrency, runItem) {
   }
   // Failing fast saves nothing if every item has already queued its agents.
   const width = Math.min(items.length, concurrency ?? failFastWidth ?? items.length, MAX_OPEN_ITEMS);
-  await Promise.all(Array.from({ length: width }, work));
+  const runAll = () => Promise.all(Array.from({ length: width }, work));
+  // A promise is at work already, so its calls are sampled as they are made.
+  const canWait = name === "pipeline" || items.some((item) => typeof item === "function");
+  const isWide = canWait && items.length > combinatorLimits.sampleSize;
+  const drawn = /** @type {number[] | null} */ (
+    isWide ? await request((id) => ({ type: "sample", id, ...branches })) : null
+  );
+  if (drawn) {
+    const others = order.filter((index) => !drawn.includes(index));
+    order = drawn;
+    await runAll();
+    const shown = drawn.map((index) => asJson(results[index]));
+    await request((id) => ({ type: "sampled", id, results: shown, hasThrown: errors.length > 0 }));
+    [order, next] = [others, 0];
+  }
+  await runAll();
   send({ type: "join", ...branches });
   if (errors.length > 0) throw errors[0];
   return results;

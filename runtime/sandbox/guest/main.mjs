@@ -32,6 +32,7 @@ export function start(json, script) {
   /** @type {GuestSetup} */
   const setup = parse(json);
   combinatorLimits.maxItems = setup.maxItems;
+  combinatorLimits.sampleSize = setup.sampleSize ?? Number.POSITIVE_INFINITY;
   requestState.optionNames = setup.optionNames;
   addStandardBehaviour();
   lockDown();

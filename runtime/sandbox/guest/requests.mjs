@@ -19,7 +19,7 @@ export const requestState = { optionNames: /** @type {string[]} */ ([]), outputT
 export const isOver = () => requestState.hasEnded || waiting.size === 0;
 
 /** @param {(id: number, scope: Scope) => ScriptMessage} describe */
-function request(describe) {
+export function request(describe) {
   return new Promise((resolve, reject) => {
     const id = nextId++;
     // A copy, as a child starts in the phase of its call. The error is made now, while the stack has the script's line.
