@@ -80,8 +80,6 @@ export interface AttemptSpec {
   root: string;
   /** Relative to `root`. */
   cwd: string;
-  /** Whether a budget needs each request's input estimated. */
-  isMetered: boolean;
   /** Whether to stop the agent if it keeps making the same call with the same result. */
   stopsLoops?: boolean | undefined;
   /** How often a busy agent must show that it is alive. */

@@ -42,7 +42,7 @@ function hostsOf({ hosts }: Job, ceiling: Ceiling): string[] | undefined {
 
 /** Throws `policy_denied`. The spec always has a workspace, so its `root` is replaced before any agent sees it. */
 export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<string, string>) {
-  const { prompt, systemPrompt, contextFiles, model, thinking, schema, tools, gate, cwd, isMetered, tree } = job;
+  const { prompt, systemPrompt, contextFiles, model, thinking, schema, tools, gate, cwd, tree } = job;
   if (ceiling.problems.length > 0) throw denied(ceiling.problems.join(" "));
   for (const tool of tools) {
     checkNeed(needOf(tool), `The tool ${tool}`, ceiling);
@@ -68,7 +68,6 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
     tools,
     gate,
     cwd,
-    isMetered,
     shell,
     hosts: hostsOf(job, ceiling),
     files: filesOf(job, ceiling),

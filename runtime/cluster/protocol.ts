@@ -39,7 +39,6 @@ const JobSchema = Type.Object({
   /** The project's path at home. It is never opened: a path into it means the same file in the worktree. */
   project: Type.String({ minLength: 1 }),
   cwd: Type.String(),
-  isMetered: Type.Boolean(),
   storesTurns: Type.Optional(Type.Boolean()),
   earlier: Type.Optional(EarlierSchema),
   stopsLoops: Type.Optional(Type.Boolean()),

@@ -71,7 +71,8 @@ export class Run implements RunHandle {
     this.#stages.waits.stopwatch.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
     this.#scriptEnded = this.#stages.runner
       .run()
-      .then((end) => end && this.#end(endingOf(end, files.recorder)))
+      .then((end) => end && endingOf(end, files.recorder))
+      .then((ending) => ending && this.#end({ ...ending, error: ending.error && this.#stages.advise(ending.error) }))
       .catch((error) => this.#fail(failureOf(error)));
   }
 

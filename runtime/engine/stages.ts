@@ -5,9 +5,12 @@ import { modelName } from "../agents/models.ts";
 import type { Failure } from "../common/errors.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { MadeCall } from "../store/outcome.ts";
-import { launchNumberOf, totalUsageOf } from "../store/state.ts";
+import { launchNumberOf, totalEstimateOf, totalUsageOf } from "../store/state.ts";
 import type { Base } from "../workspace/base.ts";
 import type { Workspace } from "../workspace/workspace.ts";
+import { accountsOf } from "./budget/allowance.ts";
+import { sum } from "./budget/amounts.ts";
+import { chargeFor } from "./budget/estimates.ts";
 import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
 import { amountsOf } from "./budget/pricing.ts";
@@ -68,9 +71,19 @@ interface RunEnd {
 }
 
 /** Calls that share all of this are likely to do the same work on different items. */
-function kindOf({ frame, phase, stage, spec }: AgentCall): string {
+function kindOf({ frame, phase, stage, spec, source }: AgentCall): string {
   const { model, thinking, type, tools, schema } = spec;
-  return JSON.stringify([frame.script.meta.name, phase, stage, modelName(model), thinking, type.name, tools, !schema]);
+  return JSON.stringify([
+    frame.script.meta.name,
+    phase,
+    stage,
+    modelName(model),
+    thinking,
+    type.name,
+    tools,
+    !schema,
+    !source,
+  ]);
 }
 
 export function createStages(parts: RunParts, { ending, fail, halt, cancel }: RunEnd) {
@@ -82,7 +95,11 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const lane = env.scheduler.openLane(concurrency);
   const waits = new Waits(clock, (fact) => recorder.record(fact));
   const providers = new Providers(env.scheduler.limiters, { clock, waitMs, waits, ending, halt });
-  const ledger = new Ledger(Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency));
+  const ledger = new Ledger(
+    Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency),
+    () => waits.isStuck,
+  );
+  waits.onStuck = () => ledger.serve();
   const launch = launchNumberOf(recorder.state);
   const root = new Frame(
     { limits, defaults, lane, stopwatch: waits.stopwatch, models: env.models },
@@ -90,8 +107,8 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     plan.args,
   );
   // A cap is for the whole run.
-  const ownAccounts = root.allowancesOf(undefined).flatMap(({ account }) => account ?? []);
-  ledger.charge(ownAccounts, amountsOf(totalUsageOf(recorder.state)));
+  const ownAccounts = accountsOf(root.allowancesOf(undefined));
+  ledger.charge(ownAccounts, sum(amountsOf(totalUsageOf(recorder.state)), chargeFor(totalEstimateOf(recorder.state))));
   const inbox = new Inbox();
   const sharedStarts = new SharedStarts(clock);
 
@@ -121,7 +138,9 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     meter: new Meter({
       clock,
       ledger,
-      accounts: call.allowances.flatMap(({ account }) => account ?? []),
+      accounts: accountsOf(call.allowances),
+      item: call.item,
+      isFork: call.source !== undefined,
       model: call.spec.model,
       own: call.frame.agentLimitsOf(call.spec),
       kind: kindOf(call),
@@ -160,6 +179,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const runner = new ScriptRunner({
     sandbox,
     inbox,
+    ledger,
     calls,
     openCalls,
     questions,
@@ -171,5 +191,6 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     sampling: plan.sample && new Sampling({ ...plan.sample, isAttended, folder, recorder, branches, confirm }),
     limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, limits.maxAgents, env.settings.maxAgents ?? 0) },
   });
-  return { waits, lane, providers, calls, openCalls, questions, runner, answers };
+  const advise = (error: Failure) => ledger.shortfall.advise(error, ownAccounts[0]);
+  return { advise, waits, lane, providers, calls, openCalls, questions, runner, answers };
 }

@@ -189,6 +189,8 @@ export const EVENTS = {
     callId,
     /** The one before it has not given its turn a reply. */
     isRepeat: Type.Optional(Type.Boolean()),
+    /** What it is taken to have cost if the launch is killed before its reply. */
+    estimate: Type.Optional(UsageSchema),
   }),
   call_usage: Type.Object({
     callId,

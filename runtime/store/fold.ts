@@ -191,6 +191,8 @@ function charge(state: RunState, { model = "" }: CallState, event: FactOf<"call_
 }
 
 function applyToCall(state: RunState, call: CallState, event: JournalEvent): void {
+  if (event.type === "call_usage" || event.type === "call_retrying" || event.type === "call_ended")
+    call.inFlight = undefined;
   switch (event.type) {
     case "attempt_started":
       setStatus(state, call, "running");
@@ -205,7 +207,7 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
       break;
     case "request_sent":
       [call.note, call.notedAt] = [WAITING_FOR_MODEL, event.at];
-      [call.wait, call.activities] = [undefined, undefined];
+      [call.wait, call.activities, call.inFlight] = [undefined, undefined, event.estimate];
       break;
     case "call_activity":
       call.activities = [...(call.activities ?? []), { text: event.text, since: event.at }];
@@ -369,10 +371,10 @@ export function foldEvents(events: readonly JournalEvent[]): RunState {
 export function closingFacts(state: RunState): Fact[] {
   const failure = { kind: "interrupted", message: "The run ended before this call did." } as const;
   const open = [...state.calls.values()].filter((call) => isOpen(call.status));
-  return open.map(
-    ({ callId, isReplayed }): Fact =>
-      isReplayed
-        ? { type: "call_ended", callId, status: "completed" }
-        : { type: "call_ended", callId, status: "cancelled", failure },
-  );
+  return open.flatMap(({ callId, isReplayed, inFlight }): Fact[] => {
+    if (isReplayed) return [{ type: "call_ended", callId, status: "completed" }];
+    const ended: Fact = { type: "call_ended", callId, status: "cancelled", failure };
+    if (!inFlight) return [ended];
+    return [{ type: "call_usage", callId, usage: NO_USAGE, estimate: inFlight, wasDiscarded: true }, ended];
+  });
 }

@@ -57,6 +57,8 @@ export interface CallState {
   totalUsage: Usage;
   /** What earlier launches paid for the answer or the conversation that it took over. */
   earlierUsage: Usage;
+  /** What its request that has no reply yet is taken to cost. */
+  inFlight?: Usage | undefined;
   wait?: { reason: WaitReason; since: number } | undefined;
   /** What it is doing, or the start of its answer. */
   note: string;

@@ -75,7 +75,7 @@ test("a model that takes no cap is pointed out before a capped run starts", asyn
   });
   const unreached = `if (args) await agent("a")`;
   assert.deepEqual((await engine.run(unreached, { caps: { outputTokens: 100 } })).warnings, [
-    "test/main takes no output cap, so its replies in flight can pass a budget.",
+    "test/main takes no output cap, so few of its requests go at once, and one reply can pass a budget.",
   ]);
   assert.deepEqual((await engine.run(calls(1))).warnings, []);
 });

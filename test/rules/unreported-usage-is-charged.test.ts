@@ -13,7 +13,7 @@ const MODEL = { api: "test", reasoning: true, maxTokens: 64_000, cost: { input: 
 const BROKEN = { usage: { output: 1 }, stopReason: "error", errorMessage: "terminated" };
 
 /** One request under a budget of 50,000 output tokens. `meanwhile` happens while it is in flight. */
-async function charge(reply: object, { api = "test", reasoning, meanwhile }: any = {}) {
+async function charge(reply: object, { api = "test", reasoning, meanwhile, margin = 1.25 }: any = {}) {
   const model: any = { ...MODEL, api, baseUrl: "" };
   const [ledger, account, warnings] = [new Ledger(1), new Account("the run", { output: 50_000 }), [] as string[]];
   const own = { maxTokens: undefined, maxTurns: undefined };
@@ -29,7 +29,6 @@ async function charge(reply: object, { api = "test", reasoning, meanwhile }: any
   meter.open();
   const requests: Requests = new Requests({
     exchange,
-    isMetered: true,
     silenceLimits: { pulseMs: 1000, stallMs: 4000 },
     pulse() {},
     replied() {},
@@ -50,10 +49,10 @@ async function charge(reply: object, { api = "test", reasoning, meanwhile }: any
     return stream;
   };
   await requests.wrap(provider)(model, { messages: [] } as any, { reasoning });
-  return { hundreds: Math.round(account.spent.output / 100), warnings };
+  return { hundreds: Math.round(account.spent.output / margin / 100), warnings };
 }
 
-test("a reply with no usage, or that broke off after reporting one token, is charged by its length", async () => {
+test("a reply with no usage, or that broke off after reporting one token, is charged by its length, and a quarter more", async () => {
   assert.equal((await charge({ usage: {} })).hundreds, 10);
   assert.equal((await charge(BROKEN)).hundreds, 10);
 });
@@ -80,5 +79,8 @@ test("a provider that ignores the cap gives a warning, and replays that use up t
   const meanwhile = (account: Account) => {
     account.spent.output += 49_500;
   };
-  assert.deepEqual(await charge({ usage: { output: 1000 } }, { meanwhile }), { hundreds: 505, warnings: [] });
+  assert.deepEqual(await charge({ usage: { output: 1000 } }, { meanwhile, margin: 1 }), {
+    hundreds: 505,
+    warnings: [],
+  });
 });

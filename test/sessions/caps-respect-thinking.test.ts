@@ -92,5 +92,7 @@ test("Sign in with ChatGPT takes no cap, and a launch under one says so", async 
   // The call is never reached, so nothing is sent.
   const path = signedIn.write("idle.js", script(`if (args) await agent("a")`));
   const { warnings } = await signedIn.json(`/workflow run --json --model openai/gpt-5.6-terra --max-cost 2 ${path}`);
-  assert.deepEqual(warnings, ["openai/gpt-5.6-terra takes no output cap, so its replies in flight can pass a budget."]);
+  assert.deepEqual(warnings, [
+    "openai/gpt-5.6-terra takes no output cap, so few of its requests go at once, and one reply can pass a budget.",
+  ]);
 });

@@ -23,7 +23,7 @@ export async function hostedAgents(options: Parameters<typeof Lab.open>[1] = {})
     const spec: AttemptSpec = {
       ...{ prompt: "Work.", systemPrompt: "You work.", contextFiles: [], model: { provider, id }, thinking: "off" },
       ...{ tools: ["read"], borrowed: {}, root: lab.project, cwd: ".", stopsLoops: true },
-      ...{ isMetered: false, pulseMs: 1000, stallMs: 60_000 },
+      ...{ pulseMs: 1000, stallMs: 60_000 },
       ...given,
     };
     const events: any[] = [];

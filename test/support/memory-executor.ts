@@ -47,6 +47,8 @@ export interface Reply {
   isRead?: boolean;
   /** 100 tokens in and 10 out at the list price, or none with a fault. Output above the permit's cap cuts the reply. */
   usage?: Partial<Usage>;
+  /** The provider does not report the usage, and the agent measures its output as this much. */
+  unreportedOutput?: number;
   fault?: Omit<RequestFault, "message"> & { message?: string };
   /** The attempt ends like this at once, and reports no reply: as when its host is lost. */
   end?: AttemptEnd;
@@ -136,7 +138,7 @@ class MemoryAttempt implements Attempt {
   /** Undefined if the attempt was cancelled. */
   async #takeTurn(turn: number): Promise<Reply | undefined> {
     for (let tries = 1; ; ) {
-      const permit = await this.#askForPermit();
+      const permit = await this.#askForPermit(turn);
       if (!permit) return undefined;
       const { maxOutput, isProbe = false } = permit;
       const reply = await this.#exchange({ turn, tries, maxOutput, isProbe });
@@ -147,7 +149,9 @@ class MemoryAttempt implements Attempt {
       const { usage, wasCut } = usageOf(reply.usage, maxOutput, base);
       const answer = reply.tool ? undefined : { value: "value" in reply ? reply.value : this.#spec.prompt };
       if (!isFree && !isProbe && !wasCut) this.#store({ role: "assistant", content: [], answer }, { purpose: "turn" });
-      this.#emit({ type: "reply", usage, fault, wasCut });
+      const { unreportedOutput } = reply;
+      const told = unreportedOutput === undefined ? usage : NO_USAGE;
+      this.#emit({ type: "reply", usage: told, fault, wasCut, unreportedOutput });
       if (this.#cancelled.signal.aborted) return undefined;
       if (isProbe) continue;
       if (!fault && !wasCut) return reply;
@@ -156,10 +160,10 @@ class MemoryAttempt implements Attempt {
   }
 
   /** As with a real host, nothing happens inside the call that caused it. */
-  async #askForPermit(): Promise<PermitCommand | undefined> {
+  async #askForPermit(turn: number): Promise<PermitCommand | undefined> {
     await nextTick();
     if (this.#cancelled.signal.aborted) return undefined;
-    const inputTokens = this.#spec.isMetered ? this.#executor.estimateInput(this.#spec) : 0;
+    const inputTokens = this.#executor.estimateInput(this.#spec, turn);
     const permit = await new Promise<PermitCommand | undefined>((resolve) => {
       this.#onPermit = resolve;
       this.#emit({ type: "request", purpose: "turn", inputTokens });
@@ -198,7 +202,7 @@ class MemoryAttempt implements Attempt {
 export class MemoryExecutor implements AgentExecutor {
   provider: Provider = () => undefined;
   /** What a request says that its input will be, before it is permitted. */
-  estimateInput: (spec: AttemptSpec) => number = () => DEFAULT_TOKENS.input;
+  estimateInput: (spec: AttemptSpec, turn: number) => number = () => DEFAULT_TOKENS.input;
   readonly attempts: AttemptSpec[] = [];
   /** Every request that was sent, in order. */
   readonly requests: Request[] = [];

@@ -1,5 +1,6 @@
 // Agents as the agent host runs them, on pi's real sessions, tools and wires, but in the test's own process.
 import { Lab } from "../../dev/lab/lab.ts";
+import { PRICES } from "../../dev/scripted-model/server.ts";
 import type { AgentExecutor } from "../../runtime/agents/executor.ts";
 import { hostAttempts } from "../../runtime/agents/host/attempts.ts";
 import { createServices } from "../../runtime/agents/host/services.ts";
@@ -55,7 +56,7 @@ export async function realAgents(t) {
   enterLab(lab);
   const engine = new TestEngine(
     { after: (cleanUp) => lab.onClose(cleanUp) },
-    { places: lab, models: [testModel("scripted/main")] },
+    { places: lab, models: [testModel("scripted/main", { cost: PRICES })] },
   );
   Object.assign(engine, { executorFactory: localFactory(agentsIn(lab.project)) });
   return { lab, engine };

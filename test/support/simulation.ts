@@ -19,6 +19,7 @@ const NO_BUDGET = {
   refund() {},
   withdraw() {},
   noteSent() {},
+  estimateOf() {},
   settle() {},
   admit: (_request, answer) => answer({ cap: null }),
   admitProbe: (answer) => answer({ cap: 16 }),
@@ -88,6 +89,7 @@ export async function simulate(job: Job) {
   const services = {
     executor,
     project: { installedTools: [], ceiling: {} },
+    answers: { lookUp() {} },
     spending: { check() {} },
     clock,
     waits,
@@ -95,7 +97,7 @@ export async function simulate(job: Job) {
     provider: providers.of("test/main"),
     meter: NO_BUDGET,
     sharedStart: new SharedStarts(clock).add("", { key: "", length: 0, minLength: 1 }),
-    recorder: { record, warn() {} },
+    recorder: { record, commit() {}, warn() {} },
     progress: {
       beginning: async () => ({ replies: 0, steers: 0 }),
       openTranscript: () => ({ add() {}, flush() {}, close() {} }),

@@ -73,7 +73,6 @@ export class HostedAttempt {
       emit,
     });
     this.#requests = new Requests({
-      isMetered: spec.isMetered,
       silenceLimits: { pulseMs: spec.pulseMs, stallMs: spec.stallMs },
       maxThinking: ownLinesOf(spec.earlier).findLast(({ role }) => role === "assistant")?.mark.maxThinking,
       exchange: source.exchange,

@@ -86,7 +86,8 @@ export async function exchange(send: StreamFn, request: Request, options: Exchan
   const hasFailed = reply.stopReason === "error" || reply.stopReason === "aborted";
   if (hasFailed && signal.aborted) report.fault = { cause: "stalled", message: "The provider went silent" };
   else if (hasFailed) report.fault = settleFault(request, reply, tap);
-  const wasServed = !hasFailed || reply.content.length > 0 || signal.aborted;
+  const brokeOff = tap.evidence.status === 200 && report.fault?.cause === "transient" && !report.fault.status;
+  const wasServed = !hasFailed || reply.content.length > 0 || signal.aborted || brokeOff;
   // Anthropic reports a token or two as a reply begins, and the true count only at its end.
   if (wasServed && (hasFailed || report.usage.output === 0))
     report.unreportedOutput = estimateOutput(reply, thinkingNeedOf(request), performance.now() - sentAt);

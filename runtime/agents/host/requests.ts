@@ -13,7 +13,6 @@ type Purpose = EventOf<"request">["purpose"];
 const SLOW_REPLY_MS = 250;
 
 export interface RequestOwner {
-  isMetered: boolean;
   silenceLimits: SilenceLimits;
   exchange: typeof exchange;
   emit(event: AttemptEvent): void;
@@ -82,7 +81,7 @@ export class Requests {
     const stored = owner.storedReplyTo(request);
     if (stored) return stored;
     const purpose = owner.purposeOf(request);
-    const inputTokens = purpose && owner.isMetered ? estimateInput(request[1].messages) : 0;
+    const inputTokens = purpose ? estimateInput(request[1].messages) : 0;
     while (purpose && !this.#cancelled.signal.aborted) {
       const permit = await new Promise<PermitCommand | undefined>((resolve) => {
         this.#onPermit = resolve;

@@ -20,6 +20,10 @@ export class Account {
   left(measure: Measure): number {
     return (this.limits[measure] ?? Number.POSITIVE_INFINITY) - this.spent[measure];
   }
+
+  covers(needed: Amounts): boolean {
+    return this.measures.every((measure) => needed[measure] <= this.left(measure));
+  }
 }
 
 /** One limit of one account. */

@@ -7,6 +7,9 @@ import { accountFor, limitReached } from "./pricing.ts";
 
 type Stop = (failure: Failure) => void;
 
+export const accountsOf = (allowances: readonly Allowance[]): Account[] =>
+  allowances.flatMap(({ account }) => account ?? []);
+
 /** What one run, phase or child may use: tokens and dollars (in its account), calls, and time. */
 export class Allowance {
   readonly account: Account | undefined;

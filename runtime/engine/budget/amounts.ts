@@ -34,6 +34,8 @@ export interface Quote extends Price {
   thinkingTokens: number;
   /** A reply was cut, and is asked for again with all the room that there is. */
   wantsAll: boolean;
+  /** The provider takes no cap, so the reply may have all of `maxOutput`. */
+  isUncapped?: boolean;
   /** It tests the provider, and says nothing of what its attempt needs. */
   isProbe?: boolean;
 }

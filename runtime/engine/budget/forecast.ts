@@ -11,7 +11,7 @@ const USUAL_SPREAD = 1.5;
  * Such a call is taken to need this many times the excess, and before any has finished, all is excess. A higher factor
  * wastes less of a tight cap on calls that never finish, and slows a run under a cap that is further away.
  */
-const EXCESS_FACTOR = 11;
+export const EXCESS_FACTOR = 11;
 /** So many of the latest calls are learnt from. */
 const REMEMBERED_CALLS = 32;
 
@@ -26,8 +26,12 @@ export class LikeCalls {
   wasRefused = false;
   readonly #costs: Amounts[] = [];
 
+  get count(): number {
+    return this.#costs.length;
+  }
+
   get hasFinished(): boolean {
-    return this.#costs.length > 0;
+    return this.count > 0;
   }
 
   noteFinished(cost: Amounts): void {

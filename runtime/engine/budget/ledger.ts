@@ -2,10 +2,13 @@
 //
 // Two rules decide whether a request goes:
 // - It reserves the most that it can cost, so a budget is never passed.
-// - It leaves what older attempts are likely to need, so a budget buys whole answers. The oldest is never held back.
+// - It leaves what older attempts and items are likely to need, so a budget buys whole ones. One can always go on.
 import { type Account, type Funds, findShortage, outputRoom, type Shortage } from "./account.ts";
-import { type Amounts, costOf, higher, MEASURES, type Quote, sum } from "./amounts.ts";
+import { type Amounts, costOf, higher, MEASURES, nothing, type Quote, sum } from "./amounts.ts";
+import { ModelCounts } from "./estimates.ts";
 import { type Forecast, LikeCalls } from "./forecast.ts";
+import { type Item, Items } from "./items.ts";
+import { Shortfall } from "./shortfall.ts";
 
 /** `limitedBy` is set if a budget has made the cap lower than the model and the agent's own limits allow. */
 export type Permit = { cap: number; limitedBy?: Shortage | undefined };
@@ -15,6 +18,7 @@ export type Decision = Permit | Shortage;
 export interface Spender {
   readonly accounts: readonly Account[];
   readonly forecast: Forecast;
+  readonly item?: Item | undefined;
   /** The output that a budget should still have room for at the attempt's end. */
   outputHeadroom: number;
   /** Of its request in flight. */
@@ -58,12 +62,18 @@ function addDemand(demands: Map<Account, Demand>, spender: Spender, quote: Quote
 }
 
 export class Ledger {
+  readonly items = new Items();
+  readonly #isStuck: () => boolean;
+  readonly #models = new Map<string, ModelCounts>();
   readonly #quantum: Funds;
-  /** The attempts that have asked, in the order of their first requests, each with its latest. */
+  /** The attempts that have asked, each with its latest. */
   readonly #line = new Map<Spender, Quote>();
   readonly #kinds = new Map<string, LikeCalls>();
+  readonly shortfall = new Shortfall(this.#kinds);
 
-  constructor(concurrency: number) {
+  /** `isStuck` says that nothing else will happen in the run unless a request goes. */
+  constructor(concurrency: number, isStuck = () => true) {
+    this.#isStuck = isStuck;
     // Half of an even share, so that requests which got theirs when more was left do not crowd out the next.
     this.#quantum = (account, measure) => account.left(measure) / (2 * concurrency);
   }
@@ -71,6 +81,12 @@ export class Ledger {
   likeCalls(kind: string): LikeCalls {
     const known = this.#kinds.get(kind) ?? new LikeCalls();
     this.#kinds.set(kind, known);
+    return known;
+  }
+
+  countsOf(model: string): ModelCounts {
+    const known = this.#models.get(model) ?? new ModelCounts();
+    this.#models.set(model, known);
     return known;
   }
 
@@ -89,14 +105,15 @@ export class Ledger {
     }
     spender.waiting = { quote, answer };
     if (!quote.isProbe || !this.#line.has(spender)) this.#line.set(spender, quote);
-    this.#serve();
+    this.serve();
   }
 
   /** Charges what an attempt has used, and gives back its reservation. */
   settle(spender: Spender, used: Amounts): void {
     reserve(spender, undefined);
     this.charge(spender.accounts, used);
-    this.#serve();
+    if (used.tokens > 0) spender.item?.charge(used);
+    this.serve();
   }
 
   /** `lost` is the charge for a request that is still in flight. */
@@ -110,16 +127,22 @@ export class Ledger {
     for (const account of accounts) for (const measure of MEASURES) account.spent[measure] += used[measure];
   }
 
-  #serve(): void {
+  /** Answers the requests that need wait no longer. */
+  serve(): void {
     const answers: (() => void)[] = [];
     const demands = new Map<Account, Demand>();
     const queuedFor = new Set<Account>();
-    const line = [...this.#line];
+    const line = [...this.#line].sort(([a], [b]) =>
+      a.item && b.item ? a.item.compare(b.item) : Number(!b.item) - Number(!a.item),
+    );
     // What those behind the last waiter need is of no concern to anyone.
     for (const [spender, latest] of line.slice(0, line.findLastIndex(([{ waiting }]) => waiting) + 1)) {
       const { accounts, waiting } = spender;
+      const isFirst = accounts.every((account) => !demands.has(account));
       const isLikelyToFinish = addDemand(demands, spender, latest);
       if (!waiting || !isLikelyToFinish || accounts.some((account) => queuedFor.has(account))) continue;
+      // An older item may have no call in line, and be waiting for this one's slot.
+      if (spender.item?.isCovered === false && !(isFirst && this.#isStuck())) continue;
       const { quote, answer } = waiting;
       const wanted = this.#wanted(spender, quote);
       // Only these are waited for, so that one tight phase does not hold up the rest of its run.
@@ -140,7 +163,7 @@ export class Ledger {
     const isAlone = accounts.every((account) => account.openAttempts === 1);
     const quantum = outputRoom(accounts, quote, this.#quantum);
     const cap = Math.max(quantum.tokens, forecast.safeCap(quote));
-    if (quote.wantsAll || isAlone || cap >= quote.maxOutput) return { cap: quote.maxOutput };
+    if (quote.wantsAll || quote.isUncapped || isAlone || cap >= quote.maxOutput) return { cap: quote.maxOutput };
     return { cap, limitedBy: quantum.tightest };
   }
 
@@ -150,6 +173,7 @@ export class Ledger {
     if (tightest && tokens < quote.minOutput) return tightest;
     const permit = tokens < wanted.cap ? { cap: tokens, limitedBy: tightest } : wanted;
     reserve(spender, costOf(quote, permit.cap));
+    spender.item?.charge(nothing());
     return permit;
   }
 }

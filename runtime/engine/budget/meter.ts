@@ -1,22 +1,28 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import type { EventOf, ThinkingNeed } from "../../agents/executor.ts";
-import { NO_USAGE, outputTokensIn, totalTokens } from "../../agents/usage.ts";
+import { modelName } from "../../agents/models.ts";
+import { NO_USAGE, outputTokensIn, totalTokens, type Usage } from "../../agents/usage.ts";
 import type { Clock } from "../../common/clock.ts";
 import type { Failure } from "../../common/errors.ts";
 import { count } from "../../common/text.ts";
 import type { AgentLimits } from "../call/system-prompt.ts";
 import { type Account, findShortage, type Shortage } from "./account.ts";
-import { type Amounts, costOf, higher, nothing, type Quote } from "./amounts.ts";
+import { type Amounts, amountsBy, costOf, higher, nothing, type Quote, sum } from "./amounts.ts";
+import { chargeFor, Estimates } from "./estimates.ts";
 import { Forecast, type LikeCalls } from "./forecast.ts";
+import type { Item } from "./items.ts";
 import type { Ledger, Permit, Spender } from "./ledger.ts";
 import { amountsOf, describeAmount, listPriceOf, priceRequest, shortageFailure } from "./pricing.ts";
 import { affordableThinking, minCapFor, spareOutputFor } from "./thinking.ts";
-import { leastCapOf, looseLimitsOf, missingPriceOf } from "./wires.ts";
+import { leastCapOf, looseLimitsOf, missingPriceOf, takesCap } from "./wires.ts";
 
 export interface MeterOptions {
   clock: Clock;
   ledger: Ledger;
   accounts: readonly Account[];
+  item?: Item | undefined;
+  /** It begins with a conversation that the provider may have cached. */
+  isFork?: boolean;
   model: Model<Api>;
   own: AgentLimits;
   /** Calls of one kind are expected to cost about the same. */
@@ -39,6 +45,7 @@ interface Admitted {
 }
 
 interface MeteredAttempt extends Spender {
+  readonly estimates: Estimates;
   turns: number;
   hasSent: boolean;
   thinking?: ThinkingNeed | undefined;
@@ -49,6 +56,11 @@ interface MeteredAttempt extends Spender {
 
 /** The most that a probe of the provider can use. */
 const PROBE = { inputTokens: 32, outputTokens: 16 };
+
+/** For a reply that a kill has cut off, before any like call has shown how long its replies are. */
+const UNSEEN_REPLY_TOKENS = 500;
+/** A fork's turns are taken to read its source from the cache so often. */
+const FORK_TURNS = 3;
 
 const ownLimitFailure = (limit: string): Failure => ({
   kind: "agent_limit",
@@ -62,8 +74,6 @@ export class Meter {
   readonly #maxTokens: number;
   #attempt: MeteredAttempt | undefined;
   #tokens = 0;
-  /** How far the provider's count of input has been above our estimate. */
-  #underestimate = 1;
 
   constructor(options: MeterOptions) {
     this.#options = options;
@@ -71,7 +81,7 @@ export class Meter {
     this.#maxTokens = options.own.maxTokens ?? Number.POSITIVE_INFINITY;
   }
 
-  get isMetered(): boolean {
+  get #isMetered(): boolean {
     return this.#options.accounts.length > 0 || this.#options.own.maxTokens !== undefined;
   }
 
@@ -82,28 +92,43 @@ export class Meter {
 
   /** Begins an attempt, or says why it cannot start. The turns that it goes on from have been charged already. */
   open({ turns, usage } = { turns: 0, usage: NO_USAGE }): Failure | undefined {
-    const { ledger, accounts, model, warn } = this.#options;
+    const { ledger, accounts, item, model, warn } = this.#options;
     const unpriced = accounts.some((account) => account.limits.cost !== undefined) && missingPriceOf(model);
     if (unpriced) return unpriced;
-    if (this.isMetered) for (const warning of looseLimitsOf(model)) warn(warning);
-    const attempt = { accounts, forecast: new Forecast(this.#like), outputHeadroom: 0, turns, hasSent: false };
+    if (this.#isMetered) for (const warning of looseLimitsOf(model)) warn(warning);
+    const estimates = new Estimates(model, ledger.countsOf(modelName(model)));
+    const attempt = {
+      accounts,
+      item,
+      estimates,
+      forecast: new Forecast(this.#like),
+      outputHeadroom: 0,
+      turns,
+      hasSent: false,
+    };
     attempt.forecast.spent = amountsOf(usage);
     this.#tokens = Math.max(this.#tokens, totalTokens(usage));
     const shortage = ledger.open(attempt);
-    if (shortage) return shortageFailure(shortage);
+    if (shortage) return this.#refuse(attempt, shortage);
     this.#attempt = attempt;
     return undefined;
   }
 
-  /** A request still in flight was lost with its usage, and is charged by estimate. */
-  close({ hasAnswer = false } = {}): void {
+  /** A request still in flight was lost with its usage. This gives the estimate that is charged for it. */
+  close({ hasAnswer = false } = {}): Usage | undefined {
+    const { ledger, clock } = this.#options;
     const attempt = this.#attempt;
-    if (!attempt) return;
+    if (!attempt) return undefined;
+    const { inFlight, forecast } = attempt;
+    const byTime = this.#like.hasFinished ? 0 : outputTokensIn(clock.now() - (inFlight?.sentAt ?? clock.now()));
+    const estimate = inFlight && this.#estimate(attempt, inFlight, Math.max(this.#like.longestReply, byTime));
+    const lost = estimate ? this.#chargeOf(inFlight, NO_USAGE, estimate) : nothing();
     this.#attempt = undefined;
-    const lost = attempt.inFlight ? this.#likelyCostOf(attempt.inFlight) : nothing();
     this.#tokens += lost.tokens;
-    if (hasAnswer) this.#like.noteFinished(attempt.forecast.spent);
-    this.#options.ledger.close(attempt, lost);
+    if (hasAnswer) this.#like.noteFinished(forecast.spent);
+    if (hasAnswer) ledger.shortfall.noteFinished(forecast.spent);
+    ledger.close(attempt, lost);
+    return estimate;
   }
 
   /**
@@ -127,11 +152,14 @@ export class Meter {
     }
     attempt.outputHeadroom = attempt.thinking ? minCapFor(attempt.thinking) : spareOutputFor(request.thinking);
     this.#options.ledger.request(attempt, quote, (decision) => {
-      if ("measure" in decision) return answer(this.#refuse(decision, quote));
+      // While it waited, a reply may have shown that its input needs less.
+      if ("measure" in decision && this.#quote(attempt, request).input.tokens < quote.input.tokens)
+        return this.admit(request, answer, thrift);
+      if ("measure" in decision) return answer(this.#refuse(attempt, decision, quote));
       attempt.inFlight = { request, quote, permit: decision };
       const shortage = this.#foreseenShortage(attempt);
       if (!shortage) return answer(this.#admission(attempt, attempt.inFlight));
-      answer(this.#refuse(shortage));
+      answer(this.#refuse(attempt, shortage, quote));
       this.refund();
     });
   }
@@ -149,14 +177,18 @@ export class Meter {
       isProbe: true,
     };
     this.#options.ledger.request(attempt, quote, (decision) => {
-      if ("measure" in decision) return answer(shortageFailure(decision));
+      if ("measure" in decision) return answer(this.#refuse(attempt, decision));
       attempt.inFlight = { quote, permit: decision };
       answer({ cap: decision.cap });
     });
   }
 
-  noteSent(): void {
-    if (this.#attempt?.inFlight) this.#attempt.inFlight.sentAt = this.#options.clock.now();
+  /** Gives what the request is taken to have cost if this process never learns. */
+  noteSent(): Usage {
+    const attempt = this.#attempt;
+    if (!attempt?.inFlight) return NO_USAGE;
+    attempt.inFlight.sentAt = this.#options.clock.now();
+    return this.#estimate(attempt, attempt.inFlight, this.#like.longestReply || UNSEEN_REPLY_TOKENS);
   }
 
   /** A request that has not been sent no longer will be. */
@@ -180,6 +212,13 @@ export class Meter {
     return { ...reply, usage: { ...usage, costUsd: usage.costUsd || listPriceOf(this.#options.model, usage) } };
   }
 
+  /** What the reply has cost beyond its report, if that is not whole. */
+  estimateOf({ usage, unreportedOutput }: EventOf<"reply">): Usage | undefined {
+    const attempt = this.#attempt;
+    if (!attempt?.inFlight || unreportedOutput === undefined) return undefined;
+    return this.#estimate(attempt, attempt.inFlight, unreportedOutput, usage);
+  }
+
   /** Charges a reply. If it had no permit and has passed a limit, this says why its call must stop. */
   settle(reply: EventOf<"reply">): Failure | undefined {
     const { ledger, accounts } = this.#options;
@@ -193,45 +232,65 @@ export class Meter {
     return admitted ? undefined : overrun;
   }
 
-  #quote({ cutBy, thinking }: MeteredAttempt, request: EventOf<"request">): Quote {
+  #quote({ cutBy, thinking, estimates }: MeteredAttempt, request: EventOf<"request">): Quote {
     const { model } = this.#options;
-    const inputTokens = Math.ceil(request.inputTokens * this.#underestimate);
+    const inputTokens = Math.max(request.inputTokens, estimates.likelyInput(request.inputTokens));
     const leastCap = Math.max(leastCapOf(model, this.#like.longestReply), minCapFor(thinking));
     return {
-      ...priceRequest(model, inputTokens),
+      ...priceRequest(model, estimates.mostInput(request.inputTokens)),
       minOutput: Math.max((cutBy?.cap ?? 0) + 1, Math.min(leastCap, model.maxTokens)),
       maxOutput: Math.min(model.maxTokens, this.#maxTokens - this.#tokens - inputTokens),
       thinkingTokens: (thinking ?? request.thinking)?.tokens ?? 0,
       wantsAll: cutBy !== undefined,
+      isUncapped: !takesCap(model),
     };
   }
 
-  #ownRefusal({ turns, cutBy }: MeteredAttempt, { purpose }: EventOf<"request">, quote: Quote): Failure | undefined {
+  #ownRefusal(attempt: MeteredAttempt, { purpose }: EventOf<"request">, quote: Quote): Failure | undefined {
+    const { turns, cutBy } = attempt;
     const { maxTurns = Number.POSITIVE_INFINITY } = this.#options.own;
     if (purpose === "turn" && turns >= maxTurns) return ownLimitFailure(`${count(maxTurns, "turn")} (maxTurns)`);
-    if (!this.isMetered || quote.maxOutput >= quote.minOutput) return undefined;
+    if (!this.#isMetered || quote.maxOutput >= quote.minOutput) return undefined;
     // If a budget cut the reply, it is the budget that the user must hear of.
-    return cutBy?.limitedBy ? this.#refuse(cutBy.limitedBy) : this.#outOfTokens();
+    return cutBy?.limitedBy ? this.#refuse(attempt, cutBy.limitedBy, quote) : this.#outOfTokens();
   }
 
   #outOfTokens(): Failure {
     return ownLimitFailure(`${count(this.#maxTokens, "token")} (maxTokens)`);
   }
 
-  #refuse(shortage: Shortage, quote?: Quote): Failure {
+  #refuse({ forecast }: MeteredAttempt, shortage: Shortage, quote?: Quote): Failure {
+    const { ledger, item } = this.#options;
+    const reservation = quote ? costOf(quote, Math.max(2 * quote.minOutput, quote.thinkingTokens)) : nothing();
     this.#like.wasRefused = true;
-    return shortageFailure(shortage, quote && costOf(quote, quote.minOutput));
+    ledger.shortfall.note({ forecast, item, reservation, guess: quote && this.#guessForFork(quote) });
+    return shortageFailure(shortage);
+  }
+
+  /** The run's other calls say little about a fork, as they have paid for the source in full. */
+  #guessForFork(quote: Quote): Amounts | undefined {
+    const { isFork, model, ledger } = this.#options;
+    if (!isFork || !(model.cost.cacheRead < model.cost.input)) return undefined;
+    const { tokens, cost } = quote.input;
+    const cached = {
+      output: 0,
+      tokens: tokens * FORK_TURNS,
+      cost: (cost * FORK_TURNS * model.cost.cacheRead) / model.cost.input,
+    };
+    return costOf({ ...quote, input: cached }, ledger.shortfall.dearestCall.output);
   }
 
   /** Once a like call has run out, the rest of the budget is not spent on others that would run out too. */
-  #foreseenShortage({ accounts, forecast }: MeteredAttempt): Shortage | undefined {
-    if (!this.#like.wasRefused) return undefined;
-    const rest = this.#like.restAfter(forecast.spent);
-    return findShortage(accounts, (account, measure) => rest[measure] > account.left(measure));
+  #foreseenShortage({ accounts, forecast, item }: MeteredAttempt): Shortage | undefined {
+    const rest = this.#like.wasRefused ? this.#like.restAfter(forecast.spent) : nothing();
+    return (
+      item?.shortageForLaterPhases ??
+      findShortage(accounts, (account, measure) => rest[measure] > account.left(measure))
+    );
   }
 
   #admission(attempt: MeteredAttempt, { request, quote, permit: { cap } }: Admitted): Admission {
-    if (!this.isMetered) return { cap: cap < this.#options.model.maxTokens ? cap : null };
+    if (!this.#isMetered) return { cap: cap < this.#options.model.maxTokens ? cap : null };
     const asked = request?.thinking;
     if (!asked) return { cap };
     const ownRoom = this.#maxTokens - this.#tokens;
@@ -251,15 +310,13 @@ export class Meter {
   }
 
   /** Gives what to charge. */
-  #noteReply(attempt: MeteredAttempt, { request, quote, permit }: Admitted, reply: EventOf<"reply">): Amounts {
+  #noteReply(attempt: MeteredAttempt, admitted: Admitted, reply: EventOf<"reply">): Amounts {
+    const { request, quote, permit } = admitted;
     const { usage, unreportedOutput } = reply;
-    const estimate = unreportedOutput === undefined ? nothing() : costOf(quote, Math.min(permit.cap, unreportedOutput));
-    const used = higher(amountsOf(usage), estimate);
+    const used = this.#chargeOf(admitted, usage, this.estimateOf(reply));
     attempt.inFlight = undefined;
     if (!request) return used;
-    const reportedInput = totalTokens(usage) - usage.output;
-    if (request.inputTokens > 0 && reportedInput > 0)
-      this.#underestimate = Math.max(1, reportedInput / request.inputTokens);
+    if (used.tokens > 0) attempt.estimates.note(request.inputTokens, usage);
     // A request that overflowed the context has no fault, as the session compacts, but has no reply either.
     if (!reply.fault && (usage.output > 0 || unreportedOutput !== undefined)) {
       attempt.cutBy = reply.wasCut ? permit : undefined;
@@ -270,10 +327,19 @@ export class Meter {
     return used;
   }
 
-  #likelyCostOf({ quote, permit, sentAt = 0 }: Admitted): Amounts {
-    const { hasFinished, longestReply } = this.#like;
-    const output = Math.max(longestReply, hasFinished ? 0 : outputTokensIn(this.#options.clock.now() - sentAt));
-    return costOf(quote, Math.min(permit.cap, output));
+  #estimate({ estimates }: MeteredAttempt, { request, quote, permit }: Admitted, output: number, reported?: Usage) {
+    const size = request?.inputTokens ?? PROBE.inputTokens / 2;
+    return estimates.unreported(size, quote.isUncapped ? output : Math.min(permit.cap, output), reported);
+  }
+
+  /** An estimate's margin ends where the request's reservation does. */
+  #chargeOf({ quote, permit }: Admitted, reported: Usage, estimate = NO_USAGE): Amounts {
+    const [known, reserved] = [amountsOf(reported), costOf(quote, permit.cap)];
+    const withMargin = sum(known, chargeFor(estimate));
+    return higher(
+      sum(known, amountsOf(estimate)),
+      amountsBy((measure) => Math.min(withMargin[measure], reserved[measure])),
+    );
   }
 
   /** A provider that ignores caps, or an input far above its estimate, can pass a limit. That is never left unsaid. */

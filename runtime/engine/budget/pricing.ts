@@ -11,7 +11,7 @@ const UNITS_PER_DOLLAR = 1e9;
 /** Prices are in dollars for a million tokens. */
 const unitsPerToken = (price: number) => Math.ceil(Math.max(0, price) * (UNITS_PER_DOLLAR / 1e6) - 1e-6);
 
-const LIMIT_NAMES = { output: "outputTokens", tokens: "maxTokens", cost: "maxCostUsd" } satisfies Record<
+export const LIMIT_NAMES = { output: "outputTokens", tokens: "maxTokens", cost: "maxCostUsd" } satisfies Record<
   Measure,
   string
 >;
@@ -70,14 +70,11 @@ export function describeAmount(measure: Measure, amount: number): string {
   return count(amount, measure === "output" ? "output token" : "token");
 }
 
-/** `needed` is what the call's next request would have had to reserve. It explains a refusal with money left. */
-export function shortageFailure({ account, measure }: Shortage, needed?: Amounts): Failure {
+export function shortageFailure({ account, measure }: Shortage): Failure {
   const limit = describeAmount(measure, account.limits[measure] ?? 0);
-  const message = `The budget of ${account.name}, ${limit}, does not cover this call.`;
-  const left = account.left(measure);
-  if (!needed || left <= 0) return limitReached(account.name, LIMIT_NAMES[measure], message);
-  const roughly = (amount: number) =>
-    measure === "cost" ? `$${(amount / UNITS_PER_DOLLAR).toFixed(4)}` : describeAmount(measure, amount);
-  const detail = `Its next request must reserve ${roughly(needed[measure])}, with ${roughly(left)} left.`;
-  return limitReached(account.name, LIMIT_NAMES[measure], `${message} ${detail}`);
+  return limitReached(
+    account.name,
+    LIMIT_NAMES[measure],
+    `The budget of ${account.name}, ${limit}, does not cover this call.`,
+  );
 }

@@ -1,7 +1,7 @@
 // What bounds a run that has no cap: the setting askAboveUsd. A person is asked once, and with nobody to ask it stops.
 import { type Failure, messageOf } from "../../common/errors.ts";
 import { projectionOf } from "../../store/projection.ts";
-import { totalUsageOf } from "../../store/state.ts";
+import { totalEstimateOf, totalUsageOf } from "../../store/state.ts";
 import type { Environment } from "../environment.ts";
 import type { RunFiles } from "../launch/create.ts";
 import type { Plan } from "../launch/plan.ts";
@@ -41,7 +41,7 @@ export class SpendingCheck {
     if (limitUsd === null) return undefined;
     const { files, env } = this.#parts;
     const { state } = files.recorder;
-    const spent = totalUsageOf(state).costUsd;
+    const spent = totalUsageOf(state).costUsd + totalEstimateOf(state).costUsd;
     const projected = Math.max(spent, projectionOf(state) ?? 0);
     const isSpent = spent > 0 && spent >= limitUsd;
     if (!isSpent && (before === "request" || (projected <= limitUsd && !this.#asking))) return undefined;

@@ -8,7 +8,7 @@ import type { CallSpec } from "../call/call-spec.ts";
 /** OpenAI's Responses API raises a lower cap to this. */
 const RESPONSES_MIN_CAP = 16;
 
-const takesCap = ({ compat }: Model<Api>): boolean =>
+export const takesCap = ({ compat }: Model<Api>): boolean =>
   (compat as { supportsMaxOutputTokens?: boolean } | undefined)?.supportsMaxOutputTokens !== false;
 
 /** The fewest output tokens that a request can be held to. Where no cap is sent, that is what replies take. */
@@ -38,7 +38,9 @@ export function requirePrices(calls: readonly Pick<CallSpec, "model">[], budgets
 
 /** The warnings for a call that has a limit in tokens or dollars. */
 export const looseLimitsOf = (model: Model<Api>): string[] =>
-  takesCap(model) ? [] : [`${modelName(model)} takes no output cap, so its replies in flight can pass a budget.`];
+  takesCap(model)
+    ? []
+    : [`${modelName(model)} takes no output cap, so few of its requests go at once, and one reply can pass a budget.`];
 
 /** The same warnings before a launch, for the calls that its source shows. */
 export function budgetWarningsOf(calls: readonly CallSpec[], budgets: (BudgetInForce | undefined)[]): string[] {

@@ -73,7 +73,7 @@ export class AgentWork implements Work {
   }
 
   async attempt(): Promise<CallEnd> {
-    const { project, progress, sharedStart, storesTurns, stallMs, meter } = this.#services;
+    const { project, progress, sharedStart, storesTurns, stallMs } = this.#services;
     const { spec, frame, tree } = this.#call;
     this.#permits.withdraw();
     const asking = this.#permits.checkSpending("attempt");
@@ -90,7 +90,6 @@ export class AgentWork implements Work {
       ...attemptSpecOf({ ...this.#call, tree: this.#source?.files?.tree ?? tree }, beginning, limits, project),
       ...{ storesTurns, stallMs, pulseMs: Math.min(5000, stallMs / 4) },
       cacheMarks: sharedStart.chooseMarks(),
-      isMetered: meter.isMetered,
     };
     const identity = { isNamed: spec.as !== undefined, maxTurns: limits.maxTurns };
     const { attempt, ended } = this.#live.execute(attemptSpec, (event) => this.#onEvent(event, transcript), identity);

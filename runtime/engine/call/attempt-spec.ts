@@ -20,7 +20,7 @@ export function attemptSpecOf(
   { earlier, tree: reached = given }: Beginning,
   agentLimits: AgentLimits,
   { project, installedTools, ceiling }: Project,
-): Omit<AttemptSpec, "isMetered" | "pulseMs" | "stallMs"> {
+): Omit<AttemptSpec, "pulseMs" | "stallMs"> {
   const { tools, gate, isWriter, grant } = spec;
   const runsCommands = tools.includes("bash") || gate !== undefined;
   return {

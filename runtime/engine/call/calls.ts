@@ -11,6 +11,8 @@ import { spentOn } from "../../store/call-events.ts";
 import { changeIdOf } from "../../store/changes.ts";
 import type { MadeCall } from "../../store/outcome.ts";
 import { launchNumberOf } from "../../store/state.ts";
+import { accountsOf } from "../budget/allowance.ts";
+import type { Item } from "../budget/items.ts";
 import { withContextSeen } from "../reuse/evidence.ts";
 import type { StoredAnswers } from "../reuse/stored-answers.ts";
 import type { Frame } from "../workflow/frame.ts";
@@ -155,7 +157,8 @@ export class Calls {
       return { callId, end };
     }
 
-    const call = goingOnFrom(match, { ...candidate.call, callId });
+    const item = id === undefined ? undefined : this.#itemOf(callId, candidate.call, queued.phase);
+    const call = goingOnFrom(match, { ...candidate.call, callId, item });
     if (queued.isWriter && !this.#parts.workspace) answers.noteWriterInPlace();
     if ("spec" in call && key && id !== undefined) {
       call.cacheKey = answers.keyOf(key.fingerprint, call);
@@ -174,6 +177,12 @@ export class Calls {
       live.work.steer?.(text);
     }
     return { callId, call, live };
+  }
+
+  #itemOf(callId: string, { frame, allowances }: Pick<Call, "frame" | "allowances">, phase: string | undefined): Item {
+    const hasLaterPhase = frame.script.meta.phases.slice(0, -1).some(({ title }) => title === phase);
+    const awaited = hasLaterPhase ? frame.allowancesOf(undefined) : [];
+    return this.#parts.ledger.items.add(callId, accountsOf(allowances), accountsOf(awaited));
   }
 
   /** A call of the run's own starts at once, and takes no part in the order of delivery. `check` may reject its answer. */

@@ -19,6 +19,7 @@ import { duration } from "../../common/text.ts";
 import type { PastCall } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
 import type { Allowance } from "../budget/allowance.ts";
+import type { Item } from "../budget/items.ts";
 import type { Recorder } from "../recorder.ts";
 import type { Limiter } from "../wait/limiter.ts";
 import type { Lane } from "../wait/scheduler.ts";
@@ -36,6 +37,8 @@ interface AdmittedCall {
   callId: string;
   frame: Frame;
   allowances: Allowance[];
+  /** Absent if the run itself has made the call. */
+  item?: Item | undefined;
   /** How far into pipelines it is. A later stage gets a slot first. */
   stage: number;
   /** The code that it sees, in a run with a workspace. */
@@ -105,7 +108,7 @@ export interface Work {
 export interface LifeServices {
   clock: Clock;
   waits: Waits;
-  recorder: Pick<Recorder, "record" | "warn">;
+  recorder: Pick<Recorder, "record" | "commit" | "warn">;
   folder: Pick<RunFolder, "putTail">;
   executor: AgentExecutor;
   /** Aborts when the run begins to end. */
@@ -225,7 +228,10 @@ export class LiveCall {
 
   /** One that has had its slot before goes ahead of the others of its stage. */
   takeFirstSlot({ hasHadIt = false } = {}): Promise<void> {
-    return this.wait("queue", this.slots.take(this.#call.stage + (hasHadIt ? 0.5 : 0), this.work.limiter));
+    const { stage, item, allowances } = this.#call;
+    // Under a budget, items that have begun go on before others begin, also where no pipeline says what they are.
+    const depth = allowances.some(({ account }) => account) ? (item?.depth ?? 0) : 0;
+    return this.wait("queue", this.slots.take(stage + depth + (hasHadIt ? 0.5 : 0), this.work.limiter));
   }
 
   /** Before another try. Other calls have its slots meanwhile. */

@@ -5,7 +5,7 @@
 // While it waits for the limiter it holds neither a slot nor budget, and while it waits for those, no place in the limiter.
 import type { AttemptEnd, EventOf, PermitCommand } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
-import { totalTokens, type Usage } from "../../agents/usage.ts";
+import { NO_USAGE, totalTokens, type Usage } from "../../agents/usage.ts";
 import type { Failure } from "../../common/errors.ts";
 import type { Admission, Meter } from "../budget/meter.ts";
 import { cacheSavingOf } from "../budget/pricing.ts";
@@ -100,11 +100,13 @@ export class Permits {
   }
 
   close({ answer, failure }: AttemptEnd): void {
-    const { meter } = this.#services;
+    const { meter, recorder } = this.#services;
     this.shut();
     // An attempt that ended by itself has reported every request that it sent. A lost one may not have.
     if (failure?.kind !== "host_lost" && failure?.kind !== "cluster") meter.refund();
-    meter.close({ hasAnswer: answer !== undefined });
+    const estimate = meter.close({ hasAnswer: answer !== undefined });
+    if (estimate)
+      recorder.record({ type: "call_usage", callId: this.#call.callId, usage: NO_USAGE, estimate, wasDiscarded: true });
   }
 
   /** Lost attempts count with a request's tries, so that the two never multiply. False if none is left. */
@@ -164,8 +166,9 @@ export class Permits {
     const cacheSavedUsd = cacheSavingOf(spec.model, usage) || undefined;
     const wasDiscarded = fault !== undefined || wasCut || this.#isProbe || undefined;
     this.#owesReply = wasDiscarded === true;
-    if (totalTokens(usage) > 0 || usage.costUsd > 0)
-      recorder.record({ type: "call_usage", callId, usage, cacheSavedUsd, wasDiscarded });
+    const estimate = meter.estimateOf(reply);
+    if (totalTokens(usage) > 0 || usage.costUsd > 0 || estimate)
+      recorder.record({ type: "call_usage", callId, usage, estimate, cacheSavedUsd, wasDiscarded });
     if (fault?.omitted)
       recorder.warn(
         `${modelName(spec.model)} refused a conversation, so it was sent again without its ${fault.omitted}.`,
@@ -207,9 +210,13 @@ export class Permits {
   #send({ cap, maxThinking }: Admission, isProbe: boolean): PermitCommand {
     const { sharedStart, meter, recorder } = this.#services;
     [this.state, this.hasSent, this.#isProbe, this.#asked] = ["sent", true, isProbe, undefined];
-    recorder.record({ type: "request_sent", callId: this.#call.callId, isRepeat: this.#owesReply || undefined });
+    recorder.commit({
+      type: "request_sent",
+      callId: this.#call.callId,
+      estimate: meter.noteSent(),
+      isRepeat: this.#owesReply || undefined,
+    });
     this.#owesReply = true;
-    meter.noteSent();
     if (!isProbe) sharedStart.noteSent();
     // A request that hangs must be sent again well within the run's time. One that hangs again may really need longer.
     const maxSilenceMs = (this.#call.frame.timeoutMs / 4) * 2 ** this.#retries.stalls;

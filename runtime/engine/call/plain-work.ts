@@ -155,7 +155,6 @@ export class PlainWork {
       thinking: "off",
       tools: [],
       borrowed: {},
-      isMetered: false,
       stallMs: 0,
     };
     live.noteAttempt();

@@ -9,6 +9,7 @@ import { replayOf } from "../../store/repeats.ts";
 import { nextCallId } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
+import { accountsOf } from "../budget/allowance.ts";
 import type { Ledger } from "../budget/ledger.ts";
 import { amountsOf } from "../budget/pricing.ts";
 import type { Environment } from "../environment.ts";
@@ -29,7 +30,7 @@ export interface ReplaysParts {
   folder: RunFolder;
   workspace: Workspace | undefined;
   /** Replays count against budgets. */
-  ledger: Pick<Ledger, "charge">;
+  ledger: Ledger;
 }
 
 const blankKeyOf = (label: string, prompt: Stored | undefined) => JSON.stringify([label, prompt]);
@@ -112,9 +113,12 @@ export class Replays {
   }
 
   /** The run's own account, which comes first, has begun with all that the run has paid. */
-  charge({ allowances }: Call, { known }: Match, usage: Usage): void {
-    const accounts = allowances.slice(known?.isPaidByRun ? 1 : 0).flatMap(({ account }) => account ?? []);
-    this.#parts.ledger.charge(accounts, amountsOf(usage));
+  charge({ allowances, item }: Call, { known }: Match, usage: Usage): void {
+    const { ledger } = this.#parts;
+    const used = amountsOf(usage);
+    ledger.charge(accountsOf(allowances.slice(known?.isPaidByRun ? 1 : 0)), used);
+    if (used.tokens > 0) item?.charge(used);
+    ledger.shortfall.noteFinished(used);
   }
 
   /** Ends the call as its match ended, and gives that end. Undefined if it has to run. With no `id`, the script hears nothing. */

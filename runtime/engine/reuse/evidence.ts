@@ -100,7 +100,7 @@ export class Evidence {
     const spec: AttemptSpec = {
       ...{ repeat, root: project, cwd: ".", files: ceiling.files, tools: [], borrowed: {} },
       ...{ prompt: "", systemPrompt: "", contextFiles: [], model: { provider: "", id: "" }, thinking: "off" },
-      ...{ isMetered: false, pulseMs: 60_000, stallMs: 0 },
+      ...{ pulseMs: 60_000, stallMs: 0 },
       workspace: copy && { callId: copy.callId, tree: copy.tree, isWriter: false, runsCommands: false },
     };
     const { promise, resolve: end } = Promise.withResolvers<AttemptEnd>();

@@ -17,8 +17,8 @@ type WaitFact = FactOf<"call_waiting" | "wait_started" | "wait_ended">;
  */
 export class Waits {
   readonly stopwatch: Stopwatch;
-  /** Told when the last call that was working no longer is. */
-  onIdle = () => {};
+  /** Told whenever it is found to be stuck. */
+  onStuck = () => {};
   readonly #record: (fact: WaitFact) => void;
   readonly #working = new Set<string>();
   /** By call: the reasons that may have changed in this turn, and those that the journal has. */
@@ -35,8 +35,9 @@ export class Waits {
     this.#record = record;
   }
 
-  get isIdle(): boolean {
-    return this.#working.size === 0;
+  /** No call works, and no pause is the reason. */
+  get isStuck(): boolean {
+    return this.#working.size === 0 && !this.#isPaused;
   }
 
   /** With no reason, the call works. */
@@ -68,6 +69,7 @@ export class Waits {
   setPaused(isPaused: boolean): void {
     this.#isPaused = isPaused;
     this.stopwatch.setRunning(!isPaused && !this.#shown);
+    this.#reviewSoon();
   }
 
   close(): void {
@@ -82,7 +84,7 @@ export class Waits {
       this.#review = undefined;
       this.#journalCalls();
       this.#journalRun();
-      if (this.isIdle) this.onIdle();
+      if (this.isStuck) this.onStuck();
     });
   }
 
@@ -96,7 +98,7 @@ export class Waits {
   }
 
   #journalRun(): void {
-    const [oldest] = this.isIdle ? this.#obstacles.values() : [];
+    const [oldest] = this.#working.size === 0 ? this.#obstacles.values() : [];
     if (oldest?.reason === this.#shown?.reason && oldest?.until === this.#shown?.until) return;
     this.#shown = oldest;
     this.stopwatch.setRunning(!this.#isPaused && !oldest);

@@ -21,6 +21,10 @@ export class Inbox {
   /** Has `next` look again. */
   wake = () => {};
 
+  get hasImmediate(): boolean {
+    return this.#immediate.length > 0;
+  }
+
   get hasReplays(): boolean {
     return this.#replays.length > 0;
   }

@@ -13,6 +13,7 @@ import {
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { normalizeArgs } from "../../script/args.ts";
 import type { Branches } from "../../workspace/branches.ts";
+import type { Ledger } from "../budget/ledger.ts";
 import { OPTION_NAMES } from "../call/call-spec.ts";
 import type { Calls } from "../call/calls.ts";
 import type { OpenCalls } from "../call/open-calls.ts";
@@ -38,6 +39,7 @@ const WAITS_ON_NOTHING: Failure = {
 interface RunnerParts {
   sandbox: Sandbox;
   inbox: Inbox;
+  ledger: Ledger;
   root: Frame;
   calls: Calls;
   openCalls: OpenCalls;
@@ -63,7 +65,8 @@ export class ScriptRunner {
 
   /** Undefined if the run was ended from outside. */
   async run(): Promise<ScriptEnd | undefined> {
-    const { sandbox, inbox, root, calls, openCalls, questions, recorder, ending, limits, sampling } = this.#parts;
+    const { sandbox, inbox, ledger, root, calls, openCalls, questions, recorder, ending, limits, sampling } =
+      this.#parts;
     const { maxItems, maxAgents, budget } = limits;
     const setup = {
       ...root.setup,
@@ -86,6 +89,8 @@ export class ScriptRunner {
       if (end && "value" in end) sampling?.warnIfUnused();
       if (end) return end;
       if (this.#unanswered === 0) return { error: WAITS_ON_NOTHING };
+      if (!inbox.hasImmediate) ledger.items.noteScriptIdle();
+      ledger.serve();
       if (!inbox.hasReplays) openCalls.startQueued();
       afterwards?.();
 
@@ -96,6 +101,7 @@ export class ScriptRunner {
       if (!pending) return ending.aborted ? undefined : { isWaiting: true };
       if (pending.callId) await calls.mergeChangeOf(pending.callId);
       if (ending.aborted) return undefined;
+      if (pending.callId) ledger.items.noteDelivery(pending.callId);
       if (pending.callId) recorder.record({ type: "call_delivered", callId: pending.callId });
       this.#unanswered--;
       afterwards = pending.afterwards;
