@@ -1,6 +1,7 @@
 // Whether findings keep their identity: the bundled audit, over the last commits of a real repository.
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { accept, editBaseline } from "../../runtime/findings/baseline.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import type { ModelRequest, Step } from "../scripted-model/script.ts";
 import { inLab } from "./contenders.ts";
@@ -57,8 +58,9 @@ export async function benchFindings(repository: string | undefined) {
         JSON.stringify({ path }),
       ]);
       if (exitCode !== 0) throw new Error(`The audit of ${commit} exited with ${exitCode}: ${stderr}`);
-      await lab.bin(["findings", "accept", "last"]);
-      return JSON.parse(String(stdout)).findings;
+      const { findings } = JSON.parse(String(stdout));
+      await editBaseline(project, (entries) => accept(entries, findings));
+      return findings;
     }
     const edits = later.map((to, index) => ({ from: later[index - 1] ?? first, to }));
     const edited = [...new Set(edits.flatMap(({ from, to }) => filesOf(from, to)))];

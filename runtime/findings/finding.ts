@@ -98,14 +98,6 @@ export interface Result extends Record<"findings" | "dismissed" | "fixed" | "unk
   coverage: { files: number; covered: number; gaps: string[]; missed: string[]; leftOut: string[] };
 }
 
-/** The files that the script may see, by their paths from the project. */
-export interface Sources {
-  mayRead(path: string): Promise<boolean>;
-  isBinary(path: string): Promise<boolean>;
-  /** Undefined if there is no such file. */
-  read(path: string): Promise<string | undefined>;
-}
-
 const byText = (a: string, b: string) => Number(a > b) - Number(a < b);
 export const byPath = (a: Entry, b: Entry): number => byText(a.file, b.file) || byText(a.id, b.id);
 

@@ -20,7 +20,7 @@ export function toMarkdown(result: Result, words: { title: string; verb: string;
   const { findings, dismissed, fixed, unknown, refuted, dropped, coverage, assessment } = result;
   const confirmed = findings.filter(({ verdict }) => verdict === "confirmed").length;
   const all = [...findings, ...dismissed, ...fixed, ...unknown];
-  return [
+  const text = [
     `# ${words.title}`,
     `${words.verb} ${coverage.covered} of ${coverage.files} files. Findings: ${confirmed} confirmed, ${findings.length - confirmed} unverified, ${refuted.length} refuted` +
       (dropped.length > 0 ? `, ${dropped.length} dropped for a file or line that does not exist.` : "."),
@@ -37,4 +37,6 @@ export function toMarkdown(result: Result, words: { title: string; verb: string;
     ...(words.focus ? [`Focus: ${words.focus}`] : []),
     ...(coverage.leftOut.length > 0 ? [`Left out: ${someOf(coverage.leftOut, 3)}`] : []),
   ].join("\n\n");
+  // A CI runner takes such a line of its log as a command.
+  return text.replace(/^(\s*)::|##(?=\[)/gm, (start) => `${start.slice(0, -1)}\\${start.slice(-1)}`);
 }

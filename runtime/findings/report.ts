@@ -2,27 +2,19 @@
 import { relative, resolve, sep } from "node:path";
 import { isInside } from "../../policy/paths.ts";
 import { someOf } from "../common/text.ts";
+import type { Sources } from "../workspace/sources.ts";
 import { Code } from "./anchor.ts";
 import { readBaseline } from "./baseline.ts";
 import { compare, Known, type Placed, type Search } from "./compare.ts";
-import {
-  type Claim,
-  inState,
-  type Report,
-  type ReportOptions,
-  type Result,
-  type SetAside,
-  type Sources,
-} from "./finding.ts";
+import { type Claim, inState, type Report, type ReportOptions, type Result, type SetAside } from "./finding.ts";
 import { toMarkdown } from "./markdown.ts";
 import { redactorFor } from "./redact.ts";
 import { commitOf, headOf, rootOf, textAt } from "./repository.ts";
 import { toSarif } from "./sarif.ts";
 
 const FILES_IN_MEMORY = 16;
-/** A secret that an agent quotes is looked for this many lines around the one that it names. */
-const NEAR_LINES = 3;
 
+type Version = { prefix: string; commit: string | undefined; head: string | undefined };
 type Told = Claim & Required<Pick<Claim, "kind" | "detail" | "verdict">>;
 
 const toldOf = ({ line, severity, kind, title, detail, quote, verdict, reason }: Claim, file: string): Told => ({
@@ -36,17 +28,11 @@ const toldOf = ({ line, severity, kind, title, detail, quote, verdict, reason }:
 async function redactorOf(claims: Told[], code: Code | undefined): Promise<(claim: Told) => Told> {
   const around = ({ line }: Told, reach: number) =>
     code?.texts.slice(Math.max(0, line - 1 - reach), line + reach) ?? [];
-  const context = claims.flatMap((claim) => [
-    claim.title,
-    claim.detail,
-    claim.reason,
-    claim.quote,
-    ...around(claim, NEAR_LINES),
-  ]);
+  const words = claims.flatMap(({ title, detail, reason, quote }) => [title, detail, reason, quote]);
   const flagged = claims
     .filter(({ kind }) => kind === "secret")
     .flatMap((claim) => [claim.quote, ...around(claim, claim.quote ? 0 : 1)]);
-  const redact = await redactorFor(context.join("\n"), flagged.join("\n"));
+  const redact = await redactorFor([words, code?.texts].flat().join("\n"), flagged.join("\n"));
   return ({ quote: _quote, ...claim }) => ({
     ...claim,
     ...{ title: redact(claim.title), detail: redact(claim.detail) },
@@ -105,7 +91,7 @@ export class Reporter {
     const { draft = false, fixedIf = "unreported", leftOut = [], focus, revision } = options;
     const commit = revision === undefined ? undefined : await this.#commitOf(revision);
     const withheld = new Set<string>();
-    const codeOf = this.#codeReader(prefix, commit, sources, withheld);
+    const codeOf = this.#codeReader({ prefix, commit, head }, sources, withheld);
     const { covered, missed, gaps } = await this.#coverageOf(options, sources);
 
     const aside: SetAside[] = [];
@@ -167,10 +153,10 @@ export class Reporter {
     const covered = new Set(claimed.flatMap((path) => this.#inProject(path) ?? []));
     for (const path of missed) covered.delete(this.#inProject(path) ?? "");
     const unread: string[] = [];
-    for (const path of draft ? [] : covered) if (await sources.isBinary(path)) unread.push(path);
+    for (const path of draft ? [] : covered) if (await sources.isUnreadable(path)) unread.push(path);
     for (const path of unread) covered.delete(path);
     const told = gaps.length === 0 && missed.length > 0 ? [`Missed ${someOf(missed)}`] : gaps;
-    const own = unread.length > 0 ? [`Agents cannot read what is binary or UTF-16: ${someOf(unread)}`] : [];
+    const own = unread.length > 0 ? [`Binary, UTF-16 or without read permission: ${someOf(unread)}`] : [];
     return { covered, missed: [...missed, ...unread], gaps: [...told, ...own] };
   }
 
@@ -187,14 +173,17 @@ export class Reporter {
   }
 
   /** A file that the script may not read is as good as absent: its lines' hashes would tell of its text. */
-  #codeReader(prefix: string, commit: string | undefined, sources: Sources, withheld: Set<string>): Search["codeOf"] {
+  #codeReader({ prefix, commit, head }: Version, sources: Sources, withheld: Set<string>): Search["codeOf"] {
+    const isCheckedOut = commit === undefined || commit === head;
     const recent = new Map<string, Code | undefined>();
     return async (file) => {
       if (recent.has(file)) return recent.get(file);
       const path = this.#inProject(file.slice(prefix.length));
       const isOpen = path !== undefined && (await sources.mayRead(path));
       if (!isOpen) withheld.add(file);
-      const text = isOpen ? await (commit ? textAt(commit, path, this.#project) : sources.read(path)) : undefined;
+      const committed = isOpen && commit ? await textAt(commit, path, this.#project) : undefined;
+      // No commit has the files of a submodule.
+      const text = committed ?? (isOpen && isCheckedOut ? await sources.read(path) : undefined);
       if (recent.size >= FILES_IN_MEMORY) recent.delete(recent.keys().next().value as string);
       return recent.set(file, text === undefined ? undefined : new Code(text)).get(file);
     };

@@ -1,12 +1,11 @@
 // agent.files() and agent.read(): the files that an agent of the same scope would see, behind the same guard.
-import { existsSync, mkdtempSync, readFileSync, statSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import type { Ceiling } from "../../policy/ceiling.ts";
 import { isInside, realLocation, secretsOf } from "../../policy/paths.ts";
 import { failureOf, messageOf, WorkflowError } from "../common/errors.ts";
 import { isBinary, MIB, NotText, readText } from "../common/files.ts";
-import type { Sources } from "../findings/finding.ts";
 import type { RunFolder } from "../store/folder.ts";
 import { runsFolderOf } from "../store/run-index.ts";
 import type { Base } from "./base.ts";
@@ -16,6 +15,7 @@ import { existingFiles } from "./listing.ts";
 import { pathsMatching, selfAndFolders } from "./patterns.ts";
 import { removeFolder } from "./removal.ts";
 import { createTreesRepository, homeDirIn } from "./repositories.ts";
+import { type Sources, sourcesIn } from "./sources.ts";
 import { hashIn, pinnedAt, type Repository, submodulesOf } from "./submodules.ts";
 import { Trees } from "./trees.ts";
 import { checkerOfParts, checkFile, describeWithheld, type FileBounds, withheldAmong } from "./withheld.ts";
@@ -163,19 +163,10 @@ export class ProjectFiles {
     });
   }
 
-  /** For agent.report(), which needs a file's lines whatever its encoding or size. */
   withSources<T>(tree: string | undefined, work: (sources: Sources) => Promise<T>): Promise<T> {
-    return this.#within(tree, ({ root }) => {
-      const bounds = { ...this.#boundsOf(root), secrets: this.#secretsNear(root) };
-      const isFile = (path: string) => existsSync(join(root, path)) && statSync(join(root, path)).isFile();
-      const mayRead = (path: string) =>
-        checkFile(join(root, path), "read", bounds).then(
-          () => true,
-          () => false,
-        );
-      const read = async (path: string) => (isFile(path) ? readFileSync(join(root, path), "utf8") : undefined);
-      return work({ mayRead, read, isBinary: async (path) => isBinary((await read(path)) ?? "") && mayRead(path) });
-    });
+    return this.#within(tree, ({ root }) =>
+      work(sourcesIn({ ...this.#boundsOf(root), secrets: this.#secretsNear(root) })),
+    );
   }
 
   #boundsOf(root: string): FileBounds {

@@ -100,7 +100,7 @@ test("whatever is inserted, in a file of many equal lines, no new finding is hid
       quote: 'message: "bad"',
     }));
     put(shop.top, BASELINE_FILE, JSON.stringify({ schemaVersion: 1, findings: entries ?? [] }));
-    const sources = { mayRead: async () => true, isBinary: async () => false, read: async () => text };
+    const sources = { mayRead: async () => true, isUnreadable: async () => false, read: async () => text };
     return (await new Reporter(shop.top).report("test", claims as any, { covered: ["t.js"] }, sources)).report.findings;
   };
   const offs = fc.array(fc.integer({ min: -1, max: 1 }), { minLength: 1 });
@@ -255,7 +255,7 @@ test("from a subfolder, a finding has the same id and baseline, and SARIF's path
 test("no secret's text reaches the baseline, SARIF or the outcome, and no hash of a withheld file does", async (t) => {
   const token = `ghp_${"wWPw5k4aXcaT4fNP0UcnZwJUVFk6LO0pINUx"}`;
   const shop = new Findings(t, {
-    "orders.js": `const gh = "${token}";\n\n\n\n\nlogin("ada", "correct horse");\n`,
+    "orders.js": `const gh = "${token}";\n\n\n\n\nlogin("ada", "correct horse");\n\n\n\n\nconst password = "tr0ub4dor";`,
   }).commit();
   put(shop.top, ".env", "PIN=1234");
   const claims = [
@@ -265,7 +265,11 @@ test("no secret's text reaches the baseline, SARIF or the outcome, and no hash o
       detail: `It starts with ${token.slice(0, 14)}…`,
       quote: token,
     }),
-    shop.on("login", { kind: "secret", title: "correct horse is hard-coded", reason: "It is `correct horse`" }),
+    shop.on("login", {
+      kind: "secret",
+      title: "correct horse is hard-coded",
+      reason: "It is `correct horse`, or tr0ub4dor",
+    }),
     shop.on("PIN", {}, ".env"),
   ];
   const { findings, result } = await shop.report(claims, { format: "sarif", assessment: `Adds ${token}` });
@@ -275,7 +279,15 @@ test("no secret's text reaches the baseline, SARIF or the outcome, and no hash o
     findings.map(({ title }) => title),
     ["Leaks [secret]", "[secret] is hard-coded"],
   );
-  assert.doesNotMatch(JSON.stringify([findings, result, shop.read(BASELINE_FILE)]), /wWPw5k|horse|\.env/);
+  assert.doesNotMatch(JSON.stringify([findings, result, shop.read(BASELINE_FILE)]), /wWPw5k|horse|tr0ub|\.env/);
+});
+
+test("a finding's words are no command to a CI runner that logs them", async (t) => {
+  const shop = open(t);
+  const { result } = await shop.report([shop.on("select", { detail: "a::b\n::stop-commands::x ##[error]y" })], {
+    format: "markdown",
+  });
+  assert.match(result, /a::b\n {2}:\\:stop-commands::x #\\#\[error]y/);
 });
 
 test("--fail-on judges only what is new, and never passes a run that has looked at nothing", async (t) => {

@@ -16,8 +16,8 @@ for name in 'AGENTS*.md' 'CLAUDE*.md' .gitattributes .ignore .rgignore .fdignore
 differing() { git diff -z --name-only --no-renames --diff-filter="$1" "$base" HEAD -- "${rules[@]}"; }
 
 # What the pull request adds goes first, as it may be a link where the base has a folder.
-differing A | xargs -0 -r rm -rf --
-differing a | xargs -0 -r git --literal-pathspecs restore --source="$base" --worktree --
+differing A | while IFS= read -r -d '' path; do rm -rf -- "$path"; done
+differing a | while IFS= read -r -d '' path; do git --literal-pathspecs restore --source="$base" --worktree -- "$path"; done
 # None of this is to count as uncommitted work.
 differing d | git update-index -z --skip-worktree --stdin
-differing D | sed -z 's/[][*?\\]/\\&/g; s|^|/|' | tr '\0' '\n' >>"$exclude"
+differing D | tr '\0' '\n' | sed 's/[][*?\\]/\\&/g; s|^|/|' >>"$exclude"
