@@ -1,7 +1,7 @@
 // Makes docs/inspector.png from a real run in real pi, under the scripted model. It needs tmux and Chromium:
-//   CHROMIUM=/path/to/chromium tsx dev/inspector-picture.ts
+//   tsx dev/inspector-picture.ts
 import { join } from "node:path";
-import { chromium } from "playwright-core";
+import { launchBrowser } from "./browser.ts";
 import { Lab, script } from "./lab/lab.ts";
 import { TerminalPi } from "./lab/terminal-pi.ts";
 import { PACKAGE_ROOT } from "./paths.ts";
@@ -43,7 +43,7 @@ function respond({ prompt, turn }: ModelRequest): Step | Promise<Step> {
 }
 
 const lab = await Lab.open({ after() {} }, { piSettings: { theme: "dark" } });
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
+const browser = await launchBrowser();
 try {
   for (const route of ROUTES) lab.write(fileOf(route), "router.get('/', requireAuth, handle)\n");
   lab.write("audit-routes.js", SOURCE);

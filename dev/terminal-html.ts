@@ -1,6 +1,6 @@
 // A screen that tmux has captured in true colour, as a page that a browser can photograph.
 import { visibleWidth } from "@earendil-works/pi-tui";
-import { type Html, html } from "../runtime/ui/report/html.ts";
+import { type Html, html } from "./html.ts";
 
 type Style = Record<string, string>;
 

@@ -1,5 +1,8 @@
 // What a file's name says about credentials. Paths have "/" between folders, and start at the project.
 
+/** The start of the page's token. It gives away a log that has the page's address. */
+export const PAGE_TOKEN_PREFIX = "piwf_page_";
+
 /** Installed packages are public, and full of test keys. */
 const DEPENDENCY_FOLDER =
   /(^|\/)(node_modules|bower_components|(site|dist)-packages|vendor|Pods|\.yarn\/(cache|unplugged)|\.pnpm-store)(\/|$)/;

@@ -3,7 +3,7 @@ import { basename, extname } from "node:path";
 import { lintSource } from "@secretlint/core";
 import { secretLintProfiler } from "@secretlint/profiler";
 import { rules } from "@secretlint/secretlint-rule-preset-recommend";
-import { isCodeOrProse, isExample } from "./secret-names.ts";
+import { isCodeOrProse, isExample, PAGE_TOKEN_PREFIX } from "./secret-names.ts";
 
 // It would keep a hundred marks for each file, for good.
 secretLintProfiler.setEnabled(false);
@@ -18,6 +18,8 @@ const LABELLED =
   /(?:passw(?:or)?d|passphrase|secret|token|(?:api|access|secret|private|account|auth)[_-]?key|_auth|authorization)(?:_?base)?["']?[ \t]*(?:=>|[:=>]|,(?= ?["']))[ \t]*(["']?)(?:(?:bearer|basic) )?([^\s"'<,;]{6,200})/gi;
 const PLACEHOLDER = /^[$%{[(*!&/~]|[({]|example|sample|dummy|placeholder|change_?me|your|xxx|^\w+:\/\/|^[\d.]+$/i;
 const LOOKS_CHOSEN = /\d|^[^_.-]{16}/;
+
+const PAGE_TOKEN = new RegExp(`${PAGE_TOKEN_PREFIX}[\\w-]{43}`);
 
 /** In logs, data and ordinary code, "token" and "password" are just words. */
 const SETTINGS =
@@ -48,6 +50,7 @@ export async function credentialIn(text: string, path: string): Promise<string |
   // So UTF-16 reads as the ASCII that credentials are written in.
   const content = text.replaceAll("\0", "");
   const name = basename(path);
+  if (PAGE_TOKEN.test(content)) return "the token of the page for your runs";
   if (hasLabelledSecret(content, name)) return "a password or a token";
   const messages = await scan(content, name);
   return messages[0] && `a credential (${messages[0].ruleId.replace("@secretlint/secretlint-rule-", "")})`;

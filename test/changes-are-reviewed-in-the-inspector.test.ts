@@ -7,6 +7,7 @@ import { Lab, plan, script } from "../dev/lab/lab.ts";
 import { setPolicy } from "../dev/lab/repository.ts";
 import { TerminalPi } from "../dev/lab/terminal-pi.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
+import { viewsIn } from "./support/page.ts";
 
 test("a change is read as a diff, reported, and applied or discarded from the inspector", async (t) => {
   const lab = await Lab.open(t, { piSettings: { tuiMode: "regular", quietStartup: true } });
@@ -46,7 +47,7 @@ test("a change is read as a diff, reported, and applied or discarded from the in
   await pi.sees(/^│ -old +│$/m, /^│ \+<script>審査\\x1b\[2J +│$/m, /^╰─{38}╯$/m);
   await pi.resize(80, 40);
   const [{ dir }] = indexRuns(lab.agentDir);
-  assert.match(lab.read(join(dir, "report.html")), /<span class="added">\+&#60;script&#62;審査\\x1b\[2J/);
+  assert.match(viewsIn(lab.read(join(dir, "report.html")))["patch/d1"].patch, /^\+<script>審査/m);
 
   await pi.keys("3");
   await pi.sees(/› \+ d1 one\.txt.*merged/, /A apply one/);

@@ -72,6 +72,8 @@ async function assertRuns(lab: Lab) {
   const audit = await lab.bin(["run", "audit", "--max-cost", "2", "src"], { path });
   assert.equal(audit.exitCode, 0, String(audit.stderr));
   assert.match(String(audit.stdout), /Audited 2 of 2 files/);
+  const report = await lab.bin(["report", "last", join(lab.home, "report.html")], { path });
+  assert.equal(report.exitCode, 0, `The page is bundled from the installed files: ${report.stderr}`);
   const { stdout, stderr, exitCode } = await lab.print("/workflow run audit src");
   assert.equal(exitCode, 0, stderr);
   assert.match(stdout, /Audited 2 of 2 files/);

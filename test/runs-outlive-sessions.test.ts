@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { until } from "../dev/lab/lab.ts";
+import { execa } from "execa";
+import { script, until } from "../dev/lab/lab.ts";
 import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
 import { dirOf, fanOut, holdReplies, journaled, promptsOf } from "../dev/lab/runs.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
@@ -11,6 +12,28 @@ import { CONTROLS, sharedPi } from "./support/shared-pi.ts";
 
 const { lab, pi } = await sharedPi(["-e", CONTROLS]);
 const recordIn = (dir: string) => JSON.parse(lab.read(join(dir, "run.json")));
+
+test("the page outlives /new and still launches, and its token reaches no file", async () => {
+  const { runId } = await pi.run(script(`return agent("Hello")`));
+  const addressOf = async () => new URL((await pi.json("/workflow ui --no-open --port 0 --json")).url);
+  const { origin, hash, href } = await addressOf();
+  const token = hash.slice("#token=".length);
+  await pi.request({ type: "new_session" });
+  assert.equal((await addressOf()).href, href);
+  const ask = async (path: string, body?: object): Promise<any> => {
+    const sent = body && { method: "POST", body: JSON.stringify(body) };
+    return (
+      await fetch(`${origin}/api/${path}`, { headers: { authorization: `Bearer ${token}`, origin }, ...sent })
+    ).json();
+  };
+  lab.model.respond = () => ({ say: "Again" });
+  const followed = ask(`runs/${runId}/actions`, { type: "followup", callId: "c1", text: "Once more" });
+  const { id } = await until(async () => (await ask("notices"))[0]);
+  await ask(`notices/${id}`, { choice: "Run once" });
+  assert.equal((await followed).status, "done");
+  await until(async () => (await ask(`runs/${runId}/result`)).value === "Again");
+  assert.equal((await execa("grep", ["-rlF", "-e", token, lab.home], { reject: false })).stdout, "");
+});
 
 test("a run outlives /reload and /new, stays under control, and delivers its result once", async () => {
   const replies = holdReplies(lab);

@@ -119,6 +119,15 @@ const ThinkingNeed = Type.Object({
 });
 export type ThinkingNeed = Static<typeof ThinkingNeed>;
 
+/** The last run of an agent's gate, with the end of its output. */
+export const GateResultSchema = Type.Object({
+  command: Type.String(),
+  passed: Type.Boolean(),
+  output: Type.String(),
+  /** How often it had failed before. */
+  earlierFailures: Type.Integer({ minimum: 0 }),
+});
+
 export const ATTEMPT_EVENTS = {
   /** The agent waits for a `permit`. Only a request for a "turn" counts against maxTurns. */
   request: Type.Object({
@@ -164,6 +173,7 @@ export const ATTEMPT_EVENTS = {
     steeringDelivered: Type.Optional(Type.Integer({ minimum: 0 })),
     warnings: Type.Optional(Type.Array(Type.String())),
     lacking: Type.Optional(LackingSchema),
+    gate: Type.Optional(GateResultSchema),
     /** Absent if the agent used a tool that cannot be repeated without it. */
     observations: Type.Optional(Type.Array(ObservationSchema)),
   }),

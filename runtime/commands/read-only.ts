@@ -63,6 +63,14 @@ export const compare: Command = {
   run: deferred(() => import("./compare.ts"), "compare"),
 };
 
+export const ui: Command = {
+  name: "ui",
+  summary: "Open a page for all your runs: triage findings, review changes, see the bill",
+  operands: [{ ...RUN, isOptional: true }],
+  flags: { port: "<n>", "no-open": null },
+  run: deferred(() => import("./ui.ts"), "ui"),
+};
+
 export const report: Command = {
   name: "report",
   summary: "Write a run as one HTML or Markdown file, or its result as CSV, TSV, JSONL or JSON",

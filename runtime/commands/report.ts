@@ -7,9 +7,8 @@ import { outcomeOf } from "../store/outcome.ts";
 import { openRun } from "../store/stored-run.ts";
 import { EXPORTS } from "../tables/export.ts";
 import { DOCUMENT_OPENING, renderDocument } from "../ui/report/document.ts";
-import { readToolCalls } from "../ui/report/facts.ts";
-import { REPORT_OPENING, renderReport } from "../ui/report/page.ts";
 import { printableLine } from "../ui/text.ts";
+import { REPORT_OPENING, renderReport } from "../web/report.ts";
 import type { Reply } from "./io.ts";
 import type { ParsedLine } from "./line.ts";
 import { findRun, type Session } from "./session.ts";
@@ -38,7 +37,7 @@ export async function report({ words: [reference, file], flags }: ParsedLine, se
       `The run ${record.runId} is ${run.state.status}, and has no result to write.`,
     );
   const render = /\.(md|markdown)$/i.test(path) ? renderDocument : renderReport;
-  const content = exported ? exported(outcomeOf(run).result) : render(run, await readToolCalls(run));
+  const content = exported ? exported(outcomeOf(run).result) : await render(run, session.places);
   const existing = statSync(path, { throwIfNoEntry: false });
   if (existing && !existing.isFile()) throw new WorkflowError("usage", `${path} is not a regular file.`);
   if (existing && !isReport(path) && !flags.has("yes")) {

@@ -25,6 +25,10 @@ export interface Session extends FrontEnd {
   localAgents(settings: Settings): Promise<AgentExecutor>;
   /** Gives the process over to a server. `stopped` settles at SIGTERM or SIGINT, and the process waits for its end. */
   serve?: ((server: (stopped: Promise<void>) => Promise<void>) => Promise<void>) | undefined;
+  /** Only in a conversation: those that answer beside it, by name. They are closed when pi ends. */
+  servers?: Map<string, { close(): Promise<void> }>;
+  /** For a server's commands, which come long after its own: a session that is up to date, and speaks through `io`. */
+  sessionAnew<T>(io: Io, work: (session: Session) => Promise<T>): Promise<T>;
   /** Only where it is the command's own. */
   stdin?(): NodeJS.ReadableStream;
   /** Only in a conversation. */

@@ -5,7 +5,7 @@ import { resolveLikePi } from "../../policy/paths.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { readJson } from "../common/files.ts";
 import { Format, Nullable } from "../common/format.ts";
-import { type Finding, type Report, ReportSchema } from "../findings/finding.ts";
+import { type Report, ReportSchema } from "../findings/finding.ts";
 import { outcomeOf } from "../store/outcome.ts";
 import { isOpen } from "../store/state.ts";
 import { findRun, type Session } from "./session.ts";
@@ -38,10 +38,6 @@ export function storedOutcome(reference: string, session: Session) {
   if (outcome.dryRun) throw new WorkflowError("invalid_file", `${path} is from a dry run, whose findings are made up.`);
   return outcome;
 }
-
-/** With their paths from the repository's root, as the baseline has them. */
-export const fromRoot = ({ findings, coverage }: Report): Finding[] =>
-  findings.map((finding) => ({ ...finding, file: coverage.prefix + finding.file }));
 
 export function storedReport(reference: string, session: Session): Report & { runId: string | null } {
   const { runId, status, findings, coverage } = storedOutcome(reference, session);

@@ -7,7 +7,7 @@ import { FINDINGS_COMMANDS } from "./findings.ts";
 import { answer, feedback, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
 import { mode } from "./mode.ts";
-import { check, compare, list, report, spend, status } from "./read-only.ts";
+import { check, compare, list, report, spend, status, ui } from "./read-only.ts";
 import { worker } from "./worker.ts";
 
 export const COMMANDS: Command[] = [
@@ -15,6 +15,7 @@ export const COMMANDS: Command[] = [
   list,
   status,
   spend,
+  ui,
   wait,
   check,
   pause,

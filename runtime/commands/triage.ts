@@ -4,7 +4,7 @@ import { WorkflowError } from "../common/errors.ts";
 import { inRepositoryOf } from "../common/paths.ts";
 import { count, headline, someOf } from "../common/text.ts";
 import { accept, BASELINE_FILE, dismissed, editBaseline, readBaseline, withTriage } from "../findings/baseline.ts";
-import { byImportance, type Entry, type Finding, tallyOf } from "../findings/finding.ts";
+import { byImportance, type Entry, type Finding, fromRoot, tallyOf } from "../findings/finding.ts";
 import { redactorFor } from "../findings/redact.ts";
 import { rootOf } from "../findings/repository.ts";
 import { exitCodeOfFindings, outcomeOf } from "../store/outcome.ts";
@@ -13,7 +13,7 @@ import { failOnOf } from "./flags.ts";
 import type { Reply } from "./io.ts";
 import { type ParsedLine, unquoted } from "./line.ts";
 import { findRun, type Session } from "./session.ts";
-import { fromRoot, storedReport } from "./stored-findings.ts";
+import { storedReport } from "./stored-findings.ts";
 
 /** Each has to be opened. An older run can be named. */
 const RUNS_SEARCHED = 30;
@@ -78,8 +78,15 @@ function pick<Found extends Entry>(typed: string, among: Iterable<Found>): Found
   );
 }
 
+/** "a1b2" or "a1b2,c3d4". */
+const idsIn = (word: string) =>
+  [...new Set(word.split(",").map((id) => id.trim()))].filter((id, nth) => id || nth === 0);
+
+const nameOf = ([first, ...others]: Entry[]) =>
+  first && others.length === 0 ? `${first.id} at ${first.file}:${first.line}` : count(others.length + 1, "finding");
+
 export async function dismiss(
-  { words: [id = ""], rest, flags, isSplit }: ParsedLine,
+  { words: [ids = ""], rest, flags, isSplit }: ParsedLine,
   session: Session,
 ): Promise<Reply> {
   const typed = (isSplit ? rest : unquoted(rest))?.trim();
@@ -88,29 +95,44 @@ export async function dismiss(
   const { top } = rootOf(session.places.project);
   const from = flags.get("from");
   const reports = from === undefined ? recentReports(session) : [storedReport(from, session)].values();
-  const found = pick(id, readBaseline(top)) ?? reports.map((report) => pick(id, fromRoot(report))).find(Boolean);
-  if (!found) {
-    const advice = "For one from CI, download the run's outcome and add --from <file>.";
-    throw new WorkflowError(
-      "not_found",
-      `There is no finding "${id}" in the baseline or in ${from ?? "the latest runs"}. ${advice}`,
-    );
+  const sources: Entry[][] = [readBaseline(top)];
+  /** It opens one more run only if those so far lack the finding. */
+  function find(id: string): Entry {
+    for (let nth = 0; ; nth++) {
+      const report = sources[nth] ? undefined : reports.next().value;
+      if (report) sources.push(fromRoot(report));
+      const found = pick(id, sources[nth] ?? []);
+      if (found) return found;
+      if (sources[nth]) continue;
+      const advice = "For one from CI, download the run's outcome and add --from <file>.";
+      throw new WorkflowError(
+        "not_found",
+        `There is no finding "${id}" in the baseline or in ${from ?? "the latest runs"}. ${advice}`,
+      );
+    }
   }
-  const entry = dismissed(found, reason, top);
-  await editBaseline(top, (entries) => entries.set(entry.id, entry));
+  const chosen = idsIn(ids).map((id) => dismissed(find(id), reason, top));
+  await editBaseline(top, (entries) => {
+    for (const entry of chosen) entries.set(entry.id, entry);
+  });
   const path = join(top, BASELINE_FILE);
   return {
-    text: `Dismissed ${entry.id} at ${entry.file}:${entry.line}, until its code changes. Commit ${path}`,
-    view: { path, id: entry.id },
+    text: `Dismissed ${nameOf(chosen)}, until ${chosen.length === 1 ? "its" : "their"} code changes. Commit ${path}`,
+    view: { path, ids: chosen.map(({ id }) => id) },
   };
 }
 
-export async function reopen({ words: [id = ""] }: ParsedLine, session: Session): Promise<Reply> {
+export async function reopen({ words: [ids = ""] }: ParsedLine, session: Session): Promise<Reply> {
   const { top } = rootOf(session.places.project);
-  const found = pick(id, readBaseline(top));
-  if (found?.dismissal === undefined)
+  const baseline = readBaseline(top);
+  const chosen = idsIn(ids).map((id) => {
+    const found = pick(id, baseline);
+    if (found?.dismissal !== undefined) return found;
     throw new WorkflowError("not_found", `The baseline has no dismissed finding "${id}".`);
-  await editBaseline(top, (entries) => entries.set(found.id, { ...found, dismissal: undefined }));
+  });
+  await editBaseline(top, (entries) => {
+    for (const entry of chosen) entries.set(entry.id, { ...entry, dismissal: undefined });
+  });
   const path = join(top, BASELINE_FILE);
-  return { text: `Reopened ${found.id} at ${found.file}:${found.line}. Commit ${path}`, view: { path, id: found.id } };
+  return { text: `Reopened ${nameOf(chosen)}. Commit ${path}`, view: { path, ids: chosen.map(({ id }) => id) } };
 }

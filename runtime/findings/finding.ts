@@ -130,3 +130,7 @@ export function mergeReports(reports: Report[]): Report | undefined {
     coverage: { ...last.coverage, covered: all("covered"), gaps: all("gaps") },
   };
 }
+
+/** With their paths from the repository's root, as the baseline has them. */
+export const fromRoot = ({ findings, coverage }: Report): Finding[] =>
+  findings.map((finding) => ({ ...finding, file: coverage.prefix + finding.file }));

@@ -12,10 +12,12 @@ export const EXTERNAL = [
   "bullmq",
   "croner",
   "diff",
+  "esbuild",
   "html-to-text",
   "ioredis",
   "json-schema-faker",
   "marked",
+  "open",
   "prettier",
   "yaml",
 ];

@@ -77,6 +77,11 @@ export function sessionOf(binding: Binding, tracker: RunTracker, mode?: Workflow
     watch: (run, audience) => io.isAttended && tracker.watch(run, audience),
     localAgents: async (settings) => localExecutorOf(ctx, settings),
     serve: ctx.hasUI ? undefined : (server) => serve(server, tracker),
+    servers: tracker.servers,
+    async sessionAnew(own, work) {
+      const now = await current();
+      return work({ ...sessionOf({ ...now, io: { ...now.io, ...own } }, tracker), ask: own.ask, warn: own.warn });
+    },
     ...(mode && { switchMode: (word) => switchMode(word, mode, ctx) }),
   };
 }

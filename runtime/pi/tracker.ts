@@ -1,5 +1,5 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Audience } from "../commands/session.ts";
+import type { Audience, Session } from "../commands/session.ts";
 import { messageOf } from "../common/errors.ts";
 import type { RunHandle } from "../engine/handle.ts";
 import { notificationsSent } from "../engine/live-runs.ts";
@@ -24,6 +24,7 @@ export class RunTracker {
   readonly widget = new Widget();
   /** The run that was launched last, whether or not it has ended. */
   latestRunId: string | undefined;
+  readonly servers: NonNullable<Session["servers"]> = new Map();
   /** Each with the promise that settles when its end has been told. */
   readonly #runs = new Map<RunHandle, Promise<void>>();
   readonly #watched = new Set<string>();
@@ -38,7 +39,7 @@ export class RunTracker {
   }
 
   get hasWork(): boolean {
-    return this.#runs.size > 0 || this.#watched.size > 0 || this.#backlog.length > 0;
+    return this.#runs.size > 0 || this.#watched.size > 0 || this.#backlog.length > 0 || this.servers.size > 0;
   }
 
   attach(pi: ExtensionAPI, ctx: ExtensionContext): void {
@@ -91,6 +92,7 @@ export class RunTracker {
 
   async shutDown(): Promise<void> {
     this.#isShuttingDown = true;
+    for (const server of this.servers.values()) await server.close();
     for (const task of this.#shutdownTasks) await task();
     if (this.#binding) await offerToDetach([...this.#runs.keys()], this.#binding.ctx);
     const interrupt = { type: "interrupt", message: "pi was closed while the run was going." } as const;

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { AGENT_HOST_MARK } from "../agents/host-protocol.ts";
 import type { Io } from "../commands/io.ts";
 import type { Session } from "../commands/session.ts";
-import { WorkflowError } from "../common/errors.ts";
+import { messageOf, WorkflowError } from "../common/errors.ts";
 import { lazy } from "../common/lazy.ts";
 import type { Environment } from "../engine/environment.ts";
 import type { RunHandle } from "../engine/handle.ts";
@@ -55,6 +55,7 @@ export function openSession({
   const pis: UsersPi[] = [];
   const byProject = new Map<string, Promise<Agents>>();
   const runs = new Set<RunHandle>();
+  const offspring = new Set<StandaloneSession>();
   // A run that only waits has no timer that would keep the process alive.
   const keepAlive = setInterval(() => {}, 2 ** 30);
 
@@ -105,8 +106,25 @@ export function openSession({
       runs.add(run);
       void run.released.then(() => runs.delete(run));
     },
+    // Each has a pi of its own, which knows today's models and context files, and goes when its runs have ended.
+    async sessionAnew(own, work) {
+      const session = openSession({ cwd, trustFlag, io: own });
+      const launched: RunHandle[] = [];
+      const track: Session["track"] = (run, audience) => {
+        launched.push(run);
+        session.track(run, audience);
+      };
+      offspring.add(session);
+      return work({ ...session, track }).finally(() => {
+        void Promise.allSettled(launched.map((run) => run.released))
+          .then(() => session.close())
+          .catch((error) => io.warn(messageOf(error)))
+          .finally(() => offspring.delete(session));
+      });
+    },
     interrupt,
     async close() {
+      await Promise.all([...offspring].map((session) => session.close()));
       await interrupt("Its process ended while the run was going.");
       await notificationsSent();
       await Promise.all(pis.map((pi) => pi.process.stop()));

@@ -1,7 +1,7 @@
 // The journal's vocabulary. Stored runs hold these for good, so never change or remove one. To add one, see
 // "Format versions" in docs/reference/runs.md.
 import { type Static, Type } from "typebox";
-import { FailureSchema } from "../agents/executor.ts";
+import { FailureSchema, GateResultSchema } from "../agents/executor.ts";
 import { UsageSchema } from "../agents/usage.ts";
 import { AnyJsonSchema, type Tagged, taggedParser } from "../common/format.ts";
 import { PLAIN_KINDS } from "../sandbox/protocol.ts";
@@ -220,6 +220,7 @@ export const EVENTS = {
     lastValue: Type.Optional(Stored),
     validationErrors: Type.Optional(Type.Array(Type.String())),
     rejectedTries: Type.Optional(Type.Integer({ minimum: 0 })),
+    gate: Type.Optional(GateResultSchema),
     /** How many of its `call_steered`, from the last back, came too late for the agent. */
     undelivered: Type.Optional(Type.Integer({ minimum: 1 })),
   }),

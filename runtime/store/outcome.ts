@@ -3,7 +3,7 @@ import type { Failure } from "../common/errors.ts";
 import type { JsonSchema } from "../common/format.ts";
 import { failing, mergeReports, type Report, type Severity } from "../findings/finding.ts";
 import type { PlainKind } from "../sandbox/protocol.ts";
-import { changeList } from "./changes.ts";
+import { changeList, hasUnappliedWork } from "./changes.ts";
 import type { CostForecast, RunStatus } from "./events.ts";
 import type { RunFolder } from "./folder.ts";
 import { projectionOf } from "./projection.ts";
@@ -90,13 +90,15 @@ export function billOf(state: RunState): Outcome["totalUsage"] {
   return { ...usage, costUsd: roundDollars(usage.costUsd), estimatedUsd: roundDollars(totalEstimateOf(state).costUsd) };
 }
 
-export const totalsOf = ({ spent, tally, failures }: RunState): Totals => ({
+export const totalsOf = ({ spent, tally, failures, changes, reports }: RunState): Totals => ({
   spent: [...spent.values()].map((part) => ({
     ...part,
     costUsd: roundDollars(part.costUsd),
     estimatedUsd: roundDollars(part.estimatedUsd),
   })),
   calls: { total: tally.total, completed: tally.completed, failures: failures.length },
+  hasUnappliedWork: hasUnappliedWork(changes),
+  hasFindings: reports.length > 0,
 });
 
 export function outcomeOf({ folder, record, state }: RunView): Outcome {

@@ -48,6 +48,9 @@ export const SpentSchema = Type.Object({
 const Totals = Type.Object({
   spent: Type.Array(SpentSchema),
   calls: Type.Object({ total: Type.Integer(), completed: Type.Integer(), failures: Type.Integer() }),
+  /** Whether it has left these for a person. */
+  hasUnappliedWork: Type.Optional(Type.Boolean()),
+  hasFindings: Type.Optional(Type.Boolean()),
 });
 export type Totals = Static<typeof Totals>;
 

@@ -22,7 +22,7 @@ function aligned(rows: string[][]): string[] {
 const percent = (share: number | null) =>
   `${share === 1 ? 100 : Math.min(99.9, Math.round((share ?? 0) * 1000) / 10)}%`;
 
-const agreementText = ({ equal, pairs, share, low, high }: Agreement) => [
+export const agreementText = ({ equal, pairs, share, low, high }: Agreement) => [
   `${equal.toLocaleString("en-US")} of ${pairs.toLocaleString("en-US")}`,
   `${percent(share)} (${percent(low)} to ${percent(high)})`,
 ];

@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Marked } from "@earendil-works/pi-tui";
 import * as fc from "fast-check";
-import { markdownAsHtml, safeMarkdown } from "../../runtime/ui/report/markdown.ts";
+import { safeMarkdown } from "../../runtime/ui/report/markdown.ts";
+import { proseOf } from "../../runtime/views/prose.ts";
 
 const PIECES = [
   ...["<script>", "</script>", "<pre>", "<img src=x onerror=y>", "<!--", "<div>", "<javascript:x>", "<https://a.test>"],
@@ -26,16 +27,25 @@ function assertHarmless(markup: string) {
   for (const [tag] of markup.matchAll(/<[^>]*>?/g)) assert.match(tag, HARMLESS, markup);
 }
 
-test("Markdown in the HTML report brings no markup of its own, no image and no link but to the web", () => {
-  fc.assert(
-    fc.property(texts, (text) => assertHarmless(markdownAsHtml(text).markup)),
+const markupOf = (node) =>
+  typeof node === "string"
+    ? node.replace(/[<>]/g, "_")
+    : `<${node.tag}${node.href ? ` href="${encodeURI(node.href)}"` : ""}>${node.has.map(markupOf).join("")}</${node.tag}>`;
+const onPage = (text: string) => proseOf(text).map(markupOf).join("");
+
+test("Markdown on the page brings no markup of its own, no image and no link but to the web", async () => {
+  await fc.assert(
+    fc.property(texts, (text) => assertHarmless(onPage(text))),
     RUNS,
   );
-  assert.match(markdownAsHtml("[a](https://a.test) Map<K>").markup, /<a href="https:\/\/a.test".*>a<\/a> Map&lt;K&gt;/);
+  assert.equal(
+    onPage("[a](https://a.test) Map<K> & `<b>`"),
+    '<p><a href="https://a.test">a</a> Map_K_ & <code>_b_</code></p>',
+  );
 });
 
-test("nor does it in the Markdown report, under a viewer that allows HTML, and what follows it stays outside", () => {
-  fc.assert(
+test("nor does it in the Markdown report, under a viewer that allows HTML, and what follows it stays outside", async () => {
+  await fc.assert(
     fc.property(texts, (text) => {
       const markup = new Marked().parse(`${safeMarkdown(text)}\n\n## Next`, { async: false });
       assertHarmless(markup);
@@ -46,5 +56,5 @@ test("nor does it in the Markdown report, under a viewer that allows HTML, and w
 });
 
 test("Markdown that nests too deeply is shown as it is", () => {
-  assert.match(markdownAsHtml(`${"> ".repeat(20_000)}deep`).markup, /^<pre>.*deep<\/pre>$/s);
+  assert.match(onPage(`${"> ".repeat(20_000)}deep`), /^<pre>.*deep<\/pre>$/s);
 });

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { convert } from "html-to-text";
 import { Lab, plan, script, until } from "../../dev/lab/lab.ts";
 import { ownPi } from "../support/own-pi.ts";
+import { viewsIn } from "../support/page.ts";
 
 const lab = await Lab.open({ after });
 const pi = await ownPi(lab);
@@ -84,14 +84,11 @@ return agent(${JSON.stringify(plan({ say: HOSTILE }))}, { label: ${text} })`;
   );
 
   const page = lab.read(join(runDir, "report.html"));
-  assert.doesNotMatch(page, /<script|<img|<link|url\(|@import|href="[^#]/);
-  assert.equal(page.match(/<details class="call"/g)?.length, 3);
-  const selectors = ["h1", "h2", "h4"].map((selector) => ({ selector, options: { uppercase: false } }));
-  const shown = convert(page, { wordwrap: false, selectors });
-  for (const title of ["Result", "Answer"])
-    assert.ok(shown.replace(/\n+/g, "\n").includes(`${title}\n${HOSTILE}`), shown);
-  for (const part of ["completed with 1 failure", "scripted/small", "scripted/main", `$${usage.costUsd.toFixed(4)}`])
-    assert.ok(shown.includes(part), part);
+  assert.doesNotMatch(page, /<img|<link rel="stylesheet"/);
+  const { summary, result, calls } = viewsIn(page);
+  assert.deepEqual([result.value, calls.calls.length, summary.failureCount], [HOSTILE, 3, 1]);
+  assert.deepEqual(summary.costs.byModel.map(({ name }) => name).sort(), ["scripted/main", "scripted/small"]);
+  assert.equal(summary.usage.costUsd, usage.costUsd);
 });
 
 test("a report renders Markdown, names the commit and the tool calls, also of a replay, and can be Markdown", async () => {
@@ -102,13 +99,10 @@ test("a report renders Markdown, names the commit and the tool calls, also of a 
   const commit = `commit ${lab.git("rev-parse", "HEAD").slice(0, 12)}`;
 
   await pi.command(`/workflow report ${runId} found.html`);
-  const page = lab.read("found.html");
-  for (const part of [
-    commit,
-    "<strong>one</strong>",
-    "Tool calls</h4><pre>\nread {&#34;path&#34;:&#34;note.txt&#34;}<",
-  ])
-    assert.ok(page.includes(part), part);
+  const views = viewsIn(lab.read("found.html"));
+  assert.equal(views.summary.commit, lab.git("rev-parse", "HEAD"));
+  assert.deepEqual(views.result.prose[1].has[0], { tag: "strong", has: ["one"] });
+  assert.equal(views["call/c1"].entries[1].tools[0].input, "note.txt");
 
   await pi.finish(`/workflow resume ${runId}`);
   pi.resetDialogs();

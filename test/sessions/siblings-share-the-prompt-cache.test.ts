@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { script, until } from "../../dev/lab/lab.ts";
 import { commitFiles, setPolicy, write, writing } from "../../dev/lab/repository.ts";
 import { sharedOwnPi } from "../support/own-pi.ts";
+import { viewsIn } from "../support/page.ts";
 
 const { lab, pi } = await sharedOwnPi([], {
   wires: true,
@@ -38,7 +39,7 @@ test("16 prompts with a long start pay for it once, and the outcome and the repo
   const saying = `the cache saved $${cacheSavedUsd.toFixed(2)}`;
   assert.ok(JSON.stringify((await pi.resultMessage(runId)).content).includes(saying), "the result message");
   await pi.command(`/workflow report ${runId} report.html`);
-  assert.ok(lab.read("report.html").includes(saying), "the report");
+  assert.equal(viewsIn(lab.read("report.html")).summary.cacheSavedUsd.toFixed(6), cacheSavedUsd.toFixed(6));
 });
 
 /** A study with a long answer, and 8 forks of it. All but the first must read it all. Gives the first's bill. */

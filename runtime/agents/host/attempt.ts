@@ -28,6 +28,7 @@ const loadStructured = lazy(() => import("./structured.ts"));
 const loadShell = lazy(() => Promise.all([import("../shell/shell.ts"), import("../shell/bash-tool.ts")]));
 
 const GATE_ROUNDS = 3;
+const GATE_OUTPUT_KEPT = 2000;
 
 function describeToolCall(tool: string, input: Record<string, unknown> | undefined): string {
   const subject = [input?.command, input?.pattern, input?.url, input?.path].filter((part) => typeof part === "string");
@@ -54,6 +55,7 @@ export class HostedAttempt {
   #shell: Shell | undefined;
   #session: AgentSession | undefined;
   #stopPulsing: (() => void) | undefined;
+  #lastGate: AttemptEnd["gate"];
   #onGateNoted: (note?: string) => void = () => {};
   #lastPulse = performance.now();
 
@@ -100,7 +102,7 @@ export class HostedAttempt {
     await this.#close();
     const report = this.#path.toReal(this.#conversation.report(end));
     const warnings = this.#warnings.size > 0 ? [...this.#warnings] : undefined;
-    this.#emit({ type: "ended", ...report, warnings, observations: this.#observer.observations });
+    this.#emit({ type: "ended", ...report, gate: this.#lastGate, warnings, observations: this.#observer.observations });
   }
 
   obey(command: AttemptCommand): void {
@@ -172,10 +174,14 @@ export class HostedAttempt {
     while (end.answer) {
       const result = gate === undefined ? undefined : await this.#runGate(gate);
       if (result && this.#cancelled.signal.aborted) return {};
+      if (gate !== undefined && result) {
+        const output = result.output.slice(-GATE_OUTPUT_KEPT).toWellFormed();
+        this.#lastGate = { command: gate, passed: result.passed, output, earlierFailures: conversation.gateRounds };
+      }
       if (result && !result.passed) {
         const note = result.note ? ` ${result.note}` : "";
         if (++conversation.gateRounds > GATE_ROUNDS) {
-          const message = `"${gate}" still fails after ${GATE_ROUNDS} rounds${note ? `.${note}` : ":"}\n${result.output.slice(-2000)}`;
+          const message = `"${gate}" still fails after ${GATE_ROUNDS} rounds${note ? `.${note}` : ":"}\n${result.output.slice(-GATE_OUTPUT_KEPT)}`;
           return { failure: { kind: "gate", message } };
         }
         const feedback = `Your work must pass \`${gate}\`, and it does not.${note} Fix the cause, then answer again.`;

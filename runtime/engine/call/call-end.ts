@@ -50,7 +50,7 @@ export function noteUndelivered(
 
 /** Its large values are on disk by the time it is given. */
 export async function endFactOf(folder: RunFolder, callId: string, end: CallEnd): Promise<FactOf<"call_ended">> {
-  const { answer, failure, partial, lastValue, validationErrors, rejectedTries, observations } = end;
+  const { answer, failure, partial, lastValue, validationErrors, rejectedTries, observations, gate } = end;
   const put = (value: unknown) => (value === undefined ? undefined : folder.put(value));
   if (end.isUnanswered) return { type: "call_ended", callId, status: "waiting" };
   if (!failure)
@@ -63,6 +63,7 @@ export async function endFactOf(folder: RunFolder, callId: string, end: CallEnd)
       conversation: end.conversation,
       saved: end.saved,
       rejectedTries,
+      gate,
     };
   const status = STATUS_BY_KIND[failure.kind] ?? "failed";
   return {
@@ -75,5 +76,6 @@ export async function endFactOf(folder: RunFolder, callId: string, end: CallEnd)
     isDeadEnd: end.isDeadEnd,
     validationErrors,
     rejectedTries,
+    gate,
   };
 }

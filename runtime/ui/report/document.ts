@@ -8,7 +8,7 @@ import type { StoredRun } from "../../store/stored-run.ts";
 import { patchText } from "../call-texts.ts";
 import { phaseName } from "../status-text.ts";
 import { cost, dollars, joinFacts, printableLine, tokens } from "../text.ts";
-import { costsBy, MAX_TEXT, originOf, resultOf, statusOf, type ToolCalls } from "./facts.ts";
+import { costsBy, MAX_TEXT, originOf, readToolCalls, resultOf, statusOf } from "./facts.ts";
 import { fenced, safeMarkdown } from "./markdown.ts";
 
 /** How a report is told from a file of the user's. */
@@ -25,7 +25,8 @@ function costTable(title: string, state: RunState, nameOf: (call: CallState) => 
   return [`| ${title} | Calls | Tokens | Cost |`, "| --- | --: | --: | --: |", ...rows].join("\n");
 }
 
-export function renderDocument(run: StoredRun, toolCalls: ToolCalls): string {
+export async function renderDocument(run: StoredRun): Promise<string> {
+  const toolCalls = await readToolCalls(run);
   const { folder, record, state } = run;
   const { tally, error } = state;
   const usage = billOf(state);

@@ -14,7 +14,7 @@ const MAX_TOOL_CALLS = 200;
 const MAX_TOOL_CALL_LENGTH = 200;
 
 /** By call id, a line for each tool that the agent called, but for the one that gives its answer. */
-export type ToolCalls = ReadonlyMap<string, string[]>;
+type ToolCalls = ReadonlyMap<string, string[]>;
 
 export function statusOf({ status, failures }: RunState): string {
   const hasFailures = status === "completed" && failures.length > 0;
@@ -67,7 +67,7 @@ function toolCallsIn(line: string): string[] {
 }
 
 /** Each attempt's transcript, after those of earlier launches that it took its answer or its turns from. */
-function transcriptsOf(latest: CallState, { folder, events }: StoredRun): string[] {
+export function transcriptsOf(latest: CallState, { folder, events }: StoredRun): string[] {
   const call = latest.origin ?? latest;
   const { replayed, continued } = eventsOfCall(call, events);
   const earlier = new Set<string>();

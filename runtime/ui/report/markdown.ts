@@ -2,41 +2,18 @@
 import { Marked, type Token } from "marked";
 import { runWithin } from "../../common/time-limit.ts";
 import { printable } from "../text.ts";
-import { Html, html, pre } from "./html.ts";
 
 const PARSE_TIMEOUT_MS = 3000;
 
-const isWebAddress = (href: string) => /^https?:\/\//i.test(href);
+export const isWebAddress = (href: string) => /^https?:\/\//i.test(href);
 
 /** Some texts take the parser hours, or nest deeper than its stack. Those give undefined. */
-function bounded(work: () => string): string | undefined {
+export function bounded<T>(work: () => T): T | undefined {
   try {
     return runWithin(PARSE_TIMEOUT_MS, work);
   } catch {
     return undefined;
   }
-}
-
-const toHtml = new Marked({
-  breaks: true,
-  // What would be a tag is then text.
-  tokenizer: {
-    html: () => undefined,
-    tag: () => undefined,
-  },
-  renderer: {
-    link({ href, tokens }) {
-      const label = new Html(this.parser.parseInline(tokens));
-      return (isWebAddress(href) ? html`<a href="${href}" rel="noreferrer">${label}</a>` : html`${label} (${href})`)
-        .markup;
-    },
-    image: ({ href, text }) => html`[image: ${text}] (${href})`.markup,
-  },
-});
-
-export function markdownAsHtml(text: string): Html {
-  const markup = bounded(() => toHtml.parse(printable(text), { async: false }));
-  return markup === undefined ? pre(text) : html`<div class="card prose">${new Html(markup)}</div>`;
 }
 
 /** A code block that nothing in the text can close. */

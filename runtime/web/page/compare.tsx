@@ -1,0 +1,217 @@
+// Two runs side by side.
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import type { Agreement } from "../../compare/agreement.ts";
+import { agreementText } from "../../ui/comparison-text.ts";
+import type { ComparedRun, Comparison, Difference } from "../../views/comparison.ts";
+import type { HomeView } from "../../views/home.ts";
+import type { RunSummary } from "../../views/run.ts";
+import {
+  count,
+  fineDollars,
+  folderName,
+  joinFacts,
+  moment,
+  number,
+  percent,
+  searchFor,
+  span,
+  textOf,
+} from "./format.ts";
+import { Dialog } from "./forms.tsx";
+import { Badge, Card, Empty, Pending, Search, Select, Status, Text, useTitle } from "./parts.tsx";
+import { linkTo } from "./route.ts";
+import { useRunView, useView } from "./views.ts";
+
+const MAX_CANDIDATES = 200;
+const SHOWN_AT_ONCE = 50;
+
+export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): void }) {
+  const loaded = useView<HomeView>("home", { stamp: useState(Date.now())[0] });
+  const likeness = ({ name, project }: HomeView["runs"][number]) =>
+    2 * Number(name === run.name) + Number(project === run.project);
+  const others = loaded.view?.runs
+    .filter(({ runId, problem }) => runId !== run.runId && !problem)
+    .sort((a, b) => likeness(b) - likeness(a));
+  return (
+    <Dialog
+      title="Compare with another run"
+      choices={others?.length ? ["Compare"] : []}
+      onChoice={(_, { other = "" }) => location.assign(linkTo("compare", run.runId, other))}
+      onClose={onClose}
+    >
+      {!others ? (
+        <Pending of={loaded} />
+      ) : others.length === 0 ? (
+        <p>There is no other run.</p>
+      ) : (
+        <label class="field">
+          The other run
+          <select name="other">
+            {others.slice(0, MAX_CANDIDATES).map(({ runId, name, project, launchedAt }) => (
+              <option key={runId} value={runId}>
+                {joinFacts([runId, name, folderName(project), moment(launchedAt)])}
+              </option>
+            ))}
+          </select>
+        </label>
+      )}
+    </Dialog>
+  );
+}
+
+function Share({ name, agreement }: { name: string; agreement: Agreement }) {
+  const [counts, share] = agreementText(agreement);
+  const [low, high] = [agreement.low ?? 0, agreement.high ?? 0];
+  return (
+    <li>
+      <span>{name}</span>
+      <small>
+        {counts} · {share}
+      </small>
+      <span class="meter interval live" aria-hidden="true">
+        <i style={{ left: percent(low, 1), width: percent(high - low, 1) }} />
+        <b style={{ left: percent(agreement.share ?? 0, 1) }} />
+      </span>
+    </li>
+  );
+}
+
+function Differing({
+  difference: { label, id, fields, values, callIds },
+  runs,
+}: {
+  difference: Difference;
+  runs: ComparedRun[];
+}) {
+  const differs = (key: string) => fields.some((field) => field === key || field.startsWith(`${key}.`));
+  return (
+    <li class="difference">
+      <h3>
+        {label}
+        {id !== undefined && `, id ${id}`}
+      </h3>
+      {runs.map(({ runId }, nth) => (
+        <div key={nth}>
+          <a class="mono" href={linkTo("runs", runId ?? "", "calls", callIds[nth] ?? "")}>
+            {runId}
+          </a>
+          {fields.length === 0 ? (
+            <Text text={textOf(values[nth] ?? null, 2)} />
+          ) : (
+            Object.entries(Object(values[nth])).map(([key, value]) => (
+              <p key={key} class={differs(key) ? "differs" : "quiet"}>
+                {key}: {differs(key) ? <mark>{textOf(value)}</mark> : textOf(value).slice(0, 200)}
+              </p>
+            ))
+          )}
+        </div>
+      ))}
+    </li>
+  );
+}
+
+function Differences({ comparison: { differences, runs } }: { comparison: Comparison }) {
+  const [query, setQuery] = useState("");
+  const [field, setField] = useState("");
+  const [limit, setLimit] = useState(SHOWN_AT_ONCE);
+  const matches = searchFor(query);
+  const fields = [...new Set(differences.flatMap((difference) => difference.fields))];
+  const found = differences.filter(
+    (one) =>
+      (!field || one.fields.includes(field)) && (!query || matches(`${one.label} ${JSON.stringify(one.values)}`)),
+  );
+  return (
+    <Card title="Answers that differ" aside={<Badge>{number(found.length)}</Badge>}>
+      <div class="toolbar">
+        <Search label="Search the answers" value={query} onChange={setQuery} />
+        {fields.length > 1 && (
+          <Select
+            label="Field that differs"
+            all="In any field"
+            options={fields.map((name) => [name, `In ${name}`])}
+            value={field}
+            onChange={setField}
+          />
+        )}
+      </div>
+      <ol class="stack">
+        {found.slice(0, limit).map((difference) => (
+          <Differing key={`${difference.callIds} ${difference.id}`} difference={difference} runs={runs} />
+        ))}
+      </ol>
+      {found.length > limit && (
+        <button type="button" class="link" onClick={() => setLimit(limit * 4)}>
+          Show more of {count(found.length - limit, "further answer")}
+        </button>
+      )}
+    </Card>
+  );
+}
+
+export function Compare({ first, second }: { first: string; second: string }) {
+  const loaded = useRunView(first, "comparison", { item: second });
+  useTitle(`${first} and ${second}`);
+  if (!loaded.view) return <Pending of={loaded} />;
+  const { runs, pairs, fields, unanswered, differences } = loaded.view;
+  const hasPhases = new Set(fields.map(({ phase }) => phase)).size > 1;
+  const row = (title: string, cell: (run: ComparedRun) => ComponentChildren) => (
+    <tr>
+      <th scope="row">{title}</th>
+      {runs.map((run, nth) => (
+        <td key={nth}>{cell(run)}</td>
+      ))}
+    </tr>
+  );
+  return (
+    <>
+      <h1>Two runs side by side</h1>
+      <div class="pair">
+        <Card title="The runs">
+          <table class="sides">
+            <tbody>
+              {row("Run", ({ runId }) => (
+                <a class="mono" href={linkTo("runs", runId ?? "")}>
+                  {runId}
+                </a>
+              ))}
+              {row("Workflow", ({ name }) => name)}
+              {row("Status", ({ status, failures }) => (
+                <Status status={status} failures={failures.length} />
+              ))}
+              {row("Models", ({ models }) => models.join(", "))}
+              {row("Agents", ({ agents, unpaired }) =>
+                joinFacts([number(agents), unpaired.length > 0 && `${number(unpaired.length)} with no match`]),
+              )}
+              {row("Failures", ({ failures }) => number(failures.length))}
+              {row("Cost", ({ costUsd }) => fineDollars(costUsd))}
+              {row("Paired answers cost", ({ pairedCostUsd }) => fineDollars(pairedCostUsd))}
+              {row("Time", ({ elapsedMs }) => span(elapsedMs))}
+            </tbody>
+          </table>
+        </Card>
+        <Card title="Agreement">
+          {pairs === 0 ? (
+            <Empty title="No item has an answer in both runs" />
+          ) : (
+            <>
+              <p class="quiet">With its 95% confidence interval. It does not say which run is right.</p>
+              <ul class="phases">
+                <Share name="Whole answers" agreement={loaded.view} />
+                {fields.slice(0, SHOWN_AT_ONCE).map((one) => (
+                  <Share
+                    key={`${one.phase} ${one.field}`}
+                    name={`${hasPhases && one.phase ? `${one.phase}: ` : ""}${one.field}`}
+                    agreement={one}
+                  />
+                ))}
+              </ul>
+            </>
+          )}
+          {unanswered > 0 && <p class="quiet">Left out: {count(unanswered, "pair")} of calls that lack an answer.</p>}
+        </Card>
+      </div>
+      {differences.length > 0 && <Differences comparison={loaded.view} />}
+    </>
+  );
+}
