@@ -39,6 +39,7 @@ async function finish(t, kills: { killAfter: number; delayMs: number }[]) {
     const kill = kills[endings.filter((ending) => ending === "interrupted").length];
     const launch = { places: { project, agentDir }, log, maxCostUsd, ...next, ...kill };
     const { failed, signal, stderr } = await execa(process.execPath, [LAUNCH, JSON.stringify(launch)], {
+      env: { NODE_OPTIONS: process.env.LAB_NODE_OPTIONS },
       reject: false,
     });
     assert.ok(!failed || signal === "SIGKILL", stderr);

@@ -19,7 +19,7 @@ function setEnvironment(env: object): void {
 /** Until the lab closes, this process has the environment and the arguments of one that the lab has started. */
 export function enterLab(lab: Lab, args = process.argv.slice(1)): void {
   const [env, argv] = [{ ...process.env }, process.argv];
-  setEnvironment(lab.env);
+  setEnvironment({ ...lab.env, LAB_NODE_OPTIONS: env.LAB_NODE_OPTIONS });
   process.argv = [process.execPath, ...args];
   lab.onClose(() => {
     setEnvironment(env);

@@ -5,6 +5,10 @@ const { setFlagsFromString } = require("node:v8");
 
 const options = `--require ${JSON.stringify(__filename)}`;
 const isInLab = process.env.NODE_OPTIONS === options;
-if (isInLab) for (const flag of ["--max-opt=1", "--liftoff-only"]) setFlagsFromString(flag);
-else process.env.LAB_NODE_OPTIONS = options;
+// The tests' own processes live longer, so there the compilers only wait for hotter code.
+const flags = isInLab
+  ? ["--max-opt=1", "--liftoff-only"]
+  : ["--invocation-count-for-turbofan=20000", "--wasm-tiering-budget=2000000000"];
+for (const flag of flags) setFlagsFromString(flag);
+if (!isInLab) process.env.LAB_NODE_OPTIONS = options;
 enableCompileCache();

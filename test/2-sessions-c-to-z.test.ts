@@ -1,3 +1,3 @@
 import { runInTurns } from "./support/in-turns.ts";
 
-await runInTurns("sessions", (name) => name >= "d");
+await runInTurns("sessions", (name) => name >= "c");

@@ -4,20 +4,20 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { plan } from "../dev/lab/lab.ts";
-import { setPolicy, write } from "../dev/lab/repository.ts";
-import { dirOf, promptsOf } from "../dev/lab/runs.ts";
-import { unpackSample } from "../dev/lab/sample.ts";
-import { FORMAT_VERSION } from "../runtime/store/format-version.ts";
-import { removeExpiredRuns } from "../runtime/store/retention.ts";
-import { indexRuns } from "../runtime/store/run-index.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+import { plan } from "../../dev/lab/lab.ts";
+import { setPolicy, write } from "../../dev/lab/repository.ts";
+import { dirOf, promptsOf } from "../../dev/lab/runs.ts";
+import { unpackSample } from "../../dev/lab/sample.ts";
+import { FORMAT_VERSION } from "../../runtime/store/format-version.ts";
+import { removeExpiredRuns } from "../../runtime/store/retention.ts";
+import { indexRuns } from "../../runtime/store/run-index.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi();
+const { lab, pi } = await sharedOwnPi();
 
 /** Puts the sample's project and runs in the place of the lab's, and gives the runs' ids. */
 function install(version: number, name = "writers") {
-  const sample = join(import.meta.dirname, "fixtures", `runs-v${version}`, `${name}.json`);
+  const sample = join(import.meta.dirname, "..", "fixtures", `runs-v${version}`, `${name}.json`);
   const { runs, files } = JSON.parse(readFileSync(sample, "utf8"));
   for (const name of readdirSync(lab.project)) rmSync(join(lab.project, name), { recursive: true });
   rmSync(join(lab.agentDir, "workflow-runs"), { recursive: true, force: true });
@@ -44,7 +44,7 @@ function fieldsOf(then: any, now: any) {
   return Object.fromEntries(Object.keys(then).map((key) => [key, fieldsOf(then[key], now[key])]));
 }
 
-for (let version = 1; existsSync(join(import.meta.dirname, "fixtures", `runs-v${version}`)); version++) {
+for (let version = 1; existsSync(join(import.meta.dirname, "..", "fixtures", `runs-v${version}`)); version++) {
   describe(`runs of format version ${version}`, () => {
     test("the status of an ended run is the outcome that was stored with it", async () => {
       const { interrupted: _hasNoOutcome, ...ended } = install(version);

@@ -2,13 +2,14 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, test } from "node:test";
-import { Lab, script, until } from "../dev/lab/lab.ts";
-import { afterRequests, usageLimit } from "../dev/scripted-model/faults.ts";
-import { manyTurns } from "../dev/scripted-model/script.ts";
+import { Lab, script, until } from "../../dev/lab/lab.ts";
+import { afterRequests, usageLimit } from "../../dev/scripted-model/faults.ts";
+import { manyTurns } from "../../dev/scripted-model/script.ts";
+import { ownPi } from "../support/own-pi.ts";
 
 const lab = await Lab.open({ after });
 lab.env.TZ = "Asia/Tokyo";
-const pi = await lab.rpc();
+const pi = await ownPi(lab);
 
 const FILE = join(lab.agentDir, "workflow-schedules.json");
 const RUN_DUE = "/workflow schedule run-due";
@@ -101,7 +102,7 @@ test("add, list and remove; a time with no zone is local, and the list shows the
 });
 
 test("after years offline, each due entry of a stored version 1 file launches once", async () => {
-  const fixture = readFileSync(join(import.meta.dirname, "fixtures/sharing/schedules-v1.json"), "utf8");
+  const fixture = readFileSync(join(import.meta.dirname, "..", "fixtures/sharing/schedules-v1.json"), "utf8");
   lab.write(FILE, `\uFEFF${fixture.replaceAll("\n", "\r\n")}`);
   const entries = await runDueHere();
   assert.deepEqual(statusesOf(entries), ["hourly started", "nightly started", "once started"]);

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { plan, script, until } from "../dev/lab/lab.ts";
-import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
+import { plan, script, until } from "../../dev/lab/lab.ts";
+import { descendantsOf, stillAlive } from "../../dev/lab/processes.ts";
 import {
   acting,
   bash,
@@ -14,12 +14,12 @@ import {
   toolResults,
   write,
   writing,
-} from "../dev/lab/repository.ts";
-import { fanOut } from "../dev/lab/runs.ts";
-import { defaultStep, manyTurns } from "../dev/scripted-model/script.ts";
-import { sharedPi } from "./support/shared-pi.ts";
+} from "../../dev/lab/repository.ts";
+import { fanOut } from "../../dev/lab/runs.ts";
+import { defaultStep, manyTurns } from "../../dev/scripted-model/script.ts";
+import { sharedOwnPi } from "../support/own-pi.ts";
 
-const { lab, pi } = await sharedPi([], {
+const { lab, pi } = await sharedOwnPi([], {
   wires: true,
   models: [{ id: "main" }, { id: "narrow", contextWindow: 16_000 }],
   piSettings: { compaction: { keepRecentTokens: 100, modelOverrides: { "scripted/narrow": { reserveTokens: 8000 } } } },
@@ -125,6 +125,7 @@ test("an answer whose gate was interrupted costs no request", async () => {
 });
 
 test("a writer whose host is lost repeats no command, and is told of the one that was cut off", async () => {
+  const pi = await lab.rpc();
   const hanging = hangsOnce("command");
   const count = join(lab.home, "count");
   const steps = [

@@ -3,8 +3,9 @@ import assert from "node:assert/strict";
 import { existsSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { after, beforeEach, describe, test } from "node:test";
-import { Lab, script, until } from "../dev/lab/lab.ts";
-import { stillAlive } from "../dev/lab/processes.ts";
+import { createMcpExtension } from "@earendil-works/pi-coding-agent";
+import { Lab, script, until } from "../../dev/lab/lab.ts";
+import { stillAlive } from "../../dev/lab/processes.ts";
 import {
   acting,
   bash,
@@ -15,11 +16,12 @@ import {
   toolResults,
   write,
   writing,
-} from "../dev/lab/repository.ts";
-import { loadCeiling } from "../policy/ceiling.ts";
-import { serve } from "./support/site.ts";
+} from "../../dev/lab/repository.ts";
+import { loadCeiling } from "../../policy/ceiling.ts";
+import { ownPi } from "../support/own-pi.ts";
+import { serve } from "../support/site.ts";
 
-const FIXTURES = join(import.meta.dirname, "fixtures/policy");
+const FIXTURES = join(import.meta.dirname, "..", "fixtures/policy");
 const KEYS = { OPENAI_API_KEY: "canary-1", HF_TOKEN: "canary-2", IN_MODELS: "canary-3", GATEWAY_PASS: "canary-4" };
 const ONLINE = { permissions: { network: true }, networkAllowlist: ["127.0.0.1", "localhost"] };
 
@@ -35,7 +37,7 @@ lab.write(join(lab.agentDir, "models.json"), { providers: { scripted: { ...provi
 lab.write(join(lab.agentDir, "mcp.json"), {
   mcpServers: { "my-notes": { command: process.execPath, args: [join(FIXTURES, "mcp-server.mjs")] } },
 });
-const pi = await lab.rpc(["-e", join(FIXTURES, "tools-extension.ts")]);
+const pi = await ownPi(lab, ["-e", join(FIXTURES, "tools-extension.ts")], { extensions: [createMcpExtension()] });
 
 beforeEach(() => {
   for (const path of [userPolicy, projectPolicy]) rmSync(path, { force: true });

@@ -1,4 +1,0 @@
-// The tests of rules start no pi. They share this one process, as loading their imports takes longer than they do.
-import { readdirSync } from "node:fs";
-
-for (const name of readdirSync(new URL("rules", import.meta.url))) await import(`./rules/${name}`);
