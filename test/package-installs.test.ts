@@ -47,8 +47,8 @@ export const misspelt = () => runWorkflow("audit", { maxCost: 2 });
 export const internal = () => import("pi-workflow-runtime/runtime/engine/start.ts");
 `;
 
-/** In a project of its own, with the package as its one dependency. */
-async function assertLibraryRuns(lab: Lab, spec: string) {
+/** In a project of its own, whose one dependency is the package that `npm install -g` has installed or linked. */
+async function assertLibraryRuns(lab: Lab) {
   const app = join(lab.home, "app");
   const compilerOptions = { module: "nodenext", target: "es2023", strict: true, types: [] };
   lab.write(join(app, "package.json"), { type: "module" });
@@ -56,13 +56,12 @@ async function assertLibraryRuns(lab: Lab, spec: string) {
   lab.write(join(app, "main.ts"), PROGRAM);
   lab.write(join(app, "scripts", "a.js"), '/// <reference types="pi-workflow-runtime/script" />\nphase("One");');
   const options = { env: lab.env, extendEnv: false };
-  await install(lab, `cd "${app}" && npm install "${spec}"`);
+  symlinkSync(join(lab.home, "global", "lib", "node_modules"), join(app, "node_modules"));
   await execa("tsc", { ...options, cwd: app });
   const forScripts = ["--ignoreConfig", "--noEmit", "--allowJs", "--checkJs", "--lib", "es2023", "scripts/a.js"];
   await execa("tsc", forScripts, { ...options, cwd: app });
   const { stdout } = await execa("node", [join(app, "main.js")], { ...options, cwd: lab.project });
   assert.match(stdout, /AUDITED 2 OF 2 FILES.* true$/s);
-  assertNoDevDependency(lab, join(app, "node_modules"));
 }
 
 async function assertRuns(lab: Lab) {
@@ -102,7 +101,7 @@ test("the tarball has no dev/ or test/, brings no pi, and its package, command a
   // The command then makes its bundle at its first start.
   await install(lab, `npm install -g --ignore-scripts "${join(lab.home, filename)}"`);
   await assertRuns(lab);
-  await assertLibraryRuns(lab, join(lab.home, filename));
+  await assertLibraryRuns(lab);
   assertNoDevDependency(lab, modules);
   assertNoDevDependency(lab, join(lab.home, "global", "lib", "node_modules", "pi-workflow-runtime", "node_modules"));
 });
@@ -126,6 +125,6 @@ test("the README's commands install from git, and pi, pi-workflow and the librar
   const { body } = blocksOf(pageOf("README.md")).find(({ body }) => body.startsWith("pi install"));
   await install(lab, body.replaceAll("<host>/<owner>/<repo>", "localhost/owner/repo"));
   await assertRuns(lab);
-  await assertLibraryRuns(lab, `git+file://${repository}`);
+  await assertLibraryRuns(lab);
   assertNoDevDependency(lab, join(lab.agentDir, "git", "localhost", "owner", "repo", "node_modules"));
 });

@@ -5,6 +5,7 @@ import { text } from "node:stream/consumers";
 import { after, beforeEach, test } from "node:test";
 import { Lab, plan, script, until } from "../dev/lab/lab.ts";
 import { descendantsOf, stillAlive } from "../dev/lab/processes.ts";
+import { acting, commitFiles, write, writing } from "../dev/lab/repository.ts";
 import { holdReplies, promptsOf } from "../dev/lab/runs.ts";
 import { TerminalPi } from "../dev/lab/terminal-pi.ts";
 import { BIN } from "../dev/paths.ts";
@@ -140,6 +141,40 @@ test("a terminal is asked for approval and for the script's questions, and one C
   await terminal.sees(/It is 7/, /test asks.*\n\nAnd then\?\n>/);
   await terminal.keys("C-c");
   await terminal.sees(/The workflow test .*cancelled/, /exit 130/);
+});
+
+test("at a terminal, a person sets the policy, and then reviews, verifies and applies a run's change", async (t) => {
+  const own = await Lab.open(t);
+  commitFiles(own, { "a.txt": "one\n" });
+  const path = own.write(
+    join(own.home, "edit.js"),
+    writing(`await ${acting([write("a.txt", "two\n")], { tools: ["write"] })}`),
+  );
+  const steps = `"$0" setup && "$0" run ${path} --yes && "$0" apply last; echo "exit $?"; read line`;
+  const terminal = await TerminalPi.launch(own, {
+    rows: 200,
+    columns: 200,
+    program: ["sh", "-c", steps, BIN],
+    args: [],
+  });
+  for (const [question, typed] of [
+    [/write files\?/, "yes"],
+    [/run commands\?/, "yes"],
+    [/Which commands\?/, "simple"],
+    [/Allowed programs/, "git\ngrep\n"],
+    [/use the network\?/, "no"],
+    [/Extension and MCP tools/, ""],
+    [/in every project, one a line/, "grep two a.txt\n"],
+    [/in this project only/, ""],
+    [/Allow --in-place/, "no"],
+    [/Write .*workflow-policy.json\?.*"git", ?\s*"grep"/s, "yes"],
+    [/\+two.*1\. Yes/s, "yes"],
+  ] as const) {
+    await terminal.sees(question);
+    await terminal.type(`${typed}\n`);
+  }
+  await terminal.sees(/Verifying: grep two a.txt/, /pi-workflow apply \w+ --undo/, /exit 0/);
+  assert.equal(own.read("a.txt"), "two\n");
 });
 
 test("--yes does not raise the ceiling, even at a terminal", async () => {

@@ -42,6 +42,7 @@ function projectAt(cwd: string): string {
   return realpathSync(cwd);
 }
 
+/** It asks pi for the models once for each project, so a process that lasts opens one for each command. */
 export function openSession({
   cwd,
   trustFlag,

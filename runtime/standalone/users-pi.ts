@@ -11,6 +11,9 @@ import { type FromUsersPi, type Greeting, SERVE_COMMAND, type ToUsersPi, unwrap,
 const EXTENSION = fileURLToPath(new URL("../loader/serving.ts", import.meta.url));
 /** For a program that has pi among its dependencies, beside this package. */
 const SIBLINGS = fileURLToPath(new URL("../../../.bin", import.meta.url));
+/** On Windows, npm's shim is a batch file, which cannot be given an IPC channel. Its script lies beside it. */
+const NAMES =
+  process.platform === "win32" ? ["pi.exe", "node_modules/@earendil-works/pi-coding-agent/dist/bundle/cli.js"] : ["pi"];
 /** It may have to install a project's packages first. */
 const BOOT_LIMIT_MS = 600_000;
 
@@ -30,7 +33,7 @@ function isProgram(path: string): boolean {
 /** A script is given to Node directly, so that it gets the flags of an agent host. */
 export function findPi(): Pick<PiCommand, "execPath" | "piArguments"> | undefined {
   const folders = [...(process.env.PATH ?? "").split(delimiter).filter(Boolean), SIBLINGS];
-  const found = folders.map((folder) => join(folder, "pi")).find(isProgram);
+  const found = folders.flatMap((folder) => NAMES.map((name) => join(folder, name))).find(isProgram);
   if (!found) return undefined;
   const real = realpathSync(found);
   return /\.[cm]?js$/.test(real)
