@@ -94,7 +94,14 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const { clock } = env.scheduler;
   const lane = env.scheduler.openLane(concurrency);
   const waits = new Waits(clock, (fact) => recorder.record(fact));
-  const providers = new Providers(env.scheduler.limiters, { clock, waitMs, waits, ending, halt });
+  const providers = new Providers(env.scheduler.limiters, {
+    clock,
+    agentDir: env.agentDir,
+    waitMs,
+    waits,
+    ending,
+    halt,
+  });
   const ledger = new Ledger(
     Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency),
     () => waits.isStuck,

@@ -273,6 +273,15 @@ test("a 429 that speaks of a quota ends a run only if it outlasts a minute, or n
   }
 });
 
+test("three processes share a provider that takes four requests, though the first has filled it", async () => {
+  const job = { calls: 120, turns: 3, latencyMs: 2000, processes: 3, staggerMs: 7000, waitMs: 30_000 };
+  const { error, failures, log, elapsedMs, refusedShare } = await simulate({ ...job, faults: [widthLimit(4)] });
+  assert.deepEqual({ error, failures }, { error: undefined, failures: [] });
+  const thirdServedAt = log.find(({ request, trouble }) => request.prompt === "job 3" && !trouble).at;
+  const figures = { thirdServedAt, slowdown: elapsedMs / (90 * job.latencyMs), refusedShare };
+  assert.ok(thirdServedAt < 30_000 && figures.slowdown < 1.25 && refusedShare < 0.2, JSON.stringify(figures));
+});
+
 test("a bad key ends a run at once, after one probe", async () => {
   for (const status of [401, 403]) {
     const { error, log, elapsedMs } = await simulate({ calls: 200, refuses: () => sorted(status, "") });

@@ -1,4 +1,7 @@
 // Real calls, limiters and slots against a provider with faults, in simulated time: hours take milliseconds.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { setImmediate as nextTick } from "node:timers/promises";
 import { type Fault, Faults, type Trouble } from "../../dev/scripted-model/faults.ts";
 import type { RequestFault } from "../../runtime/agents/executor.ts";
@@ -34,6 +37,10 @@ function faultOf({ kind, status, waitMs }: Trouble): Omit<RequestFault, "message
 
 export interface Job {
   calls: number;
+  /** The calls are dealt out to so many runs, each in a process of its own. */
+  processes?: number;
+  /** Each of those starts this long after the one before. */
+  staggerMs?: number;
   turns?: number;
   latencyMs?: number;
   concurrency?: number;
@@ -70,8 +77,6 @@ export async function simulate(job: Job) {
     return trouble ? { fault: faultOf(trouble) } : { tool: request.turn < turns || undefined };
   };
 
-  const scheduler = new Scheduler(clock);
-  const lane = scheduler.openLane(concurrency);
   const facts: any[] = [];
   const record = (fact) => facts.push({ ...fact, at: clock.now() });
   const ending = new AbortController();
@@ -81,20 +86,22 @@ export async function simulate(job: Job) {
     ending.abort({ kind: "cancelled", message: "halted" });
     for (const call of live) if (!call.isAtWork) call.stop(ending.signal.reason);
   };
-  const waits = new Waits(clock, record);
-  const providers = new Providers(scheduler.limiters, { clock, waitMs, waits, ending: ending.signal, halt });
   const retry = { ...DEFAULT_RETRY, jitter: 0, waitMs, ...(maxAttempts && { maxAttempts, countsEveryFailure: true }) };
-  const frame = { lanes: [lane], retry, timeoutMs: 3_600_000, agentLimitsOf: () => ({}) };
-  const spec = { model: { provider: "test", id: "main", cost: PRICE }, limits: {}, tools: [], grant: {}, type: {} };
-  const services = {
+  const spec = {
+    model: { provider: "test", id: "main", cost: PRICE },
+    limits: {},
+    tools: [],
+    skills: [],
+    grant: {},
+    type: {},
+  };
+  const shared = {
     executor,
     project: { installedTools: [], ceiling: {} },
     answers: { lookUp() {} },
     spending: { check() {} },
     clock,
-    waits,
     stallMs: 5 * 60_000,
-    provider: providers.of("test/main"),
     meter: NO_BUDGET,
     sharedStart: new SharedStarts(clock).add("", { key: "", length: 0, minLength: 1 }),
     recorder: { record, commit() {}, warn() {} },
@@ -106,13 +113,33 @@ export async function simulate(job: Job) {
     ending: ending.signal,
     halt,
   };
+  const agentDir = job.processes ? mkdtempSync(join(tmpdir(), "workflow-test-")) : undefined;
+  const runs = Array.from({ length: job.processes ?? 1 }, () => {
+    const scheduler = new Scheduler(clock);
+    const waits = new Waits(clock, record);
+    const providers = new Providers(scheduler.limiters, {
+      clock,
+      agentDir,
+      waitMs,
+      waits,
+      ending: ending.signal,
+      halt,
+    });
+    const frame = { lanes: [scheduler.openLane(concurrency)], retry, timeoutMs: 3_600_000, agentLimitsOf: () => ({}) };
+    return { frame, providers, services: { ...shared, waits, provider: providers.of("test/main") } };
+  });
   const live = Array.from({ length: calls }, (_, index) => {
+    const { frame, services } = runs[index % runs.length];
     const call = { callId: `c${index + 1}`, prompt: `job ${index + 1}`, spec, frame, allowances: [], stage: 0 };
     return new LiveCall(call as any, services, (live) => new AgentWork(live, call as any, services as any));
   });
 
   let ends: any[] | undefined;
-  void Promise.all(live.map((call) => call.run().finally(() => call.leave()))).then((all) => (ends = all));
+  async function run(call: LiveCall, index: number) {
+    if (job.staggerMs) await sleep((index % runs.length) * job.staggerMs);
+    return call.run().finally(() => call.leave());
+  }
+  void Promise.all(live.map(run)).then((all) => (ends = all));
   try {
     while (!ends) {
       for (let quiet = 0, seen = -1; quiet < 4; quiet = seen === log.length + facts.length ? quiet + 1 : 0) {
@@ -132,7 +159,10 @@ export async function simulate(job: Job) {
       refusedShare: log.filter(({ trouble }) => trouble).length / log.length,
     };
   } finally {
-    providers.close();
-    waits.close();
+    for (const { providers, services } of runs) {
+      providers.close();
+      services.waits.close();
+    }
+    if (agentDir) rmSync(agentDir, { recursive: true });
   }
 }

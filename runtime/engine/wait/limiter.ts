@@ -2,6 +2,7 @@
 import type { RequestFault } from "../../agents/executor.ts";
 import type { Clock } from "../../common/clock.ts";
 import { ConcurrencyLimit, type Sending } from "./concurrency-limit.ts";
+import { FairShare, SHARE_EVERY_MS } from "./fair-share.ts";
 
 /** In an outage requests go at most this far apart, or a quarter of the outage so far if that is more. */
 const SCOUT_GAP_MS = 1000;
@@ -57,6 +58,10 @@ export class Limiter {
   answered = 0;
   readonly #clock: Clock;
   readonly #limit = new ConcurrencyLimit();
+  readonly #fairShare: FairShare | undefined;
+  /** The most that other processes leave to this one. */
+  #share = Number.POSITIVE_INFINITY;
+  #stopSharing: (() => void) | undefined;
   /** The oldest first. */
   readonly #requests = new Set<TrackedRequest>();
   readonly #open = new Set<TrackedRequest>();
@@ -72,8 +77,9 @@ export class Limiter {
   #cancelTimer = () => {};
   #nextTurn: NodeJS.Immediate | undefined;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, fairShare: FairShare | undefined) {
     this.#clock = clock;
+    this.#fairShare = fairShare;
   }
 
   get isClosed(): boolean {
@@ -167,6 +173,7 @@ export class Limiter {
     const isOwnWait = !isAlone && this.#limit.isTrial(request) && retryAfterMs <= LONGEST_OWN_WAIT_MS;
     this.#limit.narrow(request, this.#open.size, this.lastSent);
     this.#land(request);
+    if (this.#fairShare && !this.#stopSharing) this.#keepSharing();
     const servesNobody = (retryAfterMs > 0 && !isOwnWait) || (wasScout && this.outage) || (isAlone && backoff);
     if (servesNobody) this.#close(fault, backoff, wasScout);
     else if (wasScout) this.#reopen();
@@ -209,6 +216,20 @@ export class Limiter {
   dispose(): void {
     this.#cancelTimer();
     clearImmediate(this.#nextTurn);
+    this.#stopSharing?.();
+    this.#fairShare?.leave();
+  }
+
+  /** Only a process that the provider has refused takes part, so others pay nothing for it. */
+  #keepSharing(): void {
+    const { outage } = this;
+    // A stated wait or a spent quota is not for lack of room.
+    const isShort = this.#queue.size > 0 && !outage?.resetsAt && outage?.cause !== "quota";
+    this.#share = this.#fairShare?.exchange(isShort ? (outage ? 0 : this.#limit.value) : undefined) ?? this.#share;
+    this.#stopSharing = this.#clock.after(SHARE_EVERY_MS, () => {
+      this.#keepSharing();
+      this.#advance();
+    });
   }
 
   #land(request: TrackedRequest): void {
@@ -241,7 +262,7 @@ export class Limiter {
 
   /** When there will be room if nothing else happens. */
   #roomAt(): number {
-    const isFull = this.#scout !== undefined || this.#open.size >= this.#limit.value;
+    const isFull = this.#scout !== undefined || this.#open.size >= Math.min(this.#limit.value, this.#share);
     return isFull ? Number.POSITIVE_INFINITY : (this.#scoutDueAt ?? this.#release.at);
   }
 
@@ -283,8 +304,10 @@ export class Limiter {
 export class Limiters {
   readonly #entries = new Map<string, { limiter: Limiter; runs: number }>();
 
-  acquire(model: string, clock: Clock): Limiter {
-    const entry = this.#entries.get(model) ?? { limiter: new Limiter(clock), runs: 0 };
+  /** With no `agentDir` it shares with no other process. */
+  acquire(model: string, clock: Clock, agentDir: string | undefined): Limiter {
+    const fairShare = () => (agentDir === undefined ? undefined : new FairShare(agentDir, model, clock));
+    const entry = this.#entries.get(model) ?? { limiter: new Limiter(clock, fairShare()), runs: 0 };
     this.#entries.set(model, entry);
     entry.runs++;
     return entry.limiter;

@@ -16,6 +16,7 @@ export interface ProviderWaiter {
 
 interface ProviderParts {
   clock: Clock;
+  agentDir: string | undefined;
   waitMs: number;
   waits: Waits;
   /** Aborts when the run begins to end, with the failure that its open calls get. */
@@ -135,7 +136,8 @@ export class Providers {
   /** `model` is provider/id. */
   of(model: string): Provider {
     const provider =
-      this.#used.get(model) ?? new Provider(model, this.#limiters.acquire(model, this.#parts.clock), this.#parts);
+      this.#used.get(model) ??
+      new Provider(model, this.#limiters.acquire(model, this.#parts.clock, this.#parts.agentDir), this.#parts);
     this.#used.set(model, provider);
     return provider;
   }
