@@ -9,7 +9,7 @@ import type { ModelRequest, Step } from "../scripted-model/script.ts";
 import { inLab } from "./contenders.ts";
 import { rounded } from "./rounds.ts";
 
-const SIZES = [2500, 5000, 10_000];
+const SIZES = [2500, 10_000];
 const [EDITED_FILES, FILES_A_FOLDER, TARGET_SECONDS] = [5, 100, 30];
 
 /** It reads its file, greps for the file's name, and reports each TODO in other words each time. Its verifier reads. */
@@ -26,15 +26,16 @@ class Auditor {
 
   readonly respond = ({ prompt, turn, messages }: ModelRequest): Step => {
     const path: string = JSON.parse(/"(?:[^"\\]|\\.)*"/.exec(prompt)?.[0] ?? '""');
-    if (turn === 0) return { tool: "read", args: { path } };
+    const read = { tool: "read", args: { path } };
     if (!prompt.startsWith("Audit")) {
+      if (turn === 0) return read;
       this.verified.add(path);
       const ids = [...prompt.matchAll(/"id": (\d+)/g)].map(([, id]) => Number(id));
       const verdicts = ids.map((id) => ({ id, verdict: "confirmed", reason: `Traced, take ${++this.#answers}` }));
       return { tool: "StructuredOutput", args: { verdicts } };
     }
     const search = { pattern: `/${parse(path).name}`, literal: true, path: this.#folderToSearch(path) };
-    if (turn === 1) return { tool: "grep", args: search };
+    if (turn === 0) return { ...read, also: [{ tool: "grep", args: search }] };
     const results = messages.filter(({ role }) => role === "tool").map(({ text }) => text);
     this.seen.set(path, createHash("sha1").update(JSON.stringify(results)).digest("hex"));
     const title = `Unfinished work, take ${++this.#answers}`;
