@@ -2,6 +2,8 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { accept, editBaseline } from "../../runtime/findings/baseline.ts";
+import { locateRun } from "../../runtime/store/stored-run.ts";
+import { until } from "../lab/lab.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import type { ModelRequest, Step } from "../scripted-model/script.ts";
 import { inLab } from "./contenders.ts";
@@ -37,7 +39,7 @@ export async function benchFindings(repository: string | undefined) {
     };
     Object.assign(lab.model, { respond, keepsRequests: false });
 
-    const score = new Score();
+    const [score, pi] = [new Score(), await lab.rpc(["--no-session"])];
     // Only what a commit edits is audited: for any other file, the same code would give the same ids.
     const filesOf = (from: string, to: string) =>
       git(project, "diff", "--name-only", "--no-renames", from, to)
@@ -48,17 +50,11 @@ export async function benchFindings(repository: string | undefined) {
       const path = paths.filter((each) => existsSync(join(project, each)));
       if (path.length === 0) return [];
       titles.clear();
-      const { stdout, stderr, exitCode } = await lab.bin([
-        "run",
-        "audit",
-        "--json",
-        "--fresh",
-        "--max-cost",
-        "1000",
-        JSON.stringify({ path }),
-      ]);
-      if (exitCode !== 0) throw new Error(`The audit of ${commit} exited with ${exitCode}: ${stderr}`);
-      const { findings } = JSON.parse(String(stdout));
+      const runId = await pi.start(`/workflow run audit --fresh --max-cost 1000 ${JSON.stringify({ path })}`);
+      const outcome = join(locateRun(lab.agentDir, project, runId), "result.json");
+      await until(() => existsSync(outcome), `the audit of ${commit}`, 3_600_000);
+      const { findings, coverage, error } = JSON.parse(lab.read(outcome));
+      if (coverage?.gaps.length !== 0) throw new Error(`The audit of ${commit}: ${error?.message ?? coverage.gaps}`);
       await editBaseline(project, (entries) => accept(entries, findings));
       return findings;
     }

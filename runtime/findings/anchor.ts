@@ -206,12 +206,20 @@ export class Code {
     const from = Math.max(0, Math.min(old.nth - MAX_COPIES / 2, copies.length - MAX_COPIES));
     const scored = copies.slice(from, from + MAX_COPIES).map((place, index) => ({
       place,
-      score: likeness(old, this.anchorAt(place)),
+      score: likeness(old, this.anchorAt(place)) * (this.#touchesItsOwn(old, place) ? 3 : 1),
       shift: Math.abs(from + index - old.nth),
     }));
     const best = Math.max(1, ...scored.map(({ score }) => score));
     const ties = scored.filter(({ score }) => score === best).sort((a, b) => a.shift - b.shift);
     return (copies.length === old.copies ? ties.slice(0, 1) : ties).map(({ place }) => place);
+  }
+
+  /** A line that the file has only once, right above or below, is worth more than all else that agrees. */
+  #touchesItsOwn({ before, after }: Anchor, place: number): boolean {
+    return [before[0], after[0]].some((hash, side) => {
+      const [only = -1, other] = this.#places.get(hash ?? "") ?? [];
+      return other === undefined && only >= 0 && this.numberAt(only) - this.numberAt(place) === (side ? 1 : -1);
+    });
   }
 
   #line(place: number): Line {

@@ -6,6 +6,7 @@ import { byImportance, type Claim, type Entry, type Finding, type State } from "
 
 /** The places around a claim's that are within any reach. */
 const STEPS = [-2, -1, 0, 1, 2];
+const MAX_ROW = 20;
 
 /** A claim at a line that exists. */
 export interface Placed {
@@ -45,6 +46,8 @@ interface Pair {
   entry: Entry;
   /** Of the entry's own line, as it is now. */
   now: Anchor;
+  /** The claim's own line is the entry's, or was beside it already and may be a wrong number for it. */
+  isOldCode: boolean;
   /** Compared from the left. The lowest is taken first. */
   cost: number[];
 }
@@ -58,6 +61,28 @@ export function pairOff<P extends { cost: number[] }>(pairs: P[], sidesOf: (pair
     for (const side of sidesOf(pair)) taken.add(side);
     return true;
   });
+}
+
+/**
+ * Where defects stand on neighbouring lines, numbers that are off by one pair each with the next, and leave one over at
+ * either end. This moves such a row along. Only old code takes part, so no added line can come to pass for known.
+ */
+function shiftRows(pairs: Map<Pair["claim"], Pair>, candidates: Pair[]): void {
+  const options = Map.groupBy(
+    candidates.filter(({ isOldCode }) => isOldCode),
+    ({ claim }) => claim,
+  );
+  const holders = new Map([...pairs.values()].map(({ entry, claim }) => [entry, claim]));
+  const seat = (claim: Pair["claim"], tried: Set<Entry>): boolean =>
+    (options.get(claim) ?? []).some((pair) => {
+      const holder = holders.get(pair.entry);
+      if (tried.has(pair.entry) || tried.add(pair.entry).size > MAX_ROW || (holder && !seat(holder, tried)))
+        return false;
+      pairs.set(claim, pair);
+      holders.set(pair.entry, claim);
+      return true;
+    });
+  for (const claim of options.keys()) if (!pairs.has(claim)) seat(claim, new Set());
 }
 
 /** A quoted line that was not beside the entry's line before is other code, however near it is. */
@@ -94,7 +119,10 @@ function pairsOf(placed: Placed, spots: Awaited<ReturnType<typeof spotsIn>>): Pa
       const far = [entry.file !== claim.file, Math.abs(place - placed.place), old.judged !== now.judged, rank];
       // Words only settle which of two defects of one kind, on one line, is which.
       const ties = [entry.title !== claim.title, entry.severity !== claim.severity, entry.dismissal !== undefined];
-      return { claim, entry, now, cost: [...far, ...ties].map(Number) };
+      const side = placed.place < place ? old.before : old.after;
+      const mayBeOff = !(placed.isQuoted && old.isQuoted) && side.slice(0, 2).includes(code.hashAt(placed.place) ?? "");
+      const isOldCode = placed.place === place || mayBeOff;
+      return { claim, entry, now, isOldCode, cost: [...far, ...ties].map(Number) };
     });
 }
 
@@ -140,6 +168,7 @@ export async function compare(
     }
   }
   const pairs = new Map(pairOff(candidates, ({ claim, entry }) => [claim, entry]).map((pair) => [pair.claim, pair]));
+  shiftRows(pairs, candidates);
 
   const given = new Set<string>();
   const findings = [...anchors].map(([claim, anchor]): Finding => {

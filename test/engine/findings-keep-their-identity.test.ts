@@ -72,6 +72,16 @@ test("a different defect in the same place is new, and so is a copy of a known o
   assert.deepEqual(statesOf(await shop.report([shop.on("select")])), ["new", "fixed"], "a copy above it");
 });
 
+test("a row of findings that is off by one stays known, and one that is added to it is new", async (t) => {
+  const shop = open(t);
+  const at = (...lines: number[]) => lines.map((line) => ({ ...shop.on("select"), line, title: `${line}` }));
+  await shop.accept(at(4, 5, 6, 7));
+  assert.deepEqual(statesOf(await shop.report(at(5, 6, 7, 8))), Array(4).fill("known"));
+  edit(shop, "  return rows", "  exec(id);\n$&");
+  const { findings } = await shop.report([...at(5, 6, 7), shop.on("exec", { quote: "exec(id)" })]);
+  assert.deepEqual([findings[0].state, findings[0].line], ["new", 8]);
+});
+
 test("a finding follows its code to another file", async (t) => {
   const shop = open(t);
   const [{ id }] = await shop.accept([shop.on("select")]);
