@@ -7,7 +7,7 @@ import { eventsIn } from "../lab/runs.ts";
 import type { Wire } from "../lab/wire.ts";
 import { EXCHANGES_FILE, type Exchange, type Tokens } from "./setup.ts";
 
-const EXIT_CODES: Record<string, number> = { completed: 0, failed: 1, budget_exhausted: 4 };
+const EXIT_CODES: Record<string, number> = { completed: 0, failed: 1, budget_exhausted: 4, waiting: 5 };
 const COMPLETED_WITH_FAILURES = 3;
 
 export const sumOf = (counts: Tokens[]): Tokens => ({
@@ -56,7 +56,8 @@ function answersIn(runDir: string, callId: string): unknown[] {
 
 /** Each answer is the model's, each lost call is named, and the exit code says which there were. */
 export function assertTruthful({ status, exitCode, calls, failures, runDir }: Wire): void {
-  const ends = eventsIn(runDir, "call_ended");
+  // A call of a continued run may have ended in each launch.
+  const ends = [...new Map(eventsIn(runDir, "call_ended").map((end) => [end.callId, end])).values()];
   assert.equal(ends.length, calls.total, "Not every call has an end.");
   const lost = ends.filter((end) => end.status !== "completed");
   assert.equal(calls.completed, ends.length - lost.length, "The outcome miscounts the completed calls.");

@@ -20,6 +20,12 @@ function narrowed(schema: Wire, files: string[], name = ""): Wire {
   // A finding beyond the end of its file is dropped, and no agent would verify it.
   if (name === "line") return { type: "integer", minimum: 1, maximum: 3 };
   if (schema.type === "integer") return { type: "integer", minimum: 1, maximum: 99 };
+  if (schema.type === "array" && schema.minItems > 1) {
+    // One entry for each row of a batch, in their order.
+    const item = narrowed(schema.items, files);
+    const numbered = (nth: number) => ({ ...item, properties: { ...item.properties, id: { const: nth + 1 } } });
+    return { type: "array", prefixItems: Array.from({ length: schema.minItems }, (_, nth) => numbered(nth)) };
+  }
   if (schema.type === "array") return { type: "array", items: narrowed(schema.items, files), maxItems: 1 };
   if (schema.type !== "object") return schema;
   const required: string[] = schema.required ?? [];

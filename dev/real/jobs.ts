@@ -29,7 +29,7 @@ function writeQuestions(lab: Lab, count: number): string {
 }
 
 /** Runs a command to its end, and makes the checks that hold for every run. */
-async function run({ lab, llama, provider }: Site, command: string, operands: string, model = "guided") {
+export async function run({ lab, llama, provider }: Site, command: string, operands: string, model = "guided") {
   const server = llama.watch();
   const before = exchangesIn(lab.agentDir).length;
   const outcome = await lab.json(`/workflow ${command} --json ${operands}`, ["--model", `${provider}/${model}`]);

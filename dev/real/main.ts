@@ -9,6 +9,7 @@ import { exchangesIn } from "./checks.ts";
 import { JOBS_OF_A_WIRE, rateLimit } from "./jobs.ts";
 import { CONTEXT_TOKENS, startLlama, startNginx } from "./servers.ts";
 import { AUDITED_FILES, EXCHANGES_FILE, LIMITED, REAL_DIR, WIRES, type WireName } from "./setup.ts";
+import { labelTable } from "./table-job.ts";
 import { MODEL, provideWeights } from "./weights.ts";
 
 const LOG_DIR = join(REAL_DIR, "last");
@@ -18,6 +19,7 @@ const ALL_JOBS = [
     WIRES.map((provider) => ({ name: `${provider} ${name}`, provider, job })),
   ),
   { name: `${LIMITED.wire} nginx`, provider: LIMITED.provider, job: rateLimit },
+  { name: `${WIRES[0]} extract`, provider: WIRES[0], job: labelTable },
 ];
 
 const providerAt = (url: string, wire: WireName) => ({

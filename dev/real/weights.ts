@@ -12,7 +12,8 @@ export async function provideWeights(): Promise<string> {
   const weights = `${folder}.gguf`;
   if (existsSync(weights)) return weights;
   console.error(`Fetching ${MODEL} into .real/`);
-  await execa("hf", ["download", MODEL, ...HUB_FILES, "--local-dir", folder]);
+  // One at a time needs no listing of the repository, which a mirror may lack.
+  for (const file of HUB_FILES) await execa("hf", ["download", MODEL, file, "--local-dir", folder]);
   await execa("python", [join(import.meta.dirname, "to-gguf.py"), folder, `${weights}.part`]);
   renameSync(`${weights}.part`, weights);
   return weights;
