@@ -174,6 +174,8 @@ declare namespace Workflow {
     timeoutMs?: number;
     /** How long a request may be silent before it is sent again, in place of the setting `stallMinutes`. */
     stallMs?: number;
+    /** A model on which the call starts afresh, once, if it fails its schema or gate. */
+    escalateTo?: string;
     /** A folder inside the project. */
     cwd?: string;
     /** Keeps the call's change apart: no later agent sees it, and apply takes it only by name. No effect on a reader. */

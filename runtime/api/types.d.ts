@@ -30,6 +30,8 @@ export interface LaunchOptions extends WaitOptions {
   model?: string | undefined;
   /** As "Verify=opus:high". */
   phaseModel?: string | readonly string[] | undefined;
+  /** For the calls that fail their schema or gate, and name no such model themselves. */
+  escalateTo?: string | undefined;
   /** Runs this many items, and ends as `waiting`. A `resume` does the rest. */
   sample?: number | undefined;
   tools?: readonly string[] | "all" | undefined;
@@ -172,6 +174,8 @@ export interface Outcome<Result = unknown> {
   /** These two only if the script has called `agent.report`. */
   findings?: Finding[];
   coverage?: { covered: string[]; gaps: string[] };
+  /** How many calls went to the model of `escalateTo`. */
+  escalated?: number;
   /** Only while a sample waits for a resume. */
   sample?: { size: number; of: number; results: unknown[] };
   /** Only in a dry run. */

@@ -18,6 +18,7 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   timeout: "<duration>",
   wait: "<duration>",
   model: "<model>",
+  "escalate-to": "<model>",
   "phase-model": "<phase=model>…",
   tools: "<a,b|all>",
   "in-place": null,
@@ -86,7 +87,7 @@ export function failOnOf(flags: Flags): Severity | undefined {
 
 type LaunchOptions = Pick<
   LaunchRequest,
-  "caps" | "model" | "phaseModels" | "sample" | "tools" | "inPlace" | "reuse" | "cache"
+  "caps" | "model" | "phaseModels" | "escalateTo" | "sample" | "tools" | "inPlace" | "reuse" | "cache"
 >;
 
 export function launchOptionsOf(flags: Flags): LaunchOptions {
@@ -104,6 +105,7 @@ export function launchOptionsOf(flags: Flags): LaunchOptions {
     caps: Object.fromEntries(Object.entries(caps).filter(([, value]) => value !== undefined)),
     model: flags.get("model"),
     phaseModels: flags.get("phase-model")?.split("\n"),
+    escalateTo: flags.get("escalate-to"),
     sample: wholeNumber(flags, "sample"),
     inPlace: flags.has("in-place") || undefined,
     reuse: reuseOf(flags),

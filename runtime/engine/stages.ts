@@ -17,6 +17,7 @@ import { amountsOf } from "./budget/pricing.ts";
 import { SpendingCheck } from "./budget/spending-check.ts";
 import { AgentWork } from "./call/agent-work.ts";
 import { Calls } from "./call/calls.ts";
+import { EscalatingWork } from "./call/escalation.ts";
 import { type AgentCall, type Call, LiveCall } from "./call/live-call.ts";
 import { OpenCalls } from "./call/open-calls.ts";
 import { type AnswerForPerson, PlainWork } from "./call/plain-work.ts";
@@ -170,9 +171,11 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     warn,
   });
   const createLiveCall = (call: Call) =>
-    new LiveCall(call, life, (live) =>
-      "plain" in call ? plainWork.of(live, call) : new AgentWork(live, call, agentServicesOf(call)),
-    );
+    new LiveCall(call, life, (live) => {
+      if ("plain" in call) return plainWork.of(live, call);
+      const workOf = (agent: AgentCall) => new AgentWork(live, agent, agentServicesOf(agent));
+      return call.spec.escalation ? new EscalatingWork(live, call, recorder, workOf) : workOf(call);
+    });
   const openCalls = new OpenCalls(fail);
   const calls: Calls = new Calls({
     ...{ env, root, inbox, recorder, folder, workspace, ledger, createLiveCall, openCalls, ending },

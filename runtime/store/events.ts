@@ -96,6 +96,8 @@ const PastCall = Type.Object({
   change: Type.Optional(Type.Object({ from: ObjectId, to: ObjectId })),
   /** For a command that was stopped in the middle of its work: the run, launch and call in which that happened. */
   cutOff: Type.Optional(Type.String()),
+  /** Its own model has failed, so it goes on with the one that it escalates to, if it has any. */
+  escalates: Type.Optional(Type.Boolean()),
   /** Why it has no answer to give. */
   why: Type.Optional(Type.String()),
   /** The script asked again after it had failed, so the later answer can stand in for it. */
@@ -179,6 +181,8 @@ export const EVENTS = {
     /** Why no other run's answer was reused. */
     why: Type.Optional(Type.String()),
   }),
+  /** Its next attempts are on this model. `why` is absent if an earlier launch met the failure. */
+  call_escalated: Type.Object({ callId, model: Type.String(), why: Type.Optional(Type.String()) }),
   /** With no reason, it works again. */
   call_waiting: Type.Object({ callId, reason: Type.Optional(Type.Enum(Object.keys(WAIT_REASONS) as WaitReason[])) }),
   /** A tool, a gate or another step begins. It lasts until its `activity_ended`, or the call's next request or attempt. */

@@ -223,6 +223,10 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
     case "call_retrying":
       call.note = headline(`retrying: ${event.message}`, 200);
       break;
+    case "call_escalated":
+      [call.model, call.escalation] = [event.model, { afterAttempts: call.attempts }];
+      call.note = headline(`escalating to ${event.model}`, 200);
+      break;
     case "call_steered":
       call.wasSteered = true;
       call.positions.steered.push(state.eventCount);

@@ -66,6 +66,8 @@ export interface Outcome {
   reused?: { calls: number; saved: Usage };
   /** In a run that reuses, was continued or goes on from another: each call that its latest launch paid for, and why. */
   live?: { callId: string; label: string; reason: string; fromTurn?: number }[];
+  /** How many calls went to the model of `escalateTo`. Only if any did. */
+  escalated?: number;
   /** Only while a sample waits for a yes. */
   sample?: { size: number; of: number; results: unknown[] };
   /** Only in a dry run, which has no `runId` and no `runDir`. */
@@ -114,6 +116,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
   );
   const reused = [...state.calls.values()].flatMap((call) => (call.origin ?? call).saved ?? []);
   const { sample } = state;
+  const escalated = [...state.calls.values()].filter((call) => (call.origin ?? call).escalation).length;
   const saved = reused.reduce(addUsage, NO_USAGE);
   const questions = [...state.questions.values()].map((asked) => ({ ...asked, schema: asked.schema ?? null }));
   return {
@@ -136,6 +139,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     elapsedMs: elapsedMs(state, Date.now()),
     ...mergeReports(state.reports.map((report) => folder.get(report) as Report)),
     ...(questions.length > 0 && { questions }),
+    ...(escalated > 0 && { escalated }),
     ...(sample &&
       !sample.isAgreed && {
         sample: { size: sample.size, of: sample.of, results: folder.get(sample.results) as unknown[] },

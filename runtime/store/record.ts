@@ -74,7 +74,8 @@ export const RunRecordSchema = Type.Object({
   isSpendingAgreed: Type.Optional(Type.Boolean()),
   /** By --sample. It is agreed once a person has let the rest run. */
   sample: Type.Optional(Type.Object({ size: Type.Integer({ minimum: 1 }), isAgreed: Type.Boolean() })),
-  /** By --phase-model: a model, perhaps with its thinking, for a phase's title in lower case. */
+  /** By --escalate-to and --phase-model. Each model may have its thinking, and a phase's title is in lower case. */
+  escalateTo: Type.Optional(Type.String()),
   phaseModels: Type.Optional(Type.Array(Type.Object({ phase: Type.String(), model: Type.String() }))),
   /** By --reuse or --fresh, and by --cache. */
   reuse: Type.Optional(Type.Boolean()),

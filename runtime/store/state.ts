@@ -49,6 +49,8 @@ export interface CallState {
   isWriter: boolean;
   wasSteered: boolean;
   attempts: number;
+  /** Set once `model` is the one that it has escalated to. */
+  escalation?: { afterAttempts: number };
   /** What this launch paid for it. */
   usage: Usage;
   /** The same, up to its last whole reply. */

@@ -3,7 +3,7 @@
 import { cost, count, duration, headline, someOf } from "../common/text.ts";
 import type { Approval } from "../engine/front-end.ts";
 import { resolvesConflicts } from "../engine/launch/past.ts";
-import { storedFormOf } from "../engine/launch/phase-models.ts";
+import { choiceName, storedFormOf } from "../engine/launch/phase-models.ts";
 import type { Plan } from "../engine/launch/plan.ts";
 import { forecastReplays } from "../engine/launch/replay-forecast.ts";
 import { MAX_AGENTS, MAX_DURATION_MS } from "../library/settings.ts";
@@ -133,6 +133,7 @@ export function describePlan(plan: Plan, project: string): Fact[] {
         ?.map(({ phase, model }) => `${phase}: ${model}`)
         .join(", ") ?? "",
     ],
+    ["", plan.defaults.escalateTo ? `A call that fails escalates to ${choiceName(plan.defaults.escalateTo)}` : ""],
     ["Sample", plan.sample?.isAgreed === false ? `${count(plan.sample.size, "item")}, and then it asks` : ""],
     ...plan.authority.map((line, index): Fact => [index === 0 ? "Authority" : "", line]),
     ["Limits", describeLimits(limits)],

@@ -24,7 +24,7 @@ function grouped(entries: { label: string; reason: string }[]): string[] {
     : lines;
 }
 
-function describeCounts({ calls, failures, rejectedTries }: Outcome): string {
+function describeCounts({ calls, failures, rejectedTries, escalated }: Outcome): string {
   const dropped = failures.filter(({ callId }) => callId === null).length;
   const open = calls.total - calls.completed - calls.failed - calls.skipped - calls.cancelled - calls.budgetExhausted;
   const others = {
@@ -32,6 +32,7 @@ function describeCounts({ calls, failures, rejectedTries }: Outcome): string {
     skipped: calls.skipped,
     cancelled: calls.cancelled,
     "over budget": calls.budgetExhausted,
+    escalated: escalated ?? 0,
     open,
   };
   return [

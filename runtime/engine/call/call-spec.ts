@@ -33,6 +33,7 @@ const OPTIONS = {
   disallowedTools: Type.Array(Type.String()),
   bashCommandClamp: Type.Array(Type.String()),
   model: Type.String(),
+  escalateTo: Type.String(),
   thinking: Type.Enum(THINKING_LEVELS),
   effort: Type.Enum(THINKING_LEVELS),
   agentType: Type.String(),
@@ -56,6 +57,8 @@ export interface CallSpec {
   skills: Skill[];
   model: Model<Api>;
   thinking: Thinking;
+  /** For a second attempt. It is in no fingerprint, so finished calls stand when it is added. */
+  escalation: Pick<CallSpec, "model" | "thinking"> | undefined;
   tools: string[];
   clamps: CallTools["clamps"];
   gate: string | undefined;
@@ -85,6 +88,8 @@ export interface CallDefaults {
   /** By --phase-model, and the one of them that is for the call's phase. */
   phaseModels?: (ModelChoice & { phase: string })[];
   chosenModel?: ModelChoice;
+  /** By --escalate-to. */
+  escalateTo?: ModelChoice | undefined;
   thinking: Thinking;
   /** The day on which the run began. It is in no fingerprint, so an answer outlasts it. */
   date: string;
@@ -176,17 +181,22 @@ export function specOf(given: Record<string, unknown>, defaults: CallDefaults, e
   if (isIsolated && defaults.grant.inPlace)
     warnings.push("isolation has no effect in place: the agents share the checkout.");
   const cwd = folderOf(options.cwd, env.project);
+  const level =
+    defaults.chosenModel?.thinking ??
+    type.thinking ??
+    options.thinking ??
+    options.effort ??
+    thinking ??
+    defaults.thinking;
+  const stronger = options.escalateTo ? env.models.choose(options.escalateTo) : defaults.escalateTo;
+  const escalation = stronger && { model: stronger.model, thinking: stronger.thinking ?? level };
+  const isOther = escalation && (modelName(escalation.model) !== modelName(model) || escalation.thinking !== level);
   return {
     type,
     skills,
     model,
-    thinking:
-      defaults.chosenModel?.thinking ??
-      type.thinking ??
-      options.thinking ??
-      options.effort ??
-      thinking ??
-      defaults.thinking,
+    thinking: level,
+    escalation: isOther ? escalation : undefined,
     tools,
     clamps,
     warnings: [...ofType, ...ofSkills, ...warnings],

@@ -42,9 +42,18 @@ function goingOnFrom(match: Match | undefined, call: Call): Call {
   if (!match || "answer" in match) return call;
   if ("plain" in call) return { ...call, cutOff: match.known?.cutOff };
   const { unfinished, followUp } = match;
-  if (!followUp) return { ...call, unfinished };
+  const escalates = match.known?.escalates;
+  if (!followUp) return { ...call, unfinished, escalates };
   const source = forkOfItself(followUp.conversation, call.source);
-  return { ...call, prompt: followUp.text, reached: followUp.tree ?? call.reached, source, unfinished, followUp };
+  return {
+    ...call,
+    prompt: followUp.text,
+    reached: followUp.tree ?? call.reached,
+    source,
+    unfinished,
+    followUp,
+    escalates,
+  };
 }
 
 export class Calls {

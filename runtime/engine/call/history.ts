@@ -57,13 +57,16 @@ export const INTERRUPTIONS: ErrorKind[] = [
   "workspace",
 ];
 
+/** What says that the model was not good enough. */
+export const ESCALATES: ErrorKind[] = ["schema", "gate"];
+
 /** What ends a command in the middle of its work, with no result for the script to judge. */
 const CUTS_OFF: ErrorKind[] = ["cancelled", "interrupted", "host_lost", "cluster"];
 
 /** A killed launch could not say how far its attempts had got, so their files do. */
 export function latestConversationOf(call: CallState, folder: RunFolder): string | undefined {
   const names = Array.from({ length: call.attempts }, (_, index) => folder.conversationName(call, index + 1));
-  return names.findLast((name) => startOf(folder, name));
+  return names.slice(call.escalation?.afterAttempts).findLast((name) => startOf(folder, name));
 }
 
 type Journal = Pick<StoredRun, "state" | "events" | "folder">;
@@ -71,7 +74,9 @@ type Journal = Pick<StoredRun, "state" | "events" | "folder">;
 /** What became of a call that ran in `made`'s launch, or was to. */
 function outcomeOfCall(made: CallState, { events, folder }: Journal, keepsSteered: boolean) {
   const { queued, continued, ended } = eventsOfCall(made, events);
-  const { followUp, unfinished } = continued ?? {};
+  const { escalation } = made;
+  const { followUp } = continued ?? {};
+  const unfinished = escalation?.afterAttempts ? undefined : continued?.unfinished;
   if (ended?.value && (keepsSteered || !made.wasSteered)) {
     const { value, observations, conversation } = ended;
     return { followUp, answer: { value, usage: spentOn(continued, made.usage), observations, conversation } };
@@ -84,6 +89,7 @@ function outcomeOfCall(made: CallState, { events, folder }: Journal, keepsSteere
     followUp,
     cutOff: made.attempts === 0 ? queued?.cutOff : wasCutOff ? folder.qualified(made) : undefined,
     unfinished: conversation ? { conversation, usage } : undefined,
+    escalates: (escalation ? mayGoOn : ended?.failure && ESCALATES.includes(ended.failure.kind)) || undefined,
     why: NO_ANSWER[ended?.status ?? "cancelled"],
     wasSteered: made.wasSteered || undefined,
   };

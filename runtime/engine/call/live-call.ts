@@ -57,6 +57,8 @@ export interface AgentCall extends AdmittedCall {
   unfinished?: PastCall["unfinished"];
   /** Set if its prompt is a follow-up. */
   followUp?: PastCall["followUp"];
+  /** An earlier launch has tried its own model, so it begins on the one that it escalates to. */
+  escalates?: boolean | undefined;
   /** Under which the cache has its answer. */
   cacheKey?: string | undefined;
   /** A person has asked for it to run again, or has a message for it. */
@@ -74,6 +76,7 @@ export type Call = AgentCall | PlainCall;
 export interface CallEnd extends AttemptEnd {
   conversation?: string | undefined;
   isDeadEnd?: boolean | undefined;
+  escalatedTo?: string | undefined;
   /** Set if its answer is another run's: what that had cost. */
   saved?: Usage | undefined;
   /** A question that the run ends without an answer to. */

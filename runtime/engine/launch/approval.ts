@@ -49,10 +49,14 @@ const needsSomeone = (what: string) =>
       'type /workflow run, or choose "Always for this exact script" once in an interactive pi.',
   );
 
-const adjusted = (request: LaunchRequest, { caps, tools, model, phaseModels, inPlace }: Adjustment): LaunchRequest => ({
+const adjusted = (
+  request: LaunchRequest,
+  { caps, tools, model, phaseModels, escalateTo, inPlace }: Adjustment,
+): LaunchRequest => ({
   ...request,
   tools: tools ?? request.tools,
   model: model ?? request.model,
+  escalateTo: escalateTo ?? request.escalateTo,
   phaseModels: [...(request.phaseModels ?? []), ...(phaseModels ?? [])],
   inPlace: inPlace ?? request.inPlace,
   approverCaps: { ...request.approverCaps, ...caps },

@@ -23,7 +23,7 @@ import { type KnownCall, pastCallOf } from "../call/history.ts";
 import type { Environment } from "../environment.ts";
 import { Recorder } from "../recorder.ts";
 import { contextHashOf, resolvesConflicts } from "./past.ts";
-import { storedFormOf } from "./phase-models.ts";
+import { choiceName, storedFormOf } from "./phase-models.ts";
 import type { Plan } from "./plan.ts";
 
 /** No letters that look like digits or spell words. */
@@ -72,6 +72,7 @@ const launchFieldsOf = (plan: Plan, { owner }: Ownership, env: Environment) =>
     resolvesConflicts: resolvesConflicts(plan.from),
     sample: plan.sample,
     phaseModels: storedFormOf(plan.defaults.phaseModels),
+    escalateTo: plan.defaults.escalateTo && choiceName(plan.defaults.escalateTo),
     reuse: plan.reuse,
     cache: plan.cache,
     caps: plan.caps,

@@ -49,7 +49,16 @@ export const resolvesConflicts = (from: Continuation | undefined): boolean | und
 
 /** The call runs again from its start. */
 function discard(call: KnownCall, why: string): void {
-  for (const key of ["answer", "unfinished", "followUp", "change", "wasRepeated", "carried", "cutOff"] as const)
+  for (const key of [
+    "answer",
+    "unfinished",
+    "followUp",
+    "change",
+    "wasRepeated",
+    "carried",
+    "cutOff",
+    "escalates",
+  ] as const)
     delete call[key];
   call.why = why;
 }
@@ -140,8 +149,9 @@ async function followUpOn(run: StoredRun, call: CallState, known: KnownCall | un
     const why = made.attempts > 0 || made.isReplayed ? "Its conversation was not stored." : "Its agent never started.";
     throw refuseFollowUp(run, call, why);
   }
+  const escalates = made.escalation && true;
   discard(known, "it was followed up");
-  Object.assign(known, { followUp, wasSteered: undefined, isAmended: true });
+  Object.assign(known, { followUp, escalates, wasSteered: undefined, isAmended: true });
 }
 
 /** An answer stands only if today's files would give its agent what it saw. */

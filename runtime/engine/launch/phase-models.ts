@@ -10,13 +10,11 @@ import type { Environment } from "../environment.ts";
 /** `phase` is its title in lower case. */
 export type PhaseModel = ModelChoice & { phase: string };
 
+export const choiceName = ({ model, thinking }: ModelChoice): string =>
+  modelName(model) + (thinking ? `:${thinking}` : "");
+
 export const storedFormOf = (chosen: PhaseModel[] = []): RunRecord["phaseModels"] =>
-  chosen.length > 0
-    ? chosen.map(({ phase, model, thinking }) => ({
-        phase,
-        model: modelName(model) + (thinking ? `:${thinking}` : ""),
-      }))
-    : undefined;
+  chosen.length > 0 ? chosen.map((each) => ({ phase: each.phase, model: choiceName(each) })) : undefined;
 
 function parse(typed: string, scripts: Script[]): [phase: string, model: string] {
   const [, title, model] = /^\s*(.*\S)\s*=\s*([^=\s]+)\s*$/.exec(typed) ?? [];

@@ -53,6 +53,7 @@ export interface LaunchRequest {
   model?: string | undefined;
   /** As typed: "Verify=opus:high". They hold over what the script names. */
   phaseModels?: string[] | undefined;
+  escalateTo?: string | undefined;
   /** How many items to try before a person is asked whether to go on. */
   sample?: number | undefined;
   /** Only a person may give these. */
@@ -242,12 +243,20 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const thinking = model.thinking ?? stored?.thinking ?? env.thinking;
   const date = localDate(from?.kind === "resume" ? Date.parse(from.run.record.createdAt) : Date.now());
   const phaseModels = phaseModelsOf(request.phaseModels, stored, [script, ...children.values()], env);
-  const defaults = { grant: grantOf(request, script, spokenFor, env), model, thinking, date, phaseModels };
+  const stronger = request.escalateTo ?? stored?.escalateTo;
+  const escalateTo = stronger === undefined ? undefined : env.allModels.choose(stronger);
+  const defaults = { grant: grantOf(request, script, spokenFor, env), model, thinking, date, phaseModels, escalateTo };
 
   const own = preflight(script, { ...defaults, grant: scriptGrantOf(defaults.grant, script.meta) }, env);
   if (args !== undefined || !request.skipsMissingArgs) checkArgs(script, args);
   const calls = [...own, ...[...children.values()].flatMap((child) => preflightChild(child, defaults, env))];
   warnings.push(...checkMistakes({ script, calls: own, children: [...children.values()], isStored: !request.script }));
+  const used = [
+    ...calls,
+    ...phaseModels,
+    ...calls.flatMap(({ escalation }) => escalation ?? []),
+    ...(escalateTo ? [escalateTo] : []),
+  ];
   const kept = from ? keptDefaultsOf(from, { model: modelName(model.model), thinking }) : [];
   if (stored && stored.model !== modelName(model.model) && !from?.keepsFinished) {
     const advice = "To keep their answers, resume with --keep-finished.";
@@ -270,7 +279,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const asked = Object.fromEntries(Object.entries(request.caps).filter(isUntouched));
   const lifts = request.by === "model" ? liftsOf(stored?.caps.person, asked) : [];
   const limits = limitsOf(script.meta, env, caps);
-  requirePrices([...calls, ...phaseModels], [limits.budget, script.meta.pi.budgets?.phase]);
+  requirePrices(used, [limits.budget, script.meta.pi.budgets?.phase]);
   warnings.push(...loweredLimitWarnings(script.meta, limits, caps));
   requireCapabilities(env.executorFactory, needsOfLaunch(script, defaults.grant, limits, calls, env));
   if (from?.followUps) requireCapabilities(env.executorFactory, { storedTurns: true });
@@ -307,7 +316,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     keepsId,
     sample: request.sample ? { size: request.sample, isAgreed: false } : from && carriedSampleOf(from, keepsId),
     checkout,
-    models: [...new Set([model, ...phaseModels, ...calls].map((choice) => modelName(choice.model)))],
+    models: [...new Set([model, ...used].map((choice) => modelName(choice.model)))],
     inherited: past?.calls ?? [],
     reuse: request.reuse ?? stored?.reuse,
     cache: cacheOf(request, env),

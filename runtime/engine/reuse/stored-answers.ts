@@ -1,5 +1,6 @@
 // One run's use of the cache: which of its calls an earlier answer settles, and which of its answers are kept for later.
 import { Type } from "typebox";
+import { modelName } from "../../agents/models.ts";
 import { ObservationSchema } from "../../agents/turns.ts";
 import { type Usage, UsageSchema } from "../../agents/usage.ts";
 import { messageOf } from "../../common/errors.ts";
@@ -28,6 +29,7 @@ const entryFormat = new Format(
         value: Type.Unknown(),
         observations: Type.Array(ObservationSchema),
         usage: UsageSchema,
+        escalatedTo: Type.Optional(Type.String()),
         warnings: Type.Optional(Type.Array(Type.String())),
       }),
     ),
@@ -120,7 +122,7 @@ export class StoredAnswers {
   /** For an answer that nobody has steered. One that has observations has changed no file. */
   keep(
     { cacheKey, spec, followUp }: AgentCall,
-    { answer, observations, warnings, saved }: CallEnd,
+    { answer, observations, warnings, saved, escalatedTo }: CallEnd,
     usage: Usage,
   ): void {
     if (cacheKey === undefined || !answer || saved || followUp || spec.from !== undefined) return;
@@ -128,8 +130,8 @@ export class StoredAnswers {
     if (observations && seesCheckout && !this.#hasWriterInPlace) this.#searches.noteHeld(observations);
     if (!observations && !this.#isWanted) return;
     const { project } = env;
-    const kept = observations && { value: answer.value, observations, usage, warnings };
-    const variant = hashJson([observations, this.#isOurs && project]);
+    const kept = observations && { value: answer.value, observations, usage, warnings, escalatedTo };
+    const variant = hashJson([observations, this.#isOurs && project, ...(escalatedTo ? [escalatedTo] : [])]);
     this.#write(() => this.#cache.put(cacheKey, variant, { project, commit: record.commit, answer: kept }));
   }
 
@@ -164,6 +166,8 @@ export class StoredAnswers {
     for (const { value, noteUse } of this.#cache.entriesOf(key, entryFormat)) {
       const { answer, project } = value;
       if (this.#isOurs && !(await this.#isOurs(value))) continue;
+      // Another model's answer must not pass for this one's.
+      if (answer?.escalatedTo && answer.escalatedTo !== (spec.escalation && modelName(spec.escalation.model))) continue;
       const stale = answer ? await this.#evidenceFor(call).whyStale(answer.observations) : UNCHECKABLE;
       why ??= stale;
       if (stale || !answer) continue;
