@@ -39,6 +39,17 @@ function describeDifference({ label, id, fields, values }: Difference, runs: Com
 
 const more = (total: number, shown: number) => (total > shown ? [`And ${total - shown} more, in --json.`] : []);
 
+function describeOwnFindings({ runId, ownFindings }: ComparedRun): string[] {
+  if (ownFindings.length === 0) return [];
+  return [
+    `Findings that only ${runId} has`,
+    ...ownFindings
+      .slice(0, MAX_DIFFERENCES)
+      .map(({ severity, file, line, title }) => headline(`- ${severity} ${file}:${line} ${title}`, 160)),
+    ...more(ownFindings.length, MAX_DIFFERENCES),
+  ];
+}
+
 export function describeComparison(comparison: Comparison): string {
   const { runs, pairs, unanswered, fields, differences } = comparison;
   const row = (title: string, cell: (run: ComparedRun) => string) => [title, ...runs.map(cell)];
@@ -81,6 +92,7 @@ export function describeComparison(comparison: Comparison): string {
           .map(({ label, message }) => `Failed in ${runId}: ${headline(`${label}: ${message}`, 160)}`),
       ]),
     ],
+    ...runs.map(describeOwnFindings),
     differences.length > 0
       ? [
           "Answers that differ",

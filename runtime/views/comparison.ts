@@ -1,6 +1,8 @@
 // Two runs side by side. It says how often they agree, and cannot say which is right.
 import { type Agreement, agreementOf, fieldsOf, isEqual, itemsOf } from "../compare/agreement.ts";
+import { findingsOnlyIn } from "../compare/findings.ts";
 import { pairsOf, type Side, sidesOf } from "../compare/pairing.ts";
+import type { Finding } from "../findings/finding.ts";
 import { type Outcome, outcomeOf } from "../store/outcome.ts";
 import type { StoredRun } from "../store/stored-run.ts";
 
@@ -16,6 +18,8 @@ export interface ComparedRun extends Pick<Outcome, "runId" | "name" | "status" |
   failures: Pick<Outcome["failures"][number], "callId" | "label" | "kind" | "message">[];
   /** Its agents that the other run has no match for. */
   unpaired: { callId: string; label: string }[];
+  /** The findings that it has reported, and the other run has not. */
+  ownFindings: Finding[];
 }
 
 export interface Difference {
@@ -40,8 +44,8 @@ export interface Comparison extends Agreement {
 
 const dollars = (amount: number) => Math.round(amount * 1e9) / 1e9;
 
-function comparedRunOf(run: StoredRun, sides: Side[], paired: Side[]): ComparedRun {
-  const { runId, name, status, elapsedMs, totalUsage, failures } = outcomeOf(run);
+function comparedRunOf(outcome: Outcome, sides: Side[], paired: Side[], ownFindings: Finding[]): ComparedRun {
+  const { runId, name, status, elapsedMs, totalUsage, failures } = outcome;
   const isPaired = new Set(paired);
   return {
     ...{ runId, name, status, elapsedMs },
@@ -51,6 +55,7 @@ function comparedRunOf(run: StoredRun, sides: Side[], paired: Side[]): ComparedR
     pairedCostUsd: dollars(paired.reduce((sum, { call }) => sum + call.usage.costUsd + call.earlierUsage.costUsd, 0)),
     failures: failures.map(({ callId, label, kind, message }) => ({ callId, label, kind, message })),
     unpaired: sides.filter((side) => !isPaired.has(side)).map(({ call: { callId, label } }) => ({ callId, label })),
+    ownFindings,
   };
 }
 
@@ -86,14 +91,17 @@ export function comparisonOf(first: StoredRun, second: StoredRun): Comparison {
       });
     }
   }
-  const runOf = (run: StoredRun, nth: 0 | 1) =>
+  const outcomes: Both<Outcome> = [outcomeOf(first), outcomeOf(second)];
+  const ownFindings = findingsOnlyIn(outcomes[0].findings ?? [], outcomes[1].findings ?? []);
+  const runOf = (nth: 0 | 1) =>
     comparedRunOf(
-      run,
+      outcomes[nth],
       sides[nth],
       pairs.map((pair) => pair[nth]),
+      ownFindings[nth],
     );
   return {
-    runs: [runOf(first, 0), runOf(second, 1)],
+    runs: [runOf(0), runOf(1)],
     ...agreementOf(items - differences.length, items),
     unanswered,
     fields: [...tallies.values()].map(({ phase, field, equal, pairs }) => ({

@@ -5,11 +5,27 @@ import { openRun } from "../../runtime/store/stored-run.ts";
 import { describeComparison } from "../../runtime/ui/comparison-text.ts";
 import { comparisonOf } from "../../runtime/views/comparison.ts";
 import { TestEngine } from "../support/engine.ts";
+import { Findings, ORDERS } from "../support/findings.ts";
 
 const compared = (...outcomes) => comparisonOf(openRun(outcomes[0].runDir), openRun(outcomes[1].runDir));
 const isSmall = ({ spec }) => spec.model.id === "small";
 
 describe("compare", () => {
+  test("shows the findings that only one has, and not one that is reworded or off by a line", async (t) => {
+    const project = new Findings(t, { "orders.js": ORDERS }).commit();
+    const first = await project.report([project.on("select *"), project.on("delete from")]);
+    const second = await project.report([
+      project.on("count(rows)", { title: "Other words" }),
+      project.on("rows[0]", { kind: "crash", title: "No row" }),
+    ]);
+    const view = compared(first, second);
+    assert.deepEqual(
+      view.runs.map(({ ownFindings }) => ownFindings.map(({ line }) => line)),
+      [[13], [8]],
+    );
+    assert.match(describeComparison(view), new RegExp(`only ${second.runId} has\\n- high orders.js:8 No row`));
+  });
+
   test("gives cost, failures, agreement for each field and the answers that differ", async (t) => {
     const engine = new TestEngine(t);
     engine.provider = (request) => {

@@ -149,6 +149,21 @@ function Differences({ comparison: { differences, runs } }: { comparison: Compar
   );
 }
 
+function OwnFindings({ run: { runId, ownFindings } }: { run: ComparedRun }) {
+  return (
+    <Card title={`Findings that only ${runId} has`}>
+      {ownFindings.length === 0 && <Empty title="None" />}
+      <ul>
+        {ownFindings.map(({ id, severity, file, line, title }) => (
+          <li key={id}>
+            <span class="mono">{`${file}:${line}`}</span> {title} <span class="quiet">{severity}</span>
+          </li>
+        ))}
+      </ul>
+    </Card>
+  );
+}
+
 export function Compare({ first, second }: { first: string; second: string }) {
   const loaded = useRunView(first, "comparison", { item: second });
   useTitle(`${first} and ${second}`);
@@ -211,6 +226,13 @@ export function Compare({ first, second }: { first: string; second: string }) {
           {unanswered > 0 && <p class="quiet">Left out: {count(unanswered, "pair")} of calls that lack an answer.</p>}
         </Card>
       </div>
+      {runs.some(({ ownFindings }) => ownFindings.length > 0) && (
+        <div class="pair">
+          {runs.map((run, nth) => (
+            <OwnFindings key={nth} run={run} />
+          ))}
+        </div>
+      )}
       {differences.length > 0 && <Differences comparison={loaded.view} />}
     </>
   );
