@@ -84,7 +84,7 @@ test("subcommands, their words, flags and saved names complete", async () => {
     ["/workflow run --max-c", /--max-cost +<usd>/],
     ["/workflow run --model scripted/sm", /scripted\/small/],
     ["/workflow check review-c", /review-changes +\w/],
-    ["/workflows la", /last +This project's latest run/],
+    ["/workflows la", /last +This repository's latest run/],
   ] as const) {
     await pi.type(typed);
     await pi.sees(offered);

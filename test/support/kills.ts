@@ -30,7 +30,7 @@ export async function runAndKill(lab: Lab, line: string, { requests, delayMs }) 
 }
 
 /** pi moves its cache marks to the end of each request, and a budget gives each its own cap. */
-const VARYING = ["cache_control", "max_completion_tokens"];
+const VARYING = ["cache_control", "max_completion_tokens", "max_tokens"];
 const sent = (value: unknown) => JSON.stringify(value, (key, part) => (VARYING.includes(key) ? undefined : part));
 
 /** An agent repeats at most the request that it was in at each kill, and every request begins with the one before. */
