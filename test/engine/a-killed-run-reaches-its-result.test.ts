@@ -18,7 +18,7 @@ const KILLS = 4;
 const CAPS = { low: 0.0012, high: 1 };
 
 const LINES = ["a", "b", "c"].map((item) => `A project write ${item} Ada\n`);
-/** A command that ran twice on the same files would double its line. */
+/** An edit or a command that ran twice on the same files would double its line. */
 const UNDISTURBED = {
   result: { items: LINES.map((line) => `check ${line}`), go: true, all: LINES.join(""), last: "study > sum up" },
   failures: [],

@@ -1,6 +1,6 @@
 // One launch in a process of its own, which kills itself after so many events. Its agents answer from memory.
 //   node killed-launch.ts '{ places, log, runId?, answer?, maxCostUsd, killAfter?, delayMs }'
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TestEngine } from "./engine.ts";
@@ -26,10 +26,10 @@ engine.provider = async ({ prompt, turn, before, spec }) => {
   await sleep(5);
   const [verb, item] = prompt.split(" ");
   if (verb !== "write") return turn === 1 ? { tool: true } : [...before, prompt].join(" > ");
-  // In its last turn, as these agents' turns store no files.
+  if (turn > 1) return prompt;
   const path = join(spec.root, `${item}.txt`);
-  writeFileSync(path, `${readFileSync(join(spec.root, "README.md"), "utf8")} ${prompt}\n`);
-  return { tool: turn === 1 || undefined, value: prompt };
+  appendFileSync(path, `${readFileSync(join(spec.root, "README.md"), "utf8")} ${prompt}\n`);
+  return { tool: true, hasWritten: true };
 };
 
 const launch = { caps: { maxCostUsd }, meta: { pi: { permissions: { write: true, shell: true } } } };

@@ -45,6 +45,8 @@ export interface Reply {
   tool?: true | Promise<unknown>;
   /** The tool changes nothing, so it does not wait for the reply to be saved. */
   isRead?: boolean;
+  /** With `tool`: the provider has changed files as that tool, so the turn counts only once those are stored. */
+  hasWritten?: true;
   /** 100 tokens in and 10 out at the list price, or none with a fault. Output above the permit's cap cuts the reply. */
   usage?: Partial<Usage>;
   /** The provider does not report the usage, and the agent measures its output as this much. */
@@ -111,7 +113,7 @@ class MemoryAttempt implements Attempt {
       const reply = await this.#takeTurn(turn);
       if (!reply || reply.end) return reply?.end ?? {};
       if (reply.tool) {
-        if (!reply.isRead) await this.#save();
+        if (!reply.isRead) await this.#save(reply.hasWritten);
         this.#emit({ type: "activity", text: "read" });
         await Promise.race([reply.tool, aborted(this.#cancelled.signal)]);
       } else if (this.#unheard.length === 0) {
@@ -127,11 +129,11 @@ class MemoryAttempt implements Attempt {
       this.#emit({ type: "transcript", message: { ...message, mark: { id: ++this.#lineId, ...mark } } });
   }
 
-  async #save(): Promise<void> {
+  async #save(withFiles = false): Promise<void> {
     if (!this.#spec.storesTurns || this.#cancelled.signal.aborted) return;
     await new Promise<void>((go) => {
       this.#onSaved = go;
-      this.#emit({ type: "save", withFiles: false });
+      this.#emit({ type: "save", withFiles });
     });
   }
 
@@ -148,7 +150,7 @@ class MemoryAttempt implements Attempt {
       const base = isFree ? {} : isProbe ? { input: 1, output: 1 } : DEFAULT_TOKENS;
       const { usage, wasCut } = usageOf(reply.usage, maxOutput, base);
       const answer = reply.tool ? undefined : { value: "value" in reply ? reply.value : this.#spec.prompt };
-      if (!isFree && !isProbe && !wasCut) this.#store({ role: "assistant", content: [], answer }, { purpose: "turn" });
+      if (!isFree && !isProbe && !wasCut) this.#store({ role: "assistant", content: [], answer }, { purpose: "turn", needsFiles: reply.hasWritten });
       const { unreportedOutput } = reply;
       const told = unreportedOutput === undefined ? usage : NO_USAGE;
       this.#emit({ type: "reply", usage: told, fault, wasCut, unreportedOutput });
