@@ -164,7 +164,7 @@ test("a skip asks first, and a paused run starts nothing until it is resumed", a
   await until(() => requestsFor("late").length === 1);
 });
 
-test("a retry goes on in a new run that replays the rest, and stop ends it", async () => {
+test("a retry goes on in the same run and replays the rest, and stop ends it", async () => {
   const first = latest().runId;
   isBroken = false;
   await select("broken");
@@ -200,7 +200,7 @@ test("past runs open to their outcome and their journal", async () => {
   await holdsAtEveryWidth(/Outcome/, /\*\*All done\*\*/);
   await pi.escape();
   await pi.escape();
-  await pi.sees(/✓ audit-routes +completed.*\$0/, /! audit-routes +cancelled.*\$0.*\n.*! audit-routes +cancelled/);
+  await pi.sees(/✓ audit-routes +completed.*\$0/);
   await pi.keys("End", "Enter", "j", "f");
   await pi.enter("steered delete");
   await holdsAtEveryWidth(/call_steered/);
@@ -231,7 +231,7 @@ test("a saved workflow is launched from its tab, and /workflow-clear clears only
   await pi.sees(/✓ The workflow echo completed/, /Heard a word/, /echo · completed/, /\/workflows: 1 completed/);
   await pi.enter("/workflow-clear");
   await until(async () => !/echo · completed|\/workflows: /.test(await pi.screen()));
-  assert.equal(indexRuns(lab.agentDir).length, 4);
+  assert.equal(indexRuns(lab.agentDir).length, 2);
 });
 
 test("a model's launch has its card, Escape refuses it, and the cards are there again after /reload", async () => {
@@ -245,7 +245,7 @@ test("a model's launch has its card, Escape refuses it, and the cards are there 
   await pi.resize(80, 70);
   await pi.enter("/reload");
   await pi.sees(/Reloaded/, /▶ echo/, /✓ The workflow echo completed/);
-  assert.equal(indexRuns(lab.agentDir).length, 4);
+  assert.equal(indexRuns(lab.agentDir).length, 2);
 });
 
 test("print mode in a terminal keeps the totals on its last line, and takes them away at the end", async (t) => {

@@ -18,15 +18,15 @@ function firstRunOf(reference: string, source: Source, session: PiSession): stri
   const live = liveRuns();
   if (live.length > 0) return live.length === 1 ? live[0]?.record.runId : undefined;
   const runs = source.runs();
-  return runs.find(({ runId }) => runs.length === 1 || runId === session.tracker.latestRunId)?.runId;
+  return runs.find(({ runId }) => runs.length === 1 || runId === session.tracker.latest?.runId)?.runId;
 }
 
 /** A run that the command launches is what the user wants to see next. */
 async function runAndFollow(line: string, session: PiSession, shell: Inspector | Menus): Promise<void> {
-  const before = session.tracker.latestRunId;
+  const before = session.tracker.latest;
   await runCommand(line, session);
-  const after = session.tracker.latestRunId;
-  if (after && after !== before) shell.showRun(after);
+  const after = session.tracker.latest;
+  if (after && after !== before) shell.showRun(after.runId);
 }
 
 /** The inspector covers the transcript, so it repeats what a command says there. */

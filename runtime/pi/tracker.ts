@@ -22,8 +22,8 @@ type Act = (binding: Binding) => void;
 /** Shows the user's conversation the runs that it launched. It outlives /reload and /new, and goes from session to session. */
 export class RunTracker {
   readonly widget = new Widget();
-  /** The run that was launched last, whether or not it has ended. */
-  latestRunId: string | undefined;
+  /** The last launch, whether or not it has ended. Each is a new object, also for the same run. */
+  latest: { runId: string } | undefined;
   readonly servers: NonNullable<Session["servers"]> = new Map();
   /** Each with the promise that settles when its end has been told. */
   readonly #runs = new Map<RunHandle, Promise<void>>();
@@ -79,7 +79,7 @@ export class RunTracker {
   }
 
   #show(run: RunHandle): void {
-    this.latestRunId = run.record.runId;
+    this.latest = { runId: run.record.runId };
     this.widget.show(run);
     // An entry is for the eye alone: the model is not sent it.
     this.#withSession(({ pi, ctx }) => ctx.mode === "tui" && pi.appendEntry(LAUNCH_ENTRY, launchOf(run)));

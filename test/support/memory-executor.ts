@@ -150,7 +150,8 @@ class MemoryAttempt implements Attempt {
       const base = isFree ? {} : isProbe ? { input: 1, output: 1 } : DEFAULT_TOKENS;
       const { usage, wasCut } = usageOf(reply.usage, maxOutput, base);
       const answer = reply.tool ? undefined : { value: "value" in reply ? reply.value : this.#spec.prompt };
-      if (!isFree && !isProbe && !wasCut) this.#store({ role: "assistant", content: [], answer }, { purpose: "turn", needsFiles: reply.hasWritten });
+      if (!isFree && !isProbe && !wasCut)
+        this.#store({ role: "assistant", content: [], answer }, { purpose: "turn", needsFiles: reply.hasWritten });
       const { unreportedOutput } = reply;
       const told = unreportedOutput === undefined ? usage : NO_USAGE;
       this.#emit({ type: "reply", usage: told, fault, wasCut, unreportedOutput });
