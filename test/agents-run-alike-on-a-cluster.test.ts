@@ -240,14 +240,16 @@ test("a worker's own ceiling refuses a writer with the reason, narrows the shell
   const setup = [["node", "-e", "fs.writeFileSync('set.log', ', set up')"]];
   setPolicy(worker.lab, { shellAllowlist: ["node", "ls"], worktree: { setup } });
   const look = node("console.log(fs.readFileSync('node_modules/whose') + fs.readFileSync('set.log'), process.env)");
+  const spoil = node("for (const path of ['node_modules/whose', 'set.log']) fs.writeFileSync(path, 'spoilt')");
   const { result } = await pi.run(
-    writing(`return [await ${acting([look, bash("git log")])}, await ${acting([bash("ls")])}]`),
+    writing(`return [await ${acting([look, spoil, bash("git log")])}, await ${acting([look, bash("ls")])}]`),
   );
   assert.match(result[0], /git is not an allowed program/);
   assert.match(result[1], /ls is not an allowed program/);
   const seen = lab.agentRequests[1].lastToolResult ?? "";
   assert.match(seen, /^the worker's, set up/);
   assert.ok(!seen.includes(PASSWORD));
+  assert.match(lab.agentRequests[5].lastToolResult ?? "", /^the worker's, set up/, "the second agent");
 });
 
 test("a dollar cap holds though the worker's entry for the model has no price", async () => {

@@ -45,7 +45,11 @@ test("killed with its host in the middle of a write, the finished change and the
   const half = node(
     `fs.writeFileSync("half.txt", "ha"); fs.writeFileSync("${flag}", String(process.ppid)); setTimeout(() => {}, 120000)`,
   );
-  runId = await pi.start(pi.lineFor(writing(`await ${done}; await ${acting([half])}`)));
+  const gating = join(lab.home, "gating");
+  const litter = `for (const path of ["report.xml", "${gating}"]) fs.writeFileSync(path, ""); setTimeout(() => {}, 120000)`;
+  const gated = acting([write("gated.txt", "whole")], { gate: `node -e '${litter}'` });
+  runId = await pi.start(pi.lineFor(writing(`await ${done}; await Promise.all([${acting([half])}, ${gated}])`)));
+  await until(() => existsSync(gating));
   const host = Number(await until(() => existsSync(flag) && lab.read(flag)));
   const family = descendantsOf(pi.child.pid as number);
   assert.ok(family.includes(host));
@@ -57,10 +61,10 @@ test("killed with its host in the middle of a write, the finished change and the
 
   const { changes, exitCode } = await lab.json(`/workflow worktrees ${runId} --json`);
   assert.deepEqual(
-    [exitCode, ...changes.map(({ files, state }) => `${files} ${state}`)],
-    [0, "app/a.txt,app/b.txt,app/c.txt merged", "app/half.txt apart"],
+    [exitCode, ...changes.map(({ files, state }) => `${files} ${state}`).sort()],
+    [0, "app/a.txt,app/b.txt,app/c.txt merged", "app/gated.txt apart", "app/half.txt apart"],
   );
-  assert.match(lab.read(changes[1].patch), /^\+ha$/m);
+  assert.match(lab.read(changes.find(({ changeId }) => changeId === "d2").patch), /^\+ha$/m);
   assert.deepEqual([existsSync(join(dirOf(lab, runId), "work")), checkout()], [false, before]);
   assert.ok(existsSync(copy), "the killed verification's copy is left until the next one");
 });
@@ -87,7 +91,7 @@ test("killed in the middle of an apply, the next pi puts the checkout back", asy
 
   const { stdout, stderr, exitCode } = await lab.print(`/workflow cleanup ${runId}`);
   assert.match(stderr, /was cut off. The checkout is back as it was/);
-  assert.match(stdout, /keeps unapplied changes \(d1, d2\)/);
+  assert.match(stdout, /keeps unapplied changes \(d1, d2, d3\)/);
   assert.deepEqual([exitCode, checkout()], [0, before]);
 });
 
@@ -108,13 +112,13 @@ test("a project's verification commands add to the user's, and run only once the
   const noting = (who: string) => ["node", "-e", `fs.appendFileSync("${log}", "${who} " + fs.readFileSync("a.txt"))`];
   setPolicy(lab, { shellMode: "unsandboxed", verificationCommands: [noting("user")] });
   lab.write(".pi/workflow-policy.json", { schemaVersion: 1, verificationCommands: [noting(", project")] });
-  const line = `/workflow apply ${runId} d1 d2 --yes --no-verify`;
+  const line = `/workflow apply ${runId} d1 d2 d3 --yes --no-verify`;
   const unseen = await lab.print(line);
   assert.match(unseen.stderr, /commands that you have not seen.*from the project's policy/s);
   assert.deepEqual([unseen.exitCode, existsSync(log), checkout()], [1, false, before]);
 
   const { stdout, exitCode } = await lab.print(line);
-  assert.match(stdout, /Verified and applied 2 changes: 4 files/);
+  assert.match(stdout, /Verified and applied 3 changes: 5 files/);
   assert.deepEqual(
     [exitCode, lab.read(log), files(), lab.read("half.txt")],
     [0, "user new, project new", ["new", "new", "new"], "ha"],

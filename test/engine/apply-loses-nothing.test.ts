@@ -160,7 +160,7 @@ test("a verification that may reach the checkout is not called verified", async 
   const checkout = new Checkout(t, { "lib.sh": "true" });
   put(checkout.top, "test.sh", `. ${checkout.top}/lib.sh`);
   put(checkout.top, "notes.md", `${checkout.top}-other`);
-  checkout.commit().setPolicy({ verificationCommands: [["sh", "test.sh"]] });
+  checkout.commit().setPolicy({ shellMode: "unsandboxed", verificationCommands: [["sh", "test.sh"]] });
   await checkout.run([sh("echo false > lib.sh")]);
   assert.match(await checkout.apply({ noVerify: false }), /^Applied 1 change.*not the changed code: test.sh\. To take/);
   assert.match(checkout.reviews[0].warnings.join(), /not the changed code: test.sh$/);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { TAIL_LENGTH } from "../../runtime/agents/shell/processes.ts";
+import { TAIL_LENGTH } from "../../runtime/agents/executor.ts";
 import { isSameFailure } from "../../runtime/workspace/same-failure.ts";
 
 const run = fc.record({ ms: fc.nat(99_999), worktree: fc.nat(40) });
