@@ -285,7 +285,7 @@ describe("the page", { skip: !CHROMIUM && NO_CHROMIUM }, () => {
   });
 
   test("findings are triaged beside their code, by keyboard and in bulk, into the baseline that the commands use", async () => {
-    const code = ["eval(input);", 'const password = "hunter2-hunter2";', "sleep(1000);", "retry(forever);"];
+    const code = ["eval(input);", 'connect("hunter2-hunter2");', "sleep(1000);", "retry(forever);"];
     lab.write("app.js", `${code.join("\n")}\n`);
     for (const command of ["add app.js", "commit -qm App"]) lab.git(...command.split(" "));
     const claims = [
@@ -308,7 +308,7 @@ describe("the page", { skip: !CHROMIUM && NO_CHROMIUM }, () => {
     await page.getByRole("link", { name: /4 new findings, 1 of high severity/ }).click();
     assert.match(await page.locator(".line.flagged").innerText(), /^2\s+eval\(input\);$/);
     await page.keyboard.press("a");
-    await sees('const password = "[secret]";');
+    await page.locator(".line.flagged", { hasText: 'connect("[secret]");' }).waitFor();
     await button("Known 1").waitFor();
     await page.keyboard.press("d");
     await page.getByLabel("Reason").waitFor();

@@ -7,6 +7,7 @@ import { benchFaults } from "./faults.ts";
 import { benchFindings } from "./findings.ts";
 import { benchIdle } from "./idle.ts";
 import { benchJobs } from "./jobs.ts";
+import { benchHome, benchPage } from "./page.ts";
 import { benchReuse, benchReuseAtScale } from "./reuse.ts";
 import { benchFairness, benchReads, benchReplay, benchScale, benchSoak, benchStoredRuns } from "./scale.ts";
 import { benchScreens } from "./screens.ts";
@@ -31,6 +32,8 @@ const SECTIONS = new Map<string, (path: string | undefined) => Promise<unknown>>
   ["stored", benchStoredRuns],
   ["faults", benchFaults],
   ["screens", benchScreens],
+  ["page", benchPage],
+  ["home", benchHome],
   ["workspaces", benchWorkspaces],
   ["cluster", benchCluster],
 ]);

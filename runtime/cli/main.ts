@@ -1,5 +1,6 @@
 // The subcommands of /workflow, from a shell.
 import { parseArgs } from "node:util";
+import { forShell } from "../commands/advice.ts";
 import { runCommand } from "../commands/dispatch.ts";
 import { recoverAtStart } from "../commands/startup.ts";
 import { messageOf } from "../common/errors.ts";
@@ -45,6 +46,7 @@ export async function main(all: string[], serveMcp: ServeMcp): Promise<void> {
       cwd: process.cwd(),
       trustFlag,
       io,
+      reword: forShell,
       serve: serveUntilSignalled,
       stdin: () => process.stdin,
     });

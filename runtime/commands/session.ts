@@ -29,6 +29,8 @@ export interface Session extends FrontEnd {
   servers?: Map<string, { close(): Promise<void> }>;
   /** For a server's commands, which come long after its own: a session that is up to date, and speaks through `io`. */
   sessionAnew<T>(io: Io, work: (session: Session) => Promise<T>): Promise<T>;
+  /** Puts advice into the commands that its reader can type, for what does not go through `io`. */
+  reword?(text: string): string;
   /** Only where it is the command's own. */
   stdin?(): NodeJS.ReadableStream;
   /** Only in a conversation. */

@@ -20,7 +20,8 @@ const loadSpawn = lazy(() => import("../commands/detach/spawn.ts"));
 
 const OWNER = fileURLToPath(new URL("./owner.mjs", import.meta.url));
 
-export interface SessionOptions extends Partial<Pick<Session, "approvesWorkflows" | "signal" | "serve" | "stdin">> {
+export interface SessionOptions
+  extends Partial<Pick<Session, "approvesWorkflows" | "signal" | "reword" | "serve" | "stdin">> {
   cwd: string;
   /** --approve or --no-approve. */
   trustFlag: boolean | undefined;

@@ -48,26 +48,30 @@ export type FindingsView = NonNullable<ReturnType<typeof findingsViewOf>>;
 export type Excerpt =
   { firstLine: number; line: number; lines: string[]; commit: string | undefined } | { why: string };
 
+/** `secrets` are the file's findings of that kind. The lines around one finding may well hold another. */
 async function excerptIn(
   text: string | undefined,
-  { anchor, kind }: Finding,
+  finding: Finding,
+  secrets: Finding[],
   commit?: string,
 ): Promise<Excerpt | undefined> {
-  const code = text === undefined ? undefined : new Code(text);
-  const [place] = code?.locate(parseAnchor(anchor)) ?? [];
-  if (!code || place === undefined) return undefined;
-  const line = code.numberAt(place);
-  const around = (reach: number) => code.texts.slice(Math.max(0, line - 1 - reach), line + reach);
+  if (text === undefined) return undefined;
+  const code = new Code(text);
+  const linesOf = ({ anchor }: Finding) => code.locate(parseAnchor(anchor)).map((place) => code.numberAt(place));
+  const around = (line: number, reach: number) => code.texts.slice(Math.max(0, line - 1 - reach), line + reach);
+  const [line] = linesOf(finding);
+  if (line === undefined) return undefined;
+  const flagged = secrets.flatMap(linesOf).flatMap((at) => around(at, 1));
   // A key that is many lines long is known only as a whole.
-  const redact = await redactorFor(text ?? "", kind === "secret" ? around(1).join("\n") : "");
-  const lines = around(LINES_AROUND).map((raw) => clip(redact(raw).trimEnd(), MAX_LINE_LENGTH));
+  const redact = await redactorFor(text, flagged.join("\n"));
+  const lines = around(line, LINES_AROUND).map((raw) => clip(redact(raw).trimEnd(), MAX_LINE_LENGTH));
   return { firstLine: Math.max(1, line - LINES_AROUND), line, lines, commit };
 }
 
 /** Today's code if the line is still there, and else the run's commit's. A report is passed on, so it shows no secret. */
 export async function excerptOf(
   finding: Finding,
-  { coverage: { commit } }: Report,
+  { findings, coverage: { commit } }: Report,
   project: string,
   places: Places,
 ): Promise<Excerpt> {
@@ -80,9 +84,10 @@ export async function excerptOf(
       files: loadCeiling(placesAt(project, places)).files,
     });
     if (withheld) return { why: `The file ${withheld}` };
+    const secrets = findings.filter(({ file, kind }) => file === finding.file && kind === "secret");
     const found =
-      (await excerptIn(readText(path, { maxBytes: MAX_FILE_BYTES }), finding)) ??
-      (commit && (await excerptIn(await textAt(commit, finding.file, top), finding, commit)));
+      (await excerptIn(readText(path, { maxBytes: MAX_FILE_BYTES }), finding, secrets)) ??
+      (commit && (await excerptIn(await textAt(commit, finding.file, top), finding, secrets, commit)));
     return found || { why: "That line is no longer in the file." };
   } catch (error) {
     return { why: `The code cannot be shown. ${messageOf(error)}` };

@@ -129,7 +129,7 @@ async function listen(server: Server, port: number | undefined): Promise<void> {
 
 /** It keeps no process alive. */
 export async function servePage(session: Session, port?: number): Promise<PageServer> {
-  const [access, tasks] = [new Access(), new Tasks()];
+  const [access, tasks] = [new Access(), new Tasks(session.reword)];
   const app = await appFor(session, access, tasks);
   // pi's providers need the real Request and Response.
   const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false })).unref();

@@ -27,6 +27,12 @@ export class Tasks {
   revision = 0;
   readonly #open = new Map<string, { notice: Notice; settle(choice?: string): void }>();
 
+  readonly #reword: (text: string) => string;
+
+  constructor(reword = (text: string) => text) {
+    this.#reword = reword;
+  }
+
   get notices(): Notice[] {
     return [...this.#open.values()].map(({ notice }) => notice);
   }
@@ -58,12 +64,14 @@ export class Tasks {
     const tell = (ending: Ending) => this.#post({ id: randomUUID(), runId, type: "ending", ending });
     // A run that it has launched goes on using this.
     const warn = (text: string) =>
-      void (hasEnded ? tell({ status: "done", text: "", warnings: [text] }) : warnings.push(text));
+      void (hasEnded
+        ? tell({ status: "done", text: "", warnings: [this.#reword(text)] })
+        : warnings.push(this.#reword(text)));
     const ending = await work(this.#ioFor(runId, warn)).then(
-      (reply): Ending => ({ status: "done", text: textOf(reply), warnings }),
+      (reply): Ending => ({ status: "done", text: this.#reword(textOf(reply)), warnings }),
       (error): Ending => ({
         status: error instanceof Declined ? "declined" : "failed",
-        text: messageOf(error),
+        text: this.#reword(messageOf(error)),
         warnings,
       }),
     );
@@ -77,8 +85,9 @@ export class Tasks {
       new Promise<string | undefined>((resolve) => {
         if (signal?.aborted) return resolve(undefined);
         const id = randomUUID();
-        this.#post({ id, runId, type: "prompt", prompt }, (choice) =>
-          resolve(prompt.choices.find((offered) => offered === choice)),
+        this.#post(
+          { id, runId, type: "prompt", prompt: { ...prompt, notes: prompt.notes?.map(this.#reword) } },
+          (choice) => resolve(prompt.choices.find((offered) => offered === choice)),
         );
         signal?.addEventListener("abort", () => this.settle(id));
       });

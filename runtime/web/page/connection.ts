@@ -6,6 +6,8 @@ import { moveTo, route } from "./route.ts";
 const RETRY_MS = 1000;
 /** A busy run changes all the time. */
 const MIN_REFRESH_MS = 300;
+/** A hidden tab keeps its title true, but holds no request: a browser has only six for all tabs. */
+const HIDDEN_REFRESH_MS = 15_000;
 
 export const embedded: Record<string, unknown> | undefined =
   JSON.parse(document.getElementById("views")?.textContent ?? "null") ?? undefined;
@@ -67,7 +69,7 @@ function watchedBy([screen, ...rest]: string[]): string {
 
 async function follow(watched: string, signal: AbortSignal): Promise<void> {
   for (let seen = ""; !signal.aborted; ) {
-    const query = new URLSearchParams({ runs: watched, seen });
+    const query = new URLSearchParams({ runs: watched, seen: document.hidden ? "" : seen });
     const news = await request<Stamps>(`/api/news?${query}`, undefined, signal).catch((error: Refusal) => error);
     if (signal.aborted) return;
     if (news instanceof Refusal) {
@@ -78,17 +80,16 @@ async function follow(watched: string, signal: AbortSignal): Promise<void> {
       if (seen !== JSON.stringify(news)) stamps.value = news;
       seen = JSON.stringify(news);
     }
-    await sleep(seen ? MIN_REFRESH_MS : RETRY_MS);
+    await sleep(document.hidden ? HIDDEN_REFRESH_MS : seen ? MIN_REFRESH_MS : RETRY_MS);
   }
 }
 
-/** A hidden tab lets go of its request: a browser has only six for all tabs. */
 export async function connect(): Promise<void> {
   let [watched, following] = [watchedBy(route.value), new AbortController()];
   function restart(): void {
     following.abort();
     following = new AbortController();
-    if (!document.hidden) void follow(watched, following.signal);
+    void follow(watched, following.signal);
   }
   route.onChange(() => {
     if (watched === watchedBy(route.value)) return;

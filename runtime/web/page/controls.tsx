@@ -49,7 +49,7 @@ export function Controls({ run }: { run: RunSummary }) {
   }
   return (
     <div class="buttons">
-      {!isOpen(status) && run.tally.completed > 0 && (
+      {!isOpen(status) && status !== "waiting" && run.tally.completed > 0 && (
         <button type="button" onClick={() => setDialog("compare")}>
           Compare…
         </button>
@@ -67,7 +67,7 @@ export function Controls({ run }: { run: RunSummary }) {
       {isResumable && (
         <button
           type="button"
-          class={status === "completed" ? undefined : "primary"}
+          class={status === "completed" || run.error?.kind === "script_error" ? undefined : "primary"}
           onClick={() => setDialog("resume")}
         >
           {status === "budget_exhausted" ? "Resume with a higher cap" : "Resume"}

@@ -33,6 +33,10 @@ const VERBS = {
 };
 type Verb = keyof typeof VERBS;
 
+/** Models put code between backticks. */
+const withCode = (text: string) =>
+  text.split(/`([^`\n]+)`/).map((part, nth) => (nth % 2 ? <code key={nth}>{part}</code> : part));
+
 function Excerpt({ runId, finding: { id, file } }: { runId: string; finding: Finding }) {
   const loaded = useRunView(runId, "excerpt", { item: id });
   const excerpt = loaded.view;
@@ -260,10 +264,10 @@ export function Findings({ run, id: named }: { run: RunSummary; id: string | und
                   <Text text={current.dismissal} />
                 </Callout>
               )}
-              {current.detail && <Text text={current.detail} />}
+              {current.detail && <p class="lines">{withCode(current.detail)}</p>}
               {current.reason && (
                 <p class="lines quiet">
-                  <b>The verifier:</b> {current.reason}
+                  <b>The verifier:</b> {withCode(current.reason)}
                 </p>
               )}
               <Excerpt runId={runId} finding={current} />

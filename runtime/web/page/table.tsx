@@ -136,6 +136,8 @@ function LoadedTable({ rows, fileName }: { rows: Row[]; fileName: string }) {
                     </button>
                   </th>
                 ))}
+                {/* It takes the width that is left. */}
+                <td />
               </tr>
             </thead>
             <tbody>

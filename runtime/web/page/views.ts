@@ -49,6 +49,8 @@ class Source<View> extends Cell<Loaded<View>> {
       }
       this.#read = wanted;
     }
+    // Whoever shows it next tries again.
+    if (this.value.error) this.#read = undefined;
     this.#isReading = false;
   }
 }
