@@ -10,9 +10,9 @@ export const STATES = ["new", "known", "dismissed", "fixed", "unknown"] as const
 export type State = (typeof STATES)[number];
 
 export const Id = Type.String({ pattern: "^[0-9a-f]{10}$" });
-export const Kind = Type.String({ pattern: "^[^\\u0000-\\u001f]{1,100}$" });
+const Kind = Type.String({ pattern: "^[^\\u0000-\\u001f]{1,100}$" });
 /** anchor.ts gives its parts. */
-export const AnchorText = Type.String({ pattern: "^([0-9a-f]{0,24}:){6}[0-9]{1,9}:[0-9]{1,9}:q?$" });
+const AnchorText = Type.String({ pattern: "^([0-9a-f]{0,24}:){6}[0-9]{1,9}:[0-9]{1,9}:q?$" });
 
 const Described = {
   file: Type.String(),
@@ -56,7 +56,7 @@ export const FindingSchema = Type.Object({
 });
 export type Finding = Static<typeof FindingSchema>;
 
-export const CoverageSchema = Type.Object({
+const CoverageSchema = Type.Object({
   /** The files in which a finding that is not reported is gone. */
   covered: Type.Array(Type.String()),
   gaps: Type.Array(Type.String()),

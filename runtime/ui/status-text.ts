@@ -46,7 +46,7 @@ export function describeWait({ reason, until, isDeadline }: NonNullable<RunState
   return `Waiting${end}: ${reason}`;
 }
 
-export function describeProjection(state: RunState): string {
+function describeProjection(state: RunState): string {
   const projected = projectionOf(state);
   return projected === undefined ? "" : `heading for ${dollars(projected)}`;
 }

@@ -43,7 +43,6 @@ export function findingsViewOf(run: RunView) {
     }
   );
 }
-export type FindingsView = NonNullable<ReturnType<typeof findingsViewOf>>;
 
 export type Excerpt =
   { firstLine: number; line: number; lines: string[]; commit: string | undefined } | { why: string };

@@ -39,7 +39,7 @@ export function dollarsOf(spent: Totals["spent"]): { costUsd: number; estimatedU
   return { costUsd: sumOf("costUsd"), estimatedUsd: sumOf("estimatedUsd") };
 }
 
-export function rowOf({ runId, dir }: Pick<RunEntry, "runId" | "dir">): RunRow {
+function rowOf({ runId, dir }: Pick<RunEntry, "runId" | "dir">): RunRow {
   try {
     const { record, totals, state } = glanceAtRun(dir);
     const { name, project, createdAt } = record;

@@ -26,7 +26,7 @@ export interface Spend extends Share {
 }
 
 /** Throws if the run cannot be read. */
-export function billOfRun(dir: string): Bill {
+function billOfRun(dir: string): Bill {
   const { record, totals } = glanceAtRun(dir);
   return { runId: record.runId, project: record.project, workflow: record.name, spent: totals.spent };
 }

@@ -1,7 +1,6 @@
 // The page's server on an engine in this process, and what tests do with a tab.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { servePage } from "../../runtime/web/server.ts";
 import type { TestEngine } from "./engine.ts";
 
@@ -19,7 +18,7 @@ export function viewsIn(html: string): Record<string, any> {
 /** axe finds nothing serious in light or dark, and nothing sticks out at a phone's width. */
 export async function assertUsable(page) {
   if (!(await page.evaluate("window.axe !== undefined")))
-    await page.evaluate(readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8"));
+    await page.evaluate(readFileSync(new URL(import.meta.resolve("axe-core/axe.min.js")), "utf8"));
   const wide = page.viewportSize();
   for (const [colorScheme, viewport] of [
     ["dark", { width: 360, height: 740 }],

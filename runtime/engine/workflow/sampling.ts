@@ -38,7 +38,7 @@ interface Draw {
 }
 
 /** By position alone, so that another prompt or model draws the same, and a larger sample holds a smaller one. */
-export function drawn(size: number, total: number): number[] {
+function drawn(size: number, total: number): number[] {
   const ranked = Array.from({ length: total }, (_, index) => ({ index, rank: sha256(`sample ${index}`) }));
   const first = ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1)).slice(0, size);
   return first.map(({ index }) => index).sort((a, b) => a - b);

@@ -17,7 +17,7 @@ export function dismissToast(toast: Ending): void {
 const isPlain = ({ status, warnings }: Ending) => status !== "failed" && warnings.length === 0;
 
 /** A failure or a warning stays until it is put away. */
-export function toast(ending: Ending): void {
+function toast(ending: Ending): void {
   toasts.value = [...toasts.value.filter((other) => !isPlain(other) && other.text !== ending.text), ending];
   if (isPlain(ending)) setTimeout(dismissToast, TOAST_MS, ending);
 }
