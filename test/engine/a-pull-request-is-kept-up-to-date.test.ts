@@ -166,7 +166,7 @@ test("a failed run, or one of an older commit, resolves nothing", async (t) => {
   assert.equal(github.threads[0].isResolved, true, "its file has left the pull request");
 });
 
-test("agents' text mentions nobody, commands no bot, and makes no link, image or markup", () => {
+test("agents' text mentions nobody, commands no bot, and makes no link, image or markup", async () => {
   const pieces = [
     "@",
     "org/team",
@@ -196,6 +196,6 @@ test("agents' text mentions nobody, commands no bot, and makes no link, image or
     // As Markdown reads it: an escape, or else a code span, from the left.
     assert.doesNotMatch(shown.replace(/\\.|`[^`]+`(?!`)/g, ""), /[`<[&$]/);
   });
-  fc.assert(property, { seed: 27, numRuns: 2000 });
+  await fc.assert(property, { seed: 27, numRuns: 2000 });
   assert.equal(plain("Use `a[0] < b` in src/a.js, *now*", 100), "Use `a[0] < b` in src/a.js, \\*now\\*");
 });

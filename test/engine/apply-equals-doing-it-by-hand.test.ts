@@ -135,12 +135,12 @@ test("in odd repositories, apply equals the same operations by hand or says wher
   assert.ok(endings.equal >= RUNS / 4, `too few cases were equal to show anything: ${JSON.stringify(endings)}`);
 });
 
-test("any bytes of a name come back as they were, and UTF-8 among them is read as UTF-8", () => {
+test("any bytes of a name come back as they were, and UTF-8 among them is read as UTF-8", async () => {
   const parts = fc.oneof(fc.uint8Array({ maxLength: 4 }), fc.string({ unit: "binary" }).map(Buffer.from));
   const property = fc.property(fc.array(parts), (chunks) => {
     const bytes = Buffer.concat(chunks);
     assert.deepEqual(encodeNames(decodeNames(bytes)), bytes);
     assert.ok(decodeNames(Buffer.concat([bytes, Buffer.from("/é🚀")])).endsWith("/é🚀"));
   });
-  fc.assert(property, { seed: SEED, numRuns: 500 });
+  await fc.assert(property, { seed: SEED, numRuns: 500 });
 });

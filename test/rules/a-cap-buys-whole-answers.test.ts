@@ -125,14 +125,14 @@ const anyJob = fc.record({
   phaseCap: dollars,
 });
 
-test("whatever waits at a limiter or is lost, every call ends, no cap is passed, and no attempt's thinking changes", () => {
+test("whatever waits at a limiter or is lost, every call ends, no cap is passed, and no attempt's thinking changes", async () => {
   const seen = { finished: 0, refused: 0, lost: 0, cuts: 0 };
   const property = fc.property(anyJob, (job) => {
     const result = simulate(job);
     assert.ok(result.dollars <= (job.cap ?? Infinity) + 1e-9, `$${result.dollars} was spent`);
     for (const key of Object.keys(seen)) seen[key] += result[key];
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
   assert.ok(Math.min(...Object.values(seen)) > 20, JSON.stringify(seen));
 });
 

@@ -78,11 +78,11 @@ describe("a command sees only what it needs", () => {
     );
   });
 
-  test("a variable passes only if it is known to be harmless or the policy names it", () => {
+  test("a variable passes only if it is known to be harmless or the policy names it", async () => {
     const names = fc
       .stringMatching(/^[A-Z]{2,8}_(URL|KEY|TOKEN|DSN|PASS|PATH|[A-Z]{5})$/)
       .filter((name) => !/^LC_/.test(name));
-    fc.assert(
+    await fc.assert(
       fc.property(names, (name) => {
         const given = { PATH: "/bin:.", LANG: "C", CI: "1", [name]: "canary", HTTPS_PROXY: "http://me:canary@proxy" };
         assert.deepEqual(shellEnvironment(given).env, { PATH: "/bin", LANG: "C", CI: "1" });

@@ -83,9 +83,9 @@ test("JSON loses the quotes that a shell would need", () => {
   for (const text of ["'fix it'", "'[urgent] fix it'", '"{}"']) assert.equal(unquoteJson(text), text);
 });
 
-test("a shell's flags mean the same wherever they stand, and its other words stay exact", () => {
+test("a shell's flags mean the same wherever they stand, and its other words stay exact", async () => {
   const plain = fc.string({ unit: "grapheme" }).filter((text) => !/^[-—–]/.test(text));
-  fc.assert(
+  await fc.assert(
     fc.property(
       fc.array(plain, { minLength: 1 }),
       plain,

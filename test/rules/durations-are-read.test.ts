@@ -22,19 +22,19 @@ const part = fc
 const parts = fc.array(part, { minLength: 1, maxLength: 5 });
 const textOf = (all: { text: string }[]) => all.map(({ text }) => text).join("");
 
-test("a duration is the sum of its parts, in any letter case and with stray spaces", () => {
+test("a duration is the sum of its parts, in any letter case and with stray spaces", async () => {
   const property = fc.property(parts, gap, (all, lead) => {
     assert.equal(parseDuration(lead + textOf(all)), Math.round(all.reduce((sum, { ms }) => sum + ms, 0)));
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });
 
-test("text that is a duration only in part is none", () => {
+test("text that is a duration only in part is none", async () => {
   const stray = fc.constantFrom("-", "+", ".", ",", "1,", "1e", "1 ", "x", "5y", "5min", "5 months", "5hs");
   const property = fc.property(fc.array(part, { maxLength: 2 }), stray, parts, (first, odd, last) => {
     assert.equal(parseDuration(textOf(first) + odd + textOf(last)), undefined);
     assert.equal(parseDuration(textOf(last) + odd), undefined);
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
   for (const text of ["", " ", "90", "h"]) assert.equal(parseDuration(text), undefined, `"${text}"`);
 });

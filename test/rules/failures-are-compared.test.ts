@@ -22,8 +22,8 @@ function failed({ ms, worktree }, { line = 12, got = 3, passes = 1 } = {}) {
   return { top, output: `${lines.join("\n").slice(-TAIL_LENGTH)}\n(exit code 1)` };
 }
 
-test("a failure is the same at any time and in any worktree, and another line or value makes it another", () => {
-  fc.assert(
+test("a failure is the same at any time and in any worktree, and another line or value makes it another", async () => {
+  await fc.assert(
     fc.property(run, run, fc.constantFrom(1, 900), (one, other, passes) => {
       const isSameWith = (change) => isSameFailure(failed(one, { passes }), failed(other, { passes, ...change }));
       assert.deepEqual(

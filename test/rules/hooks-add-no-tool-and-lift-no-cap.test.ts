@@ -15,7 +15,7 @@ const WIRES = {
 const tools = fc.array(fc.record({ name: fc.string() }, { noNullPrototype: true }), { maxLength: 3 });
 const limit = fc.integer({ min: 1, max: 100 });
 
-test("on every wire, a hook's payload has no more tools and no higher cap, and keeps its other changes", () => {
+test("on every wire, a hook's payload has no more tools and no higher cap, and keeps its other changes", async () => {
   const cases = fc.record({
     wire: fc.constantFrom(...Object.keys(WIRES)),
     ownTools: tools,
@@ -31,7 +31,7 @@ test("on every wire, a hook's payload has no more tools and no higher cap, and k
     const keptLimit = isCapped ? Math.min(cap, hookLimit ?? cap) : hookLimit;
     assert.deepEqual(held, { ...build(keptTools, keptLimit), user: "me" });
   });
-  fc.assert(property, { seed: 12, numRuns: 300 });
+  await fc.assert(property, { seed: 12, numRuns: 300 });
 });
 
 test("a cap that a hook has renamed for its gateway keeps the new name", () => {

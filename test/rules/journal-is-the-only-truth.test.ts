@@ -131,7 +131,7 @@ function follow(path: string) {
   return { reader, events, read };
 }
 
-test("a journal fed in any pieces gives each event once, and the state of the whole", () => {
+test("a journal fed in any pieces gives each event once, and the state of the whole", async () => {
   const path = join(folder, "pieces.jsonl");
   const pieceSizes = fc.array(fc.oneof(fc.nat(3), fc.nat(400)), { maxLength: 60, size: "max" });
   const property = fc.property(journals, pieceSizes, fc.constantFrom("\n", "\r\n"), (events, sizes, newline) => {
@@ -147,7 +147,7 @@ test("a journal fed in any pieces gives each event once, and the state of the wh
     assert.deepEqual(follower.events, events);
     assert.deepEqual(follower.reader.state, foldEvents(events));
   });
-  fc.assert(property, { ...SEEDED, numRuns: 60 });
+  await fc.assert(property, { ...SEEDED, numRuns: 60 });
 });
 
 test("a character that is cut in two waits for its other half", () => {
@@ -162,7 +162,7 @@ test("a character that is cut in two waits for its other half", () => {
   assert.deepEqual(follower.events, [START, warning]);
 });
 
-test("a reader follows a journal that is repaired, rewritten or replaced", () => {
+test("a reader follows a journal that is repaired, rewritten or replaced", async () => {
   const path = join(folder, "replaced.jsonl");
   const changes = {
     repaired(events: object[]) {
@@ -186,7 +186,7 @@ test("a reader follows a journal that is repaired, rewritten or replaced", () =>
     assert.deepEqual(follower.events, new JournalReader(path).read().events);
     assert.deepEqual(follower.reader.state, foldEvents(follower.events));
   });
-  fc.assert(property, { ...SEEDED, numRuns: 60 });
+  await fc.assert(property, { ...SEEDED, numRuns: 60 });
 });
 
 test("damage is reported at each read, and no event is lost once it is repaired", () => {

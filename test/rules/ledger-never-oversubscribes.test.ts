@@ -36,7 +36,7 @@ const world = fc.tuple(
   fc.array(step, { maxLength: 120, size: "max" }),
 );
 
-test("reservations never oversubscribe a scope, the oldest attempt is never stuck, and each request is charged once", () => {
+test("reservations never oversubscribe a scope, the oldest attempt is never stuck, and each request is charged once", async () => {
   const seen = { waits: 0, refusals: 0, losses: 0 };
   const property = fc.property(world, ([allLimits, concurrency, steps]) => {
     const accounts = allLimits.map((some, index) => new Account(`scope ${index}`, some));
@@ -106,7 +106,7 @@ test("reservations never oversubscribe a scope, the oldest attempt is never stuc
     for (const [who, attempt] of attempts) close(who, attempt);
     check();
   });
-  fc.assert(property, { seed: 1, numRuns: 400 });
+  await fc.assert(property, { seed: 1, numRuns: 400 });
   assert.ok(Math.min(...Object.values(seen)) > 20, JSON.stringify(seen));
 });
 

@@ -57,7 +57,7 @@ test("a name means the model that pi's --model would choose", async (t) => {
     const ours = matchModel(name, models);
     assert.deepEqual(typeof ours === "object" ? [modelName(ours.model), ours.thinking] : ours, theirs);
   });
-  fc.assert(agree, { seed: 1, numRuns: 1500 });
+  await fc.assert(agree, { seed: 1, numRuns: 1500 });
 });
 
 test("a list price is pi's, in every tier", async (t) => {
@@ -69,7 +69,7 @@ test("a list price is pi's, in every tier", async (t) => {
     const { total } = calculateCost(model, { ...usage, cost: {} } as any);
     assert.ok(Math.abs(listPriceOf(model, { ...usage, costUsd: 0 }) - total) < 1e-9 * Math.max(1, Math.abs(total)));
   });
-  fc.assert(agree, { seed: 1, numRuns: 300 });
+  await fc.assert(agree, { seed: 1, numRuns: 300 });
 });
 
 test("a folder needs trust, and has it, as pi says", (t) => {

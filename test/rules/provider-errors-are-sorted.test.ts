@@ -59,7 +59,7 @@ test("a slip of the model is the request's own, and a refusal by the model never
   assert.equal(faultOf(refused, { status: 200 }).cause, "permanent");
 });
 
-test("the user's words, quoted in a refusal, never halt or slow a run", () => {
+test("the user's words, quoted in a refusal, never halt or slow a run", async () => {
   const words = fc.constantFrom("credit balance", "invalid api key", "usage limit", "try again in 5s", "overloaded");
   const quote = fc.constantFrom("'", '"', "`");
   const property = fc.property(
@@ -70,10 +70,10 @@ test("the user's words, quoted in a refusal, never halt or slow a run", () => {
       assert.equal(refusal(status, openai(`It doesn't take ${mark}${some.join(" ")}${mark} here`)).cause, "permanent");
     },
   );
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });
 
-test("a stated wait of any length outweighs status and wording", () => {
+test("a stated wait of any length outweighs status and wording", async () => {
   const wording = fc.constantFrom("You exceeded your current quota", "Usage limit reached", "Forbidden");
   const seconds = fc.integer({ min: 1, max: 30 * 86_400 });
   const property = fc.property(fc.constantFrom(400, 403, 429, 503, 529), wording, seconds, (status, words, wait) => {
@@ -87,10 +87,10 @@ test("a stated wait of any length outweighs status and wording", () => {
     for (const [way, { cause, retryAfterMs }] of Object.entries(ways))
       assert.deepEqual({ way, cause, retryAfterMs }, { way, cause: "rate_limit", retryAfterMs: wait * 1000 });
   });
-  fc.assert(property, { ...SEEDED, numRuns: 60 });
+  await fc.assert(property, { ...SEEDED, numRuns: 60 });
 });
 
-test("a time of day is the next at which that zone's clocks show it, also across a change of the clocks", () => {
+test("a time of day is the next at which that zone's clocks show it, also across a change of the clocks", async () => {
   const zone = fc.constantFrom("Europe/Paris", "America/Los_Angeles", "Asia/Kolkata", "Pacific/Auckland");
   const now = fc.integer({ min: 0, max: 72 }).map((hours) => Date.parse("2026-03-27T20:30Z") + hours * 3_600_000);
   const property = fc.property(zone, now, fc.integer({ min: 4, max: 11 }), (timeZone, at, hour) => {
@@ -99,10 +99,10 @@ test("a time of day is the next at which that zone's clocks show it, also across
     assert.equal(shown, `${hour + 12}:15:00`);
     assert.ok(retryAfterMs <= 25 * 3_600_000, `${retryAfterMs} ms is more than a day`);
   });
-  fc.assert(property, { ...SEEDED, numRuns: 60 });
+  await fc.assert(property, { ...SEEDED, numRuns: 60 });
 });
 
-test("whatever a server sends gives a valid fault on one line, without the key", () => {
+test("whatever a server sends gives a valid fault on one line, without the key", async () => {
   const key = "a-key-of-no-known-form";
   const field = fc.constantFrom("error", "message", "code", "status", "details", "headers", "violations", "resets_at");
   const leaf = fc.oneof(fc.jsonValue({ maxDepth: 1 }), fc.constantFrom(`Bad ${key}`, "\u001b[2J", { toString: 1 }));
@@ -114,7 +114,7 @@ test("whatever a server sends gives a valid fault on one line, without the key",
     assert.match(fault.message, /^\P{Cc}{1,2000}$/u);
     assert.ok(!fault.message.includes(key), fault.message);
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
   const { message } = refusal(401, openai("Bad key sk-proj-0123456789abcdef at /v1?key=0123456789abcdef"));
   assert.equal(message, "401 Bad key [key] at /v1?key=[key]");
 });

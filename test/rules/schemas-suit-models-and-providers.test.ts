@@ -74,10 +74,10 @@ function compiled(schema: any) {
   }
 }
 
-test("a schema that ajv takes is sent in a form that every provider takes, and that allows all that it allows", () => {
+test("a schema that ajv takes is sent in a form that every provider takes, and that allows all that it allows", async () => {
   const drafts = [new Ajv({ strict: false }), new Ajv2020({ strict: false })];
   let allowed = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(anySchema, fc.array(anyValue, { minLength: 12, maxLength: 12 }), (schema, values) => {
       const original = compiled(schema);
       fc.pre(original !== undefined);
@@ -142,7 +142,7 @@ test("references that double at each level do not make what is sent grow with th
   assert.ok(text(parameters).length < 100_000);
 });
 
-test("arrays and objects are taken as strings of JSON at any depth, and strings stay strings", () => {
+test("arrays and objects are taken as strings of JSON at any depth, and strings stay strings", async () => {
   const { shape } = fc.letrec((tie) => ({
     shape: fc.oneof(
       { maxDepth: 3 },
@@ -151,7 +151,7 @@ test("arrays and objects are taken as strings of JSON at any depth, and strings 
       fc.dictionary(name, tie("shape"), { maxKeys: 3 }).map((properties) => object(properties)),
     ),
   }));
-  fc.assert(
+  await fc.assert(
     fc.property(shape, fc.array(fc.boolean(), { minLength: 20 }), (schema: any, coins) => {
       const value = sampleOf(schema);
       const encoded = JSON.parse(text(value), (_key, part) =>

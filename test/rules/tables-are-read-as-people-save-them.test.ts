@@ -131,10 +131,10 @@ describe("tables", () => {
     assert.deepEqual(await table.rows(table.ids), [{ a: "1", b: "2" }, null]);
   });
 
-  test("each row is in one batch, and rows that are added anywhere leave the others' batches as they were", () => {
+  test("each row is in one batch, and rows that are added anywhere leave the others' batches as they were", async () => {
     const ids = fc.array(fc.nat(60).map(String));
     const of = (some: string[]) => ({ ids: some, bytesOf: (id: string) => Number(id) * 1000 });
-    fc.assert(
+    await fc.assert(
       fc.property(ids, ids, fc.integer({ min: 1, max: 7 }), (old, more, size) => {
         const before = batchesOf(of(old), size);
         const all = [...more, ...old].sort();
@@ -148,9 +148,9 @@ describe("tables", () => {
     );
   });
 
-  test("in an export, no cell can become a formula, however a spreadsheet splits the lines", () => {
+  test("in an export, no cell can become a formula, however a spreadsheet splits the lines", async () => {
     const text = fc.string({ unit: fc.constantFrom(...'=+-@ \t\r\n;,"A1(＝'), maxLength: 6 });
-    fc.assert(
+    await fc.assert(
       fc.property(text, text, (name, value) => {
         const csv = EXPORTS[".csv"]([{ [name]: value, [`${name} 2`]: [value] }]);
         const properly = parse(csv, { bom: true }).flat();

@@ -164,13 +164,13 @@ test("an agent that alternates two calls is stopped, as soon after an interrupti
   assert.equal(turns().length, 29);
 });
 
-test("shares fill the room and never pass it", () => {
+test("shares fill the room and never pass it", async () => {
   const property = fc.property(fc.array(fc.nat(5000), { minLength: 1 }), fc.nat(20_000), (sizes, room) => {
     const total = (share: number) => sizes.reduce((sum, size) => sum + Math.min(size, share), 0);
     const share = fairShare(sizes, room);
     return total(share) <= room && (share === Infinity || total(share + 1) > room);
   });
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
 });
 
 test("commentary is no part of an answer, and two messages are not glued together", async () => {
