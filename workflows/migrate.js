@@ -58,7 +58,9 @@ if (plan === null) return "The plan was declined, so no file was changed. Launch
 // All prompts start alike, so that the provider's cache holds the plan.
 const brief = `The migration: ${task}\n\nIts plan:\n${plan}`;
 const cut = new Set();
-const items = await pipeline(files, migrate, { key: (file) => file });
+// Apart from the items' results, which a sample shows to a person.
+const originalsOfEdited = new Map();
+const items = await pipeline(files, async (file) => ({ file, ...(await migrate(file)) }), { key: (file) => file });
 
 phase("Check");
 const remaining = await agent.files(files, { label: "find" });
@@ -172,7 +174,8 @@ Migrate the file ${JSON.stringify(file)}. Other agents have the other files: edi
   const { hasEdited, summary } = change;
   const isEdited = (await textOf(file, await agent.files(file, { label: `find:${file}` }))) !== original;
   if (!hasEdited && !isEdited) return { state: "unneeded", note: summary };
-  return { original, isEdited, ...(await review(file, summary)) };
+  if (isEdited) originalsOfEdited.set(file, original);
+  return review(file, summary);
 }
 
 async function review(file, summary) {
@@ -224,8 +227,8 @@ function whyNoAnswer(file) {
 /** A change whose conflict was not resolved is kept apart, which leaves its file as it was. */
 async function afterMerge(file, item) {
   if (!item) return { file, state: "failed", note: "it met an error, which the outcome lists" };
-  const isApart = item.isEdited && (await textOf(file, remaining)) === item.original;
-  return isApart ? { file, state: "failed", note: "its conflict with other work was not resolved" } : { file, ...item };
+  const isApart = originalsOfEdited.has(file) && (await textOf(file, remaining)) === originalsOfEdited.get(file);
+  return isApart ? { file, state: "failed", note: "its conflict with other work was not resolved" } : item;
 }
 
 function report(verdict) {

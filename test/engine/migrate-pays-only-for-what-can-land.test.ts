@@ -102,6 +102,14 @@ test("a plan can be edited or supplied, and an edited one is kept when the files
   assert.deepEqual([engine.prompts.length, asked()], [9, 2]);
 });
 
+test("a sample says what became of each of its files", async (t) => {
+  const { engine } = project(t, "abc");
+  const args = { files: "src", task: "Renew", gate: "git --version" };
+  const { sample } = await engine.run("", { script, args, sample: 1 });
+  const file = /"(src\/\w)"/.exec(engine.prompts.find(isChange))[1];
+  assert.deepEqual(sample.results, [{ file, state: "migrated", note: "Edited" }]);
+});
+
 test("{file} in the gate stands for each file, as text, and the whole suite runs only at the end", async (t) => {
   const { engine, migrate } = project(t, "a");
   put(engine.project, "src/it's $b", "old");
