@@ -10,8 +10,6 @@ export const meta = {
   pi: { reuse: true },
 };
 
-// No combinator takes more, unless the run's limit on agents is higher.
-const FILES_AT_ONCE = 4096;
 const SEVERITIES = ["high", "medium", "low"];
 const KINDS = "injection access-control secret crash logic error-handling concurrency resource data-loss compatibility other".split(" ");
 const BINARY =
@@ -59,11 +57,7 @@ const withHistory = new Set([...baseline.unknown, ...baseline.dismissed].map(({ 
 log(`Auditing ${files.length} files`);
 
 const cut = new Set();
-const results = [];
-for (let from = 0; from < files.length; from += FILES_AT_ONCE) {
-  const batch = files.slice(from, from + FILES_AT_ONCE);
-  results.push(...(await pipeline(batch, (file) => audit(file).catch(noteCut(file)), verify, { key: (file) => file })));
-}
+const results = await pipeline(files, (file) => audit(file).catch(noteCut(file)), verify, { key: (file) => file });
 
 const covered = files.filter((_, index) => results[index]);
 const missed = files.filter((_, index) => !results[index]);

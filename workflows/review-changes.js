@@ -10,8 +10,6 @@ export const meta = {
   pi: { reuse: true },
 };
 
-// No combinator takes more, unless the run's limit on agents is higher.
-const FILES_AT_ONCE = 4096;
 const SEVERITIES = ["high", "medium", "low"];
 const KINDS = "injection access-control secret crash logic error-handling concurrency resource data-loss compatibility other".split(" ");
 const BINARY =
@@ -103,13 +101,8 @@ const report = await agent.report(all, {
 const isEmpty = format === "markdown" && whole && files.length + all.length === 0;
 return isEmpty ? `Nothing to review: found no added or changed source files in ${subject}.\n\n${whole.assessment}` : report;
 
-async function reviewEach() {
-  const answers = [];
-  for (let from = 0; from < files.length; from += FILES_AT_ONCE) {
-    const batch = files.slice(from, from + FILES_AT_ONCE);
-    answers.push(...(await pipeline(batch, (file) => review(file).catch(noteCut(file)), verifyFile, { key: (file) => file })));
-  }
-  return answers;
+function reviewEach() {
+  return pipeline(files, (file) => review(file).catch(noteCut(file)), verifyFile, { key: (file) => file });
 }
 
 /** A script sees only the checkout, so a range that ends elsewhere takes an agent with git. */

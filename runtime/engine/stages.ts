@@ -28,7 +28,7 @@ import type { Environment } from "./environment.ts";
 import type { FrontEnd } from "./front-end.ts";
 import type { ChildApproval } from "./launch/approval.ts";
 import type { RunFiles } from "./launch/create.ts";
-import { MIN_ITEM_LIMIT } from "./launch/limits.ts";
+import { maxItemsOf } from "./launch/limits.ts";
 import type { Plan } from "./launch/plan.ts";
 import { StoredAnswers } from "./reuse/stored-answers.ts";
 import { Providers } from "./wait/providers.ts";
@@ -199,7 +199,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     children,
     branches,
     sampling: plan.sample && new Sampling({ ...plan.sample, isAttended, folder, recorder, branches, confirm }),
-    limits: { ...limits, maxItems: Math.max(MIN_ITEM_LIMIT, limits.maxAgents, env.settings.maxAgents ?? 0) },
+    limits: { ...limits, maxItems: maxItemsOf(plan.script.meta, limits, env.settings) },
   });
   const advise = (error: Failure) => ledger.shortfall.advise(error, ownAccounts[0]);
   return { advise, waits, lane, providers, calls, openCalls, questions, runner, answers };

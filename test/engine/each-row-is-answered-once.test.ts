@@ -44,6 +44,15 @@ function project(t, texts: string[]) {
 }
 
 describe("extract", () => {
+  test("can be sampled with no cap, however many batches the table has", async (t) => {
+    const { extract } = project(
+      t,
+      Array.from({ length: 4200 }, (_, nth) => `row ${nth}`),
+    );
+    const { status, sample, forecast } = await extract({ sample: 2 }, { rowsPerAgent: 1 });
+    assert.deepEqual([status, sample.of, forecast.agents], ["waiting", 4200, 4198]);
+  });
+
   test("answers each row by its id, in the file's order, with no tools, and equal rows once", async (t) => {
     const { engine, extract, sent } = project(t, ["a", "bbbb", "c", "a", "dddd"]);
     const { result, failures } = await extract();

@@ -6,7 +6,7 @@ import type { Caps, RunRecord } from "../../store/record.ts";
 
 export const DEFAULT_RETRY: RetryPolicy = { maxAttempts: 3, baseDelayMs: 500, maxDelayMs: 30_000, jitter: 0.2 };
 export const DEFAULT_NESTING_DEPTH = 16;
-export const MIN_ITEM_LIMIT = 4096;
+const MIN_ITEM_LIMIT = 4096;
 
 /** Where nobody watches, as in CI, a job that hangs for hours is worse than one that fails. */
 const DEFAULT_WAIT_MINUTES = { attended: 12 * 60, unattended: 10 };
@@ -90,6 +90,13 @@ export function limitsOf(
     },
   };
 }
+
+/**
+ * How long a combinator's list may be. A job that reuses gets further with each launch, so its list may be longer than
+ * one launch can do. To split it would make a sample take the first part for the whole.
+ */
+export const maxItemsOf = ({ pi }: Meta, { maxAgents }: RunLimits, settings: Settings): number =>
+  pi.reuse ? MAX_AGENTS : Math.max(MIN_ITEM_LIMIT, maxAgents, settings.maxAgents ?? 0);
 
 /** A script that asks for three hours would otherwise be stopped after one without a word beforehand. */
 export function loweredLimitWarnings({ pi }: Meta, limits: RunLimits, { person }: RunRecord["caps"]): string[] {
