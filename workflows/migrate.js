@@ -130,7 +130,7 @@ Answer with the rules only, in at most 25 lines. A person will read and approve 
     { label: "plan" },
   );
   if (!made) throw new Error("The planning agent failed, so no file was changed.");
-  log(`The plan is for ${files.length} files: ${some(files, 40)}`);
+  log(`The plan is for ${files.length === 1 ? "one file" : `${files.length} files`}: ${some(files, 40)}`);
   return made;
 }
 

@@ -16,7 +16,7 @@ export async function benchFindings(repository: string | undefined) {
   if (!repository) return "Give it a repository of JavaScript: findings=<path>";
   return inLab([PACKAGE_ROOT], async (lab) => {
     const { project } = lab;
-    git(project, "clone", "--quiet", resolve(repository), ".");
+    git(project, "clone", "--quiet", resolve(process.env.INIT_CWD ?? ".", repository), ".");
     const [first = "", ...later] = commitsOf(project);
     const findIn = sloppyAuditor();
     /** Of this launch. The verifier refutes any other, so that no finding is known only because it was checked again. */

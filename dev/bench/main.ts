@@ -13,6 +13,7 @@ import { benchFairness, benchReads, benchReplay, benchScale, benchSoak, benchSto
 import { benchScreens } from "./screens.ts";
 import { benchSpeed } from "./speed.ts";
 import { benchStarts } from "./starts.ts";
+import { benchTable } from "./table.ts";
 import { benchWorkspaces } from "./workspaces.ts";
 
 const SECTIONS = new Map<string, (path: string | undefined) => Promise<unknown>>([
@@ -26,6 +27,7 @@ const SECTIONS = new Map<string, (path: string | undefined) => Promise<unknown>>
   ["reuse-scale", benchReuseAtScale],
   ["dry", benchDry],
   ["findings", benchFindings],
+  ["table", benchTable],
   ["scale", benchScale],
   ["soak", benchSoak],
   ["fairness", benchFairness],

@@ -1,12 +1,13 @@
 // Reuse, with the bundled audit: on a real repository, and on generated ones of growing size.
 import { createHash } from "node:crypto";
-import { appendFileSync, readFileSync } from "node:fs";
+import { appendFileSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
 import type { Lab } from "../lab/lab.ts";
 import { commitFiles } from "../lab/repository.ts";
 import { PACKAGE_ROOT } from "../paths.ts";
 import type { ModelRequest, Step } from "../scripted-model/script.ts";
 import { inLab } from "./contenders.ts";
+import { endedChildrenCpuMs } from "./process-tree.ts";
 import { rounded } from "./rounds.ts";
 
 const SIZES = [2500, 10_000];
@@ -48,12 +49,6 @@ class Auditor {
   };
 }
 
-/** Of the processes that have ended, with their own children. Unlike the clock's, it hardly grows on a busy machine. */
-function cpuSecondsOfChildren(): number {
-  const fields = readFileSync("/proc/self/stat", "utf8").replace(/.*\) /, "").split(" ");
-  return (Number(fields[13]) + Number(fields[14])) / 100;
-}
-
 /** As a CI job does it: a new clone and a new agent folder, with nothing of earlier audits but the cache. */
 async function auditElsewhere(lab: Lab, auditor: Auditor, flags: string[], prepare = (_checkout: string) => {}) {
   return inLab([PACKAGE_ROOT], async (job) => {
@@ -61,14 +56,14 @@ async function auditElsewhere(lab: Lab, auditor: Auditor, flags: string[], prepa
     prepare(job.project);
     [auditor.seen, auditor.verified] = [new Map(), new Set()];
     Object.assign(job.model, { respond: auditor.respond, keepsRequests: false });
-    const [began, cpuBefore] = [performance.now(), cpuSecondsOfChildren()];
+    const [began, cpuBefore] = [performance.now(), endedChildrenCpuMs()];
     const limits = ["--max-cost", "10000", "--timeout", "6h", "--concurrency", "16"];
     const { stdout, stderr } = await job.bin(["run", "audit", "--yes", "--json", ...limits, ...flags]);
     const seconds = rounded((performance.now() - began) / 1000);
     const outcome = JSON.parse(String(stdout) || "{}");
     if (outcome.status !== "completed") throw new Error(`The audit ended as ${outcome.status}: ${stderr}`);
     const { seen, verified } = auditor;
-    const cpuSeconds = rounded(cpuSecondsOfChildren() - cpuBefore);
+    const cpuSeconds = rounded((endedChildrenCpuMs() - cpuBefore) / 1000);
     return {
       seconds,
       cpuSeconds,
