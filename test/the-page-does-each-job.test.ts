@@ -383,6 +383,24 @@ describe("the page", { skip: !CHROMIUM && NO_CHROMIUM }, () => {
     await assertUsable(page);
   });
 
+  test("two audits are compared by their findings, and one that only one has leads to its code", async () => {
+    const both = { file: "a.js", line: 1, severity: "low", title: "In both" };
+    const body = `const schema = { type: "object", properties: { findings: { type: "array" } } }
+      return agent.report((await agent("Look", { schema })).findings)`;
+    const audit = async (...findings: object[]) => {
+      lab.model.respond = () => ({ tool: "StructuredOutput", args: { findings } });
+      return (await engine.run(body)).runId;
+    };
+    const [first, second] = [await audit(both), await audit(both, { ...both, file: "b.js", title: "In one" })];
+    await visit(`compare/${first}/${second}`);
+    await sees("findings: 2, of which 1 not in the other answer");
+    assert.deepEqual(await page.locator("mark").allInnerTexts(), ["file: b.js", "title: In one"]);
+    assert.equal(await page.getByRole("link", { name: /In both/ }).count(), 0);
+    await assertUsable(page);
+    await page.getByRole("link", { name: /In one/ }).click();
+    await page.locator(".flagged", { hasText: "let b" }).waitFor();
+  });
+
   test("a report is the same page in one file that can do nothing, and what agents wrote stays text", async () => {
     lab.write("note.txt", "What only the agent has read");
     const steps = plan(

@@ -7,6 +7,7 @@ const MAX_FIELDS = 30;
 const MAX_DIFFERENCES = 10;
 const MAX_FAILURES = 3;
 const VALUE_LENGTH = 100;
+const LEAD_LENGTH = 30;
 
 function aligned(rows: string[][]): string[] {
   const widths = rows[0]?.map((_cell, place) => Math.max(...rows.map((row) => row[place]?.length ?? 0))) ?? [];
@@ -27,14 +28,25 @@ export const agreementText = ({ equal, pairs, share, low, high }: Agreement) => 
   `${percent(share)} (${percent(low)} to ${percent(high)})`,
 ];
 
+/** Two long texts often start alike, and their starts would then show no difference. */
+function aroundFirstDifference([first = "", second = ""]: string[]): string[] {
+  let at = 0;
+  while (at < first.length && first[at] === second[at]) at++;
+  const isSeenFromStart = at <= VALUE_LENGTH - LEAD_LENGTH;
+  return [first, second].map((text) =>
+    headline(isSeenFromStart ? text : `…${text.slice(at - LEAD_LENGTH).toWellFormed()}`, VALUE_LENGTH),
+  );
+}
+
 function describeDifference({ label, id, fields, values }: Difference, runs: ComparedRun[]): string[] {
-  const shown = (value: unknown) => {
+  const textOf = (value: unknown) => {
     const tops = new Set(fields.map((field) => field.split(".")[0]));
     const part = Object.entries(Object(value)).filter(([key]) => tops.has(key) || fields.includes(key));
-    return headline(JSON.stringify(fields.length > 0 ? Object.fromEntries(part) : (value ?? null)), VALUE_LENGTH);
+    return JSON.stringify(fields.length > 0 ? Object.fromEntries(part) : (value ?? null));
   };
+  const shown = aroundFirstDifference(values.map(textOf));
   const title = `- ${headline(label, VALUE_LENGTH)}${id === undefined ? "" : `, id ${headline(String(id), 40)}`}`;
-  return [title, ...runs.map(({ runId }, nth) => `    ${runId}: ${shown(values[nth])}`)];
+  return [title, ...runs.map(({ runId }, nth) => `    ${runId}: ${shown[nth]}`)];
 }
 
 const more = (total: number, shown: number) => (total > shown ? [`And ${total - shown} more, in --json.`] : []);

@@ -60,6 +60,13 @@ describe("compare", () => {
     assert.ok(!text.includes("\u001b") && !/accura/i.test(text), text);
   });
 
+  test("shows two long answers where they begin to differ", async (t) => {
+    const engine = new TestEngine(t, { provider: ({ prompt }) => `${"Same words. ".repeat(30)}So ${prompt}.` });
+    const run = (word: string) => engine.run(`return agent("${word}", { label: "verdict" })`);
+    const text = describeComparison(compared(await run("yes"), await run("no")));
+    assert.match(text, /: ….*So yes\."\n.*: ….*So no\."$/);
+  });
+
   test("pairs by item when the prompt is edited, and when the items are others or in another order", async (t) => {
     const engine = new TestEngine(t, { provider: ({ prompt }) => prompt.at(-1) });
     for (const options of ["{}", "{ label: item }"]) {

@@ -6,6 +6,7 @@ import { agreementText } from "../../ui/comparison-text.ts";
 import type { ComparedRun, Comparison, Difference } from "../../views/comparison.ts";
 import type { HomeView } from "../../views/home.ts";
 import type { RunSummary } from "../../views/run.ts";
+import { SEVERITY_TONES } from "./findings.tsx";
 import {
   count,
   fineDollars,
@@ -25,6 +26,8 @@ import { useRunView, useView } from "./views.ts";
 
 const MAX_CANDIDATES = 200;
 const SHOWN_AT_ONCE = 50;
+const SHOWN_FINDINGS = 10;
+const SHOWN_ENTRIES = 3;
 
 export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): void }) {
   const loaded = useView<HomeView>("home", { stamp: useState(Date.now())[0] });
@@ -77,6 +80,34 @@ function Share({ name, agreement }: { name: string; agreement: Agreement }) {
   );
 }
 
+const isListOfObjects = (value: unknown): value is object[] =>
+  Array.isArray(value) && value.length > 0 && value.every((entry) => entry instanceof Object);
+
+/** Of a list, the entries that the other answer lacks. A field is marked if no entry there has it. */
+function OwnEntries({ name, entries, other }: { name: string; entries: object[]; other: unknown }) {
+  const others = isListOfObjects(other) ? other : [];
+  const linesOf = (entry: object) => Object.entries(entry).map(([key, value]) => `${key}: ${textOf(value)}`);
+  const [theirEntries, theirLines] = [new Set(others.map((entry) => textOf(entry))), new Set(others.flatMap(linesOf))];
+  const own = entries.filter((entry) => !theirEntries.has(textOf(entry)));
+  return (
+    <>
+      <p>
+        {name}: {number(entries.length)}, of which {number(own.length)} not in the other answer
+      </p>
+      {own.slice(0, SHOWN_ENTRIES).map((entry, nth) => (
+        <div key={nth} class="entry">
+          {linesOf(entry).map((line) => (
+            <p key={line} class={theirLines.has(line) ? "quiet" : "differs"}>
+              {theirLines.has(line) ? line.slice(0, 200) : <mark>{line}</mark>}
+            </p>
+          ))}
+        </div>
+      ))}
+      {own.length > SHOWN_ENTRIES && <p class="quiet">And {number(own.length - SHOWN_ENTRIES)} more, in the call.</p>}
+    </>
+  );
+}
+
 function Differing({
   difference: { label, id, fields, values, callIds },
   runs,
@@ -99,11 +130,15 @@ function Differing({
           {fields.length === 0 ? (
             <Text text={textOf(values[nth] ?? null, 2)} />
           ) : (
-            Object.entries(Object(values[nth])).map(([key, value]) => (
-              <p key={key} class={differs(key) ? "differs" : "quiet"}>
-                {key}: {differs(key) ? <mark>{textOf(value)}</mark> : textOf(value).slice(0, 200)}
-              </p>
-            ))
+            Object.entries(Object(values[nth])).map(([key, value]) =>
+              differs(key) && isListOfObjects(value) ? (
+                <OwnEntries key={key} name={key} entries={value} other={Object(values[1 - nth])[key]} />
+              ) : (
+                <p key={key} class={differs(key) ? "differs" : "quiet"}>
+                  {key}: {differs(key) ? <mark>{textOf(value)}</mark> : textOf(value).slice(0, 200)}
+                </p>
+              ),
+            )
           )}
         </div>
       ))}
@@ -150,16 +185,26 @@ function Differences({ comparison: { differences, runs } }: { comparison: Compar
 }
 
 function OwnFindings({ run: { runId, ownFindings } }: { run: ComparedRun }) {
+  const [limit, setLimit] = useState(SHOWN_FINDINGS);
   return (
-    <Card title={`Findings that only ${runId} has`}>
+    <Card title={`Findings that only ${runId} has`} aside={<Badge>{number(ownFindings.length)}</Badge>}>
       {ownFindings.length === 0 && <Empty title="None" />}
-      <ul>
-        {ownFindings.map(({ id, severity, file, line, title }) => (
+      <ul class="badged">
+        {ownFindings.slice(0, limit).map(({ id, severity, file, line, title }) => (
           <li key={id}>
-            <span class="mono">{`${file}:${line}`}</span> {title} <span class="quiet">{severity}</span>
+            <a href={linkTo("runs", runId ?? "", "findings", id)}>
+              <Badge tone={SEVERITY_TONES[severity]}>{severity}</Badge>
+              <b>{title}</b>
+              <small>{`${file}:${line}`}</small>
+            </a>
           </li>
         ))}
       </ul>
+      {ownFindings.length > limit && (
+        <button type="button" class="link" onClick={() => setLimit(limit * 4)}>
+          Show more of {count(ownFindings.length - limit, "further finding")}
+        </button>
+      )}
     </Card>
   );
 }

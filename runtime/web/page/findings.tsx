@@ -15,7 +15,7 @@ import { neighbourOf, Rows, useCurrent } from "./rows.tsx";
 import { useRunView } from "./views.ts";
 
 const ROW_HEIGHT = 54;
-const SEVERITY_TONES: Record<Severity, Tone> = { high: "bad", medium: "warn", low: "quiet" };
+export const SEVERITY_TONES: Record<Severity, Tone> = { high: "bad", medium: "warn", low: "quiet" };
 const STATE_TONES: Record<State, Tone> = {
   new: "live",
   known: "quiet",

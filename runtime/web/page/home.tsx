@@ -50,7 +50,7 @@ function WaitingList({ waiting }: { waiting: Waiting[] }) {
           Questions, new findings, changes to review and stopped runs show up here.
         </Empty>
       )}
-      <ul class="waiting">
+      <ul class="badged">
         {(isWhole ? waiting : waiting.slice(0, WAITING_AT_FIRST)).map(({ runId, name, project, need, text }) => (
           <li key={`${runId} ${need}`}>
             <a href={linkTo("runs", runId, NEEDS[need][2])}>
