@@ -8,9 +8,11 @@ import { commitFiles } from "../../dev/lab/repository.ts";
 import { PACKAGE_ROOT } from "../../dev/paths.ts";
 import { accept, dismissed, editBaseline } from "../../runtime/findings/baseline.ts";
 import { readScript } from "../../runtime/script/parse.ts";
+import { openRun } from "../../runtime/store/stored-run.ts";
 import { resultCard } from "../../runtime/ui/cards.ts";
 import { resultMessageOf } from "../../runtime/ui/result.ts";
 import { describeOutcome } from "../../runtime/ui/summary.ts";
+import { comparisonOf } from "../../runtime/views/comparison.ts";
 import { Checkout, put } from "../support/checkout.ts";
 import { TestEngine } from "../support/engine.ts";
 import { Findings, ORDERS, statesOf } from "../support/findings.ts";
@@ -28,7 +30,9 @@ function reporting(byFile: Record<string, object[]>, whole: object[] = []) {
   const confirmed = { verdict: "confirmed", reason: "Traced" };
   return ({ prompt }) => {
     if (prompt.startsWith("Try to refute each"))
-      return { value: { verdicts: [1, 2].map((id) => ({ id, ...confirmed })) } };
+      return {
+        value: { verdicts: [...prompt.matchAll(/"id": (\d+)/g)].map(([, id]) => ({ id: Number(id), ...confirmed })) },
+      };
     if (prompt.startsWith("Try to refute")) return { value: confirmed };
     if (prompt.startsWith("Judge")) return { value: { assessment: "It holds together.", findings: whole } };
     if (prompt.startsWith("List")) return { value: { files: ["elsewhere.ts"] } };
@@ -224,6 +228,17 @@ test("accepting an audit's findings makes nothing run again, and a dismissal onl
   assert.deepEqual(
     (await audit()).live.map(({ label }) => label),
     ["verify:src/orders.js"],
+  );
+});
+
+test("a comparison of two audits pairs the verdicts on the same line", async (t) => {
+  const engine = project(t, { "a.js": "one\ntwo\nthree\nfour\n" }, { "a.js": [finding(1), finding(4)] });
+  const first = await run(engine, "audit");
+  engine.provider = reporting({ "a.js": [finding(4)] });
+  const { differences } = comparisonOf(openRun(first.runDir), openRun((await run(engine, "audit")).runDir));
+  assert.deepEqual(
+    differences.flatMap(({ id }) => id ?? []),
+    [1],
   );
 });
 

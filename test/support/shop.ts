@@ -62,7 +62,7 @@ export function playShop({ prompt, turn, messages }: ModelRequest): Step {
     return answer({ findings: defects.map(({ sign, finding }) => ({ line: lineOf(sign), ...finding })) });
   if (prompt.startsWith("Try to refute this")) return answer(defects[0].check);
   if (prompt.startsWith("Try to refute each"))
-    return answer({ verdicts: defects.map(({ check }, index) => ({ id: index + 1, ...check })) });
+    return answer({ verdicts: defects.map(({ sign, check }) => ({ id: lineOf(sign), ...check })) });
 
   if (prompt.startsWith("Plan")) return { say: "Use const, or let where the variable is assigned again." };
   if (prompt.includes("Review the migration"))
