@@ -15,15 +15,13 @@ const OneOf = <const Word extends string>(words: Word[], description: string) =>
 
 export const RunParameters = Type.Object({
   scriptPath: Text(),
-  script: Text("The source"),
+  script: Text("Source"),
   name: Text("A saved workflow"),
   args: Type.Optional(Type.Unknown({ description: "JSON or text" })),
   resumeFromRunId: Text("Reuse that run's finished calls"),
   replay: OneOf(["content", "prefix", "rerun"], "On resume. rerun: redo calls whose files changed"),
-  reuse: Type.Optional(
-    Type.Boolean({ description: "Any run's answers, if their files are unchanged. Omit for the script's default" }),
-  ),
-  sample: Type.Optional(Type.Integer({ description: "Try this many items, then ask the user" })),
+  reuse: Type.Optional(Type.Boolean({ description: "Other runs' answers. Omit for the default" })),
+  sample: Type.Optional(Type.Integer({ description: "Items to try first" })),
   budget: Type.Optional(Type.Integer({ description: "Cap on output tokens" })),
   maxCostUsd: Type.Optional(Type.Number()),
   confirmRun: Type.Boolean({ description: "Must be true" }),
@@ -33,7 +31,7 @@ export type RunInput = Static<typeof RunParameters>;
 const StatusParameters = Type.Object({
   runId: Text("Default: the latest"),
   call: Text("Id or label: get its answer"),
-  action: OneOf(["pause", "unpause", "abort", "list"], "list: saved workflows and allowed permissions"),
+  action: OneOf(["pause", "unpause", "abort", "list"], "list: saved workflows, permissions"),
 });
 
 interface Opened<Session> {
@@ -60,8 +58,8 @@ export function registerTools<Session>(
     label: "Workflow",
     description:
       "Run a workflow: a JavaScript script that fans a job too big for one conversation out over many agents. " +
-      "It costs many tokens, so use it only when the user wants that scale. Give scriptPath, script or name. " +
-      `Before you write a script, read the workflow-authoring skill: ${AUTHORING_GUIDE}. ` +
+      "It is costly: use it only when the user wants that scale. Give scriptPath, script or name. " +
+      `Before you write a script, read ${AUTHORING_GUIDE}. ` +
       "The result comes to you by itself; do not poll.",
     parameters: RunParameters,
     renderCall: (input, theme, { expanded }) => card(({ toolCallCard }) => toolCallCard(input, expanded, theme)),
