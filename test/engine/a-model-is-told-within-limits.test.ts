@@ -32,7 +32,7 @@ test("a call gives its answer, replayed or cut, or says why it has none", async 
   const [, path] = /76,000 more characters in (.*)$/.exec(textOf(first, "c1")) ?? [];
   assert.ok(readFileSync(path, "utf8").includes(answers.long), `${path} lacks the whole answer`);
   assert.match(textOf(first, "c3"), /failed\. It has no answer\. .*missing\.txt/);
-  assert.match(textOf(first, "c4"), /(running|queued)\. It has no answer\.$/);
+  assert.match(textOf(first, "c4"), /running\. It has no answer\.\nNow: waiting for the model \(for .*\)$/);
 
   await first.send({ type: "abort" });
   engine.provider = () => "done";

@@ -332,13 +332,13 @@ test("after one change was applied by name, the rest of the run follows it", asy
   assert.match((await pi.command("/workflow cleanup last")).text, /can no longer be undone/);
 });
 
-test("--each asks about every change, and --except and --branch put the rest on a branch", async () => {
+test("--each asks about every change, and one that it has left goes on a branch by its name", async () => {
   commitFiles(lab, { "a.txt": "old" });
   for (const key of ["name", "email"]) lab.git("config", `user.${key}`, "ada");
   await pi.run(writing(["a", "b", "c"].map((name) => `await ${acting([write(`${name}.txt`, "new")])}`).join(";")));
   pi.answer = ({ options, title }) => !options || (title.startsWith("1 of 3: d1") ? "take" : "leave");
   assert.match(await apply("last --each"), /1 change: 1 file written/);
-  assert.match(await apply("last --except d2 --branch rest"), /1 commit on the new branch rest/);
+  assert.match(await apply("last d3 --branch rest"), /1 commit on the new branch rest/);
   assert.deepEqual(
     { status: lab.git("status", "--short"), branch: lab.git("diff", "--name-only", "main", "rest") },
     { status: " M a.txt", branch: "c.txt" },

@@ -34,11 +34,11 @@ test("over RPC the widget is a few plain lines, and the inspector is pi's dialog
     `phase("Ask"); return parallel([...Array(45).keys()].map((n) => () => agent("Ask " + n, { label: "same" })))`,
   );
   const runId = await pi.start(pi.lineFor(source, "--concurrency 2"));
-  const { widgetLines } = await pi.waitFor(
-    (event) => /0\/45/.test(event.widgetLines?.[0]) && event.widgetLines.length > 3,
-  );
-  assert.deepEqual(widgetLines.slice(1), ["  ▶ Ask 0/45", "  ● same", "  ● same"]);
   await until(() => lab.model.open === 2);
+  const lines = ["  ▶ Ask 0/45", ...Array(2).fill("  ● same  waiting for the model")];
+  const { widgetLines } = await pi.waitFor((event) => event.widgetLines?.[3] === lines[2]);
+  assert.match(widgetLines[0], /0\/45/);
+  assert.deepEqual(widgetLines.slice(1), lines);
 
   await browse(/^Pause/, /^▶ Ask/, /^Next \(5 more\)/, /^Previous/, /^● same/, /^Steer/, "Be brief", /^Back/);
   assert.match(pi.dialogs[5].title, /paused.*scripted\/main.*Prompt\nAsk 0/s);

@@ -60,11 +60,13 @@ describe("every read-only script under workflows/ runs to a result", () => {
   // "src" is then both a folder and a revision.
   for (const command of ["init", "commit --allow-empty -m Start", "tag src"]) lab.git(...command.split(" "));
   for (const file of ["src/a.ts", "src/b.ts", "src/notes.md"]) lab.write(file, "one line\n");
+  lab.write("rows.csv", "text\nOne\n");
+  const table = { file: "rows.csv", task: "Sort it", columns: { kind: "Its kind" } };
 
   for (const name of names.filter(isReadOnly)) {
     test(name, async () => {
       const { status, result, error, failures, warnings } = await pi.finish(
-        `/workflow run "${join(folder, name)}" src`,
+        `/workflow run "${join(folder, name)}" ${name === "extract.js" ? JSON.stringify(table) : "src"}`,
       );
       assert.deepEqual([status, error, failures, warnings], ["completed", null, [], []]);
       assert.ok(result && lab.agentRequests.length > 0);
@@ -76,7 +78,7 @@ describe("every read-only script under workflows/ runs to a result", () => {
   test("an audit says which files it lost", async () => {
     lab.model.respond = ({ prompt }) => (prompt.startsWith('Audit the file "src/b.ts"') ? { status: 400 } : undefined);
     assert.match(
-      (await pi.finish("/workflow audit src")).result,
+      (await pi.finish("/workflow audit --fresh src")).result,
       /Audited 1 of 2 files.*src\/b\.ts: its agent failed/s,
     );
   });

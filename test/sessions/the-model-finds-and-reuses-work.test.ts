@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Lab, plan, script } from "../../dev/lab/lab.ts";
+import { PACKAGE_ROOT } from "../../dev/paths.ts";
 import { sharedOwnPi } from "../support/own-pi.ts";
 
 const { lab, pi } = await sharedOwnPi();
@@ -13,7 +14,8 @@ test("the package adds at most 400 tokens to an idle request, at four characters
   const sizeOfRequest = async (piSettings: object) => {
     const idle = await Lab.open(t, { piSettings });
     await idle.print("Hello");
-    return JSON.stringify(idle.model.requests[0].body).length;
+    // Or the count would depend on where the checkout lies.
+    return JSON.stringify(idle.model.requests[0].body).replaceAll(PACKAGE_ROOT, "").length;
   };
   const tokens = ((await sizeOfRequest({})) - (await sizeOfRequest({ packages: [] }))) / 4;
   t.diagnostic(`${tokens} tokens`);
