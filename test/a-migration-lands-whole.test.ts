@@ -58,7 +58,7 @@ test(`from default settings, three dialogs lead to a branch with all ${COUNT} fi
   assert.ok(lab.model.traffic.refused > 0, "no request met a fault");
   assert.match(result, new RegExp(`^${COUNT} of ${COUNT} files are done. .node test.js. passes on the whole`));
 
-  t.diagnostic(/\d+ completed · .*/.exec(await pi.sees(/\d+ completed · /))[0]);
+  t.diagnostic(/\d+ calls completed · .*/.exec(await pi.sees(/\d+ calls completed · /))[0]);
   await pi.enter("/workflow apply last --branch migrated --no-verify");
   await pi.sees(/y yes/);
   await pi.keys("y");

@@ -73,7 +73,7 @@ test("a detached run goes on through the terminal's death and a usage limit, and
     jobs.map((job) => `re ${job}`),
   );
   assert.equal(existsSync(join(lab.home, "from-the-project")), false, "a project's notify command ran");
-  assert.match(lab.read(join(dir, "detached.log")), /Waiting until .*51 completed/s);
+  assert.match(lab.read(join(dir, "detached.log")), /Waiting until .*51 calls completed/s);
   const waited = await lab.json(`/workflow wait ${runId} --json`);
   assert.equal(waited.exitCode, 0);
   assert.match(waited.stderr, /The detached workflow test has ended: completed/);

@@ -54,6 +54,7 @@ const files = found
 if (files.length === 0) throw new Error(`Found no source files in ${subject}, so nothing was audited.`);
 const baseline = await agent.report([], { draft: true, focus: ownFocus, label: "baseline" });
 const withHistory = new Set([...baseline.unknown, ...baseline.dismissed].map(({ file }) => file));
+phase("Audit");
 log(`Auditing ${files.length} files`);
 
 const cut = new Set();

@@ -1,12 +1,16 @@
-import { COMMANDS, listOf } from "../commands/table.ts";
+import { GROUPS, listOf } from "../commands/table.ts";
 
 export const MCP_USAGE = "Usage: pi-workflow mcp [--approve-workflows] [--approve | --no-approve]";
 
 const rows = () =>
-  listOf([
-    ...COMMANDS.filter(({ name }) => name !== "mode"),
-    { name: "mcp", summary: "Serve workflows to another coding agent, over MCP", operands: [] },
-  ]).replaceAll("/workflow ", "  ");
+  listOf({
+    ...GROUPS,
+    Start: GROUPS.Start.filter(({ name }) => name !== "mode"),
+    Serve: [
+      ...GROUPS.Serve,
+      { name: "mcp", summary: "Serve workflows to another coding agent, over MCP", operands: [] },
+    ],
+  });
 
 export const help = (): string => `Usage: pi-workflow <subcommand> [flags] [args]
 
@@ -25,4 +29,4 @@ Flags may stand anywhere, and "--" ends them. pi-workflow <subcommand> --help li
   --help, --version
 
 Exit codes: 0 completed, 1 failed, 2 refused, 3 completed with lost work, 4 out of budget,
-5 waiting for an answer, 130 cancelled.`;
+5 waiting for an answer, 6 a new finding that --fail-on names, 130 cancelled.`;

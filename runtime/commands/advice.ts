@@ -3,7 +3,7 @@ import { RESULT_HEADING } from "../ui/text.ts";
 import type { Reply } from "./io.ts";
 import { COMMANDS } from "./table.ts";
 
-const SUBCOMMAND = `(?:${COMMANDS.map(({ name }) => name).join("|")})\\b|<`;
+const SUBCOMMAND = `(?:${COMMANDS.map(({ name }) => name).join("|")}|help)\\b|<`;
 const PI_COMMAND = new RegExp(`(?<![\\w./~-])/workflow(?:-(?=setup\\b)| (?=${SUBCOMMAND}))`, "g");
 
 /** A run's result stays as it is. */

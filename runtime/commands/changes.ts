@@ -24,7 +24,7 @@ export const CHANGE_COMMANDS: Command[] = [
   },
   {
     name: "apply",
-    summary: "Review a run's changes, verify them, and write them to the checkout or a branch",
+    summary: "Review changes, and write them to the checkout or a branch",
     operands: [RUN, CHANGES],
     flags: {
       each: null,
@@ -39,7 +39,7 @@ export const CHANGE_COMMANDS: Command[] = [
   },
   {
     name: "cleanup",
-    summary: "Remove a run's worktrees, and its changes once they are applied",
+    summary: "Remove a run's worktrees and applied changes",
     operands: [RUN],
     flags: { force: null, yes: null },
     run: deferred(() => import("./worktrees.ts"), "cleanUp"),

@@ -11,7 +11,7 @@ import { findRun } from "./session.ts";
 
 export const pause: Command = {
   name: "pause",
-  summary: "Hold back a run's new calls while the open ones end",
+  summary: "Let open calls end, and hold back new ones",
   operands: [RUN],
   flags: {},
   async run({ words }, session) {
@@ -44,7 +44,7 @@ export const wait: Command = {
 
 export const detach: Command = {
   name: "detach",
-  summary: "Move a run to a process of its own, which outlives pi",
+  summary: "Let a run outlive pi",
   operands: [RUN],
   flags: {},
   async run({ words }, session) {

@@ -56,7 +56,7 @@ function withHelp(failure: Failure, command: Command | undefined, line: Line): F
     COMMANDS.map(({ name }) => name),
   );
   const message = nearest ? `There is no subcommand or workflow "${word}".${nearest}` : failure.message;
-  return { ...failure, message: `${message}\n${helpText()}` };
+  return { ...failure, message: `${message}\nTo list the subcommands: /workflow help` };
 }
 
 const ANY_FLAG = Object.assign({}, ...COMMANDS.map(({ flags }) => flags));

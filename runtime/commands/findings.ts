@@ -15,7 +15,7 @@ export const FINDINGS_COMMANDS: Command[] = [
   },
   {
     name: "findings accept",
-    summary: "Record a run's findings in the baseline, so that they are no longer new",
+    summary: "Record findings in the baseline, as known",
     operands: [SOURCE, { name: "id", isOptional: true, repeats: true }],
     flags: {},
     run: deferred(load, "acceptRun"),

@@ -112,7 +112,7 @@ export const run: Command = {
 export const resume: Command = {
   ...WITH_ARGS,
   name: "resume",
-  summary: "Unpause a run, or go on from its journal and pay only for what is unfinished",
+  summary: "Go on, and pay only for what is unfinished",
   operands: [RUN],
   flags: { ...WITH_ARGS.flags, script: "<path>", replay: "prefix", "keep-finished": null },
   async run(line, session) {
@@ -146,7 +146,7 @@ export const resume: Command = {
 export const rerun: Command = {
   ...WITH_ARGS,
   name: "rerun",
-  summary: "Run it again on today's files, and pay only for the agents whose files changed",
+  summary: "Run again, and pay only where files changed",
   operands: [RUN],
   run: (line, session) => start(line, session, { from: { kind: "rerun", reference: line.words[0] as string } }),
 };
@@ -163,7 +163,7 @@ export const retry: Command = {
 export const resolve: Command = {
   ...LAUNCHING,
   name: "resolve",
-  summary: "Resume a run, and have its agents resolve their conflicts",
+  summary: "Have the agents resolve their conflicts",
   operands: [RUN],
   run: (line, session) =>
     start(line, session, {
@@ -174,7 +174,7 @@ export const resolve: Command = {
 export const followup: Command = {
   ...LAUNCHING,
   name: "followup",
-  summary: "Resume a run, and give one of its agents a message in its old conversation",
+  summary: "Resume a run, with a message to one agent",
   operands: [RUN, CALL],
   restName: "text",
   run(line, session) {
@@ -198,7 +198,7 @@ export const followup: Command = {
 export const feedback: Command = {
   ...LAUNCHING,
   name: "feedback",
-  summary: "Resume a run, and give its agents all the comments of your review",
+  summary: "Send your review's comments to the agents",
   operands: [RUN],
   async run(line, session) {
     const { folder, record, state } = findRun(line.words[0], session);
@@ -217,7 +217,7 @@ export const feedback: Command = {
 export const answer: Command = {
   ...LAUNCHING,
   name: "answer",
-  summary: "Answer a run's question, and resume the run if it has ended to wait for that",
+  summary: "Answer a run's question, so that it goes on",
   operands: [RUN, QUESTION],
   restName: "value",
   async run(line, session) {

@@ -20,28 +20,28 @@ const SCHEDULE: Operand = {
 export const LIBRARY_COMMANDS: Command[] = [
   {
     name: "save",
-    summary: "Keep a completed run's script, for the --project or the --user",
+    summary: "Keep a completed run's script",
     operands: [RUN],
     flags: SCOPE_FLAGS,
     run: deferred(() => import("./library/save.ts"), "save"),
   },
   {
     name: "format",
-    summary: "Tidy a script's layout, and change nothing else",
+    summary: "Tidy a script's layout",
     operands: [SCRIPT],
     flags: {},
     run: deferred(() => import("./library/format.ts"), "format"),
   },
   {
     name: "import-claude",
-    summary: "Say what a Claude Code script needs here, and offer to save it",
+    summary: "Check and save a Claude Code script",
     operands: [{ name: "path" }],
     flags: SCOPE_FLAGS,
     run: deferred(() => import("./library/import-claude.ts"), "importClaude"),
   },
   {
     name: "bundle export",
-    summary: "Write a run or a saved workflow to one file that can be handed on",
+    summary: "Write a workflow to one file",
     operands: [
       { name: "run|name", choices: async (session) => [...(await SCRIPT.choices(session)), ...RUN.choices(session)] },
       { name: "file" },
@@ -51,21 +51,21 @@ export const LIBRARY_COMMANDS: Command[] = [
   },
   {
     name: "bundle import",
-    summary: "Check a bundle and save its workflow, for the --project or the --user",
+    summary: "Check a bundle and save its workflow",
     operands: [{ name: "file" }],
     flags: SCOPE_FLAGS,
     run: deferred(() => import("./library/bundles.ts"), "importBundle"),
   },
   {
     name: "schedule list",
-    summary: "List the schedules and when each is due",
+    summary: "List the schedules",
     operands: [],
     flags: {},
     run: deferred(() => import("./library/schedules.ts"), "listSchedules"),
   },
   {
     name: "schedule add",
-    summary: 'Schedule a saved workflow for an ISO time, an interval (6h) or a "cron line"',
+    summary: 'Add a time, interval or "cron line"',
     operands: [{ name: "id" }, { ...SCRIPT, name: "name" }, { name: "when" }],
     flags: { ...ADJUSTABLE_FLAGS, ...ARGS_FLAG, ...YES_FLAG, consent: null },
     takesArgs: true,
@@ -80,7 +80,7 @@ export const LIBRARY_COMMANDS: Command[] = [
   },
   {
     name: "schedule run-due",
-    summary: "Launch each schedule that is due, once",
+    summary: "Launch each schedule that is due",
     operands: [],
     flags: { ...YES_FLAG, detach: null },
     run: deferred(() => import("./library/run-due.ts"), "runDue"),

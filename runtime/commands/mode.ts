@@ -13,7 +13,7 @@ const KNOWN = MODE_WORDS.map(([word]) => word);
 
 export const mode: Command = {
   name: "mode",
-  summary: "Have pi plan substantial requests as workflows",
+  summary: "Have pi plan big requests as workflows",
   operands: [{ name: KNOWN.join("|"), isOptional: true, choices: () => MODE_WORDS }],
   flags: {},
   async run({ words: [typed = "status"] }, session) {

@@ -12,7 +12,7 @@ import { findRun } from "./session.ts";
 
 export const list: Command = {
   name: "list",
-  summary: "List the saved workflows and this repository's recent runs, or with --all the runs of every project",
+  summary: "List the saved workflows and recent runs",
   operands: [],
   flags: { all: null },
   run: deferred(() => import("./list.ts"), "list"),
@@ -20,7 +20,7 @@ export const list: Command = {
 
 export const spend: Command = {
   name: "spend",
-  summary: "Show what workflows have cost in all projects, by day, project, workflow and model",
+  summary: "Show what workflows have cost",
   operands: [],
   flags: { since: "<7d|date>" },
   run: deferred(() => import("./spend.ts"), "spend"),
@@ -28,7 +28,7 @@ export const spend: Command = {
 
 export const status: Command = {
   name: "status",
-  summary: "Show a run's progress or outcome, or what one of its calls is doing and where its time went",
+  summary: "Show a run's progress or outcome, or one call's",
   operands: [
     { ...RUN, isOptional: true },
     { ...CALL, isOptional: true },
@@ -47,7 +47,7 @@ export const status: Command = {
 
 export const check: Command = {
   name: "check",
-  summary: "Do all that a launch does before approval, and spend nothing",
+  summary: "Do all that a launch does before approval",
   operands: [SCRIPT],
   flags: { ...ADJUSTABLE_FLAGS, ...ARGS_FLAG },
   takesArgs: true,
@@ -57,7 +57,7 @@ export const check: Command = {
 
 export const compare: Command = {
   name: "compare",
-  summary: "Set two runs side by side: cost, time, failures, how often their answers agree, and those that differ",
+  summary: "Set two runs' cost and answers side by side",
   operands: [RUN, RUN],
   flags: {},
   run: deferred(() => import("./compare.ts"), "compare"),
@@ -65,7 +65,7 @@ export const compare: Command = {
 
 export const ui: Command = {
   name: "ui",
-  summary: "Open a page for all your runs: triage findings, review changes, see the bill",
+  summary: "Open a page for findings, changes and the bill",
   operands: [{ ...RUN, isOptional: true }],
   flags: { port: "<n>", "no-open": null },
   run: deferred(() => import("./ui.ts"), "ui"),
@@ -73,7 +73,7 @@ export const ui: Command = {
 
 export const report: Command = {
   name: "report",
-  summary: "Write a run as one HTML or Markdown file, or its result as CSV, TSV, JSONL or JSON",
+  summary: "Write a run as HTML or Markdown, or its result as CSV",
   operands: [RUN, { name: "file", isOptional: true }],
   flags: { yes: null },
   run: deferred(() => import("./report.ts"), "report"),

@@ -10,32 +10,20 @@ import { mode } from "./mode.ts";
 import { check, compare, list, report, spend, status, ui } from "./read-only.ts";
 import { worker } from "./worker.ts";
 
-export const COMMANDS: Command[] = [
-  run,
-  list,
-  status,
-  spend,
-  ui,
-  wait,
-  check,
-  pause,
-  resume,
-  rerun,
-  retry,
-  followup,
-  feedback,
-  resolve,
-  answer,
-  abort,
-  detach,
-  ...CHANGE_COMMANDS,
-  ...FINDINGS_COMMANDS,
-  ...LIBRARY_COMMANDS,
-  compare,
-  report,
-  mode,
-  worker,
-].map((command) => ({ ...command, flags: { ...command.flags, json: null } }));
+/** By the headings of the help. */
+export const GROUPS = {
+  Start: [run, check, list, mode],
+  Watch: [status, ui, wait, spend, compare, report],
+  "Stop and go on": [pause, abort, detach, resume, rerun, retry, followup, answer],
+  "Agents that write": [...CHANGE_COMMANDS, feedback, resolve],
+  Findings: FINDINGS_COMMANDS,
+  "Keep and share": LIBRARY_COMMANDS,
+  Serve: [worker],
+};
+
+export const COMMANDS: Command[] = Object.values(GROUPS)
+  .flat()
+  .map((command) => ({ ...command, flags: { ...command.flags, json: null } }));
 
 type Entry = Omit<Command, "flags" | "run">;
 
@@ -49,10 +37,18 @@ export function usageOf(command: Command): string {
   return `Usage: ${synopsisOf(command)}${flags.length > 0 ? `\nFlags: ${flags.join(", ")}` : ""}`;
 }
 
-export function listOf(commands: Entry[]): string {
-  const width = Math.max(...commands.map((command) => synopsisOf(command).length));
-  return commands.map((command) => `${synopsisOf(command).padEnd(width)}  ${command.summary}`).join("\n");
+export function listOf(groups: Record<string, Entry[]>): string {
+  const wordsOf = (command: Entry) => synopsisOf(command).replace("/workflow ", "");
+  const sections = Object.entries(groups).map(([heading, commands]) => {
+    const width = Math.max(...commands.map((command) => wordsOf(command).length));
+    return [heading, ...commands.map((command) => `  ${wordsOf(command).padEnd(width)}  ${command.summary}`)];
+  });
+  return sections.flat().join("\n");
 }
 
-export const helpText = (): string =>
-  `${listOf(COMMANDS)}\n/workflow <name> [args] is short for run. A <run> is an id, the start of one, or "last".`;
+export const helpText = (): string => `Usage: /workflow <subcommand> [flags] [args]
+
+${listOf(GROUPS)}
+
+/workflow <name> is short for run, as in /workflow audit --max-cost 2 src
+A <run> is an id, the start of one, or "last". After a subcommand, --help lists its flags.`;

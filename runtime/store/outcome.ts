@@ -19,6 +19,9 @@ import {
   totalUsageOf,
 } from "./state.ts";
 
+/** Why a call runs live when nothing like it has been answered. */
+export const NO_STORED_ANSWER = "it is new or has changed";
+
 /** A run, live or stored, as every screen and command reads it. */
 export interface RunView {
   folder: RunFolder;

@@ -104,7 +104,8 @@ export async function followProgress(
     : setInterval(() => write(`  … ${joinFacts(vitalsOf(run.state, Date.now()).map(textOf))}`), LOG_TICK_MS);
   timer.unref();
 
-  write(`Started the workflow ${run.record.name}. Run: ${run.record.runId}`);
+  const verb = run.state.earlierLaunches.length > 0 ? "Resumed" : "Started";
+  write(`${verb} the workflow ${run.record.name}. Run: ${run.record.runId}`);
   for (const caution of run.state.cautions) write(caution);
   // The summary repeats them, but by then the money is spent.
   for (const warning of run.state.warnings) write(`Warning: ${warning}`);

@@ -7,7 +7,7 @@ import { describeSample } from "../engine/budget/sample.ts";
 import { inState, tallyOf } from "../findings/finding.ts";
 import { answerTextOf } from "../script/answer.ts";
 import { isUnapplied } from "../store/changes.ts";
-import type { Outcome, RunView } from "../store/outcome.ts";
+import { NO_STORED_ANSWER, type Outcome, type RunView } from "../store/outcome.ts";
 import { describeForecast } from "./forecast-text.ts";
 import { cacheSaving, cost, dollars, joinFacts, tokens } from "./text.ts";
 
@@ -36,7 +36,7 @@ function describeCounts({ calls, failures, rejectedTries, escalated }: Outcome):
     open,
   };
   return [
-    `${calls.completed} completed${calls.replayed > 0 ? ` (${calls.replayed} replayed)` : ""}`,
+    `${count(calls.completed, "call")} completed${calls.replayed > 0 ? ` (${calls.replayed} replayed)` : ""}`,
     ...Object.entries(others).flatMap(([what, amount]) => (amount > 0 ? `${amount} ${what}` : [])),
     ...(dropped > 0 ? [count(dropped, "other failure")] : []),
     ...(rejectedTries > 0 ? [`${count(rejectedTries, "answer")} rejected by a schema`] : []),
@@ -48,6 +48,15 @@ function describeReuse({ reused }: Outcome): string[] {
   const { calls, saved } = reused;
   const amounts = `${tokens(totalTokens(saved))} tokens and ${dollars(saved.costUsd)}`;
   return [`Reused ${count(calls, "answer")} of earlier runs, which saved ${amounts}. To ask anew: --fresh`];
+}
+
+/** In a first run every call is new, which is no news. A call that was lost has a line of its own. */
+function describeLive({ live = [], failures, calls }: Outcome): string[] {
+  const lost = new Set(failures.map(({ callId }) => callId));
+  const told = live.filter(
+    ({ callId, reason }) => !lost.has(callId) && (reason !== NO_STORED_ANSWER || calls.replayed > 0),
+  );
+  return grouped(told).map((line) => `Ran live: ${line}`);
 }
 
 const STATUS_WORDS: Partial<Record<Outcome["status"], string>> = {
@@ -86,6 +95,7 @@ function nextStep(outcome: Outcome, reader: "person" | "model"): string | undefi
   if (!isResumable || !runId) return undefined;
   const how = reader === "model" ? `workflow_run with resumeFromRunId "${runId}"` : `/workflow resume ${runId}`;
   if (error?.kind === "script_error" && !lacksCalls) {
+    if (totalTokens(outcome.totalUsage) + outcome.calls.replayed === 0) return undefined;
     const edited = reader === "model" ? "and that script" : "--script <path>";
     return `A plain resume would end the same way. To keep its answers for an edited script: ${how} ${edited}`;
   }
@@ -169,7 +179,7 @@ export interface OutcomeLine {
 export const describeOutcome = (outcome: Outcome): string[] => linesOfOutcome(outcome).map(({ text }) => text);
 
 export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "person"): OutcomeLine[] {
-  const { name, status, runId, error, failures, warnings, totalUsage: usage, live = [] } = outcome;
+  const { name, status, runId, error, failures, warnings, totalUsage: usage } = outcome;
   if (status === "refused") return [{ text: `The workflow was refused: ${error?.message}` }];
   const isAtSample = status === "waiting" && outcome.sample !== undefined;
   const verdict = isAtSample
@@ -179,8 +189,12 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
       : (STATUS_WORDS[status] ?? status);
   const spent = [`${tokens(totalTokens(usage))} tokens`, cost(usage)];
   const thisLaunch = usage.costUsd > outcome.usage.costUsd && `${dollars(outcome.usage.costUsd)} of it in this launch`;
-  const { alike = [], others = [] } = Object.groupBy(failures, ({ message }) =>
-    error?.message.includes(message) ? "alike" : "others",
+  const {
+    alike = [],
+    cutOff = [],
+    others = [],
+  } = Object.groupBy(failures, ({ kind, message }) =>
+    kind === "interrupted" ? "cutOff" : error?.message.includes(message) ? "alike" : "others",
   );
   const lost = others.map(({ label, message }) => ({ label, reason: headline(message, 400) }));
   const { dryRun, forecast } = outcome;
@@ -210,6 +224,7 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
   const errors = [
     ...(error ? [`Error (${error.kind}): ${clip(error.message, 4000)}`] : []),
     ...(alike.length > 0 ? [`Failed for that reason: ${someOf(alike.map(({ label }) => label))}`] : []),
+    ...(cutOff.length > 0 ? [`Not finished: ${someOf(cutOff.map(({ label }) => label))}`] : []),
     ...grouped(lost).map((line) => `Failed: ${line}`),
   ];
   const advice = [
@@ -223,8 +238,7 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
   return [
     ...head.map((text) => ({ text })),
     ...errors.map((text) => ({ text, color: "error" as const })),
-    ...describeReuse(outcome).map((text) => ({ text })),
-    ...grouped(live).map((line) => ({ text: `Ran live: ${line}` })),
+    ...[...describeReuse(outcome), ...describeLive(outcome)].map((text) => ({ text })),
     ...warnings.map((warning) => ({ text: `Warning: ${warning}`, color: "warning" as const })),
     ...advice.flatMap((text) => (text === undefined ? [] : { text })),
     ...madeUpNote(outcome, "below").map((text) => ({ text, color: "warning" as const })),

@@ -319,7 +319,7 @@ test("the result card shows the findings first, and the cost after them", async 
   const message = resultMessageOf(await run(engine, "audit", { format: "json" }));
   const theme: any = { fg: (_color, text) => text, bg: (_color, text) => text, bold: (text) => text };
   const card = resultCard(message, { expanded: true }, theme).render(100).join("\n");
-  assert.match(card, /The workflow audit completed. Run: \w+\s+\{\s+"findings".*\}\s+6 completed · /s);
+  assert.match(card, /The workflow audit completed. Run: \w+\s+\{\s+"findings".*\}\s+6 calls completed · /s);
 });
 
 test("a line of the card has the colour of what it tells, whatever its words", async (t) => {

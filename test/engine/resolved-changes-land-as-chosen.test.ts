@@ -136,6 +136,7 @@ test("a script that has thrown with no call missing is not told to resume as it 
   const { engine } = new Checkout(t);
   const advice = async (body: string) => describeOutcome(await engine.run(body)).at(-1);
   assert.match(await advice('await agent("a"); throw new Error("red")'), /would end the same way.*--script/);
+  assert.match(await advice('throw new Error("red")'), /red$/, "with no answer to keep, there is no advice");
   engine.provider = () => ({ fault: { cause: "permanent" } });
   assert.match(await advice('return (await agent("a")).trim()'), /^To pay only for what is missing/);
 });

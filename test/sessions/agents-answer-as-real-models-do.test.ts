@@ -38,7 +38,7 @@ describe("structured output", () => {
       assert.deepEqual(outcome.result, { files: ["a.js"] });
       assert.equal(outcome.rejectedTries, 1);
       assert.match(lastMessage(), /broken or cut-off JSON.*"src\/b.*Send the whole call again/s);
-      assert.match((await pi.resultMessage(outcome.runId)).content, /1 completed, 1 answer rejected by a schema/);
+      assert.match((await pi.resultMessage(outcome.runId)).content, /1 call completed, 1 answer rejected by a schema/);
     });
   }
 

@@ -41,7 +41,7 @@ describe("discovery", () => {
   test("a mistake gets the nearest match and the usage", async () => {
     save(".pi/workflows/twin.js", "twin");
     for (const [line, expected] of [
-      ["lsit", /Did you mean "list"\?.*\/workflow run </s],
+      ["lsit", /Did you mean "list"\?\nTo list the subcommands: \/workflow help$/],
       ["run twim", /Did you mean "twin"\?/],
       ["run", /<name\|path> is missing\.\nUsage: \/workflow run/],
       ["run twin --concurrency 0", /from 1 to 256.*Usage:/s],
@@ -52,6 +52,7 @@ describe("discovery", () => {
       assert.match(text, expected);
       assert.equal(isError, true);
     }
+    assert.match((await pi.command("/workflow help")).text, /^Start\n {2}run <name\|path> .*^ {2}worker /ms);
     assert.match((await pi.command("/workflow check --help")).text, /^Do all that.*\nUsage: \/workflow check/);
   });
 });

@@ -75,6 +75,6 @@ export function shortageFailure({ account, measure }: Shortage): Failure {
   return limitReached(
     account.name,
     LIMIT_NAMES[measure],
-    `The budget of ${account.name}, ${limit}, does not cover this call.`,
+    `The budget of ${account.name}, ${limit}, does not cover another request.`,
   );
 }

@@ -45,9 +45,7 @@ export class Shortfall {
     if (!limit) return error;
     const advice = `A cap of ${describeAmount(measure, limit)} should finish the work that the script has asked for.`;
     const isMuchLeft = account.left(measure) > account.spent[measure] / 10;
-    const why = isMuchLeft
-      ? " What is left is too little to finish a call, or to reserve the most that its request can cost."
-      : "";
+    const why = isMuchLeft ? " Some is left, as a request needs room for the most that it can cost." : "";
     return { ...error, message: `${error.message}${why} ${advice}` };
   }
 

@@ -7,6 +7,7 @@ import { changeIdOf } from "../../store/changes.ts";
 import { startOf } from "../../store/conversations.ts";
 import type { FactOf, FollowUp, PastCall } from "../../store/events.ts";
 import type { RunFolder } from "../../store/folder.ts";
+import { NO_STORED_ANSWER } from "../../store/outcome.ts";
 import type { CallState } from "../../store/state.ts";
 import type { StoredRun } from "../../store/stored-run.ts";
 
@@ -197,7 +198,7 @@ export class History {
     if (index === undefined || !call) {
       return {
         known: undefined,
-        why: this.#hasDiverged ? "it is at or after the first call that differs" : "it is new or has changed",
+        why: this.#hasDiverged ? "it is at or after the first call that differs" : NO_STORED_ANSWER,
       };
     }
     this.unsent.delete(index);

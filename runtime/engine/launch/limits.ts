@@ -126,7 +126,7 @@ export function cautionsOf(
   const agents = Math.max(lowest(pi.maxAgents, pi.budgets?.run?.maxAgents) ? maxAgents : 0, wide);
   const tokens = Math.max(budget.maxTokens ?? 0, budget.outputTokens ?? 0);
   return [
-    ...(agents > CAUTION_AGENTS ? [`Large run: it asks for up to ${agents.toLocaleString("en-US")} agents.`] : []),
-    ...(tokens > CAUTION_TOKENS ? [`Large run: it asks for up to ${tokens.toLocaleString("en-US")} tokens.`] : []),
+    ...(agents > CAUTION_AGENTS ? [`Large run: it may start up to ${agents.toLocaleString("en-US")} agents.`] : []),
+    ...(tokens > CAUTION_TOKENS ? [`Large run: it may use up to ${tokens.toLocaleString("en-US")} tokens.`] : []),
   ];
 }

@@ -1,4 +1,5 @@
 // One run's use of the cache: which of its calls an earlier answer settles, and which of its answers are kept for later.
+
 import { Type } from "typebox";
 import { modelName } from "../../agents/models.ts";
 import { ObservationSchema } from "../../agents/turns.ts";
@@ -9,6 +10,7 @@ import { hashJson } from "../../common/hash.ts";
 import { movePaths } from "../../common/paths.ts";
 import { Cache, defaultCacheOf } from "../../store/cache.ts";
 import { ObjectId } from "../../store/events.ts";
+import { NO_STORED_ANSWER } from "../../store/outcome.ts";
 import type { RunRecord } from "../../store/record.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import type { AgentCall, CallEnd, LookUp } from "../call/live-call.ts";
@@ -179,7 +181,7 @@ export class StoredAnswers {
       const moved = movePaths({ value: answer.value }, project, this.#parts.env.project);
       return { end: { answer: moved, observations, saved: usage, steeringDelivered: 0 } };
     }
-    return { why: why ?? "it is new or has changed" };
+    return { why: why ?? NO_STORED_ANSWER };
   }
 
   /** The run has its answers all the same. */
