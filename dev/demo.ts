@@ -1,39 +1,46 @@
-// npm start [-- [--live] [folder]]: the bundled audit over this repository, through real pi.
+// npm start: a story of real runs on a scripted model. npm start -- --live [folder]: one audit with the user's model.
 import { execa } from "execa";
-import { FOCUS, playAuditor } from "./demo-auditor.ts";
-import { withScriptedModel, withUsersModel } from "./own-pi.ts";
+import { messageOf } from "../runtime/common/errors.ts";
+import { tellStory } from "./demo-story.ts";
+import { Lab } from "./lab/lab.ts";
 import { PACKAGE_ROOT, PI_CLI } from "./paths.ts";
 
 const LIVE_CAP_USD = 2;
 /** Small enough to finish within the cap. */
 const LIVE_FOLDER = "runtime/script";
 
-const words = process.argv.slice(2);
-const isLive = words.includes("--live");
-const [path = isLive ? LIVE_FOLDER : ".", ...extra] = words.filter((word) => word !== "--live");
-if (path.startsWith("-") || extra.length > 0) {
-  console.error("Usage: npm start [-- [--live] [folder]]");
-  process.exit(2);
+async function auditLive(path: string): Promise<number> {
+  // It loads pi's packages, which the story does without.
+  const { withUsersModel } = await import("./own-pi.ts");
+  const line = `/workflow run --max-cost ${LIVE_CAP_USD} workflows/audit.js ${JSON.stringify({ path })}`;
+  console.error(`This uses your own model and agent directory, with a cap of $${LIVE_CAP_USD}.\n\n$ pi -p '${line}'\n`);
+  const { flags } = await withUsersModel(PACKAGE_ROOT);
+  const { exitCode = 1 } = await execa(process.execPath, [PI_CLI, ...flags, "--no-session", "-p", line], {
+    cwd: PACKAGE_ROOT,
+    stdio: ["ignore", "inherit", "inherit"],
+    reject: false,
+  });
+  return exitCode;
 }
 
-const line = isLive
-  ? `/workflow run --max-cost ${LIVE_CAP_USD} workflows/audit.js ${JSON.stringify({ path })}`
-  : `/workflow run workflows/audit.js ${JSON.stringify({ path, focus: FOCUS })}`;
-const notice = isLive
-  ? `This uses your own model and agent directory, with a cap of $${LIVE_CAP_USD}.`
-  : "The model is scripted: it follows one fixed rule and costs nothing. pi, the agents and their tool calls are real.\n" +
-    "For your own model: npm start -- --live";
+async function tellInLab(): Promise<number> {
+  const lab = await Lab.open({ after() {} });
+  try {
+    await tellStory(lab);
+    return 0;
+  } catch (error) {
+    console.error(`\nThe demo has stopped: ${messageOf(error)}`);
+    return 1;
+  } finally {
+    await lab.close();
+  }
+}
 
-console.error(`${notice}\n\n$ pi -p '${line}'\n`);
-const { flags, env, close } = isLive ? await withUsersModel(PACKAGE_ROOT) : await withScriptedModel(playAuditor);
-// Ctrl+C reaches pi too, which ends the run. This process stays to clean up.
+const [flag, folder = LIVE_FOLDER, ...extra] = process.argv.slice(2);
+if ((flag ?? "--live") !== "--live" || folder.startsWith("-") || extra.length > 0) {
+  console.error("Usage: npm start [-- --live [folder]]");
+  process.exit(2);
+}
+// Ctrl+C reaches the command that is running too. This process stays to clean up.
 process.on("SIGINT", () => {});
-const { exitCode = 1 } = await execa(process.execPath, [PI_CLI, ...flags, "--no-session", "-p", line], {
-  cwd: PACKAGE_ROOT,
-  env,
-  stdio: ["ignore", "inherit", "inherit"],
-  reject: false,
-});
-close();
-if (!isLive) console.error(`\n${notice}`);
-process.exitCode = exitCode;
+process.exitCode = await (flag ? auditLive(folder) : tellInLab());

@@ -1,6 +1,5 @@
 // Starts a pi that has this checkout of the package, with the scripted model or with the user's own.
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { DefaultPackageManager, getAgentDir, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { readJson } from "../runtime/common/files.ts";
@@ -24,18 +23,14 @@ function packageNameOf(folder: string): unknown {
 const isCopyOfOurs = (entry: string) => packageNameOf(dirname(entry)) === packageNameOf(PACKAGE_ROOT);
 
 /** An agent directory of its own, so that nothing of the user's is read or written. */
-export async function withScriptedModel(respond: Responder, agentDir?: string): Promise<PiSetup> {
-  const dir = agentDir ?? mkdtempSync(join(tmpdir(), "workflow-demo-"));
+export async function withScriptedModel(respond: Responder, agentDir: string): Promise<PiSetup> {
   const model = await ScriptedModel.start(respond);
   // It costs nothing, so no price is shown.
-  model.writeAgentDir(dir, {}, [{ id: "main", cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }]);
+  model.writeAgentDir(agentDir, {}, [{ id: "main", cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 } }]);
   return {
     flags: ["--no-extensions", "-e", ENTRY],
-    env: { PI_CODING_AGENT_DIR: dir, PI_OFFLINE: "1" },
-    close() {
-      model.close();
-      if (!agentDir) rmSync(dir, { recursive: true, force: true });
-    },
+    env: { PI_CODING_AGENT_DIR: agentDir, PI_OFFLINE: "1" },
+    close: () => model.close(),
   };
 }
 

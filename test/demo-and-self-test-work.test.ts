@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { after, beforeEach, test } from "node:test";
 import { execa } from "execa";
 import { Lab } from "../dev/lab/lab.ts";
@@ -18,28 +18,45 @@ lab.write(
 );
 lab.write(join(lab.agentDir, "settings.json"), { packages: [copy], defaultProvider: "own", defaultModel: "mine" });
 
+const temp = join(lab.home, "temp");
+mkdirSync(temp);
 const demo = (...args) =>
   execa(process.execPath, ["--import", "tsx", "dev/demo.ts", ...args], {
     cwd: PACKAGE_ROOT,
-    env: lab.env,
+    env: { ...lab.env, TMPDIR: temp },
     extendEnv: false,
   });
 
-test("the demo audits real files, says that its model is scripted, and leaves the agent directory alone", async () => {
+test("the demo's story fits a screen, its bills bear it out, and it leaves only its report", async () => {
   const files = () => readdirSync(lab.agentDir, { recursive: true }).sort();
   const before = files();
-  const { stdout, stderr } = await demo("runtime/common");
-  assert.match(stderr, /The model is scripted.*The workflow audit completed/s);
-  const count = readdirSync(join(PACKAGE_ROOT, "runtime/common")).length;
-  assert.match(stdout, new RegExp(`Audited ${count} of ${count} files`));
-  const [, path, line, code] = /`(\S+):(\d+)` .*\n {2}`(.*)`/.exec(stdout);
-  assert.equal(lab.read(join(PACKAGE_ROOT, path)).split("\n")[line - 1].trim(), code);
+  const { stdout } = await demo();
+  const [opening, killed, resumed, second, page] = stdout.split(/^\d\. /m);
+  // npm prints four lines before it.
+  assert.ok(4 + stdout.split("\n").length < 60, stdout);
+  assert.match(opening, /The model is scripted/);
+  assert.doesNotMatch(killed, /completed/);
+  assert.match(resumed, /was interrupted.*Resumed .*went on from turn 1 \(audit:src\/payments\.js\)/s);
+  assert.match(resumed, /Audited 12 of 12 files.*## New\n.*`src\/orders\.js:4` SQL injection/s);
+  assert.doesNotMatch(resumed, /Ran live: .*audit:src\/(addresses|orders)/);
+
+  assert.deepEqual(second.match(/(?<=Ran live: .*\().*(?=\))/g), ["audit:src/refunds.js", "verify:src/refunds.js"]);
+  assert.match(second, /Findings: 1 new, 1 known.*## New\n[^\n]*`src\/refunds\.js:9`.*## Known/s);
+  const [whole, again] = [resumed, second].map((part) => Number(/tokens · \$([\d.]+)/.exec(part)[1]));
+  assert.ok(again > 0 && again < whole / 4, `$${again} after $${whole}`);
+
+  const report = /Wrote the report to (.+)/.exec(page)[1];
+  assert.match(lab.read(report), /The query is not awaited/);
+  assert.deepEqual(
+    readdirSync(temp).filter((name) => name.startsWith("workflow-")),
+    [basename(dirname(report))],
+  );
   assert.deepEqual([files(), lab.model.requests], [before, []]);
 });
 
 test("--live uses the user's model and agent directory, with the package installed there", async () => {
-  const { stdout, stderr } = await demo("--live");
-  assert.match(stdout, /^# Audit of/);
+  const { stdout, stderr } = await demo("--live", "runtime/compare");
+  assert.match(stdout, /^# Audit of runtime\/compare/);
   assert.doesNotMatch(stderr, /scripted/);
   assert.deepEqual([...new Set(lab.model.requests.map(({ model }) => model))], ["mine"]);
   assert.ok(existsSync(join(lab.agentDir, "workflow-runs")));

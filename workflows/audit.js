@@ -42,17 +42,16 @@ const subject = asked.join(" ") || ".";
 const ownFocus = wanted?.trim();
 const focus = ownFocus || "bugs, security holes, data loss and mishandled errors";
 
-phase("Find");
 const patterns = (await Promise.all(asked.map(patternsIn))).flat();
 const included = patterns.filter((pattern) => !pattern.startsWith("!"));
-const found = await agent.files(patterns.length > 0 ? patterns : ".", { label: "find" });
+const found = await agent.files(patterns.length > 0 ? patterns : ".", { label: "find", phase: "Find" });
 const files = found
   .filter(isSource)
   .map((file) => ({ file, rank: LATER.findLastIndex((kind) => kind.test(file)) }))
   .sort((a, b) => a.rank - b.rank)
   .map(({ file }) => file);
 if (files.length === 0) throw new Error(`Found no source files in ${subject}, so nothing was audited.`);
-const baseline = await agent.report([], { draft: true, focus: ownFocus, label: "baseline" });
+const baseline = await agent.report([], { draft: true, focus: ownFocus, label: "baseline", phase: "Find" });
 const withHistory = new Set([...baseline.unknown, ...baseline.dismissed].map(({ file }) => file));
 phase("Audit");
 log(`Auditing ${files.length} files`);
@@ -90,7 +89,7 @@ return agent.report(
 async function patternsIn(text) {
   // pi's editor completes a path with "@" before it.
   const spellings = (pattern) => [...new Set([pattern, pattern.replace(/^(!?)@(?=.)/, "$1")])];
-  const exists = async (pattern) => (await agent.files(spellings(pattern.replace(/^!/, "")), { label: "find" })).length > 0;
+  const exists = async (pattern) => (await agent.files(spellings(pattern.replace(/^!/, "")), { label: "find", phase: "Find" })).length > 0;
   const words = text.split(/,?\s+|,(?![^{]*\})/).filter(Boolean);
   const list = words.length > 1 && !(await exists(text)) ? words : [text];
   for (const pattern of list.length + asked.length > 2 ? list : []) {
