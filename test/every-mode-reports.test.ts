@@ -12,7 +12,7 @@ test("print: the result on stdout, progress on stderr, exit 0, no model turn and
   for (const file of ["src/a.ts", "src/b.ts"]) lab.write(file, "one line\n");
   const { stdout, stderr, exitCode } = await lab.print("/workflow run audit src");
   assert.match(stdout, /^# Audit of src\n.*Audited 2 of 2 files/s);
-  assert.match(stderr, /▶ Find.*Auditing 2 .*The workflow audit completed/s);
+  assert.match(stderr, /▶ Audit.*Auditing 2 .*The workflow audit completed/s);
   assert.deepEqual([exitCode, lab.model.requests.length, lab.agentRequests.length], [0, 4, 4]);
   const files = readdirSync(lab.agentDir, { recursive: true, encoding: "utf8" });
   const sessions = files.filter((path) => path.startsWith("sessions") && path.endsWith(".jsonl"));

@@ -67,9 +67,10 @@ export function launchCard({ runId, name, description, phases, model, resumedFro
 const forPerson = (text: string) =>
   printable(text)
     .replace(/(?<=resumeFromRunId "\w+") and that script/, " --script <path>")
-    .replace(/workflow_run with resumeFromRunId "(\w+)"/, "/workflow resume $1")
+    .replace(/workflow_run with resumeFromRunId "(\w+)"(, if the user agrees)?/, "/workflow resume $1")
     .replace(/(?<=a higher )(?:\w+ \(the user's (--[\w-]+)\)|(--[\w-]+) \(only the user can pass it\))/g, "$1$2")
     .replace(/(?<=a higher limit in the script's meta\.pi)(?!,)/, ", and --script <path>")
+    .replace(/^The user can have(?= the agents resolve)/m, "To have")
     .replace(/^Only the user can answer:/gm, "To answer:");
 
 export function resultCard(

@@ -323,7 +323,7 @@ test("the result card shows the findings first, and the cost after them", async 
 });
 
 test("a line of the card has the colour of what it tells, whatever its words", async (t) => {
-  const outcome = await new TestEngine(t).run(`throw new Error("first\\nWarning: second")`);
+  const outcome = await new TestEngine(t).run(`await agent("a"); throw new Error("first\\nWarning: second")`);
   const theme: any = { fg: (color, text) => `${color}:${text}`, bg: (_color, text) => text, bold: (text) => text };
   const message = resultMessageOf({ ...outcome, warnings: ["third\nFailed fourth"] });
   const card = resultCard(message, { expanded: true }, theme).render(200).join("\n");
