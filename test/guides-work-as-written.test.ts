@@ -12,8 +12,10 @@ import { BIN, PACKAGE_ROOT } from "../dev/paths.ts";
 import { widthLimit } from "../dev/scripted-model/faults.ts";
 import { indexRuns } from "../runtime/store/run-index.ts";
 import { MockGitHub } from "./support/github.ts";
-import { pageOf, Reader } from "./support/guides.ts";
+import { blocksOf, pageOf, Reader } from "./support/guides.ts";
 import { playShop, SHOP } from "./support/shop.ts";
+
+const GIT_IDENTITY = "[user]\nname = Ada\nemail = ada@example.com\n";
 
 async function openShop(t) {
   const lab = await Lab.open(t);
@@ -50,26 +52,41 @@ test("the audit guide", async () => {
 });
 
 test("the README's run", async () => {
-  await shared.reader.startPi();
-  await shared.reader.follow(pageOf("README.md").split("## Install")[0]);
+  await shared.reader.follow(/^## Run$.*?(?=^## )/ms.exec(pageOf("README.md"))[0]);
 });
 
 test("the migration guide", async () => {
   const { lab, edit, reader } = shared;
   const changed = () => lab.git("status", "--short").split("\n").filter(Boolean);
+  lab.write(join(lab.home, ".gitconfig"), GIT_IDENTITY);
   await reader.follow(pageOf("docs/guides/migrate.md"), {
-    "Read the diff. Add": () => assert.deepEqual(changed(), [], "before the apply"),
-    "Nothing is staged": () => assert.deepEqual(changed(), [" M src/cart.js", " M src/orders.js", " M src/prices.js"]),
-    "When two agents": () => assert.deepEqual(changed(), [], "after the undo"),
+    "No finished call is paid for again": () => assert.deepEqual(changed(), [], "before the apply"),
+    "Nothing is staged": () => {
+      assert.deepEqual(changed(), [" M src/cart.js", " M src/orders.js", " M src/prices.js"]);
+      assert.equal(lab.git("diff").match(/^\+\/\*\*/gm).length, 1, "the comment has reached the sample's agent");
+    },
+    "When two agents": () => {
+      assert.deepEqual(changed(), [], "after the undo");
+      assert.equal(lab.git("log", "--format=%s", "HEAD..const"), "Use const in src/cart.js");
+    },
     "When you have edited a line": () => edit("src/prices.js", "cents / count", "cents / Math.floor(count)"),
   });
   assert.deepEqual(changed(), [" M src/prices.js"], "after the conflict");
+  const writers = lab.agentRequests.filter(({ prompt, turn }) => turn === 0 && prompt.includes("Migrate the file"));
+  assert.equal(writers.length, 3, "each file's agent starts once");
 });
 
 test("the guide to writing a workflow", async () => {
-  const { edit, reader } = shared;
+  const { lab, edit, reader } = shared;
   const path = ".pi/workflows/untested.js";
-  await reader.follow(pageOf("docs/guides/write-a-workflow.md"), {
+  const page = pageOf("docs/guides/write-a-workflow.md");
+  const script = blocksOf(page).find(({ language }) => language === "js").body;
+  lab.model.respond = (request) => {
+    if (!request.tools.workflow_run) return playShop(request);
+    return request.turn === 0 ? { tool: "workflow_run", args: { script, confirmRun: true } } : { say: "Done." };
+  };
+  await reader.follow(page, {
+    "To start by hand": () => assert.equal(lab.read(path), script),
     'Change "in one line" to "in one sentence"': () => edit(path, "in one line", "in one sentence"),
     "With `line.map` in the last line": () => edit(path, "lines.map", "line.map"),
   });
@@ -119,7 +136,7 @@ test("the CI guide, and the action's own steps on a pull request that dismisses 
   mkdirSync(bin);
   symlinkSync(BIN, join(bin, "pi-workflow"));
   Object.assign(lab.env, { PATH: [bin, lab.env.PATH].join(delimiter), MODEL: "scripted/small", PACKAGE: PACKAGE_ROOT });
-  lab.write(join(lab.home, ".gitconfig"), "[user]\nname = Ada\nemail = ada@example.com\n");
+  lab.write(join(lab.home, ".gitconfig"), GIT_IDENTITY);
 
   await reader.follow(pageOf("docs/guides/ci.md"), {
     "For a pull request, take": async () => {

@@ -1,7 +1,7 @@
 // These two tests run npm, with the user's registry and cache.
 import assert from "node:assert/strict";
-import { cpSync, existsSync, mkdirSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
 import { Lab } from "../dev/lab/lab.ts";
@@ -106,7 +106,7 @@ test("the tarball has no dev/ or test/, brings no pi, and its package, command a
   assertNoDevDependency(lab, join(lab.home, "global", "lib", "node_modules", "pi-workflow-runtime", "node_modules"));
 });
 
-test("the README's commands install from git, and pi, pi-workflow and the library then run the audit", async (t) => {
+test("the manual's commands install from git, update and remove, and pi, pi-workflow and the library run the audit", async (t) => {
   const lab = await openEmptyLab(t);
   const served = join(lab.home, "served");
   const repository = join(served, "owner", "repo");
@@ -122,9 +122,25 @@ test("the README's commands install from git, and pi, pi-workflow and the librar
   mkdirSync(join(lab.home, ".pi"));
   symlinkSync(lab.agentDir, join(lab.home, ".pi", "agent"));
 
-  const { body } = blocksOf(pageOf("README.md")).find(({ body }) => body.startsWith("pi install"));
-  await install(lab, body.replaceAll("<host>/<owner>/<repo>", "localhost/owner/repo"));
+  const follow = (page: string, start: string) => {
+    const { body } = blocksOf(pageOf(page)).find(({ body }) => body.startsWith(start));
+    return install(lab, body.replaceAll("<host>/<owner>/<repo>", "localhost/owner/repo"));
+  };
+  await follow("README.md", "pi install");
   await assertRuns(lab);
   await assertLibraryRuns(lab);
-  assertNoDevDependency(lab, join(lab.agentDir, "git", "localhost", "owner", "repo", "node_modules"));
+  const installed = join(lab.agentDir, "git", "localhost", "owner", "repo");
+  assertNoDevDependency(lab, join(installed, "node_modules"));
+
+  const [help, path] = [join(repository, "runtime/cli/help.ts"), join(lab.home, "global", "bin", "pi-workflow")];
+  lab.write(help, lab.read(help).replace("Runs workflows", "Runs newer workflows"));
+  lab.git("-C", repository, "commit", "-am", "A later release");
+  lab.env.PI_OFFLINE = undefined;
+  await follow("docs/guides/install.md", "pi update");
+  assert.match(String((await lab.bin(["--help"], { path })).stdout), /Runs newer workflows/);
+
+  await follow("docs/guides/install.md", "npm uninstall");
+  const { packages } = JSON.parse(lab.read(join(lab.agentDir, "settings.json")));
+  assert.deepEqual([packages, existsSync(installed), readdirSync(dirname(path))], [[], false, []]);
+  assert.ok(existsSync(join(lab.agentDir, "workflow-runs")), "the user's data stays");
 });

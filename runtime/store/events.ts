@@ -1,5 +1,5 @@
 // The journal's vocabulary. Stored runs hold these for good, so never change or remove one. To add one, see
-// "Format versions" in docs/reference/runs.md.
+// "Format versions" in docs/architecture.md.
 import { type Static, Type } from "typebox";
 import { FailureSchema, GateResultSchema } from "../agents/executor.ts";
 import { UsageSchema } from "../agents/usage.ts";

@@ -1,4 +1,4 @@
-// The version of a stored run's format. docs/reference/runs.md has the rule for raising it.
+// The version of a stored run's format. docs/architecture.md has the rule for raising it.
 import { WorkflowError } from "../common/errors.ts";
 
 export const FORMAT_VERSION = 3;

@@ -1,4 +1,4 @@
-// Holds the journal and run.json to "Format versions" in docs/reference/runs.md.
+// Holds the journal and run.json to "Format versions" in docs/architecture.md.
 // support/format-shapes/v<N>.txt lists what version N added. A version gets its list when it is released, and
 // the list never changes.
 import assert from "node:assert/strict";

@@ -2,7 +2,7 @@
 //
 //   ```pi     is typed into pi            choose **Yes**   picks that row of a dialog
 //   ```sh     runs in a shell             press **y**      presses that key
-//   ```js     is saved under the path that the text before it gives
+//   ```js     is saved under the path that the text before it gives      enter **text**   answers a prompt with it
 //   ```text   must be in what has come since the last action, in that order. "…" stands for anything
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -20,7 +20,7 @@ const BLOCK = /^( *)```(\w*)\n(.*?)^\1```$/gms;
 const VARYING = [
   /(?<=(Run:|of|apply|resume|status) )[a-z0-9]{8}\b/g,
   /(?<=process )\d+|\bd\d+\b|(?<=until ).*?\d(?=: )/g,
-  /\$[\d.]+|[\d.]+k?(?= tokens)|(?<=· )(\d+m ?)?\d+m?s\b/g,
+  /\$[\d.]+( \+ ~\$[\d.]+)?|[\d.]+k?(?= tokens)|(?<=· )(\d+m ?)?\d+m?s\b/g,
 ];
 
 export const pageOf = (path: string) => readFileSync(join(PACKAGE_ROOT, path), "utf8");
@@ -72,8 +72,10 @@ export class Reader {
       assert.notEqual(start, -1, `The page no longer says "${phrase}".`);
       steps.push({ start, run });
     }
-    for (const { 1: verb, 2: what, index } of prose.matchAll(/\b(choose|press)\s+\*\*(.+?)\*\*/gis))
-      steps.push({ start: index, run: () => (/choose/i.test(verb) ? this.choose(what) : this.#press(what)) });
+    for (const { 1: verb, 2: what, index } of prose.matchAll(/\b(choose|press|enter)\s+\*\*(.+?)\*\*/gis)) {
+      const run = { choose: () => this.choose(what), press: () => this.#press(what), enter: () => this.#answer(what) };
+      steps.push({ start: index, run: run[verb.toLowerCase()] });
+    }
     for (const { index } of prose.matchAll(/\bstart\s+pi\b/gi)) steps.push({ start: index, run: () => this.startPi() });
     for (const { language, body, start } of blocksOf(page)) {
       const path = [...prose.slice(0, start).matchAll(/save this as `(.+?)`/g)].at(-1)?.[1];
@@ -139,6 +141,11 @@ export class Reader {
       : this.#shellOutput;
     const missing = firstMissing(shown, output);
     assert.equal(missing, undefined, `The page shows "${missing}", but the reader gets:\n${output.trim()}`);
+  }
+
+  async #answer(text: string) {
+    await this.#waitFor((screen) => /enter submit/.test(screen), "a prompt");
+    await this.type(text);
   }
 
   async #press(key: string) {

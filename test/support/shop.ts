@@ -67,6 +67,8 @@ export function playShop({ prompt, turn, messages }: ModelRequest): Step {
   if (prompt.startsWith("Plan")) return { say: "Use const, or let where the variable is assigned again." };
   if (prompt.includes("Review the migration"))
     return answer({ problems: /\bvar /.test(source) ? ["A var is left"] : [] });
+  if (messages.at(-1).role === "user" && messages.at(-1).text.includes("JSDoc"))
+    return call("edit", { path, edits: [{ oldText: "export ", newText: `/** Gives the ${name}. */\nexport ` }] });
   if (prompt.includes("Migrate the file"))
     return turn === 2
       ? call("edit", { path, edits: [{ oldText: "var ", newText: "const " }] })
