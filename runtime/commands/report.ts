@@ -8,6 +8,7 @@ import { openRun } from "../store/stored-run.ts";
 import { EXPORTS } from "../tables/export.ts";
 import { DOCUMENT_OPENING, renderDocument } from "../ui/report/document.ts";
 import { printableLine } from "../ui/text.ts";
+import { withoutSecrets } from "../views/secrets.ts";
 import { REPORT_OPENING, renderReport } from "../web/report.ts";
 import type { Reply } from "./io.ts";
 import type { ParsedLine } from "./line.ts";
@@ -36,8 +37,9 @@ export async function report({ words: [reference, file], flags }: ParsedLine, se
       "wrong_state",
       `The run ${record.runId} is ${run.state.status}, and has no result to write.`,
     );
-  const render = /\.(md|markdown)$/i.test(path) ? renderDocument : renderReport;
-  const content = exported ? exported(outcomeOf(run).result) : await render(run, session.places);
+  const render = async () =>
+    /\.(md|markdown)$/i.test(path) ? withoutSecrets(await renderDocument(run), run) : renderReport(run, session.places);
+  const content = exported ? exported(outcomeOf(run).result) : await render();
   const existing = statSync(path, { throwIfNoEntry: false });
   if (existing && !existing.isFile()) throw new WorkflowError("usage", `${path} is not a regular file.`);
   if (existing && !isReport(path) && !flags.has("yes")) {

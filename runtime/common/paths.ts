@@ -1,12 +1,13 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, sep } from "node:path";
+import { literally } from "./text.ts";
 
 const inJson = (path: string) => JSON.stringify(path).slice(1, -1);
 
 /** A copy of a JSON value, in whose texts the folder `from` has become `to`. A longer name that starts alike stays. */
 export function movePaths<Value>(value: Value, from: string, to: string): Value {
-  const pattern = new RegExp(`${inJson(from).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}(?![\\w-])`, "g");
+  const pattern = new RegExp(`${literally(inJson(from))}(?![\\w-])`, "g");
   return JSON.parse(JSON.stringify(value).replace(pattern, () => inJson(to)));
 }
 

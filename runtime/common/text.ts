@@ -68,3 +68,6 @@ export const dollars = (amount: number): string => `$${amount.toFixed(amount > 0
 /** "$1.20", or "$1.20 + ~$0.30" with what providers did not report. */
 export const cost = ({ costUsd = 0, estimatedUsd = 0 }: { costUsd?: number; estimatedUsd?: number }): string =>
   dollars(costUsd) + (estimatedUsd >= 0.0001 ? ` + ~${dollars(estimatedUsd)}` : "");
+
+/** The source of a regular expression that matches just this text. */
+export const literally = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");

@@ -15,7 +15,7 @@ import type { RunView } from "../store/outcome.ts";
 import { whyWithheld } from "../workspace/withheld.ts";
 
 const LINES_AROUND = 7;
-const MAX_FILE_BYTES = 4 * MIB;
+export const MAX_FILE_BYTES = 4 * MIB;
 const MAX_LINE_LENGTH = 500;
 
 /** As the run has left them, with their paths from the repository's root. */
@@ -47,6 +47,15 @@ export function findingsViewOf(run: RunView) {
 export type Excerpt =
   { firstLine: number; line: number; lines: string[]; commit: string | undefined } | { why: string };
 
+const linesOf = (code: Code, { anchor }: Finding) =>
+  code.locate(parseAnchor(anchor)).map((place) => code.numberAt(place));
+const around = ({ texts }: Code, line: number, reach: number) =>
+  texts.slice(Math.max(0, line - 1 - reach), line + reach);
+
+/** With their neighbours, as a finding's line may be off by one. */
+export const secretLinesIn = (code: Code, secrets: Finding[]): string[] =>
+  secrets.flatMap((finding) => linesOf(code, finding)).flatMap((line) => around(code, line, 1));
+
 /** `secrets` are the file's findings of that kind. The lines around one finding may well hold another. */
 async function excerptIn(
   text: string | undefined,
@@ -56,14 +65,11 @@ async function excerptIn(
 ): Promise<Excerpt | undefined> {
   if (text === undefined) return undefined;
   const code = new Code(text);
-  const linesOf = ({ anchor }: Finding) => code.locate(parseAnchor(anchor)).map((place) => code.numberAt(place));
-  const around = (line: number, reach: number) => code.texts.slice(Math.max(0, line - 1 - reach), line + reach);
-  const [line] = linesOf(finding);
+  const [line] = linesOf(code, finding);
   if (line === undefined) return undefined;
-  const flagged = secrets.flatMap(linesOf).flatMap((at) => around(at, 1));
   // A key that is many lines long is known only as a whole.
-  const redact = await redactorFor(text, flagged.join("\n"));
-  const lines = around(line, LINES_AROUND).map((raw) => clip(redact(raw).trimEnd(), MAX_LINE_LENGTH));
+  const redact = await redactorFor(text, secretLinesIn(code, secrets).join("\n"));
+  const lines = around(code, line, LINES_AROUND).map((raw) => clip(redact(raw).trimEnd(), MAX_LINE_LENGTH));
   return { firstLine: Math.max(1, line - LINES_AROUND), line, lines, commit };
 }
 

@@ -5,6 +5,7 @@ import { MAX_TEXT } from "../ui/report/facts.ts";
 import { conversationViewOf } from "../views/conversation.ts";
 import { excerptOf, reportOf } from "../views/findings.ts";
 import { patchViewOf } from "../views/review.ts";
+import { withoutSecrets } from "../views/secrets.ts";
 import { Timeline } from "../views/timeline.ts";
 import { pageDocument } from "./document.ts";
 import { RUN_VIEWS } from "./run-views.ts";
@@ -33,5 +34,5 @@ export async function renderReport(stored: StoredRun, places: Places): Promise<s
   const report = reportOf(run);
   for (const finding of report?.findings ?? [])
     put(`excerpt/${finding.id}`, report && (await excerptOf(finding, report, record.project, places)));
-  return REPORT_OPENING + (await pageDocument(views)).html;
+  return REPORT_OPENING + (await pageDocument(await withoutSecrets(views, stored))).html;
 }

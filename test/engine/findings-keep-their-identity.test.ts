@@ -292,6 +292,29 @@ test("no secret's text reaches the baseline, SARIF or the outcome, and no hash o
   assert.doesNotMatch(JSON.stringify([findings, result, shop.read(BASELINE_FILE)]), /wWPw5k|horse|tr0ub|\.env/);
 });
 
+test("a report has no secret that an answer, a prompt or the log quotes, also once the code has lost it", async (t) => {
+  const token = `ghp_${"wWPw5k4aXcaT4fNP0UcnZwJUVFk6LO0pINUx"}`;
+  const lines = [`const gh = "${token}";`, 'login("ada", "correct horse");', 'open("battery staple", "secret");'];
+  const shop = new Findings(t, { "orders.js": lines.join("\n\n\n\n") }).commit();
+  const claims = [
+    shop.on("gh", { kind: "other", quote: lines[0] }),
+    shop.on("login", { kind: "secret", title: "correct horse is hard-coded" }),
+    shop.on("open", { kind: "secret", quote: lines[2], verdict: "refuted" }),
+  ];
+  shop.engine.provider = ({ prompt }) => ({ value: prompt === "Audit" ? claims : "Checked" });
+  const { runId } = await shop.engine.run(`const claims = await agent("Audit", { schema: { type: "array" } })
+    log(claims[1].title)
+    await agent("Refute " + JSON.stringify(claims))
+    return agent.report(claims, { covered: ["orders.js"] })`);
+  put(shop.top, "orders.js", "");
+  for (const name of ["report.html", "report.md"]) {
+    await shop.command(["report", runId, name]);
+    assert.doesNotMatch(shop.read(name), /wWPw5k|horse|staple/, name);
+    assert.match(shop.read(name), /\[secret\] is hard-coded/, name);
+  }
+  assert.match(shop.read("report.html"), /Refute .*"kind":"secret"/s, "the prompt is there, and the page's own words");
+});
+
 test("a finding's words are no command to a CI runner that logs them", async (t) => {
   const shop = open(t);
   const { result } = await shop.report([shop.on("select", { detail: "a::b\n::stop-commands::x ##[error]y" })], {
