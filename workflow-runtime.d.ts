@@ -94,7 +94,7 @@ declare namespace Workflow {
     missed?: readonly string[];
     gaps?: readonly string[];
     leftOut?: readonly string[];
-    /** With `"changed"`, an unreported finding is fixed only if its code has changed. */
+    /** By default `"changed"`: agents miss things, so an unreported finding is fixed only if its code has changed. */
     fixedIf?: "unreported" | "changed" | "never";
     /** The lines are those of this commit, and not of the checkout. */
     revision?: string;

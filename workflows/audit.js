@@ -75,6 +75,8 @@ return agent.report(
       ...failed.map((file) => `${file}: its agent failed`),
       ...(overBudget.length > 0 ? [`The budget ran out before ${some(overBudget)}`] : []),
     ],
+    // A verifier has judged each known finding whose code is the same.
+    fixedIf: "unreported",
     focus: ownFocus,
     scope: subject,
     format,
@@ -160,7 +162,7 @@ async function verify(answer, file) {
   if (!answer) return null;
   if (answer.findings.length === 0 && !withHistory.has(file)) return [];
   const reported = answer.findings.map(({ quote, line, kind, severity, title, detail }) => ({ file, quote, line, kind, severity, title, detail }));
-  const draft = await agent.report(reported, { draft: true, covered: [file], focus: ownFocus, label: `compare:${file}`, phase: "Verify" });
+  const draft = await agent.report(reported, { draft: true, covered: [file], fixedIf: "unreported", focus: ownFocus, label: `compare:${file}`, phase: "Verify" });
   const all = [...draft.findings, ...draft.dismissed, ...draft.fixed];
   // An auditor misses things. A known finding whose code is the same is fixed only if the verifier says so.
   const claims = all

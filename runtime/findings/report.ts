@@ -88,7 +88,7 @@ export class Reporter {
   async report(workflow: string, claims: Claim[], options: ReportOptions, sources: Sources) {
     this.#opened ??= this.#open();
     const { prefix, head, known } = await this.#opened;
-    const { draft = false, fixedIf = "unreported", leftOut = [], focus, revision } = options;
+    const { draft = false, fixedIf = "changed", leftOut = [], focus, revision } = options;
     const commit = revision === undefined ? undefined : await this.#commitOf(revision);
     const withheld = new Set<string>();
     const codeOf = this.#codeReader({ prefix, commit, head }, sources, withheld);

@@ -55,7 +55,7 @@ test("a quote puts the line right, so the id is the same with no baseline", asyn
 test("a different defect in the same place is new, and so is a copy of a known one", async (t) => {
   const shop = open(t);
   await shop.accept([shop.on("select")]);
-  assert.deepEqual(statesOf(await shop.report([shop.on("select", { kind: "crash" })])), ["new", "fixed"]);
+  assert.deepEqual(statesOf(await shop.report([shop.on("select", { kind: "crash" })])), ["new", "unknown"]);
   assert.deepEqual(statesOf(await shop.report([shop.on("select"), shop.on("select", { title: "More" })])), [
     "new",
     "known",
@@ -147,11 +147,12 @@ test("only a search that would have found it again makes a finding fixed", async
     [{ focus: "typos" }, [], 0],
   ];
   for (const [options, states, exitCode] of cases) {
-    const outcome = await shop.report([], options);
+    const outcome = await shop.report([], { fixedIf: "unreported", ...options });
     assert.deepEqual([statesOf(outcome), exitCodeOf(outcome)], [states, exitCode], JSON.stringify(options));
   }
+  assert.deepEqual(statesOf(await shop.report([])), ["unknown"], "by default, an agent's miss fixes nothing");
   put(shop.top, "orders.js", Buffer.from(`\uFEFF${ORDERS}`, "utf16le"));
-  const unread = await shop.report([]);
+  const unread = await shop.report([], { fixedIf: "unreported" });
   assert.deepEqual(
     [statesOf(unread), exitCodeOf(unread), unread.result.coverage.missed],
     [["unknown"], 3, ["orders.js"]],
@@ -212,7 +213,9 @@ test("the baseline changes only with news, and survives a merge of two branches"
     shop.commit();
   }
   assert.throws(() => shop.git("merge", "one"), "both add at the end");
-  const merged = await shop.report([shop.on("eval", {}, "x.js"), shop.on("eval", {}, "y.js")]);
+  const merged = await shop.report([shop.on("eval", {}, "x.js"), shop.on("eval", {}, "y.js")], {
+    fixedIf: "unreported",
+  });
   assert.deepEqual(statesOf(merged), ["known", "known", "fixed"]);
   await shop.command("findings accept last");
   assert.deepEqual(
