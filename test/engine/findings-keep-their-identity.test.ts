@@ -69,7 +69,7 @@ test("a different defect in the same place is new, and so is a copy of a known o
     "a line beside it",
   );
   edit(shop, "export function findOrder", `${ORDERS.split("\n\n")[1].replace("findOrder", "copy")}\n\n$&`);
-  assert.deepEqual(statesOf(await shop.report([shop.on("select")])), ["new", "fixed"], "a copy above it");
+  assert.deepEqual(statesOf(await shop.report([shop.on("select")])), ["new", "unknown"], "a copy above it");
 });
 
 test("a row of findings that is off by one stays known, and one that is added to it is new", async (t) => {
