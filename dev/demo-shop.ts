@@ -59,7 +59,12 @@ export function playAuditor({ prompt, tools, lastToolResult }: ModelRequest): St
     .flatMap((quote, index) =>
       RULES.filter(({ sign }) => sign.test(quote)).map((rule) => ({ ...rule, quote, line: index + 1 })),
     );
-  return tools.StructuredOutput?.properties?.findings
-    ? answer({ findings: hits.map(({ finding, quote, line }) => ({ ...finding, quote, line })) })
-    : answer({ verdicts: hits.map(({ reason }, index) => ({ id: index + 1, verdict: "confirmed", reason })) });
+  if (tools.StructuredOutput?.properties?.findings)
+    return answer({ findings: hits.map(({ finding, quote, line }) => ({ ...finding, quote, line })) });
+  const claims: { id: number; line: number }[] = JSON.parse(/^\[$.*^\]$/ms.exec(prompt)?.[0] ?? "[]");
+  const verdicts = claims.map(({ id, line }) => {
+    const hit = hits.find((each) => each.line === line);
+    return { id, verdict: hit ? "confirmed" : "refuted", reason: hit?.reason ?? "That line breaks no rule." };
+  });
+  return answer({ verdicts });
 }

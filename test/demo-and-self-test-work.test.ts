@@ -37,11 +37,11 @@ test("the demo's story fits a screen, its bills bear it out, and it leaves only 
   assert.match(opening, /The model is scripted/);
   assert.doesNotMatch(killed, /completed/);
   assert.match(resumed, /was interrupted.*Resumed .*went on from turn 1 \(audit:src\/payments\.js\)/s);
-  assert.match(resumed, /Audited 12 of 12 files.*## New\n.*`src\/orders\.js:4` SQL injection/s);
+  assert.match(resumed, /Audited 12 of 12 files. Findings: 1 confirmed.*## New\n.*`src\/orders\.js:4` SQL injection/s);
   assert.doesNotMatch(resumed, /Ran live: .*audit:src\/(addresses|orders)/);
 
   assert.deepEqual(second.match(/(?<=Ran live: .*\().*(?=\))/g), ["audit:src/refunds.js", "verify:src/refunds.js"]);
-  assert.match(second, /Findings: 1 new, 1 known.*## New\n[^\n]*`src\/refunds\.js:9`.*## Known/s);
+  assert.match(second, /Findings: 1 new, 1 known.* 2 confirmed.*## New\n[^\n]*`src\/refunds\.js:9`.*## Known/s);
   const [whole, again] = [resumed, second].map((part) => Number(/tokens · \$([\d.]+)/.exec(part)[1]));
   assert.ok(again > 0 && again < whole / 4, `$${again} after $${whole}`);
 
