@@ -132,12 +132,16 @@ test("the manual's commands install from git, update and remove, and pi, pi-work
   const installed = join(lab.agentDir, "git", "localhost", "owner", "repo");
   assertNoDevDependency(lab, join(installed, "node_modules"));
 
-  const [help, path] = [join(repository, "runtime/cli/help.ts"), join(lab.home, "global", "bin", "pi-workflow")];
-  lab.write(help, lab.read(help).replace("Runs workflows", "Runs newer workflows"));
+  // A later release that needs nothing, as a second install of the dependencies would only take time.
+  const { name, bin } = JSON.parse(pageOf("package.json"));
+  lab.write(join(repository, "package.json"), { name, bin, version: "9.0.0" });
+  lab.write(join(repository, bin["pi-workflow"]), '#!/usr/bin/env node\nconsole.log("9.0.0");\n');
+  lab.git("-C", repository, "rm", "-q", "package-lock.json");
   lab.git("-C", repository, "commit", "-am", "A later release");
   lab.env.PI_OFFLINE = undefined;
   await follow("docs/guides/install.md", "pi update");
-  assert.match(String((await lab.bin(["--help"], { path })).stdout), /Runs newer workflows/);
+  const path = join(lab.home, "global", "bin", "pi-workflow");
+  assert.equal((await lab.bin(["--version"], { path })).stdout, "9.0.0");
 
   await follow("docs/guides/install.md", "npm uninstall");
   const { packages } = JSON.parse(lab.read(join(lab.agentDir, "settings.json")));

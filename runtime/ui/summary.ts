@@ -6,7 +6,6 @@ import { clip, count, duration, headline, someOf } from "../common/text.ts";
 import { describeSample } from "../engine/budget/sample.ts";
 import { inState, tallyOf } from "../findings/finding.ts";
 import { answerTextOf } from "../script/answer.ts";
-import { isUnapplied } from "../store/changes.ts";
 import { NO_STORED_ANSWER, type Outcome, type RunView } from "../store/outcome.ts";
 import { describeForecast } from "./forecast-text.ts";
 import { cacheSaving, cost, dollars, joinFacts, tokens } from "./text.ts";
@@ -142,11 +141,19 @@ function describeWaitingSample({ sample, forecast, runId }: Outcome, reader: "pe
   return [...describeSample(sample, forecast), `To run the other ${count(sample.of - sample.size, "item")}: ${how}`];
 }
 
-function describeChanges({ changes, runId }: Outcome): string | undefined {
-  const waiting = changes.filter(isUnapplied);
-  if (waiting.length === 0) return undefined;
-  const files = new Set(waiting.flatMap((change) => change.files)).size;
-  return `Not in the checkout yet: ${count(waiting.length, "change")} to ${count(files, "file")}. To review and apply: /workflow apply ${runId}`;
+/** A plain apply takes only the merged ones. */
+function describeChanges({ changes, runId }: Outcome): string[] {
+  const { merged = [], apart = [] } = Object.groupBy(changes, ({ state }) => state);
+  const sizeOf = (some: Outcome["changes"]) =>
+    `${count(some.length, "change")} to ${count(new Set(some.flatMap(({ files }) => files)).size, "file")}`;
+  return [
+    ...(merged.length > 0
+      ? [`Not in the checkout yet: ${sizeOf(merged)}. To review and apply: /workflow apply ${runId}`]
+      : []),
+    ...(apart.length > 0
+      ? [`Kept out of the result: ${sizeOf(apart)}. To list them: /workflow worktrees ${runId}`]
+      : []),
+  ];
 }
 
 /** A resume would only meet the same conflicts. */
@@ -194,7 +201,11 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
     cutOff = [],
     others = [],
   } = Object.groupBy(failures, ({ kind, message }) =>
-    kind === "interrupted" ? "cutOff" : error?.message.includes(message) ? "alike" : "others",
+    kind === "interrupted" || (kind === "cancelled" && status === "cancelled")
+      ? "cutOff"
+      : error?.message.includes(message)
+        ? "alike"
+        : "others",
   );
   const lost = others.map(({ label, message }) => ({ label, reason: headline(message, 400) }));
   const { dryRun, forecast } = outcome;
@@ -231,7 +242,7 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
     ...(isAtSample ? describeWaitingSample(outcome, reader) : []),
     ...describeQuestions(outcome, reader),
     describeFindings(outcome),
-    describeChanges(outcome),
+    ...describeChanges(outcome),
     ...describeConflicts(outcome, reader),
     nextStep(outcome, reader),
   ];

@@ -141,6 +141,18 @@ test("a script that has thrown with no call missing is not told to resume as it 
   assert.match(await advice('return (await agent("a")).trim()'), /^To pay only for what is missing/);
 });
 
+test("an outcome counts for an apply only the changes that it would take", async (t) => {
+  const { checkout, outcome } = await ranFanOut(t, [[adding("a")], [adding("b")]], { onConflict: null });
+  const apart = { ...outcome.changes[0], changeId: "d9", state: "apart", files: ["x"] } as const;
+  const lines = describeOutcome({ ...outcome, changes: [...outcome.changes, apart] }).join("\n");
+  assert.match(
+    lines,
+    /yet: 1 change to 2 files\..*\nKept out of the result: 1 change to 1 file\..*\nTo have the agents/,
+  );
+  await checkout.apply();
+  assert.equal(checkout.read("index"), "top\na\n");
+});
+
 test("--branch advises only a command that works, however the changes were chosen", async (t) => {
   const checkout = new Checkout(t, { "a.txt": "old\n" }).commit();
   put(checkout.top, "a.txt", "uncommitted\n");
