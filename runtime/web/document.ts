@@ -1,7 +1,7 @@
 // The page as one HTML document, for the server and for a report alike. It is bundled when it is first asked for.
 import { createHash } from "node:crypto";
 import { fileURLToPath } from "node:url";
-import { build } from "esbuild";
+import { build, stop } from "esbuild";
 
 const ICON = `data:image/svg+xml,${encodeURIComponent(
   '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><rect width="16" height="16" rx="4" fill="#4f56d9"/><path d="M4 5h5M6 8h6M5 11h4" stroke="#fff" stroke-width="1.7" stroke-linecap="round"/></svg>',
@@ -21,7 +21,8 @@ async function bundle() {
     logLevel: "silent",
     outdir: "page",
     write: false,
-  });
+    // Or its process would stay for as long as this one.
+  }).finally(stop);
   const textOf = (extension: string) => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? "";
   // After "<!--" and "<script", a parser would pass over the tag that ends the script.
   return { script: textOf(".js").replaceAll("<!--", "\\x3c!--"), style: textOf(".css") };
