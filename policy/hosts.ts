@@ -1,4 +1,4 @@
-import { BlockList, isIP } from "node:net";
+import { BlockList, isIP, isIPv4 } from "node:net";
 import { WorkflowError } from "../runtime/common/errors.ts";
 
 /** Everything that is not the public internet. */
@@ -8,12 +8,13 @@ export const PRIVATE_RANGES = [
   ...["::/96", "64:ff9b:1::/48", "2002::/16", "fc00::/7", "fe80::/9", "ff00::/8"],
 ];
 
-const familyOf = (address: string) => (isIP(address) === 6 ? "ipv6" : "ipv4");
+// Not isIP: each start would pay for compiling its pattern for IPv6.
+const familyOf = (address: string) => (isIPv4(address) ? "ipv4" : "ipv6");
 const privateAddresses = new BlockList();
 for (const [address = "", bits] of PRIVATE_RANGES.map((range) => range.split("/"))) {
   privateAddresses.addSubnet(address, Number(bits), familyOf(address));
   // A NAT64 gateway would carry this to the IPv4 address in its last bits.
-  if (isIP(address) === 4) privateAddresses.addSubnet(`64:ff9b::${address}`, 96 + Number(bits), "ipv6");
+  if (isIPv4(address)) privateAddresses.addSubnet(`64:ff9b::${address}`, 96 + Number(bits), "ipv6");
 }
 
 /** As a URL spells it: lower case, punycode, a plain IP address, no last dot and no brackets. Undefined if it is no host. */

@@ -1,11 +1,12 @@
 import { createRequire } from "node:module";
 import type { Ajv, ErrorObject, ValidateFunction } from "ajv";
 import { type Static, type TProperties, type TSchema, Type } from "typebox";
+import { Check } from "typebox/schema";
 import { type ErrorKind, WorkflowError } from "./errors.ts";
 import { readJson } from "./files.ts";
 import { clip, didYouMean } from "./text.ts";
 
-// Loaded on first use, which in an agent host never comes.
+// Loaded on first use, which in most processes never comes.
 const require = createRequire(import.meta.url);
 let ajv: Ajv | undefined;
 
@@ -23,6 +24,8 @@ function compile(schema: TSchema): ValidateFunction {
 }
 
 const MAX_PROBLEMS = 20;
+/** To compile a schema costs about as much as to interpret it this often, and a short command gets nowhere near. */
+const INTERPRETED_CHECKS = 100;
 
 /** The keys that a JSON Pointer leads through. */
 export function stepsOf(pointer: string): string[] {
@@ -55,16 +58,18 @@ export function describeProblems(errors: ErrorObject[] | null | undefined, root:
   return telling.length > MAX_PROBLEMS ? [...problems, `And ${telling.length - MAX_PROBLEMS} more.`] : problems;
 }
 
-/** One JSON Schema as both a type and a check. It is compiled on first use. */
+/** One JSON Schema as both a type and a check. It is compiled once it is used much, or has a fault to describe. */
 export class Format<Schema extends TSchema> {
   readonly #schema: Schema;
   #validate: ValidateFunction | undefined;
+  #checks = 0;
 
   constructor(schema: Schema) {
     this.#schema = schema;
   }
 
   problems(value: unknown, root = ""): string[] {
+    if (!this.#validate && ++this.#checks <= INTERPRETED_CHECKS && Check(this.#schema, value)) return [];
     this.#validate ??= compile(this.#schema);
     return this.#validate(value) ? [] : describeProblems(this.#validate.errors, root);
   }
