@@ -96,7 +96,7 @@ test("quitting marks runs interrupted and leaves no process or lock; the next st
 
   const startIn = async (cwd: string) => (await lab.pi(["-p", "hello"], { cwd })).stderr;
   assert.equal(await startIn(lab.home), "");
-  const hint = `^The workflow test was interrupted with 1 of 2 calls done, for \\$0\\.\\d+\\. To go on: /workflow resume ${runId}$`;
+  const hint = `^The workflow test was interrupted with 1 of 2 calls done, for \\$0\\.\\d+ \\+ ~\\$0\\.\\d+\\. To go on: /workflow resume ${runId}$`;
   assert.match(await startIn(lab.project), new RegExp(hint));
   assert.ok(existsSync(old), "a slip in the settings must not bring back the default retention");
 

@@ -129,11 +129,11 @@ describe("the page", { skip: !CHROMIUM && NO_CHROMIUM }, () => {
       { meta: { name: "asking" } },
     );
     const body = `return parallel([1, 2, 3, 4].map((n) => () => agent("Part " + n)))`;
-    const capped = await engine.run(body, { meta: { name: "capped" }, caps: { maxCostUsd: 0.006, concurrency: 1 } });
+    const capped = await engine.run(body, { meta: { name: "capped" }, caps: { maxCostUsd: 0.01, concurrency: 1 } });
     assert.equal(capped.status, "budget_exhausted");
     await page.keyboard.press("h");
     await sees("It has reached its cap");
-    assert.match(await rows("By workflow").filter({ hasText: "capped" }).innerText(), /capped \$0\.00[1-6]/);
+    assert.match(await rows("By workflow").filter({ hasText: "capped" }).innerText(), /capped \$0\.00[1-9]/);
     await assertUsable(page);
     await pressByKeyboard(page, page.getByRole("link", { name: /Which channel/ }));
     await pressByKeyboard(page, button("beta"));
