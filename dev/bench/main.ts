@@ -3,6 +3,7 @@ import { cpus } from "node:os";
 import { VERSION } from "@earendil-works/pi-coding-agent";
 import { benchCluster } from "./cluster.ts";
 import { benchDry } from "./dry.ts";
+import { benchEconomy } from "./economy.ts";
 import { benchFaults } from "./faults.ts";
 import { benchFindings } from "./findings.ts";
 import { benchIdle } from "./idle.ts";
@@ -26,6 +27,7 @@ const SECTIONS = new Map<string, (path: string | undefined) => Promise<unknown>>
   ["reuse", benchReuse],
   ["reuse-scale", benchReuseAtScale],
   ["dry", benchDry],
+  ["economy", benchEconomy],
   ["findings", benchFindings],
   ["table", benchTable],
   ["scale", benchScale],

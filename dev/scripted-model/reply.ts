@@ -24,6 +24,7 @@ export function replyTo(request: ModelRequest, step: Step, input: Tokens, serial
     also: step.also,
     commentary: step.commentary,
     text,
+    tier: request.tier,
     isCut: text.length < whole.length,
     usage: { ...input, output: thinkingTokens + tokensIn(text) },
   };

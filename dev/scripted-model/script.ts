@@ -76,6 +76,8 @@ export interface ModelRequest extends Conversation {
   headers: IncomingHttpHeaders;
   authorization: string | undefined;
   receivedAt: number;
+  /** "flex" if it asks for that, and "batch" if it came in one. */
+  tier: string | undefined;
   /** The size of the input, cached or not. */
   inputTokens: number;
   billed: Tokens;

@@ -10,6 +10,9 @@
 //   lab.model.faults.add(only(({ api }) => api === "openai-responses", drops({ share: 0.2, at: "mid-stream" })));
 //   const listenAgain = lab.model.refuseConnections();
 //
+//   Object.assign(lab.model.batches, { hits: 0.7, expiries: 0.05, takesMs: () => 500 });   // anthropic-batches.ts
+//   lab.model.flex = "full";
+//
 //   lab.model.traffic    // requests, served, refused, broken, aborted, repeats, arrivals, tokens, dollars
 //   lab.model.peak       // the most that were being served at once
 //   lab.model.requests   // each with its body, headers, cap, thinking, outcome, billed and invalid
@@ -29,10 +32,12 @@ import { beatsOf, play, replyTo } from "./reply.ts";
 import { defaultStep, type ModelRequest, NO_TOKENS, type Step, type Tokens } from "./script.ts";
 import { Traffic } from "./traffic.ts";
 import { anthropic } from "./wires/anthropic.ts";
+import { BATCHES_PATH, MessageBatches } from "./wires/anthropic-batches.ts";
 import { PromptCache } from "./wires/anthropic-cache.ts";
 import { Threads } from "./wires/anthropic-threads.ts";
 import { completions } from "./wires/completions.ts";
 import { gemini } from "./wires/gemini.ts";
+import { openAiError } from "./wires/openai-errors.ts";
 import { type HttpError, type Protocol, readRequest } from "./wires/protocol.ts";
 import { responses } from "./wires/responses.ts";
 
@@ -64,6 +69,9 @@ export class ScriptedModel {
   traffic = new Traffic();
   /** For a model whose `compat` has `supportsMessageThreads`. */
   readonly threads = new Threads();
+  batches = this.#newBatches();
+  /** What becomes of a request for that tier. A proxy may ignore it. */
+  flex: "served" | "full" | "absent" | "ignored" = "served";
   /** How many requests are being served, and the most that have been at once. */
   open = 0;
   peak = 0;
@@ -102,7 +110,7 @@ export class ScriptedModel {
   /** Forgets the requests, the counts, the cache, the faults and the responder. */
   reset(): void {
     Object.assign(this, { respond: undefined, latencyMs: 0, requests: [], peak: 0, traffic: new Traffic() });
-    this.#cache = new PromptCache();
+    [this.#cache, this.batches, this.flex] = [new PromptCache(), this.#newBatches(), "served"];
     this.#failures.clear();
     this.faults.clear();
   }
@@ -156,6 +164,7 @@ export class ScriptedModel {
 
   async #serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const { pathname } = new URL(incoming.url ?? "", this.url);
+    if (BATCHES_PATH.test(pathname)) return this.batches.handle(incoming, response, pathname);
     const protocol = PROTOCOLS.find(({ path }) => path.test(pathname));
     if (!protocol) return void response.writeHead(404).end();
     const raw = await readBody(incoming);
@@ -169,6 +178,8 @@ export class ScriptedModel {
 
     request.invalid = protocol.invalid(request);
     if (request.invalid) return refuse(exchange, protocol.plainError(400, request.invalid));
+    if (request.tier === "flex" && this.flex === "ignored") request.tier = undefined;
+    if (request.tier === "flex" && this.flex !== "served") return refuse(exchange, noFlex(protocol, this.flex));
     const fault = this.faults.admit(request, request.receivedAt);
     if (fault && fault.at !== "mid-stream") return fail(exchange, fault);
     this.peak = Math.max(this.peak, ++this.open);
@@ -193,6 +204,19 @@ export class ScriptedModel {
     if (trouble && trouble.at !== "mid-stream") return fail(exchange, trouble);
     cached?.store(Date.now());
     await this.#reply(exchange, step, cached?.input ?? { ...NO_TOKENS, input: request.inputTokens }, trouble);
+  }
+
+  #newBatches(): MessageBatches {
+    return new MessageBatches(async (request, input) => {
+      if (this.keepsRequests) this.requests.push(request);
+      const step = (await this.respond?.(request)) ?? defaultStep(request);
+      const hasFailed = this.#isDueToFail(request, step);
+      this.traffic.end(request, hasFailed ? "refused" : "served");
+      if (hasFailed) return step;
+      const reply = replyTo(request, step, input, ++this.#replies);
+      this.traffic.bill(request, reply.usage, modelOn(request.api, request.model)?.cost ?? PRICES);
+      return reply;
+    });
   }
 
   #isDueToFail({ prompt, turn }: ModelRequest, { status, trouble, times = Infinity }: Step): boolean {
@@ -221,6 +245,12 @@ export class ScriptedModel {
     if (trouble) await breakStream(exchange, rest, trouble);
     else response.end(rest);
   }
+}
+
+function noFlex(protocol: Protocol, why: string): HttpError {
+  if (why === "absent") return protocol.plainError(400, "Flex is not available for this model.");
+  if (protocol === gemini) return protocol.plainError(503, "The service is currently unavailable.");
+  return openAiError(429, "resource_unavailable", "resource_unavailable", "Resource Unavailable");
 }
 
 function errorOf(protocol: Protocol, trouble: Trouble): HttpError | undefined {

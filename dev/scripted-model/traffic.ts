@@ -21,10 +21,11 @@ export class Traffic {
   }
 
   bill(request: ModelRequest, tokens: Partial<Tokens>, prices: Tokens): void {
+    const share = request.tier === "flex" || request.tier === "batch" ? 0.5 : 1;
     for (const [kind, count] of Object.entries(tokens) as [keyof Tokens, number][]) {
       request.billed[kind] += count;
       this.tokens[kind] += count;
-      this.dollars += (count * prices[kind]) / 1e6;
+      this.dollars += (count * prices[kind] * share) / 1e6;
     }
   }
 

@@ -7,6 +7,8 @@ import type { Grant } from "../../policy/grant.ts";
 import { type Lacking, LackingSchema } from "../../policy/lacking.ts";
 import { ERROR_KINDS } from "../common/errors.ts";
 import type { JsonSchema, Tagged } from "../common/format.ts";
+import type { BatchOrder } from "./batch-protocol.ts";
+import type { Tier } from "./discounts.ts";
 import { type Earlier, type Observation, ObservationSchema } from "./turns.ts";
 import { UsageSchema } from "./usage.ts";
 
@@ -41,6 +43,10 @@ export interface AttemptSpec {
   command?: Static<typeof CommandSchema> | undefined;
   /** Set to check an earlier answer. These tool calls are made in place of an agent, on this machine only. */
   repeat?: Observation[] | undefined;
+  /** Set for an order about a message batch of `model`, which is carried out in place of an agent, on this machine only. */
+  batch?: BatchOrder | undefined;
+  /** The agent says of each request what the run needs to know to put it in a batch. */
+  mayBatch?: boolean | undefined;
   prompt: string;
   /** The offsets in `prompt` up to which other agents send the same. 0 is the end of the conversation before it. */
   cacheMarks?: number[] | undefined;
@@ -88,6 +94,12 @@ export interface AttemptSpec {
   stallMs: number;
 }
 
+/** The rest of a spec that has `repeat` or `batch`. */
+export const errandIn = (root: string): AttemptSpec => ({
+  ...{ root, cwd: ".", tools: [], borrowed: {}, pulseMs: 60_000, stallMs: 0 },
+  ...{ prompt: "", systemPrompt: "", contextFiles: [], model: { provider: "", id: "" }, thinking: "off" },
+});
+
 export const hasNoAgent = ({ command, isGateOnly }: AttemptSpec): boolean =>
   command !== undefined || isGateOnly === true;
 
@@ -108,6 +120,8 @@ const RequestFault = Type.Object({
   isSlip: Type.Optional(Type.Boolean()),
   /** With a permanent fault: the agent asks to send the request again, without this part of its conversation. */
   omitted: Type.Optional(Type.Enum(["stored reasoning", "images"])),
+  /** The flex tier has no capacity now, or the model has no such tier. */
+  noFlex: Type.Optional(Type.Enum(["now", "ever"])),
 });
 export type RequestFault = Static<typeof RequestFault>;
 
@@ -134,7 +148,17 @@ export const ATTEMPT_EVENTS = {
     purpose: Type.Enum(["turn", "feedback", "compaction"]),
     inputTokens: Type.Number({ minimum: 0 }),
     thinking: Type.Optional(ThinkingNeed),
+    /** With `mayBatch`. It has a digest only if a later attempt would make the same request, and lose nothing by it. */
+    batching: Type.Optional(
+      Type.Object({
+        digest: Type.Optional(Type.String({ pattern: "^[0-9a-f]{24}$" })),
+        cachedTokens: Type.Number({ minimum: 0 }),
+        newTokens: Type.Number({ minimum: 0 }),
+      }),
+    ),
   }),
+  /** In place of a `reply`, after a permit for a batch: the request as the wire would send it. The agent waits for `cancel`. */
+  batched: Type.Object({ params: Type.Record(Type.String(), Type.Unknown()), betas: Type.Array(Type.String()) }),
   /** One for each permit. After `fault` or `wasCut` the agent asks to send the same request again. */
   reply: Type.Object({
     usage: UsageSchema,
@@ -143,6 +167,8 @@ export const ATTEMPT_EVENTS = {
     wasCut: Type.Boolean(),
     /** An estimate, if the reply broke off before the provider reported its usage. */
     unreportedOutput: Type.Optional(Type.Number({ minimum: 0 })),
+    /** The provider has served it in a tier, and `usage` has that price. */
+    isDiscounted: Type.Optional(Type.Boolean()),
   }),
   /** A sign of life, with any news. */
   activity: Type.Partial(
@@ -208,6 +234,9 @@ export interface PermitCommand {
   isProbe?: boolean | undefined;
   /** How long a model that may be thinking can send nothing at all. With pings it has twice as long. */
   maxSilenceMs?: number | undefined;
+  tier?: Tier | undefined;
+  /** What a batch has replied to this request. Nothing is sent. */
+  batchReply?: unknown;
 }
 
 export type AttemptCommand =

@@ -1,13 +1,13 @@
 // A program's options as the flags of a command, so that both are checked by the same rules.
 import type { Command } from "../commands/command.ts";
-import type { Flags, ParsedLine } from "../commands/line.ts";
+import { type Flags, hasOptionalValue, type ParsedLine } from "../commands/line.ts";
 import { messageOf, WorkflowError } from "../common/errors.ts";
 import { didYouMean } from "../common/text.ts";
 import type { LaunchOptions } from "./types.js";
 
 /** They are about a terminal or its exit code, or take a value here in place of a file. */
 const ONLY_TYPED = ["json", "yes", "fail-on", "args-file", "answers"];
-const DURATIONS = ["timeout", "wait"];
+const DURATIONS = ["timeout", "wait", "economy"];
 
 const optionFor = (flag: string) =>
   flag === "max-cost" ? "maxCostUsd" : flag.replace(/-(.)/g, (_all, letter) => letter.toUpperCase());
@@ -44,7 +44,9 @@ export function lineOf(command: Command, words: string[], options: LaunchOptions
     if (!flag)
       throw new WorkflowError("usage", `There is no option ${option}.${didYouMean(option, [...known.keys()])}`);
     if (value === undefined) continue;
-    if (command.flags[flag] !== null) flags.set(flag, typed(option, flag, value));
+    const isSwitch =
+      command.flags[flag] === null || (hasOptionalValue(command.flags[flag]) && typeof value === "boolean");
+    if (!isSwitch) flags.set(flag, typed(option, flag, value));
     else if (typeof value !== "boolean") throw new WorkflowError("usage", `${option} must be true or false.`);
     else if (value) flags.set(flag, "");
   }

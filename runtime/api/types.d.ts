@@ -32,6 +32,8 @@ export interface LaunchOptions extends WaitOptions {
   phaseModel?: string | readonly string[] | undefined;
   /** For the calls that fail their schema or gate, and name no such model themselves. */
   escalateTo?: string | undefined;
+  /** Half price for work that can wait: `true`, or a deadline in the forms of `timeout`. */
+  economy?: boolean | number | string | undefined;
   /** Runs this many items, and ends as `waiting`. A `resume` does the rest. */
   sample?: number | undefined;
   tools?: readonly string[] | "all" | undefined;
@@ -129,6 +131,8 @@ export interface CostRange {
 export interface Forecast {
   agents: number;
   costUsd: CostRange;
+  /** Under `economy`, in place of that. */
+  economyUsd?: CostRange;
   byPhase: { phase: string; agents: number; dependsOnAnswers: boolean; costUsd: CostRange }[];
   basis: "earlier_runs" | "prompt_sizes" | "both" | "sample";
   assumptions: string[];
@@ -163,6 +167,8 @@ export interface Outcome<Result = unknown> {
   /** What all of the run's launches have. */
   totalUsage: Usage & { estimatedUsd: number };
   cacheSavedUsd: number;
+  /** Only under `economy`. */
+  economySavedUsd?: number;
   changes: { changeId: string; callId: string; files: string[]; state: string }[];
   runDir: string | null;
   elapsedMs: number;

@@ -80,6 +80,7 @@ export function narrow(job: Job, ceiling: Ceiling, installedTools: ReadonlyMap<s
     cacheMarks: job.cacheMarks,
     stopsLoops: job.stopsLoops,
     storesTurns: job.storesTurns,
+    mayBatch: job.mayBatch,
     earlier: job.earlier,
     root: job.project,
     workspace: {

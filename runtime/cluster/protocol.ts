@@ -1,6 +1,7 @@
 // What a run and its workers say to each other. Neither trusts the other, so everything has a schema.
 import { type Static, Type } from "typebox";
 import { FileRulesSchema } from "../../policy/file-rules.ts";
+import { TIERS } from "../agents/discounts.ts";
 import { ATTEMPT_EVENTS, CommandSchema, THINKING_LEVELS } from "../agents/executor.ts";
 import { EarlierSchema } from "../agents/turns.ts";
 import { WorkflowError } from "../common/errors.ts";
@@ -40,6 +41,7 @@ const JobSchema = Type.Object({
   project: Type.String({ minLength: 1 }),
   cwd: Type.String(),
   storesTurns: Type.Optional(Type.Boolean()),
+  mayBatch: Type.Optional(Type.Boolean()),
   earlier: Type.Optional(EarlierSchema),
   stopsLoops: Type.Optional(Type.Boolean()),
   pulseMs: Type.Number({ minimum: 1, maximum: 60_000 }),
@@ -101,6 +103,8 @@ const TO_WORKER = {
     maxThinking: Type.Optional(Type.Integer({ minimum: 0 })),
     isProbe: Type.Optional(Type.Boolean()),
     maxSilenceMs: Type.Optional(Type.Number({ minimum: 0 })),
+    tier: Type.Optional(Type.Enum(TIERS)),
+    batchReply: Type.Optional(Type.Unknown()),
   }),
   interrupt: Nothing,
   steer: Type.Object({ text: Type.String() }),

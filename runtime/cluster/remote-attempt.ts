@@ -90,8 +90,9 @@ export class RemoteAttempt implements Attempt {
       message = parseFromWorker(body, "a message");
       if (["change", "checkpoint", "files"].includes(message.type) && !this.#spec.workspace?.isWriter)
         throw new Error("a change, from a call that only reads");
-      if (message.type === "reply" && !this.#owesReply) throw new Error("a reply to a request that had no permit");
-      if (message.type === "reply") this.#owesReply = false;
+      const isReply = message.type === "reply" || message.type === "batched";
+      if (isReply && !this.#owesReply) throw new Error("a reply to a request that had no permit");
+      if (isReply) this.#owesReply = false;
       if (message.type === "ended" && message.answer) this.#checkAnswer(message.answer.value);
     } catch (error) {
       this.lose(`sent what cannot be accepted: ${headline(messageOf(error), 400).replace(/\.$/, "")}`);

@@ -19,6 +19,7 @@ export const ADJUSTABLE_FLAGS: FlagSet = {
   wait: "<duration>",
   model: "<model>",
   "escalate-to": "<model>",
+  economy: "[=<deadline>]",
   "phase-model": "<phase=model>…",
   tools: "<a,b|all>",
   "in-place": null,
@@ -78,6 +79,11 @@ function reuseOf(flags: Flags): boolean | undefined {
   return flags.has("fresh") ? false : flags.has("reuse") || flags.has("cache") || undefined;
 }
 
+export function economyOf(flags: Flags): LaunchRequest["economy"] {
+  if (!flags.has("economy")) return undefined;
+  return { withinMs: flags.get("economy") ? milliseconds(flags, "economy", 0) : undefined };
+}
+
 export function failOnOf(flags: Flags): Severity | undefined {
   const typed = flags.get("fail-on");
   const severity = SEVERITIES.find((each) => each === typed?.toLowerCase());
@@ -87,7 +93,7 @@ export function failOnOf(flags: Flags): Severity | undefined {
 
 type LaunchOptions = Pick<
   LaunchRequest,
-  "caps" | "model" | "phaseModels" | "escalateTo" | "sample" | "tools" | "inPlace" | "reuse" | "cache"
+  "caps" | "model" | "phaseModels" | "escalateTo" | "sample" | "economy" | "tools" | "inPlace" | "reuse" | "cache"
 >;
 
 export function launchOptionsOf(flags: Flags): LaunchOptions {
@@ -107,6 +113,7 @@ export function launchOptionsOf(flags: Flags): LaunchOptions {
     phaseModels: flags.get("phase-model")?.split("\n"),
     escalateTo: flags.get("escalate-to"),
     sample: wholeNumber(flags, "sample"),
+    economy: economyOf(flags),
     inPlace: flags.has("in-place") || undefined,
     reuse: reuseOf(flags),
     cache: flags.get("cache"),

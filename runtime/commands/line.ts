@@ -1,3 +1,4 @@
+import { parseDuration } from "../common/duration.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { didYouMean } from "../common/text.ts";
 import type { Answers } from "../engine/dry/given-answers.ts";
@@ -5,6 +6,9 @@ import { normalizeArgs } from "../script/args.ts";
 
 /** Each flag's name, and the placeholder of its value; null if it takes none. With "…" it may be repeated. */
 export type FlagSet = Record<string, string | null>;
+/** With a placeholder in "[=…]" the value may be left out, and so has to follow "=". */
+export const hasOptionalValue = (placeholder: string | null | undefined): boolean =>
+  placeholder?.startsWith("[=") === true;
 export type Flags = Map<string, string>;
 
 export interface ParsedLine {
@@ -50,7 +54,7 @@ export function unquoteJson(text: string): string {
 function flagValueOf(name: string, known: FlagSet, hasEquals: boolean, takeWord: () => string | undefined): string {
   if (!Object.hasOwn(known, name)) throw noSuchFlag(`--${name}`, known);
   if (known[name] === null && hasEquals) throw new WorkflowError("usage", `--${name} takes no value.`);
-  const value = known[name] === null ? "" : takeWord();
+  const value = known[name] === null || (hasOptionalValue(known[name]) && !hasEquals) ? "" : takeWord();
   if (value === undefined || value.startsWith("--"))
     throw new WorkflowError("usage", `--${name} needs a value: ${known[name]}.`);
   return value;
@@ -60,6 +64,12 @@ function flagValueOf(name: string, known: FlagSet, hasEquals: boolean, takeWord:
 function setFlag(flags: Flags, known: FlagSet, name: string, value: string): void {
   const earlier = known[name]?.endsWith("…") ? flags.get(name) : undefined;
   flags.set(name, earlier === undefined ? value : `${earlier}\n${value}`);
+}
+
+/** Or it would become the args, and the launch would have no deadline. */
+function refuseLooseValue(name: string, known: FlagSet, next: string | undefined): void {
+  if (hasOptionalValue(known[name]) && next !== undefined && parseDuration(next) !== undefined)
+    throw new WorkflowError("usage", `Write --${name}=${next}, with "=".`);
 }
 
 function noSuchFlag(typed: string, known: FlagSet): WorkflowError {
@@ -88,6 +98,7 @@ export function parseLine(line: string, known: FlagSet, wordCount: number): Pars
     } else if (flag) {
       const name = (flag[1] as string).toLowerCase();
       parsed.rest = parsed.rest.slice(flag[0].length);
+      if (!flag[0].endsWith("=")) refuseLooseValue(name, known, firstWord(parsed.rest)[0]);
       setFlag(parsed.flags, known, name, flagValueOf(name, known, flag[0].endsWith("="), takeWord));
     } else if (parsed.words.length < wordCount) {
       parsed.words.push(takeWord() as string);
@@ -109,6 +120,7 @@ export function parseWords(given: string[], known: FlagSet, wordCount: number): 
     const [, typed, value] = SHELL_FLAG.exec(word) ?? [];
     const name = typed?.toLowerCase();
     const takeValue = () => value ?? left.next().value;
+    if (name && value === undefined) refuseLooseValue(name, known, given[given.indexOf(word) + 1]);
     if (word === "--") words.push(...left);
     else if (name) setFlag(flags, known, name, flagValueOf(name, known, value !== undefined, takeValue));
     else if (/^--?[a-z][\w-]*(=|$)|^--[a-z][\w-]* \S+$/i.test(word)) throw noSuchFlag(word, known);
@@ -125,7 +137,8 @@ export function withFlagsLast(given: string[], anyKnown: FlagSet): string[] {
   for (const word of given.slice(0, end)) {
     const [, name, value] = SHELL_FLAG.exec(word) ?? [];
     (isValue || name || word === "-h" ? flags : words).push(word);
-    isValue = value === undefined && typeof anyKnown[name?.toLowerCase() ?? ""] === "string";
+    const placeholder = anyKnown[name?.toLowerCase() ?? ""];
+    isValue = value === undefined && typeof placeholder === "string" && !hasOptionalValue(placeholder);
   }
   return [...words, ...flags, ...given.slice(end)];
 }

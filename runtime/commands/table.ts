@@ -6,6 +6,7 @@ import { abort, detach, pause, wait } from "./control.ts";
 import { FINDINGS_COMMANDS } from "./findings.ts";
 import { answer, feedback, followup, rerun, resolve, resume, retry, run } from "./launch.ts";
 import { LIBRARY_COMMANDS } from "./library.ts";
+import { hasOptionalValue } from "./line.ts";
 import { mode } from "./mode.ts";
 import { check, compare, list, report, spend, status, ui } from "./read-only.ts";
 import { worker } from "./worker.ts";
@@ -33,7 +34,9 @@ export const synopsisOf = ({ name, operands, takesArgs, restName = takesArgs ? "
   ["/workflow", name, ...operands.map(shown), ...(restName ? [`[${restName}]`] : [])].join(" ");
 
 export function usageOf(command: Command): string {
-  const flags = Object.entries(command.flags).map(([name, value]) => `--${name}${value ? ` ${value}` : ""}`);
+  const flags = Object.entries(command.flags).map(
+    ([name, value]) => `--${name}${value && !hasOptionalValue(value) ? " " : ""}${value ?? ""}`,
+  );
   return `Usage: ${synopsisOf(command)}${flags.length > 0 ? `\nFlags: ${flags.join(", ")}` : ""}`;
 }
 

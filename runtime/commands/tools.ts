@@ -9,6 +9,7 @@ import { openRun } from "../store/stored-run.ts";
 import { describeAvailable, describeCall } from "../ui/model-text.ts";
 import { resultMessageOf } from "../ui/result.ts";
 import { describeProgress } from "../ui/status-text.ts";
+import { economyOf } from "./flags.ts";
 import { environmentOf, findRun, type Session } from "./session.ts";
 
 export interface RunInput {
@@ -20,6 +21,7 @@ export interface RunInput {
   replay?: "content" | "prefix" | "rerun";
   reuse?: boolean;
   sample?: number;
+  economy?: boolean | string;
   budget?: number;
   maxCostUsd?: number;
 }
@@ -41,6 +43,12 @@ async function scriptOf({ scriptPath, script, name }: RunInput, session: Session
 const isEmpty = (args: unknown, continues: boolean) =>
   args === "" || args === null || (continues && typeof args === "object" && Object.keys(args).length === 0);
 
+function economyAskedBy({ economy = "" }: RunInput): StartRequest["economy"] {
+  const typed = String(economy).trim().toLowerCase();
+  if (["", "no", "false"].includes(typed)) return undefined;
+  return economyOf(new Map([["economy", ["yes", "true"].includes(typed) ? "" : typed]]));
+}
+
 /** Models fill fields that they do not mean with "", so that counts as absent. A cap is never guessed at. */
 export async function requestOf(input: RunInput, session: Session): Promise<StartRequest> {
   const { budget, maxCostUsd, resumeFromRunId } = input;
@@ -58,6 +66,7 @@ export async function requestOf(input: RunInput, session: Session): Promise<Star
     caps: { outputTokens: budget, maxCostUsd },
     reuse: typeof input.reuse === "boolean" ? input.reuse : undefined,
     sample: input.sample || undefined,
+    economy: economyAskedBy(input),
     from: continuationAskedBy(resumeFromRunId, input.replay),
   };
 }

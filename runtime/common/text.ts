@@ -12,7 +12,7 @@ export function headline(text: string, maxLength: number): string {
 
 /** The first use of Intl costs a process 20 ms, which most counts can spare it. */
 export const count = (amount: number, noun: string): string =>
-  `${Math.abs(amount) < 1000 && Number.isInteger(amount) ? amount : amount.toLocaleString("en-US")} ${noun}${amount === 1 ? "" : "s"}`;
+  `${Math.abs(amount) < 1000 && Number.isInteger(amount) ? amount : amount.toLocaleString("en-US")} ${noun}${amount === 1 ? "" : noun.endsWith("ch") ? "es" : "s"}`;
 
 /** The first few of a list, and how many more there are. */
 export function someOf(names: readonly string[], shown = 5): string {

@@ -19,6 +19,7 @@ export function clusterFactory(cluster: Cluster, agentDir: string): ExecutorFact
       skillFiles: false,
       borrowedTools: true,
       detaching: true,
+      economy: true,
     },
     remote: { address: cluster.address, queue: cluster.queue },
     refusal: (problem) =>

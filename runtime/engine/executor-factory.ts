@@ -24,6 +24,8 @@ const CAPABILITIES = {
   skillFiles: "A skill that has files beside its SKILL.md",
   /** It works for a run that has a process of its own. */
   detaching: "Detaching",
+  /** It sends a request in the permit's tier. */
+  economy: "--economy",
 };
 export type Capability = keyof typeof CAPABILITIES;
 export type Capabilities = Record<Capability, boolean>;
@@ -72,6 +74,7 @@ export function localFactory(executor: AgentExecutor): ExecutorFactory {
       borrowedTools: true,
       skillFiles: true,
       detaching: true,
+      economy: true,
     },
     refusal: (problem) => new WorkflowError("policy_denied", problem),
     warm: () => executor.warm(),

@@ -13,7 +13,10 @@ import type { LaunchRequest, Plan } from "./launch/plan.ts";
 export type Approval = "once" | "always" | "cancel";
 
 /** What a person changes in a launch before they approve it. They are then asked again. */
-export type Adjustment = Pick<LaunchRequest, "caps" | "model" | "phaseModels" | "escalateTo" | "tools" | "inPlace">;
+export type Adjustment = Pick<
+  LaunchRequest,
+  "caps" | "model" | "phaseModels" | "escalateTo" | "economy" | "tools" | "inPlace"
+>;
 
 /** A script's agent.askUser(). `choicesOf(schema)` says whether there are answers to pick from. */
 export interface UserQuestion extends OpenQuestion {

@@ -69,6 +69,7 @@ export class Run implements RunHandle {
     void files.ownership.lost.then(() => this.#interrupt("The run's lock was taken away or removed."));
     const timeIsUp = limitReached(THE_RUN, "maxTimeMs", `The run's time, ${duration(timeoutMs)}, is up.`);
     this.#stages.waits.stopwatch.after(timeoutMs, () => this.#end({ status: "budget_exhausted", error: timeIsUp }));
+    this.#stages.economy?.begin();
     this.#scriptEnded = this.#stages.runner
       .run()
       .then((end) => end && endingOf(end, files.recorder))
@@ -207,6 +208,7 @@ export class Run implements RunHandle {
       () => this.#scriptEnded,
       () => this.#stages.openCalls.settled(),
       () => ending.status === "completed" && this.#stages.calls.warnOfUnsentFollowUps(),
+      () => this.#stages.economy?.close(ending.status === "interrupted" || this.#newOwner !== undefined),
       () => executor.close(),
       () => ending.status !== "interrupted" && this.#stages.answers.close(),
       () => workspace?.close(),

@@ -1,7 +1,9 @@
 // Builds the stages of one run, and gives each what it needs.
 
+import { discountOf } from "../agents/discounts.ts";
 import type { RunExecutor } from "../agents/executor.ts";
 import { modelName } from "../agents/models.ts";
+import type { Usage } from "../agents/usage.ts";
 import type { Failure } from "../common/errors.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { MadeCall } from "../store/outcome.ts";
@@ -9,7 +11,7 @@ import { launchNumberOf, totalEstimateOf, totalUsageOf } from "../store/state.ts
 import type { Base } from "../workspace/base.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { accountsOf } from "./budget/allowance.ts";
-import { sum } from "./budget/amounts.ts";
+import { amountsBy, sum } from "./budget/amounts.ts";
 import { chargeFor } from "./budget/estimates.ts";
 import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
@@ -24,6 +26,9 @@ import { type AnswerForPerson, PlainWork } from "./call/plain-work.ts";
 import { preambleOf } from "./call/preamble.ts";
 import { Progress } from "./call/progress.ts";
 import { Questions } from "./call/questions.ts";
+import { BatchedCall } from "./economy/batched-call.ts";
+import { Economy } from "./economy/economy.ts";
+import { FlexCall } from "./economy/flex-call.ts";
 import type { Environment } from "./environment.ts";
 import type { FrontEnd } from "./front-end.ts";
 import type { ChildApproval } from "./launch/approval.ts";
@@ -32,7 +37,7 @@ import { maxItemsOf } from "./launch/limits.ts";
 import type { Plan } from "./launch/plan.ts";
 import { StoredAnswers } from "./reuse/stored-answers.ts";
 import { Providers } from "./wait/providers.ts";
-import { SharedStarts } from "./wait/shared-starts.ts";
+import { type SharedStart, SharedStarts } from "./wait/shared-starts.ts";
 import { Waits } from "./wait/waits.ts";
 import { ChildScripts } from "./workflow/child-scripts.ts";
 import { Frame } from "./workflow/frame.ts";
@@ -71,6 +76,8 @@ interface RunEnd {
   cancel(failure: Failure): void;
 }
 
+const CHARACTERS_PER_TOKEN = 4;
+
 /** Calls that share all of this are likely to do the same work on different items. */
 function kindOf({ frame, phase, stage, spec, source }: AgentCall): string {
   const { model, thinking, type, tools, schema } = spec;
@@ -107,7 +114,6 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     Math.min(concurrency, env.settings.globalMaxConcurrent ?? concurrency),
     () => waits.isStuck,
   );
-  waits.onStuck = () => ledger.serve();
   const launch = launchNumberOf(recorder.state);
   const root = new Frame(
     { limits, defaults, lane, stopwatch: waits.stopwatch, models: env.models },
@@ -133,15 +139,42 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   });
   const life = { clock, waits, recorder, folder, executor, ending, halt };
   const spending = new SpendingCheck({ plan, env, files, confirm, cancel });
-  const agentServicesOf = (call: AgentCall) => ({
+  const chargeRun = (usage: Usage, sign: number) => {
+    const amounts = amountsOf(usage);
+    ledger.charge(
+      ownAccounts,
+      amountsBy((measure) => sign * amounts[measure]),
+    );
+  };
+  const { project, localExecutor } = env;
+  const economy =
+    plan.economy && new Economy(plan.economy, { ...life, project, localExecutor, chargeRun, spending, concurrency });
+  waits.onStuck = () => {
+    ledger.serve();
+    economy?.pool.sendIfIdle();
+  };
+  /** A model whose tier the launch has given up may still have replies from a batch. */
+  const economyServicesOf = (live: LiveCall, call: AgentCall, sharedStart: SharedStart) => {
+    const { model, tools } = call.spec;
+    const discount = discountOf(model);
+    if (!economy) return {};
+    if (!("tier" in discount) || discount.tier === "flex")
+      return { flex: new FlexCall({ ...life, economy, live, model, retry: call.frame.retry }) };
+    const sharedTokens = () => sharedStart.sharedLength / CHARACTERS_PER_TOKEN;
+    const about = { model, kind: kindOf(call), hasTools: tools.length > 0, sharedTokens };
+    return { batch: new BatchedCall({ economy, folder, chargeRun, ...about }) };
+  };
+  const agentServicesOf = (live: LiveCall, call: AgentCall, sharedStart: SharedStart) => ({
     ...life,
+    ...economyServicesOf(live, call, sharedStart),
+    earlierBatches: () => economy?.batches.earlier,
     spending,
     answers,
     project: env,
     stallMs: call.spec.stallMs ?? env.settings.stallMinutes * 60_000,
     storesTurns: env.executorFactory.capabilities.storedTurns,
     provider: providers.of(modelName(call.spec.model)),
-    sharedStart: sharedStarts.add(call.prompt, preambleOf(call)),
+    sharedStart,
     progress: new Progress({ folder, callId: call.callId, launch, warn, fail }, call.unfinished),
     meter: new Meter({
       clock,
@@ -173,7 +206,8 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const createLiveCall = (call: Call) =>
     new LiveCall(call, life, (live) => {
       if ("plain" in call) return plainWork.of(live, call);
-      const workOf = (agent: AgentCall) => new AgentWork(live, agent, agentServicesOf(agent));
+      const workOf = (agent: AgentCall) =>
+        new AgentWork(live, agent, agentServicesOf(live, agent, sharedStarts.add(agent.prompt, preambleOf(agent))));
       return call.spec.escalation ? new EscalatingWork(live, call, recorder, workOf) : workOf(call);
     });
   const openCalls = new OpenCalls(fail);
@@ -202,5 +236,5 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     limits: { ...limits, maxItems: maxItemsOf(plan.script.meta, limits, env.settings) },
   });
   const advise = (error: Failure) => ledger.shortfall.advise(error, ownAccounts[0]);
-  return { advise, waits, lane, providers, calls, openCalls, questions, runner, answers };
+  return { advise, waits, lane, providers, calls, openCalls, questions, runner, answers, economy };
 }

@@ -27,6 +27,8 @@ export function subagentsFactory({ cluster }: Settings, { whyNot, prepare }: Sub
       skillFiles: true,
       // Nobody would see the pi-subagents of a detached run's pi.
       detaching: false,
+      // It needs stored turns.
+      economy: false,
     },
     refusal,
     async checkReady() {

@@ -7,6 +7,7 @@ import { build, stop } from "esbuild";
 /** They are large and seldom needed, or read files of their own. They must be imported by name, not by default. */
 export const EXTERNAL = [
   "@anthropic-ai/sandbox-runtime",
+  "@anthropic-ai/sdk",
   "@modelcontextprotocol/server",
   "@secretlint/*",
   "bullmq",

@@ -51,6 +51,10 @@ export const RUN_TOOL = {
       description: "Take any earlier run's answers whose files are unchanged. Omit for the script's default",
     },
     sample: { type: "integer", description: "Try this many items, then ask the user whether to go on" },
+    economy: {
+      description: 'Half price for work that can wait for hours: true, or a deadline such as "8h"',
+      anyOf: [{ type: "boolean" }, { type: "string" }],
+    },
     budget: { type: "integer", description: "Cap on output tokens" },
     maxCostUsd: { type: "number", description: "Cap on dollars" },
   }),

@@ -10,10 +10,10 @@ import { isOwnTool } from "../../policy/tools.ts";
 import { modelName } from "../agents/models.ts";
 import type { PiFacts } from "../commands/environment.ts";
 import { placesAt } from "../library/places.ts";
-import { markFree } from "./free-models.ts";
+import { withAccess } from "./model-access.ts";
 import { placesOf } from "./startup.ts";
 import { refuseOldPi } from "./version.ts";
-import { availableModels, commandLine, markCapless, runnerOf } from "./workarounds.ts";
+import { availableModels, commandLine, findPi, markCapless, runnerOf } from "./workarounds.ts";
 
 /** Not those that could launch a workflow or call other tools, nor an extension's own version of one that we guard. */
 const isBorrowable = ({ name, sourceInfo }: ToolInfo) =>
@@ -34,7 +34,7 @@ export function factsOf(pi: ExtensionAPI, ctx: ExtensionContext, project: string
     sessionId: ctx.sessionManager.getSessionId(),
     model: ctx.model && modelName(ctx.model),
     thinking: pi.getThinkingLevel(),
-    available: markFree(available, agentDir).map((model) => markCapless(model, ctx)),
+    available: withAccess(available, agentDir, ctx, findPi().isEmbedded).map((model) => markCapless(model, ctx)),
     scoped: ctx.scopedModels.map(({ model }) => modelName(model)),
     keyless: ctx.modelRegistry
       .getAll()

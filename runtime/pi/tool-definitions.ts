@@ -22,6 +22,7 @@ export const RunParameters = Type.Object({
   replay: OneOf(["content", "prefix", "rerun"], "On resume. rerun: redo calls whose files changed"),
   reuse: Type.Optional(Type.Boolean({ description: "Other runs' answers. Omit for the default" })),
   sample: Type.Optional(Type.Integer({ description: "Items to try first" })),
+  economy: Text('Slow, half price: "yes" or "8h"'),
   budget: Type.Optional(Type.Integer({ description: "Cap on output tokens" })),
   maxCostUsd: Type.Optional(Type.Number()),
   confirmRun: Type.Boolean({ description: "Must be true" }),

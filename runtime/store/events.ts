@@ -17,6 +17,8 @@ const ForecastSchema = Type.Object({
     Type.Object({ phase: Type.String(), agents: Type.Number(), dependsOnAnswers: Type.Boolean(), costUsd: CostRange }),
   ),
   costUsd: CostRange,
+  /** Under --economy, in place of that. */
+  economyUsd: Type.Optional(CostRange),
   basis: Type.Enum(["earlier_runs", "prompt_sizes", "both", "sample"]),
   assumptions: Type.Array(Type.String()),
 });
@@ -42,6 +44,8 @@ export const WAIT_REASONS = {
   budget: "waiting for the budget",
   person: "waiting for an answer",
   retry: "waiting to try again",
+  batch: "waiting for its batch",
+  flex: "waiting for the flex tier",
 };
 export type WaitReason = keyof typeof WAIT_REASONS;
 
@@ -113,6 +117,7 @@ export type BudgetInForce = Static<typeof BudgetInForce>;
 
 const callId = Type.String({ pattern: "^c[0-9]+$" });
 const changeId = Type.String({ pattern: "^d[0-9]+$" });
+const batchName = Type.String({ pattern: "^[0-9a-f]{8}$" });
 /** 0 for the launched script; any other number is a child. */
 const workflow = Type.Integer();
 
@@ -178,6 +183,8 @@ export const EVENTS = {
     attempt: Type.Integer({ minimum: 1 }),
     /** How many stored replies it begins with. */
     fromTurn: Type.Optional(Type.Integer({ minimum: 1 })),
+    /** It goes on where the one before has left its session to wait. */
+    isReturn: Type.Optional(Type.Boolean()),
     /** Why no other run's answer was reused. */
     why: Type.Optional(Type.String()),
   }),
@@ -204,7 +211,22 @@ export const EVENTS = {
     /** The reply failed or was cut by a cap, so it is no part of the conversation. */
     wasDiscarded: Type.Optional(Type.Boolean()),
     cacheSavedUsd: Type.Optional(Type.Number()),
+    economySavedUsd: Type.Optional(Type.Number()),
+    /** The run's bill has it from a `batch_ended`. */
+    wasBatched: Type.Optional(Type.Boolean()),
   }),
+  /** The provider is about to be asked for a message batch. `name` is ours, and begins each request's custom_id. */
+  batch_opened: Type.Object({
+    name: batchName,
+    model: Type.String(),
+    requests: Type.Integer(),
+    openedAt: Type.Number(),
+  }),
+  batch_created: Type.Object({ name: batchName, id: Type.String() }),
+  /** Its replies are in batches/, where calls take them from. */
+  batch_ended: Type.Object({ name: batchName, usage: UsageSchema }),
+  /** The provider has deleted it, or never had it. */
+  batch_closed: Type.Object({ name: batchName }),
   call_retrying: Type.Object({ callId, message: Type.String(), delayMs: Type.Number() }),
   call_steered: Type.Object({ callId, text: Type.String() }),
   call_ended: Type.Object({

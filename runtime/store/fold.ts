@@ -177,11 +177,14 @@ function endCall(state: RunState, call: CallState, event: FactOf<"call_ended"> &
   }
 }
 
-function charge(state: RunState, { model = "" }: CallState, event: FactOf<"call_usage"> & { at: number }): void {
-  const { usage, estimate = NO_USAGE, cacheSavedUsd = 0 } = event;
+function charge(
+  state: RunState,
+  model = "",
+  event: Pick<FactOf<"call_usage">, "usage" | "estimate"> & { at: number },
+): void {
+  const { usage, estimate = NO_USAGE } = event;
   state.usage = addUsage(state.usage, usage);
   state.estimate = addUsage(state.estimate, estimate);
-  state.cacheSavedUsd += cacheSavedUsd;
   if (usage.costUsd + estimate.costUsd === 0) return;
   const at = event.at - (event.at % SPENT_PERIOD_MS);
   const spent = state.spent.get(`${at} ${model}`) ?? { at, model, costUsd: 0, estimatedUsd: 0 };
@@ -197,6 +200,7 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
     case "attempt_started":
       setStatus(state, call, "running");
       call.attempts = event.attempt;
+      if (event.isReturn) call.returns = (call.returns ?? 0) + 1;
       if (event.attempt === 1) call.fromTurn = event.fromTurn;
       call.startedAt ??= event.at;
       call.why ??= event.why;
@@ -235,7 +239,10 @@ function applyToCall(state: RunState, call: CallState, event: JournalEvent): voi
       call.usage = addUsage(call.usage, event.usage);
       call.totalUsage = addUsage(call.totalUsage, event.usage);
       if (!event.wasDiscarded) call.keptUsage = call.usage;
-      charge(state, call, event);
+      state.cacheSavedUsd += event.cacheSavedUsd ?? 0;
+      state.economySavedUsd += event.economySavedUsd ?? 0;
+      if (event.economySavedUsd) call.economySavedUsd = (call.economySavedUsd ?? 0) + event.economySavedUsd;
+      if (!event.wasBatched) charge(state, call.model, event);
       break;
     case "call_ended":
       endCall(state, call, event);
@@ -291,6 +298,21 @@ function applyToRun(state: RunState, event: JournalEvent): void {
     case "work_lost":
       state.failures.push({ callId: null, label: event.label, ...event.failure });
       break;
+    case "batch_opened": {
+      const { name, model, requests, openedAt } = event;
+      state.batches.set(name, { name, model, requests, openedAt });
+      break;
+    }
+    case "batch_created":
+      Object.assign(state.batches.get(event.name) ?? {}, { id: event.id });
+      break;
+    case "batch_ended":
+      Object.assign(state.batches.get(event.name) ?? {}, { hasEnded: true });
+      charge(state, state.batches.get(event.name)?.model, event);
+      break;
+    case "batch_closed":
+      state.batches.delete(event.name);
+      break;
     case "sample_taken":
       state.sample = { ...event, isAgreed: false };
       break;
@@ -321,11 +343,12 @@ function noteConflict(state: RunState, event: FactOf<"changes_conflicted">): voi
 
 /** In place, as those who follow the run hold its state. */
 function beginLaunch(state: RunState): void {
-  const { eventCount, earlierLaunches, calls, earlier, inherited, changes, usage, estimate, spent, cacheSavedUsd } =
-    state;
+  const { eventCount, earlierLaunches, calls, earlier, inherited, changes, usage, estimate } = state;
+  const { spent, cacheSavedUsd, economySavedUsd, batches } = state;
   earlierLaunches.push({ usage, estimate });
   for (const key of Object.keys(state)) Reflect.deleteProperty(state, key);
-  Object.assign(state, emptyState(), { eventCount, earlierLaunches, inherited, changes, spent, cacheSavedUsd });
+  Object.assign(state, emptyState(), { eventCount, earlierLaunches, inherited, changes });
+  Object.assign(state, { spent, cacheSavedUsd, economySavedUsd, batches });
   state.earlier = new Map([...calls, ...earlier]);
 }
 

@@ -98,6 +98,11 @@ export class RunFolder {
     return join(this.dir, "changes");
   }
 
+  /** Under --economy: the requests that wait for a batch, and the replies that no agent has taken yet. */
+  get batchesDir(): string {
+    return join(this.dir, "batches");
+  }
+
   /** Its worktrees, while it runs. */
   get workDir(): string {
     return join(this.dir, "work");

@@ -56,6 +56,8 @@ export interface Outcome {
   totalUsage: Usage & { estimatedUsd: number };
   /** What the same requests would have cost more with no prompt cache. */
   cacheSavedUsd: number;
+  /** Only under --economy: what the run would have cost more without it. */
+  economySavedUsd?: number;
   changes: ReturnType<typeof changeList>;
   runDir: string | null;
   elapsedMs: number;
@@ -137,6 +139,7 @@ export function outcomeOf({ folder, record, state }: RunView): Outcome {
     usage: usageOf(state),
     totalUsage: billOf(state),
     cacheSavedUsd: roundDollars(state.cacheSavedUsd),
+    ...(record.economy && { economySavedUsd: roundDollars(state.economySavedUsd) }),
     changes: changeList(state.changes),
     runDir: folder.dir,
     elapsedMs: elapsedMs(state, Date.now()),

@@ -77,6 +77,8 @@ export const RunRecordSchema = Type.Object({
   /** By --escalate-to and --phase-model. Each model may have its thinking, and a phase's title is in lower case. */
   escalateTo: Type.Optional(Type.String()),
   phaseModels: Type.Optional(Type.Array(Type.Object({ phase: Type.String(), model: Type.String() }))),
+  /** By --economy, with the time that it was given and the deadline that came of it. */
+  economy: Type.Optional(Type.Partial(Type.Object({ withinMs: Type.Number({ minimum: 0 }), dueAt: Type.Number() }))),
   /** By --reuse or --fresh, and by --cache. */
   reuse: Type.Optional(Type.Boolean()),
   cache: Type.Optional(Type.String()),

@@ -49,11 +49,15 @@ export interface CallState {
   isWriter: boolean;
   wasSteered: boolean;
   attempts: number;
+  /** How many of those only went on after a wait with no session, and so were no new try. */
+  returns?: number;
   /** Set once `model` is the one that it has escalated to. */
   escalation?: { afterAttempts: number };
   /** What this launch paid for it. */
   usage: Usage;
-  /** The same, up to its last whole reply. */
+  /** What it would have paid more without --economy. */
+  economySavedUsd?: number;
+  /** `usage` up to its last whole reply. */
   keptUsage?: Usage;
   /** What all launches paid for it, answers that were replaced included. */
   totalUsage: Usage;
@@ -109,7 +113,10 @@ export interface OpenQuestion {
   schema: JsonSchema | undefined;
 }
 
-/** All but `eventCount`, `earlierLaunches`, `earlier`, `inherited`, `spent`, `cacheSavedUsd` and the applied changes is of the latest launch. */
+/** A message batch that the provider may have. */
+export type OpenBatch = Omit<FactOf<"batch_opened">, "type"> & { id?: string; hasEnded?: boolean };
+
+/** All but `eventCount`, `earlierLaunches`, `earlier`, `inherited`, `spent`, `batches`, the savings and the applied changes is of the latest launch. */
 export interface RunState {
   /** How many events it is made of, and so the position of the next. */
   eventCount: number;
@@ -148,6 +155,9 @@ export interface RunState {
   /** What its open agents are likely to cost from here on. */
   restUsd: number;
   cacheSavedUsd: number;
+  economySavedUsd: number;
+  /** By name. */
+  batches: Map<string, OpenBatch>;
   replayedOutput: number;
   /** One is taken once a call of this run stands for it. */
   inherited: { position: number; usage: Usage; note: string; wasSteered: boolean | undefined; isTaken: boolean }[];
@@ -197,6 +207,8 @@ export const emptyState = (): RunState => ({
   spent: new Map(),
   restUsd: 0,
   cacheSavedUsd: 0,
+  economySavedUsd: 0,
+  batches: new Map(),
   replayedOutput: 0,
   inherited: [],
   changes: noChanges(),
@@ -212,6 +224,8 @@ export const totalUsageOf = ({ earlierLaunches, usage }: RunState): Usage =>
 
 export const totalEstimateOf = ({ earlierLaunches, estimate }: RunState): Usage =>
   earlierLaunches.reduce((sum, launch) => addUsage(sum, launch.estimate), estimate);
+
+export const triesOf = ({ attempts, returns = 0 }: CallState): number => attempts - returns;
 
 export const nextCallId = ({ calls, earlier }: RunState): string => `c${calls.size + earlier.size + 1}`;
 

@@ -1,6 +1,6 @@
 // A dry run's forecast in words.
 import { count, someOf } from "../common/text.ts";
-import type { CostForecast } from "../store/events.ts";
+import type { CostForecast, CostRange } from "../store/events.ts";
 import { dollars } from "./text.ts";
 
 const MAX_PHASES = 12;
@@ -12,8 +12,10 @@ const BASES = {
 };
 
 /** The first line has the totals. */
-export function describeForecast({ agents, byPhase, costUsd, basis, assumptions }: CostForecast): string[] {
-  const cost = `${dollars(costUsd.low)} to ${dollars(costUsd.high)}, from ${BASES[basis]}`;
+export function describeForecast({ agents, byPhase, costUsd, economyUsd, basis, assumptions }: CostForecast): string[] {
+  const rangeOf = ({ low, high }: CostRange) => `${dollars(low)} to ${dollars(high)}`;
+  const prices = economyUsd ? `${rangeOf(economyUsd)} with --economy, ${rangeOf(costUsd)} without` : rangeOf(costUsd);
+  const cost = `${prices}, from ${BASES[basis]}`;
   const countsOf = (isUncertain: boolean) =>
     someOf(
       byPhase

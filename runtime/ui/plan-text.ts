@@ -135,6 +135,7 @@ export function describePlan(plan: Plan, project: string): Fact[] {
     ],
     ["", plan.defaults.escalateTo ? `A call that fails escalates to ${choiceName(plan.defaults.escalateTo)}` : ""],
     ["Sample", plan.sample?.isAgreed === false ? `${count(plan.sample.size, "item")}, and then it asks` : ""],
+    ...plan.economyTerms.map((line, index): Fact => [index === 0 ? "Economy" : "", line]),
     ...plan.authority.map((line, index): Fact => [index === 0 ? "Authority" : "", line]),
     ["Limits", describeLimits(limits)],
     ["Budget", joinFacts(budgets)],

@@ -8,7 +8,7 @@ import { inState, tallyOf } from "../findings/finding.ts";
 import { answerTextOf } from "../script/answer.ts";
 import { NO_STORED_ANSWER, type Outcome, type RunView } from "../store/outcome.ts";
 import { describeForecast } from "./forecast-text.ts";
-import { cacheSaving, cost, dollars, joinFacts, tokens } from "./text.ts";
+import { cacheSaving, cost, dollars, economySaving, joinFacts, tokens } from "./text.ts";
 
 const MAX_GROUPS = 10;
 
@@ -230,6 +230,7 @@ export function linesOfOutcome(outcome: Outcome, reader: "person" | "model" = "p
             thisLaunch,
             duration(outcome.elapsedMs),
             cacheSaving(outcome.cacheSavedUsd),
+            economySaving(outcome.economySavedUsd),
           ]),
         ];
   const errors = [

@@ -25,6 +25,11 @@ export function tokens(amount: number): string {
 
 export const cacheSaving = (amount: number): string | false => amount >= 0.0001 && `the cache saved ${dollars(amount)}`;
 
+/** It says so too if a run has paid more. */
+export const economySaving = (amount: number | undefined): string | false =>
+  amount !== undefined &&
+  (amount < -0.0001 ? `economy cost ${dollars(-amount)} more` : `economy saved ${dollars(Math.max(0, amount))}`);
+
 export const joinFacts = (facts: (string | false | undefined)[]): string => facts.filter(Boolean).join(" · ");
 
 /** As one word of a /workflow line. */

@@ -1,5 +1,5 @@
 import { eventsOfCall } from "../store/call-events.ts";
-import { type CallState, findCall, isOpen } from "../store/state.ts";
+import { type CallState, findCall, isOpen, triesOf } from "../store/state.ts";
 import type { StoredRun } from "../store/stored-run.ts";
 import { turnTimesOf } from "../store/turn-times.ts";
 
@@ -18,7 +18,8 @@ function doingOf(call: CallState): { text: string; since: number }[] {
 export function callViewOf({ folder, record, state, events }: StoredRun, reference: string, now = Date.now()) {
   const call = findCall(state, reference);
   const { callId, label, kind, model, status, totalUsage } = call;
-  const { startedAt, endedAt, attempts, failure, saved } = call.origin ?? call;
+  const { startedAt, endedAt, failure, saved } = call.origin ?? call;
+  const attempts = triesOf(call.origin ?? call);
   const { ended, replayed } = eventsOfCall(call, events);
   const answer = status === "completed" ? (ended?.value ?? replayed?.answer?.value) : undefined;
   return {

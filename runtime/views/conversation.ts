@@ -5,7 +5,7 @@ import { Format } from "../common/format.ts";
 import { count } from "../common/text.ts";
 import { changeIdOf } from "../store/changes.ts";
 import { type Stored, WAIT_REASONS } from "../store/events.ts";
-import { type CallState, callOf, isOpen } from "../store/state.ts";
+import { type CallState, callOf, isOpen, triesOf } from "../store/state.ts";
 import type { StoredRun } from "../store/stored-run.ts";
 import { excerpt, storedText, textsOf } from "../ui/call-texts.ts";
 import { transcriptsOf } from "../ui/report/facts.ts";
@@ -176,7 +176,7 @@ export async function conversationViewOf(
   const { folder, state, events } = run;
   const call = callOf(state, callId);
   if (!call) return undefined;
-  const { attempts, failure } = call.origin ?? call;
+  const { failure } = call.origin ?? call;
   const { prompt, answer, steering, replaced } = textsOf(call, events);
   const said = call.kind ? [] : await transcriptEntries(run, call, timeline, extent);
   const stored = (title: string, value: Stored | undefined): (Entry & { text: string })[] => {
@@ -207,7 +207,7 @@ export async function conversationViewOf(
   return {
     ...row,
     model: call.model,
-    attempts,
+    attempts: triesOf(call.origin ?? call),
     doing: doing.map(({ text, forMs }) => ({ text, forMs })),
     tail,
     waitingFor: row.wait && WAIT_REASONS[row.wait],

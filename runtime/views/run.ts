@@ -80,6 +80,7 @@ export function runViewOf(run: RunView) {
     budget: state.budget,
     projectedUsd: projectionOf(state),
     cacheSavedUsd: state.cacheSavedUsd,
+    economySavedUsd: state.economySavedUsd,
     questions: questionsOf(state),
     warnings: [...state.cautions, ...state.warnings],
     failureCount: state.failures.length,

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { markFree } from "../../runtime/pi/free-models.ts";
+import { withAccess } from "../../runtime/pi/model-access.ts";
 import { resultCard } from "../../runtime/ui/cards.ts";
 import { resultMessageOf } from "../../runtime/ui/result.ts";
 import { describeOutcome } from "../../runtime/ui/summary.ts";
@@ -104,7 +104,8 @@ test("no request goes to a model with no price under a dollar cap, unless its us
       "modelOverrides": { "overridden": { "cost": { "input": 0, "output": 0 } }, "stale": { "cost": { "input": 1 } } } } } }`,
   );
   const listed = [priced("router", -1e6), ...["bare", "stale", "own", "overridden"].map((id) => priced(id, 0))];
-  const capped = new TestEngine(t, { models: [testModel("test/main"), ...markFree(listed, engine.agentDir)] });
+  const ctx = { modelRegistry: { getRegisteredProviderIds: () => [], isUsingOAuth: () => false } };
+  const capped = new TestEngine(t, { models: [testModel("test/main"), ...withAccess(listed, engine.agentDir, ctx)] });
   const cap = { maxCostUsd: 1 };
   const refusal = /has no price.*models\.json.*"modelOverrides"/;
   capped.save("child.js", `return agent("a")`, { pi: { budgets: { run: cap } } });

@@ -123,7 +123,7 @@ export const gemini: Protocol = {
   // Bare JSON, and no event.
   errorFrame: ({ body }) => JSON.stringify(body),
 
-  frames({ serial, model, thinkingTokens, tool, text, isCut, usage }) {
+  frames({ serial, model, thinkingTokens, tool, text, isCut, usage, tier = "standard" }) {
     const chunk = (parts: object[], finishReason?: string, usageMetadata: object = { promptTokenCount: usage.input }) =>
       data({
         responseId: `resp_${serial}`,
@@ -144,6 +144,7 @@ export const gemini: Protocol = {
         candidatesTokenCount: usage.output - thinkingTokens,
         thoughtsTokenCount: thinkingTokens,
         totalTokenCount: usage.input + usage.output,
+        serviceTier: tier,
       }),
     };
   },

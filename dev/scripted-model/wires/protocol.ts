@@ -39,6 +39,7 @@ export interface Reply extends Pick<Step, "also" | "commentary"> {
   /** The answer, or the tool's arguments. */
   text: string;
   isCut: boolean;
+  tier: string | undefined;
   usage: Tokens;
 }
 
@@ -72,6 +73,7 @@ export function readRequest(protocol: Protocol, path: string, raw: string, heade
     headers,
     authorization: headers.authorization,
     receivedAt: Date.now(),
+    tier: body.service_tier ?? body.serviceTier,
     inputTokens: tokensIn(raw),
     billed: { ...NO_TOKENS },
   };

@@ -78,8 +78,8 @@ export const responses: Protocol = {
   errorFrame: ({ body }) =>
     event("error", body) + event("response.failed", { response: { status: "failed", error: body.error } }),
 
-  frames({ serial, model, thinkingTokens, thought, tool, text, isCut, usage, commentary }) {
-    const response = { id: `resp_${serial}`, object: "response", model };
+  frames({ serial, model, thinkingTokens, thought, tool, text, isCut, usage, commentary, tier = "default" }) {
+    const response = { id: `resp_${serial}`, object: "response", model, service_tier: tier };
     const added = (output_index: number, item: object) => event("response.output_item.added", { output_index, item });
     const done = (output_index: number, item: object) => event("response.output_item.done", { output_index, item });
     const at = (thinkingTokens ? 1 : 0) + (commentary ? 1 : 0);

@@ -12,6 +12,8 @@ import { Observer } from "../tools/observer.ts";
 import { unreadableFileIn } from "../tools/text-files.ts";
 import { createTools } from "../tools/toolset.ts";
 import { ownLinesOf } from "../turns.ts";
+import { answerIn } from "./answer-text.ts";
+import { type BatchedReply, digestOf, sizesOf } from "./batched-request.ts";
 import { borrowedToolsOf, pulseForBorrowedTools, startBorrowedTools, stopBorrowedTools } from "./borrowed-tools.ts";
 import { ContextWindow } from "./context-window.ts";
 import { Conversation } from "./conversation.ts";
@@ -19,7 +21,7 @@ import type { Request } from "./exchange.ts";
 import { KnownPath } from "./known-path.ts";
 import { missingProgramIn } from "./pi-workarounds.ts";
 import { Requests } from "./requests.ts";
-import { restore } from "./restore.ts";
+import { messageIn, restore } from "./restore.ts";
 import type { SessionSource } from "./session.ts";
 import { ToolCalls } from "./tool-calls.ts";
 import { TurnLog } from "./turn-log.ts";
@@ -34,6 +36,10 @@ function describeToolCall(tool: string, input: Record<string, unknown> | undefin
   const subject = [input?.command, input?.pattern, input?.url, input?.path].filter((part) => typeof part === "string");
   return headline([tool, ...subject].join(" "), 120);
 }
+
+/** Only the session counts how many replies in a row were empty. */
+const needsItsSession = (reply: BatchedReply) =>
+  !reply.wasBatched || (reply.stopReason === "stop" && !answerIn(reply).trim());
 
 /** One agent, from its prompt to its `ended` event. */
 export class HostedAttempt {
@@ -58,6 +64,8 @@ export class HostedAttempt {
   #lastGate: AttemptEnd["gate"];
   #onGateNoted: (note?: string) => void = () => {};
   #lastPulse = performance.now();
+  /** It would lose something if it left its session for a batch: a warm cache, or what its commands have made. */
+  #mustStay: boolean;
 
   constructor(spec: AttemptSpec, source: SessionSource, emit: (event: AttemptEvent) => void) {
     this.#spec = { ...spec, borrowed: borrowedToolsOf(spec) };
@@ -74,17 +82,24 @@ export class HostedAttempt {
       cancelled: this.#cancelled.signal,
       emit,
     });
+    const lastReply = ownLinesOf(spec.earlier).findLast(({ role }) => role === "assistant");
+    this.#mustStay = lastReply !== undefined && needsItsSession(messageIn(lastReply));
     this.#requests = new Requests({
       silenceLimits: { pulseMs: spec.pulseMs, stallMs: spec.stallMs },
-      maxThinking: ownLinesOf(spec.earlier).findLast(({ role }) => role === "assistant")?.mark.maxThinking,
+      maxThinking: lastReply?.mark.maxThinking,
       exchange: source.exchange,
       emit,
       pulse: () => this.#pulse(),
+      batchingOf: (request) =>
+        spec.mayBatch
+          ? { digest: this.#mustStay ? undefined : digestOf(request, spec), ...sizesOf(request) }
+          : undefined,
       storedReplyTo: (request) => (this.#isCompaction(request) ? undefined : this.#takeStoredReply()),
       purposeOf: (request) =>
         this.#storedReply ? undefined : this.#conversation.purposeOf(this.#isCompaction(request)),
       replied: (reply, { purpose, isWhole, maxThinking }) => {
         if (purpose === "compaction") return emit({ type: "transcript", message: { ...reply, role: "compaction" } });
+        if (isWhole) this.#mustStay ||= needsItsSession(reply);
         if (isWhole) this.#log.addReply(reply, { purpose, maxThinking });
         else emit({ type: "transcript", message: reply });
         this.#conversation.noteReply(reply);
@@ -210,6 +225,7 @@ export class HostedAttempt {
   async #runGate(gate: string): Promise<GateVerdict & { note: string | undefined }> {
     if (!this.#shell) throw new WorkflowError("policy_denied", "gate needs the shell permission.");
     const text = headline(`gate ${gate}`, 120);
+    this.#mustStay = true;
     this.#emit({ type: "activity", text });
     await this.#tellOfGate(undefined);
     const { rule } = this.#shell;
@@ -242,6 +258,7 @@ export class HostedAttempt {
   #watch(event: AgentSessionEvent): void {
     if (event.type === "tool_execution_start") {
       const text = describeToolCall(event.toolName, event.args);
+      this.#mustStay ||= event.toolName === "bash" || Object.hasOwn(this.#spec.borrowed, event.toolName);
       this.#runningTools.push({ id: event.toolCallId, text });
       this.#emit({ type: "activity", text });
     } else if (event.type === "tool_execution_update") {

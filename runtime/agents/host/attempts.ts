@@ -1,5 +1,8 @@
 // The attempts of one agent host, and the messages that start and steer them.
-import { hasNoAgent } from "../executor.ts";
+import { failureOf } from "../../common/errors.ts";
+import { lazy } from "../../common/lazy.ts";
+import type { BatchOrder } from "../batch-protocol.ts";
+import { type AttemptEvent, type AttemptSpec, hasNoAgent } from "../executor.ts";
 import type { FromAgentHost, ToAgentHost } from "../host-protocol.ts";
 import { CommandAttempt } from "../shell/command.ts";
 import { HostedAttempt } from "./attempt.ts";
@@ -8,14 +11,34 @@ import { RepeatAttempt } from "./repeat.ts";
 import type { SharedServices } from "./services.ts";
 import { ownSessions } from "./session.ts";
 
+const loadBatchOrders = lazy(() => import("./batch-orders.ts"));
+
+function batchAttempt(
+  spec: AttemptSpec & { batch: BatchOrder },
+  services: SharedServices,
+  emit: (event: AttemptEvent) => void,
+) {
+  const cancelled = new AbortController();
+  return {
+    run: () =>
+      loadBatchOrders()
+        .then(({ endOfOrder }) => endOfOrder(spec, services, cancelled.signal))
+        .catch((error) => ({ failure: failureOf(error) }))
+        .then((end) => emit({ type: "ended", ...end })),
+    obey: () => cancelled.abort(),
+  };
+}
+
 export function hostAttempts(services: SharedServices, send: (message: FromAgentHost) => void) {
-  const attempts = new Map<number, { attempt: HostedAttempt | CommandAttempt | RepeatAttempt; relay: RelayClient }>();
+  const attempts = new Map<number, { attempt: Pick<HostedAttempt, "obey">; relay: RelayClient }>();
 
   function start({ id, spec, relayedModel }: Extract<ToAgentHost, { type: "start" }>): void {
     const relay = new RelayClient(relayedModel, (command) => send({ type: "relay", id, command }));
     const Attempt = spec.repeat ? RepeatAttempt : hasNoAgent(spec) ? CommandAttempt : HostedAttempt;
-    const source = ownSessions({ ...services, relay });
-    const attempt = new Attempt(spec, source, (event) => send({ ...event, id }));
+    const emit = (event: AttemptEvent) => send({ ...event, id });
+    const attempt = spec.batch
+      ? batchAttempt({ ...spec, batch: spec.batch }, services, emit)
+      : new Attempt(spec, ownSessions({ ...services, relay }), emit);
     attempts.set(id, { attempt, relay });
     void attempt.run().finally(() => attempts.delete(id));
   }

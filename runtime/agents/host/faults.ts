@@ -1,6 +1,7 @@
 // The one place where a provider's error gets its cause. docs/reference/providers.md states the rules.
 import { type AssistantMessage, isRetryableAssistantError } from "@earendil-works/pi-ai";
 import type { RequestFault } from "../executor.ts";
+import { flexRefusalIn } from "./flex.ts";
 import { type Evidence, isFields, type ProviderError, readError } from "./provider-error.ts";
 import { googleDayEndMs, limitResetMs, statedWaitMs } from "./stated-wait.ts";
 
@@ -108,5 +109,7 @@ export function faultOf(reply: AssistantMessage, evidence: Evidence = {}, now = 
   const fault: RequestFault = { ...verdict, message: error.message };
   if (error.status !== undefined) fault.status = error.status;
   if (retryAfterMs !== undefined) fault.retryAfterMs = Math.ceil(retryAfterMs);
+  const noFlex = evidence.askedForFlex && flexRefusalIn(error, fault);
+  if (noFlex) fault.noFlex = noFlex;
   return fault;
 }

@@ -13,6 +13,7 @@ export interface Evidence {
   secrets?: string[];
   /** An estimate. */
   inputTokens?: number;
+  askedForFlex?: boolean;
 }
 
 export interface ProviderError {
@@ -103,7 +104,7 @@ function headersOf({ status = 0, headers }: Evidence, parts: Fields[]): Record<s
   );
 }
 
-function withoutKeys(text: string, secrets: string[] = []): string {
+export function withoutKeys(text: string, secrets: string[] = []): string {
   const known = secrets.filter((secret) => secret.length >= MIN_SECRET_LENGTH);
   return known.reduce((rest, secret) => rest.replaceAll(secret, "[key]"), text).replace(KEY, "[key]");
 }

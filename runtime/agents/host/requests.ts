@@ -1,6 +1,8 @@
+import { once } from "node:events";
 import type { StreamFn } from "@earendil-works/pi-agent-core";
 import { type AssistantMessage, createAssistantMessageEventStream } from "@earendil-works/pi-ai";
 import type { AttemptEvent, EventOf, PermitCommand } from "../executor.ts";
+import type { BatchedReply } from "./batched-request.ts";
 import { thinkingNeedOf, withMaxThinking } from "./caps.ts";
 import { estimateInput } from "./estimate.ts";
 import { emptyReply, type exchange, type Request } from "./exchange.ts";
@@ -19,6 +21,7 @@ export interface RequestOwner {
   pulse(): void;
   /** Undefined if the request is not needed, as the agent has its answer. */
   purposeOf(request: Request): Purpose | undefined;
+  batchingOf(request: Request): EventOf<"request">["batching"];
   /** The reply that an earlier attempt has paid for, if it is this request's. */
   storedReplyTo(request: Request): AssistantMessage | undefined;
   /** An earlier attempt's, which has to hold for the provider's cache to hit. */
@@ -85,15 +88,23 @@ export class Requests {
     while (purpose && !this.#cancelled.signal.aborted) {
       const permit = await new Promise<PermitCommand | undefined>((resolve) => {
         this.#onPermit = resolve;
-        owner.emit({ type: "request", purpose, inputTokens, thinking: thinkingNeedOf(request) });
+        const batching = purpose === "compaction" ? undefined : owner.batchingOf(request);
+        owner.emit({ type: "request", purpose, inputTokens, thinking: thinkingNeedOf(request), batching });
       });
       if (!permit || this.#cancelled.signal.aborted) break;
       const { isProbe, maxThinking = owner.maxThinking } = permit;
       const sent = isProbe
         ? withMaxThinking(probeFor(request), 0)
         : withMaxThinking(this.#omissions.applyTo(request), maxThinking);
-      const { reply, report } = await this.#exchange(send, sent, permit);
-      if (report.fault && !isProbe) report.fault.omitted = this.#omissions.widen(request, reply, report.fault);
+      const { reply, report, batched } = await this.#exchange(send, sent, permit);
+      if (batched) {
+        owner.emit(batched);
+        if (!this.#cancelled.signal.aborted) await once(this.#cancelled.signal, "abort");
+        break;
+      }
+      if (permit.batchReply) (reply as BatchedReply).wasBatched = true;
+      if (report.fault && !isProbe && !report.fault.noFlex)
+        report.fault.omitted = this.#omissions.widen(request, reply, report.fault);
       const isWhole = !report.wasCut && reply.stopReason !== "error" && reply.stopReason !== "aborted";
       if (!isProbe) owner.replied(reply, { purpose, isWhole, maxThinking });
       owner.emit(report);
@@ -103,12 +114,14 @@ export class Requests {
     return emptyReply(request, purpose ? "aborted" : "error", "The agent has ended");
   }
 
-  async #exchange(send: StreamFn, request: Request, { maxOutput, maxSilenceMs }: PermitCommand) {
+  async #exchange(send: StreamFn, request: Request, { maxOutput, maxSilenceMs, tier, batchReply }: PermitCommand) {
     const inFlight = new AbortController();
     this.#inFlight = inFlight;
     let announcement: NodeJS.Timeout | undefined;
     const exchanged = await this.#owner.exchange(send, request, {
       cap: maxOutput,
+      tier,
+      batchReply,
       signal: inFlight.signal,
       silenceLimits: { ...this.#owner.silenceLimits, maxSilenceMs },
       onSignOfLife: () => this.#owner.pulse(),

@@ -1,6 +1,7 @@
 // Watches one request below pi, which drops pings and the codes of errors in a stream, and rewrites some refusals.
 
 import type { Api, AssistantMessage, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import { tierIn } from "./flex.ts";
 import { hasRefusedFetch, NEVER_MS, NO_IDLE_TIMEOUT, takesFetch, watchReads } from "./pi-workarounds.ts";
 import { type Evidence, isFields } from "./provider-error.ts";
 import { fetchWithoutCopies } from "./redirects.ts";
@@ -13,6 +14,8 @@ const isErrorEvent = (event: unknown) =>
   isFields(event) && (Boolean(event.error) || event.type === "error" || event.type === "response.failed");
 
 export class Wiretap {
+  /** The one in which the provider says that it has served the request. */
+  tier: unknown;
   readonly #model: Model<Api>;
   readonly #onTraffic: () => void;
   #evidence: Evidence = {};
@@ -37,6 +40,7 @@ export class Wiretap {
       },
       onProviderStreamEvent: (event, model) => {
         this.#onTraffic();
+        this.tier = tierIn(event) ?? this.tier;
         if (isErrorEvent(event)) this.#evidence.body = event;
         return options.onProviderStreamEvent?.(event, model);
       },
@@ -85,6 +89,7 @@ export class Wiretap {
     const { status, headers, body } = response;
     this.#onTraffic();
     this.#evidence = { status, headers: Object.fromEntries(headers) };
+    this.tier = headers.get("x-gemini-service-tier") ?? undefined;
     if (!response.ok) this.#evidence.body = await response.clone().text();
     else if (body)
       watchReads(body, (chunk) => {

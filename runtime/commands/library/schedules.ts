@@ -9,7 +9,7 @@ import { describePlan, factLines } from "../../ui/plan-text.ts";
 import { printableLine } from "../../ui/text.ts";
 import { ADJUSTABLE_FLAGS, launchOptionsOf } from "../flags.ts";
 import type { Reply } from "../io.ts";
-import type { Flags, ParsedLine } from "../line.ts";
+import { type Flags, hasOptionalValue, type ParsedLine } from "../line.ts";
 import type { Session } from "../session.ts";
 import { environmentOf } from "../session.ts";
 import { confirm } from "./write-file.ts";
@@ -20,7 +20,11 @@ const word = (text: string) => (/\s/.test(text) ? `"${text}"` : text);
 
 /** What follows "/workflow run" in the same launch, typed by hand. */
 function launchLineOf({ workflowName, flags = {}, args }: Schedule): string {
-  const typedFlags = Object.entries(flags).map(([name, value]) => `--${name} ${word(value)}`.trimEnd());
+  const typedFlags = Object.entries(flags).map(([name, value]) =>
+    value && hasOptionalValue(ADJUSTABLE_FLAGS[name])
+      ? `--${name}=${word(value)}`
+      : `--${name} ${word(value)}`.trimEnd(),
+  );
   const typedArgs = args == null ? [] : [typeof args === "string" ? args : JSON.stringify(args)];
   return printableLine([word(workflowName), ...typedFlags, ...typedArgs].join(" "));
 }

@@ -74,6 +74,13 @@ export class Forecast {
     return Math.min(wanted, maxOutput);
   }
 
+  /** The least cap that like replies have fitted well within. */
+  closeCap(quote: Quote): number {
+    const { longestReply } = this.like;
+    const close = Math.max(quote.minOutput, quote.thinkingTokens + ANSWER_TOKENS / 4, 2 * longestReply);
+    return Math.min(longestReply > 0 ? close : Number.POSITIVE_INFINITY, this.safeCap(quote, false));
+  }
+
   /** What to set aside so that it can finish. */
   rest(quote: Quote): Amounts {
     const { dearest, hasFinished } = this.like;

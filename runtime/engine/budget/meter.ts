@@ -36,11 +36,22 @@ export interface Admission {
   maxThinking?: number | undefined;
 }
 
+/** How a request is to be sent. */
+export interface Terms {
+  /** Its cap is what like calls need. If that cuts the reply, it is asked for again with more. */
+  thrift?: "some" | "most" | undefined;
+  /** Of the list price. */
+  share?: number | undefined;
+  /** It reserves for as long as a batch takes, and thousands do so at once. */
+  isBatched?: boolean;
+}
+
 interface Admitted {
   /** A probe has none. */
   request?: EventOf<"request">;
   quote: Quote;
   permit: Permit;
+  share?: number | undefined;
   sentAt?: number;
 }
 
@@ -131,21 +142,21 @@ export class Meter {
     return estimate;
   }
 
-  /**
-   * Answers with how the request may be sent, or with why it may not. It may take as long as older calls do.
-   * With `thrift` its cap is what like calls need. If that cuts the reply, it is asked for again with more.
-   */
-  admit(request: EventOf<"request">, answer: (verdict: Admission | Failure) => void, thrift?: "some" | "most"): void {
+  /** Answers with how the request may be sent, or with why it may not. It may take as long as older calls do. */
+  admit(request: EventOf<"request">, answer: (verdict: Admission | Failure) => void, terms: Terms = {}): void {
+    const { thrift, share } = terms;
     const attempt = this.#attempt;
     if (!attempt) return;
     // The choice is made again until a request has gone, and when the agent's own limit no longer has room for it.
     const { maxOutput } = this.#quote(attempt, request);
     if (!attempt.hasSent || maxOutput < Math.min(minCapFor(attempt.thinking), this.#options.model.maxTokens))
       attempt.thinking = undefined;
-    const quote = this.#quote(attempt, request);
+    const quote = this.#quote(attempt, request, share);
     const refusal = this.#ownRefusal(attempt, request, quote);
     if (thrift === "most" || (thrift && !quote.wantsAll))
       quote.maxOutput = attempt.forecast.safeCap(quote, thrift === "some");
+    if (terms.isBatched && !quote.wantsAll && attempt.accounts.length > 0)
+      quote.maxOutput = attempt.forecast.closeCap(quote);
     if (refusal) {
       answer(refusal);
       return;
@@ -154,9 +165,9 @@ export class Meter {
     this.#options.ledger.request(attempt, quote, (decision) => {
       // While it waited, a reply may have shown that its input needs less.
       if ("measure" in decision && this.#quote(attempt, request).input.tokens < quote.input.tokens)
-        return this.admit(request, answer, thrift);
+        return this.admit(request, answer, terms);
       if ("measure" in decision) return answer(this.#refuse(attempt, decision, quote));
-      attempt.inFlight = { request, quote, permit: decision };
+      attempt.inFlight = { request, quote, permit: decision, share };
       const shortage = this.#foreseenShortage(attempt);
       if (!shortage) return answer(this.#admission(attempt, attempt.inFlight));
       answer(this.#refuse(attempt, shortage, quote));
@@ -164,7 +175,15 @@ export class Meter {
     });
   }
 
-  /** The same for the tiny request that tests a provider. It counts against the budgets, and not against the agent. */
+  /** For a request whose reply is paid for already. */
+  admitPaid(request: EventOf<"request">): void {
+    const attempt = this.#attempt;
+    if (!attempt) return;
+    const quote = this.#quote(attempt, request);
+    attempt.inFlight = { request, quote, permit: { cap: quote.maxOutput } };
+  }
+
+  /** Like `admit`, for the tiny request that tests a provider. It counts against the budgets, and not against the agent. */
   admitProbe(answer: (verdict: Admission | Failure) => void): void {
     const attempt = this.#attempt;
     if (!attempt) return;
@@ -232,12 +251,12 @@ export class Meter {
     return admitted ? undefined : overrun;
   }
 
-  #quote({ cutBy, thinking, estimates }: MeteredAttempt, request: EventOf<"request">): Quote {
+  #quote({ cutBy, thinking, estimates }: MeteredAttempt, request: EventOf<"request">, share?: number): Quote {
     const { model } = this.#options;
     const inputTokens = Math.max(request.inputTokens, estimates.likelyInput(request.inputTokens));
     const leastCap = Math.max(leastCapOf(model, this.#like.longestReply), minCapFor(thinking));
     return {
-      ...priceRequest(model, estimates.mostInput(request.inputTokens)),
+      ...priceRequest(model, estimates.mostInput(request.inputTokens), share),
       minOutput: Math.max((cutBy?.cap ?? 0) + 1, Math.min(leastCap, model.maxTokens)),
       maxOutput: Math.min(model.maxTokens, this.#maxTokens - this.#tokens - inputTokens),
       thinkingTokens: (thinking ?? request.thinking)?.tokens ?? 0,
@@ -327,9 +346,11 @@ export class Meter {
     return used;
   }
 
-  #estimate({ estimates }: MeteredAttempt, { request, quote, permit }: Admitted, output: number, reported?: Usage) {
+  #estimate({ estimates }: MeteredAttempt, admitted: Admitted, output: number, reported?: Usage): Usage {
+    const { request, quote, permit, share = 1 } = admitted;
     const size = request?.inputTokens ?? PROBE.inputTokens / 2;
-    return estimates.unreported(size, quote.isUncapped ? output : Math.min(permit.cap, output), reported);
+    const usage = estimates.unreported(size, quote.isUncapped ? output : Math.min(permit.cap, output), reported);
+    return { ...usage, costUsd: usage.costUsd * share };
   }
 
   /** An estimate's margin ends where the request's reservation does. */

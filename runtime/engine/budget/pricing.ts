@@ -55,10 +55,10 @@ export function cacheSavingOf(model: Model<Api>, usage: Usage): number {
 }
 
 /** At the dearest rates that could apply: any input may be written to the cache, and may reach a higher tier. */
-export function priceRequest({ cost }: Model<Api>, inputTokens: number): Price {
+export function priceRequest({ cost }: Model<Api>, inputTokens: number, share = 1): Price {
   const rates = [cost, ...(cost.tiers ?? []).filter((tier) => inputTokens * 1.25 > tier.inputTokensAbove)];
-  const input = unitsPerToken(Math.max(...rates.flatMap((rate) => [rate.input, rate.cacheWrite])));
-  const output = unitsPerToken(Math.max(...rates.map((rate) => rate.output)));
+  const input = unitsPerToken(share * Math.max(...rates.flatMap((rate) => [rate.input, rate.cacheWrite])));
+  const output = unitsPerToken(share * Math.max(...rates.map((rate) => rate.output)));
   return {
     input: { output: 0, tokens: inputTokens, cost: inputTokens * input },
     perOutputToken: { output: 1, tokens: 1, cost: output },

@@ -32,6 +32,16 @@ export class SpendingCheck {
     this.#limitUsd = hasCap || files.record.isSpendingAgreed ? null : env.settings.askAboveUsd;
   }
 
+  /** What the run may spend until it asks or stops. */
+  get roomUsd(): number {
+    return (this.#limitUsd ?? Number.POSITIVE_INFINITY) - this.#spentUsd;
+  }
+
+  get #spentUsd(): number {
+    const { state } = this.#parts.files.recorder;
+    return totalUsageOf(state).costUsd + totalEstimateOf(state).costUsd;
+  }
+
   /**
    * Before an attempt or a request: why it may not go, or the answer that it must wait for. An agent that is at work goes
    * on while the run is only heading past the setting, as a wait would cost it the provider's cache.
@@ -41,7 +51,7 @@ export class SpendingCheck {
     if (limitUsd === null) return undefined;
     const { files, env } = this.#parts;
     const { state } = files.recorder;
-    const spent = totalUsageOf(state).costUsd + totalEstimateOf(state).costUsd;
+    const spent = this.#spentUsd;
     const projected = Math.max(spent, projectionOf(state) ?? 0);
     const isSpent = spent > 0 && spent >= limitUsd;
     if (!isSpent && (before === "request" || (projected <= limitUsd && !this.#asking))) return undefined;

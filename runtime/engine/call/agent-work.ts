@@ -2,7 +2,7 @@
 import { isReadOnly } from "../../../policy/tools.ts";
 import type { Attempt, AttemptEvent } from "../../agents/executor.ts";
 import { Deadline } from "../../common/deadline.ts";
-import type { Failure } from "../../common/errors.ts";
+import { type Failure, failureOf } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
 import type { Recorder } from "../recorder.ts";
 import type { StoredAnswers } from "../reuse/stored-answers.ts";
@@ -23,6 +23,8 @@ export interface AgentServices extends PermitServices {
   recorder: Recorder;
   progress: Progress;
   answers: Pick<StoredAnswers, "lookUp">;
+  /** Settles when those of earlier launches have ended, if any has not. */
+  earlierBatches(): Promise<unknown> | undefined;
   storesTurns: boolean;
   stallMs: number;
 }
@@ -43,6 +45,9 @@ export class AgentWork implements Work {
   #silence: Deadline | undefined;
   #stall: { failure: Failure } | undefined;
   #rejectedTries = 0;
+  #steersGiven = 0;
+  /** Until the agent has made the request that a batch may have answered. */
+  #holdsSteering = false;
 
   constructor(live: LiveCall, call: AgentCall, services: AgentServices) {
     this.#live = live;
@@ -64,6 +69,8 @@ export class AgentWork implements Work {
 
   prepare(): Promise<void> | undefined {
     const { source } = this.#call;
+    const batches = this.#services.earlierBatches();
+    if (batches) return this.#live.wait("batch", batches).then(() => (this.#live.stopped ? undefined : this.prepare()));
     if (!source) return void this.#permits.expectProvider();
     return this.#live.wait("source", source.end).then((end) => {
       if (end && "failure" in end) this.#live.stop(end.failure);
@@ -73,40 +80,63 @@ export class AgentWork implements Work {
   }
 
   async attempt(): Promise<CallEnd> {
-    const { project, progress, sharedStart, storesTurns, stallMs } = this.#services;
-    const { spec, frame, tree } = this.#call;
-    this.#permits.withdraw();
-    const asking = this.#permits.checkSpending("attempt");
+    const { progress } = this.#services;
+    const [live, permits] = [this.#live, this.#permits];
+    permits.withdraw();
+    const asking = permits.checkSpending("attempt");
     if (asking) await asking;
-    if (asking && !this.#live.stopped) await this.#live.takeFirstSlot({ hasHadIt: true });
+    if (asking && !live.stopped) await live.takeFirstSlot({ hasHadIt: true });
     this.#beginning ??= await progress.beginning(this.#source?.conversation);
-    const beginning = this.#beginning;
-    const failure = this.#live.stopped ?? this.#permits.open(beginning);
+    const { replies: storedReplies } = this.#beginning;
+    const failure = live.stopped ?? permits.open(this.#beginning);
     if (failure) return { failure };
 
-    const transcript = progress.openTranscript(this.#live.noteAttempt(beginning.replies || undefined));
+    let { end, replies } = await this.#runSession(this.#beginning);
+    while (permits.absence) {
+      await permits.comeBack();
+      const stop = (error: unknown) => void live.stop(failureOf(error));
+      this.#beginning = live.stopped ? undefined : await progress.beginning(this.#source?.conversation).catch(stop);
+      if (this.#beginning && !live.stopped) ({ end, replies } = await this.#runSession(this.#beginning, true));
+      else permits.close({});
+    }
+    return {
+      ...end,
+      isDeadEnd: (permits.wasTurnedDown && storedReplies > 0 && replies === storedReplies) || undefined,
+    };
+  }
+
+  /** Until the agent ends, or leaves its session to wait. Gives how many replies the call has had by then. */
+  async #runSession(beginning: Beginning, isReturn?: true): Promise<{ end: CallEnd; replies: number }> {
+    const { project, progress, sharedStart, storesTurns, stallMs, batch } = this.#services;
+    const { spec, frame, tree } = this.#call;
+    const transcript = progress.openTranscript(this.#live.noteAttempt(beginning.replies || undefined, isReturn));
     const limits = frame.agentLimitsOf(spec);
     const attemptSpec = {
       ...attemptSpecOf({ ...this.#call, tree: this.#source?.files?.tree ?? tree }, beginning, limits, project),
       ...{ storesTurns, stallMs, pulseMs: Math.min(5000, stallMs / 4) },
       cacheMarks: sharedStart.chooseMarks(),
+      mayBatch: batch && true,
     };
     const identity = { isNamed: spec.as !== undefined, maxTurns: limits.maxTurns };
     const { attempt, ended } = this.#live.execute(attemptSpec, (event) => this.#onEvent(event, transcript), identity);
-    [this.#agent, this.#stall] = [attempt, undefined];
+    [this.#agent, this.#stall, this.#steersGiven] = [attempt, undefined, beginning.steers];
     this.#expectLife(BOOT_ALLOWANCE_MS);
-    for (const text of this.#steering.slice(beginning.steers)) attempt.send({ type: "steer", text });
+    this.#holdsSteering = batch?.expectsReply === true;
+    this.#passOnSteering();
 
     const end = await ended;
     await transcript.close();
     this.#rejectedTries += end.rejectedTries ?? 0;
+    const { steeringDelivered } = end;
     return {
-      ...end,
-      ...(end.answer ? {} : this.#stall),
-      conversation: progress.conversation,
-      isDeadEnd: (this.#permits.wasTurnedDown && beginning.replies > 0 && transcript.replies === 0) || undefined,
-      rejectedTries: this.#rejectedTries || undefined,
-      steeringDelivered: end.steeringDelivered === undefined ? undefined : end.steeringDelivered + beginning.steers,
+      replies: beginning.replies + transcript.replies,
+      end: {
+        ...end,
+        ...(end.answer ? {} : this.#stall),
+        conversation: progress.conversation,
+        rejectedTries: this.#rejectedTries || undefined,
+        steeringDelivered: steeringDelivered === undefined ? undefined : steeringDelivered + beginning.steers,
+      },
     };
   }
 
@@ -126,21 +156,35 @@ export class AgentWork implements Work {
 
   steer(text: string): void {
     this.#steering.push(text);
-    this.#agent?.send({ type: "steer", text });
+    this.#passOnSteering();
+  }
+
+  #passOnSteering(): void {
+    if (this.#holdsSteering || !this.#agent) return;
+    for (const text of this.#steering.slice(this.#steersGiven)) this.#agent.send({ type: "steer", text });
+    this.#steersGiven = this.#steering.length;
   }
 
   #onEvent(event: AttemptEvent, transcript: Transcript): void {
     const agent = this.#agent as Attempt;
+    const { batch } = this.#services;
     this.#expectLife(event.type === "taken" ? BOOT_ALLOWANCE_MS : 0);
     switch (event.type) {
       case "request":
         transcript.flush();
-        void this.#permits.obtain(event, transcript.isSaveDue ? this.#save(transcript) : undefined, (permit) => {
+        this.#holdsSteering = false;
+        this.#passOnSteering();
+        void this.#permits.obtain(event, transcript.isSaveDue ? this.#save(transcript) : undefined, (command) => {
           this.#expectLife();
-          agent.send(permit);
+          agent.send(command);
         });
         break;
+      case "batched":
+        this.#permits.noteBatched(event);
+        break;
       case "reply":
+        // The only other copy of a batch's reply is about to go.
+        if (batch) transcript.flush();
         this.#services.progress.notePaid(this.#permits.noteReply(event));
         break;
       case "activity":
@@ -151,6 +195,7 @@ export class AgentWork implements Work {
         break;
       case "files":
         transcript.addFiles({ tree: event.tree, ignored: event.ignored });
+        if (batch) batch.hasUnstoredFiles = !event.tree || event.ignored !== undefined;
         break;
       case "save":
         void this.#save(transcript).then(() => agent.send({ type: "saved" }));
@@ -165,7 +210,7 @@ export class AgentWork implements Work {
       case "ended":
         this.#silence?.cancel();
         this.#agent = undefined;
-        this.#permits.close(event);
+        if (!this.#permits.absence) this.#permits.close(event);
     }
   }
 
@@ -185,8 +230,10 @@ export class AgentWork implements Work {
     const { state } = this.#permits;
     if (state === "waiting" || state === "shut") return;
     if (state === "sent") {
-      this.#permits.state = "interrupted";
-      this.#agent?.send({ type: "interrupt" });
+      if (!this.#services.flex?.mayBeQueued) {
+        this.#permits.state = "interrupted";
+        this.#agent?.send({ type: "interrupt" });
+      }
       this.#expectLife();
       return;
     }

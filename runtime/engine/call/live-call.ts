@@ -144,6 +144,7 @@ export class LiveCall {
   /** For its own time limit. */
   #stopwatch: Stopwatch | undefined;
   #attempts = 0;
+  #returns = 0;
   #hasTail = false;
   #whyNotReused: string | undefined;
   #executing: Attempt | undefined;
@@ -243,13 +244,15 @@ export class LiveCall {
   }
 
   /** Gives the attempt's number. `fromTurn` is how many stored replies it begins with. */
-  noteAttempt(fromTurn?: number): number {
+  noteAttempt(fromTurn?: number, isReturn?: boolean): number {
     const attempt = ++this.#attempts;
+    if (isReturn) this.#returns++;
     this.#services.recorder.record({
       type: "attempt_started",
       callId: this.#call.callId,
       attempt,
       fromTurn,
+      isReturn,
       why: this.#whyNotReused,
     });
     return attempt;
@@ -313,7 +316,12 @@ export class LiveCall {
       if (!end.failure || !wasLost(end.failure) || this.stopped || ending.aborted) break;
       const next = (await this.work.afterLoss?.()) ?? "repeat";
       lostInARow = next === "progressed" ? 1 : lostInARow + 1;
-      if (next === "final" || lostInARow >= frame.retry.maxAttempts || this.#attempts >= MAX_ATTEMPTS_IN_ALL) break;
+      if (
+        next === "final" ||
+        lostInARow >= frame.retry.maxAttempts ||
+        this.#attempts - this.#returns >= MAX_ATTEMPTS_IN_ALL
+      )
+        break;
       const delayMs = backoffMs(frame.retry, lostInARow, Math.random());
       recorder.record({ type: "call_retrying", callId, message: end.failure.message, delayMs });
       await this.backOff(delayMs);

@@ -3,16 +3,23 @@
 //   back off ▶ a sibling's cache ▶ the provider's limiter ▶ a slot ▶ askAboveUsd or the budget ▶ send ▶ charge
 //
 // While it waits for the limiter it holds neither a slot nor budget, and while it waits for those, no place in the limiter.
-import type { AttemptEnd, EventOf, PermitCommand } from "../../agents/executor.ts";
+// One that goes in a batch needs only the budget. Its agent then leaves its session, and asks again in another for the reply.
+import { TIER_PRICE, type Tier } from "../../agents/discounts.ts";
+import type { AttemptCommand, AttemptEnd, EventOf, PermitCommand } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
 import { NO_USAGE, totalTokens, type Usage } from "../../agents/usage.ts";
-import type { Failure } from "../../common/errors.ts";
+import { type Failure, failureOf } from "../../common/errors.ts";
+import type { WaitReason } from "../../store/events.ts";
 import type { Admission, Meter } from "../budget/meter.ts";
 import { cacheSavingOf } from "../budget/pricing.ts";
 import type { SpendingCheck } from "../budget/spending-check.ts";
+import type { BatchedCall } from "../economy/batched-call.ts";
+import type { FlexCall } from "../economy/flex-call.ts";
+import type { Fate } from "../economy/pool.ts";
 import type { Provider, ProviderWaiter } from "../wait/providers.ts";
 import { RETURNING } from "../wait/scheduler.ts";
 import type { SharedStart } from "../wait/shared-starts.ts";
+import { INTERRUPTIONS } from "./history.ts";
 import type { AgentCall, LifeServices, LiveCall } from "./live-call.ts";
 import type { Beginning } from "./progress.ts";
 import { accountFailure, type NextStep, Retries } from "./retry.ts";
@@ -22,6 +29,21 @@ export interface PermitServices extends LifeServices {
   meter: Meter;
   spending: SpendingCheck;
   sharedStart: SharedStart;
+  /** Under --economy, the one that suits its model. */
+  flex?: FlexCall | undefined;
+  batch?: BatchedCall | undefined;
+}
+
+type Request = EventOf<"request">;
+
+/** A request that has had its permit. */
+interface Sent {
+  request: Request;
+  admission: Admission;
+  tier?: Tier | undefined;
+  isProbe?: boolean;
+  /** A batch has answered it. */
+  isAnswered?: boolean;
 }
 
 export class Permits {
@@ -31,6 +53,8 @@ export class Permits {
   hasSent = false;
   /** The provider will never take the latest request. */
   wasTurnedDown = false;
+  /** Set once the agent is told to leave its session, with what it then waits for. */
+  absence: { reason: WaitReason; wait(): Promise<void> } | undefined;
   readonly #live: LiveCall;
   readonly #call: AgentCall;
   readonly #services: PermitServices;
@@ -44,8 +68,12 @@ export class Permits {
     onGiveUp: (failure) => this.state !== "shut" && this.#live.stop(failure),
   };
   #endOutageWait: (() => void) | undefined;
-  #asked: EventOf<"request"> | undefined;
-  #isProbe = false;
+  #asked: Request | undefined;
+  #sent: Sent | undefined;
+  #tell: (command: AttemptCommand) => void = () => {};
+  /** What a budget has allowed for a batch while the agent was away. */
+  #held: Admission | undefined;
+  #hasLeft = false;
   /** The turn has had a request, and no reply that it could keep. */
   #owesReply = false;
   #backoff: Promise<void> | undefined;
@@ -79,6 +107,7 @@ export class Permits {
   /** For a new attempt, or says why there can be none. */
   open(beginning: Beginning): Failure | undefined {
     const failure = this.#services.meter.open(beginning);
+    if (this.#services.batch) this.#services.batch.replies = beginning.replies;
     if (!failure) [this.state, this.hasSent, this.wasTurnedDown] = ["idle", false, false];
     return failure;
   }
@@ -96,16 +125,24 @@ export class Permits {
   /** Only a reply that is on its way still counts. */
   shut(): void {
     this.state = "shut";
+    this.#held = undefined;
+    this.#services.flex?.endWait();
     this.withdraw();
   }
 
   close({ answer, failure }: AttemptEnd): void {
-    const { meter, recorder } = this.#services;
+    const { meter, recorder, batch } = this.#services;
+    const isOwed = batch?.isOwed;
     this.shut();
+    this.absence = undefined;
+    batch?.close({
+      isFinished: Boolean(answer) || !INTERRUPTIONS.includes((this.#live.stopped ?? failure)?.kind ?? "cancelled"),
+    });
     // An attempt that ended by itself has reported every request that it sent. A lost one may not have.
-    if (failure?.kind !== "host_lost" && failure?.kind !== "cluster") meter.refund();
+    if (!isOwed && failure?.kind !== "host_lost" && failure?.kind !== "cluster") meter.refund();
     const estimate = meter.close({ hasAnswer: answer !== undefined });
-    if (estimate)
+    // The batch's end will tell the true cost.
+    if (estimate && !isOwed)
       recorder.record({ type: "call_usage", callId: this.#call.callId, usage: NO_USAGE, estimate, wasDiscarded: true });
   }
 
@@ -115,74 +152,166 @@ export class Permits {
   }
 
   /**
-   * Any wait can undo what an earlier one found, so it starts over until all hold at once. `send` is called in the moment
+   * Any wait can undo what an earlier one found, so it starts over until all hold at once. The agent is told in the moment
    * of passing the limiter, before any other request is looked at.
    */
-  async obtain(request: EventOf<"request">, saved: unknown, send: (permit: PermitCommand) => void): Promise<void> {
-    const { sharedStart, provider, meter } = this.#services;
+  async obtain(request: Request, saved: unknown, tell: (command: AttemptCommand) => void): Promise<void> {
+    const { sharedStart, provider, meter, batch, flex } = this.#services;
     const [live, retries] = [this.#live, this.#retries];
     if (this.state !== "idle") return;
-    [this.state, this.#asked] = ["waiting", request];
+    [this.state, this.#asked, this.#tell] = ["waiting", request, tell];
     const isWanted = () => this.#asked === request;
     await saved;
     await this.#backoff;
+    if (batch && isWanted() && this.#takeUpBatch(batch, request)) return;
     if (live.stopsAfterTurn) live.stop(live.stopsAfterTurn);
     while (isWanted()) {
+      const isLive = !batch?.wants(request);
       // It keeps its slot, or a new call would take it only to wait for the same reply.
-      while (sharedStart.wait && isWanted()) await live.wait("cache", sharedStart.wait);
-      if (!provider.limiter.isFree && isWanted()) await this.#waitForLimiter();
+      while (isLive && sharedStart.wait && isWanted()) await live.wait("cache", sharedStart.wait);
+      if (isLive && !provider.limiter.isFree && isWanted()) await this.#waitForLimiter();
       if (isWanted()) await live.wait("slot", live.slots.take(RETURNING));
-      const asking = isWanted() && this.checkSpending("request");
+      const asking = isWanted() && isLive && this.checkSpending("request");
       if (asking) await asking;
       if (asking || !isWanted()) continue;
-      const isProbe = retries.needsProbe;
-      const verdict = await this.#askBudget(isProbe ? undefined : request, isWanted);
-      if (!verdict || !isWanted()) return;
-      if ("kind" in verdict) return live.stop(verdict);
-      if (sharedStart.wait || !retries.pass(isProbe)) {
+      const isProbe = isLive && retries.needsProbe;
+      const tier = !isLive ? "batch" : flex?.isWanted && !isProbe ? "flex" : undefined;
+      const admission = await this.#askBudget(isProbe ? undefined : request, tier, isWanted);
+      if (!admission || !isWanted()) return;
+      if ("kind" in admission) return live.stop(admission);
+      if (!isLive) return this.#askForBatch(request, admission);
+      if ((tier && !flex?.isWanted) || sharedStart.wait || !retries.pass(isProbe)) {
         meter.refund();
         continue;
       }
       // An outage's scout is still waiting for the provider.
       this.expectProvider(provider.limiter.outage !== undefined);
-      if (isWanted()) send(this.#send(verdict, isProbe));
+      if (isWanted()) this.#send({ request, admission, tier, isProbe });
     }
   }
 
   noteReplying(): void {
-    if (this.state !== "sent" || this.#isProbe) return;
+    if (this.state !== "sent" || this.#sent?.isProbe || this.#sent?.isAnswered) return;
+    this.#services.flex?.endWait();
     this.#retries.noteReplying();
     this.#services.sharedStart.noteStored();
   }
 
   /** Gives what it has cost. */
   noteReply(reported: EventOf<"reply">): Usage {
-    const { meter, sharedStart, recorder } = this.#services;
+    const { meter, sharedStart, recorder, batch, flex } = this.#services;
     const { callId, spec } = this.#call;
+    const { request, tier, isProbe, isAnswered: wasBatched } = this.#sent ?? {};
     const reply = this.#live.worker === undefined ? reported : meter.priced(reported);
     const { fault, usage, wasCut } = reply;
-    if (fault || this.#isProbe) sharedStart.release();
+    // The agent was stopped before it had read the batch's reply, which stays stored.
+    if (wasBatched && fault?.cause === "stalled") return NO_USAGE;
+    if (wasBatched) batch?.noteTaken(usage);
+    if (fault || isProbe || wasBatched) sharedStart.release();
     else sharedStart.noteStored();
-    const cacheSavedUsd = cacheSavingOf(spec.model, usage) || undefined;
-    const wasDiscarded = fault !== undefined || wasCut || this.#isProbe || undefined;
+    const cacheSavedUsd = cacheSavingOf(spec.model, usage) * (reply.isDiscounted ? TIER_PRICE : 1) || undefined;
+    const wasDiscarded = fault !== undefined || wasCut || isProbe || undefined;
+    const savedInBatches =
+      request && batch?.noteReply(request, usage, { wasBatched: wasBatched === true, isKept: !wasDiscarded });
+    const economySavedUsd = savedInBatches ?? (reply.isDiscounted ? usage.costUsd / TIER_PRICE - usage.costUsd : 0);
     this.#owesReply = wasDiscarded === true;
     const estimate = meter.estimateOf(reply);
+    const savings = { cacheSavedUsd, economySavedUsd: economySavedUsd || undefined };
     if (totalTokens(usage) > 0 || usage.costUsd > 0 || estimate)
-      recorder.record({ type: "call_usage", callId, usage, estimate, cacheSavedUsd, wasDiscarded });
+      recorder.record({ type: "call_usage", callId, usage, estimate, ...savings, wasDiscarded, wasBatched });
     if (fault?.omitted)
       recorder.warn(
         `${modelName(spec.model)} refused a conversation, so it was sent again without its ${fault.omitted}.`,
       );
-    if (!this.#isProbe) this.wasTurnedDown = fault?.cause === "permanent" && !fault.omitted;
+    if (!isProbe) this.wasTurnedDown = fault?.cause === "permanent" && !fault.omitted && !fault.noFlex;
     // Before the meter frees the reservation: a refusal must stop the requests that wait for it.
     if (this.state === "sent" || this.state === "interrupted") {
       this.state = "idle";
-      this.#follow(this.#retries.afterReply(fault));
-      this.expectProvider(this.#retries.hasRequest);
+      const excused = tier === "flex" ? flex?.afterReply(reply) : undefined;
+      if (excused) this.#retries.excuse();
+      else this.#follow(this.#retries.afterReply(fault));
+      this.#backoff = excused ?? this.#backoff;
+      this.expectProvider(!excused && this.#retries.hasRequest);
     }
     const overrun = meter.settle(reply);
     if (overrun) this.#live.stop(overrun);
     return usage;
+  }
+
+  /** The agent has written the request that it was given a permit for a batch for. */
+  noteBatched(written: EventOf<"batched">): void {
+    const { batch, meter } = this.#services;
+    if (this.state !== "sent" || this.#sent?.tier !== "batch" || !batch) return;
+    const { request, admission } = this.#sent;
+    try {
+      const send = batch.store(request, written, admission.cap, () => meter.noteSent());
+      this.#leave("batch", this.#awaitBatch.bind(this, batch, send));
+    } catch (error) {
+      this.#services.halt(failureOf(error));
+      this.#live.stop(failureOf(error));
+    }
+  }
+
+  /** Once the agent's session has ended. Settles when it has a slot for the next, or is stopped. */
+  async comeBack(): Promise<void> {
+    const [live, absence] = [this.#live, this.absence];
+    if (!absence || live.stopped) return;
+    live.slots.vacate();
+    await live.wait(absence.reason, absence.wait());
+    // Ahead of new calls, which may be waiting for the budget that it has reserved.
+    if (!live.stopped) await live.wait("slot", live.slots.take(RETURNING));
+    if (!live.stopped) [this.state, this.absence] = ["idle", undefined];
+  }
+
+  #leave(reason: WaitReason, wait: () => Promise<void>): void {
+    [this.state, this.#asked, this.#hasLeft] = ["waiting", undefined, true];
+    this.absence = { reason, wait };
+    this.#tell({ type: "cancel" });
+  }
+
+  /** A request that batches keep failing has its last try live. */
+  async #awaitBatch(batch: BatchedCall, send: () => Promise<Fate>): Promise<void> {
+    const { meter, recorder } = this.#services;
+    let fate = await send();
+    while (fate.type === "failed" && !this.#live.stopped) {
+      const { message } = fate;
+      if (!this.#retries.countLoss()) return this.#live.stop({ kind: "provider", message });
+      recorder.record({ type: "call_retrying", callId: this.#call.callId, message, delayMs: 0 });
+      fate = this.#retries.hasOneTryLeft ? { type: "live" } : await send();
+    }
+    if (fate.type === "stopped") this.#live.stop(fate.failure);
+    if (fate.type !== "live") return;
+    meter.refund();
+    batch.goLive();
+  }
+
+  /** Gives the agent the reply that a batch has for it, or uses what the budget has allowed meanwhile. False if neither is there. */
+  #takeUpBatch(batch: BatchedCall, request: Request): boolean {
+    const { meter } = this.#services;
+    const [reply, held] = [batch.replyTo(request), this.#held];
+    this.#held = undefined;
+    if (held && !reply && batch.wants(request)) {
+      this.#askForBatch(request, held);
+      return true;
+    }
+    if (!reply?.isOwn) meter.refund();
+    if (!reply) return false;
+    if (!reply.isOwn) meter.admitPaid(request);
+    // Which cap an earlier launch gave the request matters only if it has cut the reply.
+    const cut = reply.message.stop_reason === "max_tokens" ? reply.message.usage?.output_tokens : undefined;
+    const admission = (reply.isOwn && this.#sent?.admission) || { cap: cut || null };
+    this.#services.recorder.record({
+      type: "request_sent",
+      callId: this.#call.callId,
+      isRepeat: this.#owesReply || undefined,
+    });
+    this.#permit({ request, admission, isAnswered: true }, { batchReply: reply.message });
+    return true;
+  }
+
+  #askForBatch(request: Request, admission: Admission): void {
+    this.expectProvider(false);
+    this.#permit({ request, admission, tier: "batch" });
   }
 
   #waitForLimiter(): Promise<void> {
@@ -194,22 +323,30 @@ export class Permits {
   }
 
   /** A probe has no `request`. The wait can last as long as an older call, which may need this one's slot to finish. */
-  async #askBudget(request: EventOf<"request"> | undefined, isWanted: () => boolean) {
-    const { meter } = this.#services;
+  async #askBudget(request: Request | undefined, tier: Tier | undefined, isWanted: () => boolean) {
+    const { meter, flex } = this.#services;
     const live = this.#live;
+    const share = tier === "batch" ? TIER_PRICE : tier && flex?.reservedShare;
+    const terms = { thrift: this.#retries.thrift, share, isBatched: tier === "batch" };
     const asked = new Promise<Admission | Failure>((answer) =>
-      request ? meter.admit(request, answer, this.#retries.thrift) : meter.admitProbe(answer),
+      request ? meter.admit(request, answer, terms) : meter.admitProbe(answer),
     );
     if (!meter.isWaiting) return asked;
+    // Thousands come back from a batch at once, and could not all keep a session until the next has ended.
+    if (this.#hasLeft && tier === "batch")
+      return this.#leave("budget", async () => {
+        const verdict = await asked;
+        if ("kind" in verdict) live.stop(verdict);
+        else this.#held = verdict;
+      });
     live.slots.park();
     const verdict = await live.wait("budget", asked);
     if (verdict && !("kind" in verdict) && isWanted()) await live.wait("slot", live.slots.take(RETURNING));
     return verdict;
   }
 
-  #send({ cap, maxThinking }: Admission, isProbe: boolean): PermitCommand {
-    const { sharedStart, meter, recorder } = this.#services;
-    [this.state, this.hasSent, this.#isProbe, this.#asked] = ["sent", true, isProbe, undefined];
+  #send(sent: Sent): void {
+    const { sharedStart, meter, recorder, flex } = this.#services;
     recorder.commit({
       type: "request_sent",
       callId: this.#call.callId,
@@ -217,10 +354,18 @@ export class Permits {
       isRepeat: this.#owesReply || undefined,
     });
     this.#owesReply = true;
-    if (!isProbe) sharedStart.noteSent();
+    if (!sent.isProbe) sharedStart.noteSent();
+    if (sent.tier === "flex") flex?.noteSent(() => this.#tell({ type: "interrupt" }));
     // A request that hangs must be sent again well within the run's time. One that hangs again may really need longer.
-    const maxSilenceMs = (this.#call.frame.timeoutMs / 4) * 2 ** this.#retries.stalls;
-    return { type: "permit", maxOutput: cap, maxThinking, isProbe: isProbe || undefined, maxSilenceMs };
+    this.#permit(sent, { maxSilenceMs: (this.#call.frame.timeoutMs / 4) * 2 ** this.#retries.stalls });
+  }
+
+  #permit(sent: Sent, more?: Pick<PermitCommand, "maxSilenceMs" | "batchReply">): void {
+    const { admission, tier, isProbe } = sent;
+    if (this.state !== "shut") this.state = "sent";
+    [this.hasSent, this.#sent, this.#asked] = [true, sent, undefined];
+    const { cap: maxOutput, maxThinking } = admission;
+    this.#tell({ type: "permit", maxOutput, maxThinking, isProbe: isProbe || undefined, tier, ...more });
   }
 
   #follow(step: NextStep): void {

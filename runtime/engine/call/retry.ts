@@ -169,6 +169,15 @@ export class Retries {
     return ++this.#counted < this.#rules.maxAttempts;
   }
 
+  get hasOneTryLeft(): boolean {
+    return this.#counted + 1 >= this.#rules.maxAttempts;
+  }
+
+  /** The try is over, and counts neither against the request nor against the provider. */
+  excuse(): void {
+    this.#limiter.dismiss(this.request);
+  }
+
   /** Leaves the limiter. */
   withdraw(): void {
     const request = this.#current?.request;

@@ -31,7 +31,7 @@ export async function runDry(
   const scratch = await mkdtemp(join(tmpdir(), "pi-workflow-dry-"));
   const sandbox = new Sandbox();
   try {
-    const files = await createRunFiles(plan, { ...env, agentDir: scratch }, undefined);
+    const files = await createRunFiles({ ...plan, economy: undefined }, { ...env, agentDir: scratch }, undefined);
     files.recorder.isTemporary = true;
     const { state } = files.recorder;
     const given = new GivenAnswers(answers);
@@ -41,6 +41,7 @@ export async function runDry(
       plan: {
         ...plan,
         sample: undefined,
+        economy: undefined,
         reuse: given.isEmpty ? plan.reuse : false,
         limits: { ...plan.limits, timeoutMs },
       },

@@ -56,7 +56,7 @@ export function learntCostOf(calls: CallState[], model: Model<Api> | undefined):
   const costOf = (call: CallState) => {
     const made = call.origin ?? call;
     const usage = addUsage(made.earlierUsage, made.usage);
-    return isRepriced ? listPriceOf(model, usage) : usage.costUsd;
+    return isRepriced ? listPriceOf(model, usage) : usage.costUsd + (made.economySavedUsd ?? 0);
   };
   const like = isRepriced ? calls : onModel;
   const whole = like.filter(isWhole).map(costOf);

@@ -1,5 +1,6 @@
 // From the agents that a dry run has counted to what a real run may cost.
 
+import { discountOf, TIER_PRICE } from "../../agents/discounts.ts";
 import { count, someOf } from "../../common/text.ts";
 import { isLook } from "../../sandbox/protocol.ts";
 import type { CostForecast, CostRange } from "../../store/events.ts";
@@ -63,13 +64,18 @@ export function forecastOf(state: RunState, sizes: Map<string, AgentSize>, plan:
   const modelOf = (name = "") => env.allModels.exactly(name) ?? plan.defaults.model.model;
   const bases = new Set<"earlier_runs" | "prompt_sizes">();
 
-  function costOf({ phase, agents }: CountedPhase): CostRange {
+  function costOf({ phase, agents }: CountedPhase, isEconomy = false): CostRange {
     const past = pastAgents.flatMap((byPhase) => byPhase.get(phase) ?? []);
     const each = [...Map.groupBy(agents, ({ model }) => model)].flatMap(([name, calls]) => {
       const model = modelOf(name);
       const learnt = learntCostOf(past, model);
       bases.add(learnt ? "earlier_runs" : "prompt_sizes");
-      return calls.map(({ callId }) => learnt ?? assumedCostOf(sizes.get(callId) as AgentSize, model));
+      const ranges = calls.map(({ callId }) => learnt ?? assumedCostOf(sizes.get(callId) as AgentSize, model));
+      const discount = isEconomy ? discountOf(model) : {};
+      if (!("tier" in discount)) return ranges;
+      // Agents that would cost more in batches go live.
+      const most = discount.tier === "flex" ? TIER_PRICE : 1;
+      return ranges.map(({ low, high }) => ({ low: low * TIER_PRICE, high: high * most }));
     });
     const { low, high } = totalOf(each);
     const likely = scaled.get(phase) ?? agents.length;
@@ -99,6 +105,7 @@ export function forecastOf(state: RunState, sizes: Map<string, AgentSize>, plan:
     agents: sizes.size,
     byPhase,
     costUsd: totalOf(byPhase.map(({ costUsd }) => costUsd)),
+    ...(plan.economy && { economyUsd: totalOf(phases.map((counted) => costOf(counted, true))) }),
     basis: bases.size > 1 ? "both" : ([...bases][0] ?? "prompt_sizes"),
     assumptions: assumptions.filter((sentence) => typeof sentence === "string"),
   };

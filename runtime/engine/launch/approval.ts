@@ -51,12 +51,13 @@ const needsSomeone = (what: string) =>
 
 const adjusted = (
   request: LaunchRequest,
-  { caps, tools, model, phaseModels, escalateTo, inPlace }: Adjustment,
+  { caps, tools, model, phaseModels, escalateTo, economy, inPlace }: Adjustment,
 ): LaunchRequest => ({
   ...request,
   tools: tools ?? request.tools,
   model: model ?? request.model,
   escalateTo: escalateTo ?? request.escalateTo,
+  economy: economy ?? request.economy,
   phaseModels: [...(request.phaseModels ?? []), ...(phaseModels ?? [])],
   inPlace: inPlace ?? request.inPlace,
   approverCaps: { ...request.approverCaps, ...caps },

@@ -1,10 +1,11 @@
 // The files that a launch begins with: those of a new run, or those of the run that it continues.
 import { randomInt } from "node:crypto";
-import { renameSync, rmSync } from "node:fs";
+import { cpSync, existsSync, renameSync, rmSync } from "node:fs";
 import { cp } from "node:fs/promises";
 import { dirname, isAbsolute, join } from "node:path";
 import { hasWorkspace } from "../../../policy/grant.ts";
 import { modelName } from "../../agents/models.ts";
+import { NO_USAGE } from "../../agents/usage.ts";
 import { pathsIn, syncWithFolders } from "../../common/durable.ts";
 import { writeAtomic, writeJson, writing } from "../../common/files.ts";
 import type { Script } from "../../script/parse.ts";
@@ -71,6 +72,7 @@ const launchFieldsOf = (plan: Plan, { owner }: Ownership, env: Environment) =>
     kept: plan.kept.length > 0 ? plan.kept : undefined,
     resolvesConflicts: resolvesConflicts(plan.from),
     sample: plan.sample,
+    economy: plan.economy,
     phaseModels: storedFormOf(plan.defaults.phaseModels),
     escalateTo: plan.defaults.escalateTo && choiceName(plan.defaults.escalateTo),
     reuse: plan.reuse,
@@ -105,6 +107,17 @@ async function inherit({ inherited }: Plan, from: RunFolder, { folder, recorder 
   return inheritConversations(names, from, folder);
 }
 
+/** What the other run's batches have answered, or will, is this one's to take and to pay for. */
+function inheritBatches({ state, folder: from }: StoredRun, { folder, recorder }: Journal): void {
+  if (existsSync(from.batchesDir))
+    writing(folder.batchesDir, () => cpSync(from.batchesDir, folder.batchesDir, { recursive: true }));
+  for (const { id, hasEnded, ...batch } of state.batches.values()) {
+    recorder.record({ type: "batch_opened", ...batch });
+    if (id !== undefined) recorder.record({ type: "batch_created", name: batch.name, id });
+    if (hasEnded) recorder.record({ type: "batch_ended", name: batch.name, usage: NO_USAGE });
+  }
+}
+
 /** A script that came as text gets a copy that may be edited for a resume; workflow.js must stay as it is. */
 function scriptPathOf({ path, source }: Script, folder: RunFolder): string {
   if (isAbsolute(path)) return path;
@@ -130,6 +143,7 @@ export async function createRunFiles(plan: Plan, env: Environment, base: Base | 
     recorder.record({ type: "run_started", ...launchFactOf(plan) });
     await recordApproved(plan, { folder, recorder });
     const copies = from ? await inherit(plan, from.run.folder, { folder, recorder }) : [];
+    if (from && plan.economy) inheritBatches(from.run, { folder, recorder });
     if (base?.isStored && from) {
       for (const dirIn of [treesDirIn, homeDirIn])
         await cp(dirIn(base.dir), dirIn(folder.changesDir), { recursive: true });

@@ -27,6 +27,7 @@ import type { Environment } from "../environment.ts";
 import { requireCapabilities } from "../executor-factory.ts";
 import { childTargetOf, loadChild } from "../workflow/children.ts";
 import { declaresCap, needsOfLaunch } from "./capabilities.ts";
+import { planEconomy } from "./economy.ts";
 import { cautionsOf, liftsOf, limitsOf, loweredLimitWarnings, mergeCaps, type RunLimits } from "./limits.ts";
 import { checkMistakes } from "./mistakes.ts";
 import { type Continuation, pastOf } from "./past.ts";
@@ -56,6 +57,8 @@ export interface LaunchRequest {
   escalateTo?: string | undefined;
   /** How many items to try before a person is asked whether to go on. */
   sample?: number | undefined;
+  /** Half price for requests that may wait, with no deadline or within that time. */
+  economy?: { withinMs?: number | undefined } | undefined;
   /** Only a person may give these. */
   tools?: string[] | undefined;
   inPlace?: boolean | undefined;
@@ -90,6 +93,9 @@ export interface Plan {
   /** It is one more launch of the run that it goes on from. Otherwise it is a new run. */
   keepsId: boolean;
   sample: RunRecord["sample"];
+  economy: RunRecord["economy"];
+  /** What that comes to, in words. */
+  economyTerms: string[];
   /** The repository to snapshot, if agents work in worktrees or on a cluster. */
   checkout: Checkout | undefined;
   inherited: KnownCall[];
@@ -292,7 +298,15 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const notice = toolNoticeOf([script, ...children.values()], request, defaults.grant, env);
   const { write, shell } = defaults.grant.permissions;
   const { remote } = env.executorFactory;
+  const economy = planEconomy(
+    request,
+    [...(calls.length > 0 ? [] : [model]), ...used].map((choice) => choice.model),
+    env,
+  );
+  warnings.push(...economy.warnings);
   const inputs = {
+    // A provider keeps a batch for longer than a request.
+    economy: economy.plan && true,
     // Consent to run here is no consent to send the code away.
     cluster: remote && [remote.address, remote.queue],
     children: [...children].map(([key, { hash }]) => [key, hash]),
@@ -315,6 +329,8 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
     from,
     keepsId,
     sample: request.sample ? { size: request.sample, isAgreed: false } : from && carriedSampleOf(from, keepsId),
+    economy: economy.plan,
+    economyTerms: economy.lines,
     checkout,
     models: [...new Set([model, ...used].map((choice) => modelName(choice.model)))],
     inherited: past?.calls ?? [],

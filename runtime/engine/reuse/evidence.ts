@@ -1,6 +1,6 @@
 // An earlier answer stands only if its agent would see today what it saw then. A rerun and --reuse both ask here.
 import { relative, resolve } from "node:path";
-import type { AgentExecutor, AttemptEnd, AttemptSpec } from "../../agents/executor.ts";
+import { type AgentExecutor, type AttemptEnd, type AttemptSpec, errandIn } from "../../agents/executor.ts";
 import type { Observation } from "../../agents/turns.ts";
 import { WorkflowError } from "../../common/errors.ts";
 import { hashJson } from "../../common/hash.ts";
@@ -98,9 +98,9 @@ export class Evidence {
     const { copy, signal } = this.#options;
     signal?.throwIfAborted();
     const spec: AttemptSpec = {
-      ...{ repeat, root: project, cwd: ".", files: ceiling.files, tools: [], borrowed: {} },
-      ...{ prompt: "", systemPrompt: "", contextFiles: [], model: { provider: "", id: "" }, thinking: "off" },
-      ...{ pulseMs: 60_000, stallMs: 0 },
+      ...errandIn(project),
+      repeat,
+      files: ceiling.files,
       workspace: copy && { callId: copy.callId, tree: copy.tree, isWriter: false, runsCommands: false },
     };
     const { promise, resolve: end } = Promise.withResolvers<AttemptEnd>();

@@ -117,6 +117,12 @@ export class SharedStart {
     return hasConversation ? [0, ...offsets] : offsets;
   }
 
+  /** In characters: how much of its first request is likely to be in the cache from other calls'. */
+  get sharedLength(): number {
+    const longest = this.#awaited.findLast(({ calls }) => calls > 1);
+    return longest ? this.#preamble.length + longest.end : 0;
+  }
+
   /** Present while a sibling's request is in flight that will store some of this start. */
   get wait(): Promise<void> | undefined {
     return this.#awaited.find(({ storing }) => storing)?.storing;

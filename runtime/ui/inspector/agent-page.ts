@@ -4,7 +4,7 @@ import { totalTokens } from "../../agents/usage.ts";
 import { Format } from "../../common/format.ts";
 import { count, headline, someOf } from "../../common/text.ts";
 import type { Stored } from "../../store/events.ts";
-import { type CallState, isOpen } from "../../store/state.ts";
+import { type CallState, isOpen, triesOf } from "../../store/state.ts";
 import { excerpt, storedText } from "../call-texts.ts";
 import { cut, flow, headlineOf, type Ink } from "../layout.ts";
 import { type Block, GAP, heading } from "../pager.ts";
@@ -52,7 +52,7 @@ function blocksOf({ role, content, isError, errorMessage }: Message, isWhole: bo
 }
 
 function factsOf(call: CallState, ink: Ink, width: number): string[] {
-  const { callId, status, model, totalUsage: usage, attempts, isReplayed, wasSteered } = call;
+  const { callId, status, model, totalUsage: usage, isReplayed, wasSteered } = call;
   const { mark, aside, cost } = callLook(call);
   const facts = those(
     callId,
@@ -62,7 +62,7 @@ function factsOf(call: CallState, ink: Ink, width: number): string[] {
     (!isReplayed || usage.output > 0) &&
       !call.kind &&
       `${tokens(totalTokens(usage) - usage.output)} in, ${tokens(usage.output)} out`,
-    attempts > 1 && count(attempts, "attempt"),
+    triesOf(call) > 1 && count(triesOf(call), "attempt"),
     wasSteered && "steered",
   ).map((fact) => ink.fg("muted", cut(fact, width)));
   return flow([ink.fg(mark[1], `${mark[0]} ${status.replace("_", " ")}`), ...facts], ink.fg("dim", " · "), width);
@@ -100,7 +100,8 @@ export function agentPage(run: OpenedRun, callId: string): TextPage {
     });
     if (tail.damaged.length > 0)
       blocks.push({ text: `Damaged lines in ${path}: ${someOf(tail.damaged.map(String))}`, color: "warning" });
-    const title = call.attempts > 1 ? `Transcript of attempt ${index + 1}` : "Transcript";
+    const title =
+      call.attempts > 1 ? `Transcript${call.returns ? ", part" : " of attempt"} ${index + 1}` : "Transcript";
     return blocks.length > 0 ? [GAP, heading(title), ...blocks] : [];
   }
 

@@ -38,7 +38,7 @@ const Figure = ({
 );
 
 function Figures({ run, readAt }: { run: RunSummary; readAt: number }) {
-  const { usage, budget, tally, failureCount, projectedUsd, cacheSavedUsd, launches } = run;
+  const { usage, budget, tally, failureCount, projectedUsd, cacheSavedUsd, economySavedUsd, launches } = run;
   const isTicking = run.status === "running" && !run.wait && !isReport;
   const elapsedMs = run.elapsedMs + (isTicking ? 1 : 0) * (useNow(isTicking) - readAt);
   const cap = budget.maxCostUsd;
@@ -81,6 +81,7 @@ function Figures({ run, readAt }: { run: RunSummary; readAt: number }) {
         note={joinFacts([
           `${tokens(usage.output)} output`,
           cacheSavedUsd >= 0.0001 && `the cache saved ${dollars(cacheSavedUsd)}`,
+          economySavedUsd >= 0.0001 && `economy saved ${dollars(economySavedUsd)}`,
         ])}
       />
       <Figure name="Time" value={span(elapsedMs)} note={launches > 1 && `in launch ${launches}`} />
