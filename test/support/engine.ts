@@ -94,6 +94,8 @@ export class TestEngine {
     type === "take_over" ? true : type === "raise_ceiling" ? "cancel" : "once";
   /** Answers those that come in the middle of a run. */
   ask: (question: any, signal?: AbortSignal) => any = ({ type }) => (type === "ask_user" ? null : "once");
+  /** Carries out orders about batches. */
+  batchExecutor: any;
   /** For runs that are detached. */
   spawnOwner: FrontEnd["spawnOwner"];
   readonly #models: any[];
@@ -212,7 +214,7 @@ export class TestEngine {
       contextFilesBelow: contextFilesBelow(project, agentDir),
       library: new Library(places),
       executorFactory: this.executorFactory,
-      localExecutor: repeating(agentDir, this.repeated),
+      localExecutor: this.batchExecutor ?? repeating(agentDir, this.repeated),
       scheduler: this.#scheduler,
     };
   }

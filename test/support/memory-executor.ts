@@ -13,6 +13,7 @@ import type {
 import { startCommand } from "../../runtime/agents/shell/command.ts";
 import { ownLinesOf } from "../../runtime/agents/turns.ts";
 import { NO_USAGE, type Usage } from "../../runtime/agents/usage.ts";
+import { batchingOf, replyIn, writtenForBatch } from "./memory-batches.ts";
 
 /** In dollars for a million tokens. Every model of the harness has this price. */
 export const PRICE = { input: 1, output: 10, cacheRead: 0.1, cacheWrite: 1 };
@@ -28,6 +29,7 @@ export interface Request {
   tries: number;
   maxOutput: number | null;
   isProbe: boolean;
+  tier: PermitCommand["tier"];
   /** The prompts of the conversation that it forks. */
   before: string[];
   /** The steering that has reached the conversation. */
@@ -51,6 +53,8 @@ export interface Reply {
   usage?: Partial<Usage>;
   /** The provider does not report the usage, and the agent measures its output as this much. */
   unreportedOutput?: number;
+  /** It is served in the tier that it asked for. */
+  isDiscounted?: boolean;
   fault?: Omit<RequestFault, "message"> & { message?: string };
   /** The attempt ends like this at once, and reports no reply: as when its host is lost. */
   end?: AttemptEnd;
@@ -80,6 +84,7 @@ class MemoryAttempt implements Attempt {
   readonly #heard: string[] = [];
   readonly #unheard: string[] = [];
   #lineId: number;
+  #lastReply: any;
   #onSaved = () => {};
   #interrupted = new AbortController();
   #onPermit: (permit?: PermitCommand) => void = () => {};
@@ -106,6 +111,7 @@ class MemoryAttempt implements Attempt {
   async converse(): Promise<AttemptEnd> {
     await undefined;
     const own: any[] = ownLinesOf(this.#spec.earlier);
+    this.#lastReply = own.findLast(({ role }) => role === "assistant");
     if (own.length === 0) this.#store({ role: "user", content: this.#spec.prompt });
     this.#heard.push(...own.filter(({ mark }) => mark.steers).map(({ content }) => content));
     if (own.at(-1)?.answer) return { answer: own.at(-1).answer, observations: [] };
@@ -124,7 +130,8 @@ class MemoryAttempt implements Attempt {
     }
   }
 
-  #store(message: object, mark: object = {}): void {
+  #store(message: any, mark: object = {}): void {
+    if (message.role === "assistant") this.#lastReply = message;
     if (this.#spec.storesTurns)
       this.#emit({ type: "transcript", message: { ...message, mark: { id: ++this.#lineId, ...mark } } });
   }
@@ -142,19 +149,29 @@ class MemoryAttempt implements Attempt {
     for (let tries = 1; ; ) {
       const permit = await this.#askForPermit(turn);
       if (!permit) return undefined;
-      const { maxOutput, isProbe = false } = permit;
-      const reply = await this.#exchange({ turn, tries, maxOutput, isProbe });
+      const { maxOutput, isProbe = false, tier, batchReply } = permit;
+      if (tier === "batch") {
+        this.#emit(writtenForBatch(this.#spec, turn, maxOutput));
+        return void (await aborted(this.#cancelled.signal));
+      }
+      const reply = batchReply ? replyIn(batchReply) : await this.#exchange({ turn, tries, maxOutput, isProbe, tier });
       if (reply.end) return reply;
       const fault = reply.fault && { message: reply.fault.cause, ...reply.fault };
       const isFree = fault || this.#cancelled.signal.aborted;
       const base = isFree ? {} : isProbe ? { input: 1, output: 1 } : DEFAULT_TOKENS;
       const { usage, wasCut } = usageOf(reply.usage, maxOutput, base);
+      const { isDiscounted } = reply;
+      if (isDiscounted) usage.costUsd /= 2;
+      const wasBatched = Boolean(batchReply) || undefined;
       const answer = reply.tool ? undefined : { value: "value" in reply ? reply.value : this.#spec.prompt };
       if (!isFree && !isProbe && !wasCut)
-        this.#store({ role: "assistant", content: [], answer }, { purpose: "turn", needsFiles: reply.hasWritten });
+        this.#store(
+          { role: "assistant", content: [], answer, wasBatched, usage },
+          { purpose: "turn", needsFiles: reply.hasWritten },
+        );
       const { unreportedOutput } = reply;
       const told = unreportedOutput === undefined ? usage : NO_USAGE;
-      this.#emit({ type: "reply", usage: told, fault, wasCut, unreportedOutput });
+      this.#emit({ type: "reply", usage: told, fault, wasCut, unreportedOutput, isDiscounted });
       if (this.#cancelled.signal.aborted) return undefined;
       if (isProbe) continue;
       if (!fault && !wasCut) return reply;
@@ -169,12 +186,13 @@ class MemoryAttempt implements Attempt {
     const inputTokens = this.#executor.estimateInput(this.#spec, turn);
     const permit = await new Promise<PermitCommand | undefined>((resolve) => {
       this.#onPermit = resolve;
-      this.#emit({ type: "request", purpose: "turn", inputTokens });
+      const batching = this.#spec.mayBatch && batchingOf(this.#spec, turn, this.#heard, inputTokens, this.#lastReply);
+      this.#emit({ type: "request", purpose: "turn", inputTokens, batching });
     });
     return this.#cancelled.signal.aborted ? undefined : permit;
   }
 
-  async #exchange(about: Pick<Request, "turn" | "tries" | "maxOutput" | "isProbe">): Promise<Reply> {
+  async #exchange(about: Pick<Request, "turn" | "tries" | "maxOutput" | "isProbe" | "tier">): Promise<Reply> {
     const executor = this.#executor;
     this.#interrupted = new AbortController();
     const signal = AbortSignal.any([this.#interrupted.signal, this.#cancelled.signal]);

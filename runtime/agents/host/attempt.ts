@@ -1,4 +1,4 @@
-import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { AssistantMessage, ToolResultMessage } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Lacking, withAllowed } from "../../../policy/lacking.ts";
 import { failureOf, WorkflowError } from "../../common/errors.ts";
@@ -55,6 +55,8 @@ export class HostedAttempt {
   readonly #log: TurnLog;
   /** No map, as some servers give all calls one id. */
   readonly #runningTools: { id: string; text: string }[] = [];
+  /** The calls that only pass pi's loop again, and so are no activity. */
+  #storedResults = new Set<string>();
   readonly #warnings = new Set<string>();
   /** Until the session has been given it. */
   #storedReply: AssistantMessage | undefined;
@@ -167,6 +169,9 @@ export class HostedAttempt {
     const { manager, openTurn, ownTurns, task } = restore(spec.earlier, authority.cwd, this.#ids);
     this.#log.task.push(...task);
     this.#storedReply = openTurn?.reply;
+    this.#storedResults = new Set(
+      openTurn?.results.values().map((line) => messageIn<ToolResultMessage>(line).toolCallId),
+    );
     const session = await this.#source.open(spec, { ...authority, tools: names }, tools, manager);
     this.#session = session;
     session.agent.streamFunction = this.#requests.wrap(session.agent.streamFunction);
@@ -257,6 +262,7 @@ export class HostedAttempt {
 
   #watch(event: AgentSessionEvent): void {
     if (event.type === "tool_execution_start") {
+      if (this.#storedResults.delete(event.toolCallId)) return;
       const text = describeToolCall(event.toolName, event.args);
       this.#mustStay ||= event.toolName === "bash" || Object.hasOwn(this.#spec.borrowed, event.toolName);
       this.#runningTools.push({ id: event.toolCallId, text });

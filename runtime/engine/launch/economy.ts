@@ -47,7 +47,7 @@ export function planEconomy(request: Asked, models: Model<Api>[], env: Environme
   if (discounted.length === 0 && request.economy)
     throw new WorkflowError(
       "usage",
-      `--economy could save nothing. ${warnings.join(" ")} Leave it out, or pass --model.`,
+      `--economy could save nothing, so leave it out or pass --model. ${warnings.join(" ")}`,
     );
   const lines = discounted.map(({ model, tier }) => {
     const how = `${tier === "flex" ? "on flex" : "in batches"}${isAtSeller(model) ? "" : ", if its server passes that on"}`;
