@@ -13,6 +13,7 @@ const WAITING = { requests: 10_000, settlingMs: 60_000, watchedMs: 60_000 };
 interface Job {
   model: string;
   hits?: number;
+  think?: number;
   /** Gives the words after `run`. */
   prepare(lab: Lab): string[];
   respond(request: ModelRequest): Step;
@@ -35,7 +36,10 @@ const oneTurn = (model: string): Job => ({
   respond: () => ({ words: 200 }),
 });
 
-/** Each file has 8 KB. Its auditor reads it, greps, and answers; one in ten has a finding, which a verifier reads too. */
+/**
+ * Each file has 9 KB. Its auditor reads it, greps, and answers; one in ten has a finding, which a verifier reads too.
+ * A model that thinks does so for 300 tokens a turn. One that does not says under 100 in all.
+ */
 const audit = (model: string, hits?: number): Job => ({
   model,
   hits,
@@ -43,6 +47,7 @@ const audit = (model: string, hits?: number): Job => ({
     commitFiles(lab, Object.fromEntries(Array.from({ length: 500 }, (_, i) => [`src/f${i}.js`, textOf(`f${i}`, 200)])));
     return ["audit", "--fresh", "src"];
   },
+  think: 300,
   respond({ prompt, turn }) {
     const [path, name, number] = /src\/(f(\d+))\.js/.exec(prompt) ?? [];
     if (turn === 0) return { tool: "read", args: { path } };
@@ -71,7 +76,7 @@ const longAgents: Job = {
   hits: 0.3,
   prepare(lab) {
     for (let page = 0; page < 30; page++) lab.write(`page${page}.js`, textOf(`p${page}`, 200));
-    return fanOut(lab, 32);
+    return fanOut(lab, 100);
   },
   respond: ({ turn }) => (turn < 29 ? { tool: "read", args: { path: `page${turn}.js` } } : { words: 200 }),
 };
@@ -80,8 +85,9 @@ const JOBS: Record<string, Job> = {
   "one turn, OpenAI": oneTurn("gpt/main"),
   "one turn, Gemini": oneTurn("gemini/main"),
   "one turn, Anthropic": oneTurn("claude/main"),
-  "audit, flex": audit("gpt/main"),
-  "audit, batches at 70% hits": audit("claude/main", 0.7),
+  "audit, flex": audit("gpt/thinker:low"),
+  "audit, batches at 70% hits": audit("claude/thinker:low", 0.7),
+  "terse audit in batches": audit("claude/main", 0.7),
   "30 turns, batches at 30% hits": longAgents,
 };
 
@@ -96,7 +102,7 @@ async function inLab<Value>(work: (lab: Lab) => Promise<Value>): Promise<Value> 
 const bill = (job: Job, flags: string[], killsAt: number[] = []) =>
   inLab(async (lab) => {
     const { model } = lab;
-    model.respond = job.respond;
+    model.respond = (request) => ({ think: job.think, ...job.respond(request) });
     // Later batches may end before earlier ones.
     Object.assign(model.batches, {
       hits: job.hits ?? 1,

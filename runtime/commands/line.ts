@@ -134,11 +134,12 @@ export function withFlagsLast(given: string[], anyKnown: FlagSet): string[] {
   const end = given.includes("--") ? given.indexOf("--") : given.length;
   const [words, flags]: [string[], string[]] = [[], []];
   let isValue = false;
-  for (const word of given.slice(0, end)) {
+  for (const [at, word] of given.slice(0, end).entries()) {
     const [, name, value] = SHELL_FLAG.exec(word) ?? [];
     (isValue || name || word === "-h" ? flags : words).push(word);
     const placeholder = anyKnown[name?.toLowerCase() ?? ""];
-    isValue = value === undefined && typeof placeholder === "string" && !hasOptionalValue(placeholder);
+    isValue = value === undefined && typeof placeholder === "string";
+    if (hasOptionalValue(placeholder)) isValue &&= parseDuration(given[at + 1] ?? "") !== undefined;
   }
   return [...words, ...flags, ...given.slice(end)];
 }

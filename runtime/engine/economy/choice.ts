@@ -158,7 +158,7 @@ export class Chooser {
     const isWorthKnowing = under.mayHold && (pilots >= PILOTS || this.#doubted + doubtful.length >= 2 * PILOTS);
     if (!isWorthKnowing) this.#doubted += doubtful.length;
     for (const [nth, shape] of doubtful.entries())
-      choices.set(shape, !isWorthKnowing ? "live" : pilots + nth < PILOTS ? "batch" : "hold");
+      choices.set(shape, !isWorthKnowing ? this.#bet(shape) : pilots + nth < PILOTS ? "batch" : "hold");
     return shapes.map((shape) => choices.get(shape) as Choice);
   }
 
@@ -172,8 +172,13 @@ export class Chooser {
     return { growth: meanOf(growth) ?? ownGrowth, output: meanOf(output) ?? GUESSED_OUTPUT_TOKENS };
   }
 
+  /** Live, a first request is sure to cost no more. A later one would pay for a miss either way. */
+  #bet(shape: RequestShape): Choice {
+    return (shape.replies > 0 && this.#cheaper(shape, (HITS.least + HITS.most) / 2)) || "live";
+  }
+
   /** Undefined if that depends on hits which are not known. */
-  #cheaper(shape: RequestShape): "batch" | "live" | undefined {
+  #cheaper(shape: RequestShape, assumedHits?: number): "batch" | "live" | undefined {
     const longer = this.#longerThan(shape);
     // A call that is like none before it is taken to have a third of its way behind it.
     const guess = shape.hasTools ? Math.max(1, 2 * shape.replies) : 1;
@@ -185,7 +190,8 @@ export class Chooser {
     const live = costAt(1, shape.replies > 0 ? 0 : 1);
     const isCheaperAt = (hits: number) => costAt(hits) * TIER_PRICE <= live;
     const hits = this.learnt.hits[modelName(shape.model)];
-    if (hits && hits.count >= PILOTS / 2) return isCheaperAt(meanOf(hits) ?? 0) ? "batch" : "live";
+    const known = hits && hits.count >= PILOTS / 2 ? meanOf(hits) : assumedHits;
+    if (known !== undefined) return isCheaperAt(known) ? "batch" : "live";
     if (isCheaperAt(HITS.least)) return "batch";
     return isCheaperAt(HITS.most) ? undefined : "live";
   }

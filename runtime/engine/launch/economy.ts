@@ -28,8 +28,8 @@ function planOf({ economy, from }: Asked, now: number): EconomyPlan | undefined 
   return asked && { withinMs: asked.withinMs, dueAt: asked.withinMs === undefined ? undefined : now + asked.withinMs };
 }
 
-/** `lines` are for the approval. `models` are those that the source is seen to use. */
-export function planEconomy(request: Asked, models: Model<Api>[], env: Environment) {
+/** `lines` are for the approval. `models` are those that the source is seen to use, and it may compute others. */
+export function planEconomy(request: Asked, models: Model<Api>[], mayHideModels: () => boolean, env: Environment) {
   const now = env.scheduler.clock.now();
   const economy = planOf(request, now);
   if (request.economy?.withinMs === 0 && !request.from)
@@ -44,7 +44,9 @@ export function planEconomy(request: Asked, models: Model<Api>[], env: Environme
   }));
   const warnings = discounts.flatMap((each) => ("whyNone" in each ? atFullPrice(each.model, each.whyNone) : []));
   const discounted = discounts.filter((each) => "tier" in each);
-  if (discounted.length === 0 && request.economy)
+  const hidden = mayHideModels() ? env.models.names.flatMap((name) => env.models.exactly(name) ?? []) : [];
+  const tiers = [...discounted, ...hidden.map(discountOf)].flatMap((each) => ("tier" in each ? each.tier : []));
+  if (tiers.length === 0 && request.economy)
     throw new WorkflowError(
       "usage",
       `--economy could save nothing, so leave it out or pass --model. ${warnings.join(" ")}`,
@@ -53,7 +55,7 @@ export function planEconomy(request: Asked, models: Model<Api>[], env: Environme
     const how = `${tier === "flex" ? "on flex" : "in batches"}${isAtSeller(model) ? "" : ", if its server passes that on"}`;
     return `${modelName(model)} ${how}: ${pricesOf(model, TIER_PRICE)} for a million tokens in and out, not ${pricesOf(model, 1)}`;
   });
-  const hasBatches = discounted.some(({ tier }) => tier === "batch");
+  const hasBatches = tiers.includes("batch");
   lines.push(
     economy.dueAt === undefined
       ? `It has no deadline, and a turn can take ${hasBatches ? "24 hours" : "15 minutes"}`

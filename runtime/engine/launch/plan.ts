@@ -298,11 +298,9 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const notice = toolNoticeOf([script, ...children.values()], request, defaults.grant, env);
   const { write, shell } = defaults.grant.permissions;
   const { remote } = env.executorFactory;
-  const economy = planEconomy(
-    request,
-    [...(calls.length > 0 ? [] : [model]), ...used].map((choice) => choice.model),
-    env,
-  );
+  const seen = (calls.length > 0 ? used : [model, ...used]).map((choice) => choice.model);
+  const mayHideModels = () => [script, ...children.values()].some(({ tree }) => findCallSites(tree).mayHideModels);
+  const economy = planEconomy(request, seen, mayHideModels, env);
   warnings.push(...economy.warnings);
   const inputs = {
     // A provider keeps a batch for longer than a request.
