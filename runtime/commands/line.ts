@@ -8,7 +8,7 @@ import { normalizeArgs } from "../script/args.ts";
 export type FlagSet = Record<string, string | null>;
 /** With a placeholder in "[=…]" the value may be left out, and so has to follow "=". */
 export const hasOptionalValue = (placeholder: string | null | undefined): boolean =>
-  placeholder?.startsWith("[=") === true;
+  typeof placeholder === "string" && placeholder.startsWith("[=");
 export type Flags = Map<string, string>;
 
 export interface ParsedLine {

@@ -167,7 +167,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   const agentServicesOf = (live: LiveCall, call: AgentCall, sharedStart: SharedStart) => ({
     ...life,
     ...economyServicesOf(live, call, sharedStart),
-    earlierBatches: () => economy?.batches.earlier,
+    batches: economy?.batches,
     spending,
     answers,
     project: env,

@@ -92,10 +92,9 @@ export class HostedAttempt {
       exchange: source.exchange,
       emit,
       pulse: () => this.#pulse(),
-      batchingOf: (request) =>
-        spec.mayBatch
-          ? { digest: this.#mustStay ? undefined : digestOf(request, spec), ...sizesOf(request) }
-          : undefined,
+      batchingOf: spec.mayBatch
+        ? (request) => ({ digest: this.#mustStay ? undefined : digestOf(request, spec), ...sizesOf(request) })
+        : undefined,
       storedReplyTo: (request) => (this.#isCompaction(request) ? undefined : this.#takeStoredReply()),
       purposeOf: (request) =>
         this.#storedReply ? undefined : this.#conversation.purposeOf(this.#isCompaction(request)),

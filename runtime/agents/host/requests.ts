@@ -21,7 +21,8 @@ export interface RequestOwner {
   pulse(): void;
   /** Undefined if the request is not needed, as the agent has its answer. */
   purposeOf(request: Request): Purpose | undefined;
-  batchingOf(request: Request): EventOf<"request">["batching"];
+  /** Set if its requests may go in batches. */
+  batchingOf?: ((request: Request) => EventOf<"request">["batching"]) | undefined;
   /** The reply that an earlier attempt has paid for, if it is this request's. */
   storedReplyTo(request: Request): AssistantMessage | undefined;
   /** An earlier attempt's, which has to hold for the provider's cache to hit. */
@@ -88,7 +89,7 @@ export class Requests {
     while (purpose && !this.#cancelled.signal.aborted) {
       const permit = await new Promise<PermitCommand | undefined>((resolve) => {
         this.#onPermit = resolve;
-        const batching = purpose === "compaction" ? undefined : owner.batchingOf(request);
+        const batching = purpose === "compaction" ? undefined : owner.batchingOf?.(request);
         owner.emit({ type: "request", purpose, inputTokens, thinking: thinkingNeedOf(request), batching });
       });
       if (!permit || this.#cancelled.signal.aborted) break;

@@ -4,6 +4,7 @@ import type { Attempt, AttemptEvent } from "../../agents/executor.ts";
 import { Deadline } from "../../common/deadline.ts";
 import { type Failure, failureOf } from "../../common/errors.ts";
 import { duration } from "../../common/text.ts";
+import type { Batches } from "../economy/batches.ts";
 import type { Recorder } from "../recorder.ts";
 import type { StoredAnswers } from "../reuse/stored-answers.ts";
 import type { Limiter } from "../wait/limiter.ts";
@@ -23,8 +24,7 @@ export interface AgentServices extends PermitServices {
   recorder: Recorder;
   progress: Progress;
   answers: Pick<StoredAnswers, "lookUp">;
-  /** Settles when those of earlier launches have ended, if any has not. */
-  earlierBatches(): Promise<unknown> | undefined;
+  batches?: Pick<Batches, "earlier"> | undefined;
   storesTurns: boolean;
   stallMs: number;
 }
@@ -69,7 +69,7 @@ export class AgentWork implements Work {
 
   prepare(): Promise<void> | undefined {
     const { source } = this.#call;
-    const batches = this.#services.earlierBatches();
+    const batches = this.#services.batches?.earlier;
     if (batches) return this.#live.wait("batch", batches).then(() => (this.#live.stopped ? undefined : this.prepare()));
     if (!source) return void this.#permits.expectProvider();
     return this.#live.wait("source", source.end).then((end) => {
