@@ -300,7 +300,7 @@ function ceilingFrom(sources: Sources, problems: string[]): Ceiling {
         userFile || Object.keys(addition).length > 0
           ? `${userPath} does not allow ${what}.`
           : `There is no ${userPath}, so agents can only read.`;
-      return `${state}${onlyNarrows} The user can allow it with /workflow-setup.`;
+      return `${state}${onlyNarrows} A person can allow it with /workflow-setup.`;
     },
   };
 }

@@ -214,7 +214,7 @@ test("with no model, a launch says how to get one", async (t) => {
   const bare = await Lab.open(t);
   bare.env.PI_CODING_AGENT_DIR = join(bare.home, "empty");
   const { stderr, exitCode } = await bare.bin(["run", "audit", "src"]);
-  assert.match(String(stderr), /is not available here\. Use \/login/);
+  assert.match(String(stderr), /pi has no model\. Use \/login/);
   assert.equal(exitCode, 2);
   const named = await bare.bin(["run", "audit", "--model", "anthropic/sonnet", "src"]);
   assert.match(

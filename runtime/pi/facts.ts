@@ -32,7 +32,8 @@ export function factsOf(pi: ExtensionAPI, ctx: ExtensionContext, project: string
   return {
     places,
     sessionId: ctx.sessionManager.getSessionId(),
-    model: ctx.model && modelName(ctx.model),
+    // With no provider, pi has a placeholder.
+    model: ctx.model && ctx.model.api !== "unknown" ? modelName(ctx.model) : undefined,
     thinking: pi.getThinkingLevel(),
     available: withAccess(available, agentDir, ctx, findPi().isEmbedded).map((model) => markCapless(model, ctx)),
     scoped: ctx.scopedModels.map(({ model }) => modelName(model)),

@@ -166,7 +166,8 @@ function carriedSampleOf(from: Continuation, keepsId: boolean): Plan["sample"] {
 
 function defaultModelOf({ model, from }: LaunchRequest, env: Environment): ModelChoice {
   const name = model ?? from?.run.record.model ?? env.model;
-  if (name === undefined) throw new WorkflowError("usage", "pi has no model. Choose one with /model, or pass --model.");
+  if (name === undefined)
+    throw new WorkflowError("auth", "pi has no model. Use /login or /model in pi, or pass --model.");
   if (model !== undefined) return env.allModels.choose(model);
   const known = env.allModels.exactly(name);
   if (!known) throw new WorkflowError("auth", `The model ${name} is not available here. Use /login, or pass --model.`);

@@ -4,6 +4,7 @@ import { toolsWithin } from "../../../policy/grant.ts";
 import { isOwnTool } from "../../../policy/tools.ts";
 import type { AgentType } from "../../agents/agent-definition.ts";
 import { failureOf, messageOf, WorkflowError } from "../../common/errors.ts";
+import { headline } from "../../common/text.ts";
 import { findCallSites } from "../../script/call-sites.ts";
 import type { Script } from "../../script/parse.ts";
 import { compileSchema } from "../../script/schema.ts";
@@ -73,7 +74,9 @@ export function checkArgs({ meta }: Script, args: unknown): void {
   if (problems.length === 0) return;
   const missing = args === undefined ? validate({}, "args").filter((problem) => problem.endsWith("is missing.")) : [];
   const detail = (missing.length > 0 ? missing : problems).join(" ");
-  throw new WorkflowError("invalid_args", `The args do not meet the inputSchema of ${meta.name}: ${detail}`);
+  // It tends to have an example.
+  const use = meta.whenToUse ? `\n${headline(meta.whenToUse, 300)}` : "";
+  throw new WorkflowError("invalid_args", `The args do not meet the inputSchema of ${meta.name}: ${detail}${use}`);
 }
 
 /** The definitions that the calls name, each once. */
