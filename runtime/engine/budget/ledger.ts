@@ -129,6 +129,7 @@ export class Ledger {
 
   /** Answers the requests that need wait no longer. */
   serve(): void {
+    if (!this.#line.keys().some(({ waiting }) => waiting)) return;
     const answers: (() => void)[] = [];
     const demands = new Map<Account, Demand>();
     const queuedFor = new Set<Account>();
