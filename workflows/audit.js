@@ -167,10 +167,10 @@ async function verify(answer, file) {
   // An auditor misses things. A known finding whose code is the same is fixed only if the verifier says so.
   const claims = all
     .filter(({ verdict, state, isUnchanged }) => verdict || (state === "fixed" && isUnchanged))
-    .map(({ quote, line, kind, severity, title, detail }) => ({ quote, line, kind, severity, title, detail }))
+    .map(({ quote, line, kind, severity, title, detail }) => ({ quote, line, kind, severity, title, detail, id: line }))
     .sort((a, b) => a.line - b.line || a.title.localeCompare(b.title));
   // The id is the line, or the next free number, so that a comparison of two runs pairs verdicts on the same code.
-  for (const [index, claim] of claims.entries()) claim.id = Math.max(claim.line, (claims[index - 1]?.id ?? 0) + 1);
+  for (const [index, claim] of claims.entries()) claim.id = Math.max(claim.id, (claims[index - 1]?.id ?? 0) + 1);
   const reasons = all.flatMap(({ kind, dismissal }) => (dismissal ? JSON.stringify({ kind, dismissal }) : [])).sort();
   // A call that the budget refuses rejects. The findings are already paid for, so keep them as unverified.
   const check = claims.length > 0 ? await refute(file, claims, reasons).catch(() => null) : null;
