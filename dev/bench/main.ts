@@ -1,5 +1,6 @@
 // npm run bench [-- SECTION[=PATH]...]: one JSON line for each section. It needs Linux, and an otherwise idle machine.
-import { cpus } from "node:os";
+// BENCH_ROUNDS limits how often each contender is measured.
+import { cpus, loadavg } from "node:os";
 import { VERSION } from "@earendil-works/pi-coding-agent";
 import { benchCluster } from "./cluster.ts";
 import { benchDry } from "./dry.ts";
@@ -59,4 +60,5 @@ console.log(
     machine: { cores: cpus().length, cpu: cpus()[0]?.model, node: process.version, pi: VERSION, model: "scripted" },
   }),
 );
-for (const [name, path] of wanted) console.log(JSON.stringify({ [name]: await SECTIONS.get(name)?.(path) }));
+for (const [name, path] of wanted)
+  console.log(JSON.stringify({ [name]: await SECTIONS.get(name)?.(path), load: loadavg()[0] }));

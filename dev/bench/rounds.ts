@@ -1,3 +1,5 @@
+const MAX_ROUNDS = Number(process.env.BENCH_ROUNDS) || Number.POSITIVE_INFINITY;
+
 const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
 export const rounded = (value: number) => Math.round(value * 100) / 100;
 
@@ -22,7 +24,8 @@ export async function inTurns<Name extends string, Figures extends object>(
     run,
     results: [] as Figures[],
   }));
-  for (let round = 0; round < rounds; round++) for (const { run, results } of entries) results.push(await run());
+  for (let round = 0; round < Math.min(rounds, MAX_ROUNDS); round++)
+    for (const { run, results } of entries) results.push(await run());
   const summaries = entries.map(({ name, results }) => [name, summarize(results)]);
   return Object.fromEntries(summaries) as Record<Name, ReturnType<typeof summarize<Figures>>>;
 }
