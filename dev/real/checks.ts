@@ -47,7 +47,7 @@ export function assertUsageEquals(usages: Tokens[], exchanges: Exchange[], serve
 function answersIn(runDir: string, callId: string): unknown[] {
   const folder = join(runDir, "agents");
   return readdirSync(folder)
-    .filter((name) => name.startsWith(`${callId}-`))
+    .filter((name) => name.split("-").includes(callId))
     .flatMap((name) => readFileSync(join(folder, name), "utf8").trim().split("\n"))
     .map((line) => JSON.parse(line))
     .filter(({ role }) => role === "assistant")
