@@ -22,11 +22,13 @@ interface Job {
 const textOf = (name: string, lines: number) =>
   Array.from({ length: lines }, (_, line) => `export const ${name}_${line} = compute("${name}", ${line});\n`).join("");
 
+/** In four groups, as one combinator has at most 4,096 items open. */
 const fanOut = (lab: Lab, agents: number) => [
   lab.write(
     "job.js",
-    script(`return (await parallel(Array.from({ length: ${agents} }, (_, i) => () => agent(
-      "Item " + i + ": " + ("word" + i + " ").repeat(100))))).filter(Boolean).length`),
+    script(`const ask = (i) => agent("Item " + i + ": " + ("word" + i + " ").repeat(100))
+      const group = (g) => parallel(Array.from({ length: ${agents / 4} }, (_, i) => () => ask(4 * i + g)))
+      return (await Promise.all([0, 1, 2, 3].map(group))).flat().length`),
   ),
 ];
 
