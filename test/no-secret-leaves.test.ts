@@ -91,7 +91,8 @@ for (const [way, run] of Object.entries(WAYS))
         const sent = JSON.stringify(lab.model.requests);
         assert.equal(outcome.status, "completed", JSON.stringify(outcome.error));
         assert.match(sent, way.startsWith("writers") ? /dumped plain/ : /is withheld/);
-        assert.doesNotMatch(sent.replaceAll("\\u0000", ""), new RegExp(`.{0,200}${MARKER}`));
+        const [before, ...leaked] = sent.replaceAll("\\u0000", "").split(MARKER);
+        assert.equal(leaked.length, 0, `A secret was sent after: ${before.slice(-200)}`);
         assert.deepEqual(leaksIn(lab.agentDir), []);
       }),
       { seed: way.length, numRuns: 2, endOnFailure: true },

@@ -3,7 +3,6 @@
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { execa, execaSync } from "execa";
 import { BIN, PACKAGE_ROOT, PI_CLI, PI_RUNTIME } from "../paths.ts";
 import { ScriptedModel } from "../scripted-model/server.ts";
@@ -11,19 +10,11 @@ import { RpcPi } from "./rpc-pi.ts";
 import type { Wire } from "./wire.ts";
 
 export { plan } from "../scripted-model/script.ts";
+export { until } from "./until.ts";
 
 /** A workflow's source. `meta` is merged over a name and a description. */
 export const script = (body: string, meta: object = {}) =>
   `export const meta = ${JSON.stringify({ name: "test", description: "A test", ...meta })}\n${body}\n`;
-
-/** Waits for a condition, and gives its value. The limit only ends a test that has failed; it measures nothing. */
-export async function until<T>(condition: () => T | Promise<T>, what = String(condition), limitMs = 60_000) {
-  for (const end = Date.now() + limitMs; Date.now() < end; await sleep(15)) {
-    const value = await condition();
-    if (value) return value as NonNullable<T>;
-  }
-  throw new Error(`Gave up waiting for ${what}`);
-}
 
 const MODELS = [{ id: "main" }, { id: "small" }, { id: "deep-thinker", reasoning: true }];
 

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { queryObjects } from "node:v8";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { streamSimple } from "@earendil-works/pi-ai/api/anthropic-messages";
 import { streamSimple as streamResponses } from "@earendil-works/pi-ai/api/openai-responses";
 import * as fc from "fast-check";
@@ -118,8 +119,14 @@ test("siblings wait for a first token that takes 20 seconds, but not for ever", 
 });
 
 test("what is kept of large prompts is a few hundredths of their size", () => {
-  // queryObjects collects the garbage first.
-  const liveBytes = () => queryObjects(SharedStarts) && process.memoryUsage().heapUsed;
+  setFlagsFromString("--expose-gc");
+  const collectGarbage = runInNewContext("gc");
+  // The flags are part of the key of Node's compile cache.
+  setFlagsFromString("--no-expose-gc");
+  function liveBytes() {
+    collectGarbage();
+    return process.memoryUsage().heapUsed;
+  }
   const starts = new SharedStarts(new ManualClock());
   const before = liveBytes();
   for (let index = 0; index < 200; index++) starts.add(`${index}${"x".repeat(200_000)}`, PREAMBLE);

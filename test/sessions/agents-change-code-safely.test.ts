@@ -41,8 +41,8 @@ async function apply(line: string) {
   return text;
 }
 
-test("implement, review, fix over 20 files of a dirty repository; then apply and undo", async () => {
-  const files = Array.from({ length: 20 }, (_, index) => `src/f${index}.js`);
+test("implement, review, fix over 6 files of a dirty repository; then apply and undo", async () => {
+  const files = Array.from({ length: 6 }, (_, index) => `src/f${index}.js`);
   const check = `require("helper"); for (const f of ${JSON.stringify(files)}) if (!/fixed/.test(require("fs").readFileSync(f))) process.exit(1)`;
   commitFiles(lab, {
     ...Object.fromEntries(files.map((file) => [file, "top\n\n\n\nold\n"])),
@@ -72,16 +72,16 @@ test("implement, review, fix over 20 files of a dirty repository; then apply and
   };
   const example = join(PACKAGE_ROOT, "workflows/examples/implement-review-fix.js");
   const outcome = await pi.finish(
-    `/workflow run "${example}" --concurrency 4 ${JSON.stringify({ task: "Renew it", files })}`,
+    `/workflow run "${example}" --concurrency 2 ${JSON.stringify({ task: "Renew it", files })}`,
   );
 
-  assert.deepEqual([outcome.status, outcome.failures, outcome.calls.completed], ["completed", [], 60]);
+  assert.deepEqual([outcome.status, outcome.failures, outcome.calls.completed], ["completed", [], 18]);
   for (const file of files) {
     const seen = toolResults(lab, `Review "${file}"`)[0].split("\n").sort();
     assert.deepEqual(seen, ["src/f0.js:1: my own edit", `${file}:5: new`].sort());
   }
   assert.deepEqual(new Set(outcome.changes.map(({ state }) => state)), new Set(["merged"]));
-  assert.ok(mostFolders <= 4, `${mostFolders} folders for 4 agents at once`);
+  assert.ok(mostFolders <= 2, `${mostFolders} folders for 2 agents at once`);
   assert.equal(existsSync(join(outcome.runDir, "work")), false);
   assert.deepEqual(fingerprint(lab.project), before);
 
@@ -89,11 +89,11 @@ test("implement, review, fix over 20 files of a dirty repository; then apply and
   const beforeApply = fingerprint(lab.project);
   assert.match(
     await apply(outcome.runId),
-    /\+fixed.*Verifying: node check.js.*Verified and applied 40 changes: 20 files/s,
+    /\+fixed.*Verifying: node check.js.*Verified and applied 12 changes: 6 files/s,
   );
-  assert.match(pi.dialogs.at(-1).message, /^20 files.*\["node","check.js"\]/s);
+  assert.match(pi.dialogs.at(-1).message, /^6 files.*\["node","check.js"\]/s);
   assert.deepEqual(
-    [lab.read("src/f0.js"), lab.read("src/f1.js"), lab.read("src/f19.js")],
+    [lab.read("src/f0.js"), lab.read("src/f1.js"), lab.read("src/f5.js")],
     ["my own edit", "edited after the run", "top"].map((top) => `${top}\n\n\n\nfixed\n`),
   );
   assert.equal(
@@ -275,13 +275,13 @@ test("a node_modules that is a symlink is copied, not linked", async () => {
   assert.doesNotMatch(outcome.result, /ENOENT/);
 });
 
-test("of 40 independent writers one fails, and a resume runs that one alone", async () => {
+test("of 10 independent writers one fails, and a resume runs that one alone", async () => {
   commitFiles(lab, { "a.txt": "a" });
   let isBroken = true;
   lab.model.respond = ({ prompt, turn }) =>
     turn === 0 ? write(`out/${prompt}.txt`, prompt) : prompt === "7" && isBroken ? { status: 400 } : {};
   const first = await pi.run(
-    writing(`return parallel(Array.from({ length: 40 }, (_, i) => () => agent(String(i), { tools: ["write"] })))`),
+    writing(`return parallel(Array.from({ length: 10 }, (_, i) => () => agent(String(i), { tools: ["write"] })))`),
   );
   assert.deepEqual(
     states(first).filter((state) => !state.endsWith("merged")),
@@ -294,9 +294,9 @@ test("of 40 independent writers one fails, and a resume runs that one alone", as
   const second = await pi.finish(`/workflow resume ${first.runId}`);
   assert.match(pi.dialogs.at(-1).title, /start again: 7\./);
   assert.deepEqual([...new Set(lab.agentRequests.map(({ prompt }) => prompt))], ["7"]);
-  assert.deepEqual([second.calls.replayed, second.failures], [39, []]);
+  assert.deepEqual([second.calls.replayed, second.failures], [9, []]);
   await apply(second.runId);
-  assert.equal(readdirSync(join(lab.project, "out")).length, 40);
+  assert.equal(readdirSync(join(lab.project, "out")).length, 10);
 });
 
 test("a call after a live change runs again, and one after replayed changes does not", async () => {

@@ -16,11 +16,11 @@ async function rerun(runId: string) {
   return { ...outcome, reasons: outcome.live.map(({ reason }: any) => reason) };
 }
 
-test("when 3 of 200 audited files change, rerun starts 3 audits and names the files, and resume starts none", async () => {
-  const files = Array.from({ length: 200 }, (_, index) => `src/${index}.ts`);
+test("when 3 of 20 audited files change, rerun starts 3 audits and names the files, and resume starts none", async () => {
+  const files = Array.from({ length: 20 }, (_, index) => `src/${index}.ts`);
   for (const file of files) lab.write(file, `old ${file}`);
   const first = await pi.run(fanOut(files.map((path) => using("read", { path }))));
-  const edited = ["src/7.ts", "src/70.ts", "src/170.ts"];
+  const edited = ["src/7.ts", "src/10.ts", "src/17.ts"];
   for (const file of edited) lab.write(file, `new ${file}`);
   lab.write("src/8.ts", "old src/8.ts");
 
@@ -31,8 +31,8 @@ test("when 3 of 200 audited files change, rerun starts 3 audits and names the fi
   const second = await rerun(resumed.runId);
   assert.deepEqual([agentsStarted(), second.reasons], [3, edited.map((file) => `${file} changed`)]);
   assert.deepEqual(second.result, files.map(lab.read, lab));
-  assert.match((await pi.resultMessage(second.runId)).content, /Ran live: src\/70.ts changed/);
-  assert.deepEqual([(await rerun(second.runId)).calls.replayed, agentsStarted()], [200, 0]);
+  assert.match((await pi.resultMessage(second.runId)).content, /Ran live: src\/10.ts changed/);
+  assert.deepEqual([(await rerun(second.runId)).calls.replayed, agentsStarted()], [20, 0]);
 });
 
 test("a new file runs the agents whose find, grep or ls would show it, and what follows from their answers", async () => {

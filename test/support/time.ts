@@ -1,5 +1,5 @@
 // Clocks for the engine that a test moves itself.
-import { until } from "../../dev/lab/lab.ts";
+import { until } from "../../dev/lab/until.ts";
 import { type Clock, systemClock } from "../../runtime/common/clock.ts";
 
 /** A short time limit can run out while the machine stalls. So a test sets this long one, and skips that time. */

@@ -1,3 +1,0 @@
-import { runInTurns } from "./support/in-turns.ts";
-
-await runInTurns("sessions", (name) => name >= "c");

@@ -1,0 +1,3 @@
+import { runInTurns, usesGit } from "./support/in-turns.ts";
+
+await runInTurns("sessions", (path) => !usesGit(path));

@@ -1,3 +1,0 @@
-import { runInTurns } from "./support/in-turns.ts";
-
-await runInTurns("engine", (name) => name >= "b");
