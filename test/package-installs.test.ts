@@ -1,4 +1,4 @@
-// These two tests run npm, with the user's registry and cache.
+// These tests run npm, with the user's registry and cache.
 import assert from "node:assert/strict";
 import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -87,6 +87,15 @@ function assertNoDevDependency(lab: Lab, modules: string) {
   );
 }
 
+test("the package has none of the scripts that make a global install from a git URL fail", () => {
+  const { scripts } = JSON.parse(pageOf("package.json"));
+  const makeNpmBuild = ["preinstall", "install", "postinstall", "prepack", "prepare", "build"];
+  assert.deepEqual(
+    makeNpmBuild.filter((name) => name in scripts),
+    [],
+  );
+});
+
 test("the tarball has no dev/ or test/, brings no pi, and its package, command and library run the audit", async (t) => {
   const lab = await openEmptyLab(t);
   const packed = await execa("npm", ["pack", "--json", "--pack-destination", lab.home], { cwd: PACKAGE_ROOT });
@@ -98,7 +107,6 @@ test("the tarball has no dev/ or test/, brings no pi, and its package, command a
 
   const modules = join(lab.agentDir, "npm", "node_modules");
   await install(lab, `pi install "npm:pi-workflow-runtime@file:${join(lab.home, filename)}"`);
-  // The command then makes its bundle at its first start.
   await install(lab, `npm install -g --ignore-scripts "${join(lab.home, filename)}"`);
   await assertRuns(lab);
   await assertLibraryRuns(lab);
@@ -127,9 +135,10 @@ test("the manual's commands install from git, update and remove, and pi, pi-work
     return install(lab, body.replaceAll("<host>/<owner>/<repo>", "localhost/owner/repo"));
   };
   await follow("README.md", "pi install");
+  const installed = join(lab.agentDir, "git", "localhost", "owner", "repo");
+  assert.ok(existsSync(join(installed, "node_modules", ".cache", "pi-workflow-runtime")), "the install made no bundle");
   await assertRuns(lab);
   await assertLibraryRuns(lab);
-  const installed = join(lab.agentDir, "git", "localhost", "owner", "repo");
   assertNoDevDependency(lab, join(installed, "node_modules"));
 
   // A later release that needs nothing, as a second install of the dependencies would only take time.

@@ -27,7 +27,7 @@ async function installAnew(lab: Lab, runsScripts: boolean): Promise<string> {
   for (const name of ["package.json", ...manifest.files])
     cpSync(join(PACKAGE_ROOT, name), join(root, name), { recursive: true });
   if (runsScripts)
-    await execa(manifest.scripts.postinstall, { shell: true, cwd: root, env: lab.env, extendEnv: false });
+    await execa(manifest.scripts.dependencies, { shell: true, cwd: root, env: lab.env, extendEnv: false });
   lab.env.TMPDIR = mkdtempSync(join(lab.home, "tmp-"));
   return join(root, manifest.bin["pi-workflow"]);
 }
