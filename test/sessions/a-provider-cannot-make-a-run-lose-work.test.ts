@@ -14,6 +14,7 @@ import {
   widthLimit,
 } from "../../dev/scripted-model/faults.ts";
 import { manyTurns } from "../../dev/scripted-model/script.ts";
+import { DEFAULT_SETTINGS } from "../../runtime/library/settings.ts";
 import { sharedOwnPi } from "../support/own-pi.ts";
 
 const { lab, pi } = await sharedOwnPi([], { wires: true });
@@ -138,10 +139,11 @@ test("a provider that takes 4 requests at once refuses at most a fifth of a defa
   const calls = 64;
   let taken = 0;
   // Replies leave one by one, and only a full provider. If they outran a slow pi, a fifth request would find room,
-  // and the run would be right to widen.
+  // and the run would be right to widen. None leaves during the first burst, whose last refusals would then narrow the
+  // run to 3 for a while, so that the provider would never be full again.
   const respond = async (request) => {
     const fullAt = Math.min(++taken + 3, calls);
-    await until(() => taken >= fullAt && lab.model.traffic.refused > 0);
+    await until(() => taken >= fullAt && lab.model.traffic.refused >= DEFAULT_SETTINGS.maxConcurrent - 4);
     return { ...echo(request), ms: 15 };
   };
   await assertNothingIsLost("scripted/main", calls, 1, respond);
