@@ -1,3 +1,0 @@
-import { runInTurns, usesGit } from "./support/in-turns.ts";
-
-await runInTurns("engine", (path) => usesGit(path) && path < "engine/b");
