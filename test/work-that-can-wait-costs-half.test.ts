@@ -125,5 +125,7 @@ test("on a cluster, workers write the requests and the run's own machine sends t
     lab.model.batches.all.map(({ size, headers }) => [size, headers["x-api-key"]]),
     Array(3).fill([2, "none"]),
   );
+  // A later session judges the rejected answer again, and must not count it again.
+  assert.equal(outcome.rejectedTries, 1);
   assertBilled(outcome);
 });

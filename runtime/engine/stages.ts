@@ -154,29 +154,18 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
     economy?.pool.sendIfIdle();
   };
   /** A model whose tier the launch has given up may still have replies from a batch. */
-  const economyServicesOf = (live: LiveCall, call: AgentCall, sharedStart: SharedStart) => {
+  const economyServicesOf = (live: LiveCall, call: AgentCall, sharedStart: SharedStart, meter: Meter) => {
     const { model, tools } = call.spec;
-    const discount = discountOf(model);
     if (!economy) return {};
+    const discount = discountOf(model);
     if (!("tier" in discount) || discount.tier === "flex")
       return { flex: new FlexCall({ ...life, economy, live, model, retry: call.frame.retry }) };
     const sharedTokens = () => sharedStart.sharedLength / CHARACTERS_PER_TOKEN;
     const about = { model, kind: kindOf(call), hasTools: tools.length > 0, sharedTokens };
-    return { batch: new BatchedCall({ economy, folder, chargeRun, ...about }) };
+    return { batch: new BatchedCall({ economy, meter, folder, chargeRun, ...about }) };
   };
-  const agentServicesOf = (live: LiveCall, call: AgentCall, sharedStart: SharedStart) => ({
-    ...life,
-    ...economyServicesOf(live, call, sharedStart),
-    batches: economy?.batches,
-    spending,
-    answers,
-    project: env,
-    stallMs: call.spec.stallMs ?? env.settings.stallMinutes * 60_000,
-    storesTurns: env.executorFactory.capabilities.storedTurns,
-    provider: providers.of(modelName(call.spec.model)),
-    sharedStart,
-    progress: new Progress({ folder, callId: call.callId, launch, warn, fail }, call.unfinished),
-    meter: new Meter({
+  const meterOf = (call: AgentCall) =>
+    new Meter({
       clock,
       ledger,
       accounts: accountsOf(call.allowances),
@@ -186,7 +175,20 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
       own: call.frame.agentLimitsOf(call.spec),
       kind: kindOf(call),
       warn,
-    }),
+    });
+  const agentServicesOf = (live: LiveCall, call: AgentCall, sharedStart: SharedStart, meter = meterOf(call)) => ({
+    ...life,
+    ...economyServicesOf(live, call, sharedStart, meter),
+    batches: economy?.batches,
+    spending,
+    answers,
+    project: env,
+    stallMs: call.spec.stallMs ?? env.settings.stallMinutes * 60_000,
+    storesTurns: env.executorFactory.capabilities.storedTurns,
+    provider: providers.of(modelName(call.spec.model)),
+    sharedStart,
+    progress: new Progress({ folder, callId: call.callId, launch, warn, fail }, call.unfinished),
+    meter,
   });
   const { isAttended } = env;
   const onAsked = () => inbox.wake();

@@ -3,15 +3,17 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { Anthropic } from "@anthropic-ai/sdk";
 import { ScriptedModel } from "../../dev/scripted-model/server.ts";
-import { carryOut } from "../../runtime/agents/host/batch-orders.ts";
+import { endOfOrder } from "../../runtime/agents/host/batch-orders.ts";
+import { NO_USAGE } from "../../runtime/agents/usage.ts";
 import { listPriceOf } from "../../runtime/engine/budget/pricing.ts";
+import { Chooser } from "../../runtime/engine/economy/choice.ts";
 import { describePlan, factLines } from "../../runtime/ui/plan-text.ts";
 import { never, TestEngine, testModel, until } from "../support/engine.ts";
 import { inputTokensAt } from "../support/memory-batches.ts";
 
 const HOUR = 3_600_000;
+const KEY = "the-key-of-a-proxy";
 const ECONOMY = { economy: {} };
 const CLAUDE = testModel("anthropic/test", { api: "anthropic-messages", baseUrl: "https://api.anthropic.com" });
 const GPT = testModel("openai/gpt-6", { api: "openai-responses", baseUrl: "https://api.openai.com/v1" });
@@ -29,15 +31,12 @@ async function withBatches(t, { turns = 1, ...options } = {}) {
     turn + 1 < turns ? { tool: "read" } : { say: `re ${prompt}` },
   );
   t.after(() => provider.close());
-  const client = new Anthropic({ apiKey: "none", baseURL: new URL(provider.url).origin, maxRetries: 0 });
+  const auth = { headers: { "x-api-key": KEY }, baseUrl: new URL(provider.url).origin };
+  const host = { models: { getModel: () => CLAUDE, getAuth: async () => ({ auth }) } };
   engine.batchExecutor = {
-    start({ batch }, onEvent) {
+    start(spec, onEvent) {
       const cancelled = new AbortController();
-      void carryOut(batch, client, CLAUDE, cancelled.signal).then(
-        (value) => onEvent({ type: "ended", answer: { value } }),
-        ({ message }) =>
-          onEvent({ type: "ended", failure: cancelled.signal.aborted ? undefined : { kind: "provider", message } }),
-      );
+      void endOfOrder(spec, host, cancelled.signal).then((end) => onEvent({ type: "ended", ...end }));
       return { send: () => cancelled.abort() };
     },
   };
@@ -123,10 +122,13 @@ describe("in batches", { concurrency: true }, () => {
 
   test("a server that takes no batch is named, and the run goes on at full price", async (t) => {
     const { engine, batches } = await withBatches(t);
-    batches.onCreate = () => 404;
+    batches.refuses = () => ({ status: 404, message: `No route for ${KEY}` });
     const outcome = await engine.run(fanOut(3), ECONOMY);
     assert.deepEqual([outcome.result, outcome.economySavedUsd], [answers(3), 0]);
-    assert.match(outcome.warnings.join(), /anthropic\/test goes at full price under --economy: it takes no batch/);
+    assert.match(
+      outcome.warnings.join(),
+      /anthropic\/test goes at full price under --economy: it takes no batch.*for \[key]/,
+    );
   });
 
   test("a busy provider is asked again", async (t) => {
@@ -248,24 +250,158 @@ describe("in batches", { concurrency: true }, () => {
     near(outcome.totalUsage.costUsd, billed());
   });
 
-  for (const maxCostUsd of [0.02, 0.06])
-    test(`a cap of $${maxCostUsd} holds, buys whole agents, and a higher one pays only for the rest`, async (t) => {
-      const { engine, provider } = await withBatches(t, { turns: 2 });
-      const capped = await engine.run(fanOut(70), { ...ECONOMY, caps: { maxCostUsd } });
-      const { costUsd } = capped.totalUsage;
-      assert.equal(capped.status, "budget_exhausted");
-      assert.ok(costUsd <= maxCostUsd && costUsd > 0.7 * maxCostUsd, `$${costUsd}`);
-      assert.ok(capped.calls.completed > 0.5 * (maxCostUsd / 0.0011), `${capped.calls.completed} calls`);
-      const outcome = await (await engine.resume(capped.runId, { caps: { maxCostUsd: 10 } })).done;
-      assert.deepEqual([outcome.result, provider.traffic.repeats], [answers(70), 0]);
-    });
+  test("a cap holds, buys whole agents, and a higher one pays only for the rest", async (t) => {
+    const { engine, provider } = await withBatches(t, { turns: 2 });
+    // Enough agents for a scout, which has to get its budget past those that wait for it.
+    const [agents, maxCostUsd] = [60, 0.02];
+    const capped = await engine.run(fanOut(agents), { ...ECONOMY, caps: { maxCostUsd } });
+    const { costUsd } = capped.totalUsage;
+    assert.equal(capped.status, "budget_exhausted");
+    assert.ok(costUsd <= maxCostUsd && costUsd > 0.7 * maxCostUsd, `$${costUsd}`);
+    assert.ok(capped.calls.completed > 0.5 * (maxCostUsd / 0.0011), `${capped.calls.completed} calls`);
+    const outcome = await (await engine.resume(capped.runId, { caps: { maxCostUsd: 10 } })).done;
+    assert.deepEqual([outcome.result, provider.traffic.repeats], [answers(agents), 0]);
+  });
 
-  test("a run with no cap does not pass askAboveUsd by a whole batch", async (t) => {
-    const { engine, provider } = await withBatches(t, { settings: { askAboveUsd: 0.02, maxConcurrent: 2 } });
-    provider.respond = () => ({ words: 400 });
-    const outcome = await engine.run(fanOut(50), ECONOMY);
+  test("a cap keeps room for a skipped call's request until its batch has ended", async (t) => {
+    const { engine, provider, hold, release, journaled } = await withBatches(t);
+    provider.respond = () => ({ words: 3000 });
+    hold();
+    const body = `await ${fanOut(1).slice("return ".length)}; return agent("live", { model: "other/plain" })`;
+    engine.provider = () => ({ usage: { output: 3500 } });
+    const run = await engine.start(body, { ...ECONOMY, caps: { maxCostUsd: 0.045 } });
+    await journaled(run, "batch_created");
+    await provider.batches.work(provider.batches.all[0]);
+    await run.send({ type: "skip", callId: "c1" });
+    await until(() => engine.requests.length > 0 || run.state.calls.get("c2")?.wait?.reason === "budget");
+    await release();
+    const { costUsd } = (await run.done).totalUsage;
+    assert.ok(costUsd > 0.03 && costUsd <= 0.045, `$${costUsd}`);
+  });
+
+  test("a run with no cap does not pass askAboveUsd by a whole batch, however long the replies are", async (t) => {
+    const { engine, provider } = await withBatches(t, { settings: { askAboveUsd: 0.04, maxConcurrent: 2 } });
+    provider.respond = () => ({ words: 2000 });
+    const outcome = await engine.run(fanOut(12), ECONOMY);
     assert.equal(outcome.status, "budget_exhausted");
-    assert.ok(outcome.totalUsage.costUsd < 0.03, `$${outcome.totalUsage.costUsd}`);
+    assert.ok(outcome.totalUsage.costUsd < 0.07, `$${outcome.totalUsage.costUsd}`);
+  });
+
+  test("a run that must halt waits for no batch, and sends none again that it cannot collect", async (t) => {
+    const { engine, batches, sizes, billed } = await withBatches(t);
+    batches.refuses = ({ url }) => (url.includes("/results") ? { status: 401 } : undefined);
+    const halted = await engine.run(fanOut(2), ECONOMY);
+    assert.deepEqual([halted.status, halted.error.kind, sizes(), engine.requests], ["failed", "auth", [2], []]);
+    batches.refuses = () => undefined;
+    const outcome = await (await engine.resume(halted.runId)).done;
+    assert.deepEqual([outcome.result, sizes()], [answers(2), [2]]);
+    near(outcome.totalUsage.costUsd, billed());
+  });
+
+  test("an agent that is writing its request as the run is detached does not wait for a batch", async (t) => {
+    const { engine, sizes, hold } = await withBatches(t);
+    hold();
+    const started = Promise.withResolvers();
+    const start = engine.executor.start.bind(engine.executor);
+    engine.executor.start = (spec, onEvent) =>
+      start(spec, (event) => (event.type === "batched" ? started.resolve(() => onEvent(event)) : onEvent(event)));
+    const run = await engine.start(fanOut(1), ECONOMY);
+    const goOn = await started.promise;
+    const handedOver = run.send({ type: "hand_over", owner: run.record.owner, isMove: true });
+    goOn();
+    await until(() => sizes().length > 0 || run.state.calls.get("c1").status === "cancelled");
+    assert.deepEqual(sizes(), []);
+    await handedOver;
+  });
+
+  test("a proxy is asked for the results, wherever it says that they are, and need not delete them", async (t) => {
+    const { engine, batches } = await withBatches(t);
+    const behind = await ScriptedModel.start(() => undefined);
+    t.after(() => behind.close());
+    batches.origin = new URL(behind.url).origin;
+    batches.refuses = ({ method }) => (method === "DELETE" ? { status: 403 } : undefined);
+    const outcome = await engine.run(fanOut(1), ECONOMY);
+    assert.deepEqual([outcome.result, engine.requests, batches.all.length], [answers(1), [], 1]);
+    assert.match(outcome.warnings.join(), /^anthropic\/test did not delete the batch msgbatch_1: 403/);
+  });
+
+  test("a reply stays stored if its agent fails before it has read it", async (t) => {
+    const { engine, sizes } = await withBatches(t);
+    const start = engine.executor.start.bind(engine.executor);
+    engine.executor.start = (spec, onEvent) => {
+      const attempt = start(spec, onEvent);
+      const fault = { cause: "permanent", message: "A hook has thrown" };
+      const fail = () => onEvent({ type: "reply", usage: NO_USAGE, wasCut: false, fault });
+      return { send: (command) => (command.batchReply ? setImmediate(fail) : attempt.send(command)) };
+    };
+    const failed = await engine.run(fanOut(1), ECONOMY);
+    assert.match(failed.failures[0].message, /A hook has thrown/);
+    engine.executor.start = start;
+    assert.deepEqual([(await (await engine.resume(failed.runId)).done).result, sizes()], [answers(1), [1]]);
+  });
+
+  test("a request that cannot be written for a batch goes live", async (t) => {
+    const { engine, sizes } = await withBatches(t);
+    const start = engine.executor.start.bind(engine.executor);
+    let tries = 0;
+    engine.executor.start = (spec, onEvent) => {
+      const attempt = start(spec, onEvent);
+      const fail = () => {
+        onEvent({ type: "reply", usage: NO_USAGE, wasCut: false, fault: { cause: "auth", message: "No API key" } });
+        onEvent({ type: "request", purpose: "turn", inputTokens: 100, batching: { digest: "ab" } });
+      };
+      const fails = ({ tier }) => tier === "batch" && ++tries < 20;
+      return { send: (command) => (fails(command) ? setImmediate(fail) : attempt.send(command)) };
+    };
+    assert.deepEqual([(await engine.run(fanOut(1), ECONOMY)).result, tries, sizes()], [answers(1), 1, []]);
+  });
+
+  test("a writer whose host is lost as it returns for its first reply still gets that reply", async (t) => {
+    const { engine, sizes, billed } = await withBatches(t, {
+      isAttended: true,
+      ceiling: { permissions: { write: true }, allowInPlace: true },
+    });
+    const start = engine.executor.start.bind(engine.executor);
+    let sessions = 0;
+    engine.executor.start = (spec, onEvent) => {
+      if (++sessions !== 2) return start(spec, onEvent);
+      setImmediate(() => onEvent({ type: "ended", failure: { kind: "host_lost", message: "It died" } }));
+      return { send() {} };
+    };
+    const meta = { pi: { permissions: { write: true }, retry: { baseDelayMs: 1 } } };
+    const outcome = await engine.run(fanOut(1), { ...ECONOMY, meta, inPlace: true });
+    assert.deepEqual([outcome.result, sizes(), outcome.totalUsage.estimatedUsd], [answers(1), [1], 0]);
+    near(outcome.totalUsage.costUsd, billed());
+  });
+});
+
+describe("pilots, which measure the hits of a batch", () => {
+  const model = { ...CLAUDE, cost: { input: 1, output: 5, cacheRead: 0.1, cacheWrite: 1.25 } };
+  const shapesOf = (count: number, fields: object) =>
+    Array.from({ length: count }, () => ({ kind: "k", model, hasTools: false, replies: 0, newTokens: 100, ...fields }));
+  const batched = (chooser: Chooser, shapes, inBatches = []) => {
+    const choices = chooser.choose(shapes, { inBatches, scouting: new Set(), mayHold: true });
+    return shapes.filter((_shape, nth) => choices[nth] === "batch");
+  };
+
+  test("hold nobody once they have shown that the shared start is too short for the model's cache", () => {
+    const [chooser, shapes] = [new Chooser(), shapesOf(100, { cachedTokens: 3000 })];
+    const pilots = batched(chooser, shapes);
+    const usage = { ...NO_USAGE, input: 3100, output: 10 };
+    for (const shape of pilots) chooser.noteReply(shape, usage);
+    for (const shape of pilots) chooser.noteHit(shape, usage);
+    assert.deepEqual([pilots.length, batched(chooser, shapes.slice(10)).length], [10, 90]);
+  });
+
+  test("are the same ten until they are long enough to tell", () => {
+    const chooser = new Chooser();
+    chooser.noteReply(shapesOf(1, { replies: 1, newTokens: 2000 })[0], { ...NO_USAGE, output: 100 });
+    chooser.noteFinished("k", 8);
+    const shapes = shapesOf(100, { hasTools: true, cachedTokens: 0 });
+    const [pilots, held] = [batched(chooser, shapes), shapes.slice(10)];
+    assert.deepEqual([pilots.length, batched(chooser, held, pilots).length], [10, 0]);
+    const returned = shapesOf(10, { hasTools: true, replies: 1, cachedTokens: 100, newTokens: 2000 });
+    assert.deepEqual(batched(chooser, [...held, ...returned]), returned);
   });
 });
 
@@ -306,6 +442,20 @@ describe("on flex", () => {
     assert.deepEqual(outcome.result, ["paid", "paid"]);
     assert.ok(engine.requests.length > 10 && !engine.requests.some(({ isProbe }) => isProbe));
     assert.match(outcome.warnings.join(), /no capacity for 6h/);
+  });
+
+  test("a run that must halt does not wait for capacity", async (t) => {
+    const engine = onFlex(
+      t,
+      ({ prompt }) => ({
+        fault: prompt === "item 0" ? { cause: "rate_limit", status: 429, noFlex: "now" } : { cause: "auth" },
+      }),
+      { models: [GPT, testModel("other/plain")] },
+    );
+    const body = `return Promise.all([agent("item 0"), agent("locked out", { model: "other/plain" })])`;
+    const run = await engine.start(body, { ...ECONOMY, meta: { pi: { retry: { baseDelayMs: 5, maxDelayMs: 5 } } } });
+    await until(() => run.state.status === "failed" || engine.requests.length > 50);
+    assert.equal(run.state.status, "failed");
   });
 
   test("as the deadline nears, a request leaves the queue", async (t) => {

@@ -58,6 +58,9 @@ export class MessageBatches {
   takesMs: (batch: Batch) => number = () => 0;
   /** Hears of a batch before its creator does. "drop" cuts that connection, and a status refuses the batch. */
   onCreate: (batch: Batch) => Promise<unknown> | "drop" | number | undefined = () => undefined;
+  refuses: (incoming: IncomingMessage) => { status: number; message?: string } | undefined = () => undefined;
+  /** Of each `results_url`. Behind a proxy it is not the address that was asked. */
+  origin: string | undefined;
   polls = 0;
   readonly #serve: Serve;
   readonly #cache = new PromptCache();
@@ -92,9 +95,11 @@ export class MessageBatches {
     const send = (body: unknown, status = 200) =>
       void response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
     const refuse = (status: number, message: string) => send(anthropic.plainError(status, message).body, status);
-    const shown = (batch: Batch) => this.#shown(batch, `http://${incoming.headers.host}`);
+    const shown = (batch: Batch) => this.#shown(batch, this.origin ?? `http://${incoming.headers.host}`);
     const kept = this.all.filter(({ isDeleted }) => !isDeleted);
     if (!incoming.headers["x-api-key"]) return refuse(401, "x-api-key header is required");
+    const refusal = this.refuses(incoming);
+    if (refusal) return refuse(refusal.status, refusal.message ?? "It is refused.");
     if (!id && incoming.method === "GET") return send({ data: kept.toReversed().map(shown), has_more: false });
     if (!id) {
       const { requests } = JSON.parse(await readBody(incoming));

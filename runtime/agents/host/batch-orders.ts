@@ -9,7 +9,7 @@ import { writeAtomic } from "../../common/files.ts";
 import { type BatchOrder, type BatchResult, type Creation, replyPathIn, requestPathIn } from "../batch-protocol.ts";
 import type { AttemptEnd, AttemptSpec } from "../executor.ts";
 import { usageOfBatched } from "./batched-request.ts";
-import { withoutKeys } from "./provider-error.ts";
+import { secretsIn, withoutKeys } from "./provider-error.ts";
 import type { SharedServices } from "./services.ts";
 
 type Order<Type> = Extract<BatchOrder, { type: Type }>;
@@ -26,14 +26,29 @@ const PASSING_ERRORS = ["api_error", "overloaded_error", "rate_limit_error", "ti
 const REQUEST_ID = /^[0-9a-f-]+$/;
 
 const statusOf = (error: unknown) => (error instanceof APIError ? error.status : undefined);
+const isRefusedForGood = (status = 500) => status < 500 && status !== 408 && status !== 429;
 const sizeOf = ({ request_counts }: Batch) => Object.values(request_counts).reduce((sum, count) => sum + count, 0);
+
+/** It takes credentials only from pi, and sends them only to the model's address. */
+class Client extends Anthropic {
+  protected override _shouldResolveDefaultCredentials(): boolean {
+    return false;
+  }
+
+  /** A proxy passes on a `results_url` that leads past it. */
+  override buildURL(...[path, ...rest]: Parameters<Anthropic["buildURL"]>): string {
+    return super.buildURL(path.replace(/^https?:.*?(?=\/v1\/messages\/batches\/)/, ""), ...rest);
+  }
+}
 
 class BatchClient {
   readonly #batches: Anthropic["beta"]["messages"]["batches"];
   readonly #model: Model<Api>;
   readonly #options: { signal: AbortSignal };
+  readonly #secrets: string[];
 
-  constructor(client: Anthropic, model: Model<Api>, signal: AbortSignal) {
+  constructor(client: Anthropic, model: Model<Api>, signal: AbortSignal, secrets: string[]) {
+    this.#secrets = secrets;
     this.#batches = client.beta.messages.batches;
     this.#model = model;
     this.#options = { signal };
@@ -49,21 +64,21 @@ class BatchClient {
       const { id } = await this.#batches.create({ requests, betas }, { ...this.#options, maxRetries: 0 });
       return { id };
     } catch (error) {
-      const status = statusOf(error) ?? 500;
-      const isFinal = status < 500 && status !== 408 && status !== 429;
-      if (isFinal || status === 429 || status === 529) return { refusal: withoutKeys(messageOf(error)), isFinal };
+      const status = statusOf(error);
+      const isFinal = isRefusedForGood(status);
+      if (isFinal || status === 429 || status === 529) return { refusal: this.#masked(messageOf(error)), isFinal };
       throw error;
     }
   }
 
   /** A batch has no metadata, so only its results can tell whose it is. Nothing else is done with another's. */
   async find(order: Order<"find">, isLastLook = false): Promise<string | null> {
-    const { name, openedAt, requests } = order;
+    const { name, openedAt, requests, others } = order;
     const distanceOf = ({ created_at }: Batch) => Math.abs(Date.parse(created_at) - openedAt);
     const alike: Batch[] = [];
     for await (const batch of this.#batches.list({ limit: 100 }, this.#options)) {
       if (Date.parse(batch.created_at) < openedAt - CLOCK_SKEW_MS) break;
-      if (sizeOf(batch) === requests) alike.push(batch);
+      if (sizeOf(batch) === requests && !others.includes(batch.id)) alike.push(batch);
     }
     for (const { id } of alike.sort((a, b) => distanceOf(a) - distanceOf(b))) {
       for await (const { custom_id } of (await this.#resultsOf(id)) ?? []) {
@@ -80,7 +95,7 @@ class BatchClient {
     // One that has ended or is gone refuses this, and the next request shows which.
     if (cancels)
       await this.#batches.cancel(id, {}, this.#options).catch((error) => {
-        if ((statusOf(error) ?? 500) >= 429) throw error;
+        if (!isRefusedForGood(statusOf(error))) throw error;
       });
     const lines = await this.#resultsOf(id);
     if (!lines) return null;
@@ -95,18 +110,27 @@ class BatchClient {
         results.push({ requestId, usage: usageOfBatched(this.#model, result.message) });
       } else if (result.type === "errored") {
         const { type, message } = result.error.error;
-        results.push({ requestId, problem: withoutKeys(message), isRefused: !PASSING_ERRORS.includes(type) });
+        results.push({ requestId, problem: this.#masked(message), isRefused: !PASSING_ERRORS.includes(type) });
       } else results.push({ requestId, problem: `The request's batch has ${result.type} it`, isRefused: false });
     }
     await syncAll(stored);
     return results;
   }
 
-  async delete({ id }: Order<"delete">): Promise<null> {
-    await this.#batches.delete(id, {}, this.#options).catch((error) => {
-      if (statusOf(error) !== 404) throw error;
-    });
-    return null;
+  async delete({ id }: Order<"delete">): Promise<string | null> {
+    try {
+      await this.#batches.delete(id, {}, this.#options);
+      return null;
+    } catch (error) {
+      const status = statusOf(error);
+      // With other credentials it may pass.
+      if (status === 401 || !isRefusedForGood(status)) throw error;
+      return status === 404 ? null : this.#masked(messageOf(error));
+    }
+  }
+
+  #masked(text: string): string {
+    return withoutKeys(text, this.#secrets);
   }
 
   /** Once it has ended. Undefined if it was deleted, or its results are too old. */
@@ -126,8 +150,7 @@ class BatchClient {
   }
 }
 
-export async function carryOut(order: BatchOrder, client: Anthropic, model: Model<Api>, signal: AbortSignal) {
-  const batches = new BatchClient(client, model, signal);
+function carryOut(order: BatchOrder, batches: BatchClient) {
   switch (order.type) {
     case "create":
       return batches.create(order);
@@ -152,10 +175,10 @@ export async function endOfOrder(
     const auth = model && (await models.getAuth(model, { signal }))?.auth;
     if (!model || !auth) throw new WorkflowError("auth", `The agent host has no credentials for ${provider}/${id}.`);
     const { apiKey = null, baseUrl: baseURL = model.baseUrl } = auth;
-    if (apiKey) secrets.push(apiKey);
     const defaultHeaders = { ...model.headers, ...auth.headers };
-    const client = new Anthropic({ apiKey, authToken: null, baseURL, defaultHeaders });
-    return { answer: { value: await carryOut(batch, client, model, signal) } };
+    secrets.push(apiKey ?? "", ...secretsIn(Object.entries(defaultHeaders)));
+    const client = new Client({ apiKey, authToken: null, baseURL, defaultHeaders });
+    return { answer: { value: await carryOut(batch, new BatchClient(client, model, signal, secrets)) } };
   } catch (error) {
     if (signal.aborted) return {};
     const isAuth = statusOf(error) === 401 || statusOf(error) === 403;

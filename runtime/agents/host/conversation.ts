@@ -47,14 +47,17 @@ export class Conversation {
   /** The next request follows an answer, so it is no turn. */
   #isAskingAgain: boolean;
   #cutsInARow: number;
+  /** Its stored reply is judged again, and the session that left for a batch has reported that verdict already. */
+  #isRecounting: boolean;
   /** A person's messages, and how many of them the session has been given and the model has replied to. */
   readonly #steering = { texts: [] as string[], given: 0, delivered: 0 };
 
-  constructor({ stopsLoops, earlier }: AttemptSpec, cancelled: AbortSignal) {
+  constructor({ stopsLoops, earlier, mayBatch }: AttemptSpec, cancelled: AbortSignal) {
     this.#cancelled = cancelled;
     this.#earlier = ownLinesOf(earlier).findLast(({ mark }) => mark.standing)?.mark.standing ?? {};
     this.#loops = stopsLoops ? new LoopDetector() : undefined;
     this.#hasReplied = earlier !== undefined;
+    this.#isRecounting = mayBatch === true;
     this.gateRounds = this.#earlier.gateRounds ?? 0;
     this.#cutsInARow = this.#earlier.cutsInARow ?? 0;
     this.#isAskingAgain = this.#earlier.isFeedback ?? false;
@@ -150,6 +153,8 @@ export class Conversation {
     const isFeedback = this.#isAskingAgain || structured?.owesCorrection;
     this.#isAskingAgain = false;
     if (structured) structured.owesCorrection = false;
+    if (structured && this.#isRecounting) structured.rejectedTries = 0;
+    this.#isRecounting = false;
     return isFeedback ? "feedback" : "turn";
   }
 

@@ -109,6 +109,12 @@ export function withoutKeys(text: string, secrets: string[] = []): string {
   return known.reduce((rest, secret) => rest.replaceAll(secret, "[key]"), text).replace(KEY, "[key]");
 }
 
+/** The credentials among a request's headers. */
+export const secretsIn = (headers: Iterable<[string, string | null]>): string[] =>
+  [...headers].flatMap(([name, value]) =>
+    value && /authorization|key|token|secret/i.test(name) ? value.replace(/^\w+ /, "") : [],
+  );
+
 export function readError(reply: AssistantMessage, evidence: Evidence): ProviderError {
   const account = reply.errorMessage ?? "";
   const [prefix = "", ...prefixed] = STATUS_PREFIX.exec(account) ?? [];

@@ -3,12 +3,11 @@
 import type { Api, AssistantMessage, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import { tierIn } from "./flex.ts";
 import { hasRefusedFetch, NEVER_MS, NO_IDLE_TIMEOUT, takesFetch, watchReads } from "./pi-workarounds.ts";
-import { type Evidence, isFields } from "./provider-error.ts";
+import { type Evidence, isFields, secretsIn } from "./provider-error.ts";
 import { fetchWithoutCopies } from "./redirects.ts";
 
 /** An error event is the last thing read, and is short. */
 const KEPT_CHUNKS = 4;
-const CREDENTIAL_HEADER = /authorization|key|token|secret/;
 
 const isErrorEvent = (event: unknown) =>
   isFields(event) && (Boolean(event.error) || event.type === "error" || event.type === "response.failed");
@@ -64,11 +63,10 @@ export class Wiretap {
   }
 
   get evidence(): Evidence {
-    const credentials = [...new Headers(this.#sentHeaders)].filter(([name]) => CREDENTIAL_HEADER.test(name));
     return {
       ...this.#evidence,
       body: this.#evidence.body ?? this.#lastErrorEvent(),
-      secrets: credentials.map(([, value]) => value.replace(/^\w+ /, "")),
+      secrets: secretsIn(new Headers(this.#sentHeaders)),
     };
   }
 

@@ -1,4 +1,5 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
+import { TIER_PRICE } from "../../agents/discounts.ts";
 import type { EventOf, ThinkingNeed } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
 import { NO_USAGE, outputTokensIn, totalTokens, type Usage } from "../../agents/usage.ts";
@@ -99,6 +100,11 @@ export class Meter {
   /** Whether a request has yet to be answered. */
   get isWaiting(): boolean {
     return this.#attempt?.waiting !== undefined;
+  }
+
+  /** Whether a request has been admitted, and is neither settled nor refunded. */
+  get isReserving(): boolean {
+    return this.#attempt?.inFlight !== undefined;
   }
 
   /** Begins an attempt, or says why it cannot start. The turns that it goes on from have been charged already. */
@@ -225,10 +231,21 @@ export class Meter {
     this.#options.ledger.settle(attempt, nothing());
   }
 
+  /** The attempt gives up a request that will be billed all the same. It stays reserved until it is charged with this. */
+  disown(): (usage: Usage) => void {
+    const { ledger, accounts } = this.#options;
+    const attempt = this.#attempt;
+    if (!attempt) return (usage) => ledger.charge(accounts, amountsOf(usage));
+    const heir = { ...attempt, item: undefined };
+    [attempt.inFlight, attempt.reservation] = [undefined, undefined];
+    return (usage) => ledger.settle(heir, amountsOf(usage));
+  }
+
   /** A worker's own entry for the model may have no price, and a dollar cap would then never fill. */
   priced(reply: EventOf<"reply">): EventOf<"reply"> {
-    const { usage } = reply;
-    return { ...reply, usage: { ...usage, costUsd: usage.costUsd || listPriceOf(this.#options.model, usage) } };
+    const { usage, isDiscounted } = reply;
+    const costUsd = usage.costUsd || listPriceOf(this.#options.model, usage) * (isDiscounted ? TIER_PRICE : 1);
+    return { ...reply, usage: { ...usage, costUsd } };
   }
 
   /** What the reply has cost beyond its report, if that is not whole. */

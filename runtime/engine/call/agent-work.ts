@@ -92,10 +92,12 @@ export class AgentWork implements Work {
     if (failure) return { failure };
 
     let { end, replies } = await this.#runSession(this.#beginning);
-    while (permits.absence) {
+    while (permits.isAway) {
+      // Thousands are away at once, and none needs its conversation meanwhile.
+      this.#beginning = undefined;
       await permits.comeBack();
       const stop = (error: unknown) => void live.stop(failureOf(error));
-      this.#beginning = live.stopped ? undefined : await progress.beginning(this.#source?.conversation).catch(stop);
+      if (!live.stopped) this.#beginning = await progress.beginning(this.#source?.conversation).catch(stop);
       if (this.#beginning && !live.stopped) ({ end, replies } = await this.#runSession(this.#beginning, true));
       else permits.close({});
     }
@@ -210,7 +212,7 @@ export class AgentWork implements Work {
       case "ended":
         this.#silence?.cancel();
         this.#agent = undefined;
-        if (!this.#permits.absence) this.#permits.close(event);
+        if (!this.#permits.isAway) this.#permits.close(event);
     }
   }
 

@@ -3,22 +3,21 @@
 //   back off ▶ a sibling's cache ▶ the provider's limiter ▶ a slot ▶ askAboveUsd or the budget ▶ send ▶ charge
 //
 // While it waits for the limiter it holds neither a slot nor budget, and while it waits for those, no place in the limiter.
-// One that goes in a batch needs only the budget. Its agent then leaves its session, and asks again in another for the reply.
+// One that goes in a batch needs only the budget. The rest of its life is in absences.ts.
 import { TIER_PRICE, type Tier } from "../../agents/discounts.ts";
-import type { AttemptCommand, AttemptEnd, EventOf, PermitCommand } from "../../agents/executor.ts";
+import type { AttemptCommand, AttemptEnd, EventOf, PermitCommand, RequestFault } from "../../agents/executor.ts";
 import { modelName } from "../../agents/models.ts";
 import { NO_USAGE, totalTokens, type Usage } from "../../agents/usage.ts";
-import { type Failure, failureOf } from "../../common/errors.ts";
-import type { WaitReason } from "../../store/events.ts";
+import type { Failure } from "../../common/errors.ts";
 import type { Admission, Meter } from "../budget/meter.ts";
 import { cacheSavingOf } from "../budget/pricing.ts";
 import type { SpendingCheck } from "../budget/spending-check.ts";
 import type { BatchedCall } from "../economy/batched-call.ts";
 import type { FlexCall } from "../economy/flex-call.ts";
-import type { Fate } from "../economy/pool.ts";
 import type { Provider, ProviderWaiter } from "../wait/providers.ts";
 import { RETURNING } from "../wait/scheduler.ts";
 import type { SharedStart } from "../wait/shared-starts.ts";
+import { Absences } from "./absences.ts";
 import { INTERRUPTIONS } from "./history.ts";
 import type { AgentCall, LifeServices, LiveCall } from "./live-call.ts";
 import type { Beginning } from "./progress.ts";
@@ -49,16 +48,15 @@ interface Sent {
 export class Permits {
   /** "waiting" is for a permit, and is no stall however long it takes. "shut" is while no attempt may ask. */
   state: "idle" | "waiting" | "sent" | "interrupted" | "shut" = "shut";
-  /** In the latest attempt. */
+  /** In the latest session. */
   hasSent = false;
   /** The provider will never take the latest request. */
   wasTurnedDown = false;
-  /** Set once the agent is told to leave its session, with what it then waits for. */
-  absence: { reason: WaitReason; wait(): Promise<void> } | undefined;
   readonly #live: LiveCall;
   readonly #call: AgentCall;
   readonly #services: PermitServices;
   readonly #retries: Retries;
+  readonly #absences: Absences | undefined;
   readonly #waiter: ProviderWaiter = {
     onOutage: (isOut) => {
       this.#endOutageWait?.();
@@ -71,9 +69,6 @@ export class Permits {
   #asked: Request | undefined;
   #sent: Sent | undefined;
   #tell: (command: AttemptCommand) => void = () => {};
-  /** What a budget has allowed for a batch while the agent was away. */
-  #held: Admission | undefined;
-  #hasLeft = false;
   /** The turn has had a request, and no reply that it could keep. */
   #owesReply = false;
   #backoff: Promise<void> | undefined;
@@ -83,11 +78,23 @@ export class Permits {
     this.#call = call;
     this.#services = services;
     this.#retries = new Retries(services.provider.limiter, call.frame.retry, services.clock);
+    const { batch } = services;
+    const endSession = () => {
+      [this.state, this.#asked] = ["waiting", undefined];
+      this.#tell({ type: "cancel" });
+    };
+    const own = { live, callId: call.callId, retries: this.#retries, endSession };
+    this.#absences = batch && new Absences({ ...services, ...own, batch });
+  }
+
+  /** The agent has been told to leave its session, and is to go on in another. */
+  get isAway(): boolean {
+    return this.#absences?.isAway === true;
   }
 
   /** The attempt has been paid for in part, and nothing stands in its way. */
   get isGettingOn(): boolean {
-    return this.hasSent && !this.#retries.isFailing && !this.#services.provider.holdsUp(this.#waiter);
+    return this.hasSent && !this.isAway && !this.#retries.isFailing && !this.#services.provider.holdsUp(this.#waiter);
   }
 
   /** The call cannot go on without the provider, so an outage holds it up. */
@@ -125,24 +132,20 @@ export class Permits {
   /** Only a reply that is on its way still counts. */
   shut(): void {
     this.state = "shut";
-    this.#held = undefined;
     this.#services.flex?.endWait();
     this.withdraw();
   }
 
   close({ answer, failure }: AttemptEnd): void {
     const { meter, recorder, batch } = this.#services;
-    const isOwed = batch?.isOwed;
     this.shut();
-    this.absence = undefined;
     batch?.close({
       isFinished: Boolean(answer) || !INTERRUPTIONS.includes((this.#live.stopped ?? failure)?.kind ?? "cancelled"),
     });
     // An attempt that ended by itself has reported every request that it sent. A lost one may not have.
-    if (!isOwed && failure?.kind !== "host_lost" && failure?.kind !== "cluster") meter.refund();
+    if (failure?.kind !== "host_lost" && failure?.kind !== "cluster") meter.refund();
     const estimate = meter.close({ hasAnswer: answer !== undefined });
-    // The batch's end will tell the true cost.
-    if (estimate && !isOwed)
+    if (estimate)
       recorder.record({ type: "call_usage", callId: this.#call.callId, usage: NO_USAGE, estimate, wasDiscarded: true });
   }
 
@@ -163,7 +166,8 @@ export class Permits {
     const isWanted = () => this.#asked === request;
     await saved;
     await this.#backoff;
-    if (batch && isWanted() && this.#takeUpBatch(batch, request)) return;
+    const ready = isWanted() && this.#absences?.takeUp(request);
+    if (ready) return this.#permitForBatch(request, ready);
     if (live.stopsAfterTurn) live.stop(live.stopsAfterTurn);
     while (isWanted()) {
       const isLive = !batch?.wants(request);
@@ -179,7 +183,7 @@ export class Permits {
       const admission = await this.#askBudget(isProbe ? undefined : request, tier, isWanted);
       if (!admission || !isWanted()) return;
       if ("kind" in admission) return live.stop(admission);
-      if (!isLive) return this.#askForBatch(request, admission);
+      if (!isLive) return this.#permitForBatch(request, { admission });
       if ((tier && !flex?.isWanted) || sharedStart.wait || !retries.pass(isProbe)) {
         meter.refund();
         continue;
@@ -199,14 +203,15 @@ export class Permits {
 
   /** Gives what it has cost. */
   noteReply(reported: EventOf<"reply">): Usage {
-    const { meter, sharedStart, recorder, batch, flex } = this.#services;
+    const { meter, sharedStart, recorder, batch, flex, ending } = this.#services;
     const { callId, spec } = this.#call;
     const { request, tier, isProbe, isAnswered: wasBatched } = this.#sent ?? {};
     const reply = this.#live.worker === undefined ? reported : meter.priced(reported);
     const { fault, usage, wasCut } = reply;
-    // The agent was stopped before it had read the batch's reply, which stays stored.
-    if (wasBatched && fault?.cause === "stalled") return NO_USAGE;
+    if (wasBatched && fault && (fault.cause === "stalled" || totalTokens(usage) === 0)) return this.#leaveUnread(fault);
     if (wasBatched) batch?.noteTaken(usage);
+    // Only a live request passes the limiter, which tells whose trouble it is and when to try again.
+    if (fault && (wasBatched || tier === "batch")) batch?.goLive();
     if (fault || isProbe || wasBatched) sharedStart.release();
     else sharedStart.noteStored();
     const cacheSavedUsd = cacheSavingOf(spec.model, usage) * (reply.isDiscounted ? TIER_PRICE : 1) || undefined;
@@ -224,6 +229,8 @@ export class Permits {
         `${modelName(spec.model)} refused a conversation, so it was sent again without its ${fault.omitted}.`,
       );
     if (!isProbe) this.wasTurnedDown = fault?.cause === "permanent" && !fault.omitted && !fault.noFlex;
+    // The run's end has spared it for a turn, and not for hours without capacity.
+    if (fault?.noFlex === "now" && ending.aborted) this.#live.stop(ending.reason);
     // Before the meter frees the reservation: a refusal must stop the requests that wait for it.
     if (this.state === "sent" || this.state === "interrupted") {
       this.state = "idle";
@@ -240,78 +247,30 @@ export class Permits {
 
   /** The agent has written the request that it was given a permit for a batch for. */
   noteBatched(written: EventOf<"batched">): void {
-    const { batch, meter } = this.#services;
-    if (this.state !== "sent" || this.#sent?.tier !== "batch" || !batch) return;
-    const { request, admission } = this.#sent;
-    try {
-      const send = batch.store(request, written, admission.cap, () => meter.noteSent());
-      this.#leave("batch", this.#awaitBatch.bind(this, batch, send));
-    } catch (error) {
-      this.#services.halt(failureOf(error));
-      this.#live.stop(failureOf(error));
-    }
+    const sent = this.#sent;
+    if (this.state === "sent" && sent?.tier === "batch")
+      this.#absences?.leaveForBatch(sent.request, written, sent.admission);
   }
 
   /** Once the agent's session has ended. Settles when it has a slot for the next, or is stopped. */
   async comeBack(): Promise<void> {
-    const [live, absence] = [this.#live, this.absence];
-    if (!absence || live.stopped) return;
-    live.slots.vacate();
-    await live.wait(absence.reason, absence.wait());
-    // Ahead of new calls, which may be waiting for the budget that it has reserved.
-    if (!live.stopped) await live.wait("slot", live.slots.take(RETURNING));
-    if (!live.stopped) [this.state, this.absence] = ["idle", undefined];
+    await this.#absences?.comeBack();
+    if (!this.#live.stopped) [this.state, this.hasSent] = ["idle", false];
   }
 
-  #leave(reason: WaitReason, wait: () => Promise<void>): void {
-    [this.state, this.#asked, this.#hasLeft] = ["waiting", undefined, true];
-    this.absence = { reason, wait };
-    this.#tell({ type: "cancel" });
+  /** The agent was stopped, or has failed, before it could read a batch's reply. That stays stored for a resume. */
+  #leaveUnread({ cause, message }: RequestFault): Usage {
+    this.#live.stop({ kind: cause === "auth" ? "auth" : "provider", message });
+    return NO_USAGE;
   }
 
-  /** A request that batches keep failing has its last try live. */
-  async #awaitBatch(batch: BatchedCall, send: () => Promise<Fate>): Promise<void> {
-    const { meter, recorder } = this.#services;
-    let fate = await send();
-    while (fate.type === "failed" && !this.#live.stopped) {
-      const { message } = fate;
-      if (!this.#retries.countLoss()) return this.#live.stop({ kind: "provider", message });
-      recorder.record({ type: "call_retrying", callId: this.#call.callId, message, delayMs: 0 });
-      fate = this.#retries.hasOneTryLeft ? { type: "live" } : await send();
-    }
-    if (fate.type === "stopped") this.#live.stop(fate.failure);
-    if (fate.type !== "live") return;
-    meter.refund();
-    batch.goLive();
-  }
-
-  /** Gives the agent the reply that a batch has for it, or uses what the budget has allowed meanwhile. False if neither is there. */
-  #takeUpBatch(batch: BatchedCall, request: Request): boolean {
-    const { meter } = this.#services;
-    const [reply, held] = [batch.replyTo(request), this.#held];
-    this.#held = undefined;
-    if (held && !reply && batch.wants(request)) {
-      this.#askForBatch(request, held);
-      return true;
-    }
-    if (!reply?.isOwn) meter.refund();
-    if (!reply) return false;
-    if (!reply.isOwn) meter.admitPaid(request);
-    // Which cap an earlier launch gave the request matters only if it has cut the reply.
-    const cut = reply.message.stop_reason === "max_tokens" ? reply.message.usage?.output_tokens : undefined;
-    const admission = (reply.isOwn && this.#sent?.admission) || { cap: cut || null };
-    this.#services.recorder.record({
-      type: "request_sent",
-      callId: this.#call.callId,
-      isRepeat: this.#owesReply || undefined,
-    });
-    this.#permit({ request, admission, isAnswered: true }, { batchReply: reply.message });
-    return true;
-  }
-
-  #askForBatch(request: Request, admission: Admission): void {
+  /** To write the request, or with a `batchReply` to read that. */
+  #permitForBatch(request: Request, { admission, batchReply }: { admission: Admission; batchReply?: unknown }): void {
+    const { callId } = this.#call;
     this.expectProvider(false);
-    this.#permit({ request, admission, tier: "batch" });
+    if (batchReply)
+      this.#services.recorder.record({ type: "request_sent", callId, isRepeat: this.#owesReply || undefined });
+    this.#permit({ request, admission, ...(batchReply ? { isAnswered: true } : { tier: "batch" }) }, { batchReply });
   }
 
   #waitForLimiter(): Promise<void> {
@@ -332,13 +291,7 @@ export class Permits {
       request ? meter.admit(request, answer, terms) : meter.admitProbe(answer),
     );
     if (!meter.isWaiting) return asked;
-    // Thousands come back from a batch at once, and could not all keep a session until the next has ended.
-    if (this.#hasLeft && tier === "batch")
-      return this.#leave("budget", async () => {
-        const verdict = await asked;
-        if ("kind" in verdict) live.stop(verdict);
-        else this.#held = verdict;
-      });
+    if (tier === "batch" && this.#absences?.hasLeftBefore) return void this.#absences.leaveForBudget(asked);
     live.slots.park();
     const verdict = await live.wait("budget", asked);
     if (verdict && !("kind" in verdict) && isWanted()) await live.wait("slot", live.slots.take(RETURNING));

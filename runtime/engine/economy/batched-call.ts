@@ -5,6 +5,7 @@ import { replyPathIn, requestPathIn } from "../../agents/batch-protocol.ts";
 import type { EventOf } from "../../agents/executor.ts";
 import { NO_USAGE, type Usage } from "../../agents/usage.ts";
 import { readJson, writeAtomic } from "../../common/files.ts";
+import type { Meter } from "../budget/meter.ts";
 import { listPriceOf } from "../budget/pricing.ts";
 import { type BatchParts, requestIdFor } from "./batches.ts";
 import type { RequestShape } from "./choice.ts";
@@ -15,6 +16,7 @@ type Request = EventOf<"request">;
 
 interface CallParts extends Pick<BatchParts, "folder" | "chargeRun"> {
   economy: Economy;
+  meter: Meter;
   model: Model<Api>;
   kind: string;
   hasTools: boolean;
@@ -39,6 +41,8 @@ export class BatchedCall {
   /** From when its request is in a batch until its agent has the reply. `usage` is set once there is one. */
   #owed: { requestId: string; digest: string; usage?: Usage } | undefined;
   #spareId: string | undefined;
+  /** Takes the fate of a request that the call has left in a batch. */
+  #onOrphanFate: ((fate: Fate) => void) | undefined;
   #followsBatch = false;
 
   constructor(parts: CallParts) {
@@ -50,11 +54,6 @@ export class BatchedCall {
     return this.#owed !== undefined || this.#parts.economy.batches.hasSpare;
   }
 
-  /** A batch is being paid for it, whatever becomes of the call. */
-  get isOwed(): boolean {
-    return this.#owed !== undefined;
-  }
-
   wants({ batching }: Request): boolean {
     const { economy, model } = this.#parts;
     const canLeave = batching?.digest !== undefined && !this.hasUnstoredFiles;
@@ -64,7 +63,7 @@ export class BatchedCall {
   /** From now on, as its cache is then warm. */
   goLive(): void {
     this.#goesLive = true;
-    this.#owed = undefined;
+    this.#giveBack();
   }
 
   replyTo({ batching }: Request): StoredReply | undefined {
@@ -72,7 +71,7 @@ export class BatchedCall {
     const digest = batching?.digest;
     const isOwn = this.#owed !== undefined && this.#owed.digest === digest;
     // Or the same might happen at every turn.
-    if (this.#owed && !isOwn) this.#giveBack({ goesLive: true });
+    if (this.#owed && !isOwn) this.goLive();
     this.#spareId = isOwn || digest === undefined ? undefined : economy.batches.takeSpare(digest);
     const requestId = this.#owed?.requestId ?? this.#spareId;
     if (requestId === undefined) return undefined;
@@ -110,8 +109,8 @@ export class BatchedCall {
   }
 
   /** Gives the function that puts the request in the pool, as often as need be. A worker chooses neither model nor cap. */
-  store(request: Request, { params, betas }: EventOf<"batched">, cap: number | null, onSent: () => void) {
-    const { economy, folder, model } = this.#parts;
+  store(request: Request, { params, betas }: EventOf<"batched">, cap: number | null) {
+    const { folder, model } = this.#parts;
     const digest = request.batching?.digest as string;
     const requestId = requestIdFor(digest);
     const path = requestPathIn(folder.batchesDir, requestId);
@@ -119,7 +118,7 @@ export class BatchedCall {
     const text = JSON.stringify({ ...params, model: model.id, max_tokens });
     writeAtomic(path, text);
     const about = { requestId, betas, bytes: Buffer.byteLength(text), shape: this.#shapeOf(request) };
-    return this.#sender(economy, about, digest, path, onSent);
+    return this.#sender(about, digest, path);
   }
 
   /** At the end of an attempt. */
@@ -128,11 +127,12 @@ export class BatchedCall {
     if (isFinished && this.replies > 0) economy.pool.chooser.noteFinished(kind, this.replies);
     if (this.#entry) economy.pool.remove(this.#entry);
     this.#entry = undefined;
-    this.#giveBack({ goesLive: false });
+    this.#giveBack();
   }
 
   /** Apart from `store`, so that nothing holds the request's text while it waits. */
-  #sender(economy: Economy, about: Omit<Entry, "onSent" | "onFate">, digest: string, path: string, onSent: () => void) {
+  #sender(about: Omit<Entry, "onSent" | "onFate">, digest: string, path: string) {
+    const { economy, meter } = this.#parts;
     const { requestId } = about;
     return () =>
       new Promise<Fate>((resolve) => {
@@ -140,11 +140,11 @@ export class BatchedCall {
           ...about,
           onSent: () => {
             this.#owed = { requestId, digest };
-            onSent();
+            meter.noteSent();
           },
           onFate: (fate) => {
             if (fate.type !== "failed") rmSync(path, { force: true });
-            if (this.#entry !== entry) return fate.type === "served" ? this.#spare(requestId, fate.usage) : undefined;
+            if (this.#entry !== entry) return this.#onOrphanFate?.(fate);
             this.#owed = fate.type === "served" ? { requestId, digest, usage: fate.usage } : undefined;
             resolve(fate);
           },
@@ -154,16 +154,19 @@ export class BatchedCall {
       });
   }
 
-  #spare(requestId: string, usage: Usage): void {
-    this.#parts.chargeRun(usage, 1);
-    this.#parts.economy.batches.putSpare(requestId);
-  }
-
-  #giveBack({ goesLive }: { goesLive: boolean }): void {
-    if (this.#owed?.usage) this.#spare(this.#owed.requestId, this.#owed.usage);
-    if (this.#spareId) this.#parts.economy.batches.putSpare(this.#spareId);
+  /** A reply that the call will not take is left for any that makes the same request. */
+  #giveBack(): void {
+    const { economy, meter } = this.#parts;
+    if (this.#spareId) economy.batches.putSpare(this.#spareId);
+    const owed = this.#owed;
     [this.#spareId, this.#owed] = [undefined, undefined];
-    this.#goesLive ||= goesLive;
+    if (!owed) return;
+    const charge = meter.disown();
+    this.#onOrphanFate = (fate) => {
+      if (fate.type === "served") economy.batches.putSpare(owed.requestId);
+      charge(fate.type === "served" ? fate.usage : NO_USAGE);
+    };
+    if (owed.usage) this.#onOrphanFate({ type: "served", usage: owed.usage });
   }
 
   #shapeOf({ batching, inputTokens }: Request): RequestShape {

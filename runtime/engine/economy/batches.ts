@@ -205,15 +205,21 @@ export class Batches {
       await recorder.save();
       this.#showWait();
     }
-    const deleting = this.#insist(batch, () => ({ type: "delete", id }));
-    void this.#track(deleting.then((answer) => answer === null && this.#forget(batch)));
+    void this.#track(this.#delete(batch, id));
     return results ?? [];
+  }
+
+  async #delete(batch: OpenBatch, id: string): Promise<void> {
+    const refusal = await this.#insist<string | null>(batch, () => ({ type: "delete", id }));
+    if (refusal) this.#parts.recorder.warn(`${batch.model} did not delete the batch ${id}: ${headline(refusal, 300)}`);
+    if (refusal !== undefined) this.#forget(batch);
   }
 
   async #find(batch: OpenBatch): Promise<void> {
     const { openedAt, requests } = batch;
     this.#showWait();
-    const id = await this.#insist<string | null>(batch, () => ({ type: "find", openedAt, requests }));
+    const others = () => [...this.#parts.recorder.state.batches.values()].flatMap(({ id }) => id ?? []);
+    const id = await this.#insist<string | null>(batch, () => ({ type: "find", openedAt, requests, others: others() }));
     if (id === null) this.#forget(batch);
     else if (id !== undefined) this.#noteCreated(batch, id);
   }

@@ -20,6 +20,8 @@ const SCOUTS = { standsFor: 250, most: 3, amongFirstRequests: 60, amongLater: 4 
 const REMEMBERED_CALLS = 64;
 /** Before a kind's first reply. */
 const GUESSED_OUTPUT_TOKENS = 300;
+/** What askAboveUsd reckons with until a call of the kind has finished. So much thinking is ordinary. */
+const FEARED_OUTPUT_TOKENS = 10_000;
 
 export interface RequestShape {
   /** Calls of one kind are expected to be about as long. */
@@ -41,6 +43,8 @@ const Kind = Type.Object({
   growth: Mean,
   /** The most that a first request has read from the cache, which is then known better than by its size in bytes. */
   sharedTokens: Type.Number(),
+  /** A first request was too short for the model's cache, as some models need more than the least. */
+  wasUncached: Type.Optional(Type.Boolean()),
 });
 export const LearntSchema = Type.Object({
   kinds: Type.Record(Type.String(), Kind),
@@ -83,6 +87,7 @@ export type Choice = "batch" | "live" | "scout" | "hold";
 
 export class Chooser {
   readonly learnt: Learnt;
+  readonly #pilots = new WeakSet<RequestShape>();
   #doubted = 0;
 
   constructor(learnt: Learnt = { kinds: {}, hits: {} }) {
@@ -96,24 +101,24 @@ export class Chooser {
 
   /** With what replies have shown of the start that first requests share. */
   refined(shape: RequestShape): RequestShape {
-    const { sharedTokens } = this.#kindOf(shape);
-    if (shape.replies > 0 || sharedTokens === 0 || shape.cachedTokens === 0) return shape;
+    const { sharedTokens, wasUncached } = this.#kindOf(shape);
+    if (shape.replies > 0 || (sharedTokens === 0 && !wasUncached) || shape.cachedTokens === 0) return shape;
     const newTokens = Math.max(0, shape.cachedTokens + shape.newTokens - sharedTokens);
     return { ...shape, cachedTokens: sharedTokens, newTokens };
   }
 
-  noteReply(shape: RequestShape, { output, cacheRead }: Usage): void {
+  noteReply(shape: RequestShape, { output, cacheRead, cacheWrite }: Usage): void {
     const kind = this.#kindOf(shape);
     addTo(kind.output, output);
     if (shape.replies > 0) addTo(kind.growth, shape.newTokens);
     else kind.sharedTokens = Math.max(kind.sharedTokens, cacheRead);
+    if (shape.replies === 0 && cacheRead + cacheWrite === 0) kind.wasUncached = true;
   }
 
   /** For a reply in a batch, after `noteReply` for all of that batch. */
-  noteHit(shape: RequestShape, { input, cacheRead, cacheWrite }: Usage): void {
+  noteHit(shape: RequestShape, { cacheRead }: Usage): void {
     const { cachedTokens, model } = this.refined(shape);
-    // Its start may be shorter than its bytes suggested.
-    if (cachedTokens < MIN_CACHED_TOKENS || (input > 0 && cacheRead + cacheWrite === 0 && shape.replies === 0)) return;
+    if (cachedTokens < MIN_CACHED_TOKENS) return;
     const hits = this.learnt.hits[modelName(model)] ?? noMean();
     this.learnt.hits[modelName(model)] = hits;
     addTo(hits, Math.min(1, cacheRead / cachedTokens), cachedTokens);
@@ -124,9 +129,12 @@ export class Chooser {
     if (lengths.push(replies) > REMEMBERED_CALLS) lengths.shift();
   }
 
-  /** What the request is likely to cost in a batch. */
+  /** What the request may well cost in a batch. */
   expectedUsd(shape: RequestShape): number {
-    return (costOfRest(shape, { ...this.#outlookOf(shape), turns: 1 }, HITS.least) * TIER_PRICE) / 1e6;
+    const { growth, output: mean } = this.#outlookOf(shape);
+    const isKnown = this.#kindOf(shape).lengths.length > 0;
+    const output = isKnown ? mean : Math.max(mean, Math.min(FEARED_OUTPUT_TOKENS, shape.model.maxTokens));
+    return (costOfRest(shape, { growth, output, turns: 1 }, HITS.least) * TIER_PRICE) / 1e6;
   }
 
   /**
@@ -153,12 +161,18 @@ export class Chooser {
       if (choice) choices.set(shape, choice);
       else doubtful.push(shape);
     }
-    const telling = [...under.inBatches, ...shapes.filter((shape) => choices.get(shape) === "batch")];
-    const pilots = telling.filter(({ cachedTokens }) => cachedTokens >= MIN_CACHED_TOKENS).length;
+    const sent = [...under.inBatches, ...shapes.filter((shape) => choices.get(shape) === "batch")];
+    const isPilot = (shape: RequestShape) =>
+      this.#pilots.has(shape) || this.refined(shape).cachedTokens >= MIN_CACHED_TOKENS;
+    const pilots = sent.filter(isPilot).length;
     const isWorthKnowing = under.mayHold && (pilots >= PILOTS || this.#doubted + doubtful.length >= 2 * PILOTS);
     if (!isWorthKnowing) this.#doubted += doubtful.length;
-    for (const [nth, shape] of doubtful.entries())
-      choices.set(shape, !isWorthKnowing ? this.#bet(shape) : pilots + nth < PILOTS ? "batch" : "hold");
+    // A pilot may need some turns until it has enough in the cache to tell, so those that have begun go on.
+    for (const [nth, shape] of doubtful.sort((a, b) => b.replies - a.replies).entries()) {
+      const choice = !isWorthKnowing ? this.#bet(shape) : pilots + nth < PILOTS ? "batch" : "hold";
+      if (isWorthKnowing && choice === "batch") this.#pilots.add(shape);
+      choices.set(shape, choice);
+    }
     return shapes.map((shape) => choices.get(shape) as Choice);
   }
 
