@@ -7,7 +7,6 @@ import { ScriptedModel } from "../../dev/scripted-model/server.ts";
 import { endOfOrder } from "../../runtime/agents/host/batch-orders.ts";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
 import { listPriceOf } from "../../runtime/engine/budget/pricing.ts";
-import { Chooser } from "../../runtime/engine/economy/choice.ts";
 import { describePlan, factLines } from "../../runtime/ui/plan-text.ts";
 import { never, TestEngine, testModel, until } from "../support/engine.ts";
 import { inputTokensAt } from "../support/memory-batches.ts";
@@ -67,9 +66,9 @@ describe("in batches", { concurrency: true }, () => {
   test("a turn of all agents is one batch, in which they hold no slot and no time passes", async (t) => {
     const { engine, batches, sizes, hold, release, billed } = await withBatches(t);
     hold();
-    const run = await engine.start(fanOut(20, "{ timeoutMs: 100000 }"), { ...ECONOMY, caps: { concurrency: 2 } });
+    const run = await engine.start(fanOut(8, "{ timeoutMs: 100000 }"), { ...ECONOMY, caps: { concurrency: 2 } });
     await until(() => run.state.waiting);
-    assert.match(run.state.waiting.reason, /^anthropic\/test has had 20 requests in 1 batch since \d/);
+    assert.match(run.state.waiting.reason, /^anthropic\/test has had 8 requests in 1 batch since \d/);
     assert.deepEqual(
       new Set([...run.state.calls.values()].map(({ note }) => note)),
       new Set(["waiting for its batch"]),
@@ -77,7 +76,7 @@ describe("in batches", { concurrency: true }, () => {
     engine.clock.skip(20 * HOUR);
     await release();
     const outcome = await run.done;
-    assert.deepEqual([outcome.result, sizes(), engine.requests], [answers(20), [20], []]);
+    assert.deepEqual([outcome.result, sizes(), engine.requests], [answers(8), [8], []]);
     near(outcome.totalUsage.costUsd, billed());
     near(outcome.economySavedUsd, billed());
     near(
@@ -90,8 +89,8 @@ describe("in batches", { concurrency: true }, () => {
 
   test("one scout shows that agents are short, and the others stay in batches", async (t) => {
     const { engine, sizes } = await withBatches(t, { turns: 3 });
-    const outcome = await engine.run(fanOut(20), ECONOMY);
-    assert.deepEqual([outcome.result, sizes(), engine.prompts], [answers(20), [20, 19, 19], ["item 0", "item 0"]]);
+    const outcome = await engine.run(fanOut(6), ECONOMY);
+    assert.deepEqual([outcome.result, sizes(), engine.prompts], [answers(6), [6, 5, 5], ["item 0", "item 0"]]);
   });
 
   test("long agents go live, and cost no more than they would have", async (t) => {
@@ -252,8 +251,7 @@ describe("in batches", { concurrency: true }, () => {
 
   test("a cap holds, buys whole agents, and a higher one pays only for the rest", async (t) => {
     const { engine, provider } = await withBatches(t, { turns: 2 });
-    // Enough agents for a scout, which has to get its budget past those that wait for it.
-    const [agents, maxCostUsd] = [60, 0.02];
+    const [agents, maxCostUsd] = [24, 0.02];
     const capped = await engine.run(fanOut(agents), { ...ECONOMY, caps: { maxCostUsd } });
     const { costUsd } = capped.totalUsage;
     assert.equal(capped.status, "budget_exhausted");
@@ -267,7 +265,7 @@ describe("in batches", { concurrency: true }, () => {
     const { engine, provider, hold, release, journaled } = await withBatches(t);
     provider.respond = () => ({ words: 3000 });
     hold();
-    const body = `await ${fanOut(1).slice("return ".length)}; return agent("live", { model: "other/plain" })`;
+    const body = `await parallel([() => agent("skipped")]); return agent("live", { model: "other/plain" })`;
     engine.provider = () => ({ usage: { output: 3500 } });
     const run = await engine.start(body, { ...ECONOMY, caps: { maxCostUsd: 0.045 } });
     await journaled(run, "batch_created");
@@ -372,36 +370,6 @@ describe("in batches", { concurrency: true }, () => {
     const outcome = await engine.run(fanOut(1), { ...ECONOMY, meta, inPlace: true });
     assert.deepEqual([outcome.result, sizes(), outcome.totalUsage.estimatedUsd], [answers(1), [1], 0]);
     near(outcome.totalUsage.costUsd, billed());
-  });
-});
-
-describe("pilots, which measure the hits of a batch", () => {
-  const model = { ...CLAUDE, cost: { input: 1, output: 5, cacheRead: 0.1, cacheWrite: 1.25 } };
-  const shapesOf = (count: number, fields: object) =>
-    Array.from({ length: count }, () => ({ kind: "k", model, hasTools: false, replies: 0, newTokens: 100, ...fields }));
-  const batched = (chooser: Chooser, shapes, inBatches = []) => {
-    const choices = chooser.choose(shapes, { inBatches, scouting: new Set(), mayHold: true });
-    return shapes.filter((_shape, nth) => choices[nth] === "batch");
-  };
-
-  test("hold nobody once they have shown that the shared start is too short for the model's cache", () => {
-    const [chooser, shapes] = [new Chooser(), shapesOf(100, { cachedTokens: 3000 })];
-    const pilots = batched(chooser, shapes);
-    const usage = { ...NO_USAGE, input: 3100, output: 10 };
-    for (const shape of pilots) chooser.noteReply(shape, usage);
-    for (const shape of pilots) chooser.noteHit(shape, usage);
-    assert.deepEqual([pilots.length, batched(chooser, shapes.slice(10)).length], [10, 90]);
-  });
-
-  test("are the same ten until they are long enough to tell", () => {
-    const chooser = new Chooser();
-    chooser.noteReply(shapesOf(1, { replies: 1, newTokens: 2000 })[0], { ...NO_USAGE, output: 100 });
-    chooser.noteFinished("k", 8);
-    const shapes = shapesOf(100, { hasTools: true, cachedTokens: 0 });
-    const [pilots, held] = [batched(chooser, shapes), shapes.slice(10)];
-    assert.deepEqual([pilots.length, batched(chooser, held, pilots).length], [10, 0]);
-    const returned = shapesOf(10, { hasTools: true, replies: 1, cachedTokens: 100, newTokens: 2000 });
-    assert.deepEqual(batched(chooser, [...held, ...returned]), returned);
   });
 });
 

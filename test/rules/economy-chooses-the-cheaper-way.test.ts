@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { describe, test } from "node:test";
 import * as fc from "fast-check";
+import { emptyReply, exchange } from "../../runtime/agents/host/exchange.ts";
 import { faultOf } from "../../runtime/agents/host/faults.ts";
+import { NO_USAGE } from "../../runtime/agents/usage.ts";
 import { LAUNCH_FLAGS, launchOptionsOf } from "../../runtime/commands/flags.ts";
 import { parseLine, parseWords, withFlagsLast } from "../../runtime/commands/line.ts";
 import { Chooser } from "../../runtime/engine/economy/choice.ts";
@@ -69,6 +71,35 @@ test("short agents get nearly the whole discount, and a start that batches keep 
   assert.ok(shareOfLive({ ...job, turns: 1, shared: 20_000, hits: 0.3 }) <= 1.05);
 });
 
+describe("pilots, which measure the hits of a batch", () => {
+  const shapesOf = (count: number, fields: object) =>
+    Array.from({ length: count }, () => ({ kind: "k", model, hasTools: false, replies: 0, newTokens: 100, ...fields }));
+  const batched = (chooser: Chooser, shapes, inBatches = []) => {
+    const choices = chooser.choose(shapes, { inBatches, scouting: new Set(), mayHold: true });
+    return shapes.filter((_shape, nth) => choices[nth] === "batch");
+  };
+
+  test("hold nobody once they have shown that the shared start is too short for the model's cache", () => {
+    const [chooser, shapes] = [new Chooser(), shapesOf(100, { cachedTokens: 3000 })];
+    const pilots = batched(chooser, shapes);
+    const usage = { ...NO_USAGE, input: 3100, output: 10 };
+    for (const shape of pilots) chooser.noteReply(shape, usage);
+    for (const shape of pilots) chooser.noteHit(shape, usage);
+    assert.deepEqual([pilots.length, batched(chooser, shapes.slice(10)).length], [10, 90]);
+  });
+
+  test("are the same ten until they are long enough to tell", () => {
+    const chooser = new Chooser();
+    chooser.noteReply(shapesOf(1, { replies: 1, newTokens: 2000 })[0], { ...NO_USAGE, output: 100 });
+    chooser.noteFinished("k", 8);
+    const shapes = shapesOf(100, { hasTools: true, cachedTokens: 0 });
+    const [pilots, held] = [batched(chooser, shapes), shapes.slice(10)];
+    assert.deepEqual([pilots.length, batched(chooser, held, pilots).length], [10, 0]);
+    const returned = shapesOf(10, { hasTools: true, replies: 1, cachedTokens: 100, newTokens: 2000 });
+    assert.deepEqual(batched(chooser, [...held, ...returned]), returned);
+  });
+});
+
 test("a full flex tier is told from a limit of the account", () => {
   const noFlexIn = (status: number, body: object, headers = {}) =>
     faultOf({ stopReason: "error" }, { status, headers, body: JSON.stringify(body), askedForFlex: true }).noFlex;
@@ -76,6 +107,7 @@ test("a full flex tier is told from a limit of the account", () => {
   assert.deepEqual(
     [
       noFlexIn(429, { error: { message: "Resource Unavailable", code: "resource_unavailable" } }),
+      noFlexIn(429, openai("We're currently processing too many requests. Please try again later.")),
       noFlexIn(408, openai("Request timed out.")),
       noFlexIn(503, google(503, "UNAVAILABLE", "The service is currently unavailable.")),
       noFlexIn(429, google(429, "RESOURCE_EXHAUSTED", "Resource has been exhausted.")),
@@ -85,8 +117,22 @@ test("a full flex tier is told from a limit of the account", () => {
       noFlexIn(429, googleQuota("InputTokensPerMinute", "30000")),
       noFlexIn(400, openai("Your input exceeds the context window of this model.")),
     ],
-    ["now", "now", "now", "now", "ever", "ever", undefined, undefined, undefined],
+    ["now", "now", "now", "now", "now", "ever", "ever", undefined, undefined, undefined],
   );
+});
+
+test("a lack of capacity is not billed, also when it comes inside a stream", async () => {
+  const request = [{ ...model, api: "openai-responses", baseUrl: "" }, { messages: [] }];
+  const error = { code: "flex_unavailable", message: "Flex processing is temporarily unavailable." };
+  const send = (asked, _context, options) => {
+    options.onResponse({ status: 200, headers: {} }, asked);
+    options.onProviderStreamEvent({ type: "error", error }, asked);
+    return Object.assign([], { result: () => emptyReply(request, "error", error.message) });
+  };
+  const silenceLimits = { pulseMs: 1000, stallMs: 1000 };
+  const options = { cap: null, tier: "flex", signal: new AbortController().signal, silenceLimits, onSignOfLife() {} };
+  const { report } = await exchange(send, request, options);
+  assert.deepEqual([report.fault.noFlex, report.unreportedOutput], ["now", undefined]);
 });
 
 test("--economy takes its deadline after an equals sign, and no other word", () => {

@@ -111,7 +111,8 @@ export async function exchange(send: StreamFn, request: Request, options: Exchan
   const hasFailed = reply.stopReason === "error" || reply.stopReason === "aborted";
   if (hasFailed && signal.aborted) report.fault = { cause: "stalled", message: "The provider went silent" };
   else if (hasFailed) report.fault = settleFault(request, reply, { ...tap.evidence, askedForFlex: tier === "flex" });
-  const brokeOff = tap.evidence.status === 200 && report.fault?.cause === "transient" && !report.fault.status;
+  const { cause, status, noFlex } = report.fault ?? {};
+  const brokeOff = tap.evidence.status === 200 && cause === "transient" && !status && !noFlex;
   const wasServed = !hasFailed || reply.content.length > 0 || signal.aborted || brokeOff;
   // Anthropic reports a token or two as a reply begins, and the true count only at its end.
   if (wasServed && !batchReply && tier !== "batch" && (hasFailed || report.usage.output === 0))

@@ -8,7 +8,8 @@ import { type Fields, isFields, type ProviderError } from "./provider-error.ts";
 type Request = Parameters<StreamFn>;
 
 const NAMES_THE_TIER = /\bflex\b|service.?tier/i;
-const NO_CAPACITY = /resources?.?(unavailable|exhausted)|flex.?unavailable|capacity|overloaded|high demand/i;
+const NO_CAPACITY =
+  /resources?.?(unavailable|exhausted)|flex.?unavailable|capacity|overloaded|high demand|processing too many/i;
 
 /** pi drops the option, so it goes in the payload. That is the SDK's arguments on Gemini's older wire. */
 export function onFlex([model, context, options = {}]: Request): Request {
