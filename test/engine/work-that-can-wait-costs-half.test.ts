@@ -3,6 +3,9 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { ScriptedModel } from "../../dev/scripted-model/server.ts";
 import { endOfOrder } from "../../runtime/agents/host/batch-orders.ts";
 import { NO_USAGE } from "../../runtime/agents/usage.ts";
@@ -85,6 +88,18 @@ describe("in batches", { concurrency: true }, () => {
     );
     assert.ok(batches.all[0].isDeleted);
     assert.deepEqual(readdirSync(join(outcome.runDir, "batches")), ["learnt.json"]);
+  });
+
+  test("an agent in a batch keeps none of its conversation in memory", async (t) => {
+    const { engine, batches, hold } = await withBatches(t, { turns: 3 });
+    batches.onCreate = () => void (batches.all.length === 2 && hold());
+    const run = await engine.start(fanOut(1), ECONOMY);
+    await until(() => batches.all.length === 3 && run.state.waiting);
+    const conversation = new WeakRef(engine.executor.attempts.splice(0).at(-1).earlier);
+    await nextTurn();
+    setFlagsFromString("--expose-gc");
+    runInNewContext("gc")();
+    assert.equal(conversation.deref(), undefined);
   });
 
   test("one scout shows that agents are short, and the others stay in batches", async (t) => {

@@ -82,6 +82,8 @@ export class Permits {
     const endSession = () => {
       [this.state, this.#asked] = ["waiting", undefined];
       this.#tell({ type: "cancel" });
+      // It holds the attempt, and so the whole conversation.
+      this.#tell = () => {};
     };
     const own = { live, callId: call.callId, retries: this.#retries, endSession };
     this.#absences = batch && new Absences({ ...services, ...own, batch });
