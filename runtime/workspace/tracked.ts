@@ -18,6 +18,10 @@ export function repositoryOf(folder: string): string | undefined {
   return dirname(folder) === folder ? undefined : repositoryOf(dirname(folder));
 }
 
+/** People keep their own passwords in a tracked file by --skip-worktree or --assume-unchanged, so those do not count. */
+const watchedIn = (listed: string) =>
+  new Set(entriesOf(listed).flatMap((row) => (/^[a-zS]/.test(row) ? [] : row.slice(2))));
+
 async function filesOf(top: string): Promise<Set<string>> {
   if (repositories.size > MAX_REPOSITORIES) repositories.clear();
   const repository = repositories.get(top) ?? {
@@ -29,7 +33,7 @@ async function filesOf(top: string): Promise<Set<string>> {
   const stats = statSync(resolve(top, await repository.index));
   const stamp = `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
   if (repository.listed?.stamp !== stamp)
-    repository.listed = { stamp, files: look(["ls-files", "-z"], top).then((listed) => new Set(entriesOf(listed))) };
+    repository.listed = { stamp, files: look(["ls-files", "-z", "-v"], top).then(watchedIn) };
   return repository.listed.files;
 }
 

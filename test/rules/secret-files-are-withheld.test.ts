@@ -61,6 +61,16 @@ describe("secret files are withheld", () => {
     for (const path of Object.keys({ ...tracked, ...others })) assert.ok(await canRead(path), path);
   });
 
+  test("a tracked file whose changes git is told to pass over is judged as an untracked one", async (t) => {
+    const { write, commit, git, canRead } = open(t);
+    const paths = ["config/database.yml", ".npmrc", "a.txt"];
+    commit(Object.fromEntries(paths.map((path) => [path, "plain"])));
+    git("update-index", "--skip-worktree", paths[0], paths[2]);
+    git("update-index", "--assume-unchanged", paths[1]);
+    for (const path of paths.slice(0, 2)) write({ [path]: SECRET_FILES[path]("canary42") });
+    assert.deepEqual(await Promise.all(paths.map(canRead)), [false, false, true]);
+  });
+
   test("of a large log, only the part with a credential is refused", async (t) => {
     const { write, use } = open(t);
     write({ "big.log": `${`${"x".repeat(99)}\n`.repeat(50_000)}sent ${TOKEN("canary42")}\nsent all\n` });
