@@ -14,7 +14,6 @@ import { movePaths } from "../common/paths.ts";
 import { someOf } from "../common/text.ts";
 import { GateWatch } from "./gate-watch.ts";
 import { removeFolder } from "./removal.ts";
-import { homeDirIn } from "./repositories.ts";
 import type { Trees } from "./trees.ts";
 import type { Worktree } from "./worktree.ts";
 import type { Worktrees } from "./worktrees.ts";
@@ -78,10 +77,10 @@ function startInWorktree(
   let gateStep = Promise.resolve();
   let attempt: Attempt | undefined;
 
-  function specIn({ top }: Worktree): AttemptSpec {
+  function specIn({ top, gitDir }: Worktree): AttemptSpec {
     const root = join(top, site.prefix).replace(/\/$/, "");
     mkdirSync(root, { recursive: true });
-    const worktree = { top, gitDir: homeDirIn(site.trees.dir), standsFor: spec.root };
+    const worktree = { top, gitDir, standsFor: spec.root };
     return { ...spec, root, worktree };
   }
 

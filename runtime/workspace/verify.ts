@@ -4,7 +4,6 @@ import { checkSandbox } from "../agents/shell/sandbox-check.ts";
 import { Shell } from "../agents/shell/shell.ts";
 import { Declined, WorkflowError } from "../common/errors.ts";
 import { type Checkout, surveyCheckout } from "./checkout.ts";
-import { homeDirIn } from "./repositories.ts";
 import type { Step, Trees } from "./trees.ts";
 import { openWorkFolder, removeWorkFolder } from "./work-folder.ts";
 import { Worktrees } from "./worktrees.ts";
@@ -44,6 +43,7 @@ async function runCommands({ trees, checkout, step, ceiling, agentDir, onStart, 
     setup: wanted.setup,
     prefix,
     baseTree: step.from,
+    bounds: rule.isSandboxed ? { root: resolve(top, prefix), files } : undefined,
   };
   const use = { tree: step.to, isWriter: true, runsCommands: true };
   let shell: Shell | undefined;
@@ -54,7 +54,7 @@ async function runCommands({ trees, checkout, step, ceiling, agentDir, onStart, 
       // The user has named these commands.
       rule: { ...rule, allowlist: null },
       authority: { root, cwd: root, tools: [], secrets: [], hosts, files, standsFor: resolve(top, prefix) },
-      worktree: { top: worktree.top, gitDir: homeDirIn(trees.dir) },
+      worktree: { top: worktree.top, gitDir: worktree.gitDir },
       agentDir,
       isInUsersPi: true,
     });

@@ -46,6 +46,7 @@ export class Workspace implements WorktreeSite {
       setup: worktree?.setup ?? [],
       prefix: fact.prefix,
       baseTree: fact.tree,
+      bounds: shell?.isSandboxed ? base.bounds : undefined,
     };
     this.worktrees = new Worktrees(openWorkFolder(agentDir, checkout.top, folder.workDir), this.trees, provisions);
   }

@@ -40,6 +40,8 @@ export class Worktree {
   tree: string | undefined;
   /** The paths that were copied in or made by set-up. They stay from turn to turn, and never enter a change. */
   provided: string[] | undefined;
+  /** The pattern of its .git, which no command can change. */
+  gitDir: string;
   readonly #trees: Trees;
   #name: string;
   /** What a writer with commands has found here. */
@@ -57,6 +59,7 @@ export class Worktree {
     this.dir = dir;
     this.#trees = trees;
     this.#name = name;
+    this.gitDir = homeDirIn(trees.dir);
   }
 
   get top(): string {
@@ -78,7 +81,7 @@ export class Worktree {
   /** A new .git for each agent, so that nothing but the tree passes from one to the next. */
   async renewRepository(): Promise<void> {
     await removeFolder(join(this.top, ".git"));
-    cpSync(homeDirIn(this.#trees.dir), join(this.top, ".git"), { recursive: true });
+    cpSync(this.gitDir, join(this.top, ".git"), { recursive: true });
     cpSync(PYTHON_HOOK, join(pythonHookIn(this.top), basename(PYTHON_HOOK)));
   }
 

@@ -6,11 +6,14 @@ import { Processes, verdictOf } from "../agents/shell/processes.ts";
 import { WorkflowError } from "../common/errors.ts";
 import { Baselines } from "./baselines.ts";
 import { copyIgnored } from "./copies.ts";
+import { repositoryForCommands } from "./history.ts";
 import { removeFolder } from "./removal.ts";
 import type { Trees } from "./trees.ts";
+import type { FileBounds } from "./withheld.ts";
 import { Worktree } from "./worktree.ts";
 
 const SETUP_TIMEOUT_SECONDS = 1800;
+const HISTORY = "history";
 
 /** What a folder needs before commands can run in it. */
 export interface Provisions {
@@ -23,6 +26,8 @@ export interface Provisions {
   prefix: string;
   /** The tree that set-up runs on. It is the user's own, so no agent's code runs outside its policy. */
   baseTree: string;
+  /** Set if commands are to get a history without the files that these withhold. */
+  bounds?: FileBounds | undefined;
 }
 
 export interface Use {
@@ -43,6 +48,7 @@ export class Worktrees {
   /** Readers of one tree share a folder. */
   readonly #reading = new Map<string, { ready: Promise<Worktree>; readers: number }>();
   #made = 0;
+  #repository: Promise<string> | undefined;
 
   constructor(dir: string, trees: Trees, provisions: Provisions) {
     // As commands print it, so that answers can be given the project's path in its place.
@@ -79,6 +85,20 @@ export class Worktrees {
   /** Removes every folder that was given back. One whose work could not be stored stays, for the next look at the run. */
   async close(): Promise<void> {
     await Promise.all(this.#idle.splice(0).map(({ dir }) => removeFolder(dir)));
+    await this.#repository?.catch(() => {});
+    await removeFolder(join(this.#dir, HISTORY));
+  }
+
+  /** It is made once, but a failure is not kept. */
+  #repositoryFor(bounds: FileBounds): Promise<string> {
+    const { checkoutTop } = this.#provisions;
+    this.#repository ??= repositoryForCommands(this.#trees, join(this.#dir, HISTORY), checkoutTop, bounds).catch(
+      (error) => {
+        this.#repository = undefined;
+        throw error;
+      },
+    );
+    return this.#repository;
   }
 
   /** One that cannot be put back as it was provided makes way for a new one. */
@@ -107,6 +127,8 @@ export class Worktrees {
     this.#idle.sort((a, b) => fitness(a) - fitness(b));
     const worktree = (await this.#reuse(signal)) ?? this.#create();
     try {
+      const { bounds } = this.#provisions;
+      if (runsCommands && bounds) worktree.gitDir = await this.#repositoryFor(bounds);
       if (runsCommands && !worktree.provided) await this.#provide(worktree, signal);
       await worktree.moveTo(tree);
       await (runsCommands ? worktree.renewRepository() : worktree.blankRepository());

@@ -27,6 +27,44 @@ describe("secrets stay out of runs", () => {
     );
   });
 
+  const inSandbox = async ({ engine }: Checkout, line: string) =>
+    (await engine.run(`return agent.exec(["sh", "-c", ${JSON.stringify(line)}])`, { meta: META })).result;
+  const ALL_OBJECTS = "git cat-file --batch-all-objects --batch";
+
+  test("a command's git has the history, but for a denied file and a secret that was once committed", async (t) => {
+    const files = { "a.txt": "one\n", "empty.txt": "", "people/a.csv": "canary1", "people/b.csv": "" };
+    const checkout = new Checkout(t, { ...files, ".env": "KEY=canary2" }).commit();
+    checkout.setPolicy({ shellAllowlist: ["sh"], files: { deny: ["people/"] } });
+    checkout.git("tag", "-am", "first", "v1");
+    put(checkout.top, "people/a.csv", "canary3");
+    put(checkout.top, "a.txt", "two\n");
+    checkout.git("rm", "-q", "--cached", ".env");
+    checkout.git("commit", "-qam", "second");
+    checkout.git("gc", "-q");
+    const work = "echo three > a.txt; git stash -q; git stash pop -q; git commit -qam third; git status --short";
+    const { exitCode, stdout, stderr } = await inSandbox(
+      checkout,
+      `set -e; git describe; git show HEAD:empty.txt; ${work}; git log -p; ${ALL_OBJECTS};
+      cat ${checkout.top}/.git/objects/pack/*.pack 2>/dev/null | wc -c`,
+    );
+    assert.deepEqual([exitCode, stderr], [0, ""]);
+    assert.match(stdout, /^v1-1-g\w+\ncommit .*\+three.*\+two.*\+This file is withheld.*\+one.*\n *0\n$/s);
+    assert.doesNotMatch(stdout, /canary/);
+    assert.ok(!existsSync(join(checkout.engine.agentDir, "pi-workflow-worktrees")), "the copy is left");
+  });
+
+  for (const [where, words] of Object.entries({ "a stash": ["stash", "-u"], "the index once": ["add", ".env"] }))
+    test(`a command finds no secret that git has from ${where}`, async (t) => {
+      const checkout = new Checkout(t, { "a.txt": "plain" }).commit();
+      checkout.setPolicy({ shellAllowlist: ["sh"] });
+      put(checkout.top, ".env", "KEY=canary42");
+      checkout.git(...words);
+      checkout.git("reset", "-q");
+      assert.match(sh(ALL_OBJECTS)(checkout.top), /canary/);
+      const { stdout } = await inSandbox(checkout, ALL_OBJECTS);
+      assert.deepEqual(stdout.match(/plain|canary/g), ["plain"]);
+    });
+
   test("a change never replaces a secret unseen or a denied file, and an agent's own .env can be undone", async (t) => {
     const checkout = new Checkout(t, { "a.txt": "old" }).commit();
     put(checkout.top, ".env", "KEY=canary42");
