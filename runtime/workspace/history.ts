@@ -28,6 +28,15 @@ async function* objectsIn({ cwd, env }: GitOptions, ...flags: string[]): AsyncGe
   if ((await closed)[0] !== 0) throw new WorkflowError("workspace", "git rev-list cannot walk the history.");
 }
 
+/** Those in the checkout that their names give away. Of the untracked folders, it enters only one such as secrets/. */
+async function namedSecretsIn(top: string, bounds: FileBounds): Promise<string[]> {
+  const others = async (...words: string[]) =>
+    entriesOf(await look(["--literal-pathspecs", "ls-files", "-z", "--others", ...words], top)).filter(hasSecretName);
+  const named = await others("--directory");
+  const folders = named.filter((path) => path.endsWith("/"));
+  return withheldAmong(top, [...named, ...(folders.length > 0 ? await others("--", ...folders) : [])], bounds);
+}
+
 /** `git stash --include-untracked` keeps those in a commit of their own, its third parent. */
 async function stashedUntrackedIn(top: string): Promise<string[]> {
   const parents = await look(["log", "--walk-reflogs", "--format=%P", "--ignore-missing", "refs/stash", "--"], top);
@@ -38,13 +47,9 @@ async function stashedUntrackedIn(top: string): Promise<string[]> {
 
 /** Undefined if commands may have all of the user's objects. What no ref leads to is in no copy, so it needs no id. */
 async function withheldBlobsOf(home: GitOptions, top: string, bounds: FileBounds): Promise<Set<string> | undefined> {
-  const [others, stashed] = await Promise.all([
-    look(["ls-files", "-z", "--others", "--directory"], top),
-    stashedUntrackedIn(top),
-  ]);
-  const secrets = new Set(await withheldAmong(top, entriesOf(others).filter(hasSecretName), bounds));
-  if (secrets.size + stashed.length === 0 && !bounds.files?.deny.length) return undefined;
-  const verdicts = new Map([...secrets].map((path) => [path, true]));
+  const [secrets, stashed] = await Promise.all([namedSecretsIn(top, bounds), stashedUntrackedIn(top)]);
+  if (secrets.length + stashed.length === 0 && !bounds.files?.deny.length) return undefined;
+  const verdicts = new Map(secrets.map((path) => [path, true]));
   async function isWithheld(path: string): Promise<boolean> {
     if (!verdicts.has(path)) verdicts.set(path, await isDenied(pathFrom(bounds.root, join(top, path)), "read", bounds));
     return verdicts.get(path) === true;

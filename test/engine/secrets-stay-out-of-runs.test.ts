@@ -33,12 +33,12 @@ describe("secrets stay out of runs", () => {
 
   test("a command's git has the history, but for a denied file and a secret that was once committed", async (t) => {
     const files = { "a.txt": "one\n", "empty.txt": "", "people/a.csv": "canary1", "people/b.csv": "" };
-    const checkout = new Checkout(t, { ...files, ".env": "KEY=canary2" }).commit();
+    const checkout = new Checkout(t, { ...files, ".env": "KEY=canary2", "secrets/db": "canary4" }).commit();
     checkout.setPolicy({ shellAllowlist: ["sh"], files: { deny: ["people/"] } });
     checkout.git("tag", "-am", "first", "v1");
     put(checkout.top, "people/a.csv", "canary3");
     put(checkout.top, "a.txt", "two\n");
-    checkout.git("rm", "-q", "--cached", ".env");
+    checkout.git("rm", "-q", "--cached", ".env", "secrets/db");
     checkout.git("commit", "-qam", "second");
     checkout.git("gc", "-q");
     const work = "echo three > a.txt; git stash -q; git stash pop -q; git commit -qam third; git status --short";
