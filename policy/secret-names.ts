@@ -17,7 +17,9 @@ const SECRET_NAMES = [
   /(^|\/)(id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|kubeconfig[^/]*|auth\.json|\.docker\/config\.json|\.\w+_history)$/i,
   /(^|\/)(\.?(secrets?|credentials?)(\.[^/]*)?|client_secret[^/]*|\.?(access_|api_)?token(\.json|\.txt|\.pickle)?)$/i,
   /\.(key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|ovpn|secrets?|tfvars(\.json)?|tfstate(\.backup)?)$/i,
-  /(^|\/)\.?(secrets?|credentials)\//i,
+  /(^|\/)(\.?(secrets?|credentials)|\.auth)\//i,
+  /(^|\/)(env\.(local|dev|prod|staging|development|production)|\.Renviron|cookies\.txt|[^/]*accessKeys\.csv)$/i,
+  /(^|\/)(([^/]*[._-])?(api|secret|private|openai)[_-]?keys?(\.txt)?|passwords?\.(txt|csv))$/i,
 ];
 const SECRET_FOLDER = /(^|\/)\.(ssh|aws|azure|gnupg|kube|config\/(gcloud|gh))(\/|$)/i;
 

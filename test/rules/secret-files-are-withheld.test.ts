@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { hasSecretName } from "../../policy/secret-names.ts";
+import { credentialIn } from "../../policy/secret-text.ts";
 import { OWN_TOOLS } from "../../policy/tools.ts";
 import { homeWithProject } from "../support/commands.ts";
 import { useTool } from "../support/guarded.ts";
@@ -43,6 +45,34 @@ describe("secret files are withheld", () => {
         );
     }
     assert.equal((await use("grep", { pattern: "canary42|plain", glob: "*" })).text, "a.txt:1: plain");
+  });
+
+  test("keys are found where people keep them, and what only looks like one is not", async () => {
+    const key = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0hJ";
+    const named = ["env.local", ".Renviron", "api_keys.txt", "secret_key", "passwords.txt", "e2e/.auth/user.json"];
+    const secret = {
+      ...Object.fromEntries(named.map((path) => [path, "x"])),
+      "env.sh": `export STRIPE_KEY=${key}`,
+      "setenv.ps1": `$env:API_KEY = "${key}"`,
+      "scratch.py": `api_key = "${key}"`,
+      "try.ipynb": JSON.stringify({ source: [`api_key = "${key}"`] }),
+      "models.log": ["AIza", key, "xyz"].join(""),
+      "cache.yml": ["url: redis", "//", "hunter22@cache.internal"].join(":"),
+      "db.yml": "DB_PASS: hunter22",
+      "db.properties": "password=Summer_Time!",
+      "config.yaml.bak": 'password: "!Hunter22"',
+    };
+    const harmless = {
+      "keys.txt": "a b c",
+      "api_keys.py": "api_key = os.environ['OPENAI_API_KEY_FOR_THE_V2_API']",
+      "table.yml": "sort_key: created_at_2024_descending_order\nbypass: level100\npassword: !secret db",
+      "cache.ts": `const cacheKey = "${key}", publicKey = "${key}"`,
+      "client.test.ts": `const apiKey = "${key}"`,
+      "compose.yml": "url: redis://:$REDIS_PASSWORD_2@cache:6379",
+      "rows.jsonl": `{"key": "${key}"}`,
+    };
+    for (const [path, text] of Object.entries({ ...secret, ...harmless }))
+      assert.equal(hasSecretName(path) || (await credentialIn(text, path)) !== undefined, path in secret, path);
   });
 
   test("tracked files, examples, dependencies, logs and data stay readable", async (t) => {
