@@ -1,6 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { script } from "../../dev/lab/lab.ts";
+import { start } from "../../runtime/engine/start.ts";
+import { parseScript } from "../../runtime/script/parse.ts";
 import { fullStatusOf } from "../../runtime/store/outcome.ts";
 import { textOf, vitalsOf } from "../../runtime/ui/status-text.ts";
 import { never, TestEngine, until } from "../support/engine.ts";
@@ -89,6 +92,17 @@ test("a run with a cap, under the setting, or with the setting off is not asked 
     const engine = engineOf(t, true, settings);
     engine.ask = () => "no";
     assert.equal((await engine.run(TEN, { caps })).status, "completed", name);
+  }
+});
+
+test("the model's own cap does not take a run past the setting", async (t) => {
+  const engine = engineOf(t, false);
+  const frontEnd = { ...engine.host, approvesWorkflows: true };
+  const request = { by: "model", script: parseScript(script(TEN), "test.js") } as const;
+  for (const caps of [{ maxCostUsd: 100 }, { outputTokens: 1e9 }]) {
+    const { status, error, totalUsage } = await (await start({ ...request, caps }, frontEnd)).done;
+    assert.deepEqual([status, totalUsage.costUsd], ["budget_exhausted", 21]);
+    assert.match(error.message, /no cap but the model's.*askAboveUsd/);
   }
 });
 

@@ -4,6 +4,7 @@ import { projectionOf } from "../../store/projection.ts";
 import { totalEstimateOf, totalUsageOf } from "../../store/state.ts";
 import type { Environment } from "../environment.ts";
 import type { RunFiles } from "../launch/create.ts";
+import { limitsOf } from "../launch/limits.ts";
 import type { Plan } from "../launch/plan.ts";
 import { limitReached, THE_RUN } from "./pricing.ts";
 
@@ -27,7 +28,10 @@ export class SpendingCheck {
 
   constructor(parts: SpendingCheckParts) {
     const { plan, env, files } = parts;
-    const hasCap = Object.values(plan.limits.budget).some((cap) => cap !== undefined);
+    // The main model's cap only ever lowers. Else a run that has stopped here would tell the model how to get past.
+    const { budget } = limitsOf(plan.script.meta, env, { ...plan.caps, model: {} });
+    const isLower = (plan.limits.budget.maxCostUsd ?? Number.POSITIVE_INFINITY) <= (env.settings.askAboveUsd ?? 0);
+    const hasCap = isLower || Object.values(budget).some((cap) => cap !== undefined);
     this.#parts = parts;
     this.#limitUsd = hasCap || files.record.isSpendingAgreed ? null : env.settings.askAboveUsd;
   }
@@ -49,21 +53,22 @@ export class SpendingCheck {
   check(before: "attempt" | "request"): Failure | Promise<void> | undefined {
     const limitUsd = this.#limitUsd;
     if (limitUsd === null) return undefined;
-    const { files, env } = this.#parts;
+    const { plan, files, env } = this.#parts;
     const { state } = files.recorder;
     const spent = this.#spentUsd;
     const projected = Math.max(spent, projectionOf(state) ?? 0);
     const isSpent = spent > 0 && spent >= limitUsd;
     if (!isSpent && (before === "request" || (projected <= limitUsd && !this.#asking))) return undefined;
 
+    const noCap = Object.keys(plan.caps.model).length > 0 ? "no cap but the model's" : "no cap";
     const heading = projected - spent >= 0.01 ? `, and is heading for about $${projected.toFixed(2)}` : "";
-    const news = `This run has no cap, has spent $${spent.toFixed(2)}${heading}. The setting askAboveUsd is $${limitUsd}.`;
+    const news = `This run has ${noCap}, has spent $${spent.toFixed(2)}${heading}. The setting askAboveUsd is $${limitUsd}.`;
     if (env.isAttended) {
       this.#asking ??= this.#ask(news);
       return this.#asking;
     }
     if (isSpent) {
-      const message = `The run has no cap, and has spent the $${limitUsd} of the setting askAboveUsd with nobody to ask. To spend more, set a cap with --max-cost.`;
+      const message = `The run has ${noCap}, and has spent the $${limitUsd} of the setting askAboveUsd with nobody to ask. To spend more, set a cap with --max-cost.`;
       return limitReached(THE_RUN, "maxCostUsd", message);
     }
     if (this.#hasWarned) return undefined;
