@@ -5,6 +5,8 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { script } from "../../dev/lab/lab.ts";
+import { list } from "../../runtime/commands/list.ts";
+import { spend } from "../../runtime/commands/spend.ts";
 import { WorkflowError } from "../../runtime/common/errors.ts";
 import { open } from "../../runtime/engine/open.ts";
 import { Recorder } from "../../runtime/engine/recorder.ts";
@@ -315,4 +317,22 @@ test("spend counts live, ended and removed runs once each, and keeps no prompt",
     describeSpend(spendOf(engine.agentDir)),
     /^Workflows have cost \$5\.00 .*workflow-spend.jsonl:3 is damaged/s,
   );
+});
+
+test("spend and list --all cover every project from any folder, and --since takes a time or a date", async (t) => {
+  const engine = new TestEngine(t, { provider: costing(2) });
+  const { runId } = await engine.run(`return agent("a")`);
+  const elsewhere: any = { places: { ...engine.host.places, project: engine.agentDir } };
+  const viewOf = async (command, flags: Record<string, string> = {}) =>
+    (await command({ flags: new Map(Object.entries(flags)) }, elsewhere)).view;
+  const rows = ({ runs }) => runs.map((row) => [row.runId, row.project, row.costUsd]);
+  assert.deepEqual(rows(await viewOf(list)), []);
+  assert.deepEqual(rows(await viewOf(list, { all: "" })), [[runId, engine.project, 2]]);
+
+  t.mock.timers.enable({ apis: ["Date"], now: Date.now() + 3 * 86_400_000 });
+  const costs = { "7d": 2, "2d": 0, "2001-2-3": 2, "2999-01-01": 0 };
+  for (const [since, costUsd] of Object.entries(costs))
+    assert.equal((await viewOf(spend, { since })).costUsd, costUsd, since);
+  for (const since of ["7", "2026-02-30"]) await assert.rejects(viewOf(spend, { since }), { kind: "usage" });
+  t.mock.timers.reset();
 });

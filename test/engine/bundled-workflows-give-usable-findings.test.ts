@@ -16,6 +16,7 @@ import { comparisonOf } from "../../runtime/views/comparison.ts";
 import { Checkout, put } from "../support/checkout.ts";
 import { TestEngine } from "../support/engine.ts";
 import { Findings, ORDERS, statesOf } from "../support/findings.ts";
+import { PRICE } from "../support/memory-executor.ts";
 import { realAgents } from "../support/real-agents.ts";
 import { playShop, SHOP } from "../support/shop.ts";
 
@@ -127,6 +128,19 @@ test("calls that the budget cuts take one line, and what was found before is kep
     );
     assert.equal(describeOutcome(outcome).filter((line) => line.startsWith("Failed")).length, 1, name);
   }
+});
+
+test("an audit under a cap worth a third of its files confirms the findings of most that it pays for", async (t) => {
+  const names = Array.from({ length: 24 }, (_, index) => `f${index + 10}.ts`);
+  const each = (value) => Object.fromEntries(names.map((name) => [name, value]));
+  const engine = project(t, each("x"));
+  const answer = reporting(each([finding(1)]));
+  engine.provider = (request) => ({ ...answer(request), usage: { costUsd: 1 } });
+  engine.executor.estimateInput = () => 1_000_000 / PRICE.input;
+  const { status, result, totalUsage } = await run(engine, "audit", { format: "json" }, { caps: { maxCostUsd: 16 } });
+  const confirmed = result.findings.filter(({ verdict }) => verdict === "confirmed");
+  assert.deepEqual([status, totalUsage.costUsd <= 16], ["budget_exhausted", true]);
+  assert.ok(confirmed.length >= 6, `${confirmed.length} confirmed for $${totalUsage.costUsd}`);
 });
 
 test("both workflows give valid SARIF, with each level and each gap", async (t) => {
