@@ -49,6 +49,23 @@ for (const spelling of Object.keys(SPELLINGS)) {
   });
 }
 
+test("with no declared phases, a fan-out leaves room for the next, and the last one or a lone one leaves none", async (t) => {
+  const find = `const found = await parallel(items.map((n) => () => find(n)))`;
+  const verify = `return Promise.all(items.map((n) => found[n] && verify(n).catch(none)))`;
+  const cases = [
+    [`${find}; ${verify}`, 6],
+    [`await agent.files("*"); await agent("plan"); ${find}; log("found"); ${verify}`, 6],
+    [`await parallel([() => agent("plan")]); ${find}; await Promise.all([agent.files("*")]); return found`, 13],
+  ] as const;
+  for (const [body, least] of cases) {
+    const engine = new TestEngine(t, { models: MODELS, settings: SETTINGS });
+    bill(engine, { shapeOf: () => CALL });
+    const caps = { maxCostUsd: 16 * costOfCall(CALL) };
+    const { result } = await engine.run(`const items = [...Array(24).keys()]; ${STEPS}; ${body}`, { caps });
+    assert.ok((result as unknown[]).filter(Boolean).length >= least, `${body} gave ${JSON.stringify(result)}`);
+  }
+});
+
 test("a cap that covers the job keeps nothing back for a later phase, and one far above it holds no item", async (t) => {
   const body = `await phase("Find", () => parallel([...Array(24).keys()].map((n) => () => agent("find " + n))))
     return phase("Verify", () => agent("report"))`;

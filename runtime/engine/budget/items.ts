@@ -147,6 +147,15 @@ export class Items {
   #cause: Item | undefined;
   #depth = 0;
   #serial = 0;
+  #steps = 0;
+  #latestStep: Siblings | undefined;
+
+  /** For an agent that is about to be added: how many times the script has begun agents that belong to no earlier item. */
+  countStep(): number {
+    if (this.#siblings.parent || this.#siblings === this.#latestStep) return this.#steps;
+    this.#latestStep = this.#siblings;
+    return ++this.#steps;
+  }
 
   /** `awaitedAccounts` are those of its `accounts` that a later phase of its script falls under too. */
   add(callId: string, accounts: readonly Account[], awaitedAccounts: readonly Account[]): Item {

@@ -166,7 +166,7 @@ export class Calls {
       return { callId, end };
     }
 
-    const item = id === undefined ? undefined : this.#itemOf(callId, candidate.call, queued.phase);
+    const item = id === undefined ? undefined : this.#itemOf(callId, candidate.call, queued);
     const call = goingOnFrom(match, { ...candidate.call, callId, item });
     if (queued.isWriter && !this.#parts.workspace) answers.noteWriterInPlace();
     if ("spec" in call && key && id !== undefined) {
@@ -188,10 +188,16 @@ export class Calls {
     return { callId, call, live };
   }
 
-  #itemOf(callId: string, { frame, allowances }: Pick<Call, "frame" | "allowances">, phase: string | undefined): Item {
+  #itemOf(
+    callId: string,
+    { frame, allowances }: Pick<Call, "frame" | "allowances">,
+    { kind, phase }: Candidate["queued"],
+  ): Item {
+    const { ledger, root } = this.#parts;
     const hasLaterPhase = frame.script.meta.phases.slice(0, -1).some(({ title }) => title === phase);
-    const awaited = hasLaterPhase ? frame.allowancesOf(undefined) : [];
-    return this.#parts.ledger.items.add(callId, accountsOf(allowances), accountsOf(awaited));
+    const hasLaterStep = !kind && ledger.items.countStep() <= root.stepsBeforeLastFanOut;
+    const awaited = (hasLaterPhase ? frame : hasLaterStep ? root : undefined)?.allowancesOf(undefined) ?? [];
+    return ledger.items.add(callId, accountsOf(allowances), accountsOf(awaited));
   }
 
   /** A call of the run's own starts at once, and takes no part in the order of delivery. `check` may reject its answer. */

@@ -2,6 +2,7 @@ import { scriptGrantOf } from "../../../policy/grant.ts";
 import type { ModelCatalog } from "../../agents/models.ts";
 import type { WorkflowSetup } from "../../sandbox/protocol.ts";
 import type { Script } from "../../script/parse.ts";
+import { stepsBeforeLastFanOut } from "../../script/steps.ts";
 import { Allowance } from "../budget/allowance.ts";
 import { THE_RUN } from "../budget/pricing.ts";
 import type { CallDefaults, CallSpec } from "../call/call-spec.ts";
@@ -30,6 +31,8 @@ export class Frame {
   readonly setup: WorkflowSetup;
   readonly retry: RetryRules;
   readonly resolvesConflicts: boolean;
+  /** For a script that declares no phases, in their place. */
+  readonly stepsBeforeLastFanOut: number;
   /** A call needs a slot in each, in this order. */
   readonly lanes: Lane[];
   readonly names = new Names();
@@ -45,6 +48,7 @@ export class Frame {
     const parent = caller?.frame;
     this.script = script;
     this.#run = run;
+    this.stepsBeforeLastFanOut = parent || script.meta.phases.length > 0 ? 0 : stepsBeforeLastFanOut(script.tree);
     this.resolvesConflicts = pi.onConflict ? pi.onConflict === "resolve" : parent?.resolvesConflicts === true;
 
     const concurrency = parent ? lowest(limits.concurrency, pi.maxConcurrency) : limits.concurrency;
