@@ -73,7 +73,7 @@ async function withheldBlobsOf(home: GitOptions, top: string, bounds: FileBounds
   }
   let hasStashedOne = false;
   for (const path of stashed) hasStashedOne ||= hasSecretName(path) || (await isWithheld(path));
-  const withheld = blobs.difference(open);
+  const withheld = new Set([...blobs].filter((id) => !open.has(id)));
   return withheld.size > 0 || hasStashedOne ? withheld : undefined;
 }
 
