@@ -15,7 +15,10 @@ beforeEach(() => lab.model.reset());
 const json = async (...words: string[]) => JSON.parse((await lab.bin([...words, "--json"])).stdout);
 const tiersOf = (requests) => requests.map(({ tier }) => tier ?? "live");
 const assertBilled = ({ totalUsage }, dollars = lab.model.traffic.dollars) =>
-  assert.deepEqual([totalUsage.costUsd.toFixed(7), totalUsage.estimatedUsd], [dollars.toFixed(7), 0]);
+  assert.ok(
+    Math.abs(totalUsage.costUsd - dollars) < 2e-9 && totalUsage.estimatedUsd === 0,
+    `${JSON.stringify(totalUsage)} is not $${dollars}`,
+  );
 
 const COUNT = { type: "object", properties: { count: { type: "integer" } }, required: ["count"] };
 const thinking = (step) => ({ think: 50, ...step });
