@@ -12,7 +12,7 @@ import type { Base } from "../workspace/base.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { accountsOf } from "./budget/allowance.ts";
 import { amountsBy, sum } from "./budget/amounts.ts";
-import { chargeFor } from "./budget/estimates.ts";
+import { blindSurchargeOf, chargeFor } from "./budget/estimates.ts";
 import { Ledger } from "./budget/ledger.ts";
 import { Meter } from "./budget/meter.ts";
 import { amountsOf } from "./budget/pricing.ts";
@@ -123,6 +123,7 @@ export function createStages(parts: RunParts, { ending, fail, halt, cancel }: Ru
   // A cap is for the whole run.
   const ownAccounts = accountsOf(root.allowancesOf(undefined));
   ledger.charge(ownAccounts, sum(amountsOf(totalUsageOf(recorder.state)), chargeFor(totalEstimateOf(recorder.state))));
+  if (plan.keepsId && plan.from) ledger.charge(ownAccounts, blindSurchargeOf(plan.from.run.events));
   const inbox = new Inbox();
   const sharedStarts = new SharedStarts(clock);
 

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import * as fc from "fast-check";
 import { drops } from "../../dev/scripted-model/faults.ts";
 import { bill, costOfCall, kill, type Shape } from "../support/billing.ts";
-import { TestEngine, testModel } from "../support/engine.ts";
+import { never, TestEngine, testModel, until } from "../support/engine.ts";
 import { realAgents } from "../support/real-agents.ts";
 
 const CALL: Shape = { turns: 4, start: 2000, reads: 3000, says: 400 };
@@ -107,6 +107,30 @@ test("with no usage in replies, a resume does not spend the cap again", async (t
   const { totalUsage } = await (await engine.resume(runId)).done;
   assert.ok(total.usd > 0.7 && total.usd <= 1, `$${total.usd} was billed`);
   assert.deepEqual([totalUsage.costUsd, totalUsage.estimatedUsd.toFixed(2)], [0, total.usd.toFixed(2)]);
+});
+
+test("requests that are lost before any reply has shown a model's short tokens take no run past its cap", async (t) => {
+  const body = `return parallel([...Array(16).keys()].map((n) => () => agent("job " + n)))`;
+  for (const trouble of ["killed", "cut"] as const) {
+    const engine = new TestEngine(t, { models: [testModel("test/main", { maxTokens: 200 })], settings: SETTINGS });
+    const shapeOf = () => ({ turns: 1, start: 100_000, reads: 0, says: 100 });
+    const total = bill(engine, {
+      shapeOf,
+      ratio: 1.6,
+      troubleOf: () => (engine.requests.length <= 7 ? "cut" : undefined),
+    });
+    const { provider } = engine.executor;
+    if (trouble === "killed") engine.provider = (request) => Promise.resolve(provider(request)).then(never);
+    let run = await engine.start(body, { meta, caps: { maxCostUsd: 1.55 } });
+    if (trouble === "killed") {
+      await until(() => engine.journalOf(run).filter(({ type }) => type === "request_sent").length >= 6);
+      await kill(run, total);
+      engine.provider = provider;
+      run = await engine.resume(run.record.runId);
+    }
+    await run.done;
+    assert.ok(total.usd > 1 && total.usd <= 1.55, `${trouble}: $${total.usd} was billed`);
+  }
 });
 
 test("a provider that takes no output limit passes a cap by one reply at most", async (t) => {

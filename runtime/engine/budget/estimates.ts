@@ -1,7 +1,8 @@
 // What a provider will count, or has counted without saying so. An agent can only measure its requests in bytes.
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { NO_USAGE, totalTokens, type Usage } from "../../agents/usage.ts";
-import { type Amounts, amountsBy } from "./amounts.ts";
+import type { JournalEvent } from "../../store/events.ts";
+import { type Amounts, amountsBy, nothing, sum } from "./amounts.ts";
 import { amountsOf, listPriceOf } from "./pricing.ts";
 
 /** Agents take four bytes for a token. Text that no provider has counted yet may have only two. */
@@ -11,8 +12,30 @@ const PROMPT_SPREAD = 1.1;
 /** Budgets are charged this much more than an estimate, which may be low. */
 const MARGIN = 1.25;
 
-export const chargeFor = (estimate: Usage): Amounts =>
-  amountsBy((measure) => Math.ceil(amountsOf(estimate)[measure] * MARGIN));
+const times = (estimate: Usage, factor: number) =>
+  amountsBy((measure) => Math.ceil(amountsOf(estimate)[measure] * factor));
+
+/** For a request that was lost before any reply had shown how the provider counts input. */
+const blindSurchargeFor = (estimate: Usage): Amounts => ({ ...times(estimate, UNCOUNTED_RATIO - MARGIN), output: 0 });
+
+export const chargeFor = (estimate: Usage, isBlind = false): Amounts =>
+  sum(times(estimate, MARGIN), isBlind ? blindSurchargeFor(estimate) : nothing());
+
+/** The surcharge for all such requests of a run's earlier launches. */
+export function blindSurchargeOf(events: readonly JournalEvent[]): Amounts {
+  let [surcharge, hasCounted] = [nothing(), false];
+  const blind = new Set<string>();
+  for (const event of events) {
+    if (event.type === "run_continued") hasCounted = false;
+    if (event.type === "request_sent") hasCounted ? blind.delete(event.callId) : blind.add(event.callId);
+    if (event.type !== "call_usage") continue;
+    const isCounted = totalTokens(event.usage) > event.usage.output;
+    if (blind.delete(event.callId) && event.estimate && event.wasDiscarded && !isCounted)
+      surcharge = sum(surcharge, blindSurchargeFor(event.estimate));
+    hasCounted ||= isCounted;
+  }
+  return surcharge;
+}
 
 /** What one model's replies have shown in a run. */
 export class ModelCounts {
@@ -34,6 +57,10 @@ export class Estimates {
     this.#counts = counts;
   }
 
+  get isBlind(): boolean {
+    return this.#counts.counted === 0;
+  }
+
   likelyInput(size: number): number {
     const { measured, counted } = this.#counts;
     const ratio = this.#lastCounted ? this.#lastCounted.tokens / this.#lastCounted.size : counted / measured || 1;
@@ -44,7 +71,7 @@ export class Estimates {
   mostInput(size: number): number {
     const last = this.#lastCounted;
     if (last && size >= last.size) return last.tokens + (size - last.size) * UNCOUNTED_RATIO;
-    if (this.#counts.counted === 0) return size * UNCOUNTED_RATIO;
+    if (this.isBlind) return size * UNCOUNTED_RATIO;
     return Math.max(size, Math.ceil(this.likelyInput(size) * PROMPT_SPREAD));
   }
 

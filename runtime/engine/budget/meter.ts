@@ -139,7 +139,7 @@ export class Meter {
     const { inFlight, forecast } = attempt;
     const byTime = this.#like.hasFinished ? 0 : outputTokensIn(clock.now() - (inFlight?.sentAt ?? clock.now()));
     const estimate = inFlight && this.#estimate(attempt, inFlight, Math.max(this.#like.longestReply, byTime));
-    const lost = estimate ? this.#chargeOf(inFlight, NO_USAGE, estimate) : nothing();
+    const lost = estimate ? this.#chargeOf(inFlight, NO_USAGE, estimate, attempt.estimates.isBlind) : nothing();
     this.#attempt = undefined;
     this.#tokens += lost.tokens;
     if (hasAnswer) this.#like.noteFinished(forecast.spent);
@@ -349,7 +349,8 @@ export class Meter {
   #noteReply(attempt: MeteredAttempt, admitted: Admitted, reply: EventOf<"reply">): Amounts {
     const { request, quote, permit } = admitted;
     const { usage, unreportedOutput } = reply;
-    const used = this.#chargeOf(admitted, usage, this.estimateOf(reply));
+    const isBlind = attempt.estimates.isBlind && reply.fault !== undefined && totalTokens(usage) === usage.output;
+    const used = this.#chargeOf(admitted, usage, this.estimateOf(reply), isBlind);
     attempt.inFlight = undefined;
     if (!request) return used;
     if (used.tokens > 0) attempt.estimates.note(request.inputTokens, usage);
@@ -371,9 +372,9 @@ export class Meter {
   }
 
   /** An estimate's margin ends where the request's reservation does. */
-  #chargeOf({ quote, permit }: Admitted, reported: Usage, estimate = NO_USAGE): Amounts {
+  #chargeOf({ quote, permit }: Admitted, reported: Usage, estimate = NO_USAGE, isBlind = false): Amounts {
     const [known, reserved] = [amountsOf(reported), costOf(quote, permit.cap)];
-    const withMargin = sum(known, chargeFor(estimate));
+    const withMargin = sum(known, chargeFor(estimate, isBlind));
     return higher(
       sum(known, amountsOf(estimate)),
       amountsBy((measure) => Math.min(withMargin[measure], reserved[measure])),
