@@ -129,3 +129,17 @@ test("a dollar limit is named with its cents, and with as many more digits as it
   const named = [1e8, 2e9, 25e6, 1].map((amount) => describeAmount("cost", amount));
   assert.deepEqual(named, ["$0.10", "$2.00", "$0.025", "$0.000000001"]);
 });
+
+test("thousands of requests in batches are judged in linear time, and little more than the budget finishes is begun", () => {
+  const ledger = new Ledger(16);
+  const account = new Account("the run", { cost: 4000 * 200 });
+  let [judged, admitted] = [0, 0];
+  for (let nth = 0; nth === admitted; nth++) {
+    const spender = spenderOf(ledger, [account]);
+    spender.forecast.rest = () => ({ ...nothing(), cost: ++judged && 200 });
+    ledger.open(spender);
+    ledger.request(spender, quoteFor(50, 50), () => admitted++);
+  }
+  assert.ok(admitted >= 3999 && admitted <= 4000 * 1.04, `${admitted} were admitted`);
+  assert.ok(judged < 70 * admitted, `${judged} were judged`);
+});

@@ -77,13 +77,20 @@ export class Item {
     }
   }
 
-  /** Whether the budgets are likely to finish it, and each item that it lies in, after their older siblings. */
-  get isCovered(): boolean {
+  /**
+   * Whether the budgets are likely to finish it, and each item that it lies in, after their older siblings. `uncovered` has
+   * what one pass over many has found: an item that has begun and is not covered leaves nothing to its younger siblings.
+   */
+  isCovered(uncovered: Map<object, number>): boolean {
     return this.path.every((item) => {
+      const { siblings, serial } = item;
+      if (serial >= (uncovered.get(siblings) ?? Number.POSITIVE_INFINITY)) return false;
       const line = item.#line;
       if (line.length === 1) return true;
       const needed = line.reduce((total, each) => sum(total, sum(each.#rest, each.#doubt)), nothing());
-      return item.siblings.accounts?.every((account) => account.covers(needed));
+      const isCovered = siblings.accounts?.every((account) => account.covers(needed));
+      if (!isCovered && siblings.begun.has(item)) uncovered.set(siblings, serial);
+      return isCovered;
     });
   }
 

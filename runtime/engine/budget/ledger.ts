@@ -32,6 +32,12 @@ interface Demand {
   headroom: Amounts;
 }
 
+/**
+ * Only batches make so long a line, and to judge all of it for each request would take quadratic time. So once all in it
+ * are likely to finish, a few more are taken to be so too.
+ */
+const LONG_LINE = { length: 512, unjudgedShare: 1 / 32 };
+
 const unreserved: Funds = (account, measure) => account.left(measure) - account.reserved[measure];
 
 function reserve(spender: Spender, reservation: Amounts | undefined): void {
@@ -69,6 +75,8 @@ export class Ledger {
   /** The attempts that have asked, each with its latest. */
   readonly #line = new Map<Spender, Quote>();
   readonly #kinds = new Map<string, LikeCalls>();
+  /** How many more requests need only their reservation. */
+  #unjudged = 0;
   readonly shortfall = new Shortfall(this.#kinds);
 
   /** `isStuck` says that nothing else will happen in the run unless a request goes. */
@@ -103,8 +111,13 @@ export class Ledger {
       answer(this.#decide(spender, quote, { cap: quote.maxOutput }));
       return;
     }
-    spender.waiting = { quote, answer };
     if (!quote.isProbe || !this.#line.has(spender)) this.#line.set(spender, quote);
+    const wanted = this.#unjudged-- > 0 && this.#wanted(spender, quote);
+    if (wanted && outputRoom(spender.accounts, quote, unreserved).tokens >= wanted.cap) {
+      answer(this.#decide(spender, quote, wanted));
+      return;
+    }
+    spender.waiting = { quote, answer };
     this.serve();
   }
 
@@ -133,6 +146,7 @@ export class Ledger {
     const answers: (() => void)[] = [];
     const demands = new Map<Account, Demand>();
     const queuedFor = new Set<Account>();
+    const uncovered = new Map<object, number>();
     const line = [...this.#line].sort(([a], [b]) =>
       a.item && b.item ? a.item.compare(b.item) : Number(!b.item) - Number(!a.item),
     );
@@ -143,7 +157,7 @@ export class Ledger {
       const isLikelyToFinish = addDemand(demands, spender, latest);
       if (!waiting || !isLikelyToFinish || accounts.some((account) => queuedFor.has(account))) continue;
       // An older item may have no call in line, and be waiting for this one's slot.
-      if (spender.item?.isCovered === false && !(isFirst && this.#isStuck())) continue;
+      if (spender.item?.isCovered(uncovered) === false && !(isFirst && this.#isStuck())) continue;
       const { quote, answer } = waiting;
       const wanted = this.#wanted(spender, quote);
       // Only these are waited for, so that one tight phase does not hold up the rest of its run.
@@ -156,6 +170,8 @@ export class Ledger {
       spender.waiting = undefined;
       answers.push(() => answer(decision));
     }
+    const isLong = line.length > LONG_LINE.length && line.every(([{ waiting }]) => !waiting);
+    this.#unjudged = isLong ? line.length * LONG_LINE.unjudgedShare : 0;
     // Last, as an answer may call back into the ledger.
     for (const answer of answers) answer();
   }
