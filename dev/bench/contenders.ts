@@ -10,6 +10,7 @@ import { costOf, measureTree } from "./process-tree.ts";
 import { BENCH_MODELS, type Job, served } from "./workloads.ts";
 
 const RIVAL = "@tintinweb/pi-subagents";
+const JOB_LIMIT_MS = 600_000;
 const DISTANT_CAP_USD = 100_000;
 
 /** How the main model launches a script, and hears of its result. */
@@ -35,7 +36,7 @@ export const RIVAL_DOOR: Door = {
 };
 
 export const resultIn = (pi: RpcPi, { resultType }: Door) =>
-  pi.waitFor((event) => event.type === "message_end" && event.message.customType === resultType, 0, 600_000);
+  pi.waitFor((event) => event.type === "message_end" && event.message.customType === resultType, 0, JOB_LIMIT_MS);
 
 /** `work` gets the folder of its package. */
 export async function withRival<T>(work: (dir: string) => Promise<T>): Promise<T> {
@@ -108,7 +109,8 @@ export function floor(job: Job) {
       const began = performance.now();
       const pi = await lab.rpc(["--no-session", "-e", join(import.meta.dirname, "floor-extension.ts")]);
       const pid = pi.child.pid as number;
-      const { peakMb } = await costOf(pid, () => pi.command(`/floor ${job.agents} ${job.atOnce}`));
+      const message = `/floor ${job.agents} ${job.atOnce}`;
+      const { peakMb } = await costOf(pid, () => pi.request({ type: "prompt", message }, JOB_LIMIT_MS));
       return { cpuMs: measureTree(pid).cpuMs, wallMs: Math.round(performance.now() - began), peakMb };
     });
   return inLab([], work, job);

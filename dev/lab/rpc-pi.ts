@@ -54,12 +54,12 @@ export class RpcPi {
   }
 
   /** Sends one of pi's RPC commands, and gives its response. */
-  request(command: object) {
+  request(command: object, limitMs?: number) {
     const id = `request-${++this.#serial}`;
     const since = this.events.length;
     this.#requestStarts.push(since);
     this.#send({ id, ...command });
-    return this.waitFor((event) => event.type === "response" && event.id === id, since);
+    return this.waitFor((event) => event.type === "response" && event.id === id, since, limitMs);
   }
 
   /** Types a slash command. Gives what it told the user, and whether that was an error. */
