@@ -477,7 +477,7 @@ test("the approval has both prices, who has no discount and what the provider ke
   const shown = factLines(describePlan(plan, engine.project)).join("\n");
   assert.match(
     shown,
-    /Economy: +anthropic\/test in batches: \$0.5 and \$5 for a million tokens in and out, not \$1 and \$10/,
+    /Economy: +anthropic\/test in batches: \$0.50 and \$5.00 for a million tokens in and out, not \$1.00 and \$10.00/,
   );
   assert.match(shown, /gpt-6 on flex[\s\S]*Due by [\s\S]*29 days[\s\S]*Warning: +other\/plain goes at full price/);
   const { costUsd, economyUsd } = dryRun.forecast;

@@ -18,7 +18,7 @@ interface Asked {
 }
 
 const pricesOf = ({ cost }: Model<Api>, share: number) =>
-  [cost.input, cost.output].map((price) => `$${Number((price * share).toPrecision(4))}`).join(" and ");
+  [cost.input, cost.output].map((price) => `$${(price * share).toFixed(4).replace(/0{1,2}$/, "")}`).join(" and ");
 
 /** A resume keeps the deadline, and a rerun has as long again. */
 function planOf({ economy, from }: Asked, now: number): EconomyPlan | undefined {
