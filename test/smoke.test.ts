@@ -43,7 +43,7 @@ test("a provider may redirect from the start, or begin to in the middle of a run
   const source = script(`return ${acting([read("note.txt"), read("note.txt"), read("note.txt")])}`);
   for (const proxied of [0, 2]) {
     let arrivals = 0;
-    const gateway = createServer((incoming, response) => {
+    const gateway = createServer({ keepAliveTimeout: 0 }, (incoming, response) => {
       const { method, headers } = incoming;
       const location = new URL(incoming.url, lab.model.url).href;
       const passBack = (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers));

@@ -41,7 +41,7 @@ const stream =
 
 async function provider(t: TestContext) {
   let [current, requests] = [(() => {}) as Answer, 0];
-  const server = createServer((request, response) => {
+  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
     requests++;
     request.resume().on("end", () => current(response));
   });

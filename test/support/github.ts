@@ -25,7 +25,7 @@ export class MockGitHub {
 
   static async start(t) {
     const github = new MockGitHub();
-    const server = createServer(async (request, response) => {
+    const server = createServer({ keepAliveTimeout: 0 }, async (request, response) => {
       const body = request.method === "GET" ? {} : await json(request);
       const [status, value, headers] = github.#answer(request, body);
       response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(value));

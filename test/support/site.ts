@@ -8,7 +8,7 @@ type Page = string | { status?: number; headers?: Record<string, string>; body?:
 /** A page that is only text is served as HTML. `requests` lists the host and path of each request. */
 export async function serve(owner: { after(cleanup: () => unknown): void }, pages: Record<string, Page>) {
   const requests: string[] = [];
-  const server = createServer(({ url = "", headers: { host = "" } }, response) => {
+  const server = createServer({ keepAliveTimeout: 0 }, ({ url = "", headers: { host = "" } }, response) => {
     requests.push(host.replace(/:\d+$/, "") + url);
     const page = pages[url] ?? { status: 404 };
     const { status = 200, headers = {}, body = "" } = typeof page === "string" ? { body: page } : page;
