@@ -15,7 +15,7 @@ const STEPS = `const find = (n) => agent("find " + n), verify = (n) => agent("ve
   const item = async (n) => (await find(n)) && verify(n), none = () => null`;
 const SPELLINGS = {
   pipeline: `return pipeline(items, find, (_, n) => verify(n))`,
-  "a pipeline of 8 at a time": `return pipeline(items, find, (_, n) => verify(n), { concurrency: 8 })`,
+  "a pipeline of 12 at a time": `return pipeline(items, find, (_, n) => verify(n), { concurrency: 12 })`,
   parallel: `return parallel(items.map((n) => () => item(n)))`,
   "Promise.all": `return Promise.all(items.map((n) => item(n).catch(none)))`,
   "a list between the two": `return parallel(items.map((n) => async () => (await find(n), await agent.files("*"), verify(n))))`,

@@ -1,7 +1,8 @@
 // What a script's items are likely to need, so that a budget buys whole ones. Pure: no clock and no I/O.
 //
 // Scripts spell an item in many ways, so it is found from cause and effect. The calls that a script makes in one go are
-// siblings, and each begins an item. The calls that it makes on hearing of one belong to that item.
+// siblings, and each begins an item. The calls that it makes on hearing of one belong to that item,
+// but for the first call of a combinator's next item, which has only waited for its turn.
 import { type Account, findShortage, type Shortage } from "./account.ts";
 import { type Amounts, amountsBy, higher, nothing, sum } from "./amounts.ts";
 import { EXCESS_FACTOR, LikeCalls } from "./forecast.ts";
@@ -146,6 +147,15 @@ export class Item {
   }
 }
 
+/** A combinator that is at work. Its items have the branches from `first` on. */
+interface Fork {
+  first: number;
+  count: number;
+  /** The branches that have made a call, and where the first of those calls stood. */
+  called: Set<number>;
+  start?: { siblings: Siblings; depth: number };
+}
+
 /** One run's items. */
 export class Items {
   readonly #undelivered = new Map<string, Item>();
@@ -154,6 +164,9 @@ export class Items {
   #cause: Item | undefined;
   #depth = 0;
   #serial = 0;
+  readonly #forks: Fork[] = [];
+  /** Where the call that comes next stands, if not with its cause. */
+  #turn: Fork["start"];
   #steps = 0;
   #latestStep: Siblings | undefined;
 
@@ -166,10 +179,30 @@ export class Items {
 
   /** `awaitedAccounts` are those of its `accounts` that a later phase of its script falls under too. */
   add(callId: string, accounts: readonly Account[], awaitedAccounts: readonly Account[]): Item {
-    this.#siblings.awaitedAccounts ??= awaitedAccounts;
-    const item = new Item(this.#siblings, ++this.#serial, this.#depth, accounts);
+    const { siblings, depth } = this.#turn ?? { siblings: this.#siblings, depth: this.#depth };
+    siblings.awaitedAccounts ??= awaitedAccounts;
+    const item = new Item(siblings, ++this.#serial, depth, accounts);
     this.#undelivered.set(callId, item);
     return item;
+  }
+
+  noteFork({ first, count }: Pick<Fork, "first" | "count">): void {
+    this.#forks.push({ first, count, called: new Set() });
+  }
+
+  noteJoin({ first, count }: Pick<Fork, "first" | "count">): void {
+    const at = this.#forks.findLastIndex((fork) => fork.first === first && fork.count === count);
+    if (at >= 0) this.#forks.splice(at, 1);
+  }
+
+  /** The script makes a call on this branch, which is added next. */
+  noteCall(branch: number): void {
+    const fork = this.#forks.findLast(({ first, count }) => branch >= first && branch < first + count);
+    this.#turn = undefined;
+    if (!fork || fork.called.has(branch)) return;
+    fork.called.add(branch);
+    if (fork.start?.siblings.open) this.#turn = fork.start;
+    else fork.start = { siblings: this.#siblings, depth: this.#depth };
   }
 
   /** The script is about to hear of this call. */

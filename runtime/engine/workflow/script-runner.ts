@@ -137,11 +137,12 @@ export class ScriptRunner {
   }
 
   async #handle(message: ScriptMessage): Promise<void> {
-    const { calls, branches, recorder, inbox, sampling } = this.#parts;
+    const { calls, branches, recorder, inbox, sampling, ledger } = this.#parts;
     switch (message.type) {
       case "agent":
       case "plain": {
         this.#unanswered++;
+        ledger.items.noteCall(message.place.branch);
         const callId = await calls.admit(message, this.#frameOf(message.place.workflow));
         return message.type === "agent" ? sampling?.noteAgent(message, callId) : undefined;
       }
@@ -162,8 +163,10 @@ export class ScriptRunner {
       case "dropped":
         return recorder.record({ type: "work_lost", label: message.label, failure: this.#locate(message.error) });
       case "fork":
+        ledger.items.noteFork(message);
         return branches?.fork(message);
       case "join":
+        ledger.items.noteJoin(message);
         return branches?.join(message);
       case "phase":
       case "log":
