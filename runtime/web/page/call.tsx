@@ -22,6 +22,8 @@ const SPENT_ON: Record<NonNullable<Step[1]>, string> = {
   budget: "for the budget",
   person: "for a person",
   retry: "between tries",
+  batch: "for a batch",
+  flex: "for the flex tier",
 };
 
 function Tool({ use: { name, input, output, isError, ms } }: { use: ToolUse }) {
