@@ -300,6 +300,29 @@ describe("in batches", { concurrency: true }, () => {
     assert.ok(outcome.totalUsage.costUsd < 0.07, `$${outcome.totalUsage.costUsd}`);
   });
 
+  test("live requests leave the room under askAboveUsd that a batch may take", async (t) => {
+    const { engine, provider, batches, hold, release } = await withBatches(t, { settings: { askAboveUsd: 0.2 } });
+    provider.respond = () => ({ words: 5000 });
+    engine.provider = async () => {
+      await until(() => batches.all.length > 0);
+      return { value: "live", usage: { input: 0, output: 1000 } };
+    };
+    hold();
+    const run = await engine.start(
+      `const live = async () => { for (let i = 0; i < 30; i++) await agent("live " + i, { model: "other/plain" }) }
+       return Promise.all([live(), ...[1, 2, 3, 4].map((i) => agent("item " + i))])`,
+      ECONOMY,
+    );
+    const waitsFor = (what: string) => engine.journalOf(run).filter(({ reason }) => reason === what).length;
+    await until(() => waitsFor("batch") === 4);
+    engine.clock.skip(5 * 60_000);
+    await until(() => waitsFor("budget") > 0 || engine.requests.length > 20);
+    await release();
+    const { status, totalUsage } = await run.done;
+    assert.equal(status, "budget_exhausted");
+    assert.ok(totalUsage.costUsd < 0.211, `$${totalUsage.costUsd}`);
+  });
+
   test("a run that must halt waits for no batch, and sends none again that it cannot collect", async (t) => {
     const { engine, batches, sizes, billed } = await withBatches(t);
     batches.refuses = ({ url }) => (url.includes("/results") ? { status: 401 } : undefined);

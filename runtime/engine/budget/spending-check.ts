@@ -25,6 +25,8 @@ export class SpendingCheck {
   #limitUsd: number | null;
   #asking: Promise<void> | undefined;
   #hasWarned = false;
+  /** The batches that are under way, whose cost is not known until they end. */
+  readonly #batches = new Map<Promise<unknown>, number>();
 
   constructor(parts: SpendingCheckParts) {
     const { plan, env, files } = parts;
@@ -36,9 +38,21 @@ export class SpendingCheck {
     this.#limitUsd = hasCap || files.record.isSpendingAgreed ? null : env.settings.askAboveUsd;
   }
 
-  /** What the run may spend until it asks or stops. */
+  /** What the run may spend until it asks or stops, beside what its batches are expected to. */
   get roomUsd(): number {
-    return (this.#limitUsd ?? Number.POSITIVE_INFINITY) - this.#spentUsd;
+    const limitUsd = this.#limitUsd ?? Number.POSITIVE_INFINITY;
+    return this.#batches.values().reduce((room, usd) => room - usd, limitUsd - this.#spentUsd);
+  }
+
+  /** What a live request waits for, if batches may take all the room that is left. */
+  get nextBatchEnd(): Promise<unknown> | undefined {
+    return this.#batches.size > 0 && this.roomUsd <= 0 ? Promise.race(this.#batches.keys()) : undefined;
+  }
+
+  /** `billed` settles once the batch is in the run's bill. */
+  noteBatch(billed: Promise<unknown>, expectedUsd: number): void {
+    const ended: Promise<unknown> = billed.then(() => this.#batches.delete(ended));
+    this.#batches.set(ended, expectedUsd);
   }
 
   get #spentUsd(): number {

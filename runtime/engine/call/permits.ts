@@ -104,13 +104,15 @@ export class Permits {
     this.#services.provider.setWaiting(this.#waiter, isExpected);
   }
 
-  /** Stops a call that askAboveUsd forbids. Gives a promise if it has left its slot to wait for a person. */
-  checkSpending(before: "attempt" | "request"): Promise<void> | undefined {
-    const verdict = this.#services.spending.check(before);
-    if (!verdict) return undefined;
-    if ("kind" in verdict) return void this.#live.stop(verdict);
+  /** Stops a call that askAboveUsd forbids. Gives a promise if it has left its slot to wait for a person or a batch. */
+  checkSpending(before: "attempt" | "request"): Promise<unknown> | undefined {
+    const { spending } = this.#services;
+    const verdict = spending.check(before);
+    if (verdict && "kind" in verdict) return void this.#live.stop(verdict);
+    const until = verdict ?? (before === "request" ? spending.nextBatchEnd : undefined);
+    if (!until) return undefined;
     this.#live.slots.park();
-    return this.#live.wait("person", verdict);
+    return this.#live.wait(verdict ? "person" : "budget", until);
   }
 
   /** For a new attempt, or says why there can be none. */

@@ -136,7 +136,7 @@ export class Pool {
       for (const entry of entries) this.#sendBack(entry, { type: "stopped", failure: verdict });
     else void verdict?.then(() => this.sendIfIdle());
     if (verdict) return [];
-    let room = [...this.#sent].reduce((left, { shape }) => left - this.chooser.expectedUsd(shape), spending.roomUsd);
+    let room = spending.roomUsd;
     return entries.filter(({ shape }, nth) => {
       room -= this.chooser.expectedUsd(shape);
       return room >= 0 || this.#sent.size + nth < concurrency;
@@ -151,7 +151,10 @@ export class Pool {
       entry.onSent();
     }
     const requestIds = entries.map(({ requestId }) => requestId);
-    const results = await this.#economy.batches.send(modelName(shape.model), betas, requestIds);
+    const billed = this.#economy.batches.send(modelName(shape.model), betas, requestIds);
+    const expectedUsd = entries.reduce((sum, entry) => sum + this.chooser.expectedUsd(entry.shape), 0);
+    this.#parts.spending.noteBatch(billed, expectedUsd);
+    const results = await billed;
     if ("refusal" in results) this.#economy.giveUp(shape.model, `it takes no batch. It said: ${results.refusal}`);
     const byId = new Map(("refusal" in results ? [] : results).map((result) => [result.requestId, result]));
     const fates = entries.map((entry) => [entry, this.#fateOf(entry, byId.get(entry.requestId))] as const);
