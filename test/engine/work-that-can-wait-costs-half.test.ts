@@ -310,7 +310,7 @@ describe("in batches", { concurrency: true }, () => {
     hold();
     const run = await engine.start(
       `const live = async () => { for (let i = 0; i < 30; i++) await agent("live " + i, { model: "other/plain" }) }
-       return Promise.all([live(), ...[1, 2, 3, 4].map((i) => agent("item " + i))])`,
+       return Promise.all([live().catch(() => null), ...[1, 2, 3, 4].map((i) => agent("item " + i))])`,
       ECONOMY,
     );
     const waitsFor = (what: string) => engine.journalOf(run).filter(({ reason }) => reason === what).length;
