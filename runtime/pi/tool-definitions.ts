@@ -15,7 +15,7 @@ const OneOf = <const Word extends string>(words: Word[], description: string) =>
 
 export const RunParameters = Type.Object({
   scriptPath: Text(),
-  script: Text("Source"),
+  script: Text(),
   name: Text("A saved workflow"),
   args: Type.Optional(Type.Unknown({ description: "JSON or text" })),
   resumeFromRunId: Text("Reuse that run's finished calls"),
@@ -58,10 +58,10 @@ export function registerTools<Session>(
     name: "workflow_run",
     label: "Workflow",
     description:
-      "Run a workflow: a JavaScript script that fans a job too big for one conversation out over many agents. " +
-      "It is costly: use it only when the user wants that scale. Give scriptPath, script or name. " +
+      "Run a workflow: JavaScript that fans a job too big for one conversation out over many agents. " +
+      "It is costly: use it only if the user wants that scale. Give scriptPath, script or name. " +
       `Before you write a script, read ${AUTHORING_GUIDE}. ` +
-      "The result comes to you by itself; do not poll.",
+      "The result comes by itself; do not poll.",
     parameters: RunParameters,
     renderCall: (input, theme, { expanded }) => card(({ toolCallCard }) => toolCallCard(input, expanded, theme)),
     renderResult: (result, { expanded }, theme) =>
@@ -75,7 +75,7 @@ export function registerTools<Session>(
   pi.registerTool({
     name: "workflow_status",
     label: "Workflow status",
-    description: "See a workflow run's progress or outcome, or control it.",
+    description: "See or control a workflow run.",
     parameters: StatusParameters,
     renderResult: (result, { expanded }, theme) =>
       card(({ toolAnswerCard }) => toolAnswerCard(result, expanded, theme)),

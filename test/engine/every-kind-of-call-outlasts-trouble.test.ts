@@ -97,7 +97,7 @@ test("a question is answered, and files are read, while the provider serves nobo
   await until(() => run.state.waiting);
   await run.send({ type: "answer", callId: "c2", value: "a.txt" });
   await until(() => run.state.calls.get("c3")?.status === "completed");
-  assert.match(run.state.waiting?.reason ?? "no wait", /500 down/);
+  assert.match((await until(() => run.state.waiting)).reason, /500 down/);
   provider.isDown = false;
   assert.deepEqual((await run.done).result, ["job", "see"]);
 });
