@@ -42,7 +42,9 @@ export class ContextWindow {
     agent.transformContext = async (messages, signal) =>
       this.#withTask((await transformContext?.(messages, signal)) ?? messages);
     session.subscribe((event) => {
-      if (event.type === "turn_end" && event.toolResults.length > 0) this.#fitLastTurn();
+      if (event.type !== "turn_end" || event.toolResults.length === 0) return;
+      const sizes = event.toolResults.map(({ content }) => bytesOf(content));
+      this.#fitLastTurn(event.message, sizes);
     });
   }
 
@@ -95,16 +97,14 @@ export class ContextWindow {
   }
 
   /** Earlier turns can give way to a summary. So this one is cut only if it would not fit even then. */
-  #fitLastTurn(): void {
-    const turn = this.#turns().at(-1);
-    if (!turn) return;
+  #fitLastTurn(reply: AgentMessage, sizes: number[]): void {
     const room = this.#room(this.#session.messages);
     const task = Math.min(sum(this.#log.task.map(estimateTokens)), room * MAX_TASK_SHARE);
     const summary = Math.min(MAX_SUMMARY_TOKENS, (room - task) / 4);
-    const bytes = (room - task - summary - estimateTokens(turn.reply)) * this.#bytesPerToken;
-    const share = fairShare(turn.shownBytes, bytes - turn.results.length * RESULT_OVERHEAD_BYTES);
-    const maxBytes = Math.max(MIN_RESULT_BYTES, share);
-    if (turn.shownBytes.some((size) => size > maxBytes)) this.#cut(turn, maxBytes);
+    const bytes = (room - task - summary - estimateTokens(reply)) * this.#bytesPerToken;
+    const maxBytes = Math.max(MIN_RESULT_BYTES, fairShare(sizes, bytes - sizes.length * RESULT_OVERHEAD_BYTES));
+    const turn = sizes.some((size) => size > maxBytes) && this.#turns().at(-1);
+    if (turn) this.#cut(turn, maxBytes);
   }
 
   #cut(turn: ToolTurn, maxBytes: number): void {

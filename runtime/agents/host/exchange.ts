@@ -112,7 +112,7 @@ export async function exchange(send: StreamFn, request: Request, options: Exchan
   if (hasFailed && signal.aborted) report.fault = { cause: "stalled", message: "The provider went silent" };
   else if (hasFailed) report.fault = settleFault(request, reply, { ...tap.evidence, askedForFlex: tier === "flex" });
   const { cause, status, noFlex } = report.fault ?? {};
-  const brokeOff = tap.evidence.status === 200 && cause === "transient" && !status && !noFlex;
+  const brokeOff = cause === "transient" && !status && !noFlex && tap.evidence.status === 200;
   const wasServed = !hasFailed || reply.content.length > 0 || signal.aborted || brokeOff;
   // Anthropic reports a token or two as a reply begins, and the true count only at its end.
   if (wasServed && !batchReply && tier !== "batch" && (hasFailed || report.usage.output === 0))
