@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { CHROMIUM, launchBrowser, NO_CHROMIUM } from "../dev/browser.ts";
 import { Lab, plan, script, until } from "../dev/lab/lab.ts";
@@ -348,13 +349,15 @@ describe("the page", { skip: !CHROMIUM && NO_CHROMIUM }, () => {
       return Array.from({ length: 5000 }, (_, n) => (n === 3 ? null : { n, price: String(n - 7.5), note: n === 4999 ? "=1+1" : "", ...answers[n % 3] }))`;
     lab.model.respond = ({ prompt }) => ({ tool: "StructuredOutput", args: { team: `team ${prompt}` } });
     const first = await engine.run(body, { meta: { name: "sorter" } });
+    await visit("");
+    await rows("Runs").filter({ hasText: "sorter" }).waitFor();
+    await visit(`runs/${first.runId}`);
+    await sees("No answer");
     lab.model.respond = ({ prompt }) => ({
       tool: "StructuredOutput",
       args: { team: `team ${prompt.replace("c", "x")}` },
     });
     const second = await engine.run(body, { meta: { name: "sorter" } });
-    await visit(`runs/${first.runId}`);
-    await sees("No answer");
     const top = () => page.getByRole("row").nth(1).innerText();
     await button("price").click();
     assert.match(await top(), /^1\s+0\s+-7\.5/);
@@ -375,6 +378,9 @@ describe("the page", { skip: !CHROMIUM && NO_CHROMIUM }, () => {
       ["\ufeffn,price,note,team", "4999,4991.5,'=1+1,team b", "3999,3991.5,,team a"],
     );
 
+    // The list that the page has from before lacks the second run.
+    const slowly = (route) => sleep(300).then(() => route.continue());
+    await page.route("**/api/home", slowly, { times: 1 });
     await button("Compare…").click();
     await choose("Compare");
     await sees(/^2 of 3 · 66\.7%/);

@@ -22,7 +22,7 @@ import {
 import { Dialog } from "./forms.tsx";
 import { Badge, Card, Empty, Pending, Search, Select, Status, Text, useTitle } from "./parts.tsx";
 import { linkTo } from "./route.ts";
-import { useRunView, useView } from "./views.ts";
+import { type Loaded, useRunView, useView } from "./views.ts";
 
 const MAX_CANDIDATES = 200;
 const SHOWN_AT_ONCE = 50;
@@ -30,7 +30,10 @@ const SHOWN_FINDINGS = 10;
 const SHOWN_ENTRIES = 3;
 
 export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): void }) {
-  const loaded = useView<HomeView>("home", { stamp: useState(Date.now())[0] });
+  const [openedAt] = useState(Date.now());
+  const latest = useView<HomeView>("home", { stamp: openedAt });
+  // An earlier list may lack the run that should be offered first.
+  const loaded: Loaded<HomeView> = latest.at > openedAt ? latest : { at: openedAt };
   const likeness = ({ name, project }: HomeView["runs"][number]) =>
     2 * Number(name === run.name) + Number(project === run.project);
   const others = loaded.view?.runs
