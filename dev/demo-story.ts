@@ -53,7 +53,6 @@ export async function tellStory(lab: Lab): Promise<void> {
   await runUntilKilled(lab, "run audit --max-cost 1 --concurrency 1 src");
 
   narrate("2. Resume it. Only the request that was in flight is paid for again.");
-  await run(lab, "list --all");
   await run(lab, "resume last");
 
   narrate(`3. Accept the finding as known. Then we drop an await from ${BAD_EDIT.path}, and audit again.`);
