@@ -22,9 +22,10 @@ const assertBilled = ({ totalUsage }, dollars = lab.model.traffic.dollars) =>
 
 const COUNT = { type: "object", properties: { count: { type: "integer" } }, required: ["count"] };
 const thinking = (step) => ({ think: 50, ...step });
+/** Too short to be cached, as the others here are, so none of them needs a scout. */
 const counter = `agent(${JSON.stringify(
   `<plan>${JSON.stringify([read("a.txt"), { tool: "StructuredOutput", args: { count: "many" } }, { tool: "StructuredOutput", args: { count: 1 } }].map(thinking))}</plan>`,
-)}, { schema: ${JSON.stringify(COUNT)} })`;
+)}, { tools: ["read"], schema: ${JSON.stringify(COUNT)} })`;
 
 test("a run that is killed before it learns its batch's id finds that batch, and pays for no turn twice", async () => {
   const { batches } = lab.model;

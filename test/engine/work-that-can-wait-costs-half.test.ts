@@ -93,7 +93,7 @@ describe("in batches", { concurrency: true }, () => {
   test("an agent in a batch keeps none of its conversation in memory", async (t) => {
     const { engine, batches, hold } = await withBatches(t, { turns: 3 });
     batches.onCreate = () => void (batches.all.length === 2 && hold());
-    const run = await engine.start(fanOut(1), ECONOMY);
+    const run = await engine.start(fanOut(2), ECONOMY);
     await until(() => batches.all.length === 3 && run.state.waiting);
     const conversation = new WeakRef(engine.executor.attempts.splice(0).at(-1).earlier);
     await nextTurn();
@@ -172,6 +172,7 @@ describe("in batches", { concurrency: true }, () => {
     near(outcome.totalUsage.costUsd, billed());
   });
 
+  const scoutsTurn = listPriceOf(CLAUDE, { ...NO_USAGE, cacheWrite: inputTokensAt(2), output: 10 });
   for (const [what, launch] of [
     ["a resume", {}],
     ["a resume with other args", { args: 1 }],
@@ -189,8 +190,8 @@ describe("in batches", { concurrency: true }, () => {
       await until(() => resumed.state.waiting);
       await release();
       const outcome = await resumed.done;
-      assert.deepEqual([outcome.result, sizes(), engine.requests], [answers(3), [3, 3], []]);
-      near(outcome.totalUsage.costUsd, billed());
+      assert.deepEqual([outcome.result, sizes(), engine.requests.length], [answers(3), [3, 2], 1]);
+      near(outcome.totalUsage.costUsd, billed() + scoutsTurn);
     });
 
   test("an abort cancels the batch, and keeps and bills what it had finished", async (t) => {
@@ -248,7 +249,7 @@ describe("in batches", { concurrency: true }, () => {
   test("a message for an agent in a batch follows that batch's reply, and a skipped call's reply is still billed", async (t) => {
     const { engine, provider, hold, release, billed, journaled } = await withBatches(t);
     hold();
-    const run = await engine.start(fanOut(2), ECONOMY);
+    const run = await engine.start(fanOut(2, "{ tools: [] }"), ECONOMY);
     await journaled(run, "batch_created");
     await run.send({ type: "steer", callId: "c1", text: "be brief" });
     await run.send({ type: "skip", callId: "c2" });

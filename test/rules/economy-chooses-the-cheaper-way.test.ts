@@ -12,11 +12,11 @@ import { googleQuota, openai } from "../support/provider-errors.ts";
 const model = { provider: "p", id: "m", cost: { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 3.75 } };
 
 /** Like agents that move in step, against a provider that bills the expected hits. Gives their share of the live cost. */
-function shareOfLive({ agents, turns, shared, growth, output, hits }) {
+function shareOfLive({ prompt = 200, agents, turns, shared, growth, output, hits }) {
   const chooser = new Chooser();
   const shapeAt = (replies: number) => ({
-    ...{ kind: "like", model, hasTools: true, replies, newTokens: replies === 0 ? 200 : growth },
-    cachedTokens: shared + (replies === 0 ? 0 : 200 + (replies - 1) * growth),
+    ...{ kind: "like", model, hasTools: true, replies, newTokens: replies === 0 ? prompt : growth },
+    cachedTokens: shared + (replies === 0 ? 0 : prompt + (replies - 1) * growth),
   });
   function send(replies: number, hit: number) {
     const { cachedTokens, newTokens } = shapeAt(replies);
@@ -49,17 +49,36 @@ function shareOfLive({ agents, turns, shared, growth, output, hits }) {
 }
 
 const JOB = {
+  agents: fc.oneof(fc.integer({ min: 1, max: 8 }), fc.integer({ min: 9, max: 120 }), fc.constant(500)),
   turns: fc.integer({ min: 1, max: 40 }),
+  prompt: fc.constantFrom(200, 1500, 10_000),
   shared: fc.constantFrom(0, 1500, 20_000),
   growth: fc.integer({ min: 300, max: 8000 }),
   output: fc.integer({ min: 20, max: 1500 }),
   hits: fc.constantFrom(0.3, 0.5, 0.7, 0.98),
 };
 
-test("a large job costs at most a twentieth more than live, whatever its turns and hits", () =>
+test("a job costs at most a twentieth more than live, whatever its size, turns and hits", () => {
+  const terse = { growth: 300, output: 20, hits: 0.3 };
+  const examples = [
+    [{ ...terse, agents: 30, turns: 1, shared: 20_000 }],
+    [{ ...terse, agents: 30, turns: 1, shared: 1500 }],
+    [{ ...terse, agents: 1, turns: 4, shared: 0, growth: 8000 }],
+    [{ ...terse, agents: 8, turns: 5, shared: 0, prompt: 10_000 }],
+  ];
   fc.assert(
-    fc.property(fc.record(JOB), (job) => void assert.ok(shareOfLive({ ...job, agents: 500 }) <= 1.05)),
-    { seed: 29, numRuns: 60 },
+    fc.property(fc.record(JOB), (job) => void assert.ok(shareOfLive(job) <= 1.05)),
+    { seed: 29, numRuns: 200, examples },
+  );
+});
+
+test("a job too small for pilots never costs more than live", () =>
+  fc.assert(
+    fc.property(
+      fc.record({ ...JOB, agents: fc.integer({ min: 1, max: 19 }) }),
+      (job) => void assert.ok(shareOfLive(job) <= 1 + 1e-9),
+    ),
+    { seed: 29, numRuns: 500 },
   ));
 
 test("short agents get nearly the whole discount, and a start that batches keep missing goes live", () => {
@@ -81,6 +100,7 @@ describe("pilots, which measure the hits of a batch", () => {
 
   test("hold nobody once they have shown that the shared start is too short for the model's cache", () => {
     const [chooser, shapes] = [new Chooser(), shapesOf(100, { cachedTokens: 3000 })];
+    chooser.noteReply(shapesOf(1, { replies: 1 })[0], { ...NO_USAGE, output: 300 });
     const pilots = batched(chooser, shapes);
     const usage = { ...NO_USAGE, input: 3100, output: 10 };
     for (const shape of pilots) chooser.noteReply(shape, usage);

@@ -15,8 +15,10 @@ const MIN_CACHED_TOKENS = 1024;
 const HITS = { least: 0.3, most: 0.98 };
 /** So many requests tell the hits. They are risked once twice as many have been in doubt. */
 const PILOTS = 10;
-/** A scout pays the full price, so it must stand for many. A first request risks little, and needs one less. */
-const SCOUTS = { standsFor: 250, most: 3, amongFirstRequests: 60, amongLater: 4 };
+/** What pilots may lose at the least hits, as a share of what the requests in doubt cost live. */
+const PILOTS_RISK = 0.04;
+/** A scout pays the full price, so it stands for many. A few requests that are too short to be cached need none. */
+const SCOUTS = { standsFor: 250, most: 3, amongSafe: 60 };
 const REMEMBERED_CALLS = 64;
 /** Before a kind's first reply. */
 const GUESSED_OUTPUT_TOKENS = 300;
@@ -54,6 +56,7 @@ export const LearntSchema = Type.Object({
 export type Learnt = Static<typeof LearntSchema>;
 type Mean = Static<typeof Mean>;
 
+const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 const noMean = (): Mean => ({ sum: 0, weight: 0, count: 0 });
 const meanOf = ({ sum, weight }: Mean) => (weight > 0 ? sum / weight : undefined);
 
@@ -88,7 +91,8 @@ export type Choice = "batch" | "live" | "scout" | "hold";
 export class Chooser {
   readonly learnt: Learnt;
   readonly #pilots = new WeakSet<RequestShape>();
-  #doubted = 0;
+  /** The requests that went live for doubt. */
+  #doubted = { count: 0, cost: 0 };
 
   constructor(learnt: Learnt = { kinds: {}, hits: {} }) {
     this.learnt = learnt;
@@ -146,11 +150,12 @@ export class Chooser {
     under: { inBatches: RequestShape[]; scouting: Set<string>; mayHold: boolean },
   ): Choice[] {
     const choices = new Map<RequestShape, Choice>();
-    const unknown = shapes.filter((shape) => under.mayHold && shape.hasTools && this.#longerThan(shape).length === 0);
-    for (const [kind, alike] of Map.groupBy(unknown, (shape) => shape.kind)) {
-      const isFirst = alike.every(({ replies }) => replies === 0);
+    const isUnknown = (shape: RequestShape) =>
+      this.#longerThan(shape).length === 0 && (shape.hasTools || this.#losesIfTerse(shape));
+    for (const [kind, alike] of Map.groupBy(under.mayHold ? shapes.filter(isUnknown) : [], (shape) => shape.kind)) {
+      const isSafe = alike.every(({ cachedTokens, newTokens }) => cachedTokens + newTokens < MIN_CACHED_TOKENS);
       const isScouted = under.scouting.has(kind);
-      if (!isScouted && alike.length < (isFirst ? SCOUTS.amongFirstRequests : SCOUTS.amongLater)) continue;
+      if (!isScouted && isSafe && alike.length < SCOUTS.amongSafe) continue;
       const scouts = isScouted ? 0 : Math.min(SCOUTS.most, Math.ceil(alike.length / SCOUTS.standsFor));
       // The oldest, as a budget serves those first.
       for (const [nth, shape] of alike.entries()) choices.set(shape, nth < scouts ? "scout" : "hold");
@@ -165,12 +170,17 @@ export class Chooser {
     const isPilot = (shape: RequestShape) =>
       this.#pilots.has(shape) || this.refined(shape).cachedTokens >= MIN_CACHED_TOKENS;
     const pilots = sent.filter(isPilot).length;
-    const isWorthKnowing = under.mayHold && (pilots >= PILOTS || this.#doubted + doubtful.length >= 2 * PILOTS);
-    if (!isWorthKnowing) this.#doubted += doubtful.length;
     // A pilot may need some turns until it has enough in the cache to tell, so those that have begun go on.
-    for (const [nth, shape] of doubtful.sort((a, b) => b.replies - a.replies).entries()) {
-      const choice = !isWorthKnowing ? this.#bet(shape) : pilots + nth < PILOTS ? "batch" : "hold";
-      if (isWorthKnowing && choice === "batch") this.#pilots.add(shape);
+    const costs = doubtful.sort((a, b) => b.replies - a.replies).map((shape) => this.#costsOf(this.refined(shape)));
+    const lacking = Math.max(0, PILOTS - pilots);
+    const risked = sum(costs.slice(0, lacking).map(({ asPilot, live }) => asPilot() - live));
+    const count = this.#doubted.count + doubtful.length;
+    const cost = this.#doubted.cost + sum(costs.map(({ live }) => live));
+    const isWorthKnowing = under.mayHold && (lacking === 0 || (count >= 2 * PILOTS && risked <= PILOTS_RISK * cost));
+    if (!isWorthKnowing) this.#doubted = { count, cost };
+    for (const [nth, shape] of doubtful.entries()) {
+      const choice = !isWorthKnowing ? "live" : nth < lacking ? "batch" : "hold";
+      if (choice === "batch") this.#pilots.add(shape);
       choices.set(shape, choice);
     }
     return shapes.map((shape) => choices.get(shape) as Choice);
@@ -186,27 +196,46 @@ export class Chooser {
     return { growth: meanOf(growth) ?? ownGrowth, output: meanOf(output) ?? GUESSED_OUTPUT_TOKENS };
   }
 
-  /** Live, a first request is sure to cost no more. A later one would pay for a miss either way. */
-  #bet(shape: RequestShape): Choice {
-    return (shape.replies > 0 && this.#cheaper(shape, (HITS.least + HITS.most) / 2)) || "live";
+  /** A missed start can cost more than a short reply saves, and no reply has shown yet how long they are. */
+  #losesIfTerse(shape: RequestShape): boolean {
+    if (this.#kindOf(shape).output.count > 0) return false;
+    const costAt = (hits: number) => costOfRest(shape, { turns: 1, growth: 0, output: 0 }, hits);
+    return costAt(HITS.least) * TIER_PRICE > costAt(1);
   }
 
-  /** Undefined if that depends on hits which are not known. */
-  #cheaper(shape: RequestShape, assumedHits?: number): "batch" | "live" | undefined {
+  /** Of the rest of its call, as a mean over the lengths that the call may have. */
+  #costsOf(shape: RequestShape) {
     const longer = this.#longerThan(shape);
     // A call that is like none before it is taken to have a third of its way behind it.
     const guess = shape.hasTools ? Math.max(1, 2 * shape.replies) : 1;
     const rests = longer.length > 0 ? longer.map((length) => length - shape.replies) : [guess];
     const outlook = this.#outlookOf(shape);
-    const costAt = (hits: number, firstHits?: number) =>
-      rests.reduce((sum, turns) => sum + costOfRest(shape, { ...outlook, turns }, hits, firstHits), 0);
-    // After a batch, the cache has forgotten the conversation.
-    const live = costAt(1, shape.replies > 0 ? 0 : 1);
-    const isCheaperAt = (hits: number) => costAt(hits) * TIER_PRICE <= live;
+    const mean = (costOf: (turns: number) => number) => sum(rests.map(costOf)) / rests.length;
+    const batched = (at: RequestShape, turns: number, hits: number) =>
+      costOfRest(at, { ...outlook, turns }, hits) * TIER_PRICE;
+    /** Its batches show that the hits are few, once it has enough in the cache to tell. Then it goes on live. */
+    const asPilot = (at: RequestShape, turns: number): number => {
+      if (turns === 0) return 0;
+      const next = { ...at, cachedTokens: at.cachedTokens + at.newTokens, newTokens: outlook.growth };
+      const hasTold = at.cachedTokens >= MIN_CACHED_TOKENS;
+      const rest = hasTold ? costOfRest(next, { ...outlook, turns: turns - 1 }, 1, 0) : asPilot(next, turns - 1);
+      return batched(at, 1, HITS.least) + rest;
+    };
+    return {
+      // After a batch, the cache has forgotten the conversation.
+      live: mean((turns) => costOfRest(shape, { ...outlook, turns }, 1, shape.replies > 0 ? 0 : 1)),
+      inBatches: (hits: number) => mean((turns) => batched(shape, turns, hits)),
+      asPilot: () => mean((turns) => asPilot(shape, turns)),
+    };
+  }
+
+  /** Undefined if that depends on hits which are not known. */
+  #cheaper(shape: RequestShape): "batch" | "live" | undefined {
+    const { live, inBatches } = this.#costsOf(shape);
     const hits = this.learnt.hits[modelName(shape.model)];
-    const known = hits && hits.count >= PILOTS / 2 ? meanOf(hits) : assumedHits;
-    if (known !== undefined) return isCheaperAt(known) ? "batch" : "live";
-    if (isCheaperAt(HITS.least)) return "batch";
-    return isCheaperAt(HITS.most) ? undefined : "live";
+    const known = hits && hits.count >= PILOTS / 2 ? meanOf(hits) : undefined;
+    if (known !== undefined) return inBatches(known) <= live ? "batch" : "live";
+    if (inBatches(HITS.least) <= live) return "batch";
+    return inBatches(HITS.most) <= live ? undefined : "live";
   }
 }
