@@ -107,13 +107,11 @@ describe("extract", () => {
   test("a cap keeps the rows that it has paid for, and a resume does the rest", async (t) => {
     const { engine, extract, sent } = project(t, [..."abcdefghi"]);
     const cut = await extract({ caps: { maxAgents: 2 } });
-    assert.deepEqual(
-      cut.result.slice(5, 7).map(({ error }) => error),
-      [undefined, "the budget ran out"],
-    );
-    sent();
+    // Which batch is left depends on which rows were read last.
+    const left = cut.result.filter(({ error }) => error === "the budget ran out").map(({ text }) => text);
+    assert.deepEqual([left.length, sent().length], [3, 2]);
     const { result }: any = await (await engine.resume(cut.runId, { caps: { maxAgents: 9 } })).done;
-    assert.deepEqual([sent(), result.filter(({ size }) => size).length], [["g,h,i"], 9]);
+    assert.deepEqual([sent(), result.filter(({ size }) => size).length], [[left.join()], 9]);
   });
 
   test("in a large file, a row with a credential reaches no agent, and the result keeps only the key", async (t) => {
