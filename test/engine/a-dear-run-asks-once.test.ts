@@ -98,12 +98,21 @@ test("a run with a cap, under the setting, or with the setting off is not asked 
 test("the model's own cap does not take a run past the setting", async (t) => {
   const engine = engineOf(t, false);
   const frontEnd = { ...engine.host, approvesWorkflows: true };
-  const request = { by: "model", script: parseScript(script(TEN), "test.js") } as const;
-  for (const caps of [{ maxCostUsd: 100 }, { outputTokens: 1e9 }]) {
-    const { status, error, totalUsage } = await (await start({ ...request, caps }, frontEnd)).done;
+  const budgeted = (run: object) => ({ pi: { budgets: { run } } });
+  const ways = [
+    { caps: { maxCostUsd: 100 } },
+    { caps: { outputTokens: 1e9 } },
+    { meta: budgeted({ maxCostUsd: 100 }) },
+    { meta: budgeted({ maxTokens: 1e9 }) },
+  ];
+  for (const { caps = {}, meta } of ways) {
+    const request = { by: "model", script: parseScript(script(TEN, meta), "test.js"), caps } as const;
+    const { status, error, totalUsage } = await (await start(request, frontEnd)).done;
     assert.deepEqual([status, totalUsage.costUsd], ["budget_exhausted", 21]);
     assert.match(error.message, /no cap but the model's.*askAboveUsd/);
   }
+  const byPerson = await engine.run(TEN, { meta: budgeted({ maxCostUsd: 100 }) });
+  assert.equal(byPerson.status, "completed");
 });
 
 test("a yes holds through any number of resumes, but not for another model", async (t) => {

@@ -76,6 +76,7 @@ export interface LaunchRequest {
 }
 
 export interface Plan {
+  by: LaunchRequest["by"];
   script: Script;
   args: unknown;
   defaults: CallDefaults;
@@ -316,6 +317,7 @@ export async function planLaunch(request: LaunchRequest, env: Environment): Prom
   const past = from && (await pastOf(from, env));
   const keepsId = from !== undefined && isSameJob(from, { script, args, children, defaults });
   return {
+    by: request.by,
     script,
     args,
     defaults,
