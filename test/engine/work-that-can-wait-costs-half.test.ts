@@ -116,6 +116,8 @@ describe("in batches", { concurrency: true }, () => {
     const live = await (await withBatches(t, { turns: 40 })).engine.run(fanOut(6));
     assert.deepEqual([economy.result, sizes()], [answers(6), [6]]);
     assert.ok(economy.totalUsage.costUsd <= live.totalUsage.costUsd);
+    const said = engine.journalOf(economy).flatMap(({ type, message }) => (type === "log" ? message : []));
+    assert.match(said.join("\n"), /^An agent goes first at full price.*\nSome agents go at full price.*$/);
   });
 
   test("an expired request goes in the next batch, and has its last try live", async (t) => {

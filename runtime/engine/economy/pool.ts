@@ -10,7 +10,7 @@ import { MIB, readJson, writeJson } from "../../common/files.ts";
 import { Format } from "../../common/format.ts";
 import type { SpendingCheck } from "../budget/spending-check.ts";
 import type { Batches, BatchParts } from "./batches.ts";
-import { Chooser, LearntSchema, type RequestShape } from "./choice.ts";
+import { type Choice, Chooser, LearntSchema, type RequestShape } from "./choice.ts";
 
 /** Far below the provider's 256 MB, as a host holds a batch several times over while it sends it. */
 const MAX_BATCH_BYTES = 32 * MIB;
@@ -18,6 +18,11 @@ const MAX_BATCH_BYTES = 32 * MIB;
 const QUIET_MS = 100;
 /** In a run that always has other work. */
 const MAX_GATHERING_MS = 5 * 60_000;
+
+const WHY_LIVE: Partial<Record<Choice, string>> = {
+  scout: "An agent goes first at full price, to show whether others like it would cost less in batches.",
+  live: "Some agents go at full price, as they could cost more in batches, which often miss the prompt cache.",
+};
 
 const learntFormat = new Format(LearntSchema);
 
@@ -55,6 +60,7 @@ export class Pool {
   readonly #gathered = new Set<Entry>();
   readonly #sent = new Set<Entry>();
   readonly #scouts = new Map<Entry, string>();
+  readonly #explained = new Set<Choice>();
   #cancelQuiet = () => {};
   #cancelGathering: (() => void) | undefined;
 
@@ -101,6 +107,7 @@ export class Pool {
         mayHold: !(waits.isStuck && this.#scouts.size > 0),
       },
     );
+    for (const choice of new Set(choices)) this.#explain(choice);
     for (const [nth, entry] of entries.entries()) {
       if (choices[nth] === "scout") this.#scouts.set(entry, entry.shape.kind);
       if (choices[nth] === "scout" || choices[nth] === "live") this.#sendBack(entry, { type: "live" });
@@ -121,6 +128,13 @@ export class Pool {
   close(): void {
     this.#cancelQuiet();
     this.#cancelGathering?.();
+  }
+
+  #explain(choice: Choice): void {
+    const message = WHY_LIVE[choice];
+    if (!message || this.#explained.has(choice)) return;
+    this.#explained.add(choice);
+    this.#parts.recorder.record({ type: "log", workflow: 0, level: "info", message });
   }
 
   #sendBack(entry: Entry, fate: Fate): void {
