@@ -1,17 +1,14 @@
 // What bounds a run that has no cap: the setting askAboveUsd. A person is asked once, and with nobody to ask it stops.
 import { type Failure, messageOf } from "../../common/errors.ts";
-import type { BudgetInForce } from "../../store/events.ts";
 import { projectionOf } from "../../store/projection.ts";
 import { totalEstimateOf, totalUsageOf } from "../../store/state.ts";
 import type { Environment } from "../environment.ts";
 import type { RunFiles } from "../launch/create.ts";
-import { limitsOf } from "../launch/limits.ts";
+import { hasCap } from "../launch/limits.ts";
 import type { Plan } from "../launch/plan.ts";
 import { limitReached, THE_RUN } from "./pricing.ts";
 
 const LABEL = "Spend more than askAboveUsd?";
-
-const isCapped = (budget: BudgetInForce) => Object.values(budget).some((cap) => cap !== undefined);
 
 interface SpendingCheckParts {
   plan: Plan;
@@ -35,12 +32,11 @@ export class SpendingCheck {
     const { plan, env, files } = parts;
     // The main model's cap only ever lowers, also in a script that it launches, as it may have written that.
     // Else a run that has stopped here would tell the model how to get past.
-    const meta = plan.by === "person" ? plan.script.meta : { ...plan.script.meta, pi: {} };
-    const { budget } = limitsOf(meta, env, { ...plan.caps, model: {} });
+    const hasPersonsCap =
+      hasCap(plan.caps.person) || (plan.by === "person" && hasCap(plan.script.meta.pi.budgets?.run));
     const isLower = (plan.limits.budget.maxCostUsd ?? Number.POSITIVE_INFINITY) <= (env.settings.askAboveUsd ?? 0);
-    const hasCap = isLower || isCapped(budget);
     this.#parts = parts;
-    this.#limitUsd = hasCap || files.record.isSpendingAgreed ? null : env.settings.askAboveUsd;
+    this.#limitUsd = hasPersonsCap || isLower || files.record.isSpendingAgreed ? null : env.settings.askAboveUsd;
   }
 
   /** What the run may spend until it asks or stops, beside what its batches are expected to. */
@@ -79,7 +75,7 @@ export class SpendingCheck {
     const isSpent = spent > 0 && spent >= limitUsd;
     if (!isSpent && (before === "request" || (projected <= limitUsd && !this.#asking))) return undefined;
 
-    const noCap = isCapped(plan.limits.budget) ? "no cap but the model's" : "no cap";
+    const noCap = hasCap(plan.limits.budget) ? "no cap but the model's" : "no cap";
     const heading = projected - spent >= 0.01 ? `, and is heading for about $${projected.toFixed(2)}` : "";
     const news = `This run has ${noCap}, has spent $${spent.toFixed(2)}${heading}. The setting askAboveUsd is $${limitUsd}.`;
     if (env.isAttended) {

@@ -5,13 +5,7 @@ import type { Script } from "../../script/parse.ts";
 import { type CallSpec, skillFoldersOf } from "../call/call-spec.ts";
 import type { Environment } from "../environment.ts";
 import type { Capabilities } from "../executor-factory.ts";
-import type { RunLimits } from "./limits.ts";
-
-/** The run holds limits on agents and on time by itself. These it holds through permits. */
-const hasCap = (limits: object = {}): boolean =>
-  Object.entries(limits).some(
-    ([name, limit]) => limit !== undefined && ["outputTokens", "maxTokens", "maxCostUsd", "maxTurns"].includes(name),
-  );
+import { hasCap, type RunLimits } from "./limits.ts";
 
 const hasOwnCap = (call: CallSpec): boolean => hasCap(call.limits);
 

@@ -23,6 +23,12 @@ export interface RunLimits {
   budget: BudgetInForce;
 }
 
+/** The run holds limits on agents and on time by itself. These it holds through permits. */
+export const hasCap = (limits: object = {}): boolean =>
+  Object.entries(limits).some(
+    ([name, limit]) => limit !== undefined && ["outputTokens", "maxTokens", "maxCostUsd", "maxTurns"].includes(name),
+  );
+
 /** The lowest of the limits that are set. */
 export function lowest(first: number, ...others: (number | undefined)[]): number;
 export function lowest(...limits: (number | undefined)[]): number | undefined;
@@ -60,11 +66,11 @@ export function liftsOf(own: Caps = {}, asked: Caps): string[] {
 }
 
 /** A person's cap on dollars or tokens is what bounds a large job, so under one only the limits that they set hold. */
-function settingsUnder({ maxCostUsd, maxTokens, outputTokens }: Caps, { maxAgents, timeoutMinutes }: Settings) {
-  const hasCap = (maxCostUsd ?? maxTokens ?? outputTokens) !== undefined;
-  const minutes = timeoutMinutes ?? (hasCap ? undefined : WITHOUT_A_CAP.timeoutMinutes);
+function settingsUnder(caps: Caps, { maxAgents, timeoutMinutes }: Settings) {
+  const isCapped = hasCap(caps);
+  const minutes = timeoutMinutes ?? (isCapped ? undefined : WITHOUT_A_CAP.timeoutMinutes);
   return {
-    maxAgents: maxAgents ?? (hasCap ? MAX_AGENTS : WITHOUT_A_CAP.maxAgents),
+    maxAgents: maxAgents ?? (isCapped ? MAX_AGENTS : WITHOUT_A_CAP.maxAgents),
     timeoutMs: minutes === undefined ? MAX_DURATION_MS : minutes * 60_000,
   };
 }
