@@ -1,5 +1,6 @@
 // What one call is doing, and where its time went, in words.
 import { stripVTControlCharacters } from "node:util";
+import { sum } from "../common/numbers.ts";
 import { clip, count, duration, headline, localTime } from "../common/text.ts";
 import type { TurnTimes } from "../store/turn-times.ts";
 import type { CallView } from "../views/call.ts";
@@ -11,7 +12,6 @@ const LAST_TURNS = 20;
 const MAX_TOOLS = 4;
 const MAX_ANSWER_LENGTH = 4000;
 
-const sum = (amounts: number[]) => amounts.reduce((total, amount) => total + amount, 0);
 /** Indented, so that no line of a command or a model can pose as one of ours, or as a command to a CI runner. */
 const quotedLines = (lines: string[]) => lines.map((line) => `  | ${printable(line)}`);
 

@@ -3,6 +3,7 @@
 import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { type AssistantMessage, contentText, isContextOverflow, type UserMessage } from "@earendil-works/pi-ai";
 import { type AgentSession, estimateTokens } from "@earendil-works/pi-coding-agent";
+import { sum } from "../../common/numbers.ts";
 import { bytesOf, cutResults, fairShare, type ToolTurn } from "./cut-results.ts";
 import { withScaledMargin } from "./pi-workarounds.ts";
 import type { TurnLog } from "./turn-log.ts";
@@ -20,8 +21,6 @@ const MIN_RESULT_BYTES = 200;
 /** What a result takes besides its text, with the note that it is cut. */
 const RESULT_OVERHEAD_BYTES = 200;
 const TASK_CUT = "\n\n[The middle of this message is cut, as it does not fit your context window.]\n\n";
-
-const sum = (amounts: number[]) => amounts.reduce((total, amount) => total + amount, 0);
 
 export class ContextWindow {
   readonly #session: AgentSession;

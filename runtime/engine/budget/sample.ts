@@ -1,4 +1,5 @@
 // What the rest of a job will cost, from what its sample did.
+import { sum } from "../../common/numbers.ts";
 import { count, dollars, headline } from "../../common/text.ts";
 import type { CostForecast } from "../../store/events.ts";
 import type { CallState, RunState } from "../../store/state.ts";
@@ -13,7 +14,6 @@ interface Size {
   of: number;
 }
 
-const sum = (amounts: number[]) => amounts.reduce((total, amount) => total + amount, 0);
 /** An answer that an earlier launch or run paid for says as much about the next item. */
 const costOf = ({ usage, earlierUsage, saved }: CallState) =>
   usage.costUsd + (earlierUsage.costUsd || (saved?.costUsd ?? 0));

@@ -2,6 +2,7 @@
 import type { Api, Model } from "@earendil-works/pi-ai";
 import { modelName } from "../../agents/models.ts";
 import { addUsage } from "../../agents/usage.ts";
+import { sum } from "../../common/numbers.ts";
 import type { CostRange } from "../../store/events.ts";
 import { indexRuns } from "../../store/run-index.ts";
 import { watchRun } from "../../store/run-reader.ts";
@@ -24,7 +25,7 @@ function isWhole(call: CallState): boolean {
   return !kind && status === "completed" && attempts > 0;
 }
 
-const meanOf = (amounts: number[]) => amounts.reduce((sum, amount) => sum + amount, 0) / amounts.length;
+const meanOf = (amounts: number[]) => sum(amounts) / amounts.length;
 
 /** The newest first. A run that cannot be read tells nothing. */
 export function earlierRunsOf(name: string, { agentDir, project }: Environment): RunState[] {

@@ -8,6 +8,7 @@ import { type Static, Type } from "typebox";
 import { TIER_PRICE } from "../../agents/discounts.ts";
 import { modelName } from "../../agents/models.ts";
 import type { Usage } from "../../agents/usage.ts";
+import { sum } from "../../common/numbers.ts";
 
 /** Anthropic caches no shorter start. */
 const MIN_CACHED_TOKENS = 1024;
@@ -56,7 +57,6 @@ export const LearntSchema = Type.Object({
 export type Learnt = Static<typeof LearntSchema>;
 type Mean = Static<typeof Mean>;
 
-const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 const noMean = (): Mean => ({ sum: 0, weight: 0, count: 0 });
 const meanOf = ({ sum, weight }: Mean) => (weight > 0 ? sum / weight : undefined);
 
@@ -70,6 +70,13 @@ interface Outlook {
   turns: number;
   growth: number;
   output: number;
+}
+
+/** Of the rest of a call, as a mean over the lengths that it may have. */
+interface Costs {
+  live: number;
+  inBatches(hits: number): number;
+  asPilot(): number;
 }
 
 /** In dollars for a million calls. `firstHits` is for the next request. */
@@ -160,25 +167,27 @@ export class Chooser {
       // The oldest, as a budget serves those first.
       for (const [nth, shape] of alike.entries()) choices.set(shape, nth < scouts ? "scout" : "hold");
     }
-    const doubtful: RequestShape[] = [];
+    const doubtful: { shape: RequestShape; costs: Costs }[] = [];
     for (const shape of shapes) {
-      const choice = choices.get(shape) ?? this.#cheaper(this.refined(shape));
+      if (choices.has(shape)) continue;
+      const costs = this.#costsOf(this.refined(shape));
+      const choice = this.#cheaper(shape.model, costs);
       if (choice) choices.set(shape, choice);
-      else doubtful.push(shape);
+      else doubtful.push({ shape, costs });
     }
     const sent = [...under.inBatches, ...shapes.filter((shape) => choices.get(shape) === "batch")];
     const isPilot = (shape: RequestShape) =>
       this.#pilots.has(shape) || this.refined(shape).cachedTokens >= MIN_CACHED_TOKENS;
     const pilots = sent.filter(isPilot).length;
     // A pilot may need some turns until it has enough in the cache to tell, so those that have begun go on.
-    const costs = doubtful.sort((a, b) => b.replies - a.replies).map((shape) => this.#costsOf(this.refined(shape)));
+    doubtful.sort((a, b) => b.shape.replies - a.shape.replies);
     const lacking = Math.max(0, PILOTS - pilots);
-    const risked = sum(costs.slice(0, lacking).map(({ asPilot, live }) => asPilot() - live));
+    const risked = sum(doubtful.slice(0, lacking).map(({ costs }) => costs.asPilot() - costs.live));
     const count = this.#doubted.count + doubtful.length;
-    const cost = this.#doubted.cost + sum(costs.map(({ live }) => live));
+    const cost = this.#doubted.cost + sum(doubtful.map(({ costs }) => costs.live));
     const isWorthKnowing = under.mayHold && (lacking === 0 || (count >= 2 * PILOTS && risked <= PILOTS_RISK * cost));
     if (!isWorthKnowing) this.#doubted = { count, cost };
-    for (const [nth, shape] of doubtful.entries()) {
+    for (const [nth, { shape }] of doubtful.entries()) {
       const choice = !isWorthKnowing ? "live" : nth < lacking ? "batch" : "hold";
       if (choice === "batch") this.#pilots.add(shape);
       choices.set(shape, choice);
@@ -203,8 +212,7 @@ export class Chooser {
     return costAt(HITS.least) * TIER_PRICE > costAt(1);
   }
 
-  /** Of the rest of its call, as a mean over the lengths that the call may have. */
-  #costsOf(shape: RequestShape) {
+  #costsOf(shape: RequestShape): Costs {
     const longer = this.#longerThan(shape);
     // A call that is like none before it is taken to have a third of its way behind it.
     const guess = shape.hasTools ? Math.max(1, 2 * shape.replies) : 1;
@@ -230,9 +238,8 @@ export class Chooser {
   }
 
   /** Undefined if that depends on hits which are not known. */
-  #cheaper(shape: RequestShape): "batch" | "live" | undefined {
-    const { live, inBatches } = this.#costsOf(shape);
-    const hits = this.learnt.hits[modelName(shape.model)];
+  #cheaper(model: Model<Api>, { live, inBatches }: Costs): "batch" | "live" | undefined {
+    const hits = this.learnt.hits[modelName(model)];
     const known = hits && hits.count >= PILOTS / 2 ? meanOf(hits) : undefined;
     if (known !== undefined) return inBatches(known) <= live ? "batch" : "live";
     if (inBatches(HITS.least) <= live) return "batch";

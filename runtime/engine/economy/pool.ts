@@ -8,6 +8,7 @@ import type { Usage } from "../../agents/usage.ts";
 import { type Failure, failureOf } from "../../common/errors.ts";
 import { MIB, readJson, writeJson } from "../../common/files.ts";
 import { Format } from "../../common/format.ts";
+import { sum } from "../../common/numbers.ts";
 import type { SpendingCheck } from "../budget/spending-check.ts";
 import type { Batches, BatchParts } from "./batches.ts";
 import { type Choice, Chooser, LearntSchema, type RequestShape } from "./choice.ts";
@@ -166,7 +167,7 @@ export class Pool {
     }
     const requestIds = entries.map(({ requestId }) => requestId);
     const billed = this.#economy.batches.send(modelName(shape.model), betas, requestIds);
-    const expectedUsd = entries.reduce((sum, entry) => sum + this.chooser.expectedUsd(entry.shape), 0);
+    const expectedUsd = sum(entries.map((entry) => this.chooser.expectedUsd(entry.shape)));
     this.#parts.spending.noteBatch(billed, expectedUsd);
     const results = await billed;
     if ("refusal" in results) this.#economy.giveUp(shape.model, `it takes no batch. It said: ${results.refusal}`);
